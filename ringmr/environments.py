@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ringmr import settings
-from ringmr.compute.requirements import VARIABLE, environment_name
+from ringmr.compute.shipping.requirements import VARIABLE, environment_name
 from ringmr.errors import BadInput
 
 INSTALL_SECONDS_MAX = 1800.0  # Past this, the job fails.

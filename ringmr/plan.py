@@ -12,6 +12,9 @@ from ringmr.submission import Shape
 # Unlike a count, it is the same on every holder at every time, so ranges never lose or double a key.
 POSITION_BITS = 24
 
+# A key's rank, its place within its slot, is below this. A task that reads a slot covers a range of ranks.
+RANKS = 1 << 32
+
 
 class BucketPart(Struct, frozen=True):
     """The chosen keys of a bucket in some partitions that have the same holders."""

@@ -42,9 +42,9 @@ def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) ->
 def _code(options: dict[str, Any]) -> "Code":
     from msgspec.structs import replace
 
-    from ringmr.compute.bundling import Bundler, bundle_for
-    from ringmr.compute.code import builtin_source, code_of_file, requires_of
-    from ringmr.compute.requirements import VARIABLE, PackagesNeeded, demand
+    from ringmr.compute.shipping.bundling import Bundler, bundle_for
+    from ringmr.compute.shipping.code import builtin_source, code_of_file, requires_of
+    from ringmr.compute.shipping.requirements import VARIABLE, PackagesNeeded, demand
     from ringmr.submission import Code
 
     extras = options["include"], options["files"], ()
@@ -74,7 +74,7 @@ def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["B
 
 
 def _named(given: str) -> Callable[[], Iterator["Batch"]]:
-    from ringmr.compute.ranges import range_blocks
+    from ringmr.compute.flow.ranges import range_blocks
     from ringmr.formats.batches import Batch
 
     kind, _, name = given.partition(":")

@@ -26,8 +26,8 @@ def _edited(code: bytes, path: str) -> bytes:
     import msgspec
     from msgspec.structs import replace
 
-    from ringmr.compute.bundle import Bundle
-    from ringmr.compute.code import code_of_file
+    from ringmr.compute.shipping.bundle import Bundle
+    from ringmr.compute.shipping.code import code_of_file
     from ringmr.errors import BadInput
     from ringmr.submission import Code
 

@@ -12,14 +12,12 @@ import msgspec
 from yarl import URL
 
 from ringmr.errors import RingError, Unavailable, error_for
+from ringmr.protocol import MISDIRECTED, MSGPACK, RING_HEADER
 from ringmr.reports import RingStatus
 from ringmr.settings import tls_options, unproven
 
 T = TypeVar("T")
 
-MSGPACK = "application/msgpack"
-RING_HEADER = "Ringmr-Ring"
-WRONG_RING = 421
 _SUSPECT_SECONDS = 1.5  # After so long without a reply, the client checks that the node is not frozen.
 _REFRESH_SECONDS = 2.0  # The list of nodes is renewed when in use and older than this.
 
@@ -136,7 +134,7 @@ class Connection:
             raise _Silent("nothing listens there" if refused else str(error) or repr(error)) from None
         if reply.status < 300 and RING_HEADER in reply.headers:
             return content
-        if RING_HEADER not in reply.headers or reply.status == WRONG_RING:
+        if RING_HEADER not in reply.headers or reply.status == MISDIRECTED:
             raise _Silent("what answers there is not a node of this ring")
         raise error_for(reply.status, msgspec.json.decode(content)["error"])
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from ringmr.client.job import Job
 from ringmr.client.portal import off_loop
-from ringmr.compute.elements import elements_of
-from ringmr.compute.flow import Flow, Vertex
-from ringmr.compute.narrow import Function
-from ringmr.compute.pipeline import Pipeline
-from ringmr.compute.ranges import RANGE_PREFIX
+from ringmr.compute.flow.elements import elements_of
+from ringmr.compute.flow.narrow import Function
+from ringmr.compute.flow.pipeline import Pipeline
+from ringmr.compute.flow.ranges import RANGE_PREFIX
+from ringmr.compute.flow.steps import Flow, Vertex
 from ringmr.errors import BadInput
 from ringmr.formats import sources
 from ringmr.formats.reading import read_block

@@ -9,8 +9,8 @@ from ringmr import aio
 from ringmr.client import dataset
 from ringmr.client.blocking import Job, blocking
 from ringmr.client.portal import Portal
-from ringmr.compute.flow import Vertex
-from ringmr.compute.pipeline import Pipeline
+from ringmr.compute.flow.pipeline import Pipeline
+from ringmr.compute.flow.steps import Vertex
 
 
 class Dataset(Pipeline):

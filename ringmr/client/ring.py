@@ -22,8 +22,8 @@ from ringmr.client.job import Job
 from ringmr.client.portal import off_loop
 from ringmr.client.submitting import describe_code
 from ringmr.client.transfer import OnBytes, download, new_id, pairs_in, uploaded
-from ringmr.compute.pipeline import Pipeline
-from ringmr.compute.program import Function
+from ringmr.compute.flow.pipeline import Pipeline
+from ringmr.compute.flow.program import Function
 from ringmr.errors import BadInput, NotFound, Unavailable
 from ringmr.formats import sources
 from ringmr.formats.cutting import Cut, FileCut, PairCut

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from ringmr.compute.bundling import Bundler, PathLike, bundle_for
-from ringmr.compute.code import PYTHON, code_of_file, version_of
-from ringmr.compute.isolation import expect_classes
-from ringmr.compute.packing import pack
-from ringmr.compute.program import Program
+from ringmr.compute.flow.program import Program
+from ringmr.compute.shipping.bundling import Bundler, PathLike, bundle_for
+from ringmr.compute.shipping.code import PYTHON, code_of_file, version_of
+from ringmr.compute.shipping.isolation import expect_classes
+from ringmr.compute.shipping.packing import pack
 from ringmr.errors import BadInput
 from ringmr.submission import Submission
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ringmr.client.connection import MSGPACK, Connection, path_of
+from ringmr.client.connection import Connection, path_of
 from ringmr.client.portal import off_loop
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import RingError, Unavailable, naming
@@ -17,6 +17,7 @@ from ringmr.formats.export import pairs_of
 from ringmr.formats.reading import Reader
 from ringmr.formats.transfer import read_ahead, upload
 from ringmr.manifest import Block, Manifest
+from ringmr.protocol import MSGPACK
 
 _RENEW_SECONDS = 0.5  # The first renewal must come before the collector's second look.
 _RENEW_LATER_SECONDS = 3.0

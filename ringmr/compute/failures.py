@@ -12,12 +12,12 @@ from ringmr.errors import RingError
 
 RECORD_BYTES_MAX = 64 << 10  # A larger record is reported by its start.
 _TEXT_MAX = 16 << 10
-_OUR_FOLDERS = ("compute", "encoding", "formats")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("compute", "encoding", "formats"))
 
 
 def is_jobs_frame(frame: traceback.FrameSummary) -> bool:
-    folders = frame.filename.split(os.sep)[-3:-1]
-    ours = "ringmr_node" in folders or folders in (["ringmr", name] for name in _OUR_FOLDERS)
+    ours = frame.filename.startswith(_OUR_FOLDERS) or "ringmr_node" in frame.filename.split(os.sep)
     return not ours and not frame.filename.startswith("<frozen ")
 
 

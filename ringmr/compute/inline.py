@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ringmr.compute.code import LoadedCode, code_of_file
-from ringmr.compute.collectors import Rows, as_pair
-from ringmr.compute.combiner_check import check_combiner
-from ringmr.compute.elements import Items, as_records
 from ringmr.compute.failures import describe
-from ringmr.compute.flow import Flow
-from ringmr.compute.joining import joined
-from ringmr.compute.narrow import Stream
-from ringmr.compute.program import Program
-from ringmr.compute.reduction import Reduction
+from ringmr.compute.flow.elements import Items, as_records
+from ringmr.compute.flow.narrow import Stream
+from ringmr.compute.flow.program import Program
+from ringmr.compute.flow.steps import Flow
+from ringmr.compute.reducing.combiner_check import check_combiner
+from ringmr.compute.reducing.reduction import Reduction
+from ringmr.compute.shipping.code import LoadedCode, code_of_file
+from ringmr.compute.shuffle.collectors import Rows, as_pair
+from ringmr.compute.shuffle.joining import joined
 from ringmr.context import job_context
 from ringmr.encoding.keys import canonical, sorted_positions
 from ringmr.encoding.values import snapshot

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from itertools import groupby
 from typing import Any, Protocol
 
-from ringmr.compute.collectors import Rows
+from ringmr.compute.shuffle.collectors import Rows
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Packed, Packer
 from ringmr.formats.extras import require

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.compute.bundling import Bundler
+from ringmr.compute.shipping.bundling import Bundler
 from ringmr.errors import BadInput
 from ringmr.streaming.request import Programs
 from ringmr.streaming.settings import NEWER_NAMES, Settings

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 
-from ringmr.compute.piping import Command, piped
+from ringmr.compute.flow.piping import Command, piped
 from ringmr.context import count
 from ringmr.errors import JobFailed
 from ringmr.streaming.aggregate import aggregated

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ringmr.compute import key_column, spill
-from ringmr.compute.aggregators import aggregator
-from ringmr.compute.collectors import Rows
-from ringmr.compute.combining import folded
-from ringmr.compute.grouping import InMemory, ValuesOnDisk, group
-from ringmr.compute.key_column import KeyColumn
-from ringmr.compute.sorting import Sample, boundaries, cut_into_ranges, sort_columns, sorted_values
-from ringmr.compute.table import Table, column_of
+from ringmr.compute.reducing.aggregators import aggregator
+from ringmr.compute.shuffle import key_column, spill
+from ringmr.compute.shuffle.collectors import Rows
+from ringmr.compute.shuffle.combining import folded
+from ringmr.compute.shuffle.grouping import InMemory, ValuesOnDisk, group
+from ringmr.compute.shuffle.key_column import KeyColumn
+from ringmr.compute.shuffle.sorting import Sample, boundaries, cut_into_ranges, sort_columns, sorted_values
+from ringmr.compute.shuffle.table import Table, column_of
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
 from ringmr.encoding.keys import canonical_keys

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ringmr
-from ringmr.compute.descending import inverted
+from ringmr.compute.flow.descending import inverted
 from ringmr.encoding.keys import canonical, order
 
 

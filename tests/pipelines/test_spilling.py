@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 import ringmr
-from ringmr.compute.joining import joined_on_disk, lookup_of
-from ringmr.compute.key_column import KeyColumn
-from ringmr.compute.spill import Scratch
-from ringmr.compute.table import Table, column_of
+from ringmr.compute.shuffle.joining import joined_on_disk, lookup_of
+from ringmr.compute.shuffle.key_column import KeyColumn
+from ringmr.compute.shuffle.spill import Scratch
+from ringmr.compute.shuffle.table import Table, column_of
 from ringmr.encoding import frames
 
 

@@ -9,8 +9,9 @@ from msgspec import Struct, msgpack
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import DiskFull
+from ringmr.plan import RANKS
 from ringmr.reports import Failure
-from ringmr_node.worker.orders import SLOT_SPAN, Crashed, Damaged, Piece, Report
+from ringmr_node.worker.orders import Crashed, Damaged, Piece, Report
 
 Record = tuple[int, list[int]]
 decode = msgpack.Decoder(list[Record]).decode
@@ -64,7 +65,7 @@ class ToyWorkers:
         groups = {}
         for key, numbers in self._read(extent for shuffle in order.shuffles for extent in shuffle):
             groups.setdefault(key, []).extend(numbers)
-        return sorted(groups.items()), SLOT_SPAN
+        return sorted(groups.items()), RANKS
 
     async def run(self, order, on_split):
         operator = msgpack.decode(order.operator, type=Operator)

@@ -6,18 +6,18 @@ from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
 
-from ringmr.compute.spill import Scratch
+from ringmr.compute.shuffle.spill import Scratch
 from ringmr.formats.tables import TablePacker
 from ringmr.manifest import Block
 from ringmr.sizing import Capacity
 from ringmr.sql import Query, rows_in
-from ringmr_node.worker import sql
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import Extent, TaskOrder
-from ringmr_node.worker.sql_compiler.compiler import compile_statement
-from ringmr_node.worker.sql_compiler.stages import Limits
-from ringmr_node.worker.sql_compiler.statement import parse
-from ringmr_node.worker.sql_orders import Table
+from ringmr_node.worker.sql import runtime
+from ringmr_node.worker.sql.compiler.compiler import compile_statement
+from ringmr_node.worker.sql.compiler.stages import Limits
+from ringmr_node.worker.sql.compiler.statement import parse
+from ringmr_node.worker.sql.orders import Table
 from ringmr_node.worker.task import JobState, Task
 
 # Small tables then take the paths of large ones.
@@ -64,7 +64,7 @@ def run_stages(stages, folder):
                 | {"notes": [note for each in stage.upstream for note in notes[each]]}
             )
             task = Task(order, JobState(b""), Cursor(0, 1, None), Scratch(str(folder), 1 << 30))
-            sql.run(task)
+            runtime.run(task)
             data = task.close()
             notes[-1].append(task.note)
             for slot, offset, size, _, records in (

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput, JobFailed
-from ringmr.compute.piping import piped, piped_text
+from ringmr.compute.flow.piping import piped, piped_text
 from ringmr.streaming.aggregate import aggregated
 from ringmr.streaming.flags import parse
 from ringmr.streaming.lines import Keys, part_of, rejoined

@@ -12,14 +12,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ringmr.errors import RingError, Unauthorized, Unavailable
+from ringmr.protocol import MISDIRECTED, RING_HEADER
 from ringmr_node import api
 from ringmr_node.api.exchange import NODE
 from ringmr_node.node import Node
-from ringmr_node.ring.sockets import LINK_PATH, WRONG_NODE
+from ringmr_node.ring.sockets import LINK_PATH
 
 log = logging.getLogger(__name__)
-
-RING_HEADER = "Ringmr-Ring"
 
 
 def _error(status: int, message: str) -> web.Response:
@@ -59,7 +58,7 @@ def build_app(node: Node, token: str, started: asyncio.Event) -> web.Application
                     "this node is stopping" if started.is_set() else "this node has not joined yet"
                 )
             if request.headers.get(RING_HEADER, node.ring.identity.ring) != node.ring.identity.ring:
-                return _error(WRONG_NODE, "this node belongs to another ring")
+                return _error(MISDIRECTED, "this node belongs to another ring")
         return await handler(request)
 
     @web.middleware

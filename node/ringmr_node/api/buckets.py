@@ -10,9 +10,10 @@ from ringmr.buckets import BATCH_BYTES, BATCH_KEYS, VALUE_BYTES_MAX, Item, Selec
 from ringmr.encoding.item_lines import line_reader, lines_for
 from ringmr.encoding.items import check_item
 from ringmr.errors import BadInput, RingError, TooLarge
+from ringmr.protocol import MSGPACK
 from ringmr_node.api.bucket_keys import BUCKET, write_id
 from ringmr_node.api.chunks import stream_chunks
-from ringmr_node.api.exchange import MSGPACK, NODE, flag, next_chunk, parse, reply, request_id
+from ringmr_node.api.exchange import NODE, flag, next_chunk, parse, reply, request_id
 
 routes = web.RouteTableDef()
 _LINE_BYTES_MAX = 2 * VALUE_BYTES_MAX  # Room for the largest value in base64.

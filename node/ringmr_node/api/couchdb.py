@@ -10,9 +10,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ringmr.errors import BadInput, NotFound, RingError
+from ringmr.protocol import MSGPACK
 from ringmr_node.api.bucket_keys import BUCKET
 from ringmr_node.api.chunks import stream_chunks
-from ringmr_node.api.exchange import MSGPACK, NODE, body_of
+from ringmr_node.api.exchange import NODE, body_of
 from ringmr_node.dialects import couchdb
 from ringmr_node.views.views import Result
 from ringmr_node.worker.views.orders import Check, Definition, Reading

@@ -10,12 +10,12 @@ from aiohttp.http import HttpProcessingError
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, TooLarge
+from ringmr.protocol import MSGPACK
 from ringmr_node.node import Node
 
 T = TypeVar("T")
 
 NODE = web.AppKey("node", Node)
-MSGPACK = "application/msgpack"
 BODY_BYTES_MAX = 64 << 20  # Of a request that is not a stream.
 STALL_SECONDS = 60.0  # A body that stops coming for so long is given up.
 

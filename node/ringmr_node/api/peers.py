@@ -4,9 +4,10 @@ import asyncio
 
 from aiohttp import web
 
+from ringmr.protocol import MISDIRECTED
 from ringmr_node.api.exchange import NODE
 from ringmr_node.ring.link import Link
-from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER, WRONG_NODE
+from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 
 routes = web.RouteTableDef()
 
@@ -20,7 +21,7 @@ async def link(request: web.Request) -> web.StreamResponse:
         )
     # Ids are random, so this also keeps two rings from merging. One that joins names nobody.
     if request.headers.get(TO_HEADER) not in ("", ring.me) or transport is None:
-        return _refuse(WRONG_NODE, "another node has this address now")
+        return _refuse(MISDIRECTED, "another node has this address now")
 
     def on_frame(link: Link, number: int, payload: memoryview) -> None:
         ring.network.receive(payload, lambda reply: link.write(number, reply) if number else None)

@@ -16,7 +16,7 @@ from ringmr_node.api.streams import load_block, send, stream
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
 from ringmr_node.node import Node
-from ringmr_node.worker.sql_orders import RenderRows
+from ringmr_node.worker.sql.orders import RenderRows
 
 routes = web.RouteTableDef()
 

@@ -41,7 +41,7 @@ async def parts_of(name: str, selection: Selection, store: Store) -> list[Bucket
 
 
 async def output_for(
-    job: str, out: str | None, mode: OutMode | None, overwrite: bool, store: Store, fold: str = "bucket_fold"
+    job: str, out: str | None, mode: OutMode | None, overwrite: bool, store: Store, fold: str = "buckets.fold"
 ) -> BucketOutput | None:
     """None unless `out` is `bucket:NAME`. The default `fold` is for Python jobs."""
     if not (out and out.startswith(PREFIX)):

@@ -3,10 +3,10 @@
 import msgspec
 from msgspec.structs import replace
 
-from ringmr.compute.code import builtin_source, check_python
-from ringmr.compute.explaining import explanation
-from ringmr.compute.ranges import RANGE_PREFIX, range_blocks
-from ringmr.compute.stages import check_shape, compile_stages, sorted_shape
+from ringmr.compute.flow.explaining import explanation
+from ringmr.compute.flow.ranges import RANGE_PREFIX, range_blocks
+from ringmr.compute.flow.stages import check_shape, compile_stages, sorted_shape
+from ringmr.compute.shipping.code import builtin_source, check_python
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.manifest import Block

@@ -16,8 +16,8 @@ from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of
 from ringmr_node.store.store import Store
 from ringmr_node.worker.orders import Workers
-from ringmr_node.worker.sql_orders import Compile, Operator, Parse, Statement, Table, columns_of_all
-from ringmr_node.worker.sql_units import units_of
+from ringmr_node.worker.sql.orders import Compile, Operator, Parse, Statement, Table, columns_of_all
+from ringmr_node.worker.sql.units import units_of
 
 _NAME_LENGTH = 120  # Of the query, as the job's name.
 _NOTHING_TO_DO = Statement("select", "SELECT 0 AS Count WHERE false", "", [])
@@ -73,7 +73,7 @@ class Sql:
         """Records with no schema are all read, by a job of their own: a sample would miss rare fields."""
         if not (units := units_of(table, self._desk.capacity)):
             return Table({})
-        stage = Stage("find columns", "sql", msgspec.msgpack.encode(Operator("survey")), units)
+        stage = Stage("find columns", "sql.runtime", msgspec.msgpack.encode(Operator("survey")), units)
         plan = Plan(self._ring.new_id(), [stage], b"", dict(self._tables.sources), format="schema")
         await self._desk.submit(plan, "the columns of a table", 0)
         try:

@@ -19,7 +19,7 @@ from ringmr_node.dialects.inputs import manifest_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.jobs.progress import digest_of
 from ringmr_node.store.store import Store
-from ringmr_node.worker.sql_orders import Table
+from ringmr_node.worker.sql.orders import Table
 
 Schemas = dict[int, Table]  # By a digest of blocks, which never change. The latest used is last.
 

@@ -23,7 +23,7 @@ from ringmr_node.jobs.results import result_block
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of, now
 from ringmr_node.store.store import Store
-from ringmr_node.worker.bucket_orders import BucketOrder
+from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.orders import STRIKES_MAX, Crashed, Extent, Report, TaskOrder, Workers
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from ringmr_node.store.bucket_catalog import KEYS_SPACE
 from ringmr_node.store.buckets import item_in
 from ringmr_node.store.handoff import CopyRecords, Want
 from ringmr_node.store.store import Store
-from ringmr_node.worker.bucket_orders import BucketOrder, BucketScan, ShelfPlace
+from ringmr_node.worker.buckets.orders import BucketOrder, BucketScan, ShelfPlace
 from ringmr_node.worker.orders import Extent, TaskOrder
 
 _NO_CHANGES = (1 << 63) - 1  # A seq after which there are none.

@@ -20,7 +20,7 @@ from ringmr_node.store.buckets import entry_for, item_in
 from ringmr_node.store.replica import Entry, Record
 from ringmr_node.store.store import Store
 from ringmr_node.store.updates import Once, Update
-from ringmr_node.worker.bucket_output import DIGEST_MASK, Fold, clash_in
+from ringmr_node.worker.buckets.output import DIGEST_MASK, Fold, clash_in
 from ringmr_node.worker.orders import Damaged, Report, TaskOrder, Workers
 
 

@@ -4,7 +4,7 @@ import msgspec
 
 from ringmr.encoding.blocks import checksum
 from ringmr_node.store.store import Store
-from ringmr_node.worker.lookups import Lookup
+from ringmr_node.worker.buckets.lookups import Lookup
 from ringmr_node.worker.orders import Extent, TaskOrder
 
 

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.encoding.blocks import checksum
-from ringmr.plan import Plan
+from ringmr.plan import RANKS, Plan
 from ringmr.reports import Failure, too_many_bad
 from ringmr_node.jobs.facts import (
     Abandoned,
@@ -27,7 +27,7 @@ from ringmr_node.jobs.facts import (
     TaskId,
 )
 from ringmr_node.ring.members import NodeId
-from ringmr_node.worker.orders import SLOT_SPAN, STRIKES_MAX, Piece
+from ringmr_node.worker.orders import STRIKES_MAX, Piece
 
 _BASES_MAX = 12  # A task that has run on so many different inputs fails the job.
 
@@ -200,9 +200,7 @@ class Progress:
         """The task that covers a whole unit or slot."""
         scan = self.plan.stages[stage].scan
         return (
-            TaskId(stage, unit, scan[unit].start, scan[unit].stop)
-            if scan
-            else TaskId(stage, unit, 0, SLOT_SPAN)
+            TaskId(stage, unit, scan[unit].start, scan[unit].stop) if scan else TaskId(stage, unit, 0, RANKS)
         )
 
     def _leaves(self, task: TaskId) -> Iterator[TaskId]:

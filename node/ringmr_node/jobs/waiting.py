@@ -7,7 +7,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from ringmr.compute.stages import compile_stages
+from ringmr.compute.flow.stages import compile_stages
 from ringmr.errors import BadInput, Conflict, NotFound, RingError
 from ringmr.plan import Awaited, Plan, Source
 from ringmr.reports import JobStatus, JobSummary

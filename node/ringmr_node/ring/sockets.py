@@ -17,7 +17,6 @@ from ringmr_node.ring.tasks import Owner
 PROTOCOL = "ringmr/1"  # The version of everything that nodes send each other.
 LINK_PATH = "/peer"
 TO_HEADER = "Ringmr-Node"
-WRONG_NODE = 421
 _DIAL_SECONDS = 3.0
 
 

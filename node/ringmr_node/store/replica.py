@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ringmr.buckets import BATCH_BYTES
-from ringmr.compute.spill import RESERVE_BYTES
+from ringmr.compute.shuffle.spill import RESERVE_BYTES
 from ringmr.errors import Conflict, DiskFull
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

@@ -16,13 +16,12 @@ from typing import Any
 
 import msgspec
 
-from ringmr.compute import bundle
 from ringmr.compute.failures import describe, is_jobs_frame, plain_record
-from ringmr.compute.requirements import PackagesNeeded
-from ringmr.compute.spill import Scratch, resident
+from ringmr.compute.shipping import bundle
+from ringmr.compute.shipping.requirements import PackagesNeeded
+from ringmr.compute.shuffle.spill import Scratch, resident
 from ringmr.errors import JobFailed, RingError
 from ringmr.reports import Failure
-from ringmr_node.worker import python  # noqa: F401  Loaded ahead, so that the first task finds it warm.
 from ringmr_node.worker.allocator import keep_freed_memory
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import (
@@ -40,6 +39,7 @@ from ringmr_node.worker.orders import (
     TaskOrder,
 )
 from ringmr_node.worker.output import LOG_FILE_BYTES_MAX, take_log
+from ringmr_node.worker.python import runtime  # noqa: F401  Loaded ahead, so that the first task finds it warm.
 from ringmr_node.worker.replay_case import capture
 from ringmr_node.worker.task import JobState, Task
 
@@ -190,19 +190,15 @@ def _end_group() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def tune() -> None:
-    # Tasks build millions of small objects and few cycles, so cycles are collected by memory use instead.
-    gc.freeze()
-    gc.disable()
-
-
 def main() -> None:
     descriptor, stem, budget = sys.argv[1:]
     os.nice(5)  # The node must get the processor in time to answer probes.
     os.set_inheritable(int(descriptor), False)
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     bundle.parent_folder = stem
-    tune()
+    # Tasks build millions of small objects and few cycles, so cycles are collected by memory use instead.
+    gc.freeze()
+    gc.disable()
     keep_freed_memory(min(64 << 20, int(budget) // 8))
     with suppress(ConnectionError):  # The node is gone.
         Child(socket.socket(fileno=int(descriptor)), stem, int(budget)).serve()

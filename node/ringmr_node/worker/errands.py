@@ -7,7 +7,7 @@ from typing import IO
 
 import msgspec
 
-from ringmr.compute.spill import check_room
+from ringmr.compute.shuffle.spill import check_room
 from ringmr.encoding.blocks import Bytes, Span
 from ringmr.errors import BadInput, DiskFull, JobFailed
 from ringmr.formats.cutting import FileCut
@@ -27,8 +27,8 @@ class Inspect(Errand[Shape], frozen=True):
     code: bytes
 
     def run(self) -> Shape:
-        from ringmr.compute.code import LoadedCode
         from ringmr.compute.failures import describe
+        from ringmr.compute.shipping.code import LoadedCode
         from ringmr.context import job_context
 
         code = LoadedCode(msgspec.msgpack.decode(self.code, type=Code))

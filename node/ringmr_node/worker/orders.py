@@ -15,8 +15,6 @@ from ringmr.reports import Failure
 
 R = TypeVar("R")
 
-SLOT_SPAN = 1 << 32  # A task that reads a slot covers a range of its keys' ranks, which are below this.
-
 
 class Damaged(Exception):
     """A file that should hold an input is missing or fails its checksum."""

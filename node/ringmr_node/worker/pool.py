@@ -11,7 +11,7 @@ from time import monotonic
 import msgspec
 import psutil
 
-from ringmr.compute.requirements import PackagesNeeded
+from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.environments import install, installed
 from ringmr.errors import BadInput, RingError
 from ringmr.reports import Failure

@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from ringmr.compute.requirements import PackagesNeeded
+from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.environments import variables
 from ringmr.errors import error_for
 from ringmr.reports import Failure

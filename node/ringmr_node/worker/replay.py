@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.compute.failures import describe
-from ringmr.compute.requirements import PackagesNeeded
-from ringmr.compute.spill import Scratch
+from ringmr.compute.shipping.requirements import PackagesNeeded
+from ringmr.compute.shuffle.spill import Scratch
 from ringmr.environments import restart_with
 from ringmr.errors import JobFailed, RingError
 from ringmr.formats.reading import Batch

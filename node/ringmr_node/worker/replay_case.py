@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.compute.key_column import KeyColumn
-from ringmr.compute.table import Table
+from ringmr.compute.shuffle.key_column import KeyColumn
+from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import checksum
 from ringmr.reports import Failure

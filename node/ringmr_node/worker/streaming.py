@@ -8,8 +8,8 @@ from operator import itemgetter
 
 import msgspec
 
-from ringmr.compute import bundle
-from ringmr.compute.bundle import Bundle, JobFolder, working_in
+from ringmr.compute.shipping import bundle
+from ringmr.compute.shipping.bundle import Bundle, JobFolder, working_in
 from ringmr.context import job_context
 from ringmr.encoding.blocks import Packer, unpack
 from ringmr.formats.export import contents_of

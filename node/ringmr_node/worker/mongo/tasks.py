@@ -9,23 +9,23 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from ringmr.compute.grouping import InMemory, group
-from ringmr.compute.key_column import KeyColumn, objects
-from ringmr.compute.sorting import sort_columns, sorted_values
-from ringmr.compute.table import Table
+from ringmr.compute.shuffle.grouping import InMemory, group
+from ringmr.compute.shuffle.key_column import KeyColumn, objects
+from ringmr.compute.shuffle.sorting import sort_columns, sorted_values
+from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
 from ringmr.errors import JobFailed
-from ringmr_node.worker.bucket_output import BucketSink
+from ringmr_node.worker.buckets.output import BucketSink
 from ringmr_node.worker.mongo.matching import matcher, rank
 from ringmr_node.worker.mongo.orders import Code
 from ringmr_node.worker.mongo.reducing import finalized, item_for, reduced, result_text
+from ringmr_node.worker.python.sinks import write_pieces
 from ringmr_node.worker.scripts.collation import MONGODB, encode
 from ringmr_node.worker.scripts.script import CALL_SECONDS, Threw
 from ringmr_node.worker.scripts.tasks import LineSink, running, stored
 from ringmr_node.worker.scripts.texts import array, decoded, document, in_batches
 from ringmr_node.worker.scripts.time_limit import Expired, TimeLimit
-from ringmr_node.worker.sinks import write_pieces
 from ringmr_node.worker.task import Task
 
 _HELD_BYTES = 16 << 20  # Of rows or documents, before they are reduced or cut down, and sent on.

@@ -10,7 +10,7 @@ from ringmr.buckets import check_bucket, check_key
 from ringmr.encoding.frames import FRAME_BYTES
 from ringmr.encoding.text import to_json
 from ringmr.errors import JobFailed, RingError
-from ringmr_node.worker.lookups import Lookup
+from ringmr_node.worker.buckets.lookups import Lookup
 from ringmr_node.worker.riak import erlang
 from ringmr_node.worker.riak.orders import Code
 from ringmr_node.worker.scripts.script import Function, Threw

@@ -7,8 +7,8 @@ import msgspec
 
 from ringmr.encoding.frames import FRAME_BYTES
 from ringmr.encoding.text import to_json
-from ringmr_node.worker.bucket_orders import BucketOrder
-from ringmr_node.worker.lookups import Lookup, looked_up
+from ringmr_node.worker.buckets.lookups import Lookup, looked_up
+from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.riak.erlang import instead_of_missing
 from ringmr_node.worker.riak.key_filters import key_filter
 from ringmr_node.worker.riak.objects import Input, links_in, map_calls, not_found_text

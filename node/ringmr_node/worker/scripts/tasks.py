@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from ringmr.encoding.blocks import Packed, Packer
 from ringmr.encoding.frames import FRAME_BYTES
 from ringmr.formats.reading import Batch
-from ringmr_node.worker import bucket_scan
+from ringmr_node.worker.buckets import scan as bucket_scan
 from ringmr_node.worker.scripts.script import Function, Script, load
 from ringmr_node.worker.scripts.texts import in_batches
 from ringmr_node.worker.task import Task

@@ -1,5 +1,1 @@
-"""The runtime for queries: each task runs one DuckDB statement over Arrow inputs."""
-
-from ringmr_node.worker.sql.runtime import run
-
-__all__ = ["run"]
+"""Queries: their compiler, and the runtime in which each task is one DuckDB statement over Arrow inputs."""

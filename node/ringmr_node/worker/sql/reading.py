@@ -16,10 +16,10 @@ from ringmr.formats import arrow
 from ringmr.formats.rows import columns_of, type_of
 from ringmr.formats.schema import Schema, merged
 from ringmr.formats.tables import span_schema, table_from, table_of
-from ringmr_node.worker import bucket_scan
-from ringmr_node.worker.bucket_orders import BucketOrder
+from ringmr_node.worker.buckets import scan as bucket_scan
+from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.orders import Extent
-from ringmr_node.worker.sql_orders import DECLARED, Input, Table, columns_of_all
+from ringmr_node.worker.sql.orders import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.task import Task
 
 

@@ -8,9 +8,9 @@ import msgspec
 
 from ringmr.errors import JobFailed
 from ringmr_node.worker.sql import writing
+from ringmr_node.worker.sql.orders import Operator
 from ringmr_node.worker.sql.reading import stream_of, survey
 from ringmr_node.worker.sql.session import Connection, for_tasks, no_rows, with_views
-from ringmr_node.worker.sql_orders import Operator
 from ringmr_node.worker.task import Task
 
 _BATCH_ROWS = 16384

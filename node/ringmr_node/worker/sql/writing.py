@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ringmr.formats import arrow
 from ringmr.formats.tables import TablePacker
-from ringmr_node.worker.sql_orders import DECLARED, Operator
+from ringmr_node.worker.sql.orders import DECLARED, Operator
 from ringmr_node.worker.task import Task
 
 _PIECE_BYTES = 4 << 20  # Before compression.

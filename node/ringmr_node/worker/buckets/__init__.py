@@ -1,0 +1,1 @@
+"""Reading and writing buckets from inside a task."""

@@ -1,0 +1,131 @@
+"""Where a stage's items come from: a scan, or a slot that is reduced, joined or sorted.
+
+Every feed walks its input through the cursor, which is how a failure finds its record and a task splits.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from ringmr.compute.flow.stages import Operator
+from ringmr.compute.flow.steps import Flow
+from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
+from ringmr.compute.reducing.reduction import Reduction
+from ringmr.compute.shuffle.combining import vectorized
+from ringmr.compute.shuffle.grouping import InMemory, OnDisk, group, within
+from ringmr.compute.shuffle.joining import joined, tagged, untagged
+from ringmr.compute.shuffle.sorting import sort_columns, sorted_values
+from ringmr.compute.shuffle.table import Table
+from ringmr.encoding import frames
+from ringmr.encoding.frames import Columns
+from ringmr.formats.reading import Batch
+from ringmr.plan import RANKS
+from ringmr_node.worker.orders import Extent
+from ringmr_node.worker.task import Task
+
+Runs = Iterator[Iterable[Any]]
+
+
+def pieces_of(stages: Iterable[list[Extent]]) -> Iterator[bytes]:
+    return (piece.read() for piece in chain.from_iterable(stages))
+
+
+def tables_of(stages: Iterable[list[Extent]]) -> Iterator[Table]:
+    return map(Table.decode, pieces_of(stages))
+
+
+class Feed:
+    def __init__(self, task: Task, operator: Operator, flow: Flow) -> None:
+        self._task = task
+        self._operator = operator
+        self._flow = flow
+        self._keys: Sequence[Any] = ()  # Those being walked.
+
+    def place(self) -> object:
+        """Names the current record or key, in a way that does not depend on how the task was split."""
+        order, position = self._task.order, self._task.cursor.position
+        if position is None:  # A step has read all the input ahead.
+            return self._operator.step, order.unit, order.start, None
+        if self._keys:
+            return self._operator.step, self._keys[position - 1]
+        return self._operator.step, order.unit, position
+
+    def runs(self) -> Runs:
+        """Iterables of items. Use each up before asking for the next."""
+        return self._runs(whole=False)
+
+    def columns_or_runs(self) -> Runs:
+        """The same, but with Columns for pairs that are ready all at once."""
+        return self._runs(whole=True)
+
+    def _runs(self, whole: bool) -> Runs:
+        match self._operator.action:
+            case "scan":
+                read, cursor = self._flow.actions[self._operator.step], self._task.cursor
+                runs: Runs = (read(batch, cursor.walk(batch)) for batch in self._task.batches())
+            case "reduce":
+                runs = self._reduced(self._flow.actions[self._operator.step], whole)
+            case "sort":
+                runs = self._sorted(whole)
+            case _:
+                runs = self._cogrouped()
+        for run in runs:
+            yield run
+            self._task.cursor.rest()
+
+    def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
+        start, stop = self._task.order.start, self._task.order.stop
+        if (start, stop) != (0, RANKS):
+            tables = (within(table, start, stop) for table in tables)
+        return group(tables, self._task.scratch, start, stop)
+
+    def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
+        keys = [found.key] if isinstance(found, OnDisk) else found.table.keys.tolist()
+        self._keys = keys
+        return self._task.cursor.walk_keys(
+            keys, found.ranks if isinstance(found, InMemory) and found.is_all else None
+        )
+
+    def _reduced(self, reduction: Reduction, whole: bool) -> Runs:
+        for found in self._grouped(tables_of(self._task.order.shuffles)):
+            groups: Iterable[Sequence[Any]]
+            if isinstance(found, OnDisk):
+                groups = [found.values]
+            elif (results := vectorized(reduction.final_kernel, found.table)) is None:
+                check_combiner(reduction, groups_to_check(found.table))  # Here, values of several tasks meet.
+                groups = found.table.groups()
+            elif whole:
+                yield Columns(found.table.keys.tolist(), results.tolist())
+                continue
+            else:
+                yield zip(self._walk(found), results.tolist(), strict=False)
+                continue
+            if order := reduction.sort_values:
+                groups = (sorted_values(values, order, self._task.scratch) for values in groups)
+            yield reduction.reduce(self._walk(found), groups)
+
+    def _cogrouped(self) -> Runs:
+        shuffles, counts = iter(self._task.order.shuffles), self._operator.sides
+        sides = [tables_of(list(islice(shuffles, count))) for count in counts]
+        step = self._flow.shape.steps[self._operator.step]
+        for found in self._grouped(tagged(sides)):
+            values = untagged(found, len(counts), self._task.scratch)
+            groups = zip(self._walk(found), values, strict=False)
+            yield joined(groups, step.optional) if step.kind == "join" else groups
+
+    def _sorted(self, whole: bool) -> Runs:
+        """A position is a place in the sorted range, so a slow step after the sort can split it."""
+        task, cursor, position = self._task, self._task.cursor, 0
+        ordered = sort_columns(map(frames.decode, pieces_of(task.order.shuffles)), task.scratch)
+        if whole and (cursor.start, cursor.stop) == (0, RANKS):
+            yield from ordered
+            return
+        cursor.stop = min(cursor.stop, sum(piece.records for piece in chain(*task.order.shuffles)))
+        for columns in ordered:
+            if position >= cursor.stop:
+                return
+            if (skipped := max(0, cursor.start - position)) < len(columns):
+                keys = columns.keys[skipped:]
+                values = cursor.walk(Batch(position + skipped, keys, columns.values[skipped:]))
+                yield zip(keys, values, strict=False)
+            position += len(columns)

@@ -1,0 +1,119 @@
+"""The runtime for Python jobs: one stage's feed, through its fused steps, into its sink."""
+
+import msgspec
+
+from ringmr.compute.flow.elements import Items, as_records
+from ringmr.compute.flow.narrow import Stream
+from ringmr.compute.flow.stages import Operator
+from ringmr.compute.flow.steps import Flow
+from ringmr.compute.shipping.code import LoadedCode
+from ringmr.compute.shuffle.collectors import Rows
+from ringmr.compute.shuffle.joining import Lookup, joined_on_disk, looked_up, lookup_of
+from ringmr.compute.shuffle.sorting import Boundary, boundaries, cut_into_ranges
+from ringmr.context import job_context
+from ringmr.encoding import frames
+from ringmr.encoding.frames import Columns
+from ringmr.submission import Code
+from ringmr_node.worker.buckets.output import BucketSink
+from ringmr_node.worker.orders import Extent
+from ringmr_node.worker.python.feeds import Feed, pieces_of, tables_of
+from ringmr_node.worker.python.sinks import (
+    CheckedResultSink,
+    HashSink,
+    HoldSink,
+    Pump,
+    ResultSink,
+    Sampled,
+    Sink,
+    write_pieces,
+)
+from ringmr_node.worker.task import Task
+
+_CUT_BYTES = 16 << 20  # Of encoded pairs, divided into ranges at a time.
+
+
+def run(task: Task) -> None:
+    operator = msgspec.msgpack.decode(task.order.operator, type=Operator)
+    cache = task.job.cache
+    if "code" not in cache:
+        cache["code"] = LoadedCode(msgspec.msgpack.decode(task.job.code, type=Code))
+    code: LoadedCode = cache["code"]
+    with job_context(code.params) as task.counters, code.active():
+        if operator.action == "cut":
+            return _cut(task)
+        if "flow" not in cache:
+            program = code.load()
+            program.prepare()
+            cache["flow"] = program.flow()
+        _run_steps(task, operator, cache["flow"])
+
+
+def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
+    reduction = None if operator.reduced_by is None else flow.actions[operator.reduced_by]
+    # All but a scan and a reducer of the user's give pairs with sound keys.
+    sound = not operator.fused and operator.action not in ("scan", "reduce")
+    any_elements = flow.any_elements and operator.output == "result" and not sound
+    sink: Sink
+    if operator.output == "result":
+        sink = CheckedResultSink(task) if sound or any_elements else ResultSink(task)
+    elif operator.output == "hash":
+        sink = HashSink(task, reduction)
+    else:
+        sink = HoldSink(task, operator.share) if operator.output == "hold" else BucketSink(task)
+    pump, feed = Pump(reduction.rows() if reduction else Rows(), sink), Feed(task, operator, flow)
+
+    def pour(items: Items) -> None:
+        pump.feed(as_records(items) if any_elements else items)
+
+    if operator.fused:
+        stream = _fused(Stream(feed.runs(), feed.place), task, operator, flow)
+        pour(stream.items)
+        stream.check_ended()
+    else:
+        # A reduction's rows admit each value, so only they cannot be passed by.
+        for found in feed.runs() if reduction else feed.columns_or_runs():
+            pump.write(found) if isinstance(found, Columns) else pour(iter(found))
+    task.cursor.rest()
+    pump.close()
+
+
+def _fused(stream: Stream, task: Task, operator: Operator, flow: Flow) -> Stream:
+    broadcasts = iter(task.order.broadcasts)
+    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], Lookup | None]()
+    for index, side, stages in operator.fused:
+        if not stages:
+            stream = flow.actions[index](stream)
+            continue
+        pieces: list[Extent] = [piece for _ in range(stages) for piece in next(broadcasts)]
+        # The next task on this worker most likely needs the same.
+        name, optional = tuple(piece.checksum for piece in pieces), flow.shape.steps[index].optional
+        lookup = lookups[name] = kept[name] if name in kept else lookup_of(tables_of([pieces]), task.scratch)
+        if lookup is None:
+            stream.items = joined_on_disk(stream.checked(), tables_of([pieces]), side, optional, task.scratch)
+        else:
+            stream.items = looked_up(stream.items, lookup, side, optional)
+    task.job.cache["lookups"] = lookups
+    return stream
+
+
+def _boundaries(task: Task) -> list[Boundary]:
+    notes = tuple(task.order.notes)
+    if notes not in task.job.cache:
+        samples = [msgspec.msgpack.decode(note, type=Sampled) for note in notes]
+        points = ((sample.origin, sample.stride, frames.decode_column(sample.keys)) for sample in samples)
+        task.job.cache[notes] = boundaries(points, task.order.slots)
+    found: list[Boundary] = task.job.cache[notes]
+    return found
+
+
+def _cut(task: Task) -> None:
+    bounds, held, size = _boundaries(task), Columns([], []), 0
+    for piece in pieces_of(task.order.shuffles):
+        columns = frames.decode(piece)
+        held.keys.extend(columns.keys)
+        held.values.extend(columns.values)
+        size += len(piece)
+        if size > _CUT_BYTES or task.scratch.is_tight():
+            write_pieces(task, cut_into_ranges(held, bounds, task.order.unit))
+            held, size = Columns([], []), 0
+    write_pieces(task, cut_into_ranges(held, bounds, task.order.unit))

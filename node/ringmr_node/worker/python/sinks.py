@@ -1,0 +1,145 @@
+"""Where a task's pairs go: into slots by hash, into one slot until they can be sorted, or into the result."""
+
+from collections.abc import Iterable
+from sys import getsizeof
+
+import msgspec
+
+from ringmr.compute.failures import describe
+from ringmr.compute.reducing.reduction import Reduction
+from ringmr.compute.shuffle.collectors import Pairs, Rows
+from ringmr.compute.shuffle.shuffling import Shuffler
+from ringmr.compute.shuffle.sorting import Sample
+from ringmr.compute.shuffle.spill import resident
+from ringmr.encoding import frames
+from ringmr.encoding.blocks import Packed, Packer
+from ringmr.encoding.frames import Columns, Encodable
+from ringmr.encoding.keys import canonical_keys
+from ringmr.errors import JobFailed
+from ringmr.formats.cutting import SPAN_BYTES
+from ringmr_node.worker.task import Task
+
+_STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
+_STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
+
+
+def write_pieces(task: Task, parts: Iterable[tuple[int, Encodable]]) -> None:
+    for slot, part in parts:
+        for frame, records in frames.encode_bounded(part):
+            task.write(slot, frame, records)
+
+
+class Sink:
+    def write(self, columns: Columns) -> None:
+        """The keys are as the job gave them."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class HashSink(Sink):
+    def __init__(self, task: Task, reduction: Reduction | None) -> None:
+        self._task = task
+        self._shuffler = Shuffler(reduction, task.order.slots)
+
+    def write(self, columns: Columns) -> None:
+        write_pieces(self._task, self._shuffler.add(columns))
+        if self._task.scratch.is_tight(self._shuffler.working_bytes):
+            self.close()
+            self._task.scratch.note_spilled()
+
+    def close(self) -> None:
+        write_pieces(self._task, self._shuffler.flush())
+        self._task.heavy = self._shuffler.heavy
+
+
+class Sampled(msgspec.Struct, array_like=True):
+    origin: int
+    stride: int
+    keys: memoryview
+
+
+class HoldSink(Sink):
+    """Neighbouring tasks share a slot, which keeps the order. The note carries a sample of the keys."""
+
+    def __init__(self, task: Task, share: tuple[int, int] = (0, 1)) -> None:
+        """`share` says which of how many stages this is that feed the sort."""
+        order, (stage, stages) = task.order, share
+        self._task = task
+        self._slot = (stage * order.width + order.unit) * order.slots // (stages * order.width)
+        self._sample = Sample()
+
+    def write(self, columns: Columns) -> None:
+        columns = Columns(canonical_keys(columns.keys), columns.values)
+        self._sample.add(columns.keys)
+        write_pieces(self._task, [(self._slot, columns)])
+
+    def close(self) -> None:
+        sampled = Sampled(self._slot, self._sample.stride, frames.pickled(self._sample.keys))
+        self._task.note = msgspec.msgpack.encode(sampled)
+
+
+class ResultSink(Sink):
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._packer = Packer("pairs")
+
+    def write(self, columns: Columns) -> None:
+        self.write_checked(Columns(canonical_keys(columns.keys), columns.values))
+
+    def write_checked(self, columns: Columns) -> None:
+        for frame, records in frames.encode_bounded(columns, SPAN_BYTES):
+            self._store(self._packer.add(frame, records))
+
+    def close(self) -> None:
+        self._store(self._packer.flush())
+
+    def _store(self, blocks: Iterable[Packed]) -> None:
+        for block in blocks:
+            self._task.write(0, block.data, block.records)
+
+
+class CheckedResultSink(ResultSink):
+    """For pairs whose keys need no more checking."""
+
+    write = ResultSink.write_checked
+
+
+class Pump:
+    """Moves pairs into a sink, in steps that suit their size."""
+
+    def __init__(self, rows: Rows, sink: Sink) -> None:
+        self._rows = rows
+        self._sink = sink
+        self._step = 1
+        self._resident = resident()
+
+    def feed(self, pairs: Pairs) -> None:
+        rows = self._rows
+        while rows.take(pairs, self._step - len(rows.keys)) and len(rows.keys) == self._step:
+            # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
+            last = getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
+            grown = max(resident() - self._resident, self._step * last)
+            self._flush()
+            self._resident = resident()
+            self._step = max(1, min(_STEP_MAX, self._step * 4, self._step * _STEP_BYTES // grown))
+
+    def write(self, columns: Columns) -> None:
+        """Pairs that are already in columns, and that nothing can change any more."""
+        self._flush()
+        self._sink.write(columns)
+
+    def _flush(self) -> None:
+        try:
+            if self._rows.keys:
+                self._sink.write(self._rows.drain(check_keys=False))
+        except Exception as error:
+            # Only in a step of one pair, as the first is, is the current record surely the cause.
+            if self._step == 1 or isinstance(error, OSError | JobFailed):
+                raise
+            raise JobFailed(*describe(error)) from None
+
+    def close(self) -> None:
+        self._flush()
+        self._sink.close()

@@ -1,0 +1,108 @@
+"""From a Statement and its tables to stages."""
+
+import duckdb
+import msgspec
+
+from ringmr.plan import Stage
+from ringmr.sizing import Capacity
+from ringmr.sql import unique_names
+from ringmr_node.worker.sql.compiler.binder import Binder
+from ringmr_node.worker.sql.compiler.catalog import Column, result_columns, user_errors
+from ringmr_node.worker.sql.compiler.dialect import refusal, tree_of
+from ringmr_node.worker.sql.compiler.estimates import Estimates
+from ringmr_node.worker.sql.compiler.parameters import literal
+from ringmr_node.worker.sql.compiler.placement import Placement
+from ringmr_node.worker.sql.compiler.pruning import pruned
+from ringmr_node.worker.sql.compiler.pushdown import Pushdown
+from ringmr_node.worker.sql.compiler.results import kept_type, stand_in
+from ringmr_node.worker.sql.compiler.stages import Limits, Spread, Stages
+from ringmr_node.worker.sql.orders import Compiled, Operator, Statement, Table
+
+_DESCRIPTION = ["column_name", "column_type", "null", "key", "default", "extra"]
+_EXPLANATION = ["stage", "does", "tasks", "reads", "output", "sql"]
+_OUTPUTS = {"hash": "shuffled by hash", "range": "shuffled by range", "sample": "sampled", "keep": "kept"}
+
+
+def compile_statement(
+    statement: Statement,
+    tables: dict[str, Table],
+    capacity: Capacity,
+    limits: Limits = Limits(),  # noqa: B008
+) -> Compiled:
+    stages = Stages(capacity, limits)
+    with user_errors():
+        if statement.kind == "tables":
+            return _listing(stages, ["name"], [[name] for name in tables])
+        columns = result_columns(statement.text, tables)
+        if statement.kind == "describe":
+            return _listing(stages, _DESCRIPTION, [[*each, "YES", None, None, None] for each in columns])
+        compiled = _query(stages, statement, tables, columns)
+        if statement.kind == "explain":
+            rows = [_explained(at, compiled.stages) for at in range(len(compiled.stages))]
+            return _listing(Stages(capacity, limits), _EXPLANATION, rows)
+        return compiled
+
+
+def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Compiled:
+    if not tables:  # There is nothing to distribute.
+        ids = [f"__c{at}" for at in range(len(columns))]
+        spread = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
+        return _finish(stages, spread, ids, columns)
+    binder = Binder(tables, tree := tree_of(statement.canonical))
+    relation, pushdown = binder.query(tree, None), Pushdown(Estimates())
+    for definition in binder.definitions:
+        definition.node = pushdown.push(definition.node, [])
+    root = pruned(pushdown.push(relation.node, []), relation.ids, binder.definitions)
+    if len(relation.ids) != len(columns):
+        raise refusal("an expression that gives several columns", "list the columns")
+    try:
+        spread = Placement(stages).place(root)
+        types = stages.types(spread.parts[0], relation.ids, True)
+    except duckdb.Error as error:
+        raise refusal("this query", f"a part of it fails by itself: {str(error).splitlines()[0]}") from None
+    for column, kind in zip(columns, types, strict=True):
+        if '"NULL"' not in (kind, column.type) and kind != column.type:
+            raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
+    return _finish(stages, spread, relation.ids, columns)
+
+
+def _finish(stages: Stages, spread: Spread, ids: list[str], columns: list[Column]) -> Compiled:
+    names = unique_names(each.name for each in columns)
+    items, declared = [], {}
+    for at, (id, name, column) in enumerate(zip(ids, names, columns, strict=True)):
+        kind = kept_type(name, column.type)
+        item = f"CAST({id} AS {kind})"
+        if (stored := stand_in(kind)) != kind:
+            item, declared[name] = f"CAST({item} AS {stored})", kind
+        items.append(f"{item} AS __out{at}")
+    return Compiled(stages.finish(spread, items, names, declared), names)
+
+
+def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Compiled:
+    ids = [f"__c{at}" for at in range(len(names))]
+    items = ", ".join(f"row[{at}] AS {id}" for at, id in enumerate(ids, 1))
+    listed = literal([[None if cell is None else str(cell) for cell in row] for row in rows])
+    spread = stages.constant(f"SELECT {items} FROM unnest(CAST({listed} AS VARCHAR[][])) AS __rows(row)", ids)
+    return _finish(stages, spread, ids, [Column(name, "VARCHAR") for name in names])
+
+
+def _explained(at: int, stages: list[Stage]) -> list[object]:
+    stage = stages[at]
+    operator = msgspec.msgpack.decode(stage.operator, type=Operator)
+    blocks = sum(len(unit.blocks) for unit in stage.scan)
+    reads = [
+        f"{', '.join(each.schema)} of " + (f"{blocks} block{'s' * (blocks > 1)}" if blocks else "the bucket")
+        for each in operator.inputs
+        if each.kind == "scan"
+    ]
+    reads += [f"a slot of stage {each + 1}" for each in stage.shuffles]
+    reads += [f"all of stage {each + 1}" for each in stage.broadcasts]
+    tasks = len(stage.scan) or stages[stage.shuffles[0]].slots
+    return [
+        at + 1,
+        stage.name,
+        tasks,
+        "; ".join(reads),
+        _OUTPUTS.get(operator.output, "the result"),
+        operator.sql,
+    ]

@@ -1,0 +1,186 @@
+"""Relations that are spread over tasks, and the stages that come of moving their rows."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import msgspec
+
+from ringmr.plan import Stage, Unit
+from ringmr.sizing import SLOTS_MAX, Capacity
+from ringmr_node.worker.sql.compiler.catalog import columns_in, columns_of
+from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, listed
+from ringmr_node.worker.sql.orders import Input, Operator, Output
+from ringmr_node.worker.sql.session import no_rows, with_views
+from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MIN, units_of
+
+SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
+_MANY = -1  # Stands for the query's slot count, until its largest shuffle is known.
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Sizes are estimates, of just the columns that are needed."""
+
+    broadcast_bytes: int = 32 << 20  # A larger side of a join is shuffled, if the join has keys.
+    gather_bytes: int = 256 << 20  # What would bring more than this to one task is refused.
+    one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
+    slot_bytes: int = 48 << 20
+    stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
+    unit_bytes: int = UNIT_BYTES_MIN
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """SQL that each task of a stage runs. It reads one scan or some shuffles, and any broadcasts."""
+
+    sql: str
+    inputs: tuple[Input, ...] = ()
+    units: list[Unit] = field(default_factory=list)
+    steps: tuple[str, ...] = ()
+
+    def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
+        inputs = {each.name: each for part in (self, *others) for each in part.inputs}
+        steps = self.steps + (step,) * bool(step and step not in self.steps)
+        return Fragment(sql, tuple(inputs.values()), self.units, steps)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A relation: all that the tasks of its parts give. With `keys` or `single`, it has one part."""
+
+    parts: list[Fragment]
+    columns: list[str]
+    keys: tuple[frozenset[str], ...] = ()  # Its rows are hashed on these. Each is a set of equal expressions.
+    single: bool = False  # One task has all its rows.
+    stored: Input | None = None  # If it is just the output of earlier stages.
+
+    def each(
+        self, sql: Callable[[str], str], columns: list[str], step: str = "", *others: Fragment
+    ) -> "Spread":
+        parts = [part.then(sql(part.sql), step, *others) for part in self.parts]
+        return Spread(parts, columns, self.keys, self.single)
+
+    def is_grouped_by(self, expressions: list[str]) -> bool:
+        """Whether rows that agree in these are in one task."""
+        return self.single or (bool(self.keys) and all(not key.isdisjoint(expressions) for key in self.keys))
+
+
+class Stages:
+    def __init__(self, capacity: Capacity, limits: Limits) -> None:
+        self.capacity = capacity
+        self.limits = limits
+        self._stages: list[Stage] = []
+        self._numbers = count(1)
+        self._largest = 0.0
+
+    def scan(self, node: Scan) -> Spread:
+        table = node.table
+        known = dict(zip(table.schema, columns_of(table), strict=True))
+        types = {id: known[name].type for id, name in node.stored.items()}
+        if not (units := units_of(table, self.capacity, self.limits.unit_bytes)):
+            return self.constant(no_rows(types), node.columns)
+        schema = {name: table.schema[name] for name in node.stored.values()}
+        given = Input(f"__in{next(self._numbers)}", "scan", types, schema=schema)
+        stand_ins = [id for id, name in node.stored.items() if name in table.declared]
+        return Spread(
+            [Fragment(_reading(given, stand_ins), (given,), units, (f"scan {node.name}",))],
+            node.columns,
+            single=len(units) == 1,
+        )
+
+    def constant(self, sql: str, columns: list[str]) -> Spread:
+        return Spread([Fragment(sql, units=[NOTHING])], columns, single=True)
+
+    def tasks(self, spread: Spread) -> int:
+        return sum(
+            len(part.units) or (1 if spread.single else self.capacity.workers) for part in spread.parts
+        )
+
+    def types(self, part: Fragment, expressions: list[str], bind: bool = False) -> list[str]:
+        """With `bind`, DuckDB is asked even if they are all columns of the inputs."""
+        plain = {id: kind for each in part.inputs for id, kind in each.types.items()}
+        if not bind and all(each in plain for each in expressions):
+            return [plain[each] for each in expressions]
+        views = {each.name: no_rows(each.types) for each in part.inputs}
+        sql = with_views(views, f"SELECT {listed(expressions)} FROM ({part.sql})")
+        return [each.type for each in columns_in(sql)][: len(expressions)]
+
+    def shuffle(self, spread: Spread, keys: list[str], size: float) -> Spread:
+        """Integers of all widths hash alike. Other keys that must meet have to be of one type."""
+        self._largest = max(self._largest, size)
+        kinds = self.types(spread.parts[0], keys)
+        wide = [
+            f"CAST({key} AS BIGINT)" if kind in SMALL_INTEGERS else key
+            for key, kind in zip(keys, kinds, strict=True)
+        ]
+        # DuckDB's own tables use the low and the high bits, which must still vary within a slot.
+        moved = self._move(spread, "hash", _MANY, f"hash({', '.join(wide)}) >> 24")
+        return replace(moved, keys=tuple(frozenset([key]) for key in keys))
+
+    def ranges(self, spread: Spread, key: str, size: float) -> Spread:
+        """Slot by slot in the order of a binary sort key."""
+        self._largest = max(self._largest, size)
+        return self._move(self._move(spread, "sample", _MANY, key), "range", _MANY, key)
+
+    def gather(self, spread: Spread) -> Spread:
+        return spread if spread.single else self._move(spread, "keep", 1)
+
+    def hold(self, spread: Spread) -> Spread:
+        """The same rows in the same places, computed once however often they are read."""
+        if spread.stored:
+            return spread
+        return replace(self._move(spread, "keep", 1 if spread.single else _MANY), keys=spread.keys)
+
+    def broadcast(self, spread: Spread) -> Fragment:
+        stored = spread.stored or self._move(spread, "keep", 1).stored
+        assert stored
+        given = msgspec.structs.replace(stored, name=f"__in{next(self._numbers)}", kind="broadcast")
+        return Fragment(_reading(given), (given,))
+
+    def _move(self, spread: Spread, output: Output, slots: int, key: str = "") -> Spread:
+        types = dict(zip(spread.columns, self.types(spread.parts[0], spread.columns), strict=True))
+        items = listed(spread.columns) + f", {key} AS __key" * bool(key)
+        added = [
+            self._add(part, Operator(output, f"SELECT {items} FROM ({part.sql})"), slots)
+            for part in spread.parts
+        ]
+        given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, added)
+        return Spread([Fragment(_reading(given), (given,))], spread.columns, single=slots == 1, stored=given)
+
+    def _add(self, part: Fragment, operator: Operator, slots: int) -> int:
+        read: dict[str, list[int]] = {"scan": [], "shuffle": [], "broadcast": []}
+        inputs = []
+        for each in part.inputs:
+            stages = read[each.kind]
+            stages += [stage for stage in each.stages if stage not in stages]
+            inputs.append(msgspec.structs.replace(each, stages=list(map(stages.index, each.stages))))
+        encoded = msgspec.msgpack.encode(msgspec.structs.replace(operator, inputs=inputs))
+        name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
+        self._stages.append(
+            Stage(name, "sql.runtime", encoded, part.units, read["shuffle"], read["broadcast"], slots, True)
+        )
+        return len(self._stages) - 1
+
+    def finish(
+        self, spread: Spread, items: list[str], names: list[str], declared: dict[str, str]
+    ) -> list[Stage]:
+        for part in spread.parts:
+            sql = f"SELECT {listed(items)} FROM ({part.sql})"
+            self._add(part, Operator("result", sql, names=names, declared=declared), 0)
+        workers, nodes = self.capacity.workers, self.capacity.nodes
+        slots = int(max(workers, min(SLOTS_MAX, self._largest // self.limits.slot_bytes)))
+        slots = -(-slots // nodes) * nodes
+        return [
+            msgspec.structs.replace(each, slots=slots) if each.slots == _MANY else each
+            for each in self._stages
+        ]
+
+
+def _reading(given: Input, stand_ins: Container[str] = ()) -> str:
+    """Arrow gives these types back as text."""
+    items = (
+        f"CAST({id} AS {kind}) AS {id}" if "ENUM" in kind or kind == "JSON" or id in stand_ins else id
+        for id, kind in given.types.items()
+    )
+    return f"SELECT {listed(items)} FROM {given.name}"

@@ -1,0 +1,107 @@
+"""What a node, the SQL compiler and the SQL runtime say to each other. It imports no table library."""
+
+from functools import reduce
+from typing import Literal
+
+from msgspec import Struct
+
+from ringmr.formats.extras import require
+from ringmr.formats.schema import Schema, merged
+from ringmr.manifest import Block, Bounds
+from ringmr.plan import BucketPart, Stage
+from ringmr.sizing import Capacity
+from ringmr.sql import Query, rows_in
+from ringmr_node.worker.orders import Errand
+
+DECLARED = b"ringmr.sql"  # In the metadata of a result's column.
+
+Kind = Literal["select", "describe", "explain", "tables"]
+# keep: the task's rows stay together, in order. hash, range: the last column picks each row's slot.
+# sample: as keep, and the last column goes into the note. survey: the result is the scan's columns.
+Output = Literal["keep", "hash", "sample", "range", "result", "survey"]
+
+
+class Statement(Struct, frozen=True):
+    kind: Kind
+    text: str  # The query proper, with its parameters filled in.
+    canonical: str  # The same as DuckDB prints it: no shorthands, and every operator in parentheses.
+    tables: list[str]
+    out: str | None = None
+    overwrite: bool = False
+    if_absent: bool = False
+
+
+class Table(Struct, frozen=True):
+    schema: Schema
+    blocks: list[Block] = []
+    bounds: dict[str, Bounds] = {}
+    parts: list[BucketPart] = []
+    declared: dict[str, str] = {}  # DuckDB's types for the columns that `schema` has a stand-in for.
+
+
+def columns_of_all(tables: list[Table]) -> Table:
+    declared = [set(each.declared.items()) for each in tables] or [set()]
+    schema: Schema = reduce(merged, (each.schema for each in tables), {})
+    return Table(schema, declared=dict(set.intersection(*declared)))
+
+
+class Input(Struct, frozen=True):
+    """A name that a stage's SQL reads from."""
+
+    name: str
+    kind: Literal["scan", "shuffle", "broadcast"]
+    types: dict[str, str]  # DuckDB's, by column.
+    stages: list[int] = []  # In an Operator: places in the stage's `shuffles` or `broadcasts`.
+    schema: Schema = {}  # For a scan: the same columns, as the table has them.
+
+
+class Operator(Struct, frozen=True):
+    output: Output
+    sql: str = ""
+    inputs: list[Input] = []
+    names: list[str] = []  # Of the result's columns.
+    declared: dict[str, str] = {}  # As a Table's.
+
+
+class Compiled(Struct, frozen=True):
+    stages: list[Stage]
+    columns: list[str]
+
+
+class Parse(Errand[Statement], frozen=True):
+    query: Query
+
+    def run(self) -> Statement:
+        for module in ("pyarrow", "duckdb", "sqlglot"):
+            require(module, "SQL")
+        from ringmr_node.worker.sql.compiler.statement import parse
+
+        return parse(self.query)
+
+
+class Compile(Errand[Compiled], frozen=True):
+    statement: Statement
+    tables: dict[str, Table]
+    capacity: Capacity
+
+    def run(self) -> Compiled:
+        from ringmr_node.worker.sql.compiler.compiler import compile_statement
+
+        return compile_statement(self.statement, self.tables, self.capacity)
+
+
+class RenderRows(Errand[bytes], frozen=True):
+    """A block of a query's result, as JSON arrays with commas between, or as part of an Arrow stream."""
+
+    block: bytes
+    as_arrow: bool
+    first: bool
+
+    def run(self) -> bytes:
+        from ringmr.encoding.text import to_json
+        from ringmr.formats.tables import schema_of, table_of
+
+        if not self.as_arrow:
+            return to_json(rows_in(self.block))[1:-1]
+        table = table_of(self.block, schema_of(self.block))
+        return b"".join(each.serialize() for each in [table.schema] * self.first + table.to_batches())

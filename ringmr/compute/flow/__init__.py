@@ -1,0 +1,1 @@
+"""A Python job as a graph of steps, and its compilation to stages."""

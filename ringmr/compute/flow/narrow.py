@@ -1,0 +1,144 @@
+"""Narrow steps: each wraps an iterator in another, so a run of them works on one record at a time.
+
+That is what lets a failure name its record, and a task stop early, however many steps are fused.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from ringmr.compute.flow.elements import Items
+from ringmr.compute.shuffle.collectors import as_pair
+from ringmr.encoding.values import snapshot
+from ringmr.errors import BadInput
+
+Function = Callable[..., Any]
+
+
+class Stream:
+    """Items on their way through fused steps. `place` tells the input record that they come from."""
+
+    def __init__(self, runs: Iterable[Iterable[Any]], place: Callable[[], object]) -> None:
+        self.items: Items = chain.from_iterable(self._to_the_end(runs))
+        self.place = place
+        self._ended = False
+
+    def _to_the_end(self, runs: Iterable[Iterable[Any]]) -> Iterator[Iterable[Any]]:
+        yield from runs
+        self._ended = True
+
+    def check_ended(self) -> None:
+        """`map` and `filter` are fast, but take a StopIteration from the user's function for the end."""
+        if not self._ended:
+            raise RuntimeError("a function raised StopIteration")
+
+    def checked(self) -> Items:
+        return chain(self.items, iter(self.check_ended, None))
+
+
+Transform = Callable[[Stream], Stream]
+
+
+@dataclass(frozen=True, slots=True)
+class EachItem:
+    wrap: Callable[[Any, Items], Items]
+    argument: Any
+
+    def __call__(self, stream: Stream) -> Stream:
+        stream.items = self.wrap(self.argument, stream.items)
+        return stream
+
+
+@dataclass(frozen=True, slots=True)
+class WholeTask:
+    """A function of all of a task's items. It may read ahead, or leave some unread."""
+
+    function: Callable[[Items], Iterable[Any]]
+
+    def __call__(self, stream: Stream) -> Stream:
+        return Stream((self._results(each.checked()) for each in [stream]), stream.place)
+
+    def _results(self, items: Items) -> Iterable[Any]:
+        results = self.function(items)
+        if not isinstance(results, Iterable):
+            raise BadInput(
+                f"the function of `map_partitions` must yield or return a list, not {results!r:.100}"
+            )
+        return results
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """Chooses by a hash of where an item comes from, so the choice is the same however tasks split."""
+
+    fraction: float
+    seed: int
+
+    def __call__(self, stream: Stream) -> Stream:
+        stream.items = self._chosen(stream.items, stream.place)
+        return stream
+
+    def _chosen(self, items: Items, place: Callable[[], object]) -> Items:
+        threshold, last, number = self.fraction * 2**64, None, 0
+        for item in items:
+            here = place()
+            last, number = here, number + 1 if here == last else 0
+            if xxh3_64_intdigest(repr((self.seed, here, number)).encode()) < threshold:
+                yield item
+
+
+def flat_map(function: Function, items: Items) -> Items:
+    return chain.from_iterable(map(function, items))
+
+
+def pairs(items: Items) -> Items:
+    return (item if type(item) is tuple and len(item) == 2 else as_pair(item) for item in items)
+
+
+def key_of(pair: Any) -> Any:
+    return as_pair(pair)[0]
+
+
+def field(index: int, items: Items) -> Items:
+    return map(itemgetter(index), pairs(items))
+
+
+def map_values(function: Function, items: Items) -> Items:
+    return ((key, function(value)) for key, value in pairs(items))
+
+
+def flat_map_values(function: Function, items: Items) -> Items:
+    return ((key, each) for key, value in pairs(items) for each in function(value))
+
+
+def key_by(function: Function, items: Items) -> Items:
+    return ((function(item), item) for item in items)
+
+
+def with_key(key: Any, items: Items) -> Items:
+    return ((key, item) for item in items)
+
+
+def with_value(value: Any, items: Items) -> Items:
+    return ((item, value) for item in items)
+
+
+def finalize(function: Function, items: Items) -> Items:
+    return ((key, function(key, value)) for key, value in pairs(items))
+
+
+def counted(items: Items) -> list[int]:
+    return [sum(1 for _ in items)]
+
+
+def first(count: int, items: Items) -> Items:
+    return islice(items, count)
+
+
+def largest(count: int, key: Function | None, items: Items) -> list[Any]:
+    return heapq.nlargest(count, (snapshot(item) for item in items), key) if count else []

@@ -1,0 +1,1 @@
+"""What becomes of a key's values: aggregators, combiners and reducers."""

@@ -1,0 +1,104 @@
+"""What happens to a key's values: combined where they are mapped, and reduced where they meet."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import chain
+from types import GeneratorType
+from typing import Any
+
+from ringmr.compute.flow.narrow import Function
+from ringmr.compute.reducing.aggregators import Aggregator, Aggregators, aggregator, total
+from ringmr.compute.shuffle.collectors import Pairs, Rows
+from ringmr.encoding.values import snapshot
+from ringmr.errors import BadInput
+
+Reducer = Function | Aggregators
+
+
+class Reduction:
+    def __init__(
+        self, reducer: Reducer, combiner: Function | str | None = None, sort_values: Function | None = None
+    ) -> None:
+        self._arguments = reducer, combiner, sort_values
+        self.reducer = reducer
+        self.built_in = aggregator(reducer) if isinstance(reducer, str) else None
+        self.tables = _tables(reducer) if isinstance(reducer, Mapping) else None
+        # Built-in reducers combine by themselves, and take their values in any order.
+        self.combiner = combiner if callable(reducer) else None
+        self.sort_values = sort_values if callable(reducer) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reduction, self._arguments
+
+    @property
+    def folder(self) -> Aggregator | None:
+        """The one aggregator that folds every key's values before the shuffle."""
+        return aggregator(self.combiner) if isinstance(self.combiner, str) else self.built_in
+
+    @property
+    def combines_again(self) -> bool:
+        """Whether combined values are values like any other."""
+        return self.folder.keeps_kind if self.folder else self.combiner is not None
+
+    @property
+    def final_kernel(self) -> str | None:
+        """The numpy function that is all of the reduce, if there is one."""
+        return self.built_in.kernel if self.built_in and not self.built_in.finish else None
+
+    def rows(self) -> Rows:
+        """What receives the pairs that are to be reduced."""
+        if self.reducer == "count":
+            return Rows(frozenset(), lambda value: 1)
+        if self.reducer in ("sum", "mean", "stats"):
+            # Refuses what cannot be added while the record is still known.
+            return Rows(frozenset({int, float}), lambda value: total([snapshot(value)]))
+        return Rows()
+
+    def combine(self, key: Any, values: Sequence[Any]) -> Any:
+        if callable(self.combiner):
+            return self.combiner(key, values)
+        return (self.folder or self._table_of(key)).fold(values)
+
+    def reduce(self, keys: Iterable[Any], groups: Iterable[Sequence[Any]]) -> Pairs:
+        """Takes a step of `keys` only as the pairs are consumed. An aggregator's groups are of states."""
+        if self.built_in:
+            return zip(keys, map(self.built_in.result, groups), strict=False)
+        if not callable(self.reducer):
+            return ((key, self._table_of(key).result(each)) for key, each in zip(keys, groups, strict=False))
+        if inspect.isgeneratorfunction(self.reducer):
+            return chain.from_iterable(map(self.reducer, keys, groups))
+        return _returned(self.reducer, keys, groups)
+
+    def _table_of(self, key: Any) -> Aggregator:
+        assert self.tables
+        name = key[0] if isinstance(key, tuple) and key else key
+        if name not in self.tables:
+            raise BadInput(
+                f"the key {key!r:.100} names no table: it must be one of "
+                f"{', '.join(map(repr, self.tables))}, or a tuple that begins with one"
+            )
+        return self.tables[name]
+
+
+def _tables(named: Mapping[str, str]) -> dict[str, Aggregator]:
+    if not named:
+        raise BadInput('a dict of aggregators needs an entry, such as {"visits": "count"}')
+    return {name: aggregator(given) for name, given in named.items()}
+
+
+def _returned(reducer: Function, keys: Iterable[Any], groups: Iterable[Sequence[Any]]) -> Pairs:
+    for key, values in zip(keys, groups, strict=False):
+        result = reducer(key, values)
+        if type(result) is GeneratorType:  # A decorator or a lambda can hide a generator function.
+            yield from result
+        else:
+            yield key, result
+
+
+def two_at_a_time(function: Function, key: Any, values: Sequence[Any]) -> Any:
+    return reduce(function, values)
+
+
+def as_they_are(key: Any, values: Sequence[Any]) -> Sequence[Any]:
+    return values

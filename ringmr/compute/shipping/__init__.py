@@ -1,0 +1,1 @@
+"""Getting a job's code, modules and packages from the client into a worker."""

@@ -1,0 +1,119 @@
+"""A job's code: a job file or pickled functions, and loading either where it is to run."""
+
+import linecache
+import os
+import pickle
+import sys
+import tokenize
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import resources
+from importlib.util import MAGIC_NUMBER
+from pathlib import Path
+from types import ModuleType
+
+from ringmr.compute.flow.program import Program
+from ringmr.compute.shipping.bundle import Bundle
+from ringmr.compute.shipping.bundling import Bundler, PathLike, bundle_for
+from ringmr.compute.shipping.isolation import Isolation
+from ringmr.compute.shipping.requirements import checked, declared_in, demand
+from ringmr.encoding.blocks import checksum
+from ringmr.errors import BadInput
+from ringmr.submission import Code
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor} (bytecode {MAGIC_NUMBER.hex()})"
+_JOB_MODULE = "ringmr_job"
+
+
+def check_python(version: str) -> None:
+    """A pickled function from another version can load cleanly and then crash the interpreter."""
+    if version != PYTHON:
+        raise BadInput(
+            f"the functions come from Python {version}, but the ring runs Python {PYTHON}; "
+            "use the same version, or submit a job file"
+        )
+
+
+def builtin_names() -> list[str]:
+    files = resources.files("ringmr.examples").iterdir()
+    return sorted(file.name[:-3] for file in files if file.name.endswith(".py") and file.name[0] != "_")
+
+
+def builtin_source(name: str) -> str:
+    if name not in builtin_names():
+        raise BadInput(
+            f"there is no job file or built-in job {name!r}; built in: {', '.join(builtin_names())}"
+        )
+    return resources.files("ringmr.examples").joinpath(f"{name}.py").read_text()
+
+
+def code_of_file(
+    path: PathLike,
+    include: Iterable[PathLike] = (),
+    files: Iterable[PathLike] = (),
+    requires: Iterable[str] = (),
+) -> Code:
+    """A job file, with the modules beside it that it imports."""
+    try:
+        with tokenize.open(path) as file:
+            source = file.read()
+    except OSError as error:
+        raise BadInput(f"cannot read the job file {path}: {error.strerror}") from None
+    except (SyntaxError, UnicodeError) as error:
+        raise BadInput(f"the job file {path} is not UTF-8 text: {error}") from None
+    bundler = Bundler(Path(path))
+    bundler.add_imports_of(source)
+    return Code(source, Path(path).name, bundle=bundle_for(bundler, include, files, requires).encode())
+
+
+def requires_of(code: Code) -> list[str]:
+    return checked(declared_in(code.source or "") + Bundle.decode(code.bundle).requires)
+
+
+def version_of(source: str | None, bundle: bytes) -> str:
+    return f"{checksum(bundle, checksum((source or '').encode())):016x}"
+
+
+class LoadedCode:
+    """A job's code in a worker. Jobs take turns there, and none sees another's modules or globals."""
+
+    def __init__(self, code: Code) -> None:
+        self.params = code.params
+        self._code = code
+        self._module = ModuleType(_JOB_MODULE)
+
+    @cached_property
+    def _isolation(self) -> Isolation:
+        code = self._code
+        demand(requires_of(code))
+        return Isolation(self._module, version_of(code.source, code.bundle), Bundle.decode(code.bundle))
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        code = self._code
+        if code.source is None and code.pickle is None:  # The functions are this process's own.
+            yield
+            return
+        if code.source is not None:
+            lines = code.source.splitlines(keepends=True)
+            linecache.cache[code.filename] = (len(code.source), None, lines, code.filename)
+        with self._isolation.entered():
+            yield
+
+    def load(self) -> Program:
+        code = self._code
+        if code.pickle is not None:
+            check_python(code.python)
+            program: Program = pickle.loads(code.pickle)
+            return program
+        try:
+            compiled = compile((code.source or "").removeprefix("\ufeff"), code.filename, "exec")
+        except (SyntaxError, ValueError) as error:
+            if not isinstance(error, SyntaxError) or not error.lineno:
+                raise BadInput(f"{code.filename} is not Python: {error}") from None
+            where = f"{code.filename}, line {error.lineno}"
+            raise BadInput(f"{where}: SyntaxError: {error.msg}: {(error.text or '').strip()}") from None
+        self._module.__file__ = os.path.join(self._isolation.folder, code.filename)
+        exec(compiled, vars(self._module))
+        return Program.from_namespace(vars(self._module))

@@ -1,0 +1,1 @@
+"""Bringing the pairs of each key together, as columns and in bounded memory."""

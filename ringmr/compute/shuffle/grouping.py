@@ -1,0 +1,158 @@
+"""Bringing each key's values together, in input order, whether or not they fit in memory.
+
+What does not fit is divided by ranges of the keys' hashes, again if need be. A key that is too large
+by itself ends up alone in a range, and its values stay on disk.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ringmr.compute.shuffle.key_column import Words
+from ringmr.compute.shuffle.spill import Scratch, Stored
+from ringmr.compute.shuffle.table import Table
+from ringmr.encoding import frames
+from ringmr.encoding.frames import Columns
+from ringmr.plan import RANKS
+
+_RANGES = 16
+_HEAVY_SHARE = 16  # A key with over a sixteenth of what is in memory gets a range of its own.
+_HALF = np.uint64(32)
+
+
+class ValuesOnDisk(Sequence[Any]):
+    """A sequence that reads its values anew each time that it is iterated."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self._frames: list[Stored] = []
+        self._ends: list[int] = []
+        self._cached: tuple[int, list[Any]] = (-1, [])
+
+    def extend(self, values: list[Any]) -> None:
+        for stored in self._scratch.write(Columns([None] * len(values), values)):
+            self._frames.append(stored)
+            self._ends.append(len(self) + stored.records)
+
+    def frames(self) -> Iterator[Columns]:
+        return map(frames.decode, self._scratch.read(self._frames))
+
+    def __len__(self) -> int:
+        return self._ends[-1] if self._ends else 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(columns.values for columns in self.frames())
+
+    def __getitem__(self, index: Any) -> Any:
+        at = range(len(self))[index]
+        if isinstance(at, range):
+            return [self[each] for each in at]
+        frame = bisect_right(self._ends, at)
+        if self._cached[0] != frame:
+            self._cached = frame, frames.decode(next(self._scratch.read([self._frames[frame]]))).values
+        return self._cached[1][at - self._ends[frame]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} values on disk>"
+
+
+class InMemory(NamedTuple):
+    table: Table  # Each key once, by rank.
+    ranks: Words
+    is_all: bool
+
+
+class OnDisk(NamedTuple):
+    key: Any
+    values: ValuesOnDisk
+
+
+def working_bytes(tables: Iterable[Table]) -> int:
+    """About what grouping them takes, beyond what they take now."""
+    return sum(64 * len(table) + 160 * table.keys.count + 6 * len(table.keys.data) for table in tables)
+
+
+def _ranks(table: Table) -> Words:
+    """The upper half of a hash chose the slot, so the lower half orders the keys within it."""
+    hashes = table.keys.hashes
+    ranks: Words = (hashes << _HALF) | (hashes >> _HALF)
+    return ranks
+
+
+def _grouped(tables: list[Table]) -> tuple[Table, Words]:
+    table = Table.joined(tables)
+    tables.clear()
+    table, ranks = table.grouped(_ranks(table))
+    return table, ranks >> _HALF
+
+
+def within(table: Table, start: int, stop: int) -> Table:
+    ranks = _ranks(table) >> _HALF
+    return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
+
+
+def group(
+    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS
+) -> Iterator[InMemory | OnDisk]:
+    """Each key once, with all its values. The keys' ranks are all from `start` to `stop`."""
+    source, held, needed = iter(tables), list[Table](), 0
+    spilled: dict[tuple[int, int], list[Stored]] = {}
+    for table in filter(len, source):
+        held.append(table)
+        needed += working_bytes([table])
+        del table
+        if scratch.is_tight(needed):
+            if stop - start == 1:
+                yield from _on_disk(chain(_emptying(held), source), scratch)
+                return
+            _spill(*_grouped(held), spilled, scratch, start, stop)
+            scratch.note_spilled()
+            needed = 0
+    if spilled and held:
+        _spill(*_grouped(held), spilled, scratch, start, stop)
+    for (low, high), stored in spilled.items():
+        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high):
+            yield found._replace(is_all=False) if isinstance(found, InMemory) else found
+    if held:
+        yield InMemory(*_grouped(held), is_all=True)
+
+
+def _emptying(tables: list[Table]) -> Iterator[Table]:
+    tables.reverse()
+    while tables:
+        yield tables.pop()
+
+
+def _spill(
+    table: Table,
+    ranks: Words,
+    spilled: dict[tuple[int, int], list[Stored]],
+    scratch: Scratch,
+    start: int,
+    stop: int,
+) -> None:
+    if not spilled:
+        heavy = ranks[np.diff(table.bounds) > len(table) // _HEAVY_SHARE].tolist()[:_HEAVY_SHARE]
+        even = (start + (stop - start) * part // _RANGES for part in range(_RANGES + 1))
+        spilled |= {span: [] for span in pairwise(sorted({*even, *heavy, *(rank + 1 for rank in heavy)}))}
+    for span, stored in spilled.items():
+        low, high = table.bounds[np.searchsorted(ranks, np.array(span, np.uint64))].tolist()
+        if low < high:
+            stored += scratch.write(table.part(low, high))
+
+
+def _on_disk(tables: Iterable[Table], scratch: Scratch) -> Iterator[OnDisk]:
+    """Keys that share one rank: almost surely one key."""
+    found: dict[bytes, OnDisk] = {}
+    for table in tables:
+        for row, (key, values) in enumerate(zip(table.keys.tolist(), table.groups(), strict=True)):
+            found.setdefault(
+                table.keys.part(row, row + 1).data, OnDisk(key, ValuesOnDisk(scratch))
+            ).values.extend(values)
+    return iter(found.values())

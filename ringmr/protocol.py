@@ -1,0 +1,5 @@
+"""The names that clients and nodes both use in HTTP."""
+
+MSGPACK = "application/msgpack"
+RING_HEADER = "Ringmr-Ring"  # The ring's id, so that a client never takes another ring for its own.
+MISDIRECTED = 421  # The status when the request was meant for another ring or node.
