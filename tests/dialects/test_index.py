@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import Conflict
-from ringmr.plan import RANKS
 from ringmr_node.worker.scripts.collation import COUCHDB, encode, group_prefix
 from ringmr_node.worker.scripts.texts import document
 from ringmr_node.worker.views import refreshing, spans
