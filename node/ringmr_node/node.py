@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from random import Random
 
 from ringmr.errors import Conflict, NotFound, RingError
+from ringmr.health import Load, Losses, NodeStatus, RingStatus
 from ringmr.manifest import Manifest
-from ringmr.reports import Load, Losses, NodeStatus, RingStatus
 from ringmr_node.jobs import ledger
 from ringmr_node.jobs.desk import KEEP_SECONDS, Desk
 from ringmr_node.jobs.engine import Engine

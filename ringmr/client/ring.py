@@ -28,8 +28,9 @@ from ringmr.errors import BadInput, NotFound, Unavailable
 from ringmr.formats import sources
 from ringmr.formats.cutting import Cut, FileCut, PairCut
 from ringmr.formats.options import ReadOptions, checked
+from ringmr.health import Losses, RingStatus
 from ringmr.manifest import Commit, DatasetInfo, Manifest, WriteMode, check_name, name_taken, write_mode
-from ringmr.reports import JobSummary, Losses, RingStatus
+from ringmr.reports import JobSummary
 from ringmr.submission import Input
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.

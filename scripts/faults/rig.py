@@ -11,7 +11,7 @@ from faults.links import Links
 from faults.nodes import Node
 from ringmr.client.blocking import Ring
 from ringmr.client.launching import await_ring
-from ringmr.reports import Load
+from ringmr.health import Load
 from ringmr.settings import new_token
 
 _SETTLE_SECONDS = 45.0
