@@ -1,6 +1,7 @@
 """Where a node listens, and the URL by which others reach it."""
 
 import os
+import re
 import socket
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -56,6 +57,16 @@ def public_url(listener: socket.socket, advertise: str | None, join: str | None)
         host = toward if not is_loopback(toward) else outward[0] if outward else "127.0.0.1"
     url = node_url(advertise or (f"[{host}]:{port}" if ":" in host else f"{host}:{port}"))
     return url.replace("http://", "https://") if on_network else url
+
+
+def zone_of(given: str | None, url: str) -> str:
+    """By default the host, so that several nodes on one machine count as one place."""
+    if given is None:
+        host = urlsplit(url).hostname or ""
+        return "localhost" if is_loopback(host) else host
+    if not re.fullmatch(r"[\w.:/-]{1,64}", given):
+        raise BadInput(f"{given!r:.80} is not a zone; use up to 64 letters, digits and . : / _ -")
+    return given
 
 
 def check_reach(url: str, peers: Iterable[str]) -> None:

@@ -21,6 +21,7 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     state: State = "alive"
     leaving: bool = False
     since: float = 0.0  # The wall time at which it went down; only used to drop old entries.
+    zone: str = ""  # Nodes that may fail together share one.
 
     @property
     def up(self) -> bool:

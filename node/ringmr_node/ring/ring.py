@@ -50,6 +50,7 @@ class Ring:
         random: Random,
         wall: Callable[[], float],
         partitions: int = PARTITIONS,
+        zone: str = "",
     ) -> None:
         self.database = database
         self.owner = owner
@@ -59,7 +60,7 @@ class Ring:
         self.identity = replace(known, boot=known.boot + 1)
         self.me = known.node
         self.network = Network(self.me, transport, owner)
-        me = Member(self.me, url, workers, self.identity.boot)
+        me = Member(self.me, url, workers, self.identity.boot, zone=zone)
         self.gossip = Gossip(me, known.partitions, self.network, database, owner, random, wall)
         self.agreement = Agreement(self.gossip, self.network, database, owner, random)
         self.network.serve(Join, self._on_join)
