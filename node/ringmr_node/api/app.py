@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from ringmr.errors import RingError, Unauthorized, Unavailable
 from ringmr.protocol import MISDIRECTED, RING_HEADER
 from ringmr_node import api
+from ringmr_node.api.description import description_of
 from ringmr_node.api.exchange import NODE
 from ringmr_node.node import Node
 from ringmr_node.ring.sockets import LINK_PATH
@@ -41,7 +42,8 @@ def _has_token(request: web.Request, token: str) -> bool:
 
 def build_app(node: Node, token: str, started: asyncio.Event) -> web.Application:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path != "/health":
+        description = description_of(request.match_info.handler)
+        if request.path != "/health" and not (description and description.public):
             if not _has_token(request, token):
                 raise Unauthorized(
                     "the ring's token is missing or wrong; `ringmr token` prints it on a node's machine"

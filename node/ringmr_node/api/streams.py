@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Literal
 
 from aiohttp import web
 
@@ -12,8 +13,9 @@ from ringmr.encoding.blocks import BLOCK_BYTES, Bytes, Span
 from ringmr.errors import RingError, naming
 from ringmr.formats.export import Concatenation, Style, contents_of
 from ringmr.formats.transfer import read_ahead
-from ringmr.formats.writing import check_output
+from ringmr.formats.writing import OUTPUTS, check_output
 from ringmr.manifest import Block, Manifest
+from ringmr_node.api.description import ANY_MEDIA, about
 from ringmr_node.api.exchange import NODE
 from ringmr_node.node import Node
 from ringmr_node.worker.errands import Convert, Render, spool
@@ -28,6 +30,9 @@ _CONTENT_TYPES = {
     "arrow": "application/vnd.apache.arrow.file",
     "file": "application/octet-stream",
 }
+# What `stream` takes and gives.
+FORMAT = {"format": about(Literal[OUTPUTS], "By default files come as put, and results as JSON Lines.")}
+FILE = {ANY_MEDIA: bytes}
 
 
 def spool_folder(node: Node) -> tempfile.TemporaryDirectory[str]:

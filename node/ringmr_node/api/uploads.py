@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from typing import IO, cast
+from typing import IO, Literal, cast
 
 from aiohttp import web
 
@@ -15,10 +15,11 @@ from ringmr.encoding.blocks import BLOCK_BYTES, Packed
 from ringmr.errors import BadInput
 from ringmr.formats.cutting import Cut, FileCut
 from ringmr.formats.opening import Pulled, compression_in
-from ringmr.formats.options import ReadOptions, checked, format_of
+from ringmr.formats.options import FORMATS, ReadOptions, checked, format_of
 from ringmr.formats.sources import Source
 from ringmr.formats.transfer import upload
 from ringmr.manifest import Block, Manifest
+from ringmr_node.api.description import about
 from ringmr_node.api.exchange import NODE, flag, next_chunk
 from ringmr_node.api.streams import spool_folder
 from ringmr_node.worker.errands import CutFile, CutReport, spool
@@ -30,13 +31,24 @@ _BY_CONTENT_TYPE = {
     "application/x-ndjson": "jsonl",
     "application/vnd.apache.parquet": "parquet",
 }
+# What `store_body` takes.
+READ_OPTIONS = {
+    "format": about(Literal[FORMATS], "By default the file name's extension or the Content-Type tells."),
+    "encoding": about(str, "Of the text, if it is not UTF-8."),
+    "delimiter": about(str, "For CSV: one character, or `tab`."),
+    "quote": about(str, "For CSV: one character, or `none`."),
+    "escape": about(str, "For CSV: one character."),
+    "header": about(bool, "For CSV: whether the first row names the columns."),
+    "skip": about(int, "For CSV: the lines above the header.", ge=0, lt=10**9),
+    "types": about(str, "For CSV: `text`, or as in `zip=text,n=int`."),
+    "decimal": about(Literal[".", ","], "For CSV: the decimal mark."),
+    "dates": about(Literal["dmy", "mdy", "ymd"], "For CSV: the order within a date."),
+}
 
 
 def read_options(request: web.Request, path: str) -> ReadOptions:
     query = request.query
-    given: dict[str, object] = {
-        name: value for name, value in query.items() if name not in ("filename", "append", "overwrite")
-    }
+    given: dict[str, object] = {name: query[name] for name in READ_OPTIONS if name in query}
     if "format" not in query and format_of(path) == "text":
         given["format"] = _BY_CONTENT_TYPE.get(request.content_type)
     if "header" in query:
