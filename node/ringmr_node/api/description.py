@@ -8,8 +8,10 @@ from typing import Annotated, Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Meta, Struct
+from msgspec.structs import fields
 
 from ringmr.errors import BadInput, RingError
+from ringmr.submission import Submission
 
 JSON = "application/json"
 LINES = "application/x-ndjson"  # Its type is that of one line.
@@ -26,6 +28,16 @@ def about(kind: Any, text: str, **constraints: Any) -> Any:
 
 
 WAIT = {"wait": about(float, "Seconds to wait for the job's end.", ge=0, le=1e9)}
+# With a job file as the body, the query has the submission's other fields.
+JOB_FILE_QUERY = {
+    "input": about(list[str], "With a job file as the body: its inputs."),
+    "param": about(list[str], "With a job file as the body: a parameter, as NAME=VALUE."),
+    **{
+        each.name: each.type
+        for each in fields(Submission)
+        if each.name not in ("input", "source", "builtin", "pickle", "python", "bundle", "shape", "params")
+    },
+}
 
 
 class Error(Struct, frozen=True):
