@@ -64,3 +64,30 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
 
     def failure(self) -> JobFailed:
         return JobFailed(self.error or "", self.traceback, self.file, self.line, self.record)
+
+
+# done: its output is part of the result. unused: another attempt's was chosen, or its input was redone.
+# lost: its output was. died: its node did. stopped: it was no longer needed, or its input was gone.
+Fate = Literal["running", "done", "unused", "lost", "died", "failed", "stopped"]
+
+
+class Bar(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An attempt at a task. In a job with very many, several alike that followed one another."""
+
+    node: str
+    lane: int  # Attempts that ran on a node at the same time have different ones.
+    stage: int
+    start: float  # In seconds since the submission, as is `end`.
+    end: float
+    fate: Fate
+    unit: int  # Of the stage's input, or the slot. A task that splits passes it on to its parts.
+    attempts: int = 1
+    rerun: bool = False
+    handed_on: int = 0  # The number of new tasks that it split off.
+    input_bytes: int = 0
+    error: str = ""
+
+
+class Timeline(Struct, frozen=True):
+    seconds: float = 0.0  # From the submission to the end, or until now.
+    bars: list[Bar] = []

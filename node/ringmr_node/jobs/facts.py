@@ -18,8 +18,8 @@ class TaskId(NamedTuple):
     stop: int
 
 
-class _Fact(Struct, frozen=True, array_like=True, tag=True):
-    pass
+class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True):
+    at: float = 0.0  # The wall time of the node that stated it. It is shown, and decides nothing.
 
 
 class Started(_Fact, frozen=True):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ringmr.errors import Conflict, NotFound
 from ringmr.manifest import Manifest
 from ringmr.plan import Plan
-from ringmr.reports import JobStatus, JobSummary
+from ringmr.reports import JobStatus, JobSummary, Timeline
 from ringmr_node.store.replica import Entry, Record
 from ringmr_node.store.store import Store
 
@@ -30,6 +30,7 @@ class Outcome(Struct, frozen=True):
     status: JobStatus
     result: Manifest | None
     log: str
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
     code: bytes = b""  # Kept if the job failed, to replay it.
     replay: bytes = b""  # The failing task, cut down to the failing record.
 

@@ -1,0 +1,118 @@
+"""When and where a job's tasks ran, read off its facts. The times come from several nodes' clocks. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from ringmr.reports import Bar, Fate, Timeline
+from ringmr_node.jobs.facts import Abandoned, AttemptId, Fact, Receipt, Split, Started
+from ringmr_node.jobs.job import Job
+from ringmr_node.jobs.progress import Progress
+from ringmr_node.ring.members import NodeId
+from ringmr_node.ring.view import View
+
+BARS_MAX = 1500  # More are merged, down to one for each node, stage and fate if need be.
+_ERROR_LENGTH_MAX = 200
+_OVERLAP_SECONDS = 0.002  # Attempts that overlap by less still share a lane.
+
+
+def timeline_of(job: Job, view: View, now: float) -> Timeline:
+    facts = (fact for run in job.log.since({}) for fact in run.facts)
+    bars = list(_in_lanes(_bars(facts, job.progress, view, job.summary.submitted, now)))
+    seconds = max(0.0, now - job.summary.submitted, *(bar.end for bar in bars))
+    return Timeline(round(seconds, 4), bounded(bars, seconds))
+
+
+def _bars(facts: Iterable[Fact], progress: Progress, view: View, submitted: float, now: float) -> list[Bar]:
+    """In the order of their starts."""
+    starts: list[Started] = []
+    endings: dict[AttemptId, Receipt | Abandoned] = {}
+    handed_on = Counter[AttemptId]()
+    for fact in facts:
+        match fact:
+            case Started():
+                starts.append(fact)
+            case Split(started, cuts):
+                handed_on[started.attempt] += len(cuts)
+            case Receipt() | Abandoned():
+                endings[fact.attempt] = fact
+    starts.sort(key=attrgetter("at"))
+    # A split moves only a task's stop, so the rest of its id tells which attempts repeat one another.
+    repeats: dict[tuple[int, ...], list[Started]] = defaultdict(list)
+    for started in starts:
+        repeats[started.task[:3]].append(started)
+    bars = []
+    for started in starts:
+        ending, alike = endings.get(started.attempt), repeats[started.task[:3]]
+        fate, end = _ended(started, ending, progress) if ending else _open(started, alike, view, now)
+        start = max(0.0, started.at - submitted)
+        failure = ending.failure if isinstance(ending, Abandoned) else None
+        bars.append(
+            Bar(
+                node=started.node,
+                lane=0,
+                stage=started.task.stage,
+                start=round(start, 4),
+                end=round(start + max(0.0, end - started.at), 4),
+                fate="stopped" if fate == "running" and progress.decided else fate,
+                unit=started.task.unit,
+                rerun=started is not alike[0],
+                handed_on=handed_on[started.attempt],
+                input_bytes=ending.input_bytes if isinstance(ending, Receipt) else 0,
+                error=failure.message[:_ERROR_LENGTH_MAX] if failure else "",
+            )
+        )
+    return bars
+
+
+def _ended(started: Started, ending: Receipt | Abandoned, progress: Progress) -> tuple[Fate, float]:
+    if isinstance(ending, Abandoned):
+        return "failed" if ending.failure else "stopped", ending.at
+    stage = progress.stages[ending.task.stage]
+    is_chosen = stage is not None and stage.chosen.get(ending.task) is ending
+    fate: Fate = "done" if is_chosen else "lost" if ending.attempt in progress.lost else "unused"
+    return fate, started.at + ending.seconds
+
+
+def _open(started: Started, alike: list[Started], view: View, now: float) -> tuple[Fate, float]:
+    """A death leaves no fact. It came before the task's next attempt, and before the node was given up."""
+    if view.is_running(started.node, started.boot):
+        return "running", now
+    next_start = next((other.at for other in alike if other.at > started.at), now)
+    member = view.members.get(started.node)
+    return "died", min(next_start, member.since if member and not member.up else now)
+
+
+def _in_lanes(bars: list[Bar]) -> Iterator[Bar]:
+    lanes: dict[NodeId, list[float]] = defaultdict(list)  # When each is free.
+    for bar in bars:
+        ends = lanes[bar.node]
+        lane = next((at for at, end in enumerate(ends) if end <= bar.start + _OVERLAP_SECONDS), len(ends))
+        ends[lane : lane + 1] = [bar.end]
+        yield replace(bar, lane=lane)
+
+
+def bounded(bars: list[Bar], seconds: float) -> list[Bar]:
+    """Merge bars that are alike and start within one window. It widens until few enough are left."""
+    windows = BARS_MAX
+    while len(bars) > BARS_MAX and windows:
+        windows //= 2
+        merged: dict[object, Bar] = {}
+        for bar in bars:
+            place = (bar.lane, bar.start * windows // (seconds + 1e-3)) if windows else None
+            key = bar.node, bar.stage, bar.fate, bar.rerun, place
+            merged[key] = _joined(merged[key], bar) if key in merged else bar
+        bars = list(merged.values())
+    return bars
+
+
+def _joined(first: Bar, second: Bar) -> Bar:
+    return replace(
+        first,
+        end=max(first.end, second.end),
+        attempts=first.attempts + second.attempts,
+        handed_on=first.handed_on + second.handed_on,
+        input_bytes=first.input_bytes + second.input_bytes,
+    )
