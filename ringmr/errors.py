@@ -29,6 +29,12 @@ class NotFound(RingError):
     status = 404
 
 
+class Stalled(RingError):
+    """The request's body stopped coming."""
+
+    status = 408
+
+
 class Conflict(RingError):
     """The request does not fit the present state: the name exists, or the job is not done."""
 
@@ -57,6 +63,12 @@ class KeyTooLong(TooLarge):
     """A key exceeds its limit."""
 
     status = 414
+
+
+class Unsupported(BadInput):
+    """The request's body has an encoding that nodes do not read."""
+
+    status = 415
 
 
 class Unavailable(RingError):
