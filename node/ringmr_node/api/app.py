@@ -1,8 +1,6 @@
 """The application: the `routes` of every module here, and the gate that every request passes."""
 
 import asyncio
-import base64
-import hmac
 import logging
 import pkgutil
 from contextlib import suppress
@@ -14,8 +12,9 @@ from aiohttp.typedefs import Handler
 from ringmr.errors import RingError, Unauthorized, Unavailable
 from ringmr.protocol import MISDIRECTED, RING_HEADER
 from ringmr_node import api
+from ringmr_node.api import signin
 from ringmr_node.api.description import description_of
-from ringmr_node.api.exchange import NODE
+from ringmr_node.api.exchange import NODE, has_token
 from ringmr_node.node import Node
 from ringmr_node.ring.sockets import LINK_PATH
 
@@ -27,24 +26,11 @@ def _error(status: int, message: str) -> web.Response:
     return web.json_response({"error": message}, status=status, headers=headers)
 
 
-def _has_token(request: web.Request, token: str) -> bool:
-    header = request.headers.get("Authorization", "")
-    scheme, _, given = header.partition(" ")
-    if scheme.lower() == "basic":
-        try:
-            given = base64.b64decode(given).decode().partition(":")[2]
-        except ValueError:
-            return False
-    elif scheme.lower() != "bearer":
-        return False
-    return hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
-
-
 def build_app(node: Node, token: str, started: asyncio.Event) -> web.Application:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         description = description_of(request.match_info.handler)
         if request.path != "/health" and not (description and description.public):
-            if not _has_token(request, token):
+            if not (has_token(request, token) or (request.path != LINK_PATH and signin.has_session(request))):
                 raise Unauthorized(
                     "the ring's token is missing or wrong; `ringmr token` prints it on a node's machine"
                 )
@@ -80,9 +66,13 @@ def build_app(node: Node, token: str, started: asyncio.Event) -> web.Application
     async def stamp(request: web.Request, response: web.StreamResponse) -> None:
         response.headers[RING_HEADER] = node.ring.identity.ring
         response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["X-Frame-Options"] = "DENY"
+        response.headers["Referrer-Policy"] = "no-referrer"
+        response.headers.setdefault("Content-Security-Policy", "sandbox")
 
     app = web.Application(middlewares=[gate])
     app[NODE] = node
+    app[signin.TOKEN] = token
     app.on_response_prepare.append(stamp)
     for module in pkgutil.iter_modules(api.__path__, f"{api.__name__}."):
         app.add_routes(getattr(import_module(module.name), "routes", ()))

@@ -1,6 +1,8 @@
 """Reading requests and writing replies, as JSON for everyone and as msgpack for the Python client."""
 
 import asyncio
+import base64
+import hmac
 import math
 from typing import TypeVar
 
@@ -18,6 +20,19 @@ T = TypeVar("T")
 NODE = web.AppKey("node", Node)
 BODY_BYTES_MAX = 64 << 20  # Of a request that is not a stream.
 STALL_SECONDS = 60.0  # A body that stops coming for so long is given up.
+
+
+def has_token(request: web.Request, token: str) -> bool:
+    header = request.headers.get("Authorization", "")
+    scheme, _, given = header.partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            given = base64.b64decode(given).decode().partition(":")[2]
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
+        return False
+    return hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
 
 
 def reply(request: web.Request, value: object, status: int = 200) -> web.Response:
