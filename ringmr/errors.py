@@ -71,6 +71,12 @@ class Unsupported(BadInput):
     status = 415
 
 
+class Busy(RingError):
+    """The ring has as many unfinished jobs as it takes."""
+
+    status = 429
+
+
 class Unavailable(RingError):
     """The nodes needed are out of reach. A write that ends this way may still take effect."""
 
