@@ -71,16 +71,18 @@ class Links:
         async with self._changed:
             await self._changed.wait_for(lambda: route not in self._cut)
 
-    def _node_at(self, port: int) -> Node | None:
+    def _node_at(self, port: int, front: int) -> Node | None:
         """A link's request names only its target, so its source is told by who owns the socket."""
-        pids = {each.pid for each in psutil.net_connections("tcp4") if each.laddr[1:] == (port,)}
+        ends = (port,), (front,)  # Connections to different places may share a port.
+        pids = {at.pid for at in psutil.net_connections("tcp4") if (at.laddr[1:], at.raddr[1:]) == ends}
         return next((node for node in list(self._servers) if node.port and node.process.pid in pids), None)
 
     async def _relay(self, node: Node, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError):
             first, source = await reader.read(_CHUNK_BYTES), None
             if first.startswith(f"GET {LINK_PATH} ".encode()):
-                source = await asyncio.to_thread(self._node_at, writer.get_extra_info("peername")[1])
+                ports = [writer.get_extra_info(end)[1] for end in ("peername", "sockname")]
+                source = await asyncio.to_thread(self._node_at, *ports)
                 if source is None:
                     return  # It has hung up already.
             await self._passable((source, node))
