@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from itertools import permutations
 from random import Random
 
 import pytest
@@ -61,10 +62,10 @@ def test_the_majority_goes_on_and_the_minority_refuses(rig, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["mute", "deaf"])
+@pytest.mark.parametrize("fault", ["mute", "deaf", "one link"])
 def test_a_job_ends_while_links_are_cut_in_part(rig, fault):
     one, rest = rig.nodes[:1], rig.nodes[1:]
-    sides = {"mute": (one, rest, True), "deaf": (rest, one, True)}
+    sides = {"mute": (one, rest, True), "deaf": (rest, one, True), "one link": (one, rest[:1], False)}
     work = Work(rig, 150, map_seconds=0.02, random_keys=True)
     job = work.submit(rig.connect(rest[-1]), out=f"{work.name}-out")
     work.await_visits(30)
@@ -75,15 +76,17 @@ def test_a_job_ends_while_links_are_cut_in_part(rig, fault):
 
 
 @pytest.mark.slow
-def test_one_cut_link_may_hold_a_job_up_but_does_not_change_its_answer(rig):
-    """Both ends stay alive to the others, so calls between them wait for their timeouts."""
-    work = Work(rig, 150, map_seconds=0.02, random_keys=True)
-    job = work.submit(rig.connect(rig.nodes[-1]), out=f"{work.name}-out")
-    work.await_visits(30)
-    with rig.links.cut(rig.nodes[:1], rig.nodes[1:2]):
-        job.status(10)
-    work.check(job.result())
-    assert_one_state(rig, work, job)
+def test_uploads_and_keys_go_round_one_cut_link(rig, name):
+    ends = rig.nodes[:2]
+    with rig.links.cut(ends[:1], ends[1:]):
+        for writer, reader in permutations(ends):
+            for number in range(20):  # Enough for some to be held by both ends.
+                value, key = b"%d%d" % (writer.port, number), f"/buckets/{name}/keys/{number}"
+                assert ask(rig, writer, "PUT", key, value).status < 300
+                assert ask(rig, reader, "GET", key).body == value
+                path, text = f"/datasets/{name}-{writer.port}-{number}", (value + b"\n") * 20_000
+                assert ask(rig, writer, "PUT", f"{path}?format=text", text).status < 300
+                assert ask(rig, reader, "GET", path).body == text
 
 
 @pytest.mark.slow

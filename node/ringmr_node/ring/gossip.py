@@ -1,7 +1,8 @@
 """Keeping membership current: probes, indirect probes, suspicion and refutation, as in SWIM.
 
 Whoever learns something first tells everyone. Probes carry a digest, and nodes whose digests differ
-exchange their lists, which makes up for lost messages.
+exchange their lists, which makes up for lost messages. A node that only indirect probes reach is
+alive behind a cut link, and all messages to it then go the way that the probe went.
 """
 
 import asyncio
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 PROBE_EVERY_SECONDS = 0.3  # Raising any of these three makes false deaths rarer and freezes costlier.
 PROBE_SECONDS = 0.5
 SUSPECT_SECONDS = 1.5
+SILENT_SECONDS = 1.0  # A node that leaves a call unanswered for longer is probed out of turn.
 GRACE_SECONDS = 60.0  # How long a stopped node's data waits for it before being copied elsewhere.
 UNHEARD_SECONDS = 3.0
 RESTART_SECONDS = 10.0  # How long a restarted node waits likewise for peers that may be restarting too.
@@ -41,12 +43,14 @@ class Pong(Struct, array_like=True):
 
 class Ping(Request[Pong], frozen=True):
     lane = "probe"
+    direct = True
     sender: Member
     target: Member  # As the sender knows it, so that it can object.
 
 
 class PingFor(Request[Pong], frozen=True):
     lane = "probe"
+    direct = True
     ping: Ping
 
 
@@ -85,6 +89,7 @@ class Gossip:
         for member in self._members.all.values():
             self._excuse(member)
         self._probing: set[NodeId] = set()
+        self._refused: dict[NodeId, int] = {}  # The boot of each node when it last refused a connection.
         self._rotation: list[NodeId] = []
         self._lag = 0.0
         self._next_swap = 0.0
@@ -173,12 +178,18 @@ class Gossip:
             self._publish()
 
     def check(self, node: NodeId) -> None:
-        """Probe a node now, because its connection broke."""
+        """Probe a node now, because its connection broke or is silent."""
         if self.me.up and self.view.is_up(node) and node in self._members.all and node not in self._probing:
             self._probing.add(node)
             self._owner.spawn(self._probe(self._members.all[node]))
 
     def _on_gone(self, member: Member) -> None:
+        if member.up:
+            if self._refused.get(member.id) == member.boot:
+                return self.check(
+                    member.id
+                )  # It outlived an earlier refusal, so a firewall may be the cause.
+            self._refused[member.id] = member.boot
         # On a large ring many nodes notice at once, and a few telling the rest is enough.
         if self._random.random() * len(self.view.up) < SMALL_RING:
             self.declare(member, "dead")
@@ -207,6 +218,9 @@ class Gossip:
         else:
             pong = await self._network.call(through, PingFor(ping), seconds)
         self._awaited.discard(member.id)
+        if through is None and member.id in self._network.detours:
+            del self._network.detours[member.id]
+            log.info("node %s is in direct reach again", member.id)
         self.hear(pong.news)
         if through is None and pong.digest != self._members.digest and now() >= self._next_swap:
             self._next_swap = now() + len(self._members.all) / 100
@@ -220,16 +234,25 @@ class Gossip:
         try:
             with suppress(RingError):
                 return await self._ping(member)
-            others = [node for node in self.view.peers if node != member.id]
-            routes = [None, *self._random.sample(others, min(_HELPERS, len(others)))]
             if self.view.is_up(member.id):
-                failures = await outcomes(self._ping(member, route) for route in routes)
-                if all(failures):
-                    self.declare(member, "suspect")
-                elif failures[0]:  # Only the way from here is cut, so no death will end the calls to it.
-                    self._network.give_up_on(member.id)
+                await self._probe_indirectly(member)
         finally:
             self._probing.discard(member.id)
+
+    async def _probe_indirectly(self, member: Member) -> None:
+        detours = self._network.detours
+        others = [node for node in self.view.peers if node != member.id and node not in detours]
+        helpers = self._random.sample(others, min(_HELPERS, len(others)))
+        if present := detours.get(member.id):  # First, since a change of way ends the calls that are on it.
+            helpers = list(dict.fromkeys([present, *helpers]))
+        failure, *failures = await outcomes(self._ping(member, route) for route in (None, *helpers))
+        ways = [node for node, failed in zip(helpers, failures, strict=True) if not failed]
+        if failure and not ways:
+            self.declare(member, "suspect")
+        elif failure and self.view.is_up(member.id) and self.view.is_up(ways[0]):
+            if member.id not in self._network.detours:
+                log.warning("node %s is out of direct reach; going by node %s", member.id, ways[0])
+            self._network.go_round(member.id, ways[0])
 
     async def run(self) -> None:
         for node in self._random.sample(self.view.peers, min(len(self.view.peers), SMALL_RING)):
@@ -253,6 +276,8 @@ class Gossip:
             self._rotation = self._random.sample(self.view.peers, len(self.view.peers))
         if self._rotation:
             self.check(self._rotation.pop())
+        for node in self._network.silent_since(now() - SILENT_SECONDS - 2 * self._lag):
+            self.check(node)
         if len(self.view.up) < len(self._members.all) and self._random.random() < 0.5:
             # The dead may only be cut off. Those that records still depend on are tried most.
             down = [m for m in self._members.all.values() if m.state in ("dead", "stopped")]
@@ -282,5 +307,6 @@ class Gossip:
             ]
         for node in old:
             self._members.remove(node)
+            self._refused.pop(node, None)
         if expired or old:
             self._publish()

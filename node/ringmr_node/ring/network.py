@@ -1,4 +1,4 @@
-"""Typed requests between nodes, as msgpack, over any transport."""
+"""Typed requests between nodes, as msgpack, over any transport, and by a third node if a link is cut."""
 
 import asyncio
 import inspect
@@ -21,6 +21,16 @@ class Request(msgspec.Struct, Generic[R], frozen=True, array_like=True, tag=True
 
     lane: ClassVar[Lane] = "control"
     seconds: ClassVar[float] = 5.0  # Until the caller gives up.
+    direct: ClassVar[bool] = False  # If so, it never takes a detour.
+
+
+class Relay(Request[memoryview | None], frozen=True):
+    """Has a node pass a message on, and return the reply untouched."""
+
+    target: NodeId
+    its_lane: Lane
+    its_seconds: float | None  # None if it wants no reply.
+    message: bytes
 
 
 Q = TypeVar("Q", bound=Request[Any])
@@ -45,15 +55,24 @@ _decode_reply = msgspec.msgpack.Decoder(tuple[int, msgspec.Raw]).decode
 _decode_kind = msgspec.msgpack.Decoder(msgspec.defstruct("Kind", [("name", str)], array_like=True)).decode
 
 
+def _result(kind: type[Request[Any]], reply: bytes | bytearray | memoryview) -> Any:
+    status, body = _decode_reply(reply)
+    if status:
+        raise error_for(status, msgspec.msgpack.decode(body, type=str))
+    return reply_decoder(kind).decode(body)
+
+
 class Network:
     def __init__(self, me: NodeId, transport: Transport, owner: Owner) -> None:
         self.me = me
         self.members: dict[NodeId, Member] = {}  # Gossip keeps this.
+        self.detours: dict[NodeId, NodeId] = {}  # Nodes out of direct reach, each with the one to go by.
         self.on_gone: Callable[[Member], None] = lambda member: None
         self._transport = transport
         self._owner = owner
         self._handlers: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {}
-        self._waiting: dict[NodeId, dict[asyncio.Timeout, None]] = {}
+        self._waiting: dict[NodeId, dict[asyncio.Timeout, float]] = {}  # Each call, with when it began.
+        self.serve(Relay, self._on_relay)
 
     def serve(self, kind: type[Q], handler: Callable[[Q], object]) -> None:
         self._handlers[kind.__name__] = msgspec.msgpack.Decoder(kind).decode, handler
@@ -69,33 +88,66 @@ class Network:
         return await self.call_member(member, request, seconds)
 
     async def call_member(self, member: Member, request: Request[R], seconds: float | None = None) -> R:
-        waiting = self._waiting.setdefault(member.id, {})
-        timeout = asyncio.timeout(seconds or request.seconds)
+        lane, seconds = request.lane, seconds or request.seconds
+        if member.id in self.detours and not request.direct:
+            relay = _encode(Relay(member.id, lane, seconds, _encode(request)))
+            by = self.members[self.detours[member.id]]
+            reply = _result(Relay, await self._exchange(lane, relay, seconds, by, member))
+        else:
+            reply = await self._exchange(lane, _encode(request), seconds, member)
+        return cast(R, _result(type(request), reply))
+
+    async def _exchange(
+        self, lane: Lane, payload: bytes, seconds: float, *way: Member
+    ) -> bytes | bytearray | memoryview:
+        """With the first node of `way`. Giving up on any of them ends it."""
+        timeout = asyncio.timeout(seconds)
         try:
             async with timeout:
-                waiting[timeout] = None
-                status, body = _decode_reply(
-                    await self._transport.exchange(member, request.lane, _encode(request))
-                )
+                for member in way:
+                    self._waiting.setdefault(member.id, {})[timeout] = now()
+                try:
+                    return await self._transport.exchange(way[0], lane, payload)
+                finally:
+                    for member in way:
+                        self._waiting.get(member.id, {}).pop(timeout, None)
         except TimeoutError:
-            raise Unavailable(f"node {member.id} at {member.url} did not answer") from None
+            raise Unavailable(f"node {way[-1].id} at {way[-1].url} did not answer") from None
         except Gone:
-            waiting.pop(timeout)
-            self.on_gone(member)
+            self.on_gone(way[0])
             raise
-        finally:
-            waiting.pop(timeout, None)
-        if status:
-            raise error_for(status, msgspec.msgpack.decode(body, type=str))
-        return cast(R, reply_decoder(type(request)).decode(body))
 
     def tell(self, nodes: Iterable[NodeId], request: Request[None]) -> None:
-        payload = _encode(request)
+        payload, lane = _encode(request), request.lane
         for node in nodes:
-            if node != self.me and node in self.members:
-                self._transport.send(self.members[node], request.lane, payload)
+            if by := self.detours.get(node):
+                self._transport.send(self.members[by], lane, _encode(Relay(node, lane, None, payload)))
+            elif node != self.me and node in self.members:
+                self._transport.send(self.members[node], lane, payload)
+
+    def _on_relay(self, relay: Relay) -> Awaitable[object] | None:
+        """Always directly, so that no message goes in circles."""
+        target = self.members.get(relay.target)
+        if target is None or not target.up or target.id in self.detours:
+            raise Unavailable(f"node {relay.target} is out of reach of node {self.me} too")
+        if relay.its_seconds is not None:
+            return self._exchange(relay.its_lane, relay.message, relay.its_seconds, target)
+        self._transport.send(target, relay.its_lane, relay.message)
+        return None
+
+    def silent_since(self, time: float) -> list[NodeId]:
+        """The nodes that have left a call unanswered since then."""
+        return [node for node, calls in self._waiting.items() if calls and next(iter(calls.values())) < time]
+
+    def go_round(self, node: NodeId, by: NodeId) -> None:
+        """Reach a node through another, until it is taken from `detours`."""
+        if self.detours.get(node) != by:
+            self.give_up_on(node)
+            self.detours[node] = by
 
     def give_up_on(self, node: NodeId) -> None:
+        """End the calls to a node and through it."""
+        self.detours = {to: by for to, by in self.detours.items() if node not in (to, by)}
         for timeout in self._waiting.pop(node, {}):
             if not timeout.expired():
                 timeout.reschedule(now())
