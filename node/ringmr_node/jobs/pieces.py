@@ -1,7 +1,7 @@
-"""Pushing each piece to its slot's owner and the next node clockwise, restoring copies, and fetching them."""
+"""Pushing each piece to its slot's owner and a node in another zone, restoring copies, and fetching them."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from ringmr.errors import RingError
@@ -33,6 +33,7 @@ class FetchPieces(Request[list[Held]], frozen=True):
     seconds = 20.0
     job: Segment
     pieces: list[Ref]
+    asker: NodeId
 
 
 class LackedPieces(Request[list[Ref]], frozen=True):
@@ -43,12 +44,20 @@ class LackedPieces(Request[list[Ref]], frozen=True):
 class Pieces:
     def __init__(self, ring: Ring, disk: Disk, has_ended: Callable[[str], bool]) -> None:
         self.files = PieceFiles(disk)
+        self.sent: Counter[NodeId] = Counter()  # Bytes, since the node started.
         self._ring = ring
         self._has_ended = has_ended
         self._transfers = asyncio.Semaphore(_TRANSFERS_MAX)
         ring.network.serve(StorePieces, lambda request: self._keep(request.job, request.pieces))
-        ring.network.serve(FetchPieces, lambda request: self.files.read(request.job, request.pieces))
+        ring.network.serve(
+            FetchPieces, lambda request: self._read_for(request.asker, request.job, request.pieces)
+        )
         ring.network.serve(LackedPieces, lambda request: self.files.lacking(request.job, request.pieces))
+
+    async def _read_for(self, node: NodeId, job: str, refs: list[Ref]) -> list[Held]:
+        held = await self.files.read(job, refs)
+        self.sent[node] += sum(len(piece.data) for piece in held)
+        return held
 
     async def _keep(self, job: str, pieces: list[Held]) -> None:
         if not self._has_ended(job):
@@ -71,7 +80,7 @@ class Pieces:
             for batch in batches(refs):
                 async with self._transfers:
                     await self._ring.network.call(
-                        node, StorePieces(job.id, await self.files.read(job.id, batch))
+                        node, StorePieces(job.id, await self._read_for(node, job.id, batch))
                     )
 
         return not any(await outcomes(send(node, refs) for node, refs in bound.items()))
@@ -128,7 +137,7 @@ class Pieces:
         for batch in batches(refs):
             async with self._transfers:
                 try:
-                    held = await self._ring.network.call(node, FetchPieces(job.id, batch))
+                    held = await self._ring.network.call(node, FetchPieces(job.id, batch, self._ring.me))
                 except RingError:
                     return False
                 await self._keep(job.id, held)
