@@ -123,6 +123,7 @@ class Plan(Struct, frozen=True):
     code: bytes  # Shared by all stages, and sent to each worker once.
     sources: dict[str, str] = {}  # What to call each input segment, should its blocks be lost.
     members: list[str] = []  # The live nodes at submission, clockwise.
+    zones: list[str] = []  # Of the members, in their order.
     format: str = "pairs"  # Of the result's blocks.
     output: Output | None = None
     task_timeout: float | None = None

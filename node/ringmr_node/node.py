@@ -37,6 +37,7 @@ class Machine:
     workers: Workers
     random: Random
     wall: Callable[[], float]
+    zone: str = ""
 
 
 class GetLoad(Request[tuple[Load, int]], frozen=True):
@@ -64,6 +65,7 @@ class Node:
             machine.random,
             machine.wall,
             partitions,
+            machine.zone,
         )
         self.store = Store(self.ring, machine.disk)
         self.engine = Engine(self.ring, self.store, machine.workers)

@@ -2,7 +2,9 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +22,7 @@ _SETTLE_SECONDS = 45.0
 class Rig:
     """Each node has one worker. With `proxied`, `links` can cut the network between them."""
 
-    def __init__(self, nodes: int, *options: str, proxied: bool = False) -> None:
+    def __init__(self, nodes: int, *options: str, proxied: bool = False, zones: Sequence[str] = ()) -> None:
         self.token = new_token()
         self.nodes: list[Node] = []  # The dead ones too, oldest first.
         self._options = ["--workers", "1", *options]
@@ -29,8 +31,8 @@ class Rig:
             self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ringmr-")))
             if proxied:
                 self.links = self._stack.enter_context(closing(Links()))
-            for _ in range(nodes):
-                self.add()
+            for _, zone in zip_longest(range(nodes), zones):
+                self.add(zone=zone)
             self.settle()
             self.ring = self.connect(self.nodes[0])
             self._stack = self._stack.pop_all()
@@ -48,10 +50,10 @@ class Rig:
     def connect(self, node: Node, patience: float = 20) -> Ring:
         return self._stack.enter_context(ringmr.connect(node.url, self.token, patience=patience))
 
-    def add(self, through: Node | None = None, data: Path | None = None) -> Node:
+    def add(self, through: Node | None = None, data: Path | None = None, zone: str | None = None) -> Node:
         """Start an empty node. It joins a moment later."""
         through = through or next(iter(self.live), None)
-        options = list(self._options)
+        options = [*self._options, *(["--zone", zone] if zone else [])]
         node = Node(data or self.folder / str(len(self.nodes) + 1), self.token, options)
         if self._proxied:
             node.url = self.links.front(node)

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
-from itertools import product
+from itertools import permutations, product
 
 from ringmr.errors import Conflict, Unavailable
 from ringmr_node.node import Leave
@@ -96,6 +96,20 @@ class Faults:
             self._wires.mend(cuts, walls)
             await asyncio.sleep(0.5 * random.random())
 
+    async def cut_link(self):
+        """For long enough that much goes round it. A firewall may drop the packets, or refuse them."""
+        self.excuses.add(OUT_OF_REACH)
+        urls = [host.url for host in self._world.hosts]
+        pairs = Counter(permutations(self._random.sample(urls, min(2, len(urls))), 2))
+        cuts, rejects = self._random.choice([(pairs, Counter())] * 3 + [(Counter(), pairs)])
+        self._world.say(f"FAULT cut {list(cuts)}, reject {list(rejects)}")
+        self._wires.cuts += cuts
+        self._wires.rejects += rejects
+        await asyncio.sleep(self._random.uniform(2, 8))
+        self._world.say("FAULT mend")
+        self._wires.rejects -= rejects
+        self._wires.mend(cuts, Counter())
+
     async def bad_network(self):
         self._world.say("FAULT bad network")
         self._wires.loss, self._wires.lateness = self._random.choice([(0.1, 0), (0, 0.1), (0.03, 0.03)])
@@ -166,18 +180,34 @@ class Faults:
         for process in victims:
             self.revive(self._world.add_host(self._random.choice([process.host.url, None])))
 
-    async def lose_two(self):
-        """As promised: any two, at any moment after the ring has said that it is settled."""
+    async def _lose_when_settled(self, choose):
         if self._losing:
             return
         self._losing = True
         if await self._world.is_settled():
+            zones = sorted({host.zone for host in self._world.hosts})
             await asyncio.sleep(self._random.random())
-            if len(self._staying()) >= 3:
-                self._wipe(self._victims(2))
+            if victims := choose(zones):
+                self._wipe(victims)
                 await asyncio.sleep(self._random.random())
                 await self.forget_the_lost()
         self._losing = False
+
+    async def lose_two(self):
+        """As promised: any two, at any moment after the ring has said that it is settled."""
+        await self._lose_when_settled(lambda zones: len(self._staying()) >= 3 and self._victims(2))
+
+    async def lose_zones(self, most=2):
+        """Likewise any two zones of three or more, or one of two."""
+
+        def choose(zones):
+            lost = self._random.sample(zones, min(most, len(zones) - 1))
+            return [process for process in self._world.serving if process.host.zone in lost]
+
+        await self._lose_when_settled(choose)
+
+    async def lose_zone(self):
+        await self.lose_zones(most=1)
 
     async def lose_one(self):
         """Amid other faults, if its data has two other copies."""

@@ -24,6 +24,7 @@ class Wires:
         self.lateness = 0.0  # The chance that it is up to a second late.
         self.cuts = Counter()  # Of sender and receiver: no packet passes that way.
         self.walls = Counter()  # Of dialler and listener: only connections made the other way work.
+        self.rejects = Counter()  # Of dialler and listener: a firewall refuses and resets connections.
         self.stalled = {}
         self.messages = 0
         self.bytes = 0
@@ -72,7 +73,9 @@ class Link:
         if self._held[way] or self._ends[way] in wires.cuts or self._ends[OUT] in wires.walls:
             self._held[way].append((handler, payload, call))
             wires.stalled[self] = None
-        elif payload and wires.loss and wires.random.random() < wires.loss:
+        elif payload and (
+            self._ends[OUT] in wires.rejects or (wires.loss and wires.random.random() < wires.loss)
+        ):
             self._target = None
             self.reset()
         else:
@@ -86,7 +89,8 @@ class Link:
 
     def _on_dial(self, *_):
         process = self._wires.listening.get(self._peer.url)
-        if process is None or self._peer.id not in ("", process.node.ring.me):
+        is_there = process and self._peer.id in ("", process.node.ring.me)
+        if not is_there or self._ends[OUT] in self._wires.rejects:
             return self._carry(BACK, lambda *_: self.close(Gone), None)
         self._target, self._loops[OUT] = process, process.loop
         process.links.append(self)

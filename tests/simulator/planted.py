@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 from ringmr_node.jobs import job, progress, runner
-from ringmr_node.ring import agreement, database, layout
+from ringmr_node.ring import agreement, database, layout, view
 from ringmr_node.store import repair
 from simulator.simulation import WEATHERS, Simulation
 
@@ -59,5 +59,6 @@ BUGS = {
     "a restarted node ignores its saved facts": Bug(
         job, "saved_facts", lambda *_: [], "restarts", is_rare=True
     ),
+    "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
     "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
 }

@@ -14,7 +14,7 @@ from ringmr_node.ring.gossip import Gossip
 from ringmr_node.ring.layout import Layout, Share
 from ringmr_node.ring.members import Member
 from ringmr_node.ring.ring import Identity
-from ringmr_node.ring.view import COPIES, PARTITIONS, clockwise_among
+from ringmr_node.ring.view import COPIES, PARTITIONS, circle_of
 from simulator.programs import Program
 from simulator.simulation import logging_to
 from simulator.storage import DriveDatabase
@@ -60,7 +60,8 @@ class LargeRing:
         world = self._world
         hosts = {world.random.randbytes(4).hex(): world.add_host(workers=1) for _ in range(self._nodes)}
         ids = tuple(sorted(hosts))
-        shares = [Share(tuple(sorted(clockwise_among(ids, at)[:COPIES]))) for at in range(PARTITIONS)]
+        circle = circle_of(dict.fromkeys(ids, ""))
+        shares = [Share(tuple(sorted(circle.clockwise(at)[:COPIES]))) for at in range(PARTITIONS)]
         members = [Member(node, host.url, 1, boot=1) for node, host in hosts.items()]
         for node, host in hosts.items():
             database = DriveDatabase(host.drive)

@@ -25,21 +25,25 @@ class Weather:
     nodes: tuple[int, ...] = (3, 3, 3, 4, 4, 5)
     keeps_work: bool = False  # Whether every finished task must stay finished.
     most: int = 99  # Of the faults, so many kinds are picked for a seed.
+    zones: tuple[str, ...] = ("a", "a", "ab", "abc", "abcdefgh")  # One is picked, and a letter for each host.
 
 
 _PASSING = (
-    "bounce bounce blackout freeze partition partition bad_network slow_disk full_disk crash_worker join"
+    "bounce bounce blackout freeze partition partition cut_link bad_network slow_disk full_disk "
+    "crash_worker join"
 )
 WEATHERS = {
     "calm": Weather("join", (0, 3), (1, 2, 3, 4), keeps_work=True),
     "restarts": Weather("restart_ring", (0.2, 2.5), (1, 3, 4), keeps_work=True),
     "losses": Weather("lose_two lose_two join leave"),
     "churn": Weather("replace_oldest", (1.5, 2), (4, 5), keeps_work=True),
-    "partitions": Weather("partition partition bad_network freeze"),
+    "partitions": Weather("partition partition cut_link bad_network freeze"),
     "crashes": Weather("bounce bounce blackout slow_disk"),
     "reruns": Weather("lose_pieces " * 5 + "rot bounce", (0, 0.7), (2, 3, 3, 4)),
     "squall": Weather(f"{_PASSING} leave rot lose_one", (0, 1), most=3),
     "storm": Weather(f"{_PASSING} leave rot lose_one", (0, 0.8)),
+    "zone losses": Weather("lose_zones lose_zones join leave", nodes=(4, 5, 6), zones=("ab", "abc", "aabcd")),
+    "zone churn": Weather("lose_zone", (0.3, 1.5), (4, 5, 6), keeps_work=True, zones=("ab", "abc")),
 }
 
 
@@ -67,6 +71,7 @@ class Simulation:
     async def _run(self):
         world = self.world
         world.wires.latency = world.random.choice([0.0005, 0.003, 0.01])
+        world.zones = world.random.choice(self._weather.zones)
         world.start(world.add_host())
         for _ in range(world.random.choice(self._weather.nodes) - 1):
             world.start(world.add_host(), "n1")
@@ -82,6 +87,7 @@ class Simulation:
         await self._registers.clear()
         for user in self._users:
             await user.check()
+            self._check_zones(await user.blocks())
             await user.clear()
             self.tally += user.tally
         if self._weather.keeps_work:
@@ -123,6 +129,19 @@ class Simulation:
             for node in nodes
         )
 
+    def _check_zones(self, blocks):
+        hosts = self.world.hosts
+        places = {
+            block.name: [host for host in hosts if f"blocks/{block.name}" in host.drive.files]
+            for block in blocks
+        }
+        for at, share in enumerate(self.world.layouts[max(self.world.layouts)].shares):
+            places[f"partition {at}"] = [host for host in hosts if host.id in share.holders]
+        needed = min(3, len({host.zone for host in hosts}))
+        for what, holders in places.items():
+            zones = {host.zone for host in holders}
+            assert len(zones) >= needed, f"{what} is only in the zones {zones}\n{self._describe()}"
+
     def _check_reruns(self):
         jobs = {job for user in self._users for job in user.unrepeatable}
         for (job, _, unit), executions in self.world.executions.items():
@@ -136,7 +155,7 @@ class Simulation:
     def _describe(self):
         lines = [f"layout: {self.world.layouts[max(self.world.layouts)]}"]
         for host in self.world.hosts:
-            lines.append(f"{host.url}={host.id} has {list(host.drive.files)[:4]}")
+            lines.append(f"{host.url}={host.id} in {host.zone} has {list(host.drive.files)[:4]}")
             if host.process and (node := host.process.node):
                 view = {member.id: member.state for member in node.ring.view.members.values()}
                 lines.append(f"  epoch {node.ring.layout.epoch}, {node.store.repair.settled=}, {view}")

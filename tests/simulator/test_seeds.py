@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -5,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from ringmr.encoding.blocks import checksum
+from ringmr.manifest import Block
 from ringmr_node.jobs import engine, runner, spread
 from simulator.planted import BUGS
 from simulator.scale import LargeRing
+from simulator.scripted import on_a_ring
 from simulator.simulation import Simulation
 
 
@@ -17,8 +21,20 @@ def test_the_promises_hold(seed):
 
 
 def test_repair_does_not_keep_garbage_alive():
-    """In this seed one node offers a removed dataset's blocks to two that have just collected them."""
-    assert Simulation(50899).run().tally["uploads"]
+    """One node offers a removed dataset's block to two that have just collected it."""
+
+    async def script(world):
+        await asyncio.sleep(30)  # The upload's leases end, and the collectors come to rest.
+        slow, name = world.hosts[0], f"blocks/{Block('feedbeef', 0, checksum(b'x'), 1, 1).name}"
+        slow.drive.files[name] = b"x"
+        slow.process.node.store.blocks.on_misplaced()
+        await asyncio.sleep(0.2)
+        assert all(name in host.drive.files for host in world.hosts)
+        del slow.drive.files[name]
+        await asyncio.sleep(15)
+        assert not any(name in host.drive.files for host in world.hosts)
+
+    on_a_ring(0, "aaa", script)
 
 
 @pytest.mark.slow

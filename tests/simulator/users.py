@@ -174,6 +174,10 @@ class User:
             if result:
                 await self._download(result, self._world.ask)
 
+    async def blocks(self):
+        blocks = (await self._manifest()).blocks if self._records else []
+        return [block for block in blocks if block.inline is None]
+
     async def clear(self):
         if self._records:
             await self._remove()

@@ -17,8 +17,9 @@ _WALL_START = 1.8e9
 
 
 class Host:
-    def __init__(self, url, random, workers):
+    def __init__(self, url, random, workers, zone):
         self.url = url
+        self.zone = zone
         self.workers = workers
         self.drive = Drive(random)
         self.skew = random.choice([0, 1, 30]) * random.uniform(-1, 1)
@@ -58,7 +59,7 @@ class Process:
         random = Random(world.random.getrandbits(64))
         workers = ToyWorkers(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
-        machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall)
+        machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall, host.zone)
         self.node = node = Node(machine, owner, world.partitions)
         transport.on_broken = node.ring.gossip.check
         node.ring.agreement.listeners.append(lambda: world.note_layout(node.ring.layout))
@@ -137,6 +138,7 @@ class World:
         self.loop = Loop(self.clock, "world")
         self.wires = Wires(self.random, self.loop)
         self.hosts = []  # Those that still have their disk.
+        self.zones = "a"  # A new host gets one of these letters.
         self.executions = defaultdict(list)  # By job, operator and unit.
         self.layouts = {}
         self.trace = trace
@@ -156,11 +158,10 @@ class World:
         if known != layout:
             self.clock.fail(AssertionError(f"two layouts for one epoch:\n{known}\n{layout}"))
 
-    def add_host(self, url=None, workers=None):
+    def add_host(self, url=None, workers=None, zone=None):
         self._addresses += 1
-        self.hosts.append(
-            host := Host(url or f"n{self._addresses}", self.random, workers or self.random.choice([1, 2]))
-        )
+        workers, zone = workers or self.random.choice([1, 2]), zone or self.random.choice(self.zones)
+        self.hosts.append(host := Host(url or f"n{self._addresses}", self.random, workers, zone))
         return host
 
     def start(self, host, seed=None):

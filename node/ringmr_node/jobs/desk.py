@@ -43,7 +43,8 @@ class Desk:
         """With the nodes that are live now as its members."""
         view = self._ring.view
         near = view.clockwise(view.partition_of(plan.id))
-        return replace(plan, members=list(dict.fromkeys(near + view.staying)) or [view.me])
+        members = list(dict.fromkeys(near + view.staying)) or [view.me]
+        return replace(plan, members=members, zones=list(map(view.zone_of, members)))
 
     async def submit(
         self, plan: Plan, name: str, request: int, out: str | None = None, overwrite: bool = False

@@ -4,11 +4,13 @@ A task's homes are fixed by the Plan, so a node that joins changes no owner and 
 """
 
 from collections import Counter
+from itertools import zip_longest
 
 from ringmr.encoding.blocks import checksum
 from ringmr.plan import Plan, Unit
 from ringmr_node.ring.members import NodeId
-from ringmr_node.ring.view import COPIES, View, clockwise_among
+from ringmr_node.ring.view import COPIES, View, circle_of
+from ringmr_node.ring.zones import partners
 
 PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
 
@@ -18,9 +20,11 @@ class Owners:
         self._plan = plan
         self._spot = checksum(plan.id.encode()) % partitions
         self._load: Counter[NodeId] = Counter()
-        members = tuple(sorted(plan.members))
+        zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
+        self._partners = partners(zones)
+        circle = circle_of(zones)
         self._homes = [
-            [self._balanced(unit, clockwise_among(members, unit.spot % partitions)) for unit in stage.scan]
+            [self._balanced(unit, circle.clockwise(unit.spot % partitions)) for unit in stage.scan]
             for stage in plan.stages
         ]
         self._view: View | None = None
@@ -36,9 +40,10 @@ class Owners:
         return homes
 
     def slot_homes(self, slot: int) -> tuple[NodeId, ...]:
-        """Slots go round the Plan's members clockwise."""
+        """Slots go round the Plan's members clockwise. The second home is in another zone."""
         members = self._plan.members
-        return tuple(members[(slot + step) % len(members)] for step in range(min(COPIES, len(members))))
+        first, *others = (members[(slot + step) % len(members)] for step in range(COPIES))
+        return tuple(dict.fromkeys((first, self._partners[first], *others)))[:COPIES]
 
     def _candidates(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
         """The surviving homes, then the live nodes clockwise. Stage -1 stands for any that reads slots."""
@@ -50,7 +55,7 @@ class Owners:
             homes = self._homes[stage][unit] if scan else self.slot_homes(unit)
             spot = scan[unit].spot if scan and not scan[unit].is_inline else self._spot + unit
             nodes = (*filter(view.is_staying, homes), *view.clockwise(spot), view.me)
-            self._known[key] = tuple(dict.fromkeys(nodes))
+            self._known[key] = view.spread(nodes, 1 if scan else PIECE_COPIES)
         return self._known[key]
 
     def owner(self, view: View, stage: int, unit: int) -> NodeId:

@@ -1,36 +1,46 @@
 """One node's picture of the ring at one moment, and where partitions belong in it."""
 
+from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 
 from uhashring import HashRing
 from xxhash import xxh3_64_intdigest
 
 from ringmr_node.ring.members import Member, NodeId
+from ringmr_node.ring.zones import Zones, spread
 
 COPIES = 3
 PARTITIONS = 256
 _POINTS_PER_NODE = 64
-_ORDERED_MAX = 12  # Only so many nodes are found by walking the ring. No placement looks further.
+_ORDERED_MAX = 12  # Only so many nodes are kept from a walk round the ring.
 
 
-class _Circle:
-    def __init__(self, nodes: tuple[NodeId, ...]) -> None:
-        self._ring = HashRing(list(nodes), vnodes=_POINTS_PER_NODE)
+class Circle:
+    def __init__(self, nodes: tuple[tuple[NodeId, str], ...]) -> None:
+        self._zones = dict(nodes)
+        self._ring = HashRing(list(self._zones), vnodes=_POINTS_PER_NODE)
         self._count = min(len(nodes), _ORDERED_MAX)
         self._orders: dict[int, tuple[NodeId, ...]] = {}
+        self.zones_needed = min(COPIES, len(set(self._zones.values())))
 
     def clockwise(self, partition: int) -> tuple[NodeId, ...]:
+        """The first three are in as many zones as can be, so the walk goes on until it has met those."""
         if partition not in self._orders:
-            found = self._ring.range(partition, self._count) if self._count else ()
-            self._orders[partition] = tuple(node["nodename"] for node in found)
+            met, zones = [], set()
+            for found in self._ring.range(partition) if self._count else ():
+                met.append(found["nodename"])
+                zones.add(self._zones[met[-1]])
+                if len(met) >= self._count and len(zones) >= self.zones_needed:
+                    break
+            self._orders[partition] = spread(met, self._zones.__getitem__, COPIES)[:_ORDERED_MAX]
         return self._orders[partition]
 
 
-_circle = lru_cache(maxsize=32)(_Circle)
+_circle = lru_cache(maxsize=32)(Circle)
 
 
-def clockwise_among(nodes: tuple[NodeId, ...], partition: int) -> tuple[NodeId, ...]:
-    return _circle(nodes).clockwise(partition)
+def circle_of(zones: Zones) -> Circle:
+    return _circle(tuple(sorted(zones.items())))
 
 
 class View:
@@ -66,12 +76,15 @@ class View:
         return max(1, sum(self.members[node].workers for node in self.staying))
 
     @cached_property
-    def _live_circle(self) -> _Circle:
-        return _circle(self.staying)
+    def _live_circle(self) -> Circle:
+        return circle_of({node: self.zone_of(node) for node in self.staying})
 
     @cached_property
-    def _lasting_circle(self) -> _Circle:
-        return _circle(tuple(sorted({*self.staying, *self.excused})))
+    def _lasting_circle(self) -> Circle:
+        return circle_of({node: self.zone_of(node) for node in (*self.staying, *self.excused)})
+
+    def zone_of(self, node: NodeId) -> str:
+        return self.members[node].zone if node in self.members else ""
 
     def is_up(self, node: NodeId) -> bool:
         return self.members[node].up if node in self.members else node in self.unheard
@@ -90,12 +103,26 @@ class View:
         return xxh3_64_intdigest(key.encode()) % self.partitions
 
     def clockwise(self, spot: int) -> tuple[NodeId, ...]:
-        """The first of the staying nodes, clockwise from a partition or a block's spot."""
+        """The first of the staying nodes, clockwise from a partition or a block's spot, new zones first."""
         return self._live_circle.clockwise(spot % self.partitions)
 
     def keepers(self, spot: int) -> tuple[NodeId, ...]:
         """Where a block belongs once the excused nodes are back."""
         return self._lasting_circle.clockwise(spot % self.partitions)[:COPIES]
+
+    def spread(self, nodes: Iterable[NodeId], count: int = COPIES) -> tuple[NodeId, ...]:
+        return spread(nodes, self.zone_of, min(count, self._live_circle.zones_needed))
+
+    def are_enough(self, nodes: Collection[NodeId]) -> bool:
+        """Whether copies on these nodes are as many, and in as many zones, as the staying nodes allow."""
+        zones = set(map(self.zone_of, nodes))
+        return len(nodes) >= min(COPIES, len(self.staying)) and len(zones) >= self._live_circle.zones_needed
+
+    def stand_ins(self, spot: int) -> list[NodeId]:
+        """Where else a block can go, should one of its first three nodes refuse it."""
+        order = self.clockwise(spot)
+        zones = set(map(self.zone_of, order[:COPIES])) if self._live_circle.zones_needed > 1 else set()
+        return [*order, *(node for node in self.staying if self.zone_of(node) in zones)]
 
     def search_order(self, first: tuple[NodeId, ...]) -> list[NodeId]:
         """Every peer that is up, beginning with `first`."""

@@ -134,17 +134,18 @@ class Blocks:
         return [name for name in request.names if self.size_here(name) is not None]
 
     async def store(self, name: str, data: Bytes, *, leased: bool = False) -> None:
-        """Return once three nodes have synced it, or all nodes of a smaller ring."""
+        """Return once three nodes in three zones have synced it, or as many of both as the ring has."""
         stored: list[NodeId] = []
         errors: dict[NodeId, RingError] = {}
-        deadline = now() + _STORE_SECONDS
+        deadline, spot = now() + _STORE_SECONDS, spot_in(name)
         while True:
             view = self._ring.view
-            order = view.clockwise(spot_in(name)) or (view.me,)
-            needed = min(COPIES, len(order)) - sum(map(view.is_up, stored))
-            if needed <= 0:
+            stored = [node for node in stored if view.is_up(node)]
+            if stored and view.are_enough(stored):
                 return
-            targets = [node for node in order if node not in stored and node not in errors][:needed]
+            order = (view.stand_ins(spot) if errors else view.clockwise(spot)) or (view.me,)
+            chosen = view.spread([*stored, *(node for node in order if node not in errors)])[:COPIES]
+            targets = [node for node in chosen if node not in stored]
             if not targets:
                 error = max(errors.values(), key=lambda error: not isinstance(error, DiskFull))
                 if isinstance(error, DiskFull) or now() > deadline:
@@ -230,7 +231,7 @@ class Blocks:
         return found
 
     async def confirm(self, blocks: Iterable[Block], lease: str = "") -> list[Block]:
-        """Bring each block to three copies, and return those of which none can be found."""
+        """Bring each block to its full copies, and return those of which none can be found."""
         view = self._ring.view
         stored = {block.name: block for block in blocks if block.inline is None}
         asked: dict[NodeId, list[str]] = defaultdict(list)
@@ -239,7 +240,7 @@ class Blocks:
                 asked[node].append(name)
         found, missing = await self.census(asked, lease=lease), []
         for name, block in stored.items():
-            if len(found[name]) < min(COPIES, len(self._ring.view.staying)):
+            if not self._ring.view.are_enough(found[name]):
                 try:
                     data = await self.load(block)
                 except (DataLost, Unavailable):

@@ -1,4 +1,4 @@
-"""Keeping each block on the first three nodes clockwise, and sound.
+"""Keeping each block on its three keepers, and sound.
 
 Holders offer what a keeper lacks, and the keeper fetches it, scarcest first. So a block moves once,
 however many nodes offer it.
@@ -98,7 +98,7 @@ class Repair:
                 (1 + len(found[name]), name) for name in asked[node] if node not in found[name]
             ):
                 self._ring.network.tell([node], Offer(view.me, offer[:_OFFER_MAX]))
-        # Only nodes ahead of this one count, so that two nodes never each trust the other and both drop.
+        # Only keepers count. Then, however views differ, the best three that have a block all keep it.
         surplus = [name for name in names if len(found[name]) == COPIES] if view.me in view.staying else []
         wanted = set(surplus)
         found = await self._blocks.census(
