@@ -1,19 +1,36 @@
 """What nodes tell clients about the ring."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+# An error stops work. A warning puts data at risk. A notice needs only patience.
+Severity = Literal["error", "warning", "notice"]
 
-class Load(Struct, frozen=True):
+
+class Usage(Struct, frozen=True, kw_only=True):
+    """Of a node's process and its workers together."""
+
+    memory: int = 0
+    memory_limit: int = 0
+    cpu_seconds: float = 0.0  # Since the node started.
+
+
+class Load(Usage, frozen=True, kw_only=True):
     """What one node says about itself."""
 
     settled: bool
+    uptime: float
     tasks: int
+    jobs: int  # The ring's unfinished ones, as far as this node knows.
     blocks: int
     block_bytes: int
     repair_backlog: int
     repaired_bytes: int  # Received by repair since the node started.
+    shuffled: dict[str, int]  # Bytes of pieces sent to each peer since then.
     disk_free: int
-    memory: int
+    version: str
+    python: str
 
 
 class NodeStatus(Struct, frozen=True):
@@ -21,7 +38,18 @@ class NodeStatus(Struct, frozen=True):
     url: str
     state: str
     workers: int
+    zone: str
+    partitions: list[int] = []  # Those from which it is the first node clockwise.
+    held: int = 0  # How many partitions' records it holds.
     load: Load | None = None
+
+
+class Problem(Struct, frozen=True):
+    kind: str
+    severity: Severity
+    message: str
+    advice: str
+    nodes: list[str] = []
 
 
 class RingStatus(Struct, frozen=True):
@@ -30,6 +58,10 @@ class RingStatus(Struct, frozen=True):
     settled: bool
     majority: bool
     epoch: int
+    partitions: int
+    node: str  # The one that answered,
+    time: float  # and its clock.
+    problems: list[Problem] = []  # The worst first.
 
 
 class Losses(Struct, frozen=True):

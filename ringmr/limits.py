@@ -30,6 +30,8 @@ UNREAD_SECONDS = 300.0  # A client that takes none of its reply for so long is d
 
 BODIES_MEMORY_SHARE = 0.15  # Of --memory. Bodies that do not fit wait on disk.
 
+UNFINISHED_JOBS_MAX = 2000  # Running and waiting, in the whole ring. One more gets 429.
+
 
 def check_expansion(compressed: int, expanded: int) -> None:
     if expanded > EXPANSION_FREE_BYTES and expanded > EXPANSION_MAX * compressed:

@@ -60,3 +60,12 @@ def configured_urls() -> list[str]:
     if up_marker().exists():
         return up_marker().read_text().split()
     return [node.url for node in running()]
+
+
+def advice() -> str | None:
+    """What to do when none of the configured nodes answers."""
+    if os.environ.get("RINGMR_URL", "").strip(", "):
+        return "Check that the nodes in RINGMR_URL are running, and that RINGMR_TOKEN is their ring's."
+    if up_marker().exists():
+        return f"Start the nodes again with `ringmr up`. Their logs are in {home() / 'nodes'}."
+    return None

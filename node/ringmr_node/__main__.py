@@ -1,6 +1,5 @@
 """`ringmr node`: checks its options, claims its port and directory, and serves."""
 
-import logging
 import os
 import resource
 import shutil
@@ -14,8 +13,10 @@ import click
 
 from ringmr import settings
 from ringmr.errors import BadInput, RingError
-from ringmr_node.api.address import default_host, listen, public_url
+from ringmr_node.api.address import default_host, listen, public_url, zone_of
 from ringmr_node.api.directory import claimed, wipe
+from ringmr_node.defaults import KEEP_SECONDS
+from ringmr_node.monitoring.logs import start_log
 from ringmr_node.worker.allocator import keep_freed_memory
 from ringmr_node.worker.pool import Pool, workers_within
 
@@ -35,11 +36,17 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--advertise", metavar="HOST:PORT", help="The address at which others reach this node.")
 @click.option(
+    "--zone", metavar="LABEL", help="Copies go to different zones, such as racks.  [default: the host]"
+)
+@click.option(
     "--keep-jobs",
     type=click.FloatRange(1),
-    default=86400,
+    default=KEEP_SECONDS,
     metavar="SECONDS",
     help="How long ended jobs stay.",
+)
+@click.option(
+    "--log", type=click.Path(dir_okay=False, path_type=Path), help="Log to this file, and rotate it."
 )
 @click.option("--cert", type=_FILE, help="Your own certificate, for curl and browsers.")
 @click.option("--key", type=_FILE, help="Its private key, if that is a separate file.")
@@ -47,8 +54,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--temporary", is_flag=True, hidden=True, help="End, and delete the data, when stdin closes.")
 def node(data: Path, workers: int | None, descriptor: int | None, temporary: bool, **given: Any) -> None:
     """Run one node in the foreground. SIGTERM stops it cleanly, and it stays a member."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o077)
+    start_log(settings.token(), given["log"])
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     data = data.expanduser().resolve()
@@ -66,6 +73,7 @@ def node(data: Path, workers: int | None, descriptor: int | None, temporary: boo
         raise BadInput(
             "--cert is for a node with a network address or an https:// --advertise, and --key needs it"
         )
+    zone = zone_of(given["zone"], url)
     with claimed(data):
         with closing(pool):
             pool.start()  # Workers load while the node does.
@@ -74,7 +82,9 @@ def node(data: Path, workers: int | None, descriptor: int | None, temporary: boo
 
             from ringmr_node.api.server import Options, serve
 
-            options = Options(data, url, settings.token(), join, given["keep_jobs"], temporary, certificate)
+            options = Options(
+                data, url, zone, settings.token(), join, given["keep_jobs"], temporary, certificate
+            )
             left = uvloop.run(serve(options, listener, pool))
         if left:
             wipe(data)

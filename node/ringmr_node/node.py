@@ -5,18 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from ringmr.errors import Conflict, NotFound, RingError
-from ringmr.health import Load, Losses, NodeStatus, RingStatus
+from ringmr.errors import Conflict, NotFound
+from ringmr.health import Losses, RingStatus, Usage
 from ringmr.manifest import Manifest
+from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.jobs import ledger
-from ringmr_node.jobs.desk import KEEP_SECONDS, Desk
+from ringmr_node.jobs.desk import Desk
 from ringmr_node.jobs.engine import Engine
+from ringmr_node.jobs.history import History
 from ringmr_node.jobs.waiting import Waiting
+from ringmr_node.monitoring.survey import Survey
 from ringmr_node.ring.database import Database
-from ringmr_node.ring.members import Member, NodeId
+from ringmr_node.ring.members import Member
 from ringmr_node.ring.network import Request, Transport
 from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import Owner, outcomes
+from ringmr_node.ring.tasks import Owner
 from ringmr_node.ring.view import PARTITIONS
 from ringmr_node.store import datasets as datasets_space
 from ringmr_node.store.disk import Disk
@@ -38,13 +41,7 @@ class Machine:
     random: Random
     wall: Callable[[], float]
     zone: str = ""
-
-
-class GetLoad(Request[tuple[Load, int]], frozen=True):
-    """The reply has the node's epoch too."""
-
-    seconds = 1.0
-    up: tuple[NodeId, ...]  # A node that sees other members than these is not settled.
+    usage: Callable[[], Usage] = Usage
 
 
 class Leave(Request[None], frozen=True):
@@ -69,12 +66,13 @@ class Node:
         )
         self.store = Store(self.ring, machine.disk)
         self.engine = Engine(self.ring, self.store, machine.workers)
-        self.desk = Desk(self.ring, self.store, self.engine, keep_seconds)
+        self.desk = Desk(self.ring, self.store, self.engine)
+        self._history = History(self.ring, self.store.replica.shelves, self.engine, keep_seconds)
         self.engine.watch = Waiting(self.ring, self.store, self.engine, self.desk).watch
         self.views = Views(self.ring, self.store, machine.workers)
         self.serving = False
         self.left = asyncio.Event()
-        self.ring.network.serve(GetLoad, lambda request: (self._load(request.up), self.ring.layout.epoch))
+        self.survey = Survey(self.ring, self.store, self.engine, machine.usage, lambda: self.serving)
         self.ring.network.serve(Leave, self._on_leave)
 
     async def start(self, seed: str | None) -> None:
@@ -84,7 +82,7 @@ class Node:
         await ring.start()
         self.store.start()
         self.engine.start()
-        ring.owner.spawn(self.desk.expire())
+        ring.owner.spawn(self._history.run())
         ring.owner.spawn(self.views.run())
         self.serving = True
 
@@ -94,49 +92,8 @@ class Node:
             self.serving = False
             await self.ring.gossip.announce("left" if self.left.is_set() else "stopped")
 
-    def _load(self, up: tuple[NodeId, ...]) -> Load:
-        blocks, repair = self.store.blocks, self.store.repair
-        sizes = [blocks.size_here(name) or 0 for name in blocks.names_here()]
-        return Load(
-            settled=self.serving
-            and up == self.ring.view.up
-            and repair.settled
-            and self.ring.agreement.settled,
-            tasks=len(self.engine.runner.attempts),
-            blocks=len(sizes),
-            block_bytes=sum(sizes),
-            repair_backlog=repair.backlog,
-            repaired_bytes=repair.received_bytes + self.store.handoff.received_bytes,
-            disk_free=self.store.disk.free(),
-            memory=self.workers.memory_used(),
-        )
-
     async def status(self, brief: bool = False) -> RingStatus:
-        """A brief one asks no other node, and so never says that the ring is settled."""
-        ring, view = self.ring, self.ring.view
-        asked = () if brief else view.up
-        replies = await outcomes(ring.network.call(node, GetLoad(view.up)) for node in asked)
-        loads = {
-            node: reply
-            for node, reply in zip(asked, replies, strict=True)
-            if not isinstance(reply, RingError)
-        }
-        nodes = [
-            NodeStatus(
-                m.id,
-                m.url,
-                "leaving" if m.leaving and m.up else m.state,
-                m.workers,
-                loads.get(m.id, [None])[0],
-            )
-            for m in sorted(view.members.values(), key=lambda member: (member.url, not member.up))
-            if m.state != "left"
-        ]
-        agreed = all(load.settled and epoch == ring.layout.epoch for load, epoch in loads.values())
-        settled = (
-            agreed and len(loads) == len(view.up) and view.staying == view.up and ring.agreement.has_majority
-        )
-        return RingStatus(ring.identity.ring, nodes, settled, ring.agreement.has_majority, ring.layout.epoch)
+        return self.survey.outline() if brief else await self.survey.status()
 
     def find_member(self, name: str, prefer_up: bool = True) -> Member:
         """By id, address or port. Of several nodes that have had one address, the latest."""

@@ -6,7 +6,7 @@ import sys
 import click
 
 import ringmr
-from ringmr.cli.display import counted, json_option, print_json, print_table, say, size_text
+from ringmr.cli.display import counted, say
 
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
@@ -42,33 +42,6 @@ def down(purge: bool) -> None:
 
     count = background.down(purge)
     say(f"stopped {counted(count, 'node')}; the data is {'deleted' if purge else 'kept'}")
-
-
-@click.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Show the ring's nodes."""
-    with ringmr.connect() as ring:
-        found = ring.status()
-    if as_json:
-        return print_json(found)
-    rows = [
-        (each.id, each.url, each.state, each.workers)
-        + (
-            (load.tasks, *map(size_text, (load.block_bytes, load.disk_free, load.memory)))
-            if load
-            else ("",) * 4
-        )
-        for each in found.nodes
-        for load in [each.load]
-    ]
-    print_table(["NODE", "URL", "STATE", "WORKERS", "TASKS", "STORED", "FREE", "MEMORY"], rows)
-    if not found.majority:
-        click.echo("No majority: names cannot be read or written. Start the missing nodes, or `forget` them.")
-    else:
-        click.echo(
-            "The ring is settled." if found.settled else "Data is being copied, or waits for a stopped node."
-        )
 
 
 @click.command()

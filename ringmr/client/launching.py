@@ -48,6 +48,8 @@ class NodeProcess:
                 "ringmr_node",
                 "--data",
                 str(data),
+                "--log",
+                str(self.log),
                 "--socket",
                 str(listener.fileno()),
             ]

@@ -12,9 +12,10 @@ from aiohttp.typedefs import Handler
 from ringmr.errors import RingError, Unauthorized, Unavailable
 from ringmr.protocol import MISDIRECTED, RING_HEADER
 from ringmr_node import api
-from ringmr_node.api import signin
+from ringmr_node.api import metrics, signin
 from ringmr_node.api.description import description_of
 from ringmr_node.api.exchange import NODE, has_token
+from ringmr_node.monitoring.requests import Requests, Route
 from ringmr_node.node import Node
 from ringmr_node.ring.sockets import LINK_PATH
 
@@ -70,7 +71,8 @@ def build_app(node: Node, token: str, started: asyncio.Event) -> web.Application
         response.headers["Referrer-Policy"] = "no-referrer"
         response.headers.setdefault("Content-Security-Policy", "sandbox")
 
-    app = web.Application(middlewares=[gate])
+    app = web.Application(middlewares=[metrics.measure, gate])
+    app[metrics.REQUESTS] = Requests(Route)
     app[NODE] = node
     app[signin.TOKEN] = token
     app.on_response_prepare.append(stamp)

@@ -36,6 +36,7 @@ _DISK_THREADS = 8
 class Options:
     data: Path
     url: str
+    zone: str
     token: str
     join: str | None
     keep_seconds: float
@@ -65,7 +66,15 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         database = stack.enter_context(closing(DatabaseFile(options.data / "node.sqlite")))
         sockets = Sockets(options.token, owner)
         machine = Machine(
-            options.url, sockets, database, Folder(options.data, owner.fail), pool, Random(), time.time
+            options.url,
+            sockets,
+            database,
+            Folder(options.data, owner.fail),
+            pool,
+            Random(),
+            time.time,
+            options.zone,
+            pool.usage,
         )
         node = Node(machine, owner, keep_seconds=options.keep_seconds)
         view = node.ring.view

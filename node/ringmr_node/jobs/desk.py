@@ -6,7 +6,8 @@ from contextlib import suppress
 from msgspec.structs import asdict, replace
 
 from ringmr.buckets import PREFIX
-from ringmr.errors import Conflict, NotFound, RingError, Unavailable
+from ringmr.errors import Busy, Conflict, NotFound, Unavailable
+from ringmr.limits import UNFINISHED_JOBS_MAX
 from ringmr.manifest import Manifest
 from ringmr.plan import Plan
 from ringmr.reports import JobStatus, JobSummary
@@ -14,22 +15,21 @@ from ringmr.sizing import Capacity
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.jobs.facts import Cancelled
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.ledger import SPACE, Body, Head, Outcome, head_of, no_such_job
+from ringmr_node.jobs.ledger import Body, Head, Outcome, no_such_job
 from ringmr_node.jobs.results import log_of, result_of, state_of, status_of
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
 from ringmr_node.store.store import Store
 
-KEEP_SECONDS = 24 * 3600.0  # An ended job and its unnamed result stay so long by default.
 _CANCEL_SECONDS = 15.0
 
 
 class Desk:
-    def __init__(self, ring: Ring, store: Store, engine: Engine, keep_seconds: float) -> None:
+    def __init__(self, ring: Ring, store: Store, engine: Engine) -> None:
         self._ring = ring
         self._store = store
         self._engine = engine
-        self._keep_seconds = keep_seconds
+        self._submitting = 0
 
     @property
     def capacity(self) -> Capacity:
@@ -50,7 +50,20 @@ class Desk:
         self, plan: Plan, name: str, request: int, out: str | None = None, overwrite: bool = False
     ) -> None:
         """Returns once the job can outlive this node. A resend of the same request changes nothing."""
-        plan = self.placed(plan)
+        if self._engine.unfinished + self._submitting >= UNFINISHED_JOBS_MAX:
+            if await self.was_submitted(plan.id, request):
+                return
+            raise Busy(
+                f"the ring has {UNFINISHED_JOBS_MAX:,} unfinished jobs, which is its limit; "
+                "wait for some to end, or cancel some"
+            )
+        self._submitting += 1
+        try:
+            await self._accept(self.placed(plan), name, request, out, overwrite)
+        finally:
+            self._submitting -= 1
+
+    async def _accept(self, plan: Plan, name: str, request: int, out: str | None, overwrite: bool) -> None:
         with self._store.leases.holding(plan.input_segments):
             if out is not None and not plan.bucket_output:
                 writer = (await self._store.datasets.head(out)).writer
@@ -63,6 +76,7 @@ class Desk:
                 )
             summary = JobSummary(plan.id, name, "running", self._ring.wall(), out=out)
             if await self._engine.ledger.create(Head(summary, request), plan):
+                self._engine.tally.accepted(summary)
                 self._engine.launch(summary, plan)
 
     async def _find(self, name: str, wait: float = 0) -> Job | Body:
@@ -85,8 +99,8 @@ class Desk:
             if record.body.plan is None:
                 return record.body
             await self._engine.follow_record(name)
-            if watch := self._engine.waiting.get(name):
-                await asyncio.wait([watch], timeout=max(0, deadline - now()))
+            if waiter := self._engine.waiting.get(name):
+                await asyncio.wait([waiter.watch], timeout=max(0, deadline - now()))
                 if name in self._engine.waiting:
                     return Body(None, Outcome(JobStatus(**asdict(record.head.summary)), None, ""))
         raise Unavailable(f"job {name} is just ending; ask again")
@@ -137,14 +151,3 @@ class Desk:
         elif (status := self._outcome(found).status).state == "running":
             await self._engine.end_unplanned(replace(status, state="cancelled"))
         return (await self.outcome(name, _CANCEL_SECONDS)).status
-
-    async def expire(self) -> None:
-        """Each record's first holder deletes it when its time is up."""
-        while True:
-            await asyncio.sleep(min(60.0, self._keep_seconds / 2))
-            for name, _, head in self._store.replica.heads(SPACE):
-                ended = head and head_of(head).summary.ended
-                first = self._ring.layout.shares[self._ring.view.partition_of(name)].holders[0]
-                if ended and ended + self._keep_seconds < self._ring.wall() and first == self._ring.me:
-                    with suppress(RingError):
-                        await self._engine.ledger.delete(name)

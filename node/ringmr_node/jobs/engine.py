@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.jobs.results import log_of, result_blocks, result_of, state_of, status_of
 from ringmr_node.jobs.runner import Runner
 from ringmr_node.jobs.spread import Announce, DescribeJob, Ended, Spread
+from ringmr_node.jobs.tally import Tally
+from ringmr_node.jobs.timeline import timeline_of
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.ring import Ring
@@ -35,11 +37,20 @@ _DOUBT_SECONDS = 0.5
 _SWEEP_SECONDS = 10.0
 
 
+class Waiter(NamedTuple):
+    """A job that has no stages yet."""
+
+    watch: asyncio.Task[None]
+    inputs: list[str]  # The jobs whose results it needs.
+
+
 class Engine:
     def __init__(self, ring: Ring, store: Store, workers: Workers) -> None:
         self.jobs: dict[str, Job] = {}
-        self.waiting: dict[str, asyncio.Task[None]] = {}  # Jobs with no stages yet, each with its `watch`.
+        self.waiting: dict[str, Waiter] = {}
+        self.last_ended: str | None = None
         self.watch: Callable[[JobSummary, Plan], Coroutine[Any, Any, None]]
+        self.tally = Tally()
         self.ledger = Ledger(store)
         self.pieces = Pieces(ring, store.disk, self._is_over)
         self.runner = Runner(self.jobs, ring, store, self.pieces, workers)
@@ -55,6 +66,10 @@ class Engine:
         ring.gossip.listeners.append(self._view_alarm.ring)
         ring.network.serve(Announce, lambda request: self._adopt(request.summary, request.plan, fresh=True))
         ring.network.serve(DescribeJob, self._on_describe)
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.jobs) + len(self.waiting)
 
     def start(self) -> None:
         for job in jobs_with_facts(self._ring.database):
@@ -89,7 +104,9 @@ class Engine:
     def _adopt(self, summary: JobSummary, plan: Plan, *, fresh: bool) -> None:
         if plan.waits:
             if not any(plan.id in known for known in (self.jobs, self.waiting, self._ended)):
-                self.waiting[plan.id] = self._ring.owner.spawn(self.watch(summary, plan))
+                log.info("job %s: waits for %s", plan.id, ", ".join(plan.waits.jobs))
+                watch = self._ring.owner.spawn(self.watch(summary, plan))
+                self.waiting[plan.id] = Waiter(watch, plan.waits.jobs)
             return
         self._stop_watching(plan.id)
         if plan.id not in self.jobs and plan.id not in self._ended:
@@ -104,25 +121,31 @@ class Engine:
     def _on_news(self, job: Job, runs: list[Run]) -> None:
         self.runner.alarm.ring()
         self.spread.tell_soon(job, runs)
+        for fact in (fact for run in runs if run.origin == job.origin for fact in run.facts):
+            self.tally.stated(job, fact)
 
     def _stop_watching(self, name: str) -> None:
-        if watch := self.waiting.pop(name, None):
-            watch.cancel()
+        if waiter := self.waiting.pop(name, None):
+            waiter.watch.cancel()
 
     async def end_unplanned(self, status: JobStatus) -> None:
         """Fail or cancel a job that waits."""
-        await self.ledger.conclude(
-            status.id, Outcome(replace(status, ended=self._ring.wall(), stored=True), None, "")
-        )
-        self._ring.network.tell(self._ring.view.peers, Ended(status.id))
+        await self._conclude(Outcome(replace(status, ended=self._ring.wall(), stored=True), None, ""))
         self._store.leases.on_release()
-        self.end(status.id)
+
+    async def _conclude(self, outcome: Outcome) -> None:
+        name = outcome.status.id
+        await self.ledger.conclude(name, outcome)
+        self.tally.concluded(outcome.status)
+        self._ring.network.tell(self._ring.view.peers, Ended(name))
+        self.end(name)
 
     def end(self, name: str) -> None:
         self._stop_watching(name)
         if name in self._ended:
             return
         self._ended[name] = None
+        self.last_ended = name
         if len(self._ended) > _ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
         if job := self.jobs.pop(name, None):
@@ -238,7 +261,8 @@ class Engine:
             status_of(progress, self._ring.view, job.summary, state), ended=self._ring.wall(), stored=True
         )
         result = result_of(progress) if state == "done" else None
-        outcome = Outcome(status, result, log_of(progress))
+        timeline = timeline_of(job, self._ring.view, self._ring.wall())
+        outcome = Outcome(status, result, log_of(progress), timeline)
         if state == "failed" and progress.failure:
             outcome = replace(outcome, code=job.plan.code, replay=progress.failure.replay)
         if result:
@@ -249,9 +273,7 @@ class Engine:
                 }.values():
                     job.state(Lost(receipt.attempt, receipt.task))
                 return
-        await self.ledger.conclude(job.id, outcome)
-        self._ring.network.tell(self._ring.view.peers, Ended(job.id))
-        self.end(job.id)
+        await self._conclude(outcome)
 
     async def restore_pieces(self) -> bool:
         return all([await self.pieces.restore(job) for job in list(self.jobs.values())])

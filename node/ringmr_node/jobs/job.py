@@ -1,6 +1,7 @@
 """One running job on one node: its facts, on disk and in memory, and who is told of new ones."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 
 import msgspec
@@ -53,6 +54,7 @@ class Job:
         self.owners = Owners(plan, ring.view.partitions)
         self.origin = f"{ring.me}/{ring.identity.boot}"
         self.heard_at: dict[AttemptId, float] = {}
+        self.starts = Counter[tuple[int, ...]]()  # By task, less its stop, which a split moves.
         self.caught_up = False  # Until then it starts nothing, lest it redo what others have finished.
         self.decided = Alarm()
         self.unstored = False  # Decided, but the outcome cannot be agreed on.
@@ -71,6 +73,7 @@ class Job:
             self.progress.add(fact)
             if isinstance(fact, Started):
                 self.heard_at[fact.attempt] = now()
+                self.starts[fact.task[:3]] += 1
                 self._ring.gossip.expect([fact.node])
         return new
 
@@ -88,7 +91,8 @@ class Job:
         return None not in absorbed
 
     def state(self, fact: Fact) -> None:
-        self.learn([Run(self.origin, self.log.count(self.origin), [fact])])
+        stamped = msgspec.structs.replace(fact, at=self._ring.wall())
+        self.learn([Run(self.origin, self.log.count(self.origin), [stamped])])
 
     def tick(self) -> int:
         """A logical time. It follows the wall clock, so a node that wakes from a freeze is not first."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from time import monotonic
+from time import monotonic, process_time
 
 import msgspec
 import psutil
@@ -14,6 +14,7 @@ import psutil
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.environments import install, installed
 from ringmr.errors import BadInput, RingError
+from ringmr.health import Usage
 from ringmr.reports import Failure
 from ringmr_node.worker.orders import Crashed, Errand, Forget, R, Report, TaskOrder, reply_decoder
 from ringmr_node.worker.process import WorkerProcess
@@ -40,7 +41,7 @@ class Pool:
             )
         self.count = workers
         self._folder = folder
-        self._memory = memory
+        self.memory = memory
         self._spill_bytes = min(_SPILL_BYTES_MAX, int((memory - NODE_BYTES) / workers * _SPILL_SHARE))
         self._numbers = count()
         self._idle: list[WorkerProcess] = []
@@ -48,6 +49,7 @@ class Pool:
         self._in_use = asyncio.Event()
         self._errands = asyncio.Semaphore(_ERRANDS_MAX)
         self._node = psutil.Process()
+        self._retired_cpu_seconds = 0.0
         self._cache = folder.with_name("environments")
         self._installs: dict[tuple[str, ...], asyncio.Task[Path]] = {}  # Those under way.
         self._packages: dict[str, asyncio.Task[Path]] = {}  # By job.
@@ -82,6 +84,7 @@ class Pool:
 
     def _retire(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
+        self._retired_cpu_seconds += worker.cpu_seconds()
         worker.close()
 
     @contextmanager
@@ -154,6 +157,11 @@ class Pool:
     def memory_used(self) -> int:
         return self._node.memory_info().rss + sum(worker.resident() for worker in self._idle + self._busy)
 
+    def usage(self) -> Usage:
+        working = sum(worker.cpu_seconds() for worker in self._idle + self._busy)
+        cpu_seconds = process_time() + working + self._retired_cpu_seconds
+        return Usage(memory=self.memory_used(), memory_limit=self.memory, cpu_seconds=cpu_seconds)
+
     async def supervise(self) -> None:
         while True:
             self._in_use.clear()
@@ -161,7 +169,7 @@ class Pool:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._in_use.wait(), _SPARE_SECONDS)
             await asyncio.sleep(_WATCH_SECONDS)
-            if self.memory_used() > self._memory:
+            if self.memory_used() > self.memory:
                 self._make_room()
             self._keep_count()
 
@@ -183,6 +191,6 @@ class Pool:
             largest = max(self._busy, key=WorkerProcess.resident)
             largest.condemn(
                 f"the job's code used {largest.resident() // 10**6} MB in one worker, which with the node "
-                f"and its other workers exceeds the memory budget of {self._memory // 10**6} MB; "
+                f"and its other workers exceeds the memory budget of {self.memory // 10**6} MB; "
                 "hold less, or raise --memory"
             )

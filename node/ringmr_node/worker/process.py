@@ -52,6 +52,7 @@ class WorkerProcess:
         self.jobs: set[str] = set()  # Whose code it has.
         self.idle_since = 0.0
         self._log, self._trail = stem.with_suffix(".log"), stem.with_suffix(".trail")
+        self._cpu_seconds = 0.0
         self._verdict: str | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._socket, theirs = socket.socketpair()
@@ -84,6 +85,12 @@ class WorkerProcess:
             return self._stats.memory_info().rss
         except psutil.Error:
             return 0
+
+    def cpu_seconds(self) -> float:
+        """Those of the programs that it has run too. Once it is gone, the last figure seen."""
+        with suppress(psutil.Error):
+            self._cpu_seconds = sum(self._stats.cpu_times()[:4])
+        return self._cpu_seconds
 
     def tell(self, order: object) -> None:
         if self._streams and not self._streams[1].is_closing():

@@ -1,0 +1,140 @@
+"""What is wrong with the ring, and what to do about it. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from ringmr.compute.shuffle.spill import RESERVE_BYTES
+from ringmr.health import NodeStatus, Problem, RingStatus, Severity
+from ringmr.limits import UNFINISHED_JOBS_MAX
+from ringmr_node.ring.layout import Layout
+from ringmr_node.ring.view import COPIES
+
+_FULL_BYTES = RESERVE_BYTES + (4 << 20)  # With less free, not one more block fits.
+_LOW_BYTES = 1 << 30  # With less free, or less than a tenth of what the node stores, a disk is nearly full.
+_NAMED_MAX = 5  # Nodes in one message.
+_START_OR_FORGET = "Start {0} again on the same --data. If that is lost, run `ringmr forget {1}`."
+
+
+def problems_of(status: RingStatus, layout: Layout) -> list[Problem]:
+    found = [
+        *_absences(status, layout),
+        *_copies(status),
+        *_zones([node for node in status.nodes if node.state == "alive"]),
+        *_loads(status.nodes),
+    ]
+    return sorted(found, key=lambda problem: get_args(Severity).index(problem.severity))
+
+
+def _about(nodes: list[NodeStatus], kind: str, severity: Severity, message: str, advice: str) -> Problem:
+    """In `message`, {} stands for the nodes. In `advice`, {0} is "it" or "them", and {1} the id."""
+    names = ", ".join(f"{node.id} at {node.url}" for node in nodes[:_NAMED_MAX])
+    if len(nodes) > _NAMED_MAX:
+        names += f" and {len(nodes) - _NAMED_MAX} more"
+    alone = len(nodes) == 1
+    return Problem(
+        kind,
+        severity,
+        message.format(f"Node {names} is" if alone else f"Nodes {names} are"),
+        advice.format(*(("it", nodes[0].id) if alone else ("them", "NODE"))),
+        [node.id for node in nodes],
+    )
+
+
+def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
+    down = [node for node in status.nodes if node.state in ("dead", "stopped")]
+    up = {node.id for node in status.nodes} - {node.id for node in down}
+    if not status.majority:
+        yield _about(
+            [node for node in down if node.id in layout.members],
+            "no_majority",
+            "error",
+            f"There is no majority: {len(up.intersection(layout.members))} of {len(layout.members)} members "
+            "can be reached, so names, keys and new jobs are refused.",
+            "Start the others, or mend the network. If they are gone for good, run `ringmr forget {1}`.",
+        )
+    if stranded := [share.holders for share in layout.shares if up.isdisjoint(share.holders)]:
+        yield _about(
+            [node for node in down if any(node.id in holders for holders in stranded)],
+            "out_of_reach",
+            "error",
+            f"{{}} down, and no other holds the names and keys of {len(stranded)} of the partitions.",
+            _START_OR_FORGET,
+        )
+    if dead := [node for node in down if node.state == "dead"]:
+        if status.settled and len(up) >= COPIES:
+            message = "{} dead. The other nodes have made up the copies."
+            yield _about(dead, "dead", "notice", message, _START_OR_FORGET)
+        else:
+            yield _about(dead, "dead", "warning", "{} dead.", _START_OR_FORGET)
+    if stopped := [node for node in down if node.state == "stopped"]:
+        yield _about(stopped, "stopped", "warning", "{} stopped.", _START_OR_FORGET)
+    if silent := [node for node in status.nodes if node.id in up and node.load is None]:
+        advice = "If this lasts, check the machine's load and the network to {0}."
+        yield _about(silent, "silent", "warning", "{} slow to answer.", advice)
+    if leaving := [node for node in status.nodes if node.state == "leaving"]:
+        advice = "Leave {0} running until the data is handed over."
+        yield _about(leaving, "leaving", "notice", "{} leaving.", advice)
+
+
+def _copies(status: RingStatus) -> Iterator[Problem]:
+    staying = sum(node.state in ("alive", "suspect") for node in status.nodes)
+    if staying < COPIES:
+        yield Problem(
+            "few_copies",
+            "warning",
+            f"New data gets {staying} of {COPIES} copies, since there are too few nodes.",
+            f"Run {COPIES} nodes or more: `ringmr up -n {COPIES}`, or `ringmr node --join` elsewhere.",
+        )
+    if status.majority and not status.settled:
+        backlog = sum(node.load.repair_backlog for node in status.nodes if node.load)
+        yield Problem(
+            "repair",
+            "notice",
+            f"Repair is under way, with a backlog of {backlog:,}." if backlog else "Repair is under way.",
+            "Wait until the ring is settled before you stop another node.",
+        )
+
+
+def _zones(nodes: list[NodeStatus]) -> Iterator[Problem]:
+    zones = Counter(node.zone for node in nodes)
+    if len(nodes) < COPIES or set(zones) == {"localhost"}:  # Whoever runs a ring on loopback knows.
+        return
+    ((zone, count),) = zones.most_common(1)
+    advice = f"Spread the nodes evenly over {COPIES} or more machines, or values of --zone."
+    if len(zones) == 1:
+        yield Problem("one_zone", "warning", f"All copies are in the zone {zone}, and fail with it.", advice)
+    elif 2 * count >= len(nodes):
+        message = f"The zone {zone} has {count} of {len(nodes)} nodes. If it fails, there is no majority."
+        yield Problem("large_zone", "warning", message, advice)
+
+
+def _loads(nodes: list[NodeStatus]) -> Iterator[Problem]:
+    loads = [(node, node.load) for node in nodes if node.load]
+    free = "Remove data with `ringmr rm`, make room on the disk, or add nodes."
+    if full := [node for node, load in loads if load.disk_free < _FULL_BYTES]:
+        yield _about(full, "disk_full", "error", "{} out of disk space.", free)
+    if low := [
+        (node, load.disk_free)
+        for node, load in loads
+        if _FULL_BYTES <= load.disk_free < max(_LOW_BYTES, load.block_bytes // 10)
+    ]:
+        message = f"{{}} nearly out of disk space, down to {min(size for _, size in low) // 10**6:,} MB."
+        yield _about([node for node, _ in low], "disk_low", "warning", message, free)
+    builds = Counter((load.version, load.python) for _, load in loads)
+    if len(builds) > 1:
+        ((usual, _),) = builds.most_common(1)
+        yield _about(
+            [node for node, load in loads if (load.version, load.python) != usual],
+            "versions",
+            "warning",
+            f"{{}} not on ringmr {usual[0]} with Python {usual[1]}, as the others are. Jobs may fail.",
+            "Install the same versions everywhere, and restart the nodes one at a time.",
+        )
+    if (jobs := max((load.jobs for _, load in loads), default=0)) >= 0.9 * UNFINISHED_JOBS_MAX:
+        yield Problem(
+            "many_jobs",
+            "warning",
+            f"{jobs:,} jobs are unfinished. At {UNFINISHED_JOBS_MAX:,}, new ones are refused.",
+            "Submit more slowly, cancel some with `ringmr cancel`, or add nodes.",
+        )

@@ -1,0 +1,58 @@
+"""The command that shows the ring's nodes, and says what is wrong and what to do."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+import ringmr
+from ringmr.cli.display import json_option, print_json, print_table, size_text
+
+if TYPE_CHECKING:
+    from ringmr.health import NodeStatus, RingStatus
+
+_AILING = 3  # The exit code. 1 is for a ring that cannot be asked, and 2 for a mistyped command.
+_COLOURS = {"error": "red", "warning": "yellow", "notice": None}
+
+
+def _ask() -> "RingStatus":
+    from ringmr import registry
+
+    try:
+        with ringmr.connect(patience=0) as ring:
+            return ring.status()
+    except ringmr.Unavailable as error:
+        if not (advice := registry.advice()):
+            raise
+        raise ringmr.Unavailable(f"{error}\n  {advice}") from None
+
+
+def _row(node: "NodeStatus") -> list[object]:
+    row: list[object] = [node.id, node.url, node.zone, node.state, node.workers]
+    if not (load := node.load):
+        return row + [""] * 4
+    memory = f"{size_text(load.memory)} of {size_text(load.memory_limit)}"
+    return [*row, load.tasks, size_text(load.block_bytes), size_text(load.disk_free), memory]
+
+
+@click.command()
+@json_option
+@click.option("--strict", is_flag=True, help="Count a warning as an error.")
+def status(as_json: bool, strict: bool) -> None:
+    """Show the ring's nodes, what is wrong, and what to do.
+
+    Exits with 1 if the ring cannot be asked, and with 3 if it reports an error.
+    """
+    found = _ask()
+    if as_json:
+        print_json(found)
+    else:
+        header = ["NODE", "URL", "ZONE", "STATE", "WORKERS", "TASKS", "STORED", "FREE", "MEMORY"]
+        print_table(header, map(_row, found.nodes))
+        for problem in found.problems:
+            severity = click.style(problem.severity, _COLOURS[problem.severity], bold=True)
+            click.echo(f"{severity}: {problem.message}\n  {problem.advice}")
+        if found.settled:
+            click.echo("The ring is settled.")
+    if any(problem.severity in ("error", "warning")[: 1 + strict] for problem in found.problems):
+        sys.exit(_AILING)
