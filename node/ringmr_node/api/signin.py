@@ -11,13 +11,13 @@ from aiohttp import web
 from msgspec import Struct
 
 from ringmr.errors import Unauthorized
+from ringmr.limits import PUBLIC_BODY_BYTES_MAX
 from ringmr.signin import is_valid, issue
 from ringmr_node.api.description import described
 from ringmr_node.api.exchange import body_of, reply
 
 routes = web.RouteTableDef()
 TOKEN = web.AppKey("token", str)
-_SECRET_BYTES_MAX = 1 << 20  # Anyone may send this much.
 
 
 class Session(Struct, frozen=True):
@@ -33,7 +33,7 @@ def has_session(request: web.Request) -> bool:
 @described({200: Session}, body={"text/plain": str}, errors=[Unauthorized], public=True)
 async def sign_in(request: web.Request) -> web.Response:
     """Trade the token, or the ticket in a sign-in link, for a session that serves as the token for a day."""
-    token, given = request.app[TOKEN], (await body_of(request, _SECRET_BYTES_MAX)).strip()
+    token, given = request.app[TOKEN], (await body_of(request, PUBLIC_BODY_BYTES_MAX)).strip()
     is_ticket = is_valid(given.decode(errors="replace"), token, "ticket", time.time())
     if not (is_ticket or hmac.compare_digest(given, token.encode())):
         raise Unauthorized(

@@ -100,8 +100,8 @@ class Ledger:
         stored = await self._records.update(SPACE, plan.id, change)
         return stored is not None and stored.body == msgspec.msgpack.encode(Body(plan))
 
-    async def conclude(self, job: str, outcome: Outcome | None) -> None:
-        """The first outcome proposed stands. Whoever finds it unpublished publishes it."""
+    async def conclude(self, job: str, outcome: Outcome | None) -> bool:
+        """Whether this outcome came first, and so stands. Whoever finds one unpublished publishes it."""
 
         def decide(record: Record) -> Entry | None:
             found = _decoded(record.entry)
@@ -119,13 +119,15 @@ class Ledger:
                 else record.entry
             )
 
-        match _decoded(await self._records.update(SPACE, job, decide)):
+        match decided := _decoded(await self._records.update(SPACE, job, decide)):
             case JobRecord(_, Body(Plan(output=output), Outcome(result=result))) if output and result:
                 await self._store.datasets.publish(output, result)
                 await self._records.update(SPACE, job, close)
             case JobRecord(_, Body(Plan(bucket_output=bucket), Outcome(result=result))) if bucket and result:
                 await self._store.buckets.catalog.publish(job, bucket)
                 await self._records.update(SPACE, job, close)
+        stands = decided and decided.body.outcome
+        return bool(outcome and stands and stands.status.ended == outcome.status.ended)
 
     async def delete(self, job: str) -> None:
         def change(record: Record) -> Entry | None:
