@@ -84,6 +84,7 @@ class Bar(Struct, frozen=True, omit_defaults=True, gc=False):
     attempts: int = 1
     rerun: bool = False
     handed_on: int = 0  # The number of new tasks that it split off.
+    split_at: float | None = None  # When it first did.
     input_bytes: int = 0
     error: str = ""
 

@@ -17,6 +17,11 @@ class TaskId(NamedTuple):
     start: int
     stop: int
 
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """The same for all attempts that repeat one another, since a split moves only the stop."""
+        return self.stage, self.unit, self.start
+
 
 class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True):
     at: float = 0.0  # The wall time of the node that stated it. It is shown, and decides nothing.

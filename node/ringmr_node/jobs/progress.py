@@ -77,7 +77,8 @@ class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.running: dict[AttemptId, Started] = {}  # Not known to have ended; their node may be dead.
-        self.starts: Counter[int] = Counter()  # By stage.
+        self.starts: Counter[tuple[int, ...]] = Counter()  # By the task's place.
+        self.reruns: Counter[int] = Counter()  # By stage.
         self.receipts: dict[TaskId, list[Receipt]] = {}
         self.lost: set[AttemptId] = set()
         self.struck: set[tuple[int, int]] = set()  # Stage and unit.
@@ -95,7 +96,8 @@ class Progress:
     def add(self, fact: Fact) -> None:
         match fact:
             case Started():
-                self.starts[fact.task.stage] += 1
+                self.starts[fact.task.place] += 1
+                self.reruns[fact.task.stage] += self.starts[fact.task.place] > 1
                 self._note_running(fact)
             case Split(started):
                 self._note_running(replace(started, task=fact.tasks[0]))

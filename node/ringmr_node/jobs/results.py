@@ -84,21 +84,30 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
     )
 
 
+def share_done(progress: Progress, index: int) -> float:
+    """Of a stage's input. Unlike a count of tasks, it does not fall when one splits."""
+    stage = progress.stages[index]
+    if not stage or stage.output:
+        return float(bool(stage))
+    pairs = ((task, progress.whole(index, task.unit)) for task in stage.chosen)
+    return sum((task.stop - task.start) / (whole.stop - whole.start) for task, whole in pairs) / len(
+        stage.tasks
+    )
+
+
 def _stage_status(progress: Progress, index: int, running: int) -> StageStatus:
     stage = progress.stages[index]
     receipts = list(stage.chosen.values()) if stage else []
-    shares, heavy = [], Counter[str]()
+    heavy = Counter[str]()
     for receipt in receipts:
         heavy.update(receipt.heavy)
-        whole = progress.whole(index, receipt.task.unit)
-        shares.append((receipt.task.stop - receipt.task.start) / (whole.stop - whole.start))
     return StageStatus(
         name=progress.plan.stages[index].name,
         tasks=len(stage.open) + len(receipts) if stage else progress.plan.width(index),
         done=len(receipts),
         running=running,
-        reruns=max(0, progress.starts[index] - len(receipts) - running) if stage else 0,
-        progress=0.0 if not stage else 1.0 if stage.output else sum(shares) / len(stage.tasks),
+        reruns=progress.reruns[index],
+        progress=share_done(progress, index),
         seconds=sum(receipt.seconds for receipt in receipts),
         longest_seconds=max((receipt.seconds for receipt in receipts), default=0.0),
         input_bytes=sum(receipt.input_bytes for receipt in receipts),

@@ -1,6 +1,6 @@
 """When and where a job's tasks ran, read off its facts. The times come from several nodes' clocks. Pure."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
@@ -29,25 +29,25 @@ def _bars(facts: Iterable[Fact], progress: Progress, view: View, submitted: floa
     """In the order of their starts."""
     starts: list[Started] = []
     endings: dict[AttemptId, Receipt | Abandoned] = {}
-    handed_on = Counter[AttemptId]()
+    splits: dict[AttemptId, list[Split]] = defaultdict(list)
     for fact in facts:
         match fact:
             case Started():
                 starts.append(fact)
-            case Split(started, cuts):
-                handed_on[started.attempt] += len(cuts)
+            case Split(started):
+                splits[started.attempt].append(fact)
             case Receipt() | Abandoned():
                 endings[fact.attempt] = fact
     starts.sort(key=attrgetter("at"))
-    # A split moves only a task's stop, so the rest of its id tells which attempts repeat one another.
     repeats: dict[tuple[int, ...], list[Started]] = defaultdict(list)
     for started in starts:
-        repeats[started.task[:3]].append(started)
+        repeats[started.task.place].append(started)
     bars = []
     for started in starts:
-        ending, alike = endings.get(started.attempt), repeats[started.task[:3]]
+        ending, alike = endings.get(started.attempt), repeats[started.task.place]
         fate, end = _ended(started, ending, progress) if ending else _open(started, alike, view, now)
         start = max(0.0, started.at - submitted)
+        its_splits = splits.get(started.attempt, [])
         failure = ending.failure if isinstance(ending, Abandoned) else None
         bars.append(
             Bar(
@@ -59,7 +59,8 @@ def _bars(facts: Iterable[Fact], progress: Progress, view: View, submitted: floa
                 fate="stopped" if fate == "running" and progress.decided else fate,
                 unit=started.task.unit,
                 rerun=started is not alike[0],
-                handed_on=handed_on[started.attempt],
+                handed_on=sum(len(split.cuts) for split in its_splits),
+                split_at=round(its_splits[0].at - submitted, 4) if its_splits else None,
                 input_bytes=ending.input_bytes if isinstance(ending, Receipt) else 0,
                 error=failure.message[:_ERROR_LENGTH_MAX] if failure else "",
             )
@@ -114,5 +115,6 @@ def _joined(first: Bar, second: Bar) -> Bar:
         end=max(first.end, second.end),
         attempts=first.attempts + second.attempts,
         handed_on=first.handed_on + second.handed_on,
+        split_at=first.split_at or second.split_at,
         input_bytes=first.input_bytes + second.input_bytes,
     )
