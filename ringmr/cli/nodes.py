@@ -27,11 +27,13 @@ def node(options: tuple[str, ...]) -> None:
 @click.option("--memory", metavar="SIZE", help="For each node and its workers, such as 1GB.")
 def up(count: int | None, port: int | None, workers: int | None, memory: str | None) -> None:
     """Start nodes in the background, or grow their ring."""
+    from ringmr import settings, signin
     from ringmr.client import background
 
     urls = background.up(count, port, workers, memory)
     say(f"{len(urls)} node{'s are' if len(urls) > 1 else ' is'} up:")
     click.echo("\n".join(urls))
+    say(f"dashboard: {signin.link(urls[0], settings.token())}")
 
 
 @click.command()

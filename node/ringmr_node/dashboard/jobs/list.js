@@ -1,0 +1,40 @@
+// A table of jobs.
+
+import { path } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import { duration, moment, percent } from "../lib/format.js";
+import { badge, empty, listing, meter, quiet, trouble } from "../lib/parts.js";
+
+const { a, span } = html;
+
+export const jobLink = (job) => a({ class: "clipped", href: path`#/jobs/${job.id}` }, job.name || job.id);
+
+export const outputLink = (out) =>
+  a(
+    {
+      class: "clipped",
+      href: out.startsWith("bucket:") ? path`#/data/bucket/${out.slice(7)}` : path`#/data/dataset/${out}`,
+    },
+    out,
+  );
+
+const state = (job) =>
+  job.state === "running"
+    ? span({ class: "gauged" }, meter(job.share, "Progress"), span(percent(job.share)))
+    : badge(job.state);
+
+export function jobTable({ list, time, error }, isBrief = false) {
+  const columns = [
+    ["Job", jobLink],
+    ["State", state],
+    ["Id", (job) => quiet(job.id), "wide"],
+    ["Output", (job) => job.out && outputLink(job.out), "wide"],
+    ["Submitted", (job) => moment(job.submitted), "numeric wide"],
+    ["Time", (job) => duration((job.ended ?? time) - job.submitted), "numeric"],
+  ].filter(([, , classes]) => !(isBrief && classes?.includes("wide")));
+  return [
+    error && trouble(error),
+    list.length > 0 && listing(columns, list, (job) => ({ "data-key": job.id })),
+    !list.length && !error && empty("No jobs to show. ", a({ href: "#/submit" }, "Submit one"), "."),
+  ];
+}

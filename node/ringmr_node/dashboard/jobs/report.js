@@ -1,0 +1,138 @@
+// All about one job: its progress, timeline, failure, result, counters and log.
+
+import { previewCard } from "../data/preview.js";
+import { path, request } from "../lib/api.js";
+import { html, show } from "../lib/dom.js";
+import { duration, moment, number } from "../lib/format.js";
+import { badge, card, empty, listing, quiet, scroller, trouble } from "../lib/parts.js";
+import { ring } from "../ring/watch.js";
+import { outputLink } from "./list.js";
+import { stageBars, stageTable } from "./stages.js";
+import { timeline } from "./timeline.js";
+import { forgetList, watchJob } from "./watch.js";
+
+const { button, code, div, h1, h3, input, label, p, pre } = html;
+const BAD_RECORDS_SHOWN = 100;
+
+const recordText = (record, indent) =>
+  typeof record === "string" ? record : JSON.stringify(record, null, indent);
+const placeOf = ({ file, line }) => [file, line != null && `line ${number(line)}`].filter(Boolean).join(", ");
+
+const failureCard = (status) =>
+  card(
+    "Error",
+    null,
+    p({ class: "trouble" }, status.error),
+    status.record != null && [
+      h3("Failing record ", quiet(placeOf(status))),
+      scroller(pre(recordText(status.record, 2))),
+    ],
+    status.traceback ? [h3("Traceback"), scroller(pre(status.traceback))] : null,
+    status.record != null &&
+      p(quiet("To debug it on your machine: "), code(`ringmr replay ${status.id} --pdb`)),
+  );
+
+const badRecordsCard = (records) =>
+  card(
+    "Records set aside",
+    records.length > BAD_RECORDS_SHOWN && quiet(`first ${BAD_RECORDS_SHOWN}`),
+    listing(
+      [
+        ["Place", placeOf],
+        ["Problem", (bad) => bad.message],
+        ["Record", (bad) => code(recordText(bad.record))],
+      ],
+      records.slice(0, BAD_RECORDS_SHOWN),
+    ),
+  );
+
+const countersCard = (counters) =>
+  card(
+    "Counters",
+    null,
+    counters.length
+      ? listing(
+          [
+            ["Name", ([name]) => name],
+            ["Value", ([, value]) => number(value ?? NaN), "numeric"],
+          ],
+          counters,
+        )
+      : empty("Count things with ", code("ringmr.count(name)"), "."),
+  );
+
+const logCard = (log) =>
+  card("Log", null, log ? scroller(pre(log)) : empty("What a task prints appears here when it ends."));
+
+function heading({ status, timeline }, act) {
+  const isRunning = status.state === "running";
+  const remove = () => confirm("Delete this job, with its log and any unnamed result?") && act("DELETE", "");
+  return div(
+    { class: "heading", "data-key": "heading" },
+    h1({ class: "clipped" }, status.name || status.id),
+    badge(status.state),
+    p(
+      quiet(`${status.id} · ${moment(status.submitted)} · ${duration(timeline.seconds)}`),
+      status.out && [quiet(" · output "), outputLink(status.out)],
+    ),
+    isRunning
+      ? button({ "data-key": "cancel", onclick: () => act("POST", "/cancel") }, "Cancel")
+      : button({ "data-key": "delete", onclick: remove }, "Delete"),
+  );
+}
+
+export function jobReport(id, signal) {
+  const root = div({ class: "stack" });
+  const job = watchJob(id, signal, true);
+  let zoom = 1;
+  let refusal = null;
+
+  async function act(method, suffix) {
+    refusal = await request(method, path`/jobs/${id}` + suffix).then(
+      () => null,
+      (error) => error,
+    );
+    forgetList();
+    if (!refusal && method === "DELETE") location.hash = "#/jobs";
+    else draw();
+  }
+
+  function onZoom(event) {
+    zoom = 2 ** event.target.value;
+    draw();
+  }
+
+  function draw() {
+    const { status, log, preview, error } = job.value;
+    if (!status) return show(root, trouble(error));
+    const zoomer = label(
+      quiet("Zoom "),
+      input({ type: "range", max: 6, step: 0.5, value: 0, oninput: onZoom }),
+    );
+    show(
+      root,
+      heading(job.value, act),
+      (refusal ?? error) && trouble(refusal ?? error),
+      status.error && failureCard(status),
+      card(
+        "Stages",
+        null,
+        status.stages.length
+          ? [stageBars(status.stages), stageTable(status.stages)]
+          : empty("It has no stages before the jobs that it reads have ended."),
+      ),
+      card("Timeline", zoomer, timeline(job.value.timeline, status.stages, ring.value?.nodes ?? [], zoom)),
+      preview && previewCard("Result", preview),
+      status.bad_records.length > 0 && badRecordsCard(status.bad_records),
+      div(
+        { class: "pair", "data-key": "details" },
+        countersCard(Object.entries(status.counters)),
+        logCard(log),
+      ),
+    );
+  }
+
+  job.follow(draw, signal);
+  ring.follow(() => job.value && draw(), signal);
+  return root;
+}

@@ -1,0 +1,57 @@
+// A job's stages: how far each has come, and where its time and bytes went.
+
+import { html } from "../lib/dom.js";
+import { counted, duration, number, percent, size } from "../lib/format.js";
+import { listing, meter, quiet } from "../lib/parts.js";
+
+const { div, span } = html;
+const COLOURS = 5;
+
+export const stageColour = (index) => `var(--stage-${index % COLOURS})`;
+
+const stageName = (stage, index) =>
+  span({ class: "dotted clipped", title: stage.name, "--colour": stageColour(index) }, stage.name);
+
+function tally({ done, tasks, running, reruns }) {
+  const parts = [`${number(done)} of ${counted(tasks, "task")}`, running && `${number(running)} running`];
+  return [...parts, reruns && counted(reruns, "rerun")].filter(Boolean).join(" · ");
+}
+
+export const stageBars = (stages) =>
+  div(
+    { class: "stages" },
+    stages.map((stage, index) =>
+      div(
+        { class: "stage" },
+        stageName(stage, index),
+        quiet(tally(stage)),
+        span(percent(stage.progress)),
+        meter(stage.progress, `Progress of ${stage.name}`, stageColour(index)),
+      ),
+    ),
+  );
+
+const heaviest = (stage) => stage.heaviest_keys.map(([key, count]) => `${key} ×${number(count)}`).join(", ");
+
+export const stageTable = (stages) =>
+  listing(
+    [
+      ["Stage", (stage) => stageName(stage, stages.indexOf(stage))],
+      ["Read", (stage) => size(stage.input_bytes), "numeric"],
+      [
+        "Local",
+        (stage) => (stage.input_bytes ? percent(stage.local_bytes / stage.input_bytes) : "–"),
+        "numeric",
+      ],
+      ["Written", (stage) => size(stage.output_bytes), "numeric"],
+      ["Task time", (stage) => duration(stage.seconds), "numeric"],
+      ["Median", (stage) => duration(stage.median_seconds), "numeric"],
+      ["Longest", (stage) => duration(stage.longest_seconds), "numeric"],
+      [
+        "Heaviest keys",
+        (stage) => span({ class: "clipped quiet", title: heaviest(stage) }, heaviest(stage)),
+        "wide",
+      ],
+    ],
+    stages,
+  );

@@ -1,0 +1,58 @@
+// The pieces that every page is made of.
+
+import { messageOf } from "./api.js";
+import { html } from "./dom.js";
+
+const { div, form, h2, header, p, section, span, table, tbody, td, th, thead, tr } = html;
+
+export const card = (title, aside, ...content) =>
+  section({ class: "card", "aria-label": title, "data-key": title }, header(h2(title), aside), content);
+
+export const badge = (state, text = state) => span({ class: `badge ${state}` }, text);
+export const quiet = (...content) => span({ class: "quiet" }, content);
+export const empty = (...content) => p({ class: "empty" }, content);
+export const trouble = (error) => p({ class: "trouble", role: "alert" }, messageOf(error));
+
+export const meter = (share, label, colour) =>
+  span({
+    class: "meter",
+    role: "progressbar",
+    "aria-label": label,
+    "aria-valuenow": Math.round(Math.min(1, share) * 100),
+    "--share": Math.min(1, share),
+    "--colour": colour,
+  });
+
+/** What may scroll can take the focus, so that the keyboard can scroll it. */
+export const scroller = (...content) => div({ class: "scroller", tabindex: 0 }, content);
+
+/** Each column is `[title, cell, classes]`, where `cell` gives the content for an item. */
+export const listing = (columns, items, attributesOf = () => ({})) =>
+  scroller(
+    table(
+      thead(tr(columns.map(([title, , classes]) => th({ class: classes, scope: "col" }, title)))),
+      tbody(
+        items.map((item) =>
+          tr(
+            attributesOf(item),
+            columns.map(([, cell, classes]) => td({ class: classes }, cell(item))),
+          ),
+        ),
+      ),
+    ),
+  );
+
+/** A form that calls `send` with its fields, once at a time, and shows what went wrong. */
+export function sendingForm(classes, send, ...content) {
+  const problem = div();
+  const element = form({ class: classes, onsubmit }, content, problem);
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    problem.replaceChildren();
+    await send(Object.fromEntries(new FormData(element))).catch((error) => problem.append(trouble(error)));
+    element.ariaBusy = null;
+  }
+  return element;
+}
