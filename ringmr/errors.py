@@ -23,6 +23,12 @@ class Unauthorized(RingError):
     status = 401
 
 
+class Forbidden(RingError):
+    """Another site made a browser send the request."""
+
+    status = 403
+
+
 class NotFound(RingError):
     """The ring agrees that there is no such thing."""
 

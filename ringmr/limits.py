@@ -28,7 +28,7 @@ STALL_SECONDS = 60.0  # A body that falls so far behind the pace below gets 408.
 BODY_BYTES_PER_SECOND_MIN = 100
 UNREAD_SECONDS = 300.0  # A client that takes none of its reply for so long is dropped.
 
-BODIES_MEMORY_SHARE = 0.15  # Of --memory. Bodies that do not fit wait on disk.
+BODIES_MEMORY_SHARE = 0.15  # Of --memory. Transfers that do not fit go by way of the disk.
 
 UNFINISHED_JOBS_MAX = 2000  # Running and waiting, in the whole ring. One more gets 429.
 

@@ -1,7 +1,7 @@
 """The bytes of a block: spans of records, then a table that names their encoding and their files."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -15,15 +15,16 @@ BLOCKS_PER_SPOT = 4  # So many neighbours are stored on the same nodes.
 
 Bytes = bytes | bytearray | memoryview
 checksum = xxh3_64_intdigest
+_Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Records that follow one another in one file."""
 
     path: str
-    line: int  # Of the first record, counted from 1.
-    records: int
-    size: int
+    line: _Count  # Of the first record, counted from 1.
+    records: _Count
+    size: _Count
     notes: bytes = b""  # What else its encoding needs to read it.
 
 
@@ -82,7 +83,7 @@ def unpack(data: Bytes) -> tuple[str, list[tuple[Span, memoryview]]]:
     for span in table.spans:
         spans.append((span, view[at : at + span.size]))
         at += span.size
-    if at != end or any(span.size < 0 for span in table.spans):
+    if at != end:
         raise BadInput("not a block: its spans do not fill it")
     return table.encoding, spans
 

@@ -14,7 +14,7 @@ from ringmr.errors import BadInput
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # In JSON, these occur only between tokens.
 
 
-class _Line(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class ItemLine(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     key: str | int
     value: Raw = Raw()
     text: str | None = None
@@ -26,14 +26,14 @@ class _Line(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_decode_line = msgspec.json.Decoder(_Line | tuple[str | int, Raw]).decode
+_decode_line = msgspec.json.Decoder(ItemLine | tuple[str | int, Raw]).decode
 
 
-def _line(item: Item) -> _Line:
+def _line(item: Item) -> ItemLine:
     if item.body is None:
-        return _Line(item.key, missing=True)
+        return ItemLine(item.key, missing=True)
     head = read_head(item.head)
-    line = _Line(item.key, link=head.link, etag=item.etag)
+    line = ItemLine(item.key, link=head.link, etag=item.etag)
     line.content_type = None if head.content_type == JSON else head.content_type
     if head.is_json:
         line.value = Raw(item.body.translate(_ONE_LINE))
@@ -64,18 +64,27 @@ def _item(text: bytes) -> Item:
     return Item(key_from(line.key), head_for(line.content_type or content_type, line.link), body)
 
 
+def _key_reader(field: str) -> Callable[[bytes], str | int]:
+    try:
+        document = msgspec.defstruct("Document", [("key", str | int)], rename={"key": field})
+    except ValueError:  # The fast way takes no name that JSON would escape.
+        return lambda text: msgspec.json.decode(
+            msgspec.json.decode(text, type=dict[str, Raw])[field], type=str | int
+        )
+    decode = msgspec.json.Decoder(document).decode
+    return lambda text: decode(text).key  # type: ignore[attr-defined]
+
+
 def line_reader(field: str | None) -> Callable[[bytes], Item]:
     """With a `field`, lines are documents that have their key there."""
-    document = msgspec.defstruct("Document", [("key", str | int)], rename={"key": field or "key"})
-    decode = msgspec.json.Decoder(document).decode
-
+    key_in = _key_reader(field or "key")
     expected = "an exported item; to load documents, name their key field" if field is None else "a document"
 
     def read(text: bytes) -> Item:
         try:
             if field is None:
                 return check_item(_item(text))
-            return check_item(Item(key_from(decode(text).key), b"", text.strip()))  # type: ignore[attr-defined]
+            return check_item(Item(key_from(key_in(text)), b"", text.strip()))
         except (ValueError, LookupError, msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"not {expected} ({error})") from None
 

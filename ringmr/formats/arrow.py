@@ -112,7 +112,10 @@ def arrow_type(kind: Type) -> pa.DataType:
         return pa.timestamp(*zoned.groups())
     if kind in ("month_day_nano_interval", "uuid"):
         return getattr(pa, kind)()
-    return pa.type_for_alias("string" if kind == "json" else kind)
+    try:
+        return pa.type_for_alias("string" if kind == "json" else kind)
+    except ValueError:
+        raise BadInput(f"there is no column type {kind!r:.80}") from None
 
 
 @lru_cache(64)

@@ -100,7 +100,7 @@ def opened(source: Source, format: str, encoding: str | None) -> Iterator[Conten
     with _blaming(source.path), source.open() as raw:
         file: Any = raw
         if format != "file" and (compression := compression_in(source.path, file.peek(8))):
-            file = _decompressed(file, compression)
+            file = _decompressed(file, compression, source.check_size)
         if format in ("file", "parquet"):
             encoding = None
         elif encoding in (None, "utf-16"):
@@ -110,13 +110,15 @@ def opened(source: Source, format: str, encoding: str | None) -> Iterator[Conten
         yield Content(source.path, file, encoding or "utf-8")
 
 
-def _decompressed(raw: io.BufferedReader, compression: str) -> IO[bytes]:
+def _decompressed(raw: io.BufferedReader, compression: str, check_size: Callable[[int], None]) -> IO[bytes]:
     if not raw.peek(1):
         raise EOFError
-    file = compressed(raw, compression, "rb")
+    file, size = compressed(raw, compression, "rb"), 0
 
     def pull() -> bytes:
+        nonlocal size
         data: bytes = file.read(_STEP_BYTES)
+        check_size(size := size + len(data))
         if not data and raw.read(1):  # The bz2 and lzma modules stop silently at a damaged member.
             raise OSError("it is damaged")
         return data

@@ -32,6 +32,7 @@ class Source(NamedTuple):
     size: int  # 0 if it is not known.
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     is_stream: bool = False  # It cannot seek, and a second reading is costly or impossible.
+    check_size: Callable[[int], None] = lambda size: None  # Hears how much has been decompressed so far.
 
 
 STDIN = Source("stdin", 0, lambda: nullcontext(sys.stdin.buffer), is_stream=True)  # The path `-`.

@@ -95,7 +95,9 @@ def test_http_stores_streams_and_deletes(http, name):
     )
     assert http("PUT", f"{path}?append=true&format=csv", "n,m\n7,2\n").status == 200
     assert http("GET", f"{path}?format=jsonl").body.decode() == '{"n":"é","m":1.5}\n{"n":"7","m":2.0}\n'
-    assert "no option 'delimeter'" in http("PUT", f"{path}?overwrite=true&delimeter=,", "a").json()["error"]
+    assert (
+        "no parameter 'delimeter'" in http("PUT", f"{path}?overwrite=true&delimeter=,", "a").json()["error"]
+    )
     assert http("DELETE", path).status == 204
     assert http("GET", path).status == 404
 

@@ -24,6 +24,7 @@ async def stream_chunks(
         if request.method != "HEAD":
             try:
                 await response.write(first)
+                del first
                 async for chunk in chunks:
                     await response.write(chunk)
             except BaseException as error:

@@ -3,24 +3,102 @@
 import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
+from typing import Any
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from msgspec import Struct
+from msgspec.structs import fields
 
-from ringmr.errors import BadInput, NotFound, RingError
+from ringmr.errors import (
+    BadInput,
+    Conflict,
+    DiskFull,
+    JobFailed,
+    NotFound,
+    RingError,
+)
+from ringmr.limits import DESIGN_BYTES_MAX
 from ringmr.protocol import MSGPACK
 from ringmr_node.api.bucket_keys import BUCKET
 from ringmr_node.api.chunks import stream_chunks
-from ringmr_node.api.exchange import NODE, body_of
+from ringmr_node.api.description import (
+    JSON,
+    UnknownParameter,
+    about,
+    described,
+)
+from ringmr_node.api.exchange import NODE, body_of, json_reply
 from ringmr_node.dialects import couchdb
 from ringmr_node.views.views import Result
+from ringmr_node.worker.scripts.script import Language
 from ringmr_node.worker.views.orders import Check, Definition, Reading
 
 routes = web.RouteTableDef()
 _DESIGN = BUCKET + "/_design/{design:[^/]+}"
+_REV = {"rev": about(str, "The design document's revision.")}
+_IN_JSON = about(str, "As JSON.")
+_QUERY = {each.name: _IN_JSON if "Raw" in str(each.type) else each.type for each in fields(couchdb.Query)}
+_QUERY |= {spelling: _QUERY[name] for spelling, name in couchdb.SPELLINGS.items()}
 _NAMES = {400: "bad_request", 404: "not_found", 409: "conflict", 413: "too_large", 500: "view_error"}
+
+
+class CouchError(Struct, frozen=True):
+    error: str
+    reason: str = ""
+
+
+class Saved(Struct, frozen=True, omit_defaults=True):
+    ok: bool
+    id: str
+    rev: str = ""
+
+
+class Skipped(Struct, frozen=True):
+    id: str
+    reason: str
+
+
+class ViewInfo(Struct, frozen=True):
+    total_rows: int
+    skipped: int
+    errors: list[Skipped]
+
+
+class DesignInfo(Struct, frozen=True):
+    name: str
+    views: dict[str, ViewInfo]
+
+
+class ViewRow(Struct, frozen=True):
+    key: Any
+    value: Any
+    id: str = ""  # Not in a reduced row.
+    doc: Any = None
+
+
+class ViewRows(Struct, frozen=True):
+    rows: list[ViewRow]
+    total_rows: int = 0  # These two only where nothing is reduced.
+    offset: int = 0
+
+
+class DesignDocument(Struct, frozen=True):
+    """Other members are kept as they are."""
+
+    language: Language = "javascript"
+    views: dict[str, couchdb.View] = {}  # And `lib`, with CommonJS modules.
+
+
+class TemporaryView(couchdb.Query, frozen=True, kw_only=True):
+    map: str
+    reduce: str | bool | None = None  # type: ignore[assignment]
+    language: Language = "javascript"
+
+
+_described = partial(described, errors=[NotFound, Conflict, JobFailed, DiskFull], error_shape=CouchError)
 
 
 def _in_couchdbs_shape(handler: Handler) -> Handler:
@@ -31,10 +109,9 @@ def _in_couchdbs_shape(handler: Handler) -> Handler:
         except RingError as error:
             if request.headers.get("Accept") == MSGPACK:  # The Python client has one shape for all errors.
                 raise
-            name = next(
-                iter(getattr(error, "__notes__", ())), _NAMES.get(error.status, "service_unavailable")
-            )
-            return web.json_response({"error": name, "reason": str(error)}, status=error.status)
+            usual = "query_parse_error" if isinstance(error, UnknownParameter) else _NAMES.get(error.status)
+            name = next(iter(getattr(error, "__notes__", ())), usual or "service_unavailable")
+            return json_reply(CouchError(name, str(error)), error.status)
 
     return handle
 
@@ -53,62 +130,66 @@ def _names(request: web.Request) -> tuple[str, str]:
 
 
 def _rev(request: web.Request) -> str | None:
-    if unknown := set(request.query) - {"rev"}:
-        raise BadInput(f"there is no parameter {min(unknown)!r:.40}")
     return request.query.get("rev") or request.headers.get("If-Match", "").strip('"') or None
 
 
 @routes.put(_DESIGN)
 @_in_couchdbs_shape
+@_described({201: {JSON: Saved}}, body={JSON: DesignDocument}, query=_REV, headers=["If-Match"])
 async def put_design(request: web.Request) -> web.Response:
     """Store a design document. With a `_rev`, only in place of that revision."""
     node, (bucket, name) = request.app[NODE], _names(request)
     with _called("invalid_design_doc"):
-        design, rev = couchdb.design_in(couchdb.members_of(await body_of(request, couchdb.DESIGN_BYTES_MAX)))
+        design, rev = couchdb.design_in(couchdb.members_of(await body_of(request, DESIGN_BYTES_MAX)))
     with _called("compilation_error"):
         await node.workers.errand(Check(design.views))
     rev = _rev(request) or rev
     await node.store.buckets.catalog.segment(bucket, create=True)
     rev = await node.views.designs.put(bucket, name, design, rev)
     node.views.sweep()
-    return web.json_response({"ok": True, "id": f"_design/{name}", "rev": rev}, status=201)
+    return json_reply(Saved(True, f"_design/{name}", rev), 201)
 
 
 @routes.get(_DESIGN)
 @_in_couchdbs_shape
+@_described({200: {JSON: dict[str, Any]}}, query=_REV, headers=["If-Match"])
 async def get_design(request: web.Request) -> web.Response:
+    """The design document, with its `_id` and `_rev`."""
     bucket, name = _names(request)
     design = await request.app[NODE].views.designs.get(bucket, name)
     if _rev(request) not in (None, design.rev):
         raise NotFound("only the latest revision is kept")
     members = {"_id": f"_design/{name}", "_rev": design.rev, **couchdb.members_of(design.text)}
-    return web.Response(body=msgspec.json.encode(members), content_type="application/json")
+    return json_reply(members)
 
 
 @routes.delete(_DESIGN)
 @_in_couchdbs_shape
+@_described({200: {JSON: Saved}}, query=_REV, headers=["If-Match"])
 async def delete_design(request: web.Request) -> web.Response:
+    """Remove the design document and its indexes."""
     views, (bucket, name) = request.app[NODE].views, _names(request)
     await views.designs.delete(bucket, name, _rev(request))
     views.sweep()
-    return web.json_response({"ok": True, "id": f"_design/{name}"})
+    return json_reply(Saved(True, f"_design/{name}"))
 
 
 @routes.get(_DESIGN + "/_info")
 @_in_couchdbs_shape
+@_described({200: {JSON: DesignInfo}})
 async def get_info(request: web.Request) -> web.Response:
     """Bring each view up to date, and tell its size and the documents on which its map threw."""
     views, (bucket, name), found = request.app[NODE].views, _names(request), {}
     for view, definition in (await views.designs.get(bucket, name)).views.items():
         async with views.query(bucket, definition, Reading([])) as (total, _, skips, _):
-            errors = [{"id": id, "reason": reason} for id, reason in skips.first]
-            found[view] = {"total_rows": total, "skipped": skips.count, "errors": errors}
-    return web.json_response({"name": name, "views": found})
+            found[view] = ViewInfo(total, skips.count, [Skipped(*each) for each in skips.first])
+    return json_reply(DesignInfo(name, found))
 
 
 @routes.get(_DESIGN + "/_view/{view:[^/]+}")
 @routes.post(_DESIGN + "/_view/{view:[^/]+}")
 @_in_couchdbs_shape
+@_described({200: {JSON: ViewRows}}, body={JSON: couchdb.Query}, needs_body=False, query=_QUERY)
 async def query_view(request: web.Request) -> web.StreamResponse:
     """The rows of a view. It takes CouchDB's parameters, in the URL or in the body."""
     design, view = await request.app[NODE].views.designs.get(*_names(request)), request.match_info["view"]
@@ -119,6 +200,7 @@ async def query_view(request: web.Request) -> web.StreamResponse:
 
 @routes.post(BUCKET + "/_temp_view")
 @_in_couchdbs_shape
+@_described({200: {JSON: ViewRows}}, body={JSON: TemporaryView}, query=_QUERY)
 async def query_temporary_view(request: web.Request) -> web.StreamResponse:
     """The rows of a view whose `map`, `reduce` and `language` are in the body."""
     members = couchdb.members_of(await body_of(request))

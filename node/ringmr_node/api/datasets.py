@@ -3,24 +3,47 @@
 from aiohttp import web
 from msgspec.structs import replace
 
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
 from ringmr.formats.sources import is_plain_path
-from ringmr.manifest import Commit, check_name, name_taken, write_mode
+from ringmr.manifest import Commit, DatasetInfo, Manifest, check_name, name_taken, write_mode
+from ringmr_node.api.description import (
+    ANY_MEDIA,
+    IDEMPOTENCY_KEY,
+    about,
+    described,
+)
 from ringmr_node.api.exchange import NODE, flag, parse, reply, request_id
-from ringmr_node.api.streams import stream
-from ringmr_node.api.uploads import store_body
+from ringmr_node.api.streams import FILE, FORMAT, READING, stream
+from ringmr_node.api.uploads import READ_OPTIONS, store_body
+from ringmr_node.dialects.inputs import check_manifest
 
 routes = web.RouteTableDef()
 _DATASET = "/datasets/{name:[^/]+}"
 
 
 @routes.get("/datasets")
+@described({200: list[DatasetInfo]})
 async def list_datasets(request: web.Request) -> web.Response:
+    """List the datasets."""
     return reply(request, await request.app[NODE].store.datasets.all())
 
 
 @routes.put(_DATASET)
+@described(
+    {200: DatasetInfo, 201: DatasetInfo},
+    body={ANY_MEDIA: bytes},
+    needs_body=False,
+    query={
+        "filename": about(str, "The file's path in the dataset. Its extension tells the format."),
+        "append": about(bool, "Add the file to the dataset."),
+        "overwrite": about(bool, "Replace the dataset."),
+        **READ_OPTIONS,
+    },
+    headers=[IDEMPOTENCY_KEY],
+    errors=[NotFound, Conflict, DiskFull],
+)
 async def put_dataset(request: web.Request) -> web.Response:
+    """Store the body as a file. A name that exists needs `append` or `overwrite`."""
     node, name = request.app[NODE], check_name(request.match_info["name"])
     mode, upload_id = write_mode(flag(request, "append"), flag(request, "overwrite")), request_id(request)
     head = await node.store.datasets.head(name)
@@ -38,23 +61,32 @@ async def put_dataset(request: web.Request) -> web.Response:
 
 
 @routes.get(_DATASET)
+@described({200: FILE}, query=FORMAT, errors=READING)
 async def get_dataset(request: web.Request) -> web.StreamResponse:
+    """Stream the dataset."""
     name = request.match_info["name"]
     return await stream(request, await request.app[NODE].store.datasets.manifest(name), f"dataset {name!r}")
 
 
 @routes.delete(_DATASET)
+@described({204: None}, headers=[IDEMPOTENCY_KEY], errors=[NotFound])
 async def delete_dataset(request: web.Request) -> web.Response:
+    """Remove the dataset."""
     await request.app[NODE].store.datasets.remove(request.match_info["name"], request_id(request))
     return web.Response(status=204)
 
 
 @routes.get(f"{_DATASET}/manifest")
+@described({200: Manifest}, errors=[NotFound])
 async def get_manifest(request: web.Request) -> web.Response:
+    """The dataset's blocks and files."""
     return reply(request, await request.app[NODE].store.datasets.manifest(request.match_info["name"]))
 
 
 @routes.post(f"{_DATASET}/manifest")
+@described({200: DatasetInfo}, body=Commit, errors=[NotFound, Conflict, DiskFull])
 async def commit_manifest(request: web.Request) -> web.Response:
+    """Give a name to blocks that the client has stored."""
     commit = replace(await parse(request, Commit), name=request.match_info["name"])
+    check_manifest(commit.manifest)
     return reply(request, await request.app[NODE].store.datasets.commit(commit))

@@ -8,15 +8,19 @@ from typing import Annotated, Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Meta, Struct
-from msgspec.structs import fields
 
-from ringmr.errors import BadInput, RingError
-from ringmr.submission import Submission
+from ringmr.errors import BadInput, Busy, Conflict, DataLost, DiskFull, NotFound, RingError
 
 JSON = "application/json"
 LINES = "application/x-ndjson"  # Its type is that of one line.
 ANY_MEDIA = "*/*"
 IDEMPOTENCY_KEY = "Idempotency-Key"
+HEADERS = {
+    IDEMPOTENCY_KEY: "Any text that is new for each request. It makes a resend safe, to any node.",
+    "If-Match": "Go on only if the ETag or the revision is this.",
+    "If-None-Match": "Go on only if the ETag is not this. With `*`, only if the key does not exist.",
+    "Link": "The value's links, as in Riak.",
+}
 
 # A type stands for what `parse` and `reply` speak: JSON, or msgpack. A dict gives a type for each media type.
 Content = Any
@@ -28,16 +32,11 @@ def about(kind: Any, text: str, **constraints: Any) -> Any:
 
 
 WAIT = {"wait": about(float, "Seconds to wait for the job's end.", ge=0, le=1e9)}
-# With a job file as the body, the query has the submission's other fields.
-JOB_FILE_QUERY = {
-    "input": about(list[str], "With a job file as the body: its inputs."),
-    "param": about(list[str], "With a job file as the body: a parameter, as NAME=VALUE."),
-    **{
-        each.name: each.type
-        for each in fields(Submission)
-        if each.name not in ("input", "source", "builtin", "pickle", "python", "bundle", "shape", "params")
-    },
-}
+SUBMITTING = (NotFound, Conflict, DataLost, Busy, DiskFull)  # The errors of a route that starts a job.
+
+
+class UnknownParameter(BadInput):
+    pass
 
 
 class Error(Struct, frozen=True):
@@ -57,6 +56,7 @@ class described:
 
     replies: Mapping[int, Content]  # By status. None has no body.
     body: Content = None
+    needs_body: bool = True
     query: Mapping[str, Any] = field(default_factory=dict)
     headers: Sequence[str] = ()
     errors: Sequence[type[RingError]] = ()  # Besides those that any request or any body can meet.
@@ -76,7 +76,7 @@ class described:
     def _check(self, request: web.Request) -> None:
         if unknown := request.query.keys() - self.query.keys():
             known = f"choose from {', '.join(self.query)}" if self.query else "this route takes none"
-            raise BadInput(f"there is no parameter {min(unknown)!r:.40}; {known}")
+            raise UnknownParameter(f"there is no parameter {min(unknown)!r:.40}; {known}")
 
 
 def description_of(handler: object) -> described | None:

@@ -1,25 +1,27 @@
 """Reading requests and writing replies, as JSON for everyone and as msgpack for the Python client."""
 
-import asyncio
 import base64
 import hmac
 import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import msgspec
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from ringmr.encoding.blocks import checksum
-from ringmr.errors import BadInput, TooLarge
+from ringmr.errors import BadInput
+from ringmr.limits import BODY_BYTES_MAX
 from ringmr.protocol import MSGPACK
+from ringmr_node.api.bodies import Body
+from ringmr_node.api.description import JSON
+from ringmr_node.dialects.decoding import from_json, from_msgpack
 from ringmr_node.node import Node
 
 T = TypeVar("T")
 
 NODE = web.AppKey("node", Node)
-BODY_BYTES_MAX = 64 << 20  # Of a request that is not a stream.
-STALL_SECONDS = 60.0  # A body that stops coming for so long is given up.
 
 
 def has_token(request: web.Request, token: str) -> bool:
@@ -38,39 +40,39 @@ def has_token(request: web.Request, token: str) -> bool:
 def reply(request: web.Request, value: object, status: int = 200) -> web.Response:
     if request.headers.get("Accept") == MSGPACK:
         return web.Response(body=msgspec.msgpack.encode(value), status=status, content_type=MSGPACK)
+    return json_reply(value, status)
+
+
+def json_reply(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
     return web.Response(
-        body=msgspec.json.encode(value) + b"\n", status=status, content_type="application/json"
+        body=msgspec.json.encode(value) + b"\n", status=status, headers=headers, content_type=JSON
     )
 
 
-async def next_chunk(request: web.Request) -> bytes:
-    """Empty at the end of the body."""
-    try:
-        async with asyncio.timeout(STALL_SECONDS):
-            return await request.content.readany()
-    except TimeoutError:
-        raise BadInput(f"the request's body stalled for {STALL_SECONDS:.0f} s") from None
-    except (ConnectionError, web.RequestPayloadError, HttpProcessingError) as error:
-        raise BadInput(f"the request's body is broken: {error}") from None
+def error_reply(status: int, message: str) -> web.Response:
+    return web.json_response({"error": message}, status=status)  # msgspec refuses lone surrogates.
+
+
+@asynccontextmanager
+async def held_body(request: web.Request, limit: int = BODY_BYTES_MAX) -> AsyncIterator[bytes]:
+    """For a body that is to be stored: its memory stays reserved meanwhile."""
+    with Body(request, limit) as body:
+        yield await body.read()
 
 
 async def body_of(request: web.Request, limit: int = BODY_BYTES_MAX) -> bytes:
-    """Counts the bytes as they come, since a length may be missing or the body compressed."""
-    chunks, size = list[bytes](), 0
-    while max(size, request.content_length or 0) <= limit:
-        if not (chunk := await next_chunk(request)):
-            return b"".join(chunks)
-        chunks.append(chunk)
-        size += len(chunk)
-    raise TooLarge(f"the request's body exceeds {limit >> 20} MiB")
+    with Body(request, limit) as body:
+        return await body.read()
+
+
+def decoded(request: web.Request, body: bytes, kind: type[T]) -> T:
+    decode = from_msgpack if request.content_type == MSGPACK else from_json
+    value: T = decode(body, kind, "the request's body")
+    return value
 
 
 async def parse(request: web.Request, kind: type[T]) -> T:
-    decode = msgspec.msgpack.decode if request.content_type == MSGPACK else msgspec.json.decode
-    try:
-        return decode(await body_of(request), type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadInput(f"the request's body is not valid: {error}") from None
+    return decoded(request, await body_of(request), kind)
 
 
 def flag(request: web.Request, name: str) -> bool:

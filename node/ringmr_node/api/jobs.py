@@ -3,26 +3,59 @@
 import msgspec
 from aiohttp import web
 
-from ringmr.errors import BadInput
-from ringmr.submission import Submission
-from ringmr_node.api.exchange import NODE, body_of, parse, reply, request_id, seconds
-from ringmr_node.api.streams import stream
+from ringmr.buckets import OutMode
+from ringmr.errors import BadInput, Conflict, NotFound
+from ringmr.manifest import Manifest
+from ringmr.protocol import MSGPACK
+from ringmr.reports import JobStatus, JobSummary
+from ringmr.submission import BAD_RECORDS_MAX, Submission
+from ringmr_node.api.description import (
+    IDEMPOTENCY_KEY,
+    JSON,
+    SUBMITTING,
+    WAIT,
+    Id,
+    about,
+    described,
+)
+from ringmr_node.api.exchange import (
+    NODE,
+    decoded,
+    held_body,
+    parse,
+    reply,
+    request_id,
+    seconds,
+)
+from ringmr_node.api.streams import FILE, FORMAT, READING, stream
 from ringmr_node.dialects.python import explain, submit
 
 routes = web.RouteTableDef()
+_JOB_FILE_QUERY = {
+    "input": about(list[str], "With a job file as the body, the query has the submission's other fields."),
+    "param": about(list[str], "A parameter, as NAME=VALUE."),
+    "name": about(str, "What lists call the job.", max_length=200),
+    "sort": about(bool, "Give the result in key order."),
+    "out": about(str, "The dataset, or bucket:NAME, that gets the result."),
+    "out_mode": about(OutMode, "For a bucket that exists."),
+    "overwrite": about(bool, "Replace `out` if it exists."),
+    "task_timeout": about(float, "Seconds that one task may take.", gt=0, le=1e9),
+    "speculate": about(bool, "Run slow tasks a second time elsewhere."),
+    "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
+}
 
 
-async def _job_file(request: web.Request) -> Submission:
+def _job_file(request: web.Request, body: bytes) -> Submission:
     """The body is the job file, and the query has the other fields."""
     query = request.query
     if "input" not in query:
-        raise BadInput("name the input, as in ?input=NAME")
+        raise BadInput("a query goes with a job file as the body, and names the input, as in ?input=NAME")
     try:
         fields = {
             **{name: value for name, value in query.items() if name != "param"},
             "input": query.getall("input"),
             "params": dict(each.partition("=")[::2] for each in query.getall("param", [])),
-            "source": (await body_of(request)).decode("utf-8-sig"),
+            "source": body.decode("utf-8-sig"),
         }
         return msgspec.convert(fields, Submission, strict=False)
     except UnicodeError as error:
@@ -32,58 +65,83 @@ async def _job_file(request: web.Request) -> Submission:
 
 
 @routes.post("/jobs")
+@described(
+    {202: Id},
+    body={JSON: Submission, MSGPACK: Submission, "text/x-python": str},
+    query=_JOB_FILE_QUERY,
+    headers=[IDEMPOTENCY_KEY],
+    errors=SUBMITTING,
+)
 async def submit_job(request: web.Request) -> web.Response:
-    is_file = request.content_type in ("text/x-python", "application/x-python") or "input" in request.query
-    submission = await (_job_file(request) if is_file else parse(request, Submission))
+    """Submit a job. The reply comes once the job can outlive this node."""
+    is_file = request.content_type in ("text/x-python", "application/x-python") or bool(request.query)
     job, node = request_id(request), request.app[NODE]
-    await submit(job, submission, node.desk, node.store, node.workers)
-    response = reply(request, {"id": job}, 202)
+    async with held_body(request) as body:
+        submission = _job_file(request, body) if is_file else decoded(request, body, Submission)
+        await submit(job, submission, node.desk, node.store, node.workers)
+    response = reply(request, Id(job), 202)
     response.headers["Location"] = f"/jobs/{job}"
     return response
 
 
 @routes.post("/jobs/explain")
+@described({200: str}, body=Submission, errors=[NotFound, Conflict])
 async def explain_job(request: web.Request) -> web.Response:
+    """The stages that a job would have."""
     node = request.app[NODE]
     return reply(request, await explain(await parse(request, Submission), node.desk, node.store))
 
 
 @routes.get("/jobs")
+@described({200: list[JobSummary]})
 async def list_jobs(request: web.Request) -> web.Response:
+    """List the jobs, newest first."""
     return reply(request, await request.app[NODE].engine.ledger.summaries())
 
 
 @routes.get("/jobs/{id}")
+@described({200: JobStatus}, query=WAIT, errors=[NotFound])
 async def get_job(request: web.Request) -> web.Response:
+    """The job's state, progress and error."""
     outcome = await request.app[NODE].desk.outcome(request.match_info["id"], seconds(request, "wait") or 0)
     return reply(request, outcome.status)
 
 
 @routes.get("/jobs/{id}/result")
+@described({200: FILE}, query=WAIT | FORMAT, errors=[Conflict, *READING])
 async def get_result(request: web.Request) -> web.StreamResponse:
+    """Stream the job's result."""
     job = request.match_info["id"]
     manifest = await request.app[NODE].desk.result(job, seconds(request, "wait") or 0)
     return await stream(request, manifest, f"the result of job {job}")
 
 
 @routes.get("/jobs/{id}/manifest")
+@described({200: Manifest}, query=WAIT, errors=[NotFound, Conflict])
 async def get_manifest(request: web.Request) -> web.Response:
+    """The blocks of the job's result."""
     job = request.match_info["id"]
     return reply(request, await request.app[NODE].desk.result(job, seconds(request, "wait") or 0))
 
 
 @routes.get("/jobs/{id}/logs")
+@described({200: {"text/plain": str}}, errors=[NotFound])
 async def get_logs(request: web.Request) -> web.Response:
+    """What the job printed."""
     return web.Response(text=(await request.app[NODE].desk.outcome(request.match_info["id"])).log)
 
 
 @routes.post("/jobs/{id}/cancel")
+@described({200: JobStatus}, errors=[NotFound])
 async def cancel_job(request: web.Request) -> web.Response:
+    """Cancel the job if it runs."""
     return reply(request, await request.app[NODE].desk.cancel(request.match_info["id"]))
 
 
 @routes.delete("/jobs/{id}")
+@described({200: JobStatus, 204: None}, errors=[NotFound])
 async def delete_job(request: web.Request) -> web.Response:
+    """Cancel a running job, or delete one that has ended."""
     node, job = request.app[NODE], request.match_info["id"]
     if (await node.desk.outcome(job)).status.state == "running":
         return reply(request, await node.desk.cancel(job))

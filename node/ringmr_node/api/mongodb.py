@@ -2,18 +2,31 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import wraps
+from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
+from msgspec import Struct, field
 
 from ringmr.buckets import PREFIX
-from ringmr.errors import BadInput, JobFailed, RingError
+from ringmr.errors import (
+    JobFailed,
+    RingError,
+)
 from ringmr.manifest import Manifest
 from ringmr_node.api.awaited import JOB_HEADER, array_of, run_to_end
 from ringmr_node.api.bucket_keys import BUCKET
 from ringmr_node.api.chunks import stream_chunks
-from ringmr_node.api.exchange import NODE, body_of, request_id
+from ringmr_node.api.description import (
+    IDEMPOTENCY_KEY,
+    JSON,
+    SUBMITTING,
+    described,
+)
+from ringmr_node.api.exchange import NODE, body_of, json_reply, request_id
 from ringmr_node.dialects import mongodb
-from ringmr_node.dialects.json_requests import checked
+from ringmr_node.dialects.decoding import from_json
 from ringmr_node.node import Node
 from ringmr_node.ring.tasks import now
 
@@ -21,10 +34,40 @@ routes = web.RouteTableDef()
 _CODES = {400: (2, "BadValue"), 404: (26, "NamespaceNotFound"), 503: (6, "HostUnreachable")}
 
 
+class MongoReply(Struct, omit_defaults=True, kw_only=True):
+    results: list[Any] | None = None  # For `out: {inline: 1}`.
+    result: str | None = None  # The bucket that was written.
+    milliseconds: int | None = field(default=None, name="timeMillis")
+    ok: int
+
+
+class MongoError(Struct, frozen=True, rename="camel"):
+    error: str  # Which all of ringmr's errors have.
+    ok: int = 0
+    errmsg: str = ""
+    code: int = 0
+    code_name: str = ""
+
+
 def _error(status: int, message: str, code: int, name: str) -> web.Response:
-    """With `error` too, which all of ringmr's errors have."""
-    fields = {"ok": 0, "errmsg": message, "code": code, "codeName": name, "error": message}
-    return web.json_response(fields, status=status)
+    return json_reply(MongoError(message, 0, message, code, name), status)
+
+
+def _in_mongodbs_shape(handler: Handler) -> Handler:
+    @wraps(handler)
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except TimeoutError:
+            return _error(500, "the job ran past `maxTimeMS`", 50, "MaxTimeMSExpired")
+        except JobFailed as error:
+            if error.record is None:
+                return _error(500, error.message, 96, "OperationFailed")
+            return _error(400, error.message, 139, "JSInterpreterFailure")
+        except RingError as error:
+            return _error(error.status, str(error), *_CODES.get(error.status, (96, "OperationFailed")))
+
+    return handle
 
 
 async def _inline(node: Node, result: Manifest, milliseconds: int | None) -> AsyncGenerator[bytes, None]:
@@ -35,11 +78,19 @@ async def _inline(node: Node, result: Manifest, milliseconds: int | None) -> Asy
     yield (b"" if milliseconds is None else b',"timeMillis":%d' % milliseconds) + b',"ok":1}\n'
 
 
-async def _run(request: web.Request) -> web.StreamResponse:
-    if request.query:
-        raise BadInput(f"there is no parameter {min(request.query)!r:.40}; options go in the body")
+@routes.post(BUCKET + "/mapreduce")
+@_in_mongodbs_shape
+@described(
+    {200: {JSON: MongoReply}},
+    body={JSON: mongodb.Command},
+    headers=[IDEMPOTENCY_KEY],
+    errors=[*SUBMITTING, JobFailed],
+    error_shape=MongoError,
+)
+async def run_mongodb_job(request: web.Request) -> web.StreamResponse:
+    """Run MongoDB's mapReduce command on the bucket."""
     node, bucket, body, began = request.app[NODE], request.match_info["name"], await body_of(request), now()
-    command: mongodb.Command = checked(body, mongodb.Command, "the command")
+    command: mongodb.Command = from_json(body, mongodb.Command, "the command")
     plan = await mongodb.plan_for(
         request_id(request), bucket, command, node.desk.capacity, node.store, node.workers
     )
@@ -49,23 +100,7 @@ async def _run(request: web.Request) -> web.StreamResponse:
     )
     milliseconds = round(1000 * (now() - began)) if command.verbose else None
     if into:
-        timing = {} if milliseconds is None else {"timeMillis": milliseconds}
-        return web.json_response({"result": into.name, **timing, "ok": 1}, headers=headers)
+        return json_reply(MongoReply(result=into.name, milliseconds=milliseconds, ok=1), headers=headers)
     return await stream_chunks(
         request, _inline(node, result, milliseconds), headers | {"Content-Type": "application/json"}
     )
-
-
-@routes.post(BUCKET + "/mapreduce")
-async def run_mongodb_job(request: web.Request) -> web.StreamResponse:
-    """Run MongoDB's mapReduce command on the bucket."""
-    try:
-        return await _run(request)
-    except TimeoutError:
-        return _error(500, "the job ran past `maxTimeMS`", 50, "MaxTimeMSExpired")
-    except JobFailed as error:
-        if error.record is None:
-            return _error(500, error.message, 96, "OperationFailed")
-        return _error(400, error.message, 139, "JSInterpreterFailure")
-    except RingError as error:
-        return _error(error.status, str(error), *_CODES.get(error.status, (96, "OperationFailed")))

@@ -5,7 +5,10 @@ import asyncio
 from aiohttp import web
 
 from ringmr.protocol import MISDIRECTED
-from ringmr_node.api.exchange import NODE
+from ringmr_node.api.description import (
+    described,
+)
+from ringmr_node.api.exchange import NODE, error_reply
 from ringmr_node.ring.link import Link
 from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 
@@ -13,15 +16,17 @@ routes = web.RouteTableDef()
 
 
 @routes.get(LINK_PATH)
+@described({101: None})
 async def link(request: web.Request) -> web.StreamResponse:
+    """Turn the connection into a link. Only nodes use this."""
     ring, transport = request.app[NODE].ring, request.transport
     if request.headers.get("Upgrade") != PROTOCOL:
-        return _refuse(
+        return error_reply(
             400, f"this node speaks {PROTOCOL}, not {request.headers.get('Upgrade', 'plain HTTP'):.40} here"
         )
     # Ids are random, so this also keeps two rings from merging. One that joins names nobody.
     if request.headers.get(TO_HEADER) not in ("", ring.me) or transport is None:
-        return _refuse(MISDIRECTED, "another node has this address now")
+        return error_reply(MISDIRECTED, "another node has this address now")
 
     def on_frame(link: Link, number: int, payload: memoryview) -> None:
         ring.network.receive(payload, lambda reply: link.write(number, reply) if number else None)
@@ -39,7 +44,3 @@ async def link(request: web.Request) -> web.StreamResponse:
         link.close()
         request.protocol.connection_lost(None)  # It no longer hears that from the transport.
     return web.Response()
-
-
-def _refuse(status: int, message: str) -> web.Response:
-    return web.json_response({"error": message}, status=status)

@@ -2,14 +2,19 @@
 
 from aiohttp import web
 
-from ringmr.errors import Conflict
+from ringmr.errors import Conflict, NotFound
+from ringmr_node.api.description import (
+    described,
+)
 from ringmr_node.api.exchange import NODE, reply
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/jobs/{id}/replay")
+@described({200: tuple[bytes, bytes]}, errors=[NotFound, Conflict])
 async def get_replay(request: web.Request) -> web.Response:
+    """A failed job's code and failing task, for `ringmr replay`."""
     job = request.match_info["id"]
     outcome = await request.app[NODE].desk.outcome(job)
     if outcome.status.state != "failed":

@@ -2,16 +2,25 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any
 
 from aiohttp import web
 
-from ringmr.errors import BadInput, JobFailed
+from ringmr.errors import JobFailed
+from ringmr.limits import RIAK_JOB_BYTES_MAX
 from ringmr.manifest import Manifest
 from ringmr_node.api.awaited import JOB_HEADER, array_of, run_to_end, spans_of
 from ringmr_node.api.chunks import stream_chunks
+from ringmr_node.api.description import (
+    IDEMPOTENCY_KEY,
+    JSON,
+    SUBMITTING,
+    about,
+    described,
+)
 from ringmr_node.api.exchange import NODE, body_of, flag, request_id
 from ringmr_node.dialects import riak
-from ringmr_node.dialects.json_requests import checked
+from ringmr_node.dialects.decoding import from_json
 from ringmr_node.node import Node
 
 routes = web.RouteTableDef()
@@ -37,16 +46,18 @@ async def _parts(node: Node, result: Manifest, boundary: bytes) -> AsyncGenerato
 
 
 @routes.post("/mapred")
+@described(
+    {200: {JSON: list[Any], "multipart/mixed": bytes}},
+    body={JSON: riak.Request},
+    query={"chunked": about(bool, "Send the results in parts.")},
+    headers=[IDEMPOTENCY_KEY],
+    errors=[*SUBMITTING, JobFailed],
+)
 async def run_riak_job(request: web.Request) -> web.StreamResponse:
-    """Run a job in Riak's format, and reply with its results. With `?chunked=true` they come in parts."""
-    if unknown := set(request.query) - {"chunked"}:
-        raise BadInput(f"there is no parameter {min(unknown)!r:.40}")
-    node, chunked, body = (
-        request.app[NODE],
-        flag(request, "chunked"),
-        await body_of(request, riak.REQUEST_BYTES_MAX),
-    )
-    given: riak.Request = checked(body, riak.Request, "the job")
+    """Run a job in Riak's format, and reply with its results."""
+    node, chunked = request.app[NODE], flag(request, "chunked")
+    body = await body_of(request, RIAK_JOB_BYTES_MAX)
+    given: riak.Request = from_json(body, riak.Request, "the job")
     plan = await riak.plan_for(request_id(request), given, node.desk.capacity, node.store, node.workers)
     headers = {JOB_HEADER: plan.id}
     try:

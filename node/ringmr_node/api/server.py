@@ -20,6 +20,8 @@ from aiohttp import web
 from ringmr import registry
 from ringmr_node.api.address import check_reach, own_addresses
 from ringmr_node.api.app import build_app
+from ringmr_node.api.connections import Door
+from ringmr_node.api.systemd import notify_ready
 from ringmr_node.node import Machine, Node
 from ringmr_node.ring.database import DatabaseFile
 from ringmr_node.ring.sockets import Sockets
@@ -83,18 +85,15 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         )
         sockets.on_broken = node.ring.gossip.check
         runner = web.AppRunner(
-            build_app(node, options.token, started),
-            access_log=None,
+            build_app(node, options.token, started, pool.memory),
             handler_cancellation=True,
             shutdown_timeout=0.01,  # Clients fail over, so nothing is gained by waiting.
-            read_bufsize=1 << 20,
-            max_line_size=1 << 20,  # The longest key, percent-encoded, and far longer ones get their 414.
-            max_field_size=64 << 10,
         )
         await runner.setup()
         stack.push_async_callback(owner.close)
         stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener, backlog=1024, ssl_context=_tls(options)).start()
+        assert runner.server
+        stack.enter_context(closing(Door(runner.server, listener, _tls(options), owner))).open()
         if not options.temporary:
             stack.enter_context(registry.registered(options.url, options.data))
 
@@ -102,6 +101,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             await node.start(options.join)
             owner.spawn(pool.supervise())
             started.set()
+            notify_ready()
             gc.freeze()  # What has been loaded stays, so later collections need not walk it.
             log.info("node %s serves ring %s at %s", node.ring.me, node.ring.identity.ring, options.url)
             await node.left.wait()

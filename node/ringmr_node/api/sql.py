@@ -2,16 +2,37 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 from aiohttp import web
+from msgspec import Struct
 
-from ringmr.errors import BadInput
+from ringmr.errors import (
+    BadInput,
+    JobCancelled,
+)
 from ringmr.formats.transfer import read_ahead
 from ringmr.manifest import Block, Manifest
-from ringmr.sql import Query
-from ringmr_node.api.exchange import NODE, body_of, flag, parse, reply, request_id
+from ringmr.protocol import MSGPACK
+from ringmr.sql import Accepted, Query
+from ringmr_node.api.description import (
+    IDEMPOTENCY_KEY,
+    JSON,
+    SUBMITTING,
+    about,
+    described,
+)
+from ringmr_node.api.exchange import (
+    NODE,
+    body_of,
+    flag,
+    parse,
+    reply,
+    request_id,
+)
 from ringmr_node.api.streams import load_block, send, stream
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
@@ -20,7 +41,6 @@ from ringmr_node.worker.sql.orders import RenderRows
 
 routes = web.RouteTableDef()
 
-_JSON = "application/json"
 _ARROW = "application/vnd.apache.arrow.stream"
 _ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 _FILES = {
@@ -34,14 +54,28 @@ _WHAT = "the query's result"
 _schemas: WeakKeyDictionary[Node, Schemas] = WeakKeyDictionary()
 
 
+class Rows(Struct):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
 @routes.post("/sql")
+@described(
+    {200: {JSON: Rows, **dict.fromkeys([_ARROW, *_FILES], bytes)}, 202: Accepted},
+    body={JSON: Query, MSGPACK: Query, "application/sql": str},
+    query={"detach": about(bool, "Reply at once, with the job's id.")},
+    headers=[IDEMPOTENCY_KEY],
+    errors=[*SUBMITTING, JobCancelled],
+)
 async def run_query(request: web.Request) -> web.StreamResponse:
+    """Run a query. The Accept header chooses the form of the result."""
     node = request.app[NODE]
     sql = Sql(
         node.ring, node.store, node.desk, node.engine.ledger, node.workers, _schemas.setdefault(node, {})
     )
+    is_detached = flag(request, "detach")
     accepted = await sql.submit(request_id(request), await _query(request))
-    if flag(request, "detach"):
+    if is_detached:
         return reply(request, accepted, 202)
     manifest = await sql.finished(accepted.id)
     if accepted.out:  # As DuckDB answers.
@@ -50,10 +84,12 @@ async def run_query(request: web.Request) -> web.StreamResponse:
         )
         manifest = await sql.finished(accepted.id)
     listed = (each.partition(";")[0].strip().lower() for each in request.headers.get("Accept", "").split(","))
-    wanted = next((each for each in listed if each in (_JSON, _ARROW, *_FILES)), _JSON)
+    wanted = next((each for each in listed if each in (JSON, _ARROW, *_FILES)), JSON)
     if wanted in _FILES:
         return await stream(request, manifest, _WHAT, _FILES[wanted])
-    return await send(request, manifest, wanted, _rows(node, manifest, accepted.columns, wanted == _ARROW))
+    return await send(
+        request, manifest, wanted, partial(_rows, node, manifest, accepted.columns, wanted == _ARROW)
+    )
 
 
 async def _query(request: web.Request) -> Query:
@@ -66,14 +102,14 @@ async def _query(request: web.Request) -> Query:
 
 
 async def _rows(
-    node: Node, manifest: Manifest, columns: list[str], as_arrow: bool
+    node: Node, manifest: Manifest, columns: list[str], as_arrow: bool, depth: int
 ) -> AsyncGenerator[bytes, None]:
     async def render(block: Block) -> bytes:
         data = bytes(await load_block(node, block, _WHAT))
         return await node.workers.errand(RenderRows(data, as_arrow, block is manifest.blocks[0]))
 
     opening, separator = b'{"columns":%b,"rows":[' % msgspec.json.encode(columns), b""
-    async with aclosing(read_ahead(manifest.blocks, render, 2)) as rendered:
+    async with aclosing(read_ahead(manifest.blocks, render, depth)) as rendered:
         async for part in rendered:
             if part:
                 yield part if as_arrow else opening + separator + part

@@ -3,16 +3,25 @@
 from aiohttp import web
 
 from ringmr.streaming.request import StreamingJob
-from ringmr_node.api.exchange import NODE, parse, reply, request_id
+from ringmr_node.api.description import (
+    IDEMPOTENCY_KEY,
+    SUBMITTING,
+    Id,
+    described,
+)
+from ringmr_node.api.exchange import NODE, decoded, held_body, reply, request_id
 from ringmr_node.dialects.streaming import submit
 
 routes = web.RouteTableDef()
 
 
 @routes.post("/streaming")
+@described({202: Id}, body=StreamingJob, headers=[IDEMPOTENCY_KEY], errors=SUBMITTING)
 async def submit_streaming_job(request: web.Request) -> web.Response:
+    """Submit a Hadoop Streaming job."""
     job, node = request_id(request), request.app[NODE]
-    await submit(job, await parse(request, StreamingJob), node.desk, node.store)
-    response = reply(request, {"id": job}, 202)
+    async with held_body(request) as body:
+        await submit(job, decoded(request, body, StreamingJob), node.desk, node.store)
+    response = reply(request, Id(job), 202)
     response.headers["Location"] = f"/jobs/{job}"
     return response

@@ -5,21 +5,25 @@ import os
 import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Literal
 
 from aiohttp import web
 
-from ringmr.encoding.blocks import BLOCK_BYTES, Bytes, Span
-from ringmr.errors import RingError, naming
+from ringmr.encoding.blocks import Bytes, Span
+from ringmr.errors import DataLost, DiskFull, NotFound, TooLarge, naming
 from ringmr.formats.export import Concatenation, Style, contents_of
 from ringmr.formats.transfer import read_ahead
 from ringmr.formats.writing import OUTPUTS, check_output
 from ringmr.manifest import Block, Manifest
+from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import ANY_MEDIA, about
 from ringmr_node.api.exchange import NODE
+from ringmr_node.api.room import ROOM, SMALL_BYTES, Parts
 from ringmr_node.node import Node
 from ringmr_node.worker.errands import Convert, Render, spool
 
+_COPIES = 4  # Of a block: two that are loaded, one that is joined, and one in the socket's buffer.
 _CONTENT_TYPES = {
     "text": "text/plain; charset=utf-8",
     "jsonl": "application/x-ndjson; charset=utf-8",
@@ -33,6 +37,7 @@ _CONTENT_TYPES = {
 # What `stream` takes and gives.
 FORMAT = {"format": about(Literal[OUTPUTS], "By default files come as put, and results as JSON Lines.")}
 FILE = {ANY_MEDIA: bytes}
+READING = (NotFound, DataLost, TooLarge, DiskFull)
 
 
 def spool_folder(node: Node) -> tempfile.TemporaryDirectory[str]:
@@ -49,33 +54,23 @@ async def stream(
     format = format or asked or ("jsonl" if manifest.format in ("pairs", "arrow") else manifest.format)
     is_as_put = len(manifest.files) == 1 and format == manifest.format and format in ("csv", "tsv")
     if format in ("json", "csv", "tsv", "parquet", "arrow") and not is_as_put:
-        body = _converted(node, manifest, what, format)
+        parts: Parts = partial(_converted, node, manifest, what, format)
     else:
-        body = _lines(node, manifest, what, "json" if format == "jsonl" else "text")
-    return await send(request, manifest, _CONTENT_TYPES.get(format, _CONTENT_TYPES["text"]), body)
+        parts = partial(_lines, node, manifest, what, "json" if format == "jsonl" else "text")
+    return await send(request, manifest, _CONTENT_TYPES.get(format, _CONTENT_TYPES["text"]), parts)
 
 
 async def send(
-    request: web.Request, manifest: Manifest, content_type: str, body: AsyncGenerator[bytes, None]
+    request: web.Request, manifest: Manifest, content_type: str, parts: Parts
 ) -> web.StreamResponse:
-    """Reply with `body`, which reads the manifest's blocks."""
-    response = web.StreamResponse(headers={"Content-Type": content_type})
+    """Reply with `parts`, which reads the manifest's blocks."""
+    headers = {"Content-Type": content_type}
     if request.method == "HEAD":
-        return response
+        return web.StreamResponse(headers=headers)
+    largest = max((block.size for block in manifest.blocks), default=0)
+    chunks = request.app[ROOM].paced(_COPIES * largest if largest > SMALL_BYTES else 0, parts)
     with request.app[NODE].store.leases.holding(manifest.segments):
-        try:
-            async with aclosing(body):
-                async for data in body:
-                    await response.prepare(request)
-                    await response.write(data)
-        except BaseException as error:
-            if not response.prepared:
-                raise
-            if request.transport:
-                request.transport.abort()  # Ending the reply properly would pass it off as complete.
-            if not isinstance(error, RingError | ConnectionError):
-                raise
-    return response
+        return await stream_chunks(request, chunks, headers)
 
 
 async def load_block(node: Node, block: Block, what: str) -> Bytes:
@@ -83,7 +78,9 @@ async def load_block(node: Node, block: Block, what: str) -> Bytes:
         return await node.store.blocks.load(block)
 
 
-async def _lines(node: Node, manifest: Manifest, what: str, style: Style) -> AsyncGenerator[bytes, None]:
+async def _lines(
+    node: Node, manifest: Manifest, what: str, style: Style, depth: int
+) -> AsyncGenerator[bytes, None]:
     needs_no_decoding = {"jsonl", "json"} | ({"text", "csv", "tsv", "file"} if style == "text" else set())
 
     async def load(block: Block) -> list[tuple[Span, Bytes]]:
@@ -93,23 +90,24 @@ async def _lines(node: Node, manifest: Manifest, what: str, style: Style) -> Asy
         return list(await node.workers.errand(Render(bytes(data), style)))
 
     joiner = Concatenation()
-    async with aclosing(read_ahead(manifest.blocks, load, 2)) as loaded:
-        async for contents in loaded:
-            yield joiner.join(contents)
+    async with aclosing(read_ahead(manifest.blocks, load, depth)) as loaded:
+        for _ in manifest.blocks:
+            yield joiner.join(await anext(loaded))  # No variable holds the block while the client reads.
 
 
-async def _converted(node: Node, manifest: Manifest, what: str, format: str) -> AsyncGenerator[bytes, None]:
+async def _converted(
+    node: Node, manifest: Manifest, what: str, format: str, _: int
+) -> AsyncGenerator[bytes, None]:
     with spool_folder(node) as folder:
         blocks, converted = os.path.join(folder, "blocks"), os.path.join(folder, "converted")
         with open(blocks, "wb") as file:
             for block in manifest.blocks:
-                data = await load_block(node, block, what)
-                await asyncio.to_thread(spool, file, data)
+                await asyncio.to_thread(spool, file, await load_block(node, block, what))
         sizes, schema = (
             [block.size for block in manifest.blocks],
             manifest.schema if manifest.has_schema else None,
         )
         await node.workers.errand(Convert(blocks, sizes, converted, format, schema))
         with open(converted, "rb") as result:
-            while part := await asyncio.to_thread(result.read, BLOCK_BYTES):
+            while part := await asyncio.to_thread(result.read, 8 * SMALL_BYTES):
                 yield part

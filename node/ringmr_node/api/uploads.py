@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import IO, Literal, cast
 
@@ -18,13 +18,17 @@ from ringmr.formats.opening import Pulled, compression_in
 from ringmr.formats.options import FORMATS, ReadOptions, checked, format_of
 from ringmr.formats.sources import Source
 from ringmr.formats.transfer import upload
+from ringmr.limits import check_expansion
 from ringmr.manifest import Block, Manifest
+from ringmr_node.api.bodies import Body
 from ringmr_node.api.description import about
-from ringmr_node.api.exchange import NODE, flag, next_chunk
+from ringmr_node.api.exchange import NODE, flag
+from ringmr_node.api.room import ROOM
 from ringmr_node.api.streams import spool_folder
 from ringmr_node.worker.errands import CutFile, CutReport, spool
 
-_IN_FLIGHT = 4  # Blocks. Raising it costs the node memory for each upload.
+_IN_FLIGHT = 4  # Blocks of one upload. A node with little memory has fewer.
+_CUT_HERE = (None, ".gz", ".bz2")  # Other compressions let the file choose how much memory they take.
 _BY_CONTENT_TYPE = {
     "text/csv": "csv",
     "text/tab-separated-values": "tsv",
@@ -51,6 +55,8 @@ def read_options(request: web.Request, path: str) -> ReadOptions:
     given: dict[str, object] = {name: query[name] for name in READ_OPTIONS if name in query}
     if "format" not in query and format_of(path) == "text":
         given["format"] = _BY_CONTENT_TYPE.get(request.content_type)
+    if query.get("encoding") == "":
+        raise BadInput("`encoding` is empty")
     if "header" in query:
         given["header"] = flag(request, "header")
     if "skip" in query:
@@ -82,27 +88,39 @@ def _copy(body: IO[bytes], path: str) -> None:
 
 async def store_body(request: web.Request, path: str, segment: str, appended_to: str | None) -> Manifest:
     node, loop, options = request.app[NODE], asyncio.get_running_loop(), read_options(request, path)
-    body = io.BufferedReader(
-        Pulled(lambda: asyncio.run_coroutine_threadsafe(next_chunk(request), loop).result())
-    )
+    in_flight = max(2, min(_IN_FLIGHT, request.app[ROOM].direct.size // (6 * BLOCK_BYTES)))
 
     async def store(block: Block, data: bytes) -> None:
         await node.store.blocks.store(block.name, data)
 
-    # A thread of its own, since a slow client must not hold up one that the disk needs.
-    reader = ThreadPoolExecutor(1)
-    off_loop = partial(loop.run_in_executor, reader)
-    try:
-        format, head = format_of(path, options["format"]), await off_loop(body.peek)
-        if format == "file" or (format in ("text", "jsonl") and compression_in(path, head) != ".zst"):
-            source = Source(path, request.content_length or 0, lambda: nullcontext(body), is_stream=True)
+    with Body(request) as body, ExitStack() as stack:
+        format, start = format_of(path, options["format"]), [await body.start()]
+        compression = compression_in(path, start[0])
+        await body.reserve((in_flight + 1) * BLOCK_BYTES, expands=bool(compression) or format == "parquet")
+
+        def pull() -> bytes:
+            return (
+                start.pop() if start else asyncio.run_coroutine_threadsafe(body.next_chunk(), loop).result()
+            )
+
+        # A thread of its own, since a slow client must not hold up one that the disk needs.
+        reader, file = ThreadPoolExecutor(1), io.BufferedReader(Pulled(pull))
+        stack.callback(reader.shutdown, wait=False)
+        off_loop = partial(loop.run_in_executor, reader)
+        if format == "file" or (format in ("text", "jsonl") and compression in _CUT_HERE):
+            source = Source(
+                path,
+                request.content_length or 0,
+                lambda: nullcontext(file),
+                is_stream=True,
+                check_size=lambda size: check_expansion(body.sent, size),
+            )
             cut: Cut = FileCut([source], options)
-            return await upload(cut, segment, store, off_loop, _IN_FLIGHT)
-        schema = (await node.store.datasets.manifest(appended_to)).schema if appended_to else {}
-        with spool_folder(node) as folder:
+        else:
+            schema = (await node.store.datasets.manifest(appended_to)).schema if appended_to else {}
+            folder = stack.enter_context(spool_folder(node))
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
-            await off_loop(partial(_copy, body, copy))
-            cut = _SpooledCut(await node.workers.errand(CutFile(copy, path, options, schema, blocks)), blocks)
-            return await upload(cut, segment, store, off_loop, _IN_FLIGHT)
-    finally:
-        reader.shutdown(wait=False)
+            await off_loop(partial(_copy, file, copy))
+            report = await node.workers.errand(CutFile(copy, path, options, schema, blocks, body.sent))
+            cut = _SpooledCut(report, blocks)
+        return await upload(cut, segment, store, off_loop, in_flight)

@@ -7,16 +7,14 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from ringmr.errors import BadInput
-from ringmr_node.dialects.json_requests import checked
+from ringmr_node.dialects.decoding import from_json
 from ringmr_node.views.designs import Design
 from ringmr_node.worker.orders import Workers
 from ringmr_node.worker.scripts.script import Language
 from ringmr_node.worker.views.orders import HIGHEST, WHOLE_KEY, Bound, Definition, Locate, Reading
 
-DESIGN_BYTES_MAX = 4 << 20
-
 _Count = Annotated[int, Meta(ge=0, le=1 << 60)]
-_SPELLINGS = {
+SPELLINGS = {
     "start_key": "startkey",
     "end_key": "endkey",
     "start_key_doc_id": "startkey_docid",
@@ -51,10 +49,10 @@ class _Document(Struct, frozen=True):
 class Query(Struct, frozen=True, forbid_unknown_fields=True):
     """A key that was not given is empty."""
 
-    key: Raw = Raw()
+    key: Raw = msgspec.field(default_factory=Raw)
     keys: list[Raw] | None = None
-    startkey: Raw = Raw()
-    endkey: Raw = Raw()
+    startkey: Raw = msgspec.field(default_factory=Raw)
+    endkey: Raw = msgspec.field(default_factory=Raw)
     startkey_docid: str | None = None
     endkey_docid: str | None = None
     inclusive_end: bool = True
@@ -76,20 +74,20 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def members_of(body: bytes) -> dict[str, Raw]:
-    members: dict[str, Raw] = checked(body or b"{}", dict[str, Raw], "the request's body")
+    members: dict[str, Raw] = from_json(body or b"{}", dict[str, Raw], "the request's body")
     return members
 
 
 def design_in(members: dict[str, Raw]) -> tuple[Design, str | None]:
     """With the revision that it is to replace."""
-    given: _Document = checked(msgspec.json.encode(members), _Document, "the design document")
+    given: _Document = from_json(msgspec.json.encode(members), _Document, "the design document")
     refused = [name for name in _UNSUPPORTED if name in members]
     refused += [f"options.{name}" for name, value in given.options.items() if value is not False]
     if refused:
         raise BadInput(f"`{refused[0]:.80}` is not supported in a design document")
     modules, views = bytes(given.views.pop("lib", b"{}")), {}
     for name, text in given.views.items():
-        view: View = checked(text, View, f"the view {name!r:.80}")
+        view: View = from_json(text, View, f"the view {name!r:.80}")
         views[name] = Definition(given.language, view.map, view.reduce, modules)
     kept = {name: value for name, value in members.items() if name not in ("_id", "_rev")}
     return Design(views, msgspec.json.encode(kept)), given.rev
@@ -106,15 +104,15 @@ def temporary_in(members: dict[str, Raw]) -> Definition:
 
 
 def query_in(parameters: Iterable[tuple[str, str]], members: dict[str, Raw]) -> Query:
-    fields = {_SPELLINGS.get(name, name): value for name, value in members.items()}
+    fields = {SPELLINGS.get(name, name): value for name, value in members.items()}
     for name, text in parameters:
-        name, value = _SPELLINGS.get(name, name), text.encode(errors="surrogatepass")
+        name, value = SPELLINGS.get(name, name), text.encode(errors="surrogatepass")
         if name in _BARE_TEXT:
             value = msgspec.json.encode(value.decode(errors="replace"))
         elif text in ("True", "False"):
             value = value.lower()
-        fields[name] = checked(value, Raw, f"the JSON of `{name:.80}`")
-    query: Query = checked(msgspec.json.encode(fields), Query, "the query")
+        fields[name] = from_json(value, Raw, f"the JSON of `{name:.80}`")
+    query: Query = from_json(msgspec.json.encode(fields), Query, "the query")
     return query
 
 

@@ -75,10 +75,10 @@ async def explain(submission: Submission, desk: Desk, store: Store) -> str:
 
 async def submit(job: str, submission: Submission, desk: Desk, store: Store, workers: Workers) -> None:
     try:
-        code = msgspec.msgpack.encode(replace(_code(submission), bundle=submission.bundle))
+        request = checksum(msgspec.msgpack.encode(submission))
     except OverflowError:
-        raise BadInput("a number in `params` does not fit 64 bits; send it as text") from None
-    request = checksum(msgspec.msgpack.encode(submission))
+        raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
+    code = msgspec.msgpack.encode(replace(_code(submission), bundle=submission.bundle))
     try:
         shape = submission.shape or await workers.errand(Inspect(code))
         inputs, sources = await _inputs(submission.input, desk, store)

@@ -12,13 +12,12 @@ from ringmr.manifest import Block
 from ringmr.plan import Plan, Source, Stage
 from ringmr.sizing import Capacity
 from ringmr_node.dialects.buckets import parts_of
-from ringmr_node.dialects.json_requests import checked
+from ringmr_node.dialects.decoding import from_json
 from ringmr_node.store.store import Store
 from ringmr_node.worker.orders import Workers
 from ringmr_node.worker.riak.orders import INPUTS, Check, Code, Phase
 from ringmr_node.worker.scripts.script import Function
 
-REQUEST_BYTES_MAX = 16 << 20  # A list of inputs travels in the Plan.
 _PHASES_MAX = 100
 _MODULE = "riak_kv_mapreduce"
 # Reducing parts of their input first cannot change what these give.
@@ -36,7 +35,7 @@ class _Call(Struct, frozen=True, forbid_unknown_fields=True):
     key: str | None = None
     module: str | None = None
     function: str | None = None
-    arg: Raw = Raw(b"null")
+    arg: Raw = msgspec.field(default_factory=Raw)
     keep: bool | None = None
 
 
@@ -106,10 +105,10 @@ async def _phase(given: _Phase, number: int, keep: bool, store: Store) -> Phase:
         return Phase("link", keep, "", msgspec.json.encode([given.link.bucket, given.link.tag]))
     call = given.map or given.reduce
     assert call
-    function, arg = await _function(call, number, store), bytes(call.arg)
+    function, arg = await _function(call, number, store), bytes(call.arg) or b"null"
     if given.map:
         return Phase("map", keep, function, arg)
-    options: dict[str, Any] = checked(arg, dict, "`arg`") if arg.startswith(b"{") else {}
+    options: dict[str, Any] = from_json(arg, dict, "`arg`") if arg.startswith(b"{") else {}
     early = (call.name or call.function) in _EARLY or options.get("do_prereduce") is True
     early |= call.name == "Riak.reduceLimit" and arg.isdigit() and arg != b"0"
     once = options.get("reduce_phase_only_1") is True or call.name == "Riak.reduceSlice"

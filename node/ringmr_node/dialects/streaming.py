@@ -69,7 +69,7 @@ def compile_stages(request: StreamingJob, inputs: list[Manifest], capacity: Capa
 async def submit(job: str, request: StreamingJob, desk: Desk, store: Store) -> None:
     if not request.input:
         raise BadInput("the job has no input")
-    digest = checksum(msgspec.msgpack.encode(request))
+    digest = checksum(msgspec.json.encode(request))
     try:
         inputs, sources = [], dict[str, str]()
         for given in request.input:

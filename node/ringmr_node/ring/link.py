@@ -1,6 +1,7 @@
 """One connection between two nodes: numbered frames, read straight into their own buffers."""
 
 import asyncio
+import mmap
 import struct
 from collections.abc import Callable
 from itertools import count
@@ -10,6 +11,7 @@ from ringmr.errors import Unavailable
 
 FRAME_BYTES_MAX = 256 << 20  # A longer frame closes the link.
 _BACKLOG_BYTES_MAX = 64 << 20  # Past this, messages that need no reply are dropped.
+_EAGER_BYTES_MAX = 16 << 20  # A longer frame takes memory only as its bytes arrive.
 _HEADER = struct.Struct("!II")  # Length, and call number. Number 0 wants no reply.
 
 OnFrame = Callable[["Link", int, memoryview], None]
@@ -63,7 +65,7 @@ class Link(asyncio.BufferedProtocol):
                 self._on_frame(self, number, memoryview(bytes(self._buffer[start : start + length])))
                 at = start + length
             elif length > len(self._buffer) - _HEADER.size:
-                frame = memoryview(bytearray(length))
+                frame = memoryview(bytearray(length) if length <= _EAGER_BYTES_MAX else mmap.mmap(-1, length))
                 frame[: self._filled - start] = self._buffer[start : self._filled]
                 self._large, self._filled = (number, frame), self._filled - start
                 return

@@ -3,19 +3,21 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 import msgspec
 
 from ringmr.compute.shuffle.spill import check_room
 from ringmr.encoding.blocks import Bytes, Span
-from ringmr.errors import BadInput, DiskFull, JobFailed
+from ringmr.errors import BadInput, DiskFull, JobFailed, RingError
 from ringmr.formats.cutting import FileCut
 from ringmr.formats.export import Style, contents_of
 from ringmr.formats.options import ReadOptions
 from ringmr.formats.schema import Schema
 from ringmr.formats.sources import Source
 from ringmr.formats.writing import parts_of, write
+from ringmr.limits import check_expansion
 from ringmr.manifest import Bounds, Manifest, StoredFile
 from ringmr.submission import Code, Shape
 from ringmr_node.worker.orders import Errand
@@ -52,11 +54,15 @@ def spool(file: IO[bytes], data: Bytes) -> None:
 
 
 @contextmanager
-def _refusing_bad_records() -> Iterator[None]:
+def refusing_bad_data() -> Iterator[None]:
     try:
         yield
     except JobFailed as error:
         raise BadInput(str(error)) from None
+    except (RingError, OSError):
+        raise
+    except Exception as error:  # Clients make blocks, and unpickling or Arrow may raise anything.
+        raise BadInput(f"the data cannot be decoded: {error!r:.300}") from None
 
 
 class Render(Errand[list[tuple[Span, bytes]]], frozen=True):
@@ -66,7 +72,7 @@ class Render(Errand[list[tuple[Span, bytes]]], frozen=True):
     style: Style
 
     def run(self) -> list[tuple[Span, bytes]]:
-        with _refusing_bad_records():
+        with refusing_bad_data():
             return [(span, bytes(content)) for span, content in contents_of(self.block, self.style)]
 
 
@@ -80,7 +86,7 @@ class Convert(Errand[None], frozen=True):
     schema: Schema | None
 
     def run(self) -> None:
-        with _refusing_bad_records(), open(self.blocks, "rb") as blocks, open(self.converted, "wb") as file:
+        with refusing_bad_data(), open(self.blocks, "rb") as blocks, open(self.converted, "wb") as file:
             write(parts_of(map(blocks.read, self.sizes)), file, self.format, self.schema)
 
 
@@ -99,9 +105,11 @@ class CutFile(Errand[CutReport], frozen=True):
     options: ReadOptions
     schema: Schema  # Of the dataset that is appended to.
     blocks: str
+    sent: int  # The bytes that it took on the wire.
 
     def run(self) -> CutReport:
-        source = Source(self.path, os.path.getsize(self.copy), lambda: open(self.copy, "rb"))  # noqa: SIM115
+        size, check_size = os.path.getsize(self.copy), partial(check_expansion, self.sent)
+        source = Source(self.path, size, lambda: open(self.copy, "rb"), check_size=check_size)  # noqa: SIM115
         cut, blocks = FileCut([source], self.options, Manifest("", schema=self.schema)), []
         with open(self.blocks, "wb") as file:
             for packed in cut:

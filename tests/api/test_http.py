@@ -92,6 +92,8 @@ def test_the_token_works_as_a_password_but_not_for_other_sites(ring):
     browser = Http(ring.urls[0], None)
     assert [node["state"] for node in browser("GET", "/ring", headers=basic).json()["nodes"]] == ["alive"] * 3
     assert browser("POST", "/jobs", {}, basic | {"Origin": "http://elsewhere.example"}).status == 403
+    assert "Basic" in browser("GET", "/ring").headers["WWW-Authenticate"]
+    assert "WWW-Authenticate" not in browser("GET", "/ring", headers={"Sec-Fetch-Site": "cross-site"}).headers
 
 
 def test_another_protocol_version_is_refused_by_name(http):
