@@ -1,7 +1,7 @@
 // Polling that is gentle on the nodes: one request at a time, less often when slow, never while hidden.
 
 const REST_FACTOR = 5; // A poll rests at least so many times as long as its last round took,
-const REST_MS_MAX = 10_000; // up to this.
+const REST_MS_MAX = 5000; // up to this.
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const visibilityChange = () =>

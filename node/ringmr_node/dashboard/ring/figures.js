@@ -52,7 +52,8 @@ const COLUMNS = [
   ["Node", (node) => [nodeName(node), " ", quiet(node.id)]],
   ["State", (node) => badge(node.state)],
   ["Zone", (node) => node.zone, "wide"],
-  ["Tasks", ifLoaded((load, node) => [load.tasks, quiet(` / ${node.workers}`)]), "numeric"],
+  ["Workers", (node) => node.workers, "numeric wide"],
+  ["Tasks", ifLoaded((load) => load.tasks), "numeric"],
   ["CPU", ifLoaded((_, node) => gauge(node.cores / node.workers, "CPU", node, percent(node.cores)))],
   [
     "Memory",

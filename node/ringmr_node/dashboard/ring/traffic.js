@@ -5,7 +5,7 @@ import { rate } from "../lib/format.js";
 import { point } from "./geometry.js";
 
 const { g, path, title } = svg;
-const STREAMS_MAX = 60; // The busiest are drawn.
+const STREAMS = 60; // About so many are drawn at most: the busiest of each sender.
 const WIDE_RATE = 1e6; // Streams are to scale with the busiest, or with this if it is busier still.
 const STEPS = 64;
 
@@ -33,18 +33,24 @@ function stream({ sender, receiver, bytes }, radius, busiest) {
     title(`${sender.label} to ${receiver.label}: ${rate(bytes)}`),
     path({ class: "bed", d }),
     path({ class: "drops", d }),
-    path({ class: "arrow", d: "M-5-6L7 0-5 6-2 0Z", transform: `translate(${x} ${y}) rotate(${heading})` }),
+    g(
+      { transform: `translate(${x} ${y}) rotate(${heading})` },
+      path({ class: "arrow", d: "M-6-7L8 0-6 7-3 0Z" }),
+    ),
   );
 }
 
 /** For nodes that know their `turn`. */
 export function traffic(nodes, radius) {
   const byId = new Map(nodes.map((node) => [node.id, node]));
-  const flows = nodes
-    .flatMap((sender) => sender.sends.map(([peer, bytes]) => ({ sender, receiver: byId.get(peer), bytes })))
-    .filter(({ receiver, bytes }) => receiver?.load && bytes);
-  const drawn = new Set(flows.toSorted((a, b) => b.bytes - a.bytes).slice(0, STREAMS_MAX));
-  const busiest = Math.max(WIDE_RATE, ...[...drawn].map(({ bytes }) => bytes));
-  // In an order that stays the same, or moving them would restart their animation.
-  return g(flows.filter((flow) => drawn.has(flow)).map((flow) => stream(flow, radius, busiest)));
+  const flowsFrom = (sender) => {
+    const all = sender.sends
+      .map(([peer, bytes]) => ({ sender, receiver: byId.get(peer), bytes }))
+      .filter(({ receiver, bytes }) => receiver?.load && bytes);
+    const drawn = all.toSorted((a, b) => b.bytes - a.bytes).slice(0, Math.ceil(STREAMS / nodes.length));
+    return all.filter((flow) => drawn.includes(flow)); // Moving one would restart its animation.
+  };
+  const flows = nodes.flatMap(flowsFrom);
+  const busiest = Math.max(WIDE_RATE, ...flows.map(({ bytes }) => bytes));
+  return g(flows.map((flow) => stream(flow, radius, busiest)));
 }
