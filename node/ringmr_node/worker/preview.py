@@ -9,6 +9,7 @@ from msgspec import Struct
 from ringmr.encoding.text import text_field
 from ringmr.formats.export import keyed
 from ringmr.formats.reading import Reader
+from ringmr_node.worker.errands import refusing_bad_data
 from ringmr_node.worker.orders import Errand
 
 ROWS = 50
@@ -48,6 +49,7 @@ class Tabulate(Errand[Table], frozen=True):
     blocks: list[bytes]
     with_keys: bool  # Those of a file's records only name the file.
 
+    @refusing_bad_data()
     def run(self) -> Table:
         pairs = list(islice(chain.from_iterable(map(_first_pairs, self.blocks)), ROWS))
         columns, rows = _by_field([value for _, value in pairs])

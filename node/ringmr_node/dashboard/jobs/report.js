@@ -7,7 +7,7 @@ import { duration, moment, number } from "../lib/format.js";
 import { badge, card, empty, listing, quiet, scroller, trouble } from "../lib/parts.js";
 import { ring } from "../ring/watch.js";
 import { outputLink } from "./list.js";
-import { stageBars, stageTable } from "./stages.js";
+import { stageTable } from "./stages.js";
 import { timeline } from "./timeline.js";
 import { forgetList, watchJob } from "./watch.js";
 
@@ -118,7 +118,7 @@ export function jobReport(id, signal) {
         "Stages",
         null,
         status.stages.length
-          ? [stageBars(status.stages), stageTable(status.stages)]
+          ? stageTable(status.stages)
           : empty("It has no stages before the jobs that it reads have ended."),
       ),
       card("Timeline", zoomer, timeline(job.value.timeline, status.stages, ring.value?.nodes ?? [], zoom)),

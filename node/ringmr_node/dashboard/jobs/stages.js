@@ -13,22 +13,21 @@ const stageName = (stage, index) =>
   span({ class: "dotted clipped", title: stage.name, "--colour": stageColour(index) }, stage.name);
 
 function tally({ done, tasks, running, reruns }) {
-  const parts = [`${number(done)} of ${counted(tasks, "task")}`, running && `${number(running)} running`];
+  const parts = [`${number(done)} of ${number(tasks)}`, running && `${number(running)} running`];
   return [...parts, reruns && counted(reruns, "rerun")].filter(Boolean).join(" · ");
 }
+
+const progressOf = (stage, index) => meter(stage.progress, `Progress of ${stage.name}`, stageColour(index));
 
 export const stageBars = (stages) =>
   div(
     { class: "stages" },
-    stages.map((stage, index) =>
-      div(
-        { class: "stage" },
-        stageName(stage, index),
-        quiet(tally(stage)),
-        span(percent(stage.progress)),
-        meter(stage.progress, `Progress of ${stage.name}`, stageColour(index)),
-      ),
-    ),
+    stages.map((stage, index) => [
+      stageName(stage, index),
+      progressOf(stage, index),
+      span(percent(stage.progress)),
+      quiet(tally(stage)),
+    ]),
   );
 
 const heaviest = (stage) => stage.heaviest_keys.map(([key, count]) => `${key} ×${number(count)}`).join(", ");
@@ -36,7 +35,12 @@ const heaviest = (stage) => stage.heaviest_keys.map(([key, count]) => `${key} ×
 export const stageTable = (stages) =>
   listing(
     [
-      ["Stage", (stage) => stageName(stage, stages.indexOf(stage))],
+      ["Stage", stageName],
+      [
+        "Progress",
+        (stage, index) => span({ class: "gauged" }, progressOf(stage, index), span(percent(stage.progress))),
+      ],
+      ["Tasks", tally],
       ["Read", (stage) => size(stage.input_bytes), "numeric"],
       [
         "Local",

@@ -7,7 +7,7 @@ import { nodeName } from "../ring/looks.js";
 import { stageColour } from "./stages.js";
 
 const { div, i, li, span, ul } = html;
-const HEIGHT = 170; // In pixels, shared by the lanes while each still gets its least.
+const HEIGHT = 130; // In pixels, shared by the lanes while each still gets its least.
 const FATES = {
   running: "running",
   done: "done",

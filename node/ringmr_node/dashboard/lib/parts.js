@@ -26,16 +26,16 @@ export const meter = (share, label, colour) =>
 /** What may scroll can take the focus, so that the keyboard can scroll it. */
 export const scroller = (...content) => div({ class: "scroller", tabindex: 0 }, content);
 
-/** Each column is `[title, cell, classes]`, where `cell` gives the content for an item. */
+/** Each column is `[title, cell, classes]`, where `cell` gives the content for an item and its index. */
 export const listing = (columns, items, attributesOf = () => ({})) =>
   scroller(
     table(
       thead(tr(columns.map(([title, , classes]) => th({ class: classes, scope: "col" }, title)))),
       tbody(
-        items.map((item) =>
+        items.map((item, index) =>
           tr(
             attributesOf(item),
-            columns.map(([, cell, classes]) => td({ class: classes }, cell(item))),
+            columns.map(([, cell, classes]) => td({ class: classes }, cell(item, index))),
           ),
         ),
       ),

@@ -11,7 +11,7 @@ import { picture } from "../ring/picture.js";
 import { ring } from "../ring/watch.js";
 
 const { a, div, p } = html;
-const RECENT_JOBS = 4;
+const RECENT_JOBS = 3;
 const KEY = "Band: partitions by first holder · Arc: its share · Dial: CPU · Number: tasks";
 
 export function overviewPage(signal) {
