@@ -13,7 +13,7 @@ const stageName = (stage, index) =>
   span({ class: "dotted clipped", title: stage.name, "--colour": stageColour(index) }, stage.name);
 
 function tally({ done, tasks, running, reruns }) {
-  const parts = [`${number(done)} of ${number(tasks)}`, running && `${number(running)} running`];
+  const parts = [`${number(done)} of ${counted(tasks, "task")}`, running && `${number(running)} running`];
   return [...parts, reruns && counted(reruns, "rerun")].filter(Boolean).join(" · ");
 }
 
@@ -53,7 +53,7 @@ export const stageTable = (stages) =>
       ["Longest", (stage) => duration(stage.longest_seconds), "numeric"],
       [
         "Heaviest keys",
-        (stage) => span({ class: "clipped quiet", title: heaviest(stage) }, heaviest(stage)),
+        (stage) => span({ class: "clipped quiet keys", title: heaviest(stage) }, heaviest(stage)),
         "wide",
       ],
     ],

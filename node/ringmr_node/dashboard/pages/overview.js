@@ -28,6 +28,6 @@ export function overviewPage(signal) {
     const table = jobTable({ ...found, list: found.list.slice(0, RECENT_JOBS) }, true);
     show(recent, card("Recent jobs", a({ href: "#/jobs" }, "All jobs"), table));
   }, signal);
-  const work = div({ class: "stack work" }, latestJob(signal), div({ class: "pair even" }, recent, events));
+  const work = div({ class: "stack work" }, latestJob(signal), div({ class: "lately" }, recent, events));
   return div({ class: "stack" }, totals, div({ class: "pair" }, drawing, work), nodes);
 }

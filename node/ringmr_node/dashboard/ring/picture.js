@@ -1,5 +1,5 @@
 // The ring as a ring. From outside in: the partitions in their order, each in its first holder's colour;
-// the nodes, each on an arc as long as its share of them; and the traffic.
+// an arc as long as each node's share of them; the nodes; and the traffic.
 
 import { svg } from "../lib/dom.js";
 import { counted, rate } from "../lib/format.js";
@@ -9,10 +9,10 @@ import { isUp } from "./looks.js";
 import { traffic } from "./traffic.js";
 
 const { circle, g, path, text, title } = svg;
-const NODE_RADIUS = 194;
+const NODE_RADIUS = 186;
+const SHARE_RADIUS = 222;
 const BAND_RADIUS = 240;
-const CROWDED_SHARE_RADIUS = 225;
-const ROOMY_NODES = 12; // With more, arcs lie outside their nodes and labels say less.
+const ROOMY_NODES = 12; // With more, labels say less.
 const LABELLED_NODES = 100; // With more, labels are left out.
 
 function band(node, partitions) {
@@ -20,9 +20,9 @@ function band(node, partitions) {
   return path({ class: "band", d: node.partitions.map(tick).join("") });
 }
 
-function share(node, turnsPerPartition, radius) {
+function share(node, turnsPerPartition) {
   const half = (node.partitions.length * turnsPerPartition) / 2;
-  return path({ class: "share", d: half ? arc(radius, node.turn - half, node.turn + half) : "" });
+  return path({ class: "share", d: half ? arc(SHARE_RADIUS, node.turn - half, node.turn + half) : "" });
 }
 
 function disc(node, r) {
@@ -61,13 +61,13 @@ export function picture(ring) {
   const nodes = ring.nodes.map((node, at) => ({ ...node, turn: at / count }));
   const largest = Math.max(1, ...nodes.map((node) => node.partitions.length));
   const turnsPerPartition = Math.max(0.8 / count, 1 / count - 0.025) / largest;
-  const r = Math.min(28, (2.3 * NODE_RADIUS) / count);
+  const r = Math.min(25, (2.3 * NODE_RADIUS) / count);
   const draw = (node) =>
     g(
       { class: `node ${node.state}`, "data-key": node.id, "--colour": node.colour },
       title(`${node.url}\n${node.state}, first holder of ${counted(node.partitions.length, "partition")}`),
       band(node, ring.partitions),
-      share(node, turnsPerPartition, isRoomy ? NODE_RADIUS : CROWDED_SHARE_RADIUS),
+      share(node, turnsPerPartition),
       disc(node, r),
       isRoomy ? uprightLabel(node) : count <= LABELLED_NODES && spokeLabel(node),
     );
