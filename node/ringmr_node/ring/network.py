@@ -68,6 +68,7 @@ class Network:
         self.members: dict[NodeId, Member] = {}  # Gossip keeps this.
         self.detours: dict[NodeId, NodeId] = {}  # Nodes out of direct reach, each with the one to go by.
         self.on_gone: Callable[[Member], None] = lambda member: None
+        self.on_fault: Callable[[Exception], None] = owner.fail  # A handler raised what is no RingError.
         self._transport = transport
         self._owner = owner
         self._handlers: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {}
@@ -162,10 +163,8 @@ class Network:
             except (KeyError, ValueError, msgspec.DecodeError, RecursionError) as error:
                 raise BadInput(f"not a message of this protocol: {error}") from None
             result = handler(request)
-        except RingError as error:
-            reply(_encode((error.status, str(error))))
         except Exception as error:
-            self._owner.fail(error)
+            reply(self._refusal(error))
         else:
             if inspect.iscoroutine(result):
                 self._owner.spawn(self._reply_later(result, reply)).add_done_callback(
@@ -177,5 +176,11 @@ class Network:
     async def _reply_later(self, result: Awaitable[object], reply: Callable[[bytes], object]) -> None:
         try:
             reply(_encode((0, await result)))
-        except RingError as error:
-            reply(_encode((error.status, str(error))))
+        except Exception as error:
+            reply(self._refusal(error))
+
+    def _refusal(self, error: Exception) -> bytes:
+        if isinstance(error, RingError):
+            return _encode((error.status, str(error)))
+        self.on_fault(error)
+        return _encode((Unavailable.status, f"node {self.me} could not handle the message: {error!r:.200}"))
