@@ -7,7 +7,8 @@ step. The keys of a batch share messages and a ballot, and each succeeds or fail
 
 import asyncio
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Awaitable
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -135,14 +136,19 @@ class Rounds:
     async def _phases(
         self, route: Route, updates: list[Update], keys: list[str], hot: set[str]
     ) -> dict[str, Ballot]:
-        epoch, space, first, others = route
-        present = dict(zip(keys, await self.call(first, ReadRecords(epoch, space, keys)), strict=False))
+        reading = self.call(route.first, ReadRecords(route.epoch, route.space, keys))
+        if route.first == self._ring.me or any(update.id for update in updates):
+            records, seen = await reading, None
+        else:  # Reads need the same ballot everywhere, in no order, so one round trip does.
+            both: list[Awaitable[Any]] = [reading, self._ballots(route, keys)]
+            records, seen = await all_of(both)
+        present = dict(zip(keys, records, strict=False))
         counter = max([record.ballot[1] for record in present.values()] + [each.counter for each in updates])
-        ballot = epoch, counter + 1, self._ring.random.getrandbits(62) | 1
+        ballot = route.epoch, counter + 1, self._ring.random.getrandbits(62) | 1
         outcomes, wanted = _apply(updates, present, ballot, hot)
         if kept := [key for key in present if key not in wanted]:
-            for ballots in await all_of(self.call(node, ReadBallots(epoch, space, kept)) for node in others):
-                for key, theirs in zip(kept, ballots, strict=True):
+            for ballots in await self._ballots(route, kept) if seen is None else seen:
+                for key, theirs in zip(kept, ballots, strict=False):
                     if theirs != present[key].ballot:  # Settle it before relying on it.
                         wanted[key] = replace(present[key], ballot=ballot)
         lost: dict[str, Ballot] = {}
@@ -155,6 +161,10 @@ class Rounds:
             else:
                 update.outcome = outcome
         return lost
+
+    async def _ballots(self, route: Route, keys: list[str]) -> list[list[Ballot]]:
+        request = ReadBallots(route.epoch, route.space, keys)
+        return await all_of(self.call(node, request) for node in route.others)
 
     async def _accept(
         self, route: Route, records: dict[str, Record], replaces: list[Ballot], new_bytes: int
