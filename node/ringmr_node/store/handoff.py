@@ -147,7 +147,9 @@ class Handoff:
             since = share.learners.get(view.me)
             if since is not None and self._copied.get(partition) != since:
                 holders = [node for node in share.holders if view.is_up(node)]
-                standing_in = view.me not in view.keepers(partition) and len(holders) >= COPIES - 1
+                # While one keeper restarts, its stand-in takes new writes and leaves the rest uncopied.
+                keepers = view.keepers(partition)
+                standing_in = view.me not in keepers and sum(map(view.is_up, keepers)) >= COPIES - 1
                 if holders and not standing_in:
                     sources[self._ring.random.choice(holders)][partition] = since
         return sources
