@@ -27,9 +27,11 @@ def new_token() -> str:
 
 
 def token() -> str:
-    """The ring's secret: RINGMR_TOKEN, else the one in the home folder, which is made on first use."""
+    """The ring's secret: RINGMR_TOKEN, RINGMR_TOKEN_FILE, or the home folder's, made on first use."""
     if given := os.environ.get("RINGMR_TOKEN", "").strip():
         return given
+    if named := os.environ.get("RINGMR_TOKEN_FILE"):
+        return _read_token(Path(named))
     path = home() / "token"
     if not path.exists():
         draft = path.with_name(f"token.{secrets.token_hex(4)}")
@@ -39,9 +41,17 @@ def token() -> str:
         with suppress(FileExistsError):
             path.hardlink_to(draft)
         draft.unlink()
-    if stored := path.read_text().strip():
-        return stored
-    raise BadInput(f"the token file {path} is empty; delete it to get a new token")
+    return _read_token(path)
+
+
+def _read_token(path: Path) -> str:
+    try:
+        stored = path.read_text().strip()
+    except (OSError, UnicodeError) as error:
+        raise BadInput(f"cannot read the token file {path}: {error}") from None
+    if not stored:
+        raise BadInput(f"the token file {path} is empty; put the ring's token there, or delete it")
+    return stored
 
 
 def is_loopback(host: str | None) -> bool:
@@ -51,7 +61,7 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost"
 
 
-def node_url(address: str) -> str:
+def node_url(address: str, default_port: int = DEFAULT_PORT) -> str:
     """`HOST:PORT`, `PORT` or a URL, as a URL. Only a loopback address is ever spoken to without TLS."""
     address = address.strip().rstrip("/")
     if address.isdigit():
@@ -62,7 +72,7 @@ def node_url(address: str) -> str:
     if found[1] == "http://" and not is_loopback(found[2]):
         raise BadInput(f"{address} would send the token in clear text; nodes on a network speak https")
     scheme = found[1] or ("http://" if is_loopback(found[2]) else "https://")
-    return f"{scheme}{found[2]}:{found[3] or DEFAULT_PORT}"
+    return f"{scheme}{found[2]}:{found[3] or default_port}"
 
 
 def parse_size(text: str | int) -> int:

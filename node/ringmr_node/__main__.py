@@ -25,8 +25,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.option("--port", type=click.IntRange(0, 65535), default=settings.DEFAULT_PORT)
-@click.option("--data", type=click.Path(path_type=Path), required=True, help="The node's own directory.")
-@click.option("--join", metavar="HOST:PORT", help="Any member. Needed only at the first start.")
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    help="The node's own directory.  [default: node-PORT in RINGMR_HOME]",
+)
+@click.option("--join", metavar="HOST:PORT", help="Any member. A new node that names itself founds the ring.")
 @click.option(
     "--workers", type=click.IntRange(1), help="[default: one for each core, as far as --memory allows]"
 )
@@ -34,7 +38,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--host", help="The address to listen on.  [default: 127.0.0.1, or the one that leads to --join]"
 )
-@click.option("--advertise", metavar="HOST:PORT", help="The address at which others reach this node.")
+@click.option("--advertise", metavar="HOST[:PORT]", help="The address at which others reach this node.")
 @click.option(
     "--zone", metavar="LABEL", help="Copies go to different zones, such as racks.  [default: the host]"
 )
@@ -52,17 +56,17 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--key", type=_FILE, help="Its private key, if that is a separate file.")
 @click.option("--socket", "descriptor", type=int, hidden=True, help="A listening socket, in place of --port.")
 @click.option("--temporary", is_flag=True, hidden=True, help="End, and delete the data, when stdin closes.")
-def node(data: Path, workers: int | None, descriptor: int | None, temporary: bool, **given: Any) -> None:
+def node(workers: int | None, descriptor: int | None, temporary: bool, **given: Any) -> None:
     """Run one node in the foreground. SIGTERM stops it cleanly, and it stays a member."""
     os.umask(0o077)
     start_log(settings.token(), given["log"])
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    data = data.expanduser().resolve()
+    data = (given["data"] or settings.home() / f"node-{given['port']}").expanduser().resolve()
     memory = settings.parse_size(given["memory"] or settings.default_memory(workers or settings.cores()))
     pool = Pool(data / "workers", workers or min(settings.cores(), workers_within(memory)), memory)
     join = given["join"] and settings.node_url(given["join"])
-    host = given["host"] or default_host(join)
+    host = given["host"] or default_host(join, given["advertise"])
     listener = listen(host, given["port"]) if descriptor is None else socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
     url, certificate = (

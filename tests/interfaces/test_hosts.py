@@ -1,21 +1,30 @@
-"""Nodes on separate hosts, which are network namespaces on a bridge of their own."""
+"""Nodes on separate hosts: their addresses, TLS, and a ring of five with delay, cuts and a capture."""
 
 import json
 import os
-import secrets
 import shutil
-import signal
+import socket
 import subprocess
-import sys
 from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
 import ringmr
-from ringmr import tls
-from ringmr.settings import new_token
+from ringmr import settings, tls
+from ringmr_node.api.address import public_url, zone_of
+from support.hosts import Hosts
 from support.interfaces import eventually
+
+CURL = 'curl -sSf --noproxy "*" -u ":$RINGMR_TOKEN"'
+LINES = [f"confidential{number % 7} word" for number in range(200)]
+JOB = """
+import time
+reducer = 'sum'
+def mapper(key, line):
+    time.sleep(PAUSE)
+    yield from ((word, 1) for word in line.split())
+"""
 
 
 def test_the_token_is_never_sent_in_clear_text_to_a_network():
@@ -28,102 +37,129 @@ def test_a_short_token_is_refused_on_a_network():
         tls.server_context("short", [], None)
 
 
-class Hosts:
-    def __init__(self, folder, stack):
-        self.folder, self.token, self._stack = folder, new_token(), stack
-        self._prefix = f"rmr{secrets.token_hex(3)}"
-        self._add("switch")
-        self.run("switch", "ip link add hub type bridge && ip link set hub up")
-        for host in range(1, 7):
-            self._add(host)
-            link = f"ip link add port{host} type veth peer name eth0 netns {self._prefix}{host}"
-            self.run("switch", f"{link} && ip link set port{host} master hub up")
-            addresses = (
-                f"ip addr add 10.77.0.{host}/24 dev eth0 && ip addr add fd77::{host}/64 dev eth0 nodad"
-            )
-            self.run(host, f"{addresses} && ip link set eth0 up && ip link set lo up")
+def test_the_token_can_come_from_a_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGMR_TOKEN_FILE", str(file := tmp_path / "secret"))
+    with pytest.raises(ringmr.BadInput, match="cannot read the token file"):
+        settings.token()
+    file.write_text("\n")
+    with pytest.raises(ringmr.BadInput, match="is empty"):
+        settings.token()
+    file.write_text("the token\n")
+    assert settings.token() == "the token"
 
-    def _add(self, host):
-        if subprocess.run(["ip", "netns", "add", f"{self._prefix}{host}"], capture_output=True).returncode:
-            pytest.skip("network namespaces cannot be made here")
-        self._stack.callback(subprocess.run, ["ip", "netns", "delete", f"{self._prefix}{host}"])
 
-    def start(self, host, command, **options):
-        path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-        environment = {**os.environ, "PATH": path, "RINGMR_TOKEN": self.token, "RINGMR_URL": "10.77.0.1:8701"}
-        inside = ["ip", "netns", "exec", f"{self._prefix}{host}", "sh", "-c", command]
-        process = self._stack.enter_context(
-            subprocess.Popen(inside, cwd=self.folder, env=environment, **options)
-        )
-        self._stack.callback(process.kill)
-        return process
+def test_an_advertised_name_gets_the_nodes_port_and_is_its_zone():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = public_url(listener, "db.invalid", None)
+        assert url == f"https://db.invalid:{listener.getsockname()[1]}"
+        assert public_url(listener, "[fd77::1]:9", None) == "https://[fd77::1]:9"
+        with pytest.raises(ringmr.BadInput, match="at which others reach"):
+            public_url(listener, "0.0.0.0", None)
+    assert (zone_of(None, url), zone_of("eu/rack-1", url)) == ("db.invalid", "eu/rack-1")
+    assert zone_of(None, "http://127.0.0.1:1") == zone_of(None, "http://[::1]:2")
+    for label in ("", "two words", "x" * 65):
+        with pytest.raises(ringmr.BadInput, match="not a zone"):
+            zone_of(label, url)
 
-    def run(self, host, command, fails=False):
-        process = self.start(host, command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        out, err = process.communicate()
-        assert fails is None or bool(process.returncode) == fails, err
-        return err if fails else out
 
-    def node(self, host, data, options):
-        return self.start(host, f"exec ringmr node --workers 1 --data {data} {options}")
+@pytest.fixture
+def hosts(tmp_path):
+    """20 ms apart each way. All have the first one's token, and clients know only that host."""
+    if not (all(map(shutil.which, ["ip", "tcpdump", "openssl", "curl"])) and os.path.exists("/dev/net/tun")):
+        pytest.skip("needs network tools")
+    (tmp_path / "input.txt").write_text("".join(f"{line}{' ' * 1000}\n" for line in LINES))
+    (tmp_path / "slow.py").write_text(JOB.replace("PAUSE", "0.08"))
+    (tmp_path / "quick.py").write_text(JOB.replace("PAUSE", "0"))
+    with ExitStack() as stack:
+        hosts = Hosts(tmp_path, stack, delay_seconds=0.02)
+        hosts.variables = {"RINGMR_TOKEN": hosts.run(1, "ringmr token").strip(), "RINGMR_URL": "first"}
+        yield hosts
 
-    def alive(self):
-        status = json.loads(self.run(6, "ringmr status --json", fails=None) or '{"settled": false}')
-        return status["settled"] and sorted(
-            node["url"] for node in status["nodes"] if node["state"] == "alive"
-        )
+
+def start_node(hosts, host, options):
+    return hosts.start(host, f"exec ringmr node {options}")
+
+
+def await_nodes(hosts, addresses):
+    """The zone of each."""
+
+    def zones():
+        status = json.loads(hosts.run(6, "ringmr status --json", fails=None) or '{"nodes": []}')
+        alive = {node["url"]: node["zone"] for node in status["nodes"] if node["state"] == "alive"}
+        found = [alive.pop(url, None) for url in map(settings.node_url, addresses)]
+        return all(found) and not alive and status["settled"] and found
+
+    return eventually(zones, 60)
+
+
+def check_counts(hosts, job):
+    found = dict(map(json.loads, hosts.run(6, f"ringmr cat job:{job} --json").splitlines()))
+    assert found == Counter(" ".join(LINES).split())
+
+
+def count_words(hosts):
+    check_counts(hosts, hosts.run(6, "ringmr run quick.py input.txt --detach").strip())
+
+
+def secrets_in(hosts, captured):
+    return [text for text in (hosts.variables["RINGMR_TOKEN"], "confidential") if text.encode() in captured]
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(
-    not all(map(shutil.which, ["ip", "tcpdump", "openssl", "curl"])), reason="needs network tools"
-)
-def test_five_hosts_with_a_partition_and_a_capture(tmp_path):
-    lines = [f"confidential{number % 7} word" for number in range(300)]
-    (tmp_path / "input.txt").write_text("".join(f"{line}{' ' * 1000}\n" for line in lines))
-    (tmp_path / "job.py").write_text(
-        "import time\nreducer = 'sum'\n"
-        "def mapper(key, line):\n    time.sleep(0.08)\n    yield from ((word, 1) for word in line.split())\n"
-    )
-    with ExitStack() as stack:
-        hosts = Hosts(tmp_path, stack)
-        capture = hosts.start("switch", "exec tcpdump -Z root -U -i hub -w capture", stderr=subprocess.PIPE)
-        capture.stderr.readline()
-        names = "-subj /CN=own -addext subjectAltName=IP:10.77.0.2"
-        hosts.run(2, f"openssl req -x509 -newkey rsa:2048 -nodes {names} -keyout own.key -out own.pem")
-        hosts.node(1, "one", "--host 0.0.0.0")
-        hosts.node(2, "two", "--join 10.77.0.1:8701 --cert own.pem --key own.key")
-        hosts.node(3, "three", "--join 10.77.0.1:8701")
-        hosts.node(4, "four", "--join 10.77.0.1:8701 --host fd77::4")
-        mover = hosts.node(5, "five", "--join 10.77.0.1:8701")
-        urls = sorted(f"https://{host}:8701" for host in ("10.77.0.1", "10.77.0.2", "10.77.0.3", "[fd77::4]"))
-        eventually(lambda: hosts.alive() == sorted([*urls, "https://10.77.0.5:8701"]), 60)
+def test_five_hosts_with_delay_cuts_and_a_capture(hosts):
+    names = "-subj /CN=own -addext subjectAltName=DNS:second"
+    hosts.run(2, f"openssl req -x509 -newkey rsa:2048 -nodes {names} -keyout own.key -out own.pem")
+    with hosts.capture(range(1, 7), "eth0") as captured:
+        start_node(hosts, 1, "--join first")
+        start_node(hosts, 2, "--join first --cert own.pem --key own.key")
+        start_node(hosts, 3, "--join first --advertise third --port 8703")
+        start_node(hosts, 4, "--join [fd77::1]:8701 --zone rack")
+        mover = start_node(hosts, 5, "--join 10.77.0.1:8701 --data moving")
+        staying = ["first", "10.77.0.2", "third:8703", "[fd77::4]"]
+        zones = await_nodes(hosts, [*staying, "10.77.0.5"])
+        assert zones == ["first", "10.77.0.2", "third", "rack", "10.77.0.5"]
 
-        job = hosts.run(6, "ringmr run job.py input.txt --detach").strip()
-        hosts.run("switch", "ip link set port3 nomaster")
-        mover.terminate()
-        mover.wait()
-        assert "--host" in hosts.run(6, "ringmr node --data five", fails=True)
-        hosts.node(6, "five", "--host 10.77.0.6 --port 8702")
-        found = dict(map(json.loads, hosts.run(6, f"ringmr cat job:{job} --json").splitlines()))
-        assert found == Counter(" ".join(lines).split())
-        hosts.run("switch", "ip link set port3 master hub")
-        eventually(lambda: hosts.alive() == sorted([*urls, "https://10.77.0.6:8702"]), 60)
+        with hosts.cut([1], [2]):
+            count_words(hosts)
+        job = hosts.run(6, "ringmr run slow.py input.txt --detach").strip()
+        with hosts.cut([3], [1, 2, 4, 5, 6]):
+            mover.terminate()
+            mover.wait()
+            assert "--join" in hosts.run(6, "ringmr node --data moving", fails=True)
+            start_node(hosts, 6, "--join second --data moving")
+            check_counts(hosts, job)
+        await_nodes(hosts, [*staying, "10.77.0.6"])
 
-        curl = 'curl -sSf --noproxy "*" -u ":$RINGMR_TOKEN"'
-        assert job in hosts.run(
-            6, f"ringmr certificate > ring.pem && {curl} --cacert ring.pem https://10.77.0.1:8701/jobs"
-        )
-        assert job in hosts.run(6, f"{curl} --cacert own.pem https://10.77.0.2:8701/jobs")
-        hosts.run(6, 'curl -sSf --noproxy "*" http://10.77.0.1:8701/health', fails=True)
-        stranger = f"RINGMR_TOKEN={new_token()} ringmr"
-        assert "did not prove" in hosts.run(6, f"{stranger} ls", fails=True)
-        assert "did not prove" in hosts.run(
-            6, f"{stranger} node --data other --join 10.77.0.1:8701", fails=True
-        )
-        capture.send_signal(signal.SIGINT)
-        capture.wait()
-    captured = (tmp_path / "capture").read_bytes()
+        hosts.run(6, "ringmr certificate > ring.pem")
+        for trusted, address in ("ring", "first:8701"), ("ring", "[fd77::4]:8701"), ("own", "second:8701"):
+            assert job in hosts.run(6, f"{CURL} -g --cacert {trusted}.pem https://{address}/jobs")
+        hosts.run(6, f"{CURL} https://first:8701/jobs", fails=True)
+        hosts.run(6, 'curl -sSf --noproxy "*" http://first:8701/health', fails=True)
+        for command in ("ls", "node --join first"):
+            assert "did not prove" in hosts.run(5, f"RINGMR_TOKEN= ringmr {command}", fails=True)
     assert len(captured) > 900_000
-    assert hosts.token.encode() not in captured
-    assert b"confidential" not in captured
+    assert secrets_in(hosts, captured) == []
+
+
+@pytest.mark.slow
+def test_a_capture_shows_both_secrets_where_there_is_no_tls(hosts):
+    hosts.variables["RINGMR_URL"] = "localhost"
+    start_node(hosts, 6, "--workers 1")
+    await_nodes(hosts, ["127.0.0.1"])
+    with hosts.capture([6], "lo") as captured:
+        count_words(hosts)
+    assert len(secrets_in(hosts, captured)) == 2
+
+
+@pytest.mark.slow
+def test_a_node_that_others_could_not_reach_says_so_and_does_not_join(hosts):
+    start_node(hosts, 1, "--join first --advertise 10.77.0.1 --workers 1")
+    lost = {
+        "cannot reach this node at https://third:8701": "--join first --advertise third",
+        "first node needs this --join too": "--join fifth --port 8702",
+    }
+    nodes = [hosts.start(2, f"exec ringmr node {each}", stderr=subprocess.PIPE) for each in lost.values()]
+    assert "use --advertise fourth" in hosts.run(4, "ringmr node --host fourth", fails=True)
+    for advice, node in zip(lost, nodes, strict=True):
+        assert any(advice in line.decode() for line in node.stderr)
+    await_nodes(hosts, ["10.77.0.1"])

@@ -94,7 +94,7 @@ class Link:
             return self._carry(BACK, lambda *_: self.close(Gone), None)
         self._target, self._loops[OUT] = process, process.loop
         process.links.append(self)
-        process.when_serving(partial(self._carry, BACK, self._on_connected, None))
+        process.loop.call_soon(self._carry, BACK, self._on_connected, None)
 
     def _on_connected(self, *_):
         if not self._closed:

@@ -38,19 +38,12 @@ class Process:
         self.died = inf
         self.at_work = 0  # On so many requests, whether or not their clients still wait.
         self._world = world
-        self._waiting = []  # For it to serve. None once it does.
         self._requests = {}
         self.loop.create_task(self._run(seed)).add_done_callback(self._on_failure)
 
     @property
     def serving(self):
-        return self._waiting is None and self.node.serving and not self.loop.dead
-
-    def when_serving(self, callback):
-        if self._waiting is None:
-            self.loop.call_soon(callback)
-        else:
-            self._waiting.append(callback)
+        return self.node is not None and self.node.serving and not self.loop.dead
 
     async def _run(self, seed):
         world, host, owner = self._world, self.host, Owner()
@@ -66,9 +59,6 @@ class Process:
         world.wires.listening[host.url] = self
         await node.start(seed)
         host.id = node.ring.me
-        waiting, self._waiting = self._waiting, None
-        for callback in waiting:
-            callback()
         await node.left.wait()
         world.retire(host)
         await self._stop()

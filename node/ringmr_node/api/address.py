@@ -26,13 +26,28 @@ def address_toward(url: str) -> str:
         raise BadInput(f"cannot find a way to {peer.hostname}: {error.strerror}") from None
 
 
-def default_host(join: str | None) -> str:
-    return "127.0.0.1" if join is None or is_loopback(urlsplit(join).hostname) else address_toward(join)
+def _is_on_network(url: str | None) -> bool:
+    return url is not None and not is_loopback(urlsplit(url).hostname)
+
+
+def default_host(join: str | None, advertise: str | None = None) -> str:
+    everywhere = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+    if advertise and _is_on_network(node_url(advertise)):
+        return everywhere  # That address may be a router's, so it does not tell which interface.
+    if not (join and _is_on_network(join)):
+        return "127.0.0.1"
+    toward = address_toward(join)
+    return everywhere if is_loopback(toward) else toward  # Debian gives a machine's own name 127.0.1.1.
 
 
 def listen(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if is_loopback(str(address[0])) and not is_loopback(host):
+            raise BadInput(
+                f"{host} is {address[0]} on this machine, which others cannot reach; "
+                f"use --advertise {host} in place of --host"
+            )
         return socket.create_server(address, family=family, backlog=1024, dualstack_ipv6=host == "::")
     except OSError as error:
         reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
@@ -47,15 +62,23 @@ def own_addresses() -> list[str]:
     return [each.address for each in sorted(found, key=lambda each: each.family) if "%" not in each.address]
 
 
+def _outward_host(join: str | None) -> str:
+    """For a node that listens on every address."""
+    if join and _is_on_network(join):
+        toward = address_toward(join)
+        return str(urlsplit(join).hostname) if is_loopback(toward) else toward
+    return next((address for address in own_addresses() if not is_loopback(address)), "127.0.0.1")
+
+
 def public_url(listener: socket.socket, advertise: str | None, join: str | None) -> str:
     """It is https unless both the listener and the name are this machine's alone."""
     host, port = listener.getsockname()[:2]
     on_network = not is_loopback(host)
     if not advertise and host in _EVERYWHERE:
-        outward = [address for address in own_addresses() if not is_loopback(address)]
-        toward = address_toward(join) if join else "localhost"
-        host = toward if not is_loopback(toward) else outward[0] if outward else "127.0.0.1"
-    url = node_url(advertise or (f"[{host}]:{port}" if ":" in host else f"{host}:{port}"))
+        host = _outward_host(join)
+    url = node_url(advertise or (f"[{host}]" if ":" in host else host), port)
+    if urlsplit(url).hostname in _EVERYWHERE:
+        raise BadInput(f"--advertise needs an address at which others reach this node, not {advertise}")
     return url.replace("http://", "https://") if on_network else url
 
 
@@ -71,8 +94,8 @@ def zone_of(given: str | None, url: str) -> str:
 
 def check_reach(url: str, peers: Iterable[str]) -> None:
     for peer in peers:
-        if is_loopback(urlsplit(peer).hostname) != is_loopback(urlsplit(url).hostname):
+        if _is_on_network(peer) != _is_on_network(url):
             raise BadInput(
                 f"this node would be at {url} and its ring has {peer}, but other machines cannot reach a "
-                "loopback address; give every node a network address, with --host"
+                "loopback address; start every node with --host, or with --join and a network address"
             )

@@ -128,7 +128,9 @@ class Gossip:
             self._publish()
 
     def _note(self, member: Member) -> None:
-        log.info("node %s at %s is %s", member.id, member.url, member.state)
+        level = logging.WARNING if member.state in ("suspect", "dead") else logging.INFO
+        state = "leaving" if member.leaving and member.state == "alive" else member.state
+        log.log(level, "node %s at %s is %s", member.id, member.url, state)
         self._unheard.pop(member.id, None)
         self._excuse(member)
         if not member.up:
@@ -184,16 +186,16 @@ class Gossip:
             self._owner.spawn(self._probe(self._members.all[node]))
 
     def _on_gone(self, member: Member) -> None:
+        if member.id not in self._members.all:
+            return
         if member.up:
-            if self._refused.get(member.id) == member.boot:
-                return self.check(
-                    member.id
-                )  # It outlived an earlier refusal, so a firewall may be the cause.
+            if self._refused.get(member.id) == member.boot:  # It outlived a refusal, so that was a firewall.
+                return self.check(member.id)
             self._refused[member.id] = member.boot
         # On a large ring many nodes notice at once, and a few telling the rest is enough.
         if self._random.random() * len(self.view.up) < SMALL_RING:
             self.declare(member, "dead")
-        elif member.id:
+        else:
             self.hear([replace(member, state="dead", since=self._wall())])
 
     def _on_ping(self, ping: Ping) -> Pong:

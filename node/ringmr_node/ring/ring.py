@@ -1,6 +1,7 @@
 """The ring layer put together, as the layers above it use it; and founding or joining a ring."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from random import Random
 
@@ -13,9 +14,11 @@ from ringmr_node.ring.database import Database
 from ringmr_node.ring.gossip import Gossip
 from ringmr_node.ring.layout import Layout
 from ringmr_node.ring.members import Member, NodeId
-from ringmr_node.ring.network import Network, Request, Transport
+from ringmr_node.ring.network import Gone, Network, Request, Transport
 from ringmr_node.ring.tasks import Owner, now
 from ringmr_node.ring.view import PARTITIONS, View
+
+log = logging.getLogger(__name__)
 
 JOIN_SECONDS = 20.0  # How long a new node waits for the one that it joins through to start.
 
@@ -35,8 +38,22 @@ class Welcome(Struct, frozen=True):
     layout: Layout
 
 
-class Join(Request[Welcome], frozen=True):
-    """Changes nothing. The newcomer announces itself once it is ready to serve."""
+class Join(Request[Welcome | None], frozen=True):
+    """Changes nothing. The newcomer announces itself once it is ready to serve.
+
+    The reply is None if the node has asked itself, under another of its names.
+    """
+
+    seconds = 2.5
+    newcomer: Member
+    is_new: bool
+
+
+class CallBack(Request[None], frozen=True):
+    """Shows that a new node can be reached where it says."""
+
+    lane = "probe"
+    seconds = 1.5
 
 
 class Ring:
@@ -64,6 +81,7 @@ class Ring:
         self.gossip = Gossip(me, known.partitions, self.network, database, owner, random, wall)
         self.agreement = Agreement(self.gossip, self.network, database, owner, random)
         self.network.serve(Join, self._on_join)
+        self.network.serve(CallBack, lambda request: None)
 
     @property
     def view(self) -> View:
@@ -76,35 +94,53 @@ class Ring:
     def new_id(self, size: int = 8) -> str:
         return self.random.randbytes(size).hex()
 
-    def _on_join(self, request: Join) -> Welcome:
+    async def _on_join(self, request: Join) -> Welcome | None:
+        if request.newcomer.id == self.me:
+            return None
         if not self.identity.ring:
             raise Unavailable("that node has not joined a ring yet")
+        try:
+            if request.is_new:
+                await self.network.call_member(request.newcomer, CallBack())
+        except Unavailable as error:
+            raise Unavailable(
+                f"{self.gossip.me.url} cannot reach this node at {request.newcomer.url} ({error}); "
+                "open that port, or name a better address with --advertise"
+            ) from None
         return Welcome(self.identity.ring, list(self.view.members.values()), self.layout)
 
     async def enter(self, seed: str | None) -> None:
         """Join through `seed`, return to the ring that this node was in, or found one. Tells nobody yet."""
         if self.me in self.layout.barred:
             raise Conflict("this node was forgotten by the ring; start it with an empty directory")
-        if seed is not None and seed != self.gossip.me.url:
-            await self._join(seed)
+        if seed and seed != self.gossip.me.url and (welcome := await self._ask_to_join(seed)):
+            self._join(seed, welcome)
         elif not self.identity.ring:
             self.identity = replace(self.identity, ring=self.new_id())
             self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
+            log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
         await self.database.sync()
 
-    async def _join(self, seed: str) -> None:
-        deadline = now() + JOIN_SECONDS
+    async def _ask_to_join(self, seed: str) -> Welcome | None:
+        """None if the seed is this very node, or if it is out of reach and this node knows other peers."""
+        request, deadline = Join(self.gossip.me, not self.identity.ring), now() + JOIN_SECONDS
+        logged = ""
         while True:
             try:
-                welcome = await self.network.call_member(Member("", seed, 0, 0), Join(), 2.0)
-                break
+                return await self.network.call_member(Member("", seed, 0, 0), request)
             except Unavailable as error:
-                if self.identity.ring:
-                    return  # It knows other peers.
+                if not request.is_new:
+                    return None
+                hint = "; a ring's first node needs this --join too, or it listens on loopback only"
+                reason = f"{error}{hint if isinstance(error, Gone) and seed.startswith('https:') else ''}"
                 if now() > deadline:
-                    raise Unavailable(f"cannot join: {error}") from None
+                    raise Unavailable(f"cannot join: {reason}") from None
+                if reason != logged:
+                    log.info("waiting to join: %s", logged := reason)
                 await asyncio.sleep(0.03)
+
+    def _join(self, seed: str, welcome: Welcome) -> None:
         if self.identity.ring not in ("", welcome.ring):
             raise BadInput(
                 f"the data directory belongs to another ring ({self.identity.ring}) than {seed} does "

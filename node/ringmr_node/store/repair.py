@@ -5,6 +5,7 @@ however many nodes offer it.
 """
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, outcomes
 from ringmr_node.ring.view import COPIES, View
 from ringmr_node.store.blocks import Blocks, Name, spot_in
+
+log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.25  # Between rounds while something is missing, or up to 8 times that if nothing moves.
 _ROUND_SECONDS = 30.0  # Between rounds otherwise. Both grow with the number of blocks.
@@ -73,7 +76,12 @@ class Repair:
         patience, before = 1, None
         while True:
             placement, names = self._placement, self._blocks.names_here()
-            self.backlog = await self._round(self._ring.view, names)
+            backlog = await self._round(self._ring.view, names)
+            if backlog and not self.backlog:
+                log.info("repair begins: %d blocks here lack a copy", backlog)
+            elif self.backlog and not backlog:
+                log.info("repair is done")
+            self.backlog = backlog
             patience = min(8, 2 * patience) if before == (placement, self.backlog) else 1
             before = placement, self.backlog
             self._clean_for = None if self.backlog else placement
