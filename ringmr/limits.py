@@ -19,7 +19,8 @@ HEADERS_MAX = 100  # as do more of them,
 FIRST_HEAD_BYTES_MAX = 64 << 10  # and a connection's first request if it has more before its body.
 
 # Connections. Either kind is also held to a fifth of the file descriptors. Links from peers are neither.
-STRANGERS_MAX = 512  # Those that have not shown the token. One more closes an old one.
+STRANGERS_MAX = 4096  # Those that have not shown the token. One more closes an old one.
+STRANGERS_MEMORY_SHARE = 0.1  # Of --memory. There are no more of them than the longest heads that fit in it.
 STRANGER_SECONDS = 10.0  # To finish the TLS handshake and show the token.
 CLIENTS_MAX = 4096  # Those that have. One more gets 503.
 IDLE_SECONDS = 600.0  # Between two requests.

@@ -68,6 +68,16 @@ def test_a_stranger_has_little_time_and_one_reply(lone_node, tls):
     assert node("GET", "/ring", headers={"Authorization": "Bearer no"}).headers["Connection"] == "close"
 
 
+def test_a_burst_of_clients_that_connect_first_and_ask_later_is_served(lone_node):
+    node = lone_node("--memory", "1GB")
+    request = f"GET /ring?brief HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {node.token}\r\n\r\n".encode()
+    with ExitStack() as stack:
+        clients = [stack.enter_context(node.socket()) for _ in range(800)]
+        for client in clients:
+            client.sendall(request)
+        assert {client.recv(12) for client in clients} == {b"HTTP/1.1 200"}
+
+
 def test_too_many_clients_are_refused_and_peers_are_not(lone_node):
     node = lone_node(CLIENTS_MAX=3)
     with ExitStack() as stack:

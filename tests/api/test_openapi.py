@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from itertools import product
 from urllib.parse import quote
 
 import msgspec
@@ -103,3 +104,31 @@ def test_no_route_does_anything_without_the_token(ring, http, operations, tmp_pa
     assert not trap.exists() and len(http("GET", "/jobs").json()) == len(jobs)
     http("POST", "/jobs", bodies["application/json"])
     assert trap.exists()
+
+
+def test_bytes_that_are_not_utf8_are_never_a_fault(lone_node, operations):
+    """HTTP clients, and so schemathesis, cannot send them."""
+    node, faults = lone_node(), []
+    node("PUT", "/buckets/absent/_design/absent", {"views": {"absent": {"map": "function (doc) {}"}}})
+    common = ["Accept", "Content-Type", "Content-Encoding", "Origin", "Ringmr-Ring", "Upgrade"]
+    for (method, path), operation in operations.items():
+        requests = [(filled(path), f"{name}: \xff\r\n") for name in common]
+        for bad, each in product(["\xff", "%ff", "%00", "%ed%a0%80"], operation["parameters"]):
+            name = each["name"]
+            requests.append(
+                {
+                    "path": (filled(path, **{name: bad}), ""),
+                    "query": (f"{filled(path)}?{name}={bad}", ""),
+                    "header": (filled(path), f"{name}: {bad}\r\n"),
+                }[each["in"]]
+            )
+        body = "[]" if "leases" in path else "{}"
+        for target, header in requests:
+            with node.socket() as connection:
+                head = (
+                    f"{method} {target} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {node.token}\r\n{header}"
+                )
+                connection.sendall(f"{head}Content-Length: 2\r\n\r\n{body}".encode("latin-1"))
+                if connection.recv(12)[9:] in (b"", b"500"):
+                    faults.append((method, target, header))
+    assert faults == [] and node.serves()

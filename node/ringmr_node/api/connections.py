@@ -90,22 +90,29 @@ class Connection(web.RequestHandler):
 
 
 class Door:
-    def __init__(self, server: web.Server, listener: socket.socket, tls: ssl.SSLContext | None, owner: Owner):
+    def __init__(
+        self,
+        server: web.Server,
+        listener: socket.socket,
+        tls: ssl.SSLContext | None,
+        owner: Owner,
+        memory: int,
+    ) -> None:
         self._server = server
         self._listener = listener
         self._tls = tls
         self._owner = owner
         self._loop = asyncio.get_running_loop()
         share = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 5
-        self._strangers_max = min(limits.STRANGERS_MAX, share)
+        heads = int(memory * limits.STRANGERS_MEMORY_SHARE) // limits.FIRST_HEAD_BYTES_MAX
+        self._strangers_max = min(limits.STRANGERS_MAX, share, heads)
         self._clients_max = min(limits.CLIENTS_MAX, share)
         # By address and oldest first, each with its deadline and the way to end it sooner.
         self._strangers: dict[str, dict[Connection, tuple[asyncio.TimerHandle, Callable[[], None]]]] = {}
         self._stranger_count = 0
         self._clients: set[Connection] = set()
-        if hasattr(
-            socket, "TCP_USER_TIMEOUT"
-        ):  # Connections inherit it. The kernel sees how a reader gets on.
+        # Connections inherit this. Only the kernel sees how a reader gets on.
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
             listener.setsockopt(
                 socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.UNREAD_SECONDS * 1000)
             )

@@ -93,7 +93,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         stack.push_async_callback(owner.close)
         stack.push_async_callback(runner.cleanup)
         assert runner.server
-        stack.enter_context(closing(Door(runner.server, listener, _tls(options), owner))).open()
+        stack.enter_context(closing(Door(runner.server, listener, _tls(options), owner, pool.memory))).open()
         if not options.temporary:
             stack.enter_context(registry.registered(options.url, options.data))
 
