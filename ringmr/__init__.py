@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ringmr.context import count, params
 from ringmr.errors import (
     BadInput,
+    Busy,
     Changed,
     Conflict,
     DataLost,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BadInput",
+    "Busy",
     "Changed",
     "Conflict",
     "DataLost",

@@ -2,8 +2,10 @@
 
 import io
 import pickle
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Literal, Protocol, Self
 
 import msgpack
@@ -13,9 +15,14 @@ from ringmr.errors import BadInput, TooLarge
 
 FRAME_BYTES = 1 << 20
 PAIR_BYTES_MAX = 128 << 20  # A larger key and value fail the job.
+
+# A column's first byte says what follows. Any other begins a pickle.
+TEXT_MARK = b"\0"  # Strings as UTF-8, each ending in NUL.
+NUMBER_MARKS = {("i", 1): b"b", ("i", 2): b"h", ("i", 4): b"i", ("i", 8): b"q", ("f", 8): b"d"}
 _MSGPACK_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 
-Shared = Literal["object", "type"] | None  # What all the values of a column are known to have in common.
+# What all the values of a column are known to have in common.
+Shared = Literal["object", "type", "pickled"] | None
 
 
 class Encodable(Protocol):
@@ -64,13 +71,25 @@ class _BuiltInPickler(pickle.Pickler):
         raise _NotBuiltIn
 
 
+NOT_BUILT_IN = _NotBuiltIn, ValueError, RecursionError  # The last two are for a value that holds itself.
+
+
+def _dumper(file: Any, protocol: int) -> Callable[[Any], None]:
+    pickler = _BuiltInPickler(file, protocol)
+    pickler.fast = True  # No memo: three times the speed, and equal data gives equal bytes.
+    return pickler.dump
+
+
+def row_pickler(write: Callable[[bytes], None]) -> Callable[[Any], None]:
+    """With no memo and no frames, the opcodes of one pickle can stand anywhere in another."""
+    return _dumper(SimpleNamespace(write=write), 3)
+
+
 def pickled(column: list[Any]) -> memoryview:
     buffer = io.BytesIO()
-    pickler = _BuiltInPickler(buffer, 5)
-    pickler.fast = True  # No memo: three times the speed, and equal data gives equal bytes.
     try:
-        pickler.dump(column)
-    except (_NotBuiltIn, ValueError, RecursionError):
+        _dumper(buffer, 5)(column)
+    except NOT_BUILT_IN:
         import cloudpickle
 
         # A class that the job defines must travel with its instances.
@@ -89,7 +108,15 @@ def _encode_keys(keys: list[Any]) -> memoryview:
 
 
 def decode_column(data: memoryview) -> list[Any]:
-    column: list[Any] = msgpack.unpackb(data) if data[0] in _MSGPACK_ARRAYS else pickle.loads(data)
+    mark = bytes(data[:1])
+    if mark == TEXT_MARK:
+        column: list[Any] = str(data[1:], "utf-8").split("\0")
+        column.pop()
+    elif mark in NUMBER_MARKS.values():
+        count = (len(data) - 1) // struct.calcsize(b"<" + mark)
+        column = list(struct.unpack_from(b"<%d%s" % (count, mark), data, 1))
+    else:
+        column = msgpack.unpackb(data) if data[0] in _MSGPACK_ARRAYS else pickle.loads(data)
     return column
 
 

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from ringmr.encoding.keys import canonical
+from ringmr.encoding.blocks import count_byte
+from ringmr.encoding.keys import canonical_keys
 
 _MEMO_MAX = 50_000
 _EXACT = {int, str, type(None)}
@@ -26,20 +26,16 @@ def encode_keys(keys: list[Any]) -> tuple[bytes, list[Any] | None]:
     try:
         if type(keys[0]) is str:
             data = "\0".join(keys).encode() + b"\0"
-            if _count(data, 0) == len(keys):
+            if count_byte(data, 0) == len(keys):
                 return data, None
         elif _are_json(keys):
             return b"\xff" + _encoder.encode_lines(keys).replace(b"\n", b"\0\xff")[:-1], None
     except (TypeError, ValueError):
         pass  # Mixed types, a lone surrogate, or an int of thousands of digits.
-    keys = list(map(canonical, keys))
+    keys = canonical_keys(keys)
     if len(_memo) > _MEMO_MAX:
         _memo.clear()
     return b"".join([_memo.get(key) or _memo.setdefault(key, _bytes_of(key)) for key in keys]), keys
-
-
-def _count(data: bytes, byte: int) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))  # Ten times the speed of bytes.count.
 
 
 def _are_json(keys: list[Any]) -> bool:
@@ -49,10 +45,14 @@ def _are_json(keys: list[Any]) -> bool:
     return kinds <= {int, type(None)}
 
 
+def are_texts(data: bytes) -> bool:
+    return 0xFF not in data
+
+
 def decode_keys(data: bytes) -> list[Any]:
-    if 0xFF not in data:
+    if are_texts(data):
         return data[:-1].decode().split("\0") if data else []
-    if _count(data, 0xFF) == _count(data, 0):
+    if count_byte(data, 0xFF) == count_byte(data, 0):
         return _decoder.decode_lines(data.translate(bytes.maketrans(b"\0\xff", b"\n ")))
     return [
         _decoder.decode(key[1:]) if key[:1] == b"\xff" else key.decode() for key in data.split(b"\0")[:-1]
@@ -68,6 +68,12 @@ def _bytes_of(key: Any) -> bytes:
 
 def _plain(key: Any) -> Any:
     """JSON data that is the same for equal keys and for no others."""
+    if (kind := type(key)) is float and key % 1 > 0:
+        return key
+    if kind is bytes:
+        return {"bytes": key}
+    if kind is int and key.bit_length() < 64:
+        return key
     if isinstance(key, str):
         try:
             key.encode()
@@ -89,7 +95,7 @@ def _plain(key: Any) -> Any:
         return {"span": [key.days, key.seconds, key.microseconds, getattr(key, "nanoseconds", 0)]}
     if isinstance(key, date):
         return {"date": key.toordinal()}
-    return key if key is None else {"bytes": key}
+    return None
 
 
 def _plain_number(number: int | float | Decimal) -> Any:
@@ -98,6 +104,8 @@ def _plain_number(number: int | float | Decimal) -> Any:
         if below == 1:
             _encoder.encode(above)
             return above
+        if (nearest := float(number)).as_integer_ratio() == (above, below):
+            return nearest
     except (OverflowError, ValueError):
         if number != number or abs(number) == float("inf"):
             return {"number": str(float(number))}

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from ringmr.compute.shuffle.collectors import Rows
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Packed, Packer
+from ringmr.encoding.keys import canonical_keys
 from ringmr.formats.extras import require
 from ringmr.formats.lines import cut_json, cut_lines
 from ringmr.formats.opening import Content, opened, rereadable
@@ -127,8 +128,10 @@ class PairCut:
         packer, rows, pairs = Packer("pairs"), Rows(), iter(self._pairs)
         wanted = 16
         while rows.take(pairs, wanted):
-            size = 0
-            for frame, records in frames.encode_bounded(rows.drain(), SPAN_BYTES):
+            size, (keys, values) = 0, rows.drain()
+            for frame, records in frames.encode_bounded(
+                frames.Columns(canonical_keys(keys), values), SPAN_BYTES
+            ):
                 size += len(frame)
                 yield from packer.add(frame, records)
             wanted = max(1, min(wanted * 4, wanted * SPAN_BYTES // size))

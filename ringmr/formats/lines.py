@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ringmr.encoding.blocks import BLOCK_BYTES, Packed, Packer, Span
+from ringmr.encoding.blocks import BLOCK_BYTES, Packed, Packer, Span, count_byte
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats.batches import BATCH_BYTES, Batch, bad_record, not_utf8
 from ringmr.formats.opening import Content, on_disk
@@ -114,7 +114,7 @@ def _chunks(span: Span, content: memoryview, start: int, stop: int) -> Iterator[
 
 
 def _count(chunk: bytes) -> int:
-    return chunk.count(b"\n") + (not chunk.endswith(b"\n"))
+    return count_byte(chunk, ord("\n")) + (not chunk.endswith(b"\n"))
 
 
 def _one_by_one(span: Span, index: int, chunk: bytes, parse: Callable[[str], Any]) -> Iterator[Batch]:

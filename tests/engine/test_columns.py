@@ -1,5 +1,6 @@
 """The columnar paths give what a plain loop gives, with and without spilling."""
 
+from decimal import Decimal
 from random import Random
 
 import numpy as np
@@ -7,6 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ringmr.compute.columns import nested
+from ringmr.compute.columns.building import column_of, column_of_keys
+from ringmr.compute.columns.pairs import PairColumns, ResultColumns
 from ringmr.compute.reducing.aggregators import aggregator
 from ringmr.compute.shuffle import key_column, spill
 from ringmr.compute.shuffle.collectors import Rows
@@ -14,11 +18,43 @@ from ringmr.compute.shuffle.combining import folded
 from ringmr.compute.shuffle.grouping import InMemory, ValuesOnDisk, group
 from ringmr.compute.shuffle.key_column import KeyColumn
 from ringmr.compute.shuffle.sorting import Sample, boundaries, cut_into_ranges, sort_columns, sorted_values
-from ringmr.compute.shuffle.table import Table, column_of
+from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
-from ringmr.encoding.keys import canonical_keys
 from support import oracle
+
+ASSORTED = [
+    1,
+    1,
+    1,
+    2,
+    1 << 70,
+    1.0,
+    2.5,
+    True,
+    None,
+    "a",
+    "é\0",
+    "\ud800",
+    b"b",
+    Decimal(1),
+    {1},
+    {"a": [1]},
+]
+ASSORTED += [(), (1,), (2.5,), (1, "a"), (None, "b"), [1], ([],), ["x" * 70_000], [Decimal(2)]]
+# Each kind of column, and mixtures.
+batches = st.one_of(
+    st.lists(kind, min_size=1, max_size=12)
+    for kind in (
+        oracle.values,
+        st.sampled_from(ASSORTED),
+        st.floats(),
+        st.integers(),
+        st.text(max_size=40),
+        st.tuples(st.integers(), st.text("aé"), st.floats() | st.none()),
+        st.lists(st.integers() | st.text("ab")),
+    )
+)
 
 
 class Cramped(spill.Scratch):
@@ -36,8 +72,14 @@ class Cramped(spill.Scratch):
         self.left = self.looks
 
 
+def collected(pairs):
+    rows = Rows(pickles=True)
+    rows.take(iter(pairs), 1 << 30)
+    return rows.drain()
+
+
 def table_of(pairs):
-    return Table(KeyColumn.of([key for key, _ in pairs]), column_of([value for _, value in pairs]))
+    return Table.of(collected(pairs))
 
 
 def regrouped(pairs, scratch, size):
@@ -45,7 +87,7 @@ def regrouped(pairs, scratch, size):
     found = []
     for part in group(tables, scratch):
         found += (
-            zip(part.table.keys.tolist(), part.table.groups(), strict=True)
+            zip(part.grouped.keys.tolist(), part.grouped.table().groups(), strict=True)
             if isinstance(part, InMemory)
             else [part]
         )
@@ -53,8 +95,9 @@ def regrouped(pairs, scratch, size):
 
 
 @settings(max_examples=300)
-@given(oracle.key_lists, st.integers(1, 50), st.sampled_from([1, 2, 1000]))
-def test_grouping_finds_the_keys_that_python_finds_equal(tmp_path, keys, size, looks):
+@given(oracle.key_lists, st.integers(1, 50), st.sampled_from([1, 2, 1000]), st.sampled_from([0, 64]))
+def test_grouping_finds_the_keys_that_python_finds_equal(tmp_path, monkeypatch, keys, size, looks, few):
+    monkeypatch.setattr(key_column, "_FEW_ROWS", few)
     pairs = [(key, at) for at, key in enumerate(keys * 2)]
     assert oracle.by_key(regrouped(pairs, Cramped(tmp_path, looks), size)) == oracle.by_key(
         oracle.grouped(pairs)
@@ -63,7 +106,8 @@ def test_grouping_finds_the_keys_that_python_finds_equal(tmp_path, keys, size, l
 
 @given(oracle.key_lists, st.sampled_from([2, 1000]))
 def test_keys_whose_hashes_collide_stay_apart(tmp_path, monkeypatch, keys, looks):
-    monkeypatch.setattr(key_column, "_mixed", lambda words: words & np.uint64(1))
+    monkeypatch.setattr(key_column, "_FEW_ROWS", 0)
+    monkeypatch.setattr(key_column, "_hashed", lambda words: words[:, 0] & np.uint64(1))
     monkeypatch.setattr(key_column, "checksum", lambda data: 0)
     pairs = [(key, at) for at, key in enumerate(keys * 2)]
     assert oracle.by_key(regrouped(pairs, Cramped(tmp_path, looks), 7)) == oracle.by_key(
@@ -71,15 +115,48 @@ def test_keys_whose_hashes_collide_stay_apart(tmp_path, monkeypatch, keys, looks
     )
 
 
-@given(
-    st.lists(
-        st.lists(oracle.values, min_size=1) | st.lists(st.floats() | st.integers(), min_size=1), min_size=1
-    )
-)
+@settings(max_examples=300)
+@given(st.lists(batches, min_size=1, max_size=4), st.randoms())
+def test_columns_keep_values_through_joining_choosing_and_encoding(batches, random):
+    expected = [value for batch in batches for value in batch]
+    column = nested.joined([table_of([("k", value) for value in batch]).values for batch in batches])
+    for _ in range(2):
+        rows = random.choices(range(len(expected)), k=random.randint(1, 9))
+        expected = [expected[row] for row in rows] + expected[1:]
+        column = nested.joined([column[np.array(rows)], column[1:]])
+        pairs = PairColumns.decode(PairColumns(column, column).encode())
+        assert oracle.exactly(pairs.values.tolist()) == oracle.exactly(expected)
+        frame = ResultColumns(column, column).encode()
+        assert oracle.exactly(frames.decode(frame).values) == oracle.exactly(expected)
+
+
+@pytest.mark.parametrize("distinct", [50, 100_000])
+def test_many_keys_of_every_length_are_grouped_as_a_dict_groups_them(tmp_path, distinct):
+    random = Random(distinct)
+    names = [str(at).rjust(int(random.paretovariate(1.2) * 4) % 400, "é") for at in range(distinct)]
+    pairs = [(name, at) for at, name in enumerate(random.choices(names, k=150_000))]
+    expected = {}
+    for key, value in pairs:
+        expected.setdefault(key, []).append(value)
+    found = regrouped(pairs, Cramped(tmp_path, 1000), 40_000)
+    assert (len(found), dict(found)) == (len(expected), expected)
+
+
+def test_a_value_counts_as_it_was_when_it_came():
+    def pairs():
+        shared = {"seen": []}
+        for number in range(4):
+            shared["seen"].append(number if number != 2 else Decimal(2))  # Which cannot be a row's pickle.
+            yield "k", shared
+
+    assert table_of(pairs()).values.tolist() == [{"seen": list(range(n))} for n in range(1, 5)]
+
+
+@given(st.lists(batches, min_size=1))
 def test_values_keep_their_types(tmp_path, batches):
     tables = [Table.decode(table_of([("k", value) for value in batch]).encode()) for batch in batches]
     (found,) = group(tables, Cramped(tmp_path, 1000))
-    assert oracle.exactly(next(found.table.groups())) == oracle.exactly(
+    assert oracle.exactly(next(found.grouped.table().groups())) == oracle.exactly(
         [v for batch in batches for v in batch]
     )
 
@@ -88,15 +165,16 @@ def test_values_keep_their_types(tmp_path, batches):
 def test_ints_survive_being_sent_narrow(edge):
     for values in ([0, edge] * 200, [-edge, 0] * 200):
         decoded = Table.decode(table_of([("k", value) for value in values]).encode())
-        assert (decoded.values.tolist(), decoded.values.dtype) == (values, np.int64)
+        assert (decoded.values.tolist(), decoded.values.array.dtype) == (values, np.int64)
 
 
 @given(
-    st.lists(st.lists(st.sampled_from([1, 1, 1, 2, 1.0, 2.5, True, None, (1,), [1], ([],)]))),
+    st.lists(st.lists(st.sampled_from(ASSORTED))),
     st.integers(1, 9),
+    st.booleans(),
 )
-def test_each_collecting_loop_keeps_values_as_they_are(batches, limit):
-    rows = Rows()
+def test_each_collecting_loop_keeps_values_as_they_are(batches, limit, pickles):
+    rows = Rows(pickles=pickles)
     for batch in filter(None, batches):
         pairs = iter([("k", value) for value in batch])
         while rows.take(pairs, limit):
@@ -119,21 +197,35 @@ numbers = st.one_of(
 @settings(max_examples=300)
 @given(numbers, st.sampled_from([("sum", sum), ("min", min), ("max", max), ("count", len)]))
 def test_kernels_give_what_python_gives(values, named):
-    table = table_of([("k", value) for value in values])
-    state = folded(aggregator(named[0]), table.grouped(table.keys.hashes)[0]).values.tolist()
-    assert oracle.exactly(state) == oracle.exactly([named[1](values)])
+    assert oracle.exactly(state_of(named[0], values)) == oracle.exactly(named[1](values))
+
+
+@given(numbers, numbers)
+def test_means_and_sums_of_tuples_are_pythons(lefts, rights):
+    values = list(zip(lefts, rights, strict=False))
+    totals = tuple(map(sum, zip(*values, strict=True)))
+    assert oracle.exactly(state_of("sum", values)) == oracle.exactly(totals)
+    assert oracle.exactly(state_of("mean", values)) == oracle.exactly((totals, len(values)))
+    assert oracle.exactly(state_of("mean", lefts)) == oracle.exactly((sum(lefts), len(lefts)))
+
+
+def state_of(name, values):
+    grouped = table_of([("k", value) for value in values]).grouped(lambda hashes: hashes)
+    (state,) = folded(aggregator(name), grouped).values.tolist()
+    return state
 
 
 def test_the_hash_that_decides_slots_never_changes():
-    keys = ["", "ring", "a longer key than eight bytes", "x" * 200, 7, ("a", 1, None), 0.5]
+    keys = ["", "ring", "a longer key than eight bytes", "x" * 200, "x" * 300, 7, ("a", 1, None), 0.5]
     assert [int(KeyColumn.of([key]).hashes[0]) >> 32 for key in keys] == [
         0,
-        2368352193,
-        3682512888,
-        3729163687,
-        2283240006,
-        4197193267,
-        3061794285,
+        518626893,
+        3926725453,
+        2609142458,
+        886781414,
+        2458872384,
+        1072037227,
+        3708040257,
     ]
 
 
@@ -142,7 +234,7 @@ def test_the_hash_that_decides_slots_never_changes():
 def test_ranges_sorted_one_by_one_are_a_stable_total_order(tmp_path, keys, ranges, looks):
     pairs = [(key, at) for at, key in enumerate(keys * 2)]
     chunks = [
-        Columns(canonical_keys([k for k, _ in part]), [v for _, v in part])
+        PairColumns(column_of_keys([k for k, _ in part]), column_of([v for _, v in part]))
         for at in range(0, len(pairs), 9)
         if (part := pairs[at : at + 9])
     ]
@@ -155,12 +247,12 @@ def test_ranges_sorted_one_by_one_are_a_stable_total_order(tmp_path, keys, range
     received = [[] for _ in range(ranges)]
     for origin, chunk in enumerate(chunks):
         for slot, part in cut_into_ranges(chunk, bounds, origin):
-            received[slot] += [frames.decode(frame) for frame, _ in frames.encode_bounded(part)]
+            received[slot] += [PairColumns.decode(frame) for frame, _ in frames.encode_bounded(part)]
     found = [
         v
         for parts in received
         for columns in sort_columns(parts, Cramped(tmp_path, looks))
-        for v in columns.values
+        for v in columns.values.tolist()
     ]
     assert found == [at for _, at in oracle.in_key_order(pairs)]
 
@@ -173,11 +265,11 @@ def test_ranges_are_even_whatever_the_input(kind):
     chunks = [keys[at : at + 2000] for at in range(0, len(keys), 2000)]
     samples = [Sample() for _ in chunks]
     for sample, chunk in zip(samples, chunks, strict=True):
-        sample.add(chunk)
+        sample.add(column_of(chunk))
     bounds = boundaries([(origin, sample.stride, sample.keys) for origin, sample in enumerate(samples)], 8)
     sizes = [0] * 8
     for origin, chunk in enumerate(chunks):
-        for slot, part in cut_into_ranges(Columns(chunk, chunk), bounds, origin):
+        for slot, part in cut_into_ranges(PairColumns.of(Columns(chunk, chunk)), bounds, origin):
             sizes[slot] += len(part)
     assert max(sizes) <= 1.3 * 8000
 

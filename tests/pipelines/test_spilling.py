@@ -6,10 +6,11 @@ from random import Random
 import pytest
 
 import ringmr
+from ringmr.compute.columns.building import column_of
 from ringmr.compute.shuffle.joining import joined_on_disk, lookup_of
 from ringmr.compute.shuffle.key_column import KeyColumn
 from ringmr.compute.shuffle.spill import Scratch
-from ringmr.compute.shuffle.table import Table, column_of
+from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 
 
@@ -18,7 +19,7 @@ class AlwaysTight(Scratch):
         return True
 
     def write(self, pairs, frame_bytes=frames.FRAME_BYTES):
-        return super().write(pairs, 90)  # So small that frames end between a value and its tag.
+        return super().write(pairs, 90)  # So small that a key's values span many frames.
 
 
 @pytest.mark.parametrize("seed", range(6))

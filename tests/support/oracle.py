@@ -36,6 +36,9 @@ key_lists = st.one_of(
         st.integers(-3, 3) | st.integers(2**63 - 2, 2**63 + 1),
         st.floats() | st.integers(-2, 2) | st.integers(2**53, 2**53 + 2),
         st.tuples(st.text("ab", max_size=2), st.integers(0, 2) | st.none()),
+        st.text("ab", max_size=3).map(("x" * 254).__add__),
+        st.floats(),
+        st.tuples(st.integers(0, 1), st.sampled_from([0.0, -0.0, 0.5, 1.0, 1e300, float("nan")])),
     )
 )
 

@@ -164,8 +164,6 @@ class Workers(Protocol):
 
     def forget(self, job: str) -> None: ...
 
-    def memory_used(self) -> int: ...
-
 
 @cache
 def reply_decoder(kind: type) -> msgspec.msgpack.Decoder[Any]:

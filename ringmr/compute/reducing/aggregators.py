@@ -52,6 +52,10 @@ def total(values: Sequence[Any]) -> Any:
     return tuple(map(total, zip(*values, strict=True)))
 
 
+def total_and_count(values: Sequence[Any]) -> tuple[Any, int]:
+    return total(values), len(values)
+
+
 def _divided(amount: Any, count: int) -> Any:
     return tuple(_divided(each, count) for each in amount) if isinstance(amount, tuple) else amount / count
 
@@ -94,7 +98,7 @@ AGGREGATORS = {
     "sum": Aggregator(total, total, kernel="add"),
     "min": Aggregator(min, min, kernel="minimum"),
     "max": Aggregator(max, max, kernel="maximum"),
-    "mean": Aggregator(lambda values: (total(values), len(values)), total, lambda state: _divided(*state)),
+    "mean": Aggregator(total_and_count, total, lambda state: _divided(*state), kernel="add"),
     "stats": Aggregator(_fold_stats, _merge_stats, _finish_stats),
     "collection": Aggregator(list, lambda states: list(chain.from_iterable(states))),
     "unique": _sketch(sketches.Unique()),

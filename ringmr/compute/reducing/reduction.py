@@ -41,19 +41,14 @@ class Reduction:
         """Whether combined values are values like any other."""
         return self.folder.keeps_kind if self.folder else self.combiner is not None
 
-    @property
-    def final_kernel(self) -> str | None:
-        """The numpy function that is all of the reduce, if there is one."""
-        return self.built_in.kernel if self.built_in and not self.built_in.finish else None
-
-    def rows(self) -> Rows:
+    def rows(self, *, pickles: bool = False) -> Rows:
         """What receives the pairs that are to be reduced."""
         if self.reducer == "count":
-            return Rows(frozenset(), lambda value: 1)
+            return Rows(admit=lambda value: 1)
         if self.reducer in ("sum", "mean", "stats"):
             # Refuses what cannot be added while the record is still known.
             return Rows(frozenset({int, float}), lambda value: total([snapshot(value)]))
-        return Rows()
+        return Rows(pickles=pickles)
 
     def combine(self, key: Any, values: Sequence[Any]) -> Any:
         if callable(self.combiner):

@@ -1,16 +1,17 @@
 """The inner loop that receives a job's pairs. It does as little as it can for each."""
 
+import io
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from ringmr.encoding.frames import Columns, Shared
-from ringmr.encoding.keys import canonical_keys
+from ringmr.encoding.frames import NOT_BUILT_IN, Columns, Shared, row_pickler
 from ringmr.encoding.values import ATOMS, snapshot
 from ringmr.errors import BadInput
 
 Pairs = Iterator[Any]
-_SHORT = 8  # Longer sequences are checked faster in one call.
+_SHORT = 8  # Longer tuples are pickled faster than they are checked.
 _UNSEEN: Any = object()
 
 
@@ -21,14 +22,21 @@ def as_pair(item: Any) -> Sequence[Any]:
 
 
 class Rows:
-    """Keeps pairs in order. A value of a `plain` type is kept as it is, and any other as `admit` gives it."""
+    """Keeps pairs in order, each value as it was when it came.
 
-    def __init__(self, plain: frozenset[type] = ATOMS, admit: Callable[[Any], Any] = snapshot) -> None:
+    A value of a `plain` type, or a tuple of such, is kept as it is, and any other as `admit` gives it. With
+    `pickles`, values of built-in types may be kept as pickles, which costs less than copying them does.
+    """
+
+    def __init__(
+        self, plain: frozenset[type] = ATOMS, admit: Callable[[Any], Any] = snapshot, *, pickles: bool = False
+    ) -> None:
         self.keys: list[Any] = []
         self.values: list[Any] = []
         self._plain = plain
         self._admit = admit
         self._first = _UNSEEN
+        self._pickles = pickles
         self._shared: Shared = "object"
 
     def take(self, pairs: Pairs, limit: int) -> int:
@@ -40,7 +48,9 @@ class Rows:
         if self._shared == "object":
             pairs = self._take_constant(pairs)
         if self._shared == "type":
-            pairs = self._take_numbers(pairs)
+            pairs = (self._take_tuples if type(self._first) is tuple else self._take_atoms)(pairs)
+        if self._shared == "pickled":
+            pairs = self._take_pickles(pairs)
         self._take_any(pairs)
         return len(self.keys) - before
 
@@ -54,53 +64,88 @@ class Rows:
                 except (TypeError, ValueError):
                     as_pair(pair)
                 if value is not first:
-                    if first is not _UNSEEN or type(as_pair(pair)[1]) not in self._plain:
-                        self._shared = "type" if type(first) in (int, float) else None
+                    if first is not _UNSEEN:
+                        self._shared = "type"
                         return chain([pair], pairs)
-                    self._first = first = value
+                    self._first = first = as_pair(pair)[1]
+                    if type(first) not in self._plain:
+                        return self._go_on(pair, pairs, "type" if type(first) is tuple else "pickled")
                 keys.append(key)
             return pairs
         finally:
             self.values += [first] * (len(keys) - len(self.values))
 
-    def _take_numbers(self, pairs: Pairs) -> Pairs:
+    def _take_atoms(self, pairs: Pairs) -> Pairs:
         keys, values, kind = self.keys, self.values, type(self._first)
         for pair in pairs:
             try:
                 key, value = pair
             except (TypeError, ValueError):
                 as_pair(pair)
-            if type(value) is not kind:
-                self._shared = None
-                return chain([pair], pairs)
+            # Two characters would pass for a pair.
+            if type(value) is not kind or (kind is str and type(pair) is not tuple):
+                return self._go_on(pair, pairs, None if type(value) in self._plain else "pickled")
             keys.append(key)
             values.append(value)
         return pairs
 
-    def _take_any(self, pairs: Pairs) -> None:
-        keys, values, plain, admit = self.keys, self.values, self._plain, self._admit
-        flat = (tuple, list) if admit is snapshot else ()  # The commonest values are spared its call.
+    def _take_tuples(self, pairs: Pairs) -> Pairs:
+        keys, values, plain = self.keys, self.values, self._plain
+        for pair in pairs:
+            try:
+                key, value = pair
+            except (TypeError, ValueError):
+                as_pair(pair)
+            if type(value) is not tuple or len(value) > _SHORT:
+                return self._go_on(pair, pairs, "pickled")
+            for field in value:
+                if type(field) not in plain:
+                    return self._go_on(pair, pairs, "pickled")
+            keys.append(key)
+            values.append(value)
+        return pairs
+
+    def _go_on(self, pair: Any, pairs: Pairs, shared: Shared) -> Pairs:
+        self._shared = shared if shared != "pickled" or self._pickles else None
+        if self._shared == "pickled":
+            held = zip(self.keys, self.values, strict=True)
+            self.keys, self.values = [], []
+            return chain(held, [pair], pairs)
+        return chain([pair], pairs)
+
+    def _take_pickles(self, pairs: Pairs) -> Pairs:
+        keys, dump = self.keys, row_pickler(self.values.append)
         for pair in pairs:
             try:
                 key, value = pair if type(pair) is tuple else as_pair(pair)
             except ValueError:
                 as_pair(pair)
-            if (kind := type(value)) in flat and len(value) < _SHORT:
-                for field in value:
-                    if type(field) not in plain:
-                        value = admit(value)
-                        break
-                else:
-                    if kind is list:
-                        value = value.copy()
-            elif kind not in plain:
-                value = admit(value)
+            try:
+                dump(value)
+            except NOT_BUILT_IN:
+                self._unpickle()
+                return chain([pair], pairs)
             keys.append(key)
-            values.append(value)
+        if len(self.values) != len(keys):  # A long string is written apart from the rest of its pickle.
+            self._unpickle()
+        return pairs
 
-    def drain(self, check_keys: bool = True) -> Columns:
-        """Hand over what was collected, and start empty."""
-        keys = canonical_keys(self.keys) if check_keys else self.keys
-        columns = Columns(keys, self.values, self._shared)
+    def _unpickle(self) -> None:
+        load = pickle.Unpickler(io.BytesIO(b"".join(self.values))).load
+        self.values, self._shared = [load() for _ in self.keys], None
+
+    def _take_any(self, pairs: Pairs) -> None:
+        keys, values, plain, admit = self.keys, self.values, self._plain, self._admit
+        for pair in pairs:
+            try:
+                key, value = pair if type(pair) is tuple else as_pair(pair)
+            except ValueError:
+                as_pair(pair)
+            values.append(value if type(value) in plain else admit(value))
+            keys.append(key)
+
+    def drain(self) -> Columns:
+        """Hand over what was collected, and start empty. The keys are as they came."""
+        columns = Columns(self.keys, self.values, self._shared)
         self.keys, self.values = [], []
         return columns

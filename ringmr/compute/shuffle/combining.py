@@ -1,42 +1,57 @@
-"""Applying a job's combiner or built-in aggregator to a table in which each key is once."""
+"""Applying a job's combiner or built-in aggregator to each key's values."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ringmr.compute.reducing.aggregators import Aggregator
-from ringmr.compute.shuffle.table import Table, Values, column_of
-from ringmr.encoding.values import snapshot
+from ringmr.compute.columns.building import column_of
+from ringmr.compute.columns.column import Array, Column, Indexes
+from ringmr.compute.columns.nested import Tuples, joined
+from ringmr.compute.reducing.aggregators import Aggregator, total_and_count
+from ringmr.compute.shuffle.collectors import Rows
+from ringmr.compute.shuffle.table import Grouped, Table
 
 _WORTH_COMBINING = 8  # In a large table, fewer values than this are cheaper to send than to combine.
 _LARGE_TABLE = 10_000
 
 
-def vectorized(kernel: str | None, table: Table) -> Values | None:
+def vectorized(kernel: str | None, grouped: Grouped) -> Column | None:
     """Each key's result by a numpy kernel, where that is sure to be what Python would compute."""
-    values = table.values
-    if kernel is None or values.dtype == object:
+    return _applied(kernel, grouped.source.values, grouped.owners(), grouped.keys.count) if kernel else None
+
+
+def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column | None:
+    if isinstance(column, Tuples) and kernel == "add":
+        fields = [result for field in column.parts if (result := _applied(kernel, field, owners, count))]
+        return Tuples(fields) if len(fields) == len(column.parts) else None
+    if not isinstance(column, Array) or column.kind == "O":
         return None
-    if values.dtype.kind == "i":
+    values = column.array
+    if column.kind == "i":
         exact = kernel != "add" or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
     else:  # Python's min and max go by order when they meet NaN or both zeros.
-        exact = kernel == "add" or bool((np.abs(values) > 0).all())
+        exact = kernel == "add" or not (np.isnan(values).any() or np.signbit(values[values == 0]).any())
     if not exact:
         return None
+    results = np.zeros(count, values.dtype)
+    if kernel != "add":
+        results[owners] = values
     with np.errstate(all="ignore"):
-        results: Values = getattr(np, kernel).reduceat(values, table.bounds[:-1])
-    return results + 0 if kernel == "add" else results  # Python's sum of -0.0 is 0.0.
+        getattr(np, kernel).at(results, owners, values)
+    return Array(results)
 
 
-def folded(aggregator: Aggregator, table: Table) -> Table:
+def folded(aggregator: Aggregator, grouped: Grouped) -> Table:
     """Each key with its partial state."""
+    states: Column | None = None
     if aggregator.fold is len:
-        return Table(table.keys, np.diff(table.bounds))
-    states = vectorized(aggregator.kernel if aggregator.keeps_kind else None, table)
-    return Table(
-        table.keys, column_of(list(map(aggregator.fold, table.groups()))) if states is None else states
-    )
+        states = Array(grouped.counts())
+    elif aggregator.keeps_kind:
+        states = vectorized(aggregator.kernel, grouped)
+    elif aggregator.fold is total_and_count and (totals := vectorized("add", grouped)):
+        states = Tuples([totals, Array(grouped.counts())])
+    return Table(grouped.keys, states or column_of(list(map(aggregator.fold, grouped.table().groups()))))
 
 
 def folded_by_key(fold: Callable[[Any, Sequence[Any]], Any], table: Table) -> Table:
@@ -52,12 +67,11 @@ def combined(combiner: Callable[[Any, Sequence[Any]], Any], table: Table) -> Tab
     rows = np.flatnonzero(chosen)
     if not rows.size:
         return table
-    part = table.take(rows)
+    part, results = table.take(rows), Rows(pickles=True)
     groups = zip(part.keys.tolist(), part.groups(), strict=True)
-    results = column_of([snapshot(combiner(key, values)) for key, values in groups])
+    results.take(((key, combiner(key, values)) for key, values in groups), len(rows))
+    drained, others = results.drain(), table.values[table.places_of(np.flatnonzero(~chosen))]
     counts = np.where(chosen, 1, table.counts)
     is_result = np.repeat(chosen, counts)
-    values = np.empty(len(is_result), results.dtype if results.dtype == table.values.dtype else object)
-    values[is_result] = results
-    values[~is_result] = table.values[~np.repeat(chosen, table.counts)]
-    return Table(table.keys, values, counts)
+    places = np.where(is_result, np.cumsum(is_result), len(rows) + np.cumsum(~is_result)) - 1
+    return Table(table.keys, joined([column_of(drained.values, drained.shared), others])[places], counts)

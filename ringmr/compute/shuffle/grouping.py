@@ -13,7 +13,7 @@ import numpy as np
 
 from ringmr.compute.shuffle.key_column import Words
 from ringmr.compute.shuffle.spill import Scratch, Stored
-from ringmr.compute.shuffle.table import Table
+from ringmr.compute.shuffle.table import Grouped, Table
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
 from ringmr.plan import RANKS
@@ -63,9 +63,12 @@ class ValuesOnDisk(Sequence[Any]):
 
 
 class InMemory(NamedTuple):
-    table: Table  # Each key once, by rank.
-    ranks: Words
+    grouped: Grouped
     is_all: bool
+
+    @property
+    def ranks(self) -> Words:
+        return self.grouped.ranks >> _HALF
 
 
 class OnDisk(NamedTuple):
@@ -73,27 +76,26 @@ class OnDisk(NamedTuple):
     values: ValuesOnDisk
 
 
-def working_bytes(tables: Iterable[Table]) -> int:
-    """About what grouping them takes, beyond what they take now."""
-    return sum(64 * len(table) + 160 * table.keys.count + 6 * len(table.keys.data) for table in tables)
+def working_bytes(table: Table, unpacked_bytes: int) -> int:
+    """About what grouping it takes, beyond what it takes now, if so much of it is unpacked at once."""
+    keys = 160 * table.keys.count + 6 * len(table.keys.data)
+    return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
 
 
-def _ranks(table: Table) -> Words:
+def _ranks(hashes: Words) -> Words:
     """The upper half of a hash chose the slot, so the lower half orders the keys within it."""
-    hashes = table.keys.hashes
     ranks: Words = (hashes << _HALF) | (hashes >> _HALF)
     return ranks
 
 
-def _grouped(tables: list[Table]) -> tuple[Table, Words]:
+def _grouped(tables: list[Table]) -> Grouped:
     table = Table.joined(tables)
     tables.clear()
-    table, ranks = table.grouped(_ranks(table))
-    return table, ranks >> _HALF
+    return table.grouped(_ranks)
 
 
 def within(table: Table, start: int, stop: int) -> Table:
-    ranks = _ranks(table) >> _HALF
+    ranks = _ranks(table.keys.hashes) >> _HALF
     return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
 
 
@@ -105,22 +107,22 @@ def group(
     spilled: dict[tuple[int, int], list[Stored]] = {}
     for table in filter(len, source):
         held.append(table)
-        needed += working_bytes([table])
+        needed += working_bytes(table, table.values.unpacked_bytes * int(table.sizes.max()) // len(table))
         del table
         if scratch.is_tight(needed):
             if stop - start == 1:
                 yield from _on_disk(chain(_emptying(held), source), scratch)
                 return
-            _spill(*_grouped(held), spilled, scratch, start, stop)
+            _spill(_grouped(held), spilled, scratch, start, stop)
             scratch.note_spilled()
             needed = 0
     if spilled and held:
-        _spill(*_grouped(held), spilled, scratch, start, stop)
+        _spill(_grouped(held), spilled, scratch, start, stop)
     for (low, high), stored in spilled.items():
         for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high):
             yield found._replace(is_all=False) if isinstance(found, InMemory) else found
     if held:
-        yield InMemory(*_grouped(held), is_all=True)
+        yield InMemory(_grouped(held), is_all=True)
 
 
 def _emptying(tables: list[Table]) -> Iterator[Table]:
@@ -130,15 +132,15 @@ def _emptying(tables: list[Table]) -> Iterator[Table]:
 
 
 def _spill(
-    table: Table,
-    ranks: Words,
+    grouped: Grouped,
     spilled: dict[tuple[int, int], list[Stored]],
     scratch: Scratch,
     start: int,
     stop: int,
 ) -> None:
+    table, ranks = grouped.table(), grouped.ranks >> _HALF
     if not spilled:
-        heavy = ranks[np.diff(table.bounds) > len(table) // _HEAVY_SHARE].tolist()[:_HEAVY_SHARE]
+        heavy = ranks[table.sizes > len(table) // _HEAVY_SHARE].tolist()[:_HEAVY_SHARE]
         even = (start + (stop - start) * part // _RANGES for part in range(_RANGES + 1))
         spilled |= {span: [] for span in pairwise(sorted({*even, *heavy, *(rank + 1 for rank in heavy)}))}
     for span, stored in spilled.items():

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ringmr.compute.columns.column import Array
+from ringmr.compute.columns.nested import Tuples
 from ringmr.compute.flow.elements import Items
 from ringmr.compute.shuffle.collectors import Rows, as_pair
 from ringmr.compute.shuffle.grouping import InMemory, OnDisk, ValuesOnDisk, group
-from ringmr.compute.shuffle.key_column import KeyColumn
 from ringmr.compute.shuffle.spill import Scratch, resident
-from ringmr.compute.shuffle.table import Table, column_of
+from ringmr.compute.shuffle.table import Table, runs_of
 from ringmr.encoding.keys import PLAIN, canonical, canonical_keys
 
 Sides = tuple[Sequence[Any], ...]  # One key's values on each side.
@@ -29,38 +30,31 @@ _STEP = 256
 
 
 def tagged(sides: Iterable[Iterable[Table]]) -> Iterator[Table]:
-    """With its side's number after each value, which then goes through grouping and spilling like any.
-
-    Values take the even places, so that no evenly spaced sample of a table's size sees only tags.
-    """
+    """With its side's number before each value, which then goes through grouping and spilling like any."""
     for side, tables in enumerate(sides):
         for table in tables:
-            values = np.empty(2 * len(table), object)
-            values[0::2], values[1::2] = table.values, side
-            yield Table(table.keys, values, 2 * np.diff(table.bounds))
+            yield Table(table.keys, Tuples([Array(np.full(len(table), side)), table.values]), table.counts)
 
 
 def untagged(found: InMemory | OnDisk, count: int, scratch: Scratch) -> Iterator[Sides]:
     """The `count` sides of each key that was found."""
     if isinstance(found, OnDisk):
         return iter([_sides_on_disk(found.values, count, scratch)])
-    table, sides = found.table, []
-    tags, values, starts = table.values[1::2].astype(np.intp), table.values[0::2], table.bounds[:-1] // 2
+    table, sides = found.grouped.table(), []
+    assert isinstance(table.values, Tuples)
+    tags, values = table.values.parts
+    assert isinstance(tags, Array)
     for side in range(count):
-        chosen = tags == side
-        ends = np.add.reduceat(chosen, starts, dtype=np.intp).cumsum().tolist()
-        sides.append(map(values[chosen].tolist().__getitem__, map(slice, [0, *ends], ends)))
+        places = np.flatnonzero(tags.array == side)
+        sides.append(runs_of(values[places], np.searchsorted(places, table.bounds)))
     return zip(*sides, strict=True)
 
 
 def _sides_on_disk(values: ValuesOnDisk, count: int, scratch: Scratch) -> Sides:
     sides = [ValuesOnDisk(scratch) for _ in range(count)]
-    held: list[Any] = []
     for frame in values.frames():
-        held += frame.values
-        for side, run in groupby(zip(held[1::2], held[0::2], strict=False), itemgetter(0)):
+        for side, run in groupby(frame.values, itemgetter(0)):
             sides[side].extend([value for _, value in run])
-        held = held[len(held) // 2 * 2 :]  # A frame may end between a value and its tag.
     return tuple(list(side) if len(side) <= _FEW_VALUES else side for side in sides)
 
 
@@ -110,12 +104,11 @@ def joined_on_disk(
     """The same, for a broadcast side that turned out too large for memory."""
     sides = [_tables_of(items), broadcast]
     for found in group(tagged(sides if side else sides[::-1]), scratch):
-        keys = [found.key] if isinstance(found, OnDisk) else found.table.keys.tolist()
+        keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
         yield from joined(zip(keys, untagged(found, 2, scratch), strict=True), optional)
 
 
 def _tables_of(items: Items) -> Iterator[Table]:
-    rows, taken = Rows(), _STEP
+    rows, taken = Rows(pickles=True), _STEP
     while taken == _STEP and (taken := rows.take(items, _STEP)):
-        columns = rows.drain()
-        yield Table(KeyColumn.of(columns.keys), column_of(columns.values))
+        yield Table.of(rows.drain())

@@ -10,11 +10,14 @@ from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_che
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.combining import combined, folded, folded_by_key
 from ringmr.compute.shuffle.grouping import working_bytes
-from ringmr.compute.shuffle.key_column import KeyColumn, Words
-from ringmr.compute.shuffle.table import Table, column_of
+from ringmr.compute.shuffle.key_column import Words
+from ringmr.compute.shuffle.table import Grouped, Table
 from ringmr.encoding.frames import Columns
 
-_ROWS_MAX = 400_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
+_ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
+_ROWS_FOR_EACH_CARRIED = (
+    6  # Combined values are grouped again with the next, which many of those must pay for.
+)
 _HALF = np.uint64(32)
 _HEAVY_KEYS = 8  # Reported by each task.
 
@@ -23,8 +26,9 @@ class Shuffler:
     def __init__(self, reduction: Reduction | None, slots: int) -> None:
         self.working_bytes = 0
         self._reduction = reduction
+        self._combines = bool(reduction and (reduction.folder or reduction.tables or reduction.combiner))
         self._heavy: Counter[str] = Counter()
-        self._carried = False  # Whether the first table held has been combined already.
+        self._carried = 0  # How many of the values held have been combined already.
         self._slots = slots
         self._slot_bits = np.uint64(slots.bit_length())
         self._held: list[Table] = []
@@ -32,11 +36,11 @@ class Shuffler:
 
     def add(self, columns: Columns) -> Iterator[tuple[int, Table]]:
         """Yields each slot's table whenever enough has come together."""
-        self._hold(Table(KeyColumn.of(columns.keys), column_of(columns.values, columns.shared)))
-        if self._rows >= _ROWS_MAX:
+        self._hold(Table.of(columns))
+        if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
             table, places = self._combine()
-            if self._reduction and self._reduction.combines_again and len(table) < _ROWS_MAX // 3:
-                self._carried = True
+            if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:
+                self._carried = len(table)
                 self._hold(table)
             else:
                 yield from self._cut(table, places)
@@ -53,21 +57,23 @@ class Shuffler:
     def _hold(self, table: Table) -> None:
         self._held.append(table)
         self._rows += len(table)
-        self.working_bytes += working_bytes([table]) // 2  # Keys stay bytes on this side.
+        self.working_bytes += working_bytes(table, table.values.unpacked_bytes * self._combines) // 2
 
     def _combine(self) -> tuple[Table, Words]:
         table = Table.joined(self._held)
         self._held, self._rows, self.working_bytes = [], 0, 0
-        table, places = table.grouped(self._places(table.keys.hashes))
-        self._weigh(table)
-        if (reduction := self._reduction) is None:
-            return table, places
-        check_combiner(reduction, groups_to_check(table))
-        if reduction.folder:
-            return folded(reduction.folder, table), places
-        if reduction.tables:
-            return folded_by_key(reduction.combine, table), places
-        return (combined(reduction.combine, table) if reduction.combiner else table), places
+        grouped = table.grouped(self._places)
+        self._weigh(grouped)
+        return self._combined(grouped), grouped.ranks
+
+    def _combined(self, grouped: Grouped) -> Table:
+        if (reduction := self._reduction) is None or not self._combines:
+            return grouped.table()
+        if reduction.combiner is None:
+            folder = reduction.folder
+            return folded(folder, grouped) if folder else folded_by_key(reduction.combine, grouped.table())
+        check_combiner(reduction, groups_to_check(table := grouped.table()))
+        return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 
     def _places(self, hashes: Words) -> Words:
         """The slot, and then the rank in it: a reducer that goes by rank reads each piece front to back."""
@@ -76,11 +82,11 @@ class Shuffler:
         places: Words = slots << (np.uint64(64) - self._slot_bits) | ranks >> self._slot_bits
         return places
 
-    def _weigh(self, table: Table) -> None:
-        carried, self._carried = self._carried, False
-        counts = np.diff(table.bounds)
+    def _weigh(self, grouped: Grouped) -> None:
+        carried, self._carried = bool(self._carried), 0
+        counts = grouped.counts()
         rows = np.argpartition(-counts, min(_HEAVY_KEYS, len(counts) - 1))[:_HEAVY_KEYS]
-        for key, count in zip(table.keys.take(rows).tolist(), counts[rows].tolist(), strict=True):
+        for key, count in zip(grouped.keys.take(rows).tolist(), counts[rows].tolist(), strict=True):
             with suppress(ValueError):  # An int too long to print.
                 self._heavy[f"{key!r:.100}"] += count - carried
 

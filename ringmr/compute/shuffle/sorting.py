@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ringmr.compute.columns.building import column_of
+from ringmr.compute.columns.column import Array, Column
+from ringmr.compute.columns.nested import joined
+from ringmr.compute.columns.pairs import PairColumns
 from ringmr.compute.shuffle.grouping import ValuesOnDisk
-from ringmr.compute.shuffle.key_column import Indexes, objects
 from ringmr.compute.shuffle.ordering import in_order, rough_ranks
 from ringmr.compute.shuffle.spill import Scratch, Stored
-from ringmr.encoding.frames import Columns, decode
+from ringmr.encoding.frames import Columns
 from ringmr.encoding.keys import are_regular, order
 
 SAMPLE_KEYS = 48  # Each task keeps between this many and twice as many.
@@ -31,10 +34,10 @@ class Sample:
         self.stride = 1
         self._seen = 0
 
-    def add(self, keys: list[Any]) -> None:
+    def add(self, keys: Column) -> None:
         while (self._seen + len(keys)) // self.stride > 2 * SAMPLE_KEYS:
             self.keys, self.stride = self.keys[::2], self.stride * 2
-        self.keys += map(_shortened, keys[-self._seen % self.stride :: self.stride])
+        self.keys += map(_shortened, keys[-self._seen % self.stride :: self.stride].tolist())
         self._seen += len(keys)
 
 
@@ -58,17 +61,17 @@ def boundaries(samples: Iterable[tuple[int, int, list[Any]]], ranges: int) -> li
     return [Boundary(key, origin) for _, origin, _, key in chosen]
 
 
-def _taken(keys: list[Any], values: list[Any], rows: Indexes) -> Columns:
-    return Columns(objects(keys).take(rows).tolist(), objects(values).take(rows).tolist())
-
-
-def cut_into_ranges(columns: Columns, bounds: list[Boundary], origin: int) -> Iterator[tuple[int, Columns]]:
-    ranks = rough_ranks([bound.key for bound in bounds] + columns.keys)
+def cut_into_ranges(
+    pairs: PairColumns, bounds: list[Boundary], origin: int
+) -> Iterator[tuple[int, PairColumns]]:
+    ranks = rough_ranks(
+        joined([column_of([bound.key for bound in bounds]), pairs.keys]) if bounds else pairs.keys
+    )
     edges, ranks = ranks[: len(bounds)], ranks[len(bounds) :]
-    ranges = np.searchsorted(edges, ranks).astype(np.uint16)
-    unsure = np.flatnonzero(ranges != np.searchsorted(edges, ranks, "right"))
-    ranges[unsure] = ranges_of(list(map(columns.keys.__getitem__, unsure.tolist())), bounds, origin)
-    ordered = _taken(columns.keys, columns.values, np.argsort(ranges, kind="stable"))
+    ranges = np.searchsorted(edges, ranks)
+    unsure = np.flatnonzero(np.append(edges, ranks[:1]).take(ranges) == ranks)
+    ranges[unsure] = ranges_of(pairs.keys[unsure].tolist(), bounds, origin)
+    ordered = pairs[np.argsort(ranges.astype(np.uint16), kind="stable")]
     cuts = [0, *np.cumsum(np.bincount(ranges)).tolist()]
     return enumerate(map(ordered.part, cuts, cuts[1:]))
 
@@ -92,40 +95,44 @@ def _ranges_of(keys: list[Any], edges: list[Any], bounds: list[Boundary], origin
     return list(map(earlier.get, keys, ranges) if earlier else ranges)
 
 
-def _in_order(keys: list[Any], values: list[Any]) -> Columns:
-    return _taken(keys, values, in_order(keys))
+def _by_key(pairs: PairColumns) -> PairColumns:
+    return pairs[in_order(pairs.keys)]
 
 
 def sort_columns(
-    frames: Iterable[Columns],
+    parts: Iterable[PairColumns],
     scratch: Scratch,
-    arrange: Callable[[list[Any], list[Any]], Columns] = _in_order,
+    arrange: Callable[[PairColumns], PairColumns] = _by_key,
     rank: Callable[[tuple[Any, Any]], Any] = lambda pair: order(pair[0]),
-) -> Iterator[Columns]:
+) -> Iterator[PairColumns]:
     """A stable sort by key, through sorted runs on disk if memory is short."""
-    runs: list[list[Stored]] = []
-    keys: list[Any] = []
-    values: list[Any] = []
-    for columns in frames:
-        keys += columns.keys
-        values += columns.values
-        if scratch.is_tight(_SORTING_BYTES * len(keys)):
-            runs.append(scratch.write(arrange(keys, values), _RUN_FRAME_BYTES))
-            keys, values = [], []
+
+    def arranged() -> PairColumns:
+        pairs = PairColumns.joined(held)
+        held.clear()
+        return arrange(pairs)
+
+    runs, held, needed = list[list[Stored]](), list[PairColumns](), 0
+    for pairs in parts:
+        held.append(pairs)
+        needed += _SORTING_BYTES * len(pairs) + pairs.keys.unpacked_bytes + pairs.values.packed_bytes
+        if scratch.is_tight(needed):
+            runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
             scratch.note_spilled()
-    if not runs:
-        yield arrange(keys, values)
-        return
-    runs.append(scratch.write(arrange(keys, values), _RUN_FRAME_BYTES))
-    del keys, values
-    pairs_per_frame = min(stored.records for run in runs for stored in run[:1])
-    streams = [
-        chain.from_iterable(zip(c.keys, c.values, strict=True) for c in map(decode, scratch.read(r)))
-        for r in runs
-    ]
-    merged = heapq.merge(*streams, key=rank)
-    while pairs := list(islice(merged, 4 * pairs_per_frame)):
-        yield Columns([key for key, _ in pairs], [value for _, value in pairs])
+            needed = 0
+    if held and not runs:
+        yield arranged()
+    elif held:
+        runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
+    merged = heapq.merge(*(_pairs_in(scratch.read(run)) for run in runs), key=rank)
+    pairs_per_frame = min((run[0].records for run in runs), default=0)
+    while some := list(islice(merged, 4 * pairs_per_frame)):
+        yield PairColumns.of(Columns([key for key, _ in some], [value for _, value in some]))
+
+
+def _pairs_in(run: Iterable[bytes]) -> Iterator[tuple[Any, Any]]:
+    parts = map(PairColumns.decode, run)
+    return chain.from_iterable(zip(part.keys.tolist(), part.values.tolist(), strict=True) for part in parts)
 
 
 def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scratch) -> Sequence[Any]:
@@ -133,11 +140,11 @@ def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scr
     if not isinstance(values, ValuesOnDisk):
         return sorted(values, key=key)
 
-    def arrange(_: list[Any], run: list[Any]) -> Columns:
-        run.sort(key=key)
-        return Columns([None] * len(run), run)
+    def arrange(pairs: PairColumns) -> PairColumns:
+        return PairColumns(pairs.keys, Array.of_objects(sorted(pairs.values.tolist(), key=key)))
 
     result = ValuesOnDisk(scratch)
-    for columns in sort_columns(values.frames(), scratch, arrange, lambda pair: key(pair[1])):
-        result.extend(columns.values)
+    parts = (PairColumns(*map(Array.of_objects, frame)) for frame in values.frames())
+    for pairs in sort_columns(parts, scratch, arrange, lambda pair: key(pair[1])):
+        result.extend(pairs.values.tolist())
     return result

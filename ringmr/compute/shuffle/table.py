@@ -1,58 +1,54 @@
 """Pairs as columns, which is how they are grouped, combined and shuffled."""
 
-from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from ringmr.compute.shuffle.key_column import Indexes, KeyColumn, Words, objects
-from ringmr.encoding import frames
-
-Values = NDArray[Any]  # Of int64, float64 or objects.
-
-
-_NARROW_FROM = 256
+from ringmr.compute.columns import nested
+from ringmr.compute.columns.building import column_of
+from ringmr.compute.columns.column import Array, Column, Encoded, Indexes, bounds_of
+from ringmr.compute.columns.pairs import listed_at_a_time
+from ringmr.compute.shuffle.key_column import KeyColumn, Words
+from ringmr.encoding.frames import Columns
 
 
-def column_of(values: list[Any], shared: frames.Shared = None) -> Values:
-    first, kind = values[0], type(values[0])
-    if kind is int or kind is float:
-        dtype = np.int64 if kind is int else np.float64
-        with suppress(OverflowError):
-            if shared == "object":
-                return np.full(len(values), dtype(first))
-            if shared or set(map(type, values)) == {kind}:
-                return np.frombuffer(array("q" if kind is int else "d", values), dtype)
-    return objects(values)
+def runs_of(values: Column, bounds: Indexes) -> Iterator[list[Any]]:
+    """The values between each two bounds. Few become objects at a time."""
 
+    def between(first: int, last: int) -> Iterator[list[Any]]:
+        ends = (bounds[first : last + 1] - bounds[first]).tolist()
+        listed = values[bounds[first] : bounds[last]].tolist()
+        return iter([listed]) if last - first == 1 else map(listed.__getitem__, map(slice, ends, ends[1:]))
 
-def _bounds_of(counts: Indexes) -> Indexes:
-    bounds = np.zeros(len(counts) + 1, np.intp)
-    np.cumsum(counts, out=bounds[1:])
-    return bounds
+    step = listed_at_a_time(values.sample_bytes()) if len(values) else 1
+    marks = np.searchsorted(bounds, np.arange(step, len(values), step))
+    cuts = sorted({0, *marks.tolist(), len(bounds) - 1})
+    return chain.from_iterable(map(between, cuts, cuts[1:]))
 
 
 class _Encoded(msgspec.Struct, array_like=True):
     keys: bytes
     count: int
-    originals: memoryview | None
-    counts: memoryview | None
-    dtype: str
-    values: memoryview
+    originals: Encoded | None
+    counts: Encoded | None
+    values: Encoded
 
 
 class Table:
     """Each key has one value or, with `counts`, so many. A key may occur again further on."""
 
-    def __init__(self, keys: KeyColumn, values: Values, counts: Indexes | None = None) -> None:
+    def __init__(self, keys: KeyColumn, values: Column, counts: Indexes | None = None) -> None:
         self.keys = keys
         self.values = values
         self.counts = None if keys.count == len(values) else counts
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Table":
+        return cls(KeyColumn.of(columns.keys), column_of(columns.values, columns.shared))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -60,41 +56,48 @@ class Table:
     @cached_property
     def bounds(self) -> Indexes:
         """Where each key's values start, and where the last end."""
-        return np.arange(len(self) + 1) if self.counts is None else _bounds_of(self.counts)
+        return np.arange(len(self) + 1) if self.counts is None else bounds_of(self.counts)
 
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
         if len(parts) == 1:
             return parts[0]
-        alike = len({part.values.dtype for part in parts}) == 1  # Ints must not turn into floats.
-        values = np.concatenate([part.values for part in parts], dtype=None if alike else object)
         grouped = any(part.counts is not None for part in parts)
-        counts = np.concatenate([np.diff(part.bounds) for part in parts]) if grouped else None
-        return cls(KeyColumn.joined([part.keys for part in parts]), values, counts)
+        counts = np.concatenate([part.sizes for part in parts]) if grouped else None
+        keys = KeyColumn.joined([part.keys for part in parts])
+        return cls(keys, nested.joined([part.values for part in parts]), counts)
 
-    def _values_of(self, rows: Indexes) -> tuple[Values, Indexes | None]:
+    @property
+    def sizes(self) -> Indexes:
+        return np.ones(len(self), np.intp) if self.counts is None else self.counts
+
+    def places_of(self, rows: Indexes) -> Indexes:
+        """Where the values of these keys are."""
         if self.counts is None:
-            return self.values.take(rows), None
+            return rows
         counts = self.counts.take(rows)
-        bounds = _bounds_of(counts)
-        places = np.repeat(self.bounds.take(rows) - bounds[:-1], counts)
+        places = np.repeat(self.bounds.take(rows) - bounds_of(counts)[:-1], counts)
         places += np.arange(len(places))
-        return self.values.take(places), counts
+        return places
 
     def take(self, rows: Indexes) -> "Table":
-        return Table(self.keys.take(rows), *self._values_of(rows))
+        counts = None if self.counts is None else self.counts.take(rows)
+        return Table(self.keys.take(rows), self.values[self.places_of(rows)], counts)
 
-    def grouped(self, ranks: Words) -> tuple["Table", Words]:
-        """Each key once, with its values in order, and each key's rank. Keys go by the upper half of that."""
-        order, starts = self.keys.gathered(ranks)
-        values, counts = self._values_of(order)
-        counts = np.diff(starts, append=len(order)) if counts is None else np.add.reduceat(counts, starts)
-        firsts = order.take(starts)
-        return Table(self.keys.take(firsts), values, counts), ranks.take(firsts)
+    def grouped(self, rank: Callable[[Words], Words]) -> "Grouped":
+        """`rank` turns hashes into the numbers by whose upper half the keys are to go."""
+        firsts = self.keys.firsts()
+        rows = np.flatnonzero(firsts == np.arange(len(firsts)))
+        # Plain numbers sort fastest, so each key's row takes the place of its rank's low bits.
+        low = np.uint64((1 << len(firsts).bit_length()) - 1)
+        ranks = rank(self.keys.hashes.take(rows)) & ~low | rows.view(np.uint64)
+        ranks.sort()
+        rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
+        numbers[rows] = np.arange(len(rows))
+        return Grouped(self.keys.take(rows), ranks, self, numbers.take(firsts))
 
     def groups(self) -> Iterator[list[Any]]:
-        bounds = self.bounds.tolist()
-        return map(self.values.tolist().__getitem__, map(slice, bounds, bounds[1:]))
+        return runs_of(self.values, self.bounds)
 
     def part(self, start: int, stop: int) -> "Table":
         """By values, so a key at either end may keep only some of its own."""
@@ -107,35 +110,46 @@ class Table:
 
     def sample_bytes(self) -> int:
         """About how much one value takes, with its share of the keys."""
-        sample = self.values[:: -(-len(self) // 8)].tolist()
-        each = len(frames.pickled(sample)) // len(sample) if self.values.dtype == object else 8
-        return each + len(self.keys.data) // len(self)
+        return self.values.sample_bytes() + len(self.keys.data) // len(self)
 
     def encode(self) -> bytes:
-        keys, values = self.keys, self.values
-        if values.dtype.kind == "i" and len(values) > _NARROW_FROM:  # Most ints need far fewer than 64 bits.
-            values = values.astype(np.min_scalar_type(min(int(values.min()), ~int(values.max()), -1)))
+        keys = self.keys
+        originals = None if keys.originals is None else keys.originals.encode()
+        counts = None if self.counts is None else Array(self.counts).encode()
         return msgspec.msgpack.encode(
-            _Encoded(
-                keys.data,
-                keys.count,
-                None if keys.originals is None else frames.pickled(keys.tolist()),
-                None if self.counts is None else self.counts.astype("<u4").data,
-                values.dtype.str,
-                frames.pickled(values.tolist()) if values.dtype == object else values.data,
-            )
+            _Encoded(keys.data, keys.count, originals, counts, self.values.encode())
         )
 
     @classmethod
     def decode(cls, data: bytes) -> "Table":
         found = msgspec.msgpack.decode(data, type=_Encoded)
-        originals = None if found.originals is None else objects(frames.decode_column(found.originals))
-        counts = None if found.counts is None else np.frombuffer(found.counts, "<u4").astype(np.intp)
-        is_objects = np.dtype(found.dtype) == object
-        values = (
-            objects(frames.decode_column(found.values))
-            if is_objects
-            else np.frombuffer(found.values, found.dtype)
-        )
-        values = values.astype(np.int64, copy=False) if values.dtype.kind == "i" else values
-        return cls(KeyColumn(found.keys, found.count, originals), values, counts)
+        originals = None if found.originals is None else nested.decode(found.originals)
+        counts = None if found.counts is None else Array.decode(found.counts).array
+        return cls(KeyColumn(found.keys, found.count, originals), nested.decode(found.values), counts)
+
+
+class Grouped(NamedTuple):
+    """Each key of a table once. Its values are still in input order, which is all that a sum needs."""
+
+    keys: KeyColumn
+    ranks: Words
+    source: Table
+    numbers: Indexes  # For each key of the source, its place in `keys`.
+
+    def owners(self) -> Indexes:
+        """For each value of the source, its key's place."""
+        return self.numbers if self.source.counts is None else np.repeat(self.numbers, self.source.counts)
+
+    def counts(self) -> Indexes:
+        return np.bincount(self.numbers, self.source.counts).astype(np.intp, copy=False)
+
+    def table(self) -> Table:
+        """With each key's values together, in order."""
+        numbers = self.numbers
+        if self.keys.count == len(numbers):
+            order = nested.inverse_of(numbers)
+        else:  # numpy sorts 16 bits at a time in linear time.
+            order = np.argsort(numbers.astype(np.uint16), kind="stable")
+            if self.keys.count > 1 << 16:
+                order = order.take(np.argsort((numbers >> 16).astype(np.uint16).take(order), kind="stable"))
+        return Table(self.keys, self.source.values[self.source.places_of(order)], self.counts())

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from ringmr.compute.columns.pairs import PairColumns
 from ringmr.compute.shuffle.grouping import InMemory, group
-from ringmr.compute.shuffle.key_column import KeyColumn, objects
 from ringmr.compute.shuffle.sorting import sort_columns, sorted_values
 from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
@@ -107,7 +107,7 @@ def _shuffle(task: Task, code: Code, groups: dict[bytes, list[Any]]) -> None:
     groups.clear()
     write_pieces(
         task,
-        ((at, Table(KeyColumn.of(each.keys), objects(each.values))) for at, each in enumerate(slots) if each),
+        ((at, Table.of(each)) for at, each in enumerate(slots) if each),
     )
 
 
@@ -115,13 +115,20 @@ def _select(task: Task, code: Code) -> None:
     rows = chain.from_iterable(zip(*chosen, strict=True) for chosen in _chosen(task, code))
     for some in in_batches(rows, lambda row: len(row[1]) + 2 * _ROW_BYTES, _HELD_BYTES):
         first = sorted(some, key=itemgetter(2))[: code.limit]
-        write_pieces(task, [(0, Columns([row[2] for row in first], [row[:2] for row in first]))])
+        write_pieces(
+            task, [(0, PairColumns.of(Columns([row[2] for row in first], [row[:2] for row in first])))]
+        )
+
+
+def _in_order(task: Task) -> Iterator[Columns]:
+    ordered = sort_columns(map(PairColumns.decode, _pieces(task)), task.scratch)
+    return chain.from_iterable(pairs.lists() for pairs in ordered)
 
 
 def _take(task: Task, code: Code) -> None:
     def batches() -> Iterator[_Chosen]:
         left = code.limit
-        for columns in sort_columns(map(frames.decode, _pieces(task)), task.scratch):
+        for columns in _in_order(task):
             for some in in_batches(columns.values[:left], lambda row: len(row[1]), frames.FRAME_BYTES):
                 yield [key for key, _ in some], [text for _, text in some], []
             if (left := left - len(columns)) <= 0:
@@ -135,7 +142,7 @@ def _reduce(task: Task, code: Code) -> None:
     for found in group(map(Table.decode, _pieces(task)), task.scratch):
         groups: Iterable[Sequence[Any]]
         names, groups = (
-            (found.table.keys.tolist(), found.table.groups())
+            (found.grouped.keys.tolist(), found.grouped.table().groups())
             if isinstance(found, InMemory)
             else ([found.key], [found.values])
         )
@@ -148,7 +155,7 @@ def _reduce(task: Task, code: Code) -> None:
                 finished = finalized(script, keys, values)
         if code.out == "inline":
             ranks = [encode(key, MONGODB) for key in decoded(array(keys))]
-            write_pieces(task, [(0, Columns(ranks, list(map(result_text, keys, finished))))])
+            write_pieces(task, [(0, PairColumns.of(Columns(ranks, list(map(result_text, keys, finished)))))])
         else:
             sink.write_items(
                 map(item_for, keys, finished, values if code.out == "reduce" else [b""] * len(keys))
@@ -159,6 +166,6 @@ def _reduce(task: Task, code: Code) -> None:
 
 def _list(task: Task, code: Code) -> None:
     sink = LineSink(task)
-    for columns in sort_columns(map(frames.decode, _pieces(task)), task.scratch):
+    for columns in _in_order(task):
         sink.write(columns.values)
     sink.close()

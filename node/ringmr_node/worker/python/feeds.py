@@ -5,8 +5,9 @@ Every feed walks its input through the cursor, which is how a failure finds its 
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
+from ringmr.compute.columns.pairs import PairColumns
 from ringmr.compute.flow.stages import Operator
 from ringmr.compute.flow.steps import Flow
 from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
@@ -16,14 +17,13 @@ from ringmr.compute.shuffle.grouping import InMemory, OnDisk, group, within
 from ringmr.compute.shuffle.joining import joined, tagged, untagged
 from ringmr.compute.shuffle.sorting import sort_columns, sorted_values
 from ringmr.compute.shuffle.table import Table
-from ringmr.encoding import frames
-from ringmr.encoding.frames import Columns
 from ringmr.formats.reading import Batch
 from ringmr.plan import RANKS
 from ringmr_node.worker.orders import Extent
 from ringmr_node.worker.task import Task
 
 Runs = Iterator[Iterable[Any]]
+ColumnsOrRuns = Iterator[PairColumns | Iterable[Any]]
 
 
 def pieces_of(stages: Iterable[list[Extent]]) -> Iterator[bytes]:
@@ -52,17 +52,17 @@ class Feed:
 
     def runs(self) -> Runs:
         """Iterables of items. Use each up before asking for the next."""
-        return self._runs(whole=False)
+        return cast(Runs, self._runs(whole=False))
 
-    def columns_or_runs(self) -> Runs:
-        """The same, but with Columns for pairs that are ready all at once."""
+    def columns_or_runs(self) -> ColumnsOrRuns:
+        """The same, but with columns for pairs that are ready all at once."""
         return self._runs(whole=True)
 
-    def _runs(self, whole: bool) -> Runs:
+    def _runs(self, whole: bool) -> ColumnsOrRuns:
         match self._operator.action:
             case "scan":
                 read, cursor = self._flow.actions[self._operator.step], self._task.cursor
-                runs: Runs = (read(batch, cursor.walk(batch)) for batch in self._task.batches())
+                runs: ColumnsOrRuns = (read(batch, cursor.walk(batch)) for batch in self._task.batches())
             case "reduce":
                 runs = self._reduced(self._flow.actions[self._operator.step], whole)
             case "sort":
@@ -80,26 +80,28 @@ class Feed:
         return group(tables, self._task.scratch, start, stop)
 
     def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
-        keys = [found.key] if isinstance(found, OnDisk) else found.table.keys.tolist()
+        keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
         self._keys = keys
         return self._task.cursor.walk_keys(
             keys, found.ranks if isinstance(found, InMemory) and found.is_all else None
         )
 
-    def _reduced(self, reduction: Reduction, whole: bool) -> Runs:
+    def _reduced(self, reduction: Reduction, whole: bool) -> ColumnsOrRuns:
         for found in self._grouped(tables_of(self._task.order.shuffles)):
             groups: Iterable[Sequence[Any]]
             if isinstance(found, OnDisk):
                 groups = [found.values]
-            elif (results := vectorized(reduction.final_kernel, found.table)) is None:
-                check_combiner(reduction, groups_to_check(found.table))  # Here, values of several tasks meet.
-                groups = found.table.groups()
-            elif whole:
-                yield Columns(found.table.keys.tolist(), results.tolist())
+            elif (built_in := reduction.built_in) and (states := vectorized(built_in.kernel, found.grouped)):
+                if whole and not built_in.finish:
+                    yield PairColumns(found.grouped.keys.as_column(), states)
+                else:
+                    results = map(built_in.finish, states.tolist()) if built_in.finish else states.tolist()
+                    yield zip(self._walk(found), results, strict=False)
                 continue
             else:
-                yield zip(self._walk(found), results.tolist(), strict=False)
-                continue
+                table = found.grouped.table()
+                check_combiner(reduction, groups_to_check(table))  # Here, values of several tasks meet.
+                groups = table.groups()
             if order := reduction.sort_values:
                 groups = (sorted_values(values, order, self._task.scratch) for values in groups)
             yield reduction.reduce(self._walk(found), groups)
@@ -113,15 +115,15 @@ class Feed:
             groups = zip(self._walk(found), values, strict=False)
             yield joined(groups, step.optional) if step.kind == "join" else groups
 
-    def _sorted(self, whole: bool) -> Runs:
+    def _sorted(self, whole: bool) -> ColumnsOrRuns:
         """A position is a place in the sorted range, so a slow step after the sort can split it."""
         task, cursor, position = self._task, self._task.cursor, 0
-        ordered = sort_columns(map(frames.decode, pieces_of(task.order.shuffles)), task.scratch)
+        ordered = sort_columns(map(PairColumns.decode, pieces_of(task.order.shuffles)), task.scratch)
         if whole and (cursor.start, cursor.stop) == (0, RANKS):
             yield from ordered
             return
         cursor.stop = min(cursor.stop, sum(piece.records for piece in chain(*task.order.shuffles)))
-        for columns in ordered:
+        for columns in chain.from_iterable(pairs.lists() for pairs in ordered):
             if position >= cursor.stop:
                 return
             if (skipped := max(0, cursor.start - position)) < len(columns):

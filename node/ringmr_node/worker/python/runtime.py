@@ -2,6 +2,7 @@
 
 import msgspec
 
+from ringmr.compute.columns.pairs import PairColumns
 from ringmr.compute.flow.elements import Items, as_records
 from ringmr.compute.flow.narrow import Stream
 from ringmr.compute.flow.stages import Operator
@@ -12,13 +13,11 @@ from ringmr.compute.shuffle.joining import Lookup, joined_on_disk, looked_up, lo
 from ringmr.compute.shuffle.sorting import Boundary, boundaries, cut_into_ranges
 from ringmr.context import job_context
 from ringmr.encoding import frames
-from ringmr.encoding.frames import Columns
 from ringmr.submission import Code
 from ringmr_node.worker.buckets.output import BucketSink
 from ringmr_node.worker.orders import Extent
 from ringmr_node.worker.python.feeds import Feed, pieces_of, tables_of
 from ringmr_node.worker.python.sinks import (
-    CheckedResultSink,
     HashSink,
     HoldSink,
     Pump,
@@ -30,6 +29,7 @@ from ringmr_node.worker.python.sinks import (
 from ringmr_node.worker.task import Task
 
 _CUT_BYTES = 16 << 20  # Of encoded pairs, divided into ranges at a time.
+_CUT_SWELLING = 4  # How many times their size that takes.
 
 
 def run(task: Task) -> None:
@@ -55,12 +55,13 @@ def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
     any_elements = flow.any_elements and operator.output == "result" and not sound
     sink: Sink
     if operator.output == "result":
-        sink = CheckedResultSink(task) if sound or any_elements else ResultSink(task)
+        sink = ResultSink(task, checks_keys=not (sound or any_elements))
     elif operator.output == "hash":
         sink = HashSink(task, reduction)
     else:
         sink = HoldSink(task, operator.share) if operator.output == "hold" else BucketSink(task)
-    pump, feed = Pump(reduction.rows() if reduction else Rows(), sink), Feed(task, operator, flow)
+    rows = (reduction.rows if reduction else Rows)(pickles=sink.takes_pickles)
+    pump, feed = Pump(rows, sink), Feed(task, operator, flow)
 
     def pour(items: Items) -> None:
         pump.feed(as_records(items) if any_elements else items)
@@ -72,7 +73,7 @@ def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
     else:
         # A reduction's rows admit each value, so only they cannot be passed by.
         for found in feed.runs() if reduction else feed.columns_or_runs():
-            pump.write(found) if isinstance(found, Columns) else pour(iter(found))
+            pump.write(found) if isinstance(found, PairColumns) else pour(iter(found))
     task.cursor.rest()
     pump.close()
 
@@ -107,13 +108,16 @@ def _boundaries(task: Task) -> list[Boundary]:
 
 
 def _cut(task: Task) -> None:
-    bounds, held, size = _boundaries(task), Columns([], []), 0
+    def flush() -> None:
+        pairs = PairColumns.joined(held)
+        held.clear()
+        write_pieces(task, cut_into_ranges(pairs, _boundaries(task), task.order.unit))
+
+    held, size = list[PairColumns](), 0
     for piece in pieces_of(task.order.shuffles):
-        columns = frames.decode(piece)
-        held.keys.extend(columns.keys)
-        held.values.extend(columns.values)
-        size += len(piece)
-        if size > _CUT_BYTES or task.scratch.is_tight():
-            write_pieces(task, cut_into_ranges(held, bounds, task.order.unit))
-            held, size = Columns([], []), 0
-    write_pieces(task, cut_into_ranges(held, bounds, task.order.unit))
+        held.append(PairColumns.decode(piece))
+        if (size := size + len(piece)) > _CUT_BYTES or task.scratch.is_tight(_CUT_SWELLING * size):
+            flush()
+            size = 0
+    if held:
+        flush()

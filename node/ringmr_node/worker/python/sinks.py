@@ -1,10 +1,13 @@
 """Where a task's pairs go: into slots by hash, into one slot until they can be sorted, or into the result."""
 
 from collections.abc import Iterable
+from functools import partial
 from sys import getsizeof
 
 import msgspec
 
+from ringmr.compute.columns.building import column_of, column_of_keys
+from ringmr.compute.columns.pairs import PairColumns, ResultColumns
 from ringmr.compute.failures import describe
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.collectors import Pairs, Rows
@@ -14,7 +17,6 @@ from ringmr.compute.shuffle.spill import resident
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Packed, Packer
 from ringmr.encoding.frames import Columns, Encodable
-from ringmr.encoding.keys import canonical_keys
 from ringmr.errors import JobFailed
 from ringmr.formats.cutting import SPAN_BYTES
 from ringmr_node.worker.task import Task
@@ -30,15 +32,24 @@ def write_pieces(task: Task, parts: Iterable[tuple[int, Encodable]]) -> None:
 
 
 class Sink:
+    takes_pickles = False
+
     def write(self, columns: Columns) -> None:
         """The keys are as the job gave them."""
         raise NotImplementedError
+
+    def write_sound(self, pairs: PairColumns) -> None:
+        """The keys need no more checking."""
+        for columns in pairs.lists():
+            self.write(columns)
 
     def close(self) -> None:
         raise NotImplementedError
 
 
 class HashSink(Sink):
+    takes_pickles = True
+
     def __init__(self, task: Task, reduction: Reduction | None) -> None:
         self._task = task
         self._shuffler = Shuffler(reduction, task.order.slots)
@@ -63,6 +74,8 @@ class Sampled(msgspec.Struct, array_like=True):
 class HoldSink(Sink):
     """Neighbouring tasks share a slot, which keeps the order. The note carries a sample of the keys."""
 
+    takes_pickles = True
+
     def __init__(self, task: Task, share: tuple[int, int] = (0, 1)) -> None:
         """`share` says which of how many stages this is that feed the sort."""
         order, (stage, stages) = task.order, share
@@ -71,9 +84,11 @@ class HoldSink(Sink):
         self._sample = Sample()
 
     def write(self, columns: Columns) -> None:
-        columns = Columns(canonical_keys(columns.keys), columns.values)
-        self._sample.add(columns.keys)
-        write_pieces(self._task, [(self._slot, columns)])
+        self.write_sound(PairColumns(column_of_keys(columns.keys), column_of(columns.values, columns.shared)))
+
+    def write_sound(self, pairs: PairColumns) -> None:
+        self._sample.add(pairs.keys)
+        write_pieces(self._task, [(self._slot, pairs)])
 
     def close(self) -> None:
         sampled = Sampled(self._slot, self._sample.stride, frames.pickled(self._sample.keys))
@@ -81,15 +96,19 @@ class HoldSink(Sink):
 
 
 class ResultSink(Sink):
-    def __init__(self, task: Task) -> None:
+    takes_pickles = True
+
+    def __init__(self, task: Task, checks_keys: bool = True) -> None:
         self._task = task
         self._packer = Packer("pairs")
+        self._keys_of = partial(column_of_keys if checks_keys else column_of, by_field=False)
 
     def write(self, columns: Columns) -> None:
-        self.write_checked(Columns(canonical_keys(columns.keys), columns.values))
+        values = column_of(columns.values, columns.shared, by_field=False)
+        self.write_sound(PairColumns(self._keys_of(columns.keys), values))
 
-    def write_checked(self, columns: Columns) -> None:
-        for frame, records in frames.encode_bounded(columns, SPAN_BYTES):
+    def write_sound(self, pairs: PairColumns) -> None:
+        for frame, records in frames.encode_bounded(ResultColumns(pairs.keys, pairs.values), SPAN_BYTES):
             self._store(self._packer.add(frame, records))
 
     def close(self) -> None:
@@ -98,12 +117,6 @@ class ResultSink(Sink):
     def _store(self, blocks: Iterable[Packed]) -> None:
         for block in blocks:
             self._task.write(0, block.data, block.records)
-
-
-class CheckedResultSink(ResultSink):
-    """For pairs whose keys need no more checking."""
-
-    write = ResultSink.write_checked
 
 
 class Pump:
@@ -125,15 +138,14 @@ class Pump:
             self._resident = resident()
             self._step = max(1, min(_STEP_MAX, self._step * 4, self._step * _STEP_BYTES // grown))
 
-    def write(self, columns: Columns) -> None:
-        """Pairs that are already in columns, and that nothing can change any more."""
+    def write(self, pairs: PairColumns) -> None:
         self._flush()
-        self._sink.write(columns)
+        self._sink.write_sound(pairs)
 
     def _flush(self) -> None:
         try:
             if self._rows.keys:
-                self._sink.write(self._rows.drain(check_keys=False))
+                self._sink.write(self._rows.drain())
         except Exception as error:
             # Only in a step of one pair, as the first is, is the current record surely the cause.
             if self._step == 1 or isinstance(error, OSError | JobFailed):
