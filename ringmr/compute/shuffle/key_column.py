@@ -51,7 +51,7 @@ def _first_alike(hashes: Words, round: int) -> Indexes:
     cells = hashes * _FACTORS[round]
     cells >>= np.uint64(64 - bits)
     table = np.empty(1 << bits, np.int32)
-    table[cells.view(np.intp)[::-1]] = np.arange(len(hashes) - 1, -1, -1, np.int32)  # The last write stays.
+    table[cells.view(np.intp)[::-1]] = np.arange(len(hashes) - 1, -1, -1, dtype=np.int32)  # The last stays.
     firsts: Indexes = table.take(cells.view(np.intp)).astype(np.intp)
     return firsts
 
