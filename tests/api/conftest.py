@@ -14,6 +14,8 @@ from support.interfaces import Http, eventually
 class LoneNode(Http):
     """A real node, alone in its ring, that a test may harm."""
 
+    may_log_faults = False
+
     def __init__(self, data, options, tls):
         token, port = secrets.token_hex(16), 0
         if tls:
@@ -70,7 +72,7 @@ def lone_node(tmp_path_factory, monkeypatch):
         return node
 
     yield start
-    logs = [node.log for node in started]
+    logs = [node.log for node in started if not node.may_log_faults]
     for node in started:
         node.process.kill()
     assert not any("Traceback" in log for log in logs), logs

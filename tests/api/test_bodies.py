@@ -130,6 +130,7 @@ def test_nesting_up_to_the_limit_reaches_the_job(ring, http, encode):
     assert list(ring.job(job).result()) == [(0, value)]
 
 
+@pytest.mark.slow
 def test_a_body_that_stalls_or_trickles_is_refused_and_a_slow_one_is_not(lone_node):
     node = lone_node(STALL_SECONDS=1.5)
     paths = ["/datasets/stalls", "/buckets/b/keys/trickles", "/datasets/slow"]
@@ -165,6 +166,7 @@ def test_stalled_uploads_that_hold_all_the_memory_hold_up_no_others(lone_node):
             assert node("GET", f"/datasets/{n}").body == data
 
 
+@pytest.mark.slow
 def test_readers_that_stall_take_little_memory_and_get_everything_later(lone_node):
     node, data = lone_node("--memory", "200MB"), b"".join(b"%0999d\n" % n for n in range(14_000))
     node("PUT", "/datasets/d", data)

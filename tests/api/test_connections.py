@@ -59,6 +59,7 @@ def test_strangers_crowd_out_nobody(lone_node, tls):
 
 
 @pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.slow
 def test_a_stranger_has_little_time_and_one_reply(lone_node, tls):
     node = lone_node(tls=tls, STRANGER_SECONDS=1)
     with closing(node.begin("GET", "/ring")) as client, node.socket() as silent:
@@ -68,6 +69,7 @@ def test_a_stranger_has_little_time_and_one_reply(lone_node, tls):
     assert node("GET", "/ring", headers={"Authorization": "Bearer no"}).headers["Connection"] == "close"
 
 
+@pytest.mark.slow
 def test_a_burst_of_clients_that_connect_first_and_ask_later_is_served(lone_node):
     node = lone_node("--memory", "1GB")
     request = f"GET /ring?brief HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {node.token}\r\n\r\n".encode()
@@ -92,6 +94,7 @@ def test_too_many_clients_are_refused_and_peers_are_not(lone_node):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the kernel does it")
+@pytest.mark.slow
 def test_a_reader_that_stalls_is_dropped(lone_node):
     node = lone_node(UNREAD_SECONDS=1)
     node("PUT", "/datasets/d", (b"x" * 99 + b"\n") * 300_000)

@@ -80,7 +80,9 @@ def variants(path, random):
 
 
 def read_every_way(node, name):
-    replies = [node("GET", f"/datasets/{name}{end}") for end in ("", "?format=jsonl", "?format=parquet")]
+    replies = [
+        node("GET", f"/datasets/{name}{end}") for end in ("", "?format=jsonl", "?format=parquet", "/preview")
+    ]
     replies.append(node("POST", "/sql", {"query": f"SELECT * FROM {name}"}))
     replies.append(node("POST", "/jobs", {"input": name, "source": COUNT}))
     if replies[-1].status == 202:

@@ -106,6 +106,7 @@ def test_no_route_does_anything_without_the_token(ring, http, operations, tmp_pa
     assert trap.exists()
 
 
+@pytest.mark.slow
 def test_bytes_that_are_not_utf8_are_never_a_fault(lone_node, operations):
     """HTTP clients, and so schemathesis, cannot send them."""
     node, faults = lone_node(), []

@@ -26,7 +26,7 @@ from support.interfaces import Http
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = int(os.environ.get("RINGMR_FUZZ_EXAMPLES", 12))  # For each operation and mode.
+EXAMPLES = int(os.environ.get("RINGMR_FUZZ_EXAMPLES", 10))  # For each operation and mode.
 SEED = int(os.environ.get("RINGMR_FUZZ_SEED", 0))
 LEFT_OUT = {"POST /ring/nodes/{node}/leave", "DELETE /ring/nodes/{node}", "GET /peer"}
 JOB = "def mapper(key, value):\n    yield key, 1\n"

@@ -1,16 +1,16 @@
 """Damaged frames and messages on a real link to a real node, and the stamps of the wire and the data.
 
-Nothing here can make the node call another address: a message that decodes and has a member or a URL in it
-is not sent. Nor is Leave.
+Nothing here can make the node call another address: a message that decodes and has a URL in it is not sent.
 """
 
 import struct
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from random import Random
 
 import msgspec
+import pytest
 from msgspec import inspect
 
 import ringmr_node.node  # noqa: F401  It defines, or imports, every message.
@@ -23,7 +23,7 @@ from support.interfaces import eventually
 HEADER = struct.Struct("!II")
 KINDS = sorted(Request.__subclasses__(), key=lambda kind: kind.__name__)
 KINDS = [kind for kind in KINDS if kind.__module__.startswith("ringmr_node")]
-DECODERS = {kind.__name__: msgspec.msgpack.Decoder(kind) for kind in KINDS}
+DECODERS = list(map(msgspec.msgpack.Decoder, KINDS))
 BLOCK = "ab" * 8 + "/0-" + "0" * 16
 
 
@@ -65,11 +65,9 @@ def str_or_tuple(key):
 
 
 def decoded(payload):
-    for decoder in DECODERS.values():
-        try:
+    for decoder in DECODERS:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
             return decoder.decode(payload)
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            pass
 
 
 @contextmanager
@@ -99,6 +97,22 @@ def test_a_message_that_does_not_decode_gets_an_error(lone_node):
                 assert (status, "not a message" in message) == (400, True), payload
                 sent += 1
     assert sent > 1000 and node.serves()
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.slow)])
+def test_a_senseless_message_does_not_stop_the_node(lone_node, rounds):
+    """But for those that tell it to leave, or hand it a plan or a layout, which it takes on trust."""
+    node, random, statuses = lone_node(), Random(rounds), set()
+    node.may_log_faults = True
+    kinds = [kind for kind in KINDS if kind.__name__ not in ("Leave", "Announce", "Propose", "Decided")]
+    with linked(node) as link:
+        for kind in kinds * rounds:
+            payload = msgspec.msgpack.encode(example(inspect.type_info(kind), random))
+            if "url=" not in repr(decoded(payload)):
+                statuses.add(call(link, payload)[0])
+    assert {0, 503} <= statuses
+    assert node("PUT", "/buckets/b/keys/k", b"value").status == 204
+    assert node("GET", "/buckets/b/keys/k").body == b"value"
 
 
 def test_a_frame_takes_memory_only_as_it_arrives(lone_node):

@@ -5,12 +5,14 @@ import gc
 import logging
 import signal
 import socket
+import sqlite3
 import ssl
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 from urllib.parse import urlsplit
@@ -55,6 +57,14 @@ def _tls(options: Options) -> ssl.SSLContext | None:
     return tls.server_context(options.token, hosts, options.certificate)
 
 
+def _on_fault(owner: Owner, error: Exception) -> None:
+    """One peer's senseless message must not stop every node, unless it leaves this one's state in doubt."""
+    if isinstance(error, sqlite3.Error | AssertionError | MemoryError):
+        owner.fail(error)
+    else:
+        log.error("a peer's message could not be handled", exc_info=error)
+
+
 async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
     """Run until told to stop. True if the node has left the ring."""
     loop, owner = asyncio.get_running_loop(), Owner()
@@ -83,6 +93,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         check_reach(
             options.url, [options.join] if options.join else [view.members[peer].url for peer in view.peers]
         )
+        node.ring.network.on_fault = partial(_on_fault, owner)
         sockets.on_broken = node.ring.gossip.check
         runner = web.AppRunner(
             build_app(node, options.token, started, pool.memory),
