@@ -28,6 +28,7 @@ class Load(Usage, frozen=True, kw_only=True):
     repair_backlog: int
     repaired_bytes: int  # Received by repair since the node started.
     shuffled: dict[str, int]  # Bytes of pieces sent to each peer since then.
+    detours: dict[str, str]  # The peers that it cannot reach directly, each with the one that it goes by.
     disk_free: int
     version: str
     python: str

@@ -31,7 +31,8 @@ UNREAD_SECONDS = 300.0  # A client that takes none of its reply for so long is d
 
 BODIES_MEMORY_SHARE = 0.15  # Of --memory. Transfers that do not fit go by way of the disk.
 
-UNFINISHED_JOBS_MAX = 2000  # Running and waiting, in the whole ring. One more gets 429.
+UNFINISHED_JOBS_MAX = 2000  # Running and waiting, in the whole ring. One more gets 429,
+UNFINISHED_MEMORY_SHARE = 0.2  # as does one whose code takes theirs past this much of --memory and 128 MiB.
 
 
 def check_expansion(compressed: int, expanded: int) -> None:

@@ -66,7 +66,7 @@ class Node:
         )
         self.store = Store(self.ring, machine.disk)
         self.engine = Engine(self.ring, self.store, machine.workers)
-        self.desk = Desk(self.ring, self.store, self.engine)
+        self.desk = Desk(self.ring, self.store, self.engine, machine.usage().memory_limit)
         self._history = History(self.ring, self.store.replica.shelves, self.engine, keep_seconds)
         self.engine.watch = Waiting(self.ring, self.store, self.engine, self.desk).watch
         self.views = Views(self.ring, self.store, machine.workers)

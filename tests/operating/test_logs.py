@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import ringmr
 from faults.rig import Rig
 from ringmr import signin
-from ringmr_node.monitoring.logs import FILE_BYTES_MAX, LINE_LENGTH_MAX, Lines
+from ringmr_node.monitoring.logs import LINE_LENGTH_MAX, Lines
 from support.interfaces import Http, eventually
 
 TOKEN = "0123456789abcdef" * 3
@@ -78,12 +78,12 @@ def test_any_text_stays_inside_its_event(text):
 
 def test_the_file_is_bounded_and_a_crash_lands_in_the_newest(tmp_path):
     program = (
-        "import logging, pathlib; from ringmr_node.monitoring.logs import start_log\n"
-        "start_log('token', pathlib.Path('logs/node.log'))\n"
-        f"for _ in range({FILE_BYTES_MAX // 600}): logging.info('x' * 1900)\n"
+        "import logging, pathlib; from ringmr_node.monitoring import logs\n"
+        "logs.FILE_BYTES_MAX = 10_000; logs.start_log('token', pathlib.Path('logs/node.log'))\n"
+        "for _ in range(30): logging.info('x' * 1900)\n"
         "raise SystemExit('the last words')"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 1
     sizes = {path.name: path.stat().st_size for path in (tmp_path / "logs").iterdir()}
-    assert sizes.keys() == {"node.log", "node.log.1"} and max(sizes.values()) <= FILE_BYTES_MAX
+    assert sizes.keys() == {"node.log", "node.log.1"} and max(sizes.values()) <= 10_000
     assert (tmp_path / "logs/node.log").read_text().endswith("the last words\n")

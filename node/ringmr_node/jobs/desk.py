@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from ringmr.buckets import PREFIX
 from ringmr.errors import Busy, Conflict, NotFound, Unavailable
-from ringmr.limits import UNFINISHED_JOBS_MAX
+from ringmr.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.manifest import Manifest
 from ringmr.plan import Plan
 from ringmr.reports import JobStatus, JobSummary
@@ -25,11 +25,12 @@ _CANCEL_SECONDS = 15.0
 
 
 class Desk:
-    def __init__(self, ring: Ring, store: Store, engine: Engine) -> None:
+    def __init__(self, ring: Ring, store: Store, engine: Engine, memory: int) -> None:
         self._ring = ring
         self._store = store
         self._engine = engine
-        self._submitting = 0
+        self._code_bytes_max = max(2 * BODY_BYTES_MAX, int(memory * UNFINISHED_MEMORY_SHARE))
+        self._accepting: dict[object, Plan] = {}
 
     @property
     def capacity(self) -> Capacity:
@@ -50,18 +51,27 @@ class Desk:
         self, plan: Plan, name: str, request: int, out: str | None = None, overwrite: bool = False
     ) -> None:
         """Returns once the job can outlive this node. A resend of the same request changes nothing."""
-        if self._engine.unfinished + self._submitting >= UNFINISHED_JOBS_MAX:
+        if refusal := self._lack_of_room(plan):
             if await self.was_submitted(plan.id, request):
                 return
-            raise Busy(
-                f"the ring has {UNFINISHED_JOBS_MAX:,} unfinished jobs, which is its limit; "
-                "wait for some to end, or cancel some"
-            )
-        self._submitting += 1
+            raise Busy(f"{refusal}; wait for some to end, or cancel some")
+        self._accepting[key := object()] = plan
         try:
             await self._accept(self.placed(plan), name, request, out, overwrite)
         finally:
-            self._submitting -= 1
+            del self._accepting[key]
+
+    def _lack_of_room(self, plan: Plan) -> str | None:
+        """Every node keeps every unfinished job's code in memory."""
+        plans = {each.id: each for each in (*self._engine.plans(), *self._accepting.values(), plan)}
+        if len(plans) > UNFINISHED_JOBS_MAX:
+            return f"the ring has {UNFINISHED_JOBS_MAX:,} unfinished jobs, which is its limit"
+        if sum(len(each.code) for each in plans.values()) > self._code_bytes_max:
+            return (
+                f"the code and files of the unfinished jobs would exceed {self._code_bytes_max >> 20} MiB, "
+                "which is the limit for this node's --memory"
+            )
+        return None
 
     async def _accept(self, plan: Plan, name: str, request: int, out: str | None, overwrite: bool) -> None:
         with self._store.leases.holding(plan.input_segments):

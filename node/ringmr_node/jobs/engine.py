@@ -15,6 +15,7 @@ from ringmr_node.jobs.facts import Lost, Run
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
 from ringmr_node.jobs.pieces import Pieces
+from ringmr_node.jobs.queue import Queue
 from ringmr_node.jobs.results import log_of, result_blocks, result_of, state_of, status_of
 from ringmr_node.jobs.runner import Runner
 from ringmr_node.jobs.spread import Announce, DescribeJob, Ended, Spread
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
 _TURN_SECONDS = 0.25  # Nodes wait this much longer each before they propose an outcome.
 _RECHECK_SECONDS = 5.0  # A running job's record is read this often, in case news of its end was lost.
+_UNCROWDED_JOBS = 100
 _DOUBT_SECONDS = 0.5
 _SWEEP_SECONDS = 10.0
 
@@ -41,7 +43,7 @@ class Waiter(NamedTuple):
     """A job that has no stages yet."""
 
     watch: asyncio.Task[None]
-    inputs: list[str]  # The jobs whose results it needs.
+    plan: Plan
 
 
 class Engine:
@@ -53,7 +55,8 @@ class Engine:
         self.tally = Tally()
         self.ledger = Ledger(store)
         self.pieces = Pieces(ring, store.disk, self._is_over)
-        self.runner = Runner(self.jobs, ring, store, self.pieces, workers)
+        self._queue = Queue(lambda: ring.view.workers)
+        self.runner = Runner(self._queue.served, ring, store, self.pieces, workers)
         self.spread = Spread(self.jobs, ring, self._has_ended, self._look_into, self.end)
         self._ring = ring
         self._store = store
@@ -63,13 +66,22 @@ class Engine:
         self._doubt_alarm, self._view_alarm = Alarm(), Alarm()
         define_facts(ring.database)
         store.replica.watchers[SPACE] = self._on_record
-        ring.gossip.listeners.append(self._view_alarm.ring)
+        ring.gossip.listeners += [self._view_alarm.ring, self._queue.refresh]
         ring.network.serve(Announce, lambda request: self._adopt(request.summary, request.plan, fresh=True))
         ring.network.serve(DescribeJob, self._on_describe)
 
     @property
     def unfinished(self) -> int:
         return len(self.jobs) + len(self.waiting)
+
+    def plans(self) -> list[Plan]:
+        """Of the unfinished jobs."""
+        return [job.plan for job in self.jobs.values()] + [waiter.plan for waiter in self.waiting.values()]
+
+    @property
+    def crowding(self) -> float:
+        """How much rarer than usual each job's periodic checks are, so that their sum has a bound."""
+        return max(1.0, self.unfinished / _UNCROWDED_JOBS, len(self._ring.view.up) / SMALL_RING)
 
     def start(self) -> None:
         for job in jobs_with_facts(self._ring.database):
@@ -106,12 +118,13 @@ class Engine:
             if not any(plan.id in known for known in (self.jobs, self.waiting, self._ended)):
                 log.info("job %s: waits for %s", plan.id, ", ".join(plan.waits.jobs))
                 watch = self._ring.owner.spawn(self.watch(summary, plan))
-                self.waiting[plan.id] = Waiter(watch, plan.waits.jobs)
+                self.waiting[plan.id] = Waiter(watch, plan)
             return
         self._stop_watching(plan.id)
         if plan.id not in self.jobs and plan.id not in self._ended:
             log.info("job %s: running", plan.id)
             job = self.jobs[plan.id] = Job(summary, plan, self._ring, self._on_news)
+            self._queue.add(job)
             job.overseer = self._ring.owner.spawn(self._see_through(job, fresh))
             self.spread.alarm.ring()
         if fresh and plan.id in self.jobs:
@@ -119,10 +132,16 @@ class Engine:
             self.runner.alarm.ring()
 
     def _on_news(self, job: Job, runs: list[Run]) -> None:
+        if job.progress.decided:  # Not at once, since the runner may be going through the jobs.
+            asyncio.get_running_loop().call_soon(self._on_decided)
         self.runner.alarm.ring()
         self.spread.tell_soon(job, runs)
         for fact in (fact for run in runs if run.origin == job.origin for fact in run.facts):
             self.tally.stated(job, fact)
+
+    def _on_decided(self) -> None:
+        self._queue.refresh()
+        self.runner.alarm.ring()
 
     def _stop_watching(self, name: str) -> None:
         if waiter := self.waiting.pop(name, None):
@@ -135,8 +154,8 @@ class Engine:
 
     async def _conclude(self, outcome: Outcome) -> None:
         name = outcome.status.id
-        await self.ledger.conclude(name, outcome)
-        self.tally.concluded(outcome.status)
+        if await self.ledger.conclude(name, outcome):
+            self.tally.concluded(outcome.status)
         self._ring.network.tell(self._ring.view.peers, Ended(name))
         self.end(name)
 
@@ -150,6 +169,8 @@ class Engine:
             del self._ended[next(iter(self._ended))]
         if job := self.jobs.pop(name, None):
             log.info("job %s: ended", name)
+            self._queue.remove(job)
+            self.runner.alarm.ring()
             job.ended = True
             job.answerable.set()
             if job.overseer:
@@ -235,7 +256,7 @@ class Engine:
             if not job.progress.decided:
                 job.unstored = False
                 job.answerable.clear()
-                await job.decided.wait(_RECHECK_SECONDS * max(1, len(self._ring.view.up) / SMALL_RING))
+                await job.decided.wait(_RECHECK_SECONDS * self.crowding)
                 if not job.progress.decided:
                     self._ring.owner.spawn(quietly(self.follow_record(job.id)))
                 continue

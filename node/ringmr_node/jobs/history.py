@@ -51,7 +51,7 @@ class History:
             shares = self._ring.layout.shares
             mine = {at for at, share in enumerate(shares) if share.holders[0] == self._ring.me}
             kept = await self._kept(mine) if mine else []
-            awaited = {job for waiter in self._engine.waiting.values() for job in waiter.inputs}
+            awaited = {job for plan in self._engine.plans() if plan.waits for job in plan.waits.jobs}
             for job in surplus(kept, len(mine) / len(shares), self._ring.wall(), self._keep_seconds):
                 if job not in awaited:
                     with suppress(RingError):

@@ -79,6 +79,8 @@ class Spread:
         self._on_ended = on_ended
         self._untold: dict[str, list[Run]] = {}
         self._comparing: set[NodeId] = set()
+        self._catching_up = asyncio.Lock()
+        self._next_catch_up: asyncio.Task[None] | None = None
         ring.network.serve(Facts, self._on_facts)
         ring.network.serve(CompareJobs, self._on_compare)
         ring.network.serve(Ended, lambda request: on_ended(request.job))
@@ -148,8 +150,14 @@ class Spread:
             )
 
     async def catch_up(self) -> None:
-        peers = self._ring.view.peers
-        await outcomes(map(self.compare, self._ring.random.sample(peers, min(len(peers), 8))))
+        """One comparison covers every job, so those who ask before it has begun share it."""
+        self._next_catch_up = self._next_catch_up or self._ring.owner.spawn(self._catch_up())
+        await asyncio.shield(self._next_catch_up)
+
+    async def _catch_up(self) -> None:
+        async with self._catching_up:
+            self._next_catch_up, peers = None, self._ring.view.peers
+            await outcomes(map(self.compare, self._ring.random.sample(peers, min(len(peers), 8))))
 
     async def run(self) -> None:
         await self.catch_up()

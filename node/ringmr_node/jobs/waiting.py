@@ -16,9 +16,7 @@ from ringmr_node.jobs.engine import Engine
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.store import Store
 
-_LOOK_SECONDS = (
-    2.0  # One input is waited for so long before the others, and the job's record, are read again.
-)
+_LOOK_SECONDS = 2.0  # One input is waited for so long. Then the others and the record are read again.
 _TURN_SECONDS = 0.25  # Nodes wait this much longer each before they propose.
 _RETRY_SECONDS = 0.5
 
@@ -68,7 +66,8 @@ class Waiting:
         unfinished = [at for at, each in enumerate(statuses) if not (each.state == "done" and each.stored)]
         if unfinished and not any(statuses[at].stored for at in unfinished):
             at = unfinished[0]
-            statuses[at] = status = (await self._desk.outcome(jobs[at], _LOOK_SECONDS)).status
+            seconds = _LOOK_SECONDS * self._engine.crowding
+            statuses[at] = status = (await self._desk.outcome(jobs[at], seconds)).status
             if status.state != "running" and not status.stored:  # With no majority it answers at once.
                 await asyncio.sleep(_RETRY_SECONDS)
         return statuses

@@ -121,6 +121,10 @@ def _loads(nodes: list[NodeStatus]) -> Iterator[Problem]:
     ]:
         message = f"{{}} nearly out of disk space, down to {min(size for _, size in low) // 10**6:,} MB."
         yield _about([node for node, _ in low], "disk_low", "warning", message, free)
+    if cut := [node for node, load in loads if load.detours]:
+        peers = sorted({peer for _, load in loads for peer in load.detours})[:_NAMED_MAX]
+        message = f"{{}} going by way of other nodes to reach {', '.join(peers)}, which is slower."
+        yield _about(cut, "detour", "warning", message, "Check the network and the firewall between them.")
     builds = Counter((load.version, load.python) for _, load in loads)
     if len(builds) > 1:
         ((usual, _),) = builds.most_common(1)

@@ -85,6 +85,7 @@ class Survey:
             repair_backlog=repair.backlog,
             repaired_bytes=repair.received_bytes + self._store.handoff.received_bytes,
             shuffled={node: size for node, size in self._engine.pieces.sent.items() if view.is_up(node)},
+            detours=dict(self._ring.network.detours),
             disk_free=self._store.disk.free(),
             version=_version(),
             python="{}.{}".format(*sys.version_info),
