@@ -1,0 +1,27 @@
+import os
+import subprocess
+import sys
+from random import Random
+
+import pytest
+
+from faults.soak.trends import Gauge
+
+
+def test_a_slow_leak_is_told_from_noise_and_warming_up():
+    random, gauge = Random(0), Gauge("memory", len, slack=4)
+    steady = [min(minute, 8) * 5 + random.uniform(0, 10) for minute in range(30) for _ in range(50)]
+    assert gauge.judge(steady)[2]
+    assert not gauge.judge([value + at / 100 for at, value in enumerate(steady)])[2]
+    assert not Gauge("log", len, bound=45).judge(steady)[2]
+
+
+@pytest.mark.slow
+def test_a_short_soak_is_exact_and_flat():
+    done = subprocess.run(
+        [sys.executable, "-m", "faults.soak", "--minutes", "0.75", "--pause", "0.2", "--every", "3"],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "Everything is flat" in done.stdout, done.stdout + done.stderr
