@@ -1,7 +1,6 @@
 """One running job on one node: its facts, on disk and in memory, and who is told of new ones."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 
 import msgspec
@@ -54,7 +53,6 @@ class Job:
         self.owners = Owners(plan, ring.view.partitions)
         self.origin = f"{ring.me}/{ring.identity.boot}"
         self.heard_at: dict[AttemptId, float] = {}
-        self.starts = Counter[tuple[int, ...]]()  # By task, less its stop, which a split moves.
         self.caught_up = False  # Until then it starts nothing, lest it redo what others have finished.
         self.decided = Alarm()
         self.unstored = False  # Decided, but the outcome cannot be agreed on.
@@ -73,7 +71,6 @@ class Job:
             self.progress.add(fact)
             if isinstance(fact, Started):
                 self.heard_at[fact.attempt] = now()
-                self.starts[fact.task[:3]] += 1
                 self._ring.gossip.expect([fact.node])
         return new
 

@@ -30,7 +30,7 @@ class Tally:
 
     def stated(self, job: Job, fact: Fact) -> None:
         match fact:
-            case Started(task=task) if job.starts[task[:3]] > 1:
+            case Started(task=task) if job.progress.starts[task.place] > 1:
                 self.reruns += 1
                 log.info("job %s: task %s runs again, on node %s", job.id, tuple(task), fact.node)
             case Receipt():

@@ -1,6 +1,7 @@
 """The pool: warm workers, replaced one by one, inside the node's memory budget."""
 
 import asyncio
+import ctypes
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +27,9 @@ _SPILL_BYTES_MAX = 1 << 30  # Larger tables gain nothing.
 _ERRANDS_MAX = 2  # At a time. More wait.
 _SPARE_SECONDS = 10.0  # An idle worker beyond the count ends after this.
 _WATCH_SECONDS = 0.05
+_TRIM_SECONDS = 10.0  # So often the node gives back the holes in its heap, which malloc would keep for good.
+
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: None)
 
 
 def workers_within(memory: int) -> int:
@@ -163,6 +167,7 @@ class Pool:
         return Usage(memory=self.memory_used(), memory_limit=self.memory, cpu_seconds=cpu_seconds)
 
     async def supervise(self) -> None:
+        trimmed = monotonic()
         while True:
             self._in_use.clear()
             if not self._busy:
@@ -172,6 +177,9 @@ class Pool:
             if self.memory_used() > self.memory:
                 self._make_room()
             self._keep_count()
+            if not self._busy and monotonic() - trimmed > _TRIM_SECONDS:
+                _trim_heap(0)
+                trimmed = monotonic()
 
     def _keep_count(self) -> None:
         """Of plain workers. One with packages comes on top for as long as it is used, if there is room."""

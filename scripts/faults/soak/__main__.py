@@ -22,8 +22,9 @@ from faults.rig import Rig
 from faults.soak.chores import CHORES
 from faults.soak.churn import HARMS
 from faults.soak.trends import GAUGES, Gauge, members_gauge
+from faults.work import until
 
-_KEEP_SECONDS = 10  # So that the history is full early in the run.
+_KEEP_SECONDS = 6  # So that the history is full early in the run.
 
 Samples = dict[tuple[Gauge, Node], list[float]]
 
@@ -49,9 +50,10 @@ def _soak(rig: Rig, seconds: float, pause: float, every: float, random: Random) 
         try:
             while (time.monotonic() < end or not chores) and not churning.done():
                 for chore in CHORES:
+                    due = time.monotonic() + pause
                     chore(next(rings), random, rig.folder)
                     chores[chore.__name__] += 1
-                    time.sleep(pause)
+                    time.sleep(max(0, due - time.monotonic()))
                     for gauge in gauges:
                         for node in measured:
                             samples[gauge, node].append(gauge.read(node))
@@ -60,6 +62,20 @@ def _soak(rig: Rig, seconds: float, pause: float, every: float, random: Random) 
     for label, counts in (("exact answers", chores), ("harms", churning.result())):
         click.echo(f"{counts.total()} {label}: {', '.join(f'{n} {name}' for name, n in counts.items())}")
     return samples
+
+
+def _await_emptiness(rig: Rig) -> None:
+    """The chores have removed what they stored, so all else is garbage."""
+
+    def left() -> list[object]:
+        folders = (node.data / name for node in rig.live for name in ("blocks", "pieces"))
+        return [*rig.ring.jobs(), *(path for folder in folders for path in folder.iterdir())]
+
+    try:
+        until(lambda: time.sleep(0.5) or not left(), 120)
+    except TimeoutError:
+        sys.exit(f"error: these were never removed: {left()}")
+    click.echo("Afterwards no job, block or piece was left.")
 
 
 def _report(samples: Samples) -> bool:
@@ -76,7 +92,9 @@ def _report(samples: Samples) -> bool:
 
 @click.command(help=__doc__, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.option("--minutes", type=click.FloatRange(0), default=30.0)
-@click.option("--pause", type=click.FloatRange(0), default=1.0, help="Seconds between two jobs.")
+@click.option(
+    "--pause", type=click.FloatRange(0), default=1.0, help="Seconds from one job's start to the next."
+)
 @click.option("--every", type=click.FloatRange(0), default=15.0, help="Seconds between two harms.")
 @click.option("--seed", type=int, default=0)
 @click.option("--samples", "file", type=click.File("w"), help="Write every sample there, as CSV.")
@@ -86,6 +104,7 @@ def main(minutes: float, pause: float, every: float, seed: int, file: TextIO | N
     os.environ["RINGMR_HOME"] = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
     with Rig(4, "--keep-jobs", str(_KEEP_SECONDS)) as rig:
         samples = _soak(rig, 60 * minutes, pause, every, Random(seed))
+        _await_emptiness(rig)
     if file:
         header = [f"{gauge.name} ({node})" for gauge, node in samples]
         csv.writer(file).writerows([header, *zip(*samples.values(), strict=True)])

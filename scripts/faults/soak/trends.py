@@ -65,7 +65,12 @@ _MEMBERS = "SELECT length(value) FROM state WHERE name = 'members'"
 GAUGES = [
     Gauge("node memory, MB", lambda node: _process(node).memory_info().rss / 1e6, 4),
     # A cancelled job takes its worker with it, so what shows a leak in workers is their peak.
-    Gauge("worker memory, MB", lambda node: _workers(node, lambda each: each.memory_info().rss / 1e6), 30, typical=max),
+    Gauge(
+        "worker memory, MB",
+        lambda node: _workers(node, lambda each: each.memory_info().rss / 1e6),
+        30,
+        typical=max,
+    ),
     Gauge("node descriptors", lambda node: _process(node).num_fds(), 5),
     Gauge("worker descriptors", lambda node: _workers(node, psutil.Process.num_fds), 3, typical=max),
     Gauge("processes", lambda node: len(node.family()), 2),
