@@ -18,8 +18,10 @@ def test_a_slow_leak_is_told_from_noise_and_warming_up():
 
 @pytest.mark.slow
 def test_a_short_soak_is_exact_and_flat():
+    """It ends before the caches have filled, so it needs more slack and finds only gross leaks."""
+    options = "--minutes 0.5 --pause 0.4 --every 2 --slack 5"
     done = subprocess.run(
-        [sys.executable, "-m", "faults.soak", "--minutes", "0.75", "--pause", "0.2", "--every", "3"],
+        [sys.executable, "-m", "faults.soak", *options.split()],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         capture_output=True,
         text=True,

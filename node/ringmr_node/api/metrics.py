@@ -53,5 +53,7 @@ async def metrics(request: web.Request) -> web.Response:
 
     node = request.app[NODE]
     load = await node.survey.load(node.ring.view.up)
-    text = Scrape(node.survey.outline(), load, node.engine, request.app[REQUESTS]).text()
+    text = Scrape(
+        node.survey.outline(), load, node.survey.shuffled, node.engine, request.app[REQUESTS]
+    ).text()
     return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -30,6 +30,7 @@ def _metric(name: str, meaning: str, value: float | Mapping[str, float], label: 
 class Scrape(Collector):
     ring: RingStatus
     load: Load
+    shuffled: int
     engine: Engine
     requests: Requests
 
@@ -73,7 +74,7 @@ class Scrape(Collector):
         yield _metric("tasks_running", "On this node.", self.load.tasks)
         yield _metric("tasks_total", "Attempts that ended on this node.", tally.tasks, "outcome")
         yield _metric("task_reruns_total", "Tasks that this node handed out again.", tally.reruns)
-        yield _metric("shuffle_bytes_total", "Sent to other nodes.", engine.pieces.sent.total())
+        yield _metric("shuffle_bytes_total", "Sent to other nodes.", self.shuffled)
 
     def _requests(self) -> Iterator[Metric]:
         labels = ["method", "route"]

@@ -54,7 +54,17 @@ class Survey:
         self._blocks = self._block_bytes = 0
         self._counting: asyncio.Task[None] | None = None
         self._count_after = 0.0
+        self._shuffled_to_gone = 0
+        ring.gossip.listeners.append(self._drop_gone)
         ring.network.serve(GetLoad, self._on_get_load)
+
+    @property
+    def shuffled(self) -> int:
+        return self._shuffled_to_gone + self._engine.pieces.sent.total()
+
+    def _drop_gone(self) -> None:
+        sent = self._engine.pieces.sent
+        self._shuffled_to_gone += sum(map(sent.pop, sent.keys() - self._ring.view.members.keys()))
 
     async def _count_blocks(self) -> None:
         blocks, count, size = self._store.blocks, 0, 0

@@ -78,10 +78,11 @@ def _await_emptiness(rig: Rig) -> None:
     click.echo("Afterwards no job, block or piece was left.")
 
 
-def _report(samples: Samples) -> bool:
+def _report(samples: Samples, slack: float) -> bool:
     click.echo(f"\n{'':34}{'middle third':>14}{'last third':>12}{'highest':>10}  allowed")
     verdicts = []
     for (gauge, node), values in samples.items():
+        gauge = gauge._replace(slack=gauge.slack * slack)
         middle, last, is_flat = gauge.judge(values)
         allowed = f"a rise of {gauge.slack:g}" if gauge.bound is None else f"up to {gauge.bound:.0f}"
         figures = f"{middle:14.2f}{last:12.2f}{max(values):10.2f}"
@@ -96,9 +97,10 @@ def _report(samples: Samples) -> bool:
     "--pause", type=click.FloatRange(0), default=1.0, help="Seconds from one job's start to the next."
 )
 @click.option("--every", type=click.FloatRange(0), default=15.0, help="Seconds between two harms.")
+@click.option("--slack", type=click.FloatRange(0), default=1.0, help="Scales the rises that are allowed.")
 @click.option("--seed", type=int, default=0)
 @click.option("--samples", "file", type=click.File("w"), help="Write every sample there, as CSV.")
-def main(minutes: float, pause: float, every: float, seed: int, file: TextIO | None) -> None:
+def main(minutes: float, pause: float, every: float, slack: float, seed: int, file: TextIO | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the nodes' data is removed.
     # Or the user's own commands would find these nodes and take them for their ring.
     os.environ["RINGMR_HOME"] = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
@@ -108,7 +110,7 @@ def main(minutes: float, pause: float, every: float, seed: int, file: TextIO | N
     if file:
         header = [f"{gauge.name} ({node})" for gauge, node in samples]
         csv.writer(file).writerows([header, *zip(*samples.values(), strict=True)])
-    if not _report(samples):
+    if not _report(samples, slack):
         sys.exit("\nerror: something grows")
     click.echo("\nEverything is flat.")
 

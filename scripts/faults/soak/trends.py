@@ -63,7 +63,8 @@ _DATABASE = "SELECT page_count * page_size / 1e6 FROM pragma_page_count, pragma_
 _MEMBERS = "SELECT length(value) FROM state WHERE name = 'members'"
 
 GAUGES = [
-    Gauge("node memory, MB", lambda node: _process(node).memory_info().rss / 1e6, 4),
+    # The node gives freed memory back only now and then, so what shows a leak in it is its low.
+    Gauge("node memory, MB", lambda node: _process(node).memory_info().rss / 1e6, 4, typical=min),
     # A cancelled job takes its worker with it, so what shows a leak in workers is their peak.
     Gauge(
         "worker memory, MB",
