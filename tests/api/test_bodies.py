@@ -62,6 +62,10 @@ def test_the_limit_counts_decompressed_bytes(http, method, path, limit):
     assert http(method, path, bomb(gzip.compress, (limit >> 20) + 1), GZIP).status == 413
 
 
+def test_the_limit_also_counts_bytes_that_expand_to_nothing(http):
+    assert http("POST", "/signin", iter([gzip.compress(b"") * 4000]), GZIP).status == 413
+
+
 @pytest.mark.parametrize(
     ("encoding", "compress"),
     [

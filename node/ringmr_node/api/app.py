@@ -1,4 +1,4 @@
-"""The application: the `routes` of every module here, and the gate that every request passes."""
+"""The application, and the gate that every request passes."""
 
 import asyncio
 import logging

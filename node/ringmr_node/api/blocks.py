@@ -5,9 +5,7 @@ from aiohttp import web
 from ringmr.encoding.blocks import BLOCK_BYTES_MAX
 from ringmr.errors import DataLost, DiskFull, NotFound
 from ringmr.manifest import Segment
-from ringmr_node.api.description import (
-    described,
-)
+from ringmr_node.api.description import described
 from ringmr_node.api.exchange import NODE, held_body, parse
 
 routes = web.RouteTableDef()

@@ -125,6 +125,7 @@ class Body:
                 self._file = None
             chunk = await self._received()
         self.sent += len(chunk)
+        self._check(self.sent)  # Compressed bytes may expand to nothing.
         return chunk
 
     async def _received(self) -> bytes:

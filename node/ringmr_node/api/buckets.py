@@ -22,24 +22,12 @@ from ringmr.buckets import (
 )
 from ringmr.encoding.item_lines import ItemLine, line_reader, lines_for
 from ringmr.encoding.items import check_item
-from ringmr.errors import (
-    BadInput,
-    Conflict,
-    DiskFull,
-    NotFound,
-    RingError,
-    TooLarge,
-)
+from ringmr.errors import BadInput, Conflict, DiskFull, NotFound, RingError, TooLarge
 from ringmr.protocol import MSGPACK
 from ringmr_node.api.bodies import Body
 from ringmr_node.api.bucket_keys import BUCKET, write_id
 from ringmr_node.api.chunks import stream_chunks
-from ringmr_node.api.description import (
-    IDEMPOTENCY_KEY,
-    LINES,
-    about,
-    described,
-)
+from ringmr_node.api.description import IDEMPOTENCY_KEY, LINES, about, described
 from ringmr_node.api.exchange import NODE, decoded, flag, held_body, parse, reply, request_id
 
 routes = web.RouteTableDef()

@@ -3,9 +3,7 @@
 from aiohttp import web
 
 from ringmr.errors import Conflict, NotFound
-from ringmr_node.api.description import (
-    described,
-)
+from ringmr_node.api.description import described
 from ringmr_node.api.exchange import NODE, reply
 
 routes = web.RouteTableDef()

@@ -10,29 +10,13 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
-from ringmr.errors import (
-    BadInput,
-    JobCancelled,
-)
+from ringmr.errors import BadInput, JobCancelled
 from ringmr.formats.transfer import read_ahead
 from ringmr.manifest import Block, Manifest
 from ringmr.protocol import MSGPACK
 from ringmr.sql import Accepted, Query
-from ringmr_node.api.description import (
-    IDEMPOTENCY_KEY,
-    JSON,
-    SUBMITTING,
-    about,
-    described,
-)
-from ringmr_node.api.exchange import (
-    NODE,
-    body_of,
-    flag,
-    parse,
-    reply,
-    request_id,
-)
+from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
+from ringmr_node.api.exchange import NODE, body_of, flag, parse, reply, request_id
 from ringmr_node.api.streams import load_block, send, stream
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
