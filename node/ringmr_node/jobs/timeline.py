@@ -97,7 +97,7 @@ def _in_lanes(bars: list[Bar]) -> Iterator[Bar]:
 
 def bounded(bars: list[Bar], seconds: float) -> list[Bar]:
     """Merge bars that are alike and start within one window. It widens until few enough are left."""
-    windows = BARS_MAX
+    windows = 2 + 2 * BARS_MAX // max(1, len({(bar.node, bar.lane) for bar in bars}))
     while len(bars) > BARS_MAX and windows:
         windows //= 2
         merged: dict[object, Bar] = {}

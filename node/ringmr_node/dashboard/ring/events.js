@@ -27,7 +27,7 @@ export function eventsBetween(before, now) {
     else if (node.load?.uptime < old.load?.uptime) note("warning", `${node.label} restarted`);
   }
   for (const node of earlier.values()) note("stopped", `${node.label} is no longer a member`);
-  if (now.totals.repairRate && !before.totals.repairRate && !(now.settled && before.settled)) {
+  if (now.totals.repairRate && !before.totals.repairRate) {
     note("warning", "Repair is copying data");
   }
   if (now.settled && !before.settled) note("alive", "The ring has settled");
