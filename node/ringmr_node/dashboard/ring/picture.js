@@ -45,12 +45,12 @@ function disc(node, r) {
   );
 }
 
-function headline({ totals, nodes, settled }) {
+function headline({ totals, nodes, settled, majority }) {
   if (totals.shuffleRate) return [rate(totals.shuffleRate), "shuffle"];
   if (totals.backlog) return [counted(totals.backlog, "block"), "to repair"];
   if (totals.tasks) return [counted(totals.tasks, "task"), "running"];
   return [
-    settled ? "Idle" : "Settling",
+    settled ? "Idle" : majority ? "Settling" : "No majority",
     `${nodes.filter(isUp).length} of ${counted(nodes.length, "node")} up`,
   ];
 }
