@@ -93,6 +93,15 @@ def test_a_freeze_a_repair_and_another_version_on_real_nodes(tmp_path, monkeypat
 
 
 @pytest.mark.slow
+def test_a_cut_link_and_a_zone_with_the_majority():
+    with Rig(3, proxied=True, zones=["a", "a", "b"]) as rig:
+        assert kinds(rig)["large_zone"] == "warning"
+        with rig.links.cut(rig.nodes[1:2], rig.nodes[2:]):
+            until(lambda: "detour" in kinds(rig))
+        until(lambda: "detour" not in kinds(rig))
+
+
+@pytest.mark.slow
 def test_a_disk_that_fills(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk]).returncode:

@@ -153,13 +153,14 @@ class Engine:
         self._store.leases.on_release()
 
     async def _conclude(self, outcome: Outcome) -> None:
-        name = outcome.status.id
-        if await self.ledger.conclude(name, outcome):
+        news = Ended(outcome.status.id)
+        if await self.ledger.conclude(news.job, outcome):
             self.tally.concluded(outcome.status)
-        self._ring.network.tell(self._ring.view.peers, Ended(name))
-        self.end(name)
+            news = Ended(news.job, outcome.status.state)
+        self._ring.network.tell(self._ring.view.peers, news)
+        self.end(news.job, news.how)
 
-    def end(self, name: str) -> None:
+    def end(self, name: str, how: str = "ended") -> None:
         self._stop_watching(name)
         if name in self._ended:
             return
@@ -168,7 +169,7 @@ class Engine:
         if len(self._ended) > _ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
         if job := self.jobs.pop(name, None):
-            log.info("job %s: ended", name)
+            log.info("job %s: %s", name, how)
             self._queue.remove(job)
             self.runner.alarm.ring()
             job.ended = True

@@ -39,6 +39,7 @@ class Facts(Request[None], frozen=True):
 
 class Ended(Request[None], frozen=True):
     job: str
+    how: str = "ended"  # For the log: its state, if the sender stored that.
 
 
 class Difference(Struct, array_like=True):
@@ -69,7 +70,7 @@ class Spread:
         ring: Ring,
         has_ended: Callable[[str], bool],
         on_unknown: Callable[[str, NodeId], None],
-        on_ended: Callable[[str], None],
+        on_ended: Callable[[str, str], None],
     ) -> None:
         self.alarm = Alarm()
         self._jobs = jobs
@@ -83,7 +84,7 @@ class Spread:
         self._next_catch_up: asyncio.Task[None] | None = None
         ring.network.serve(Facts, self._on_facts)
         ring.network.serve(CompareJobs, self._on_compare)
-        ring.network.serve(Ended, lambda request: on_ended(request.job))
+        ring.network.serve(Ended, lambda request: on_ended(request.job, request.how))
 
     def tell_soon(self, job: Job, runs: list[Run]) -> None:
         """What is stated in one turn of the loop, or heard between two relays, goes in one message."""
@@ -129,7 +130,7 @@ class Spread:
         """Leave both nodes with all that either knows."""
         theirs = await self._ring.network.call(node, CompareJobs(self._ring.me, self._counts()), 2.0)
         for ended in theirs.ended:
-            self._on_ended(ended)
+            self._on_ended(ended, "ended")
         for name, runs in theirs.runs.items():
             if job := self._jobs.get(name):
                 job.learn(runs)

@@ -24,9 +24,9 @@ class Tally:
         self.jobs[job.state] += 1
         seconds = (job.ended or job.submitted) - job.submitted
         if job.error:
-            log.warning("job %s: failed after %.2f s: %.500s", job.id, seconds, job.error)
+            log.warning("job %s: outcome stored: failed after %.2f s: %.500s", job.id, seconds, job.error)
         else:
-            log.info("job %s: %s after %.2f s", job.id, job.state, seconds)
+            log.info("job %s: outcome stored: %s after %.2f s", job.id, job.state, seconds)
 
     def stated(self, job: Job, fact: Fact) -> None:
         match fact:

@@ -79,14 +79,16 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
 
 def _copies(status: RingStatus) -> Iterator[Problem]:
     staying = sum(node.state in ("alive", "suspect") for node in status.nodes)
+    if not status.majority:
+        return
     if staying < COPIES:
         yield Problem(
             "few_copies",
             "warning",
             f"New data gets {staying} of {COPIES} copies, since there are too few nodes.",
-            f"Run {COPIES} nodes or more: `ringmr up -n {COPIES}`, or `ringmr node --join` elsewhere.",
+            "Start any nodes that are down, or add some with `ringmr up -n N` or `ringmr node --join`.",
         )
-    if status.majority and not status.settled:
+    if not status.settled:
         backlog = sum(node.load.repair_backlog for node in status.nodes if node.load)
         yield Problem(
             "repair",
