@@ -17,6 +17,7 @@ OUT_OF_REACH = "no node in reach"
 class Faults:
     def __init__(self, world):
         self.excuses = set()  # Words by which a job may fail, after the faults so far.
+        self.rotted = set()  # Files. Only a read or a later round of repair notices them.
         self._world, self._random, self._wires = world, world.random, world.wires
         self._crashes = 0
         self._losing = False
@@ -149,6 +150,7 @@ class Faults:
             for name in list(host.drive.files):
                 if self._random.random() < 0.5 and (name.startswith("pieces") or self._is_spare(host, name)):
                     self._random.choice([host.drive.damage, host.drive.files.pop])(name)
+                    self.rotted.add(name)
 
     async def lose_pieces(self):
         """Every copy of some tasks' output, so that they run again after others have read it."""

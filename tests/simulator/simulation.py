@@ -132,8 +132,8 @@ class Simulation:
     def _check_zones(self, blocks):
         hosts = self.world.hosts
         places = {
-            block.name: [host for host in hosts if f"blocks/{block.name}" in host.drive.files]
-            for block in blocks
+            name: [host for host in hosts if name in host.drive.files]
+            for name in {f"blocks/{block.name}" for block in blocks} - self._faults.rotted
         }
         for at, share in enumerate(self.world.layouts[max(self.world.layouts)].shares):
             places[f"partition {at}"] = [host for host in hosts if host.id in share.holders]
