@@ -134,6 +134,3 @@ class ToyWorkers:
 
     def forget(self, job):
         pass
-
-    def memory_used(self):
-        return 0

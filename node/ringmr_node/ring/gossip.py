@@ -12,13 +12,13 @@ from contextlib import suppress
 from math import log10
 from random import Random
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import Conflict, RingError
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.members import Member, Members, NodeId, State
-from ringmr_node.ring.network import Network, Request
+from ringmr_node.ring.network import Network
+from ringmr_node.ring.probes import News, Ping, PingFor, Pong, SwapMembers
 from ringmr_node.ring.tasks import Owner, now, outcomes, quietly
 from ringmr_node.ring.view import View
 
@@ -34,33 +34,6 @@ RESTART_SECONDS = 10.0  # How long a restarted node waits likewise for peers tha
 REMEMBER_SECONDS = 24 * 3600.0  # Then a node that is down, and that nothing needs, is dropped from the list.
 SMALL_RING = 16  # Up to this size, every node may tell every other.
 _HELPERS = 2
-
-
-class Pong(Struct, array_like=True):
-    news: list[Member]
-    digest: int
-
-
-class Ping(Request[Pong], frozen=True):
-    lane = "probe"
-    direct = True
-    sender: Member
-    target: Member  # As the sender knows it, so that it can object.
-
-
-class PingFor(Request[Pong], frozen=True):
-    lane = "probe"
-    direct = True
-    ping: Ping
-
-
-class News(Request[None], frozen=True):
-    lane = "probe"
-    members: list[Member]
-
-
-class SwapMembers(Request[list[Member]], frozen=True):
-    members: list[Member]
 
 
 class Gossip:
