@@ -186,7 +186,7 @@ def test_readers_that_stall_take_little_memory_and_get_everything_later(lone_nod
 def resident(node):
     process = psutil.Process(node.pid)
     peak = int(Path(f"/proc/{node.pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10
-    return peak + sum(worker.memory_info().rss for worker in process.children())
+    return peak + sum(worker.memory_info().rss for worker in process.children(recursive=True))
 
 
 @pytest.mark.slow
