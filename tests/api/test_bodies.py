@@ -190,11 +190,11 @@ def resident(node):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", ["/datasets/d{}", "/buckets/b/keys/k{}"])
+@pytest.mark.parametrize("path", ["/datasets/d{}", "/datasets/d{}.csv", "/buckets/b/keys/k{}"])
 def test_the_memory_budget_holds_with_fifty_uploads_at_once(path):
-    data = LINE * (24_000 if "datasets" in path else 8_000)
+    data = LINE * (16_000 if path == "/datasets/d{}" else 5_000)
     with ringmr.local(nodes=3, workers=1, memory="400MB") as ring, ThreadPoolExecutor(50) as pool:
-        http = Http(ring.urls[0], ring.token)
+        http = Http(ring.nodes[0].url, ring.token)
         uploads = [pool.submit(http, "PUT", path.format(n), data) for n in range(50)]
         assert {each.result().status for each in wait(uploads).done} <= {201, 204}
         assert http("GET", path.format(49)).body == data

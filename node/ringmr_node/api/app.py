@@ -92,7 +92,7 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
     app = web.Application(middlewares=[metrics.measure, gate])
     app[metrics.REQUESTS] = Requests(Route)
     app[NODE] = node
-    app[ROOM] = Room(memory, node.store.disk.locate("workers"))
+    app[ROOM] = Room(memory, node.workers.count, node.store.disk.locate("workers"))
     app[signin.TOKEN] = token
     app.on_response_prepare.append(stamp)
     app.add_routes(all_routes())

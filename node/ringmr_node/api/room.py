@@ -49,10 +49,11 @@ class Allowance:
 
 
 class Room:
-    def __init__(self, memory: int, folder: str) -> None:
+    def __init__(self, memory: int, workers: int, folder: str) -> None:
         size = int(memory * BODIES_MEMORY_SHARE)
         self.direct = Allowance(size * 2 // 3)
         self.by_file = Allowance(size // 3)
+        self.cutting = asyncio.Semaphore(workers)  # Cutting a file takes a worker's whole share of memory.
         self._folder = folder
 
     def new_file(self) -> IO[bytes]:

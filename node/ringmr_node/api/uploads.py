@@ -121,6 +121,7 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             folder = stack.enter_context(spool_folder(node))
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
             await off_loop(partial(_copy, file, copy))
-            report = await node.workers.errand(CutFile(copy, path, options, schema, blocks, body.sent))
+            async with request.app[ROOM].cutting:
+                report = await node.workers.errand(CutFile(copy, path, options, schema, blocks, body.sent))
             cut = _SpooledCut(report, blocks)
         return await upload(cut, segment, store, off_loop, in_flight)
