@@ -14,13 +14,13 @@ from ringmr.reports import JobStatus, JobSummary
 from ringmr_node.jobs.facts import Lost, Run
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
+from ringmr_node.jobs.outcome import outcome_of
 from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.jobs.queue import Queue
-from ringmr_node.jobs.results import log_of, result_blocks, result_of, state_of, status_of
+from ringmr_node.jobs.results import result_blocks, state_of
 from ringmr_node.jobs.runner import Runner
 from ringmr_node.jobs.spread import Announce, DescribeJob, Ended, Spread
 from ringmr_node.jobs.tally import Tally
-from ringmr_node.jobs.timeline import timeline_of
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.ring import Ring
@@ -275,25 +275,14 @@ class Engine:
             await asyncio.sleep(_TURN_SECONDS * turn * self._ring.random.uniform(1, 1 + turn / 4))
 
     async def _propose(self, job: Job) -> None:
-        progress = job.progress
-        state = state_of(progress)
-        if state == "running":
+        if (outcome := outcome_of(job, self._ring.view, self._ring.wall())) is None:
             return
-        status = replace(
-            status_of(progress, self._ring.view, job.summary, state), ended=self._ring.wall(), stored=True
-        )
-        result = result_of(progress) if state == "done" else None
-        timeline = timeline_of(job, self._ring.view, self._ring.wall())
-        outcome = Outcome(status, result, log_of(progress), timeline)
-        if state == "failed" and progress.failure:
-            outcome = replace(outcome, code=job.plan.code, replay=progress.failure.replay)
-        if result:
-            makers = result_blocks(progress)
-            if missing := set(await self._store.blocks.confirm(result.blocks)):
-                for receipt in {
-                    receipt.attempt: receipt for receipt, block in makers if block in missing
-                }.values():
-                    job.state(Lost(receipt.attempt, receipt.task))
+        if outcome.result:
+            makers = result_blocks(job.progress)
+            if missing := set(await self._store.blocks.confirm(outcome.result.blocks)):
+                lost = {receipt.attempt: receipt.task for receipt, block in makers if block in missing}
+                for attempt, task in lost.items():
+                    job.state(Lost(attempt, task))
                 return
         await self._conclude(outcome)
 
