@@ -11,7 +11,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from ringmr.protocol import MSGPACK
 from ringmr_node.api.description import description_of
-from ringmr_node.api.routing import all_routes
+from ringmr_node.api.routes import all_routes
 from support.interfaces import Http
 
 PLACEHOLDER = r"\{(\w+)(?::(?:[^{}]|\{[\d,]+\})+)?\}"

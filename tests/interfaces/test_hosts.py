@@ -12,7 +12,7 @@ import pytest
 
 import ringmr
 from ringmr import settings, tls
-from ringmr_node.api.address import public_url, zone_of
+from ringmr_node.api.process.address import public_url, zone_of
 from support.hosts import Hosts
 from support.interfaces import eventually
 

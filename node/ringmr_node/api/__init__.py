@@ -1,1 +1,1 @@
-"""The HTTP face of a node, and the process that serves it."""
+"""The HTTP face of a node. `process` accepts a request, `app` admits it, and one of the `routes` answers."""

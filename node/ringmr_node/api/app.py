@@ -10,12 +10,11 @@ from aiohttp.typedefs import Handler
 
 from ringmr.errors import Forbidden, RingError, Stalled, Unauthorized, Unavailable
 from ringmr.protocol import MISDIRECTED, RING_HEADER
-from ringmr_node.api import metrics, signin
-from ringmr_node.api.connections import Connection
 from ringmr_node.api.description import description_of
-from ringmr_node.api.exchange import NODE, error_reply, has_token
-from ringmr_node.api.room import ROOM, Room
-from ringmr_node.api.routing import all_routes
+from ringmr_node.api.process.connections import Connection
+from ringmr_node.api.routes import all_routes, metrics, signin
+from ringmr_node.api.transfer.exchange import NODE, error_reply, has_token
+from ringmr_node.api.transfer.room import ROOM, Room
 from ringmr_node.monitoring.requests import Requests, Route
 from ringmr_node.node import Node
 from ringmr_node.ring.sockets import LINK_PATH

@@ -20,11 +20,11 @@ from ringmr.formats.sources import Source
 from ringmr.formats.transfer import upload
 from ringmr.limits import check_expansion
 from ringmr.manifest import Block, Manifest
-from ringmr_node.api.bodies import Body
 from ringmr_node.api.description import about
-from ringmr_node.api.exchange import NODE, flag
-from ringmr_node.api.room import ROOM
-from ringmr_node.api.streams import spool_folder
+from ringmr_node.api.transfer.bodies import Body
+from ringmr_node.api.transfer.exchange import NODE, flag
+from ringmr_node.api.transfer.room import ROOM
+from ringmr_node.api.transfer.streams import spool_folder
 from ringmr_node.worker.errands import CutFile, CutReport, spool
 
 _IN_FLIGHT = 4  # Blocks of one upload. A node with little memory has fewer.

@@ -16,8 +16,8 @@ from ringmr.manifest import Block, Manifest
 from ringmr.protocol import MSGPACK
 from ringmr.sql import Accepted, Query
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.api.exchange import NODE, body_of, flag, parse, reply, request_id
-from ringmr_node.api.streams import load_block, send, stream
+from ringmr_node.api.transfer.exchange import NODE, body_of, flag, parse, reply, request_id
+from ringmr_node.api.transfer.streams import load_block, send, stream
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
 from ringmr_node.node import Node

@@ -9,10 +9,10 @@ from aiohttp import web
 from ringmr.errors import JobFailed
 from ringmr.limits import RIAK_JOB_BYTES_MAX
 from ringmr.manifest import Manifest
-from ringmr_node.api.awaited import JOB_HEADER, array_of, run_to_end, spans_of
-from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.api.exchange import NODE, body_of, flag, request_id
+from ringmr_node.api.transfer.awaited import JOB_HEADER, array_of, run_to_end, spans_of
+from ringmr_node.api.transfer.chunks import stream_chunks
+from ringmr_node.api.transfer.exchange import NODE, body_of, flag, request_id
 from ringmr_node.dialects import riak
 from ringmr_node.dialects.decoding import from_json
 from ringmr_node.node import Node

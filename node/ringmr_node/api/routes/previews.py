@@ -7,8 +7,8 @@ from ringmr.encoding.items import read_head
 from ringmr.errors import Conflict, DataLost, NotFound
 from ringmr.manifest import Manifest
 from ringmr_node.api.description import about, described
-from ringmr_node.api.exchange import NODE, reply
-from ringmr_node.api.streams import load_block
+from ringmr_node.api.transfer.exchange import NODE, reply
+from ringmr_node.api.transfer.streams import load_block
 from ringmr_node.node import Node
 from ringmr_node.worker.preview import CELL_LENGTH_MAX, ROWS, Table, Tabulate, cell
 

@@ -15,10 +15,10 @@ from msgspec.structs import fields
 from ringmr.errors import BadInput, Conflict, DiskFull, JobFailed, NotFound, RingError
 from ringmr.limits import DESIGN_BYTES_MAX
 from ringmr.protocol import MSGPACK
-from ringmr_node.api.bucket_keys import BUCKET
-from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import JSON, UnknownParameter, about, described
-from ringmr_node.api.exchange import NODE, body_of, json_reply
+from ringmr_node.api.routes.bucket_keys import BUCKET
+from ringmr_node.api.transfer.chunks import stream_chunks
+from ringmr_node.api.transfer.exchange import NODE, body_of, json_reply
 from ringmr_node.dialects import couchdb
 from ringmr_node.views.views import Result
 from ringmr_node.worker.scripts.script import Language

@@ -16,10 +16,10 @@ from ringmr.formats.export import Concatenation, Style, contents_of
 from ringmr.formats.transfer import read_ahead
 from ringmr.formats.writing import OUTPUTS, check_output
 from ringmr.manifest import Block, Manifest
-from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import ANY_MEDIA, about
-from ringmr_node.api.exchange import NODE
-from ringmr_node.api.room import ROOM, SMALL_BYTES, Parts
+from ringmr_node.api.transfer.chunks import stream_chunks
+from ringmr_node.api.transfer.exchange import NODE
+from ringmr_node.api.transfer.room import ROOM, SMALL_BYTES, Parts
 from ringmr_node.node import Node
 from ringmr_node.worker.errands import Convert, Render, spool
 

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ringmr_node.api.description import described
-from ringmr_node.api.exchange import NODE
+from ringmr_node.api.transfer.exchange import NODE
 from ringmr_node.monitoring.requests import Requests
 from ringmr_node.ring.sockets import LINK_PATH
 

@@ -10,14 +10,14 @@ from msgspec import Struct
 from ringmr.errors import NotFound, Unauthorized
 from ringmr.reports import Timeline
 from ringmr_node.api.description import ANY_MEDIA, described
-from ringmr_node.api.exchange import NODE, has_token, reply
-from ringmr_node.api.signin import TOKEN
+from ringmr_node.api.routes.signin import TOKEN
+from ringmr_node.api.transfer.exchange import NODE, has_token, reply
 from ringmr_node.jobs.results import share_done
 from ringmr_node.jobs.timeline import timeline_of
 
 routes = web.RouteTableDef()
 
-_FOLDER = Path(__file__).parent.with_name("dashboard")
+_FOLDER = Path(__file__).parents[2] / "dashboard"
 _CONTENT_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # With no trusted types to be had, the browser refuses every way of turning text into markup or code.
 _POLICY = (

@@ -23,7 +23,7 @@ from ringmr.errors import (
 )
 from ringmr.protocol import MISDIRECTED, MSGPACK, RING_HEADER
 from ringmr_node.api.description import HEADERS, JSON, LINES, Content, described, description_of
-from ringmr_node.api.routing import all_routes
+from ringmr_node.api.routes import all_routes
 
 routes = web.RouteTableDef()
 

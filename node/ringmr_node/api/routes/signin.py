@@ -14,7 +14,7 @@ from ringmr.errors import Unauthorized
 from ringmr.limits import PUBLIC_BODY_BYTES_MAX
 from ringmr.signin import is_valid, issue
 from ringmr_node.api.description import described
-from ringmr_node.api.exchange import body_of, reply
+from ringmr_node.api.transfer.exchange import body_of, reply
 
 routes = web.RouteTableDef()
 TOKEN = web.AppKey("token", str)

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from ringmr.streaming.request import StreamingJob
 from ringmr_node.api.description import IDEMPOTENCY_KEY, SUBMITTING, Id, described
-from ringmr_node.api.exchange import NODE, decoded, held_body, reply, request_id
+from ringmr_node.api.transfer.exchange import NODE, decoded, held_body, reply, request_id
 from ringmr_node.dialects.streaming import submit
 
 routes = web.RouteTableDef()

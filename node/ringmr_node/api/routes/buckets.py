@@ -24,11 +24,11 @@ from ringmr.encoding.item_lines import ItemLine, line_reader, lines_for
 from ringmr.encoding.items import check_item
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound, RingError, TooLarge
 from ringmr.protocol import MSGPACK
-from ringmr_node.api.bodies import Body
-from ringmr_node.api.bucket_keys import BUCKET, write_id
-from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import IDEMPOTENCY_KEY, LINES, about, described
-from ringmr_node.api.exchange import NODE, decoded, flag, held_body, parse, reply, request_id
+from ringmr_node.api.routes.bucket_keys import BUCKET, write_id
+from ringmr_node.api.transfer.bodies import Body
+from ringmr_node.api.transfer.chunks import stream_chunks
+from ringmr_node.api.transfer.exchange import NODE, decoded, flag, held_body, parse, reply, request_id
 
 routes = web.RouteTableDef()
 _LINE_BYTES_MAX = 2 * VALUE_BYTES_MAX  # Room for the largest value in base64.

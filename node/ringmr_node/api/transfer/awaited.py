@@ -10,7 +10,7 @@ from ringmr.errors import JobCancelled, naming
 from ringmr.formats.transfer import read_ahead
 from ringmr.manifest import Manifest
 from ringmr.plan import Plan
-from ringmr_node.api.exchange import NODE
+from ringmr_node.api.transfer.exchange import NODE
 from ringmr_node.node import Node
 from ringmr_node.ring.tasks import now
 

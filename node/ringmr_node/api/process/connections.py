@@ -18,7 +18,7 @@ from aiohttp.http_exceptions import LineTooLong
 
 from ringmr import limits
 from ringmr.errors import Unavailable
-from ringmr_node.api.exchange import error_reply
+from ringmr_node.api.transfer.exchange import error_reply
 from ringmr_node.ring.tasks import Owner
 
 log = logging.getLogger(__name__)

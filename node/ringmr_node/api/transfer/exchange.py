@@ -14,8 +14,8 @@ from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.limits import BODY_BYTES_MAX
 from ringmr.protocol import MSGPACK
-from ringmr_node.api.bodies import Body
 from ringmr_node.api.description import JSON
+from ringmr_node.api.transfer.bodies import Body
 from ringmr_node.dialects.decoding import from_json, from_msgpack
 from ringmr_node.node import Node
 

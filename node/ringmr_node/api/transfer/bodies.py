@@ -11,7 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from ringmr import limits
 from ringmr.errors import BadInput, Stalled, TooLarge, Unsupported
-from ringmr_node.api.room import ROOM, SMALL_BYTES
+from ringmr_node.api.transfer.room import ROOM, SMALL_BYTES
 from ringmr_node.ring.tasks import now
 from ringmr_node.worker.errands import spool
 

@@ -6,7 +6,7 @@ from ringmr.encoding.blocks import BLOCK_BYTES_MAX
 from ringmr.errors import DataLost, DiskFull, NotFound
 from ringmr.manifest import Segment
 from ringmr_node.api.description import described
-from ringmr_node.api.exchange import NODE, held_body, parse
+from ringmr_node.api.transfer.exchange import NODE, held_body, parse
 
 routes = web.RouteTableDef()
 _BYTES = "application/octet-stream"

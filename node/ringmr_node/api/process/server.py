@@ -20,10 +20,10 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from ringmr import registry
-from ringmr_node.api.address import check_reach, own_addresses
 from ringmr_node.api.app import build_app
-from ringmr_node.api.connections import Door
-from ringmr_node.api.systemd import notify_ready
+from ringmr_node.api.process.address import check_reach, own_addresses
+from ringmr_node.api.process.connections import Door
+from ringmr_node.api.process.systemd import notify_ready
 from ringmr_node.node import Machine, Node
 from ringmr_node.ring.database import DatabaseFile
 from ringmr_node.ring.sockets import Sockets

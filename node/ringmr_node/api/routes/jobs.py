@@ -10,8 +10,8 @@ from ringmr.protocol import MSGPACK
 from ringmr.reports import JobStatus, JobSummary
 from ringmr.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, WAIT, Id, about, described
-from ringmr_node.api.exchange import NODE, decoded, held_body, parse, reply, request_id, seconds
-from ringmr_node.api.streams import FILE, FORMAT, READING, stream
+from ringmr_node.api.transfer.exchange import NODE, decoded, held_body, parse, reply, request_id, seconds
+from ringmr_node.api.transfer.streams import FILE, FORMAT, READING, stream
 from ringmr_node.dialects.python import explain, submit
 
 routes = web.RouteTableDef()

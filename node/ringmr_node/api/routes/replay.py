@@ -4,7 +4,7 @@ from aiohttp import web
 
 from ringmr.errors import Conflict, NotFound
 from ringmr_node.api.description import described
-from ringmr_node.api.exchange import NODE, reply
+from ringmr_node.api.transfer.exchange import NODE, reply
 
 routes = web.RouteTableDef()
 

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from ringmr.protocol import MISDIRECTED
 from ringmr_node.api.description import described
-from ringmr_node.api.exchange import NODE, error_reply
+from ringmr_node.api.transfer.exchange import NODE, error_reply
 from ringmr_node.ring.link import Link
 from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 

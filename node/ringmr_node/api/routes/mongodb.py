@@ -12,11 +12,11 @@ from msgspec import Struct, field
 from ringmr.buckets import PREFIX
 from ringmr.errors import JobFailed, RingError
 from ringmr.manifest import Manifest
-from ringmr_node.api.awaited import JOB_HEADER, array_of, run_to_end
-from ringmr_node.api.bucket_keys import BUCKET
-from ringmr_node.api.chunks import stream_chunks
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, described
-from ringmr_node.api.exchange import NODE, body_of, json_reply, request_id
+from ringmr_node.api.routes.bucket_keys import BUCKET
+from ringmr_node.api.transfer.awaited import JOB_HEADER, array_of, run_to_end
+from ringmr_node.api.transfer.chunks import stream_chunks
+from ringmr_node.api.transfer.exchange import NODE, body_of, json_reply, request_id
 from ringmr_node.dialects import mongodb
 from ringmr_node.dialects.decoding import from_json
 from ringmr_node.node import Node

@@ -1,0 +1,1 @@
+"""What routes share: reading bodies and writing replies, within the limits on size, pace and memory."""
