@@ -41,6 +41,12 @@ class Task:
         self._output: IO[bytes] = io.BytesIO()
         self._size = 0
 
+    @property
+    def is_whole_scan(self) -> bool:
+        """Whether its stage has no other task. Final once the cursor rests."""
+        records = sum(block.records for block in self.order.blocks)
+        return self.order.width == 1 and records > 0 and (self.order.start, self.cursor.stop) == (0, records)
+
     def batches(self) -> Iterator[Batch]:
         """The records of a scan. Walk each batch with `cursor.walk`."""
         if isinstance(self.order, BucketOrder):

@@ -38,7 +38,7 @@ class Operator(msgspec.Struct, frozen=True):
     fused: tuple[Fused, ...] = ()
     output: Output = "result"
     reduced_by: int | None = None  # The step whose combiner a hashed output goes through.
-    share: tuple[int, int] = (0, 1)  # Which of how many stages this is that hold pairs for one sort.
+    share: tuple[int, int] = (0, 1)  # Which of how many stages this is that feed one sort or reduce.
 
 
 class _Strand(NamedTuple):
@@ -144,7 +144,7 @@ class _Compiler:
         strands, stages = self._strands[step], []
         for at, strand in enumerate(strands):
             # Hashed pieces can be read any number of times, so a Dataset that is joined again is made once.
-            share = (0, 1) if output == "hash" else (at, len(strands))
+            share = (0, 1) if output == "hash" and reduced_by is None else (at, len(strands))
             operator = replace(strand.operator, output=output, reduced_by=reduced_by, share=share)
             stages.append(self._stage(strand._replace(operator=operator)))
         return tuple(stages)

@@ -18,6 +18,7 @@ _ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the
 _ROWS_FOR_EACH_CARRIED = (
     6  # Combined values are grouped again with the next, which many of those must pay for.
 )
+_ONE_SLOT_BYTES_MAX = 256 << 10  # A couple of thousand small pairs. A slow reducer splits its task.
 _HALF = np.uint64(32)
 _HEAVY_KEYS = 8  # Reported by each task.
 
@@ -33,6 +34,7 @@ class Shuffler:
         self._slot_bits = np.uint64(slots.bit_length())
         self._held: list[Table] = []
         self._rows = 0
+        self._is_untouched = True
 
     def add(self, columns: Columns) -> Iterator[tuple[int, Table]]:
         """Yields each slot's table whenever enough has come together."""
@@ -45,7 +47,10 @@ class Shuffler:
             else:
                 yield from self._cut(table, places)
 
-    def flush(self) -> Iterator[tuple[int, Table]]:
+    def flush(self, is_all: bool = False) -> Iterator[tuple[int, Table]]:
+        """If these are all the pairs that the reduce gets, and few, one task is quicker than many."""
+        if is_all and self._is_untouched and self.working_bytes <= _ONE_SLOT_BYTES_MAX:
+            self._slots = 1
         if self._held:
             yield from self._cut(*self._combine())
 
@@ -62,6 +67,7 @@ class Shuffler:
     def _combine(self) -> tuple[Table, Words]:
         table = Table.joined(self._held)
         self._held, self._rows, self.working_bytes = [], 0, 0
+        self._is_untouched = False
         grouped = table.grouped(self._places)
         self._weigh(grouped)
         return self._combined(grouped), grouped.ranks

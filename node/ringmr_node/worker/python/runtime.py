@@ -57,7 +57,7 @@ def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
     if operator.output == "result":
         sink = ResultSink(task, checks_keys=not (sound or any_elements))
     elif operator.output == "hash":
-        sink = HashSink(task, reduction)
+        sink = HashSink(task, reduction, operator.share[1])
     else:
         sink = HoldSink(task, operator.share) if operator.output == "hold" else BucketSink(task)
     rows = (reduction.rows if reduction else Rows)(pickles=sink.takes_pickles)

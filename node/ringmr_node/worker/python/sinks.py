@@ -50,18 +50,20 @@ class Sink:
 class HashSink(Sink):
     takes_pickles = True
 
-    def __init__(self, task: Task, reduction: Reduction | None) -> None:
+    def __init__(self, task: Task, reduction: Reduction | None, stages: int) -> None:
+        """So many `stages` feed the reduction."""
         self._task = task
+        self._is_only_stage = reduction is not None and stages == 1
         self._shuffler = Shuffler(reduction, task.order.slots)
 
     def write(self, columns: Columns) -> None:
         write_pieces(self._task, self._shuffler.add(columns))
         if self._task.scratch.is_tight(self._shuffler.working_bytes):
-            self.close()
+            write_pieces(self._task, self._shuffler.flush())
             self._task.scratch.note_spilled()
 
     def close(self) -> None:
-        write_pieces(self._task, self._shuffler.flush())
+        write_pieces(self._task, self._shuffler.flush(self._is_only_stage and self._task.is_whole_scan))
         self._task.heavy = self._shuffler.heavy
 
 
