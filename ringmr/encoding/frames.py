@@ -3,26 +3,31 @@
 import io
 import pickle
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, Literal, Protocol, Self
+from itertools import repeat
+from operator import is_
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import msgpack
 import msgspec
 
+from ringmr.encoding.row_pickles import Glossary, load_rows
 from ringmr.errors import BadInput, TooLarge
 
 FRAME_BYTES = 1 << 20
 PAIR_BYTES_MAX = 128 << 20  # A larger key and value fail the job.
+NO_KEY: list[None] = []  # Stored as the key of a record that is not a pair. No real key is a list.
 
 # A column's first byte says what follows. Any other begins a pickle.
 TEXT_MARK = b"\0"  # Strings as UTF-8, each ending in NUL.
+_ROWS_MARK = b"r"  # The glossary and the rows of a RowPickler.
+_REPEAT_MARK = b"*"  # A count, and the one value.
 NUMBER_MARKS = {("i", 1): b"b", ("i", 2): b"h", ("i", 4): b"i", ("i", 8): b"q", ("f", 8): b"d"}
 _MSGPACK_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 
-# What all the values of a column are known to have in common.
-Shared = Literal["object", "type", "pickled"] | None
+# What all the values of a column are known to have in common. With a Glossary, they are a RowPickler's.
+Shared = Literal["object", "type"] | Glossary | None
 
 
 class Encodable(Protocol):
@@ -71,33 +76,40 @@ class _BuiltInPickler(pickle.Pickler):
         raise _NotBuiltIn
 
 
-NOT_BUILT_IN = _NotBuiltIn, ValueError, RecursionError  # The last two are for a value that holds itself.
-
-
-def _dumper(file: Any, protocol: int) -> Callable[[Any], None]:
-    pickler = _BuiltInPickler(file, protocol)
-    pickler.fast = True  # No memo: three times the speed, and equal data gives equal bytes.
-    return pickler.dump
-
-
-def row_pickler(write: Callable[[bytes], None]) -> Callable[[Any], None]:
-    """With no memo and no frames, the opcodes of one pickle can stand anywhere in another."""
-    return _dumper(SimpleNamespace(write=write), 3)
-
-
 def pickled(column: list[Any]) -> memoryview:
     buffer = io.BytesIO()
+    pickler = _BuiltInPickler(buffer, 5)
+    pickler.fast = True  # No memo: three times the speed, and equal data gives equal bytes.
     try:
-        _dumper(buffer, 5)(column)
-    except NOT_BUILT_IN:
-        import cloudpickle
-
-        # A class that the job defines must travel with its instances.
-        try:
-            return memoryview(cloudpickle.dumps(column, 5))
-        except (TypeError, pickle.PicklingError) as error:
-            raise BadInput(f"a value cannot be stored: {error}") from None
+        pickler.dump(column)
+    except (_NotBuiltIn, ValueError, RecursionError):
+        return _pickled_with_classes(column)
     return buffer.getbuffer()
+
+
+def _pickled_with_classes(column: list[Any]) -> memoryview:
+    """A class that the job defines must travel with its instances."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        # Looking in its ChainMap costs more than pickling a date does.
+        dispatch_table: ClassVar = dict(cloudpickle.Pickler.dispatch_table)
+
+    try:
+        Pickler(buffer := io.BytesIO(), 5).dump(column)
+    except (TypeError, pickle.PicklingError) as error:
+        raise BadInput(f"a value cannot be stored: {error}") from None
+    return buffer.getbuffer()
+
+
+def rows_column(rows: bytes | bytearray | memoryview, glossary: Glossary) -> bytes:
+    return _ROWS_MARK + msgspec.msgpack.encode((pickled(list(glossary)), rows))
+
+
+def objects_column(items: list[Any]) -> bytes | memoryview:
+    if (items[0] is None or items[0] is NO_KEY) and all(map(is_, items, repeat(items[0]))):
+        return _REPEAT_MARK + len(items).to_bytes(4) + pickled(items[:1])
+    return pickled(items)
 
 
 def _encode_keys(keys: list[Any]) -> memoryview:
@@ -107,11 +119,21 @@ def _encode_keys(keys: list[Any]) -> memoryview:
         return pickled(keys)
 
 
+def decode_texts(data: bytes | bytearray | memoryview) -> list[str]:
+    texts = str(data, "utf-8").split("\0")
+    texts.pop()
+    return texts
+
+
 def decode_column(data: memoryview) -> list[Any]:
     mark = bytes(data[:1])
     if mark == TEXT_MARK:
-        column: list[Any] = str(data[1:], "utf-8").split("\0")
-        column.pop()
+        column: list[Any] = decode_texts(data[1:])
+    elif mark == _ROWS_MARK:
+        glossary, rows = _decode_frame(data[1:])
+        column = load_rows(rows, tuple(pickle.loads(glossary)))
+    elif mark == _REPEAT_MARK:
+        column = pickle.loads(data[5:]) * int.from_bytes(data[1:5])
     elif mark in NUMBER_MARKS.values():
         count = (len(data) - 1) // struct.calcsize(b"<" + mark)
         column = list(struct.unpack_from(b"<%d%s" % (count, mark), data, 1))

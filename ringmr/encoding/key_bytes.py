@@ -4,6 +4,8 @@ A str is its UTF-8. Any other key is the byte FF, which UTF-8 never has, and the
 do not tell the key's type (1, 1.0 and True share theirs), the keys themselves travel beside them.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -12,30 +14,32 @@ from typing import Any
 import msgspec
 
 from ringmr.encoding.blocks import count_byte
+from ringmr.encoding.frames import decode_texts
 from ringmr.encoding.keys import canonical_keys
 
-_MEMO_MAX = 50_000
 _EXACT = {int, str, type(None)}
 _encoder = msgspec.json.Encoder()
 _decoder = msgspec.json.Decoder(int | str | tuple | None)
-_memo: dict[Any, bytes] = {}
 
 
 def encode_keys(keys: list[Any]) -> tuple[bytes, list[Any] | None]:
     """The bytes, and the keys again if `decode_keys` could not give them back."""
-    try:
+    with suppress(TypeError, ValueError):  # Mixed types, a lone surrogate, or an int of thousands of digits.
         if type(keys[0]) is str:
             data = "\0".join(keys).encode() + b"\0"
             if count_byte(data, 0) == len(keys):
                 return data, None
         elif _are_json(keys):
-            return b"\xff" + _encoder.encode_lines(keys).replace(b"\n", b"\0\xff")[:-1], None
-    except (TypeError, ValueError):
-        pass  # Mixed types, a lone surrogate, or an int of thousands of digits.
+            return _as_json(keys), None
     keys = canonical_keys(keys)
-    if len(_memo) > _MEMO_MAX:
-        _memo.clear()
-    return b"".join([_memo.get(key) or _memo.setdefault(key, _bytes_of(key)) for key in keys]), keys
+    if str not in set(map(type, keys)):
+        with suppress(ValueError):
+            return _as_json(_all_plain(keys)), keys
+    return b"".join(_once_each(_bytes_of, keys)), keys
+
+
+def _as_json(plain: list[Any]) -> bytes:
+    return b"\xff" + _encoder.encode_lines(plain).replace(b"\n", b"\0\xff")[:-1]
 
 
 def _are_json(keys: list[Any]) -> bool:
@@ -45,13 +49,33 @@ def _are_json(keys: list[Any]) -> bool:
     return kinds <= {int, type(None)}
 
 
+def _all_plain(keys: list[Any]) -> list[Any]:
+    """What `_plain` gives for each, but for strings and ints that JSON refuses."""
+    kinds = set(map(type, keys))
+    if kinds <= _EXACT:
+        return keys
+    if kinds == {float}:
+        return [key if key % 1 > 0 else _plain_number(key) for key in keys]
+    if kinds == {bytes}:
+        return [{"bytes": key} for key in keys]
+    if kinds == {tuple} and set(map(len, keys)) == {width := len(keys[0])} != {0}:
+        fields = list(chain.from_iterable(keys))
+        return list(zip(*(_all_plain(fields[at::width]) for at in range(width)), strict=True))
+    return _once_each(_plain, keys)
+
+
+def _once_each(function: Callable[[Any], Any], keys: list[Any]) -> list[Any]:
+    results = {key: function(key) for key in set(keys)}
+    return list(map(results.__getitem__, keys))
+
+
 def are_texts(data: bytes) -> bool:
     return 0xFF not in data
 
 
 def decode_keys(data: bytes) -> list[Any]:
     if are_texts(data):
-        return data[:-1].decode().split("\0") if data else []
+        return decode_texts(data)
     if count_byte(data, 0xFF) == count_byte(data, 0):
         return _decoder.decode_lines(data.translate(bytes.maketrans(b"\0\xff", b"\n ")))
     return [
@@ -68,12 +92,6 @@ def _bytes_of(key: Any) -> bytes:
 
 def _plain(key: Any) -> Any:
     """JSON data that is the same for equal keys and for no others."""
-    if (kind := type(key)) is float and key % 1 > 0:
-        return key
-    if kind is bytes:
-        return {"bytes": key}
-    if kind is int and key.bit_length() < 64:
-        return key
     if isinstance(key, str):
         try:
             key.encode()
@@ -95,7 +113,7 @@ def _plain(key: Any) -> Any:
         return {"span": [key.days, key.seconds, key.microseconds, getattr(key, "nanoseconds", 0)]}
     if isinstance(key, date):
         return {"date": key.toordinal()}
-    return None
+    return key if key is None else {"bytes": key}
 
 
 def _plain_number(number: int | float | Decimal) -> Any:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ringmr.errors import JobFailed
 
 BATCH_BYTES = 64 << 10  # Small enough to stay in the processor's cache.
-NO_KEY: list[None] = []  # Stored as the key of a record that is not a pair. No real key is a list.
 
 
 class Batch(NamedTuple):

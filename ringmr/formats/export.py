@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Bytes, Span, unpack
+from ringmr.encoding.frames import NO_KEY
 from ringmr.encoding.text import json_lines, text_lines, value_lines
 from ringmr.errors import BadInput
-from ringmr.formats.batches import NO_KEY, Batch
+from ringmr.formats.batches import Batch
 from ringmr.formats.reading import Reader, read_span, strictly
 
 # json: JSON Lines. text: pairs with a tab between, and files as they were put.

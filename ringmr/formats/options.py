@@ -67,7 +67,7 @@ def checked(given: ReadOptions, paths: list[str]) -> ReadOptions:
     options["format"] = _one_of("format", given.get("format"), FORMATS)
     options["decimal"] = _one_of("decimal mark", given.get("decimal"), (".", ","))
     options["dates"] = _one_of("order of dates", given.get("dates"), ("dmy", "mdy", "ymd"))
-    if encoding := given.get("encoding"):
+    if (encoding := given.get("encoding")) is not None:
         try:
             "".encode(encoding)
         except (LookupError, ValueError):

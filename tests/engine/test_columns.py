@@ -1,7 +1,16 @@
 """The columnar paths give what a plain loop gives, with and without spilling."""
 
+import operator
+from collections import namedtuple
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import reduce
 from random import Random
+from types import SimpleNamespace
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -12,9 +21,10 @@ from ringmr.compute.columns import nested
 from ringmr.compute.columns.building import column_of, column_of_keys
 from ringmr.compute.columns.pairs import PairColumns, ResultColumns
 from ringmr.compute.reducing.aggregators import aggregator
+from ringmr.compute.reducing.reduction import Reduction, TwoAtATime
 from ringmr.compute.shuffle import key_column, spill
 from ringmr.compute.shuffle.collectors import Rows
-from ringmr.compute.shuffle.combining import folded
+from ringmr.compute.shuffle.combining import folded, vectorized
 from ringmr.compute.shuffle.grouping import InMemory, ValuesOnDisk, group
 from ringmr.compute.shuffle.key_column import KeyColumn
 from ringmr.compute.shuffle.sorting import Sample, boundaries, cut_into_ranges, sort_columns, sorted_values
@@ -22,6 +32,16 @@ from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
 from support import oracle
+
+Point = namedtuple("Point", "x y")
+Colour = Enum("Colour", "RED GREEN")
+
+
+@dataclass
+class Visit:
+    page: str
+    clicks: list
+
 
 ASSORTED = [
     1,
@@ -42,6 +62,14 @@ ASSORTED = [
     {"a": [1]},
 ]
 ASSORTED += [(), (1,), (2.5,), (1, "a"), (None, "b"), [1], ([],), ["x" * 70_000], [Decimal(2)]]
+ASSORTED += [
+    Point(1, [2]),
+    Visit("a", [Point(0, 0)]),
+    Colour.RED,
+    {"x": 1, "y": date(2024, 2, 29)},
+    {"x": 2, "y": 3},
+]
+ASSORTED += [datetime(2024, 1, 1, tzinfo=UTC, fold=1), Fraction(1, 3), frozenset([UUID(int=5)]), int]
 # Each kind of column, and mixtures.
 batches = st.one_of(
     st.lists(kind, min_size=1, max_size=12)
@@ -146,7 +174,7 @@ def test_a_value_counts_as_it_was_when_it_came():
     def pairs():
         shared = {"seen": []}
         for number in range(4):
-            shared["seen"].append(number if number != 2 else Decimal(2))  # Which cannot be a row's pickle.
+            shared["seen"].append(number if number != 2 else Fraction(2))  # Which cannot be a row's pickle.
             yield "k", shared
 
     assert table_of(pairs()).values.tolist() == [{"seen": list(range(n))} for n in range(1, 5)]
@@ -207,6 +235,40 @@ def test_means_and_sums_of_tuples_are_pythons(lefts, rights):
     assert oracle.exactly(state_of("sum", values)) == oracle.exactly(totals)
     assert oracle.exactly(state_of("mean", values)) == oracle.exactly((totals, len(values)))
     assert oracle.exactly(state_of("mean", lefts)) == oracle.exactly((sum(lefts), len(lefts)))
+
+
+@given(numbers)
+def test_adding_two_at_a_time_is_pythons(values):
+    grouped = table_of([("k", value) for value in values]).grouped(lambda hashes: hashes)
+    if totals := vectorized(Reduction(TwoAtATime(operator.add)).kernel, grouped):
+        assert oracle.exactly(totals.tolist()) == oracle.exactly([reduce(operator.add, values)])
+    else:
+        assert set(map(type, values)) != {float}
+
+
+def test_tuples_that_are_added_two_at_a_time_are_concatenated(ring):
+    pairs = ring.range(3).map(lambda number: ("k", (number,)))
+    assert pairs.reduce_by_key(operator.add).collect() == [("k", (0, 1, 2))]
+
+
+def test_records_share_the_names_of_their_fields():
+    records = [{"identifier": at, "description": "x", "visit": Visit("a", [])} for at in range(100)]
+    rows, pairs = Rows(pickles=True), iter([("k", record) for record in records])
+    parts = [Table.of(rows.drain()) for size in (1, 4, 95) if rows.take(pairs, size)]
+    table = Table.decode(Table.joined(parts).encode())
+    assert table.values.tolist() == records
+    assert table.encode().count(b"description") == 6  # Five before it is known, and the glossary's.
+
+
+def test_a_value_that_holds_itself_or_shares_a_part_keeps_that():
+    looped, shared = Visit("a", []), SimpleNamespace(left=[])
+    looped.clicks.append(looped)
+    shared.right = shared.left
+    (first,), (second,) = (
+        Table.decode(table_of([("k", v)]).encode()).values.tolist() for v in (looped, shared)
+    )
+    assert first.clicks[0] is first
+    assert second.left is second.right
 
 
 def state_of(name, values):

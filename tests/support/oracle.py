@@ -38,6 +38,9 @@ key_lists = st.one_of(
         st.tuples(st.text("ab", max_size=2), st.integers(0, 2) | st.none()),
         st.text("ab", max_size=3).map(("x" * 254).__add__),
         st.floats(),
+        st.binary(max_size=2),
+        st.tuples(st.sampled_from([date(2024, 1, 1), date.max]), st.booleans() | st.integers(0, 1)),
+        st.sampled_from([0.5, Decimal("0.5"), 0.1, Decimal("0.1"), 2.0, 2, -1e-20, 1e22, 10**22]),
         st.tuples(st.integers(0, 1), st.sampled_from([0.0, -0.0, 0.5, 1.0, 1e300, float("nan")])),
     )
 )

@@ -19,8 +19,8 @@ _TEXT_LENGTH_MAX = 16 << 10  # Copying longer strings costs more than it saves.
 
 def column_of(values: list[Any], shared: Shared = None, *, by_field: bool = True) -> Column:
     """`by_field` pays only where tuples are to be reordered."""
-    if shared == "pickled":
-        return Pickles.of(values)
+    if isinstance(shared, tuple):
+        return Pickles.of(values, shared)
     first, kind = values[0], type(values[0])
     is_wanted = kind in (int, float) or (kind is str and len(first) < _TEXT_LENGTH_MAX)
     is_wanted |= kind is tuple and by_field and 0 < len(first) <= _FIELDS_MAX

@@ -68,7 +68,7 @@ class Column(ABC):
 
     def in_frame(self) -> bytes | memoryview:
         """As `frames.decode_column` reads it, which needs no numpy."""
-        return frames.pickled(self.tolist())
+        return frames.objects_column(self.tolist())
 
 
 class Array(Column):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ringmr.compute.columns.column import Array, Column, Encoded, Indexes
-from ringmr.compute.columns.ragged import Pickles, Texts
+from ringmr.compute.columns.ragged import Pickles, Texts, share_glossaries
 
 
 class _Nested(Column):
@@ -94,7 +94,7 @@ class Mixed(_Nested):
     def encode(self) -> Encoded:
         if len(apart := self._apart()) == 1:
             return apart[0][1].encode()
-        labels = np.empty(len(self), np.uint8)
+        labels = np.empty(len(self), "<u2")
         for label, (places, _) in enumerate(apart):
             labels[places] = label
         return Encoded("mixed", labels.data, [part.encode() for _, part in apart])
@@ -104,6 +104,7 @@ def joined(parts: Sequence[Column]) -> Column:
     parts = list(filter(len, parts)) or parts[:1]
     if len(parts) == 1:
         return parts[0]
+    share_glossaries(parts)
     return (type(parts[0]) if len({part.kind for part in parts}) == 1 else Mixed).concatenated(parts)
 
 
@@ -111,9 +112,11 @@ def decode(encoded: Encoded) -> Column:
     if encoded.kind == "tuples":
         return Tuples(list(map(decode, encoded.parts)))
     if encoded.kind == "mixed":
-        places = np.argsort(np.frombuffer(encoded.data, np.uint8), kind="stable")
+        places = np.argsort(np.frombuffer(encoded.data, "<u2"), kind="stable")
         return Mixed(list(map(decode, encoded.parts)), inverse_of(places))
-    return {Texts.name: Texts, Pickles.name: Pickles}.get(encoded.kind, Array).decode(encoded)
+    if encoded.kind == Pickles.name:
+        return Pickles.decode(encoded)
+    return Texts.decode(encoded) if encoded.kind == Texts.name else Array.decode(encoded)
 
 
 def inverse_of(order: Indexes) -> Indexes:

@@ -1,7 +1,7 @@
 """Columns whose values are bytes of different lengths in one buffer: strings, and pickles."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ringmr.compute.columns.column import Array, Column, Encoded, Indexes, bounds_of
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Bytes
+from ringmr.encoding.row_pickles import HEAD_BYTES, TAIL_BYTES, Glossary, load_rows
 
 _CHUNK_BYTES = 512 << 10  # Few enough to stay in the processor's cache between the two copies.
 
@@ -61,22 +62,11 @@ class Ragged(Column):
     name: ClassVar[str]
     _swelling: ClassVar[int]  # How many times its bytes a value may take as Python objects.
 
-    def __init__(self, buffer: Bytes, sizes: Indexes, starts: Indexes | None = None) -> None:
-        """Without `starts`, the rows fill the buffer in order."""
+    def __init__(self, buffer: Bytes, sizes: Indexes) -> None:
         self.buffer = buffer
         self.sizes = sizes
-        self._starts = starts
-        self._is_packed = starts is None
-
-    @classmethod
-    def concatenated(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            b"".join([part.packed() for part in parts]), np.concatenate([part.sizes for part in parts])
-        )
-
-    @classmethod
-    def decode(cls, encoded: Encoded) -> Self:
-        return cls(encoded.data, Array.decode(encoded.parts[0]).array)
+        self._starts: Indexes | None = None
+        self._is_packed = True  # Whether the rows fill the buffer in order.
 
     @property
     def starts(self) -> Indexes:
@@ -88,7 +78,9 @@ class Ragged(Column):
         return len(self.sizes)
 
     def __getitem__(self, rows: Indexes | slice) -> Self:
-        return type(self)(self.buffer, self.sizes[rows], self.starts[rows])
+        chosen = copy(self)
+        chosen.sizes, chosen._starts, chosen._is_packed = self.sizes[rows], self.starts[rows], False
+        return chosen
 
     def packed(self) -> Bytes:
         return self.buffer if self._is_packed else gather(self.buffer, self.starts, self.sizes)
@@ -104,14 +96,8 @@ class Ragged(Column):
     def sample_bytes(self) -> int:
         return self.packed_bytes // len(self)
 
-    def tolist(self) -> list[Any]:
-        return frames.decode_column(memoryview(self.in_frame()))
-
     def encode(self) -> Encoded:
         return Encoded(self.name, memoryview(self.packed()), [Array(self.sizes).encode()])
-
-    @abstractmethod
-    def in_frame(self) -> bytes: ...
 
 
 class Texts(Ragged):
@@ -130,21 +116,69 @@ class Texts(Ragged):
         sizes = np.diff(bounds_by_nul(data))
         return cls(data, sizes) if len(sizes) == len(strings) else None
 
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        return cls(*_end_to_end(parts))
+
+    @classmethod
+    def decode(cls, encoded: Encoded) -> Self:
+        return cls(encoded.data, Array.decode(encoded.parts[0]).array)
+
     def in_frame(self) -> bytes:
         return frames.TEXT_MARK + self.packed()
 
+    def tolist(self) -> list[Any]:
+        return frames.decode_texts(self.packed())
+
 
 class Pickles(Ragged):
-    """Each value as the opcodes that put it on the unpickler's stack. Joined, they make one list."""
+    """Each value as a RowPickler wrote it."""
 
     name = "pickles"
     _swelling = 24
 
+    def __init__(self, buffer: Bytes, sizes: Indexes, glossary: Glossary) -> None:
+        super().__init__(buffer, sizes)
+        self.glossary = glossary
+
     @classmethod
-    def of(cls, pickles: list[bytes]) -> Self:
-        """From `frames.row_pickler`. Each loses its two bytes of protocol, and its STOP."""
-        sizes = np.fromiter(map(len, pickles), np.intp, len(pickles))
-        return cls(gather(b"".join(pickles), bounds_of(sizes)[:-1] + 2, sizes - 3), sizes - 3)
+    def of(cls, pickles: list[bytes], glossary: Glossary) -> Self:
+        whole = np.fromiter(map(len, pickles), np.intp, len(pickles))
+        sizes = whole - (HEAD_BYTES + TAIL_BYTES)
+        return cls(gather(b"".join(pickles), bounds_of(whole)[:-1] + HEAD_BYTES, sizes), sizes, glossary)
+
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        return cls(*_end_to_end(parts), parts[0].glossary)
+
+    @classmethod
+    def decode(cls, encoded: Encoded) -> Self:
+        sizes, glossary = map(Array.decode, encoded.parts)
+        return cls(encoded.data, sizes.array, tuple(glossary.tolist()))
+
+    @property
+    def kind(self) -> Hashable:
+        return self.glossary
+
+    def encode(self) -> Encoded:
+        encoded = super().encode()
+        encoded.parts.append(Array.of_objects(list(self.glossary)).encode())
+        return encoded
 
     def in_frame(self) -> bytes:
-        return b"".join([b"\x80\x03(", self.packed(), b"l."])
+        return frames.rows_column(self.packed(), self.glossary)
+
+    def tolist(self) -> list[Any]:
+        return load_rows(self.packed(), self.glossary)
+
+
+def _end_to_end(parts: Sequence[Ragged]) -> tuple[bytes, Indexes]:
+    return b"".join([part.packed() for part in parts]), np.concatenate([part.sizes for part in parts])
+
+
+def share_glossaries(columns: Sequence[Column]) -> None:
+    """A glossary may stand in for one that it begins with, which makes their columns one kind."""
+    pickles = [column for column in columns if isinstance(column, Pickles)]
+    longest_first = sorted(dict.fromkeys(each.glossary for each in pickles), key=len, reverse=True)
+    for each in pickles:
+        each.glossary = next(one for one in longest_first if one[: len(each.glossary)] == each.glossary)

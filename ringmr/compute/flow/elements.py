@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ringmr.encoding.frames import NO_KEY
 from ringmr.encoding.keys import PLAIN, canonical
 from ringmr.errors import BadInput
-from ringmr.formats.batches import NO_KEY, Batch
+from ringmr.formats.batches import Batch
 
 Items = Iterator[Any]
 Reader = Callable[[Batch, Items], Items]  # Given a batch, and the iterator to take its values from.
@@ -17,6 +18,8 @@ def elements_of(batch: Batch, values: Items) -> Items:
         return values
     pairs = zip(batch.keys, values, strict=False)
     if type(batch.keys) is list and list in map(type, batch.keys):
+        if set(map(type, batch.keys)) == {list}:
+            return values
         return (pair[1] if type(pair[0]) is list else pair for pair in pairs)
     return pairs
 

@@ -12,7 +12,7 @@ from ringmr.compute.flow.elements import Items
 from ringmr.compute.flow.narrow import EachItem, Function, Sampling, WholeTask
 from ringmr.compute.flow.steps import Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, Aggregators
-from ringmr.compute.reducing.reduction import Reduction, as_they_are, two_at_a_time
+from ringmr.compute.reducing.reduction import Reduction, TwoAtATime, as_they_are
 from ringmr.errors import BadInput
 from ringmr.submission import Step
 
@@ -109,7 +109,7 @@ class Pipeline:
             reducer = reducer.__name__  # type: ignore[union-attr]
         if isinstance(reducer, str | dict):
             return self._reduced("reduce_by_key", Reduction(reducer))
-        fold = partial(two_at_a_time, _function("reduce_by_key", reducer))
+        fold = TwoAtATime(_function("reduce_by_key", reducer))
         return self._reduced("reduce_by_key", Reduction(fold, fold))
 
     def group_by_key(self, sort_values: Function | None = None) -> Self:

@@ -1,7 +1,9 @@
 """What happens to a key's values: combined where they are mapped, and reduced where they meet."""
 
 import inspect
+import operator
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from types import GeneratorType
@@ -41,6 +43,13 @@ class Reduction:
         """Whether combined values are values like any other."""
         return self.folder.keeps_kind if self.folder else self.combiner is not None
 
+    @property
+    def kernel(self) -> str | None:
+        """The numpy function that merges values which have been combined, if they are numbers."""
+        if self.built_in:
+            return self.built_in.kernel
+        return "plus" if self.reducer == TwoAtATime(operator.add) else None
+
     def rows(self, *, pickles: bool = False) -> Rows:
         """What receives the pairs that are to be reduced."""
         if self.reducer == "count":
@@ -61,6 +70,9 @@ class Reduction:
             return zip(keys, map(self.built_in.result, groups), strict=False)
         if not callable(self.reducer):
             return ((key, self._table_of(key).result(each)) for key, each in zip(keys, groups, strict=False))
+        if isinstance(self.reducer, TwoAtATime):
+            function = self.reducer.function
+            return ((key, reduce(function, values)) for key, values in zip(keys, groups, strict=False))
         if inspect.isgeneratorfunction(self.reducer):
             return chain.from_iterable(map(self.reducer, keys, groups))
         return _returned(self.reducer, keys, groups)
@@ -91,8 +103,14 @@ def _returned(reducer: Function, keys: Iterable[Any], groups: Iterable[Sequence[
             yield key, result
 
 
-def two_at_a_time(function: Function, key: Any, values: Sequence[Any]) -> Any:
-    return reduce(function, values)
+@dataclass(frozen=True, slots=True)
+class TwoAtATime:
+    """A function of two values, as a combiner and a reducer."""
+
+    function: Function
+
+    def __call__(self, key: Any, values: Sequence[Any]) -> Any:
+        return reduce(self.function, values)
 
 
 def as_they_are(key: Any, values: Sequence[Any]) -> Sequence[Any]:

@@ -1,16 +1,16 @@
 """The inner loop that receives a job's pairs. It does as little as it can for each."""
 
-import io
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
-from ringmr.encoding.frames import NOT_BUILT_IN, Columns, Shared, row_pickler
+from ringmr.encoding.frames import Columns
+from ringmr.encoding.row_pickles import RowPickler, load_written
 from ringmr.encoding.values import ATOMS, snapshot
 from ringmr.errors import BadInput
 
 Pairs = Iterator[Any]
+_Shared = Literal["object", "type", "pickled"] | None
 _SHORT = 8  # Longer tuples are pickled faster than they are checked.
 _UNSEEN: Any = object()
 
@@ -25,7 +25,7 @@ class Rows:
     """Keeps pairs in order, each value as it was when it came.
 
     A value of a `plain` type, or a tuple of such, is kept as it is, and any other as `admit` gives it. With
-    `pickles`, values of built-in types may be kept as pickles, which costs less than copying them does.
+    `pickles`, values may be kept as pickles, which costs less than copying them does.
     """
 
     def __init__(
@@ -37,7 +37,9 @@ class Rows:
         self._admit = admit
         self._first = _UNSEEN
         self._pickles = pickles
-        self._shared: Shared = "object"
+        self._written: list[bytes] = []
+        self._pickler = RowPickler(self._written.append)
+        self._shared: _Shared = "object"
 
     def take(self, pairs: Pairs, limit: int) -> int:
         """Consume up to `limit` pairs, and say how many.
@@ -105,7 +107,7 @@ class Rows:
             values.append(value)
         return pairs
 
-    def _go_on(self, pair: Any, pairs: Pairs, shared: Shared) -> Pairs:
+    def _go_on(self, pair: Any, pairs: Pairs, shared: _Shared) -> Pairs:
         self._shared = shared if shared != "pickled" or self._pickles else None
         if self._shared == "pickled":
             held = zip(self.keys, self.values, strict=True)
@@ -114,7 +116,7 @@ class Rows:
         return chain([pair], pairs)
 
     def _take_pickles(self, pairs: Pairs) -> Pairs:
-        keys, dump = self.keys, row_pickler(self.values.append)
+        keys, dump = self.keys, self._pickler.dump
         for pair in pairs:
             try:
                 key, value = pair if type(pair) is tuple else as_pair(pair)
@@ -122,17 +124,22 @@ class Rows:
                 as_pair(pair)
             try:
                 dump(value)
-            except NOT_BUILT_IN:
+            except Exception:  # If the value is at fault, `admit` says so.
                 self._unpickle()
                 return chain([pair], pairs)
             keys.append(key)
-        if len(self.values) != len(keys):  # A long string is written apart from the rest of its pickle.
+        if self._written:
+            self._pickler.study(value)
+        self.values += self._written
+        self._written.clear()
+        if len(self.values) != len(keys):
             self._unpickle()
         return pairs
 
     def _unpickle(self) -> None:
-        load = pickle.Unpickler(io.BytesIO(b"".join(self.values))).load
-        self.values, self._shared = [load() for _ in self.keys], None
+        self.values = load_written(self.values + self._written, len(self.keys), self._pickler.glossary)
+        self._written.clear()
+        self._shared = None
 
     def _take_any(self, pairs: Pairs) -> None:
         keys, values, plain, admit = self.keys, self.values, self._plain, self._admit
@@ -146,6 +153,8 @@ class Rows:
 
     def drain(self) -> Columns:
         """Hand over what was collected, and start empty. The keys are as they came."""
-        columns = Columns(self.keys, self.values, self._shared)
+        columns = Columns(
+            self.keys, self.values, self._pickler.glossary if self._shared == "pickled" else self._shared
+        )
         self.keys, self.values = [], []
         return columns

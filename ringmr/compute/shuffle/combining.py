@@ -17,7 +17,10 @@ _LARGE_TABLE = 10_000
 
 
 def vectorized(kernel: str | None, grouped: Grouped) -> Column | None:
-    """Each key's result by a numpy kernel, where that is sure to be what Python would compute."""
+    """Each key's result by a numpy kernel, where that is sure to be what Python would compute.
+
+    "add" is the built-in sum, which goes field by field. "plus" is Python's operator, which does not.
+    """
     return _applied(kernel, grouped.source.values, grouped.owners(), grouped.keys.count) if kernel else None
 
 
@@ -28,17 +31,18 @@ def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column
     if not isinstance(column, Array) or column.kind == "O":
         return None
     values = column.array
+    adds = kernel in ("add", "plus")
     if column.kind == "i":
-        exact = kernel != "add" or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
+        exact = not adds or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
     else:  # Python's min and max go by order when they meet NaN or both zeros.
-        exact = kernel == "add" or not (np.isnan(values).any() or np.signbit(values[values == 0]).any())
+        exact = adds or not (np.isnan(values).any() or np.signbit(values[values == 0]).any())
     if not exact:
         return None
-    results = np.zeros(count, values.dtype)
-    if kernel != "add":
+    results = np.full(count, -0.0 if kernel == "plus" else 0, values.dtype)  # Only a sum begins with 0.
+    if not adds:
         results[owners] = values
     with np.errstate(all="ignore"):
-        getattr(np, kernel).at(results, owners, values)
+        getattr(np, "add" if adds else kernel).at(results, owners, values)
     return Array(results)
 
 

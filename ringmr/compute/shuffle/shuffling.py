@@ -8,7 +8,7 @@ import numpy as np
 
 from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.compute.reducing.reduction import Reduction
-from ringmr.compute.shuffle.combining import combined, folded, folded_by_key
+from ringmr.compute.shuffle.combining import combined, folded, folded_by_key, vectorized
 from ringmr.compute.shuffle.grouping import working_bytes
 from ringmr.compute.shuffle.key_column import Words
 from ringmr.compute.shuffle.table import Grouped, Table
@@ -78,6 +78,8 @@ class Shuffler:
         if reduction.combiner is None:
             folder = reduction.folder
             return folded(folder, grouped) if folder else folded_by_key(reduction.combine, grouped.table())
+        if totals := vectorized(reduction.kernel, grouped):
+            return Table(grouped.keys, totals)
         check_combiner(reduction, groups_to_check(table := grouped.table()))
         return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 

@@ -91,11 +91,11 @@ class Feed:
             groups: Iterable[Sequence[Any]]
             if isinstance(found, OnDisk):
                 groups = [found.values]
-            elif (built_in := reduction.built_in) and (states := vectorized(built_in.kernel, found.grouped)):
-                if whole and not built_in.finish:
+            elif states := vectorized(reduction.kernel, found.grouped):
+                if not (finish := reduction.built_in and reduction.built_in.finish) and whole:
                     yield PairColumns(found.grouped.keys.as_column(), states)
                 else:
-                    results = map(built_in.finish, states.tolist()) if built_in.finish else states.tolist()
+                    results = map(finish, states.tolist()) if finish else states.tolist()
                     yield zip(self._walk(found), results, strict=False)
                 continue
             else:
