@@ -23,7 +23,7 @@ from ringmr_node.ring.tasks import Owner
 from ringmr_node.ring.view import PARTITIONS
 from ringmr_node.store import datasets as datasets_space
 from ringmr_node.store.disk import Disk
-from ringmr_node.store.replica import Entry
+from ringmr_node.store.records.shelves import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.views.views import Views
 from ringmr_node.worker.orders import Workers

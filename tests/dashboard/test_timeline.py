@@ -9,7 +9,7 @@ import pytest
 
 import ringmr
 from ringmr.reports import Bar
-from ringmr_node.jobs.timeline import BARS_MAX, bounded
+from ringmr_node.jobs.reports.timeline import BARS_MAX, bounded
 from support.interfaces import Http, eventually
 
 

@@ -7,7 +7,7 @@ from itertools import permutations, product
 
 from ringmr.errors import Conflict, Unavailable
 from ringmr_node.node import Leave
-from ringmr_node.store.blocks import is_sound
+from ringmr_node.store.blocks.blocks import is_sound
 
 _HOSTS_MAX = 7
 _CRASHES_MAX = 1  # More could outweigh another fault as the cause of a failure.

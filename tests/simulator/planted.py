@@ -4,9 +4,10 @@ import sys
 from dataclasses import dataclass
 from unittest.mock import patch
 
-from ringmr_node.jobs import job, progress, runner
+from ringmr_node.jobs import job, runner
+from ringmr_node.jobs.decisions import progress
 from ringmr_node.ring import agreement, database, layout, view
-from ringmr_node.store import repair
+from ringmr_node.store.blocks import repair
 from simulator.simulation import WEATHERS, Simulation
 
 

@@ -7,8 +7,8 @@ from itertools import count
 
 from ringmr.buckets import Item, Selection
 from ringmr.errors import Changed, Conflict, DiskFull, NotFound, Unavailable
-from ringmr_node.store.buckets import ALWAYS, Condition
-from ringmr_node.store.replica import Entry
+from ringmr_node.store.buckets.buckets import ALWAYS, Condition
+from ringmr_node.store.records.shelves import Entry
 from support.linearizability import UNKNOWN, Read, RefusedSwap, Swap, Write, check_linearizable
 
 _BUCKET = "shared"

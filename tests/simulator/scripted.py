@@ -7,7 +7,7 @@ from msgspec import msgpack
 from ringmr.buckets import Item
 from ringmr.encoding.blocks import checksum
 from ringmr.manifest import Block, Commit, Manifest
-from ringmr_node.store.buckets import ALWAYS
+from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.programs import Program
 from simulator.simulation import logging_to
 from simulator.workers import Operator, decode

@@ -10,7 +10,7 @@ from ringmr.encoding.blocks import checksum
 from ringmr.errors import DiskFull
 from ringmr.manifest import Block, Commit, Manifest
 from ringmr.plan import Plan, Stage, Unit
-from ringmr_node.jobs.owners import Owners
+from ringmr_node.jobs.decisions.owners import Owners
 from ringmr_node.ring.members import Member
 from ringmr_node.ring.view import PARTITIONS, View
 from simulator.scripted import on_a_ring

@@ -9,9 +9,9 @@ from ringmr.manifest import Manifest
 from ringmr.plan import Plan, Stage
 from ringmr.sql import Accepted, Query
 from ringmr_node.dialects.sql_tables import Schemas, Tables, ended
+from ringmr_node.jobs.decisions.progress import digest_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.jobs.ledger import Ledger
-from ringmr_node.jobs.progress import digest_of
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of
 from ringmr_node.store.store import Store

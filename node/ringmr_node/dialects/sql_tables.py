@@ -16,8 +16,8 @@ from ringmr.reports import JobStatus
 from ringmr.submission import Input
 from ringmr_node.dialects.buckets import parts_of
 from ringmr_node.dialects.inputs import manifest_of
+from ringmr_node.jobs.decisions.progress import digest_of
 from ringmr_node.jobs.desk import Desk
-from ringmr_node.jobs.progress import digest_of
 from ringmr_node.store.store import Store
 from ringmr_node.worker.sql.orders import Table
 

@@ -11,15 +11,15 @@ from ringmr.encoding.blocks import checksum
 from ringmr.errors import DataLost, DiskFull, RingError, Unavailable
 from ringmr.manifest import Block
 from ringmr.reports import Failure
-from ringmr_node.jobs.bucket_input import bucket_order, bytes_read
-from ringmr_node.jobs.bucket_output import SlotWriter
-from ringmr_node.jobs.facts import Abandoned, Fact, Receipt, Split, Started
+from ringmr_node.jobs.buckets.input import bucket_order, bytes_read
+from ringmr_node.jobs.buckets.lookups import lookup_order
+from ringmr_node.jobs.buckets.output import SlotWriter
+from ringmr_node.jobs.decisions.facts import Abandoned, Fact, Receipt, Split, Started
+from ringmr_node.jobs.decisions.progress import digest_of
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.lookups import lookup_order
 from ringmr_node.jobs.piece_files import file_of
 from ringmr_node.jobs.pieces import Pieces
-from ringmr_node.jobs.progress import digest_of
-from ringmr_node.jobs.results import result_block
+from ringmr_node.jobs.reports.results import result_block
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of, now
 from ringmr_node.store.store import Store

@@ -12,11 +12,11 @@ from ringmr.manifest import Manifest
 from ringmr.plan import Plan
 from ringmr.reports import JobStatus, JobSummary
 from ringmr.sizing import Capacity
+from ringmr_node.jobs.decisions.facts import Cancelled
 from ringmr_node.jobs.engine import Engine
-from ringmr_node.jobs.facts import Cancelled
 from ringmr_node.jobs.job import Job
 from ringmr_node.jobs.ledger import Body, Head, Outcome, no_such_job
-from ringmr_node.jobs.results import log_of, result_of, state_of, status_of
+from ringmr_node.jobs.reports.results import log_of, result_of, state_of, status_of
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
 from ringmr_node.store.store import Store

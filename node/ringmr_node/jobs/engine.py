@@ -11,21 +11,21 @@ from msgspec.structs import replace
 from ringmr.errors import RingError
 from ringmr.plan import Plan
 from ringmr.reports import JobStatus, JobSummary
-from ringmr_node.jobs.facts import Lost, Run
+from ringmr_node.jobs.decisions.facts import Lost, Run
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
-from ringmr_node.jobs.outcome import outcome_of
 from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.jobs.queue import Queue
-from ringmr_node.jobs.results import result_blocks, state_of
+from ringmr_node.jobs.reports.outcome import outcome_of
+from ringmr_node.jobs.reports.results import result_blocks, state_of
+from ringmr_node.jobs.reports.tally import Tally
 from ringmr_node.jobs.runner import Runner
 from ringmr_node.jobs.spread import Announce, DescribeJob, Ended, Spread
-from ringmr_node.jobs.tally import Tally
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, quietly
-from ringmr_node.store.replica import Entry
+from ringmr_node.store.records.shelves import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.worker.orders import Workers
 

@@ -10,7 +10,7 @@ from ringmr.errors import RingError
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.jobs.ledger import SPACE, head_of
 from ringmr_node.ring.ring import Ring
-from ringmr_node.store.shelves import Shelves
+from ringmr_node.store.records.shelves import Shelves
 
 log = logging.getLogger(__name__)
 

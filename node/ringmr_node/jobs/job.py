@@ -7,9 +7,9 @@ import msgspec
 
 from ringmr.plan import Plan
 from ringmr.reports import JobSummary
-from ringmr_node.jobs.facts import AttemptId, Fact, FactLog, Run, Started
-from ringmr_node.jobs.owners import Owners
-from ringmr_node.jobs.progress import Progress
+from ringmr_node.jobs.decisions.facts import AttemptId, Fact, FactLog, Run, Started
+from ringmr_node.jobs.decisions.owners import Owners
+from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, now

@@ -10,7 +10,7 @@ from ringmr.errors import Conflict, NotFound
 from ringmr.manifest import Manifest
 from ringmr.plan import Plan
 from ringmr.reports import JobStatus, JobSummary, Timeline
-from ringmr_node.store.replica import Entry, Record
+from ringmr_node.store.records.shelves import Entry, Record
 from ringmr_node.store.store import Store
 
 SPACE = "job"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from ringmr.encoding.blocks import checksum
-from ringmr_node.jobs.facts import AttemptId, Receipt
+from ringmr_node.jobs.decisions.facts import AttemptId, Receipt
 from ringmr_node.store.disk import Disk
 from ringmr_node.worker.orders import Extent, Piece
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from ringmr.errors import RingError
 from ringmr.manifest import Segment
-from ringmr_node.jobs.facts import Lost
+from ringmr_node.jobs.decisions.facts import Lost
+from ringmr_node.jobs.decisions.owners import PIECE_COPIES
+from ringmr_node.jobs.decisions.progress import Located
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.owners import PIECE_COPIES
 from ringmr_node.jobs.piece_files import Held, PieceFiles, Ref, batches
-from ringmr_node.jobs.progress import Located
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from ringmr.errors import RingError
 from ringmr_node.jobs.attempt import Attempt
-from ringmr_node.jobs.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
+from ringmr_node.jobs.decisions.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
+from ringmr_node.jobs.decisions.next_tasks import Next, grant, next_tasks
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.next_tasks import Next, grant, next_tasks
 from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ringmr.plan import Plan
 from ringmr.reports import JobSummary
-from ringmr_node.jobs.facts import Counts, Run
+from ringmr_node.jobs.decisions.facts import Counts, Run
 from ringmr_node.jobs.job import Job, saved_facts
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId

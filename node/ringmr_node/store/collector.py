@@ -6,9 +6,9 @@ from typing import Protocol
 from ringmr.errors import RingError
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, all_of
-from ringmr_node.store.blocks import Blocks
+from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import Leased, Leases
-from ringmr_node.store.records import Records
+from ringmr_node.store.records.records import Records
 
 _PAUSE_SECONDS = 1.0  # Between two looks. All pauses grow with the ring, since a look asks every node.
 _LEASED_SECONDS = 5.0

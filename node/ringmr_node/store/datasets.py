@@ -11,10 +11,10 @@ from ringmr.manifest import Commit, DatasetInfo, Manifest, appended, check_name,
 from ringmr.plan import Output
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
-from ringmr_node.store.blocks import Blocks
+from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import LEASE_SECONDS, Leases
-from ringmr_node.store.records import Records
-from ringmr_node.store.replica import Entry, Record
+from ringmr_node.store.records.records import Records
+from ringmr_node.store.records.shelves import Entry, Record
 
 SPACE = "dataset"
 _UPLOADS_KEPT = 32

@@ -1,16 +1,16 @@
 """The store layer put together."""
 
 from ringmr_node.ring.ring import Ring
-from ringmr_node.store.blocks import Blocks
-from ringmr_node.store.buckets import Buckets
+from ringmr_node.store.blocks.blocks import Blocks
+from ringmr_node.store.blocks.repair import Repair
+from ringmr_node.store.buckets.buckets import Buckets
 from ringmr_node.store.collector import Collector
 from ringmr_node.store.datasets import Datasets
 from ringmr_node.store.disk import Disk
-from ringmr_node.store.handoff import Handoff
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records import Records
-from ringmr_node.store.repair import Repair
-from ringmr_node.store.replica import Replica
+from ringmr_node.store.records.handoff import Handoff
+from ringmr_node.store.records.records import Records
+from ringmr_node.store.records.replica import Replica
 
 
 class Store:

@@ -12,7 +12,7 @@ from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, all_of, quietly
-from ringmr_node.store.bucket_catalog import no_such_bucket
+from ringmr_node.store.buckets.catalog import no_such_bucket
 from ringmr_node.store.store import Store
 from ringmr_node.views.designs import Designs
 from ringmr_node.views.indexes import AskView, DropReply, Indexes, collation, index_name

@@ -10,8 +10,8 @@ from ringmr.encoding.items import BINARY, head_for, read_head
 from ringmr.errors import BadInput, Changed, Conflict, DiskFull, NotFound
 from ringmr_node.api.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.api.transfer.exchange import NODE, decoded, held_body, reply
-from ringmr_node.store.buckets import Condition, matches
-from ringmr_node.store.updates import Overtaken
+from ringmr_node.store.buckets.buckets import Condition, matches
+from ringmr_node.store.records.updates import Overtaken
 
 routes = web.RouteTableDef()
 BUCKET = "/buckets/{name:[^/]+}"

@@ -12,8 +12,8 @@ from ringmr.reports import Timeline
 from ringmr_node.api.description import ANY_MEDIA, described
 from ringmr_node.api.routes.signin import TOKEN
 from ringmr_node.api.transfer.exchange import NODE, has_token, reply
-from ringmr_node.jobs.results import share_done
-from ringmr_node.jobs.timeline import timeline_of
+from ringmr_node.jobs.reports.results import share_done
+from ringmr_node.jobs.reports.timeline import timeline_of
 
 routes = web.RouteTableDef()
 

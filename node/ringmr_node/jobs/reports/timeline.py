@@ -7,9 +7,9 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from ringmr.reports import Bar, Fate, Timeline
-from ringmr_node.jobs.facts import Abandoned, AttemptId, Fact, Receipt, Split, Started
+from ringmr_node.jobs.decisions.facts import Abandoned, AttemptId, Fact, Receipt, Split, Started
+from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.progress import Progress
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.view import View
 

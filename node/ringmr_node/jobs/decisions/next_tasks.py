@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from ringmr_node.jobs.facts import AttemptId, Started, TaskId
-from ringmr_node.jobs.owners import Owners
-from ringmr_node.jobs.progress import Progress
+from ringmr_node.jobs.decisions.facts import AttemptId, Started, TaskId
+from ringmr_node.jobs.decisions.owners import Owners
+from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.view import View
 

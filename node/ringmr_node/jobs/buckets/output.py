@@ -15,11 +15,11 @@ from ringmr.errors import BadInput, Changed, Conflict, Unavailable
 from ringmr.plan import BucketOutput, Plan
 from ringmr.reports import Failure
 from ringmr_node.jobs.ledger import Ledger
-from ringmr_node.store.bucket_catalog import KEYS_SPACE, Writer
-from ringmr_node.store.buckets import entry_for, item_in
-from ringmr_node.store.replica import Entry, Record
+from ringmr_node.store.buckets.buckets import entry_for, item_in
+from ringmr_node.store.buckets.catalog import KEYS_SPACE, Writer
+from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.records.updates import Once, Update
 from ringmr_node.store.store import Store
-from ringmr_node.store.updates import Once, Update
 from ringmr_node.worker.buckets.output import DIGEST_MASK, Fold, clash_in
 from ringmr_node.worker.orders import Damaged, Report, TaskOrder, Workers
 

@@ -7,9 +7,9 @@ from statistics import median
 from ringmr.encoding.blocks import spot_of
 from ringmr.manifest import Block, Manifest
 from ringmr.reports import Failure, JobState, JobStatus, JobSummary, StageStatus
-from ringmr_node.jobs.facts import Receipt, TaskId
-from ringmr_node.jobs.next_tasks import attempts_by_task
-from ringmr_node.jobs.progress import Progress
+from ringmr_node.jobs.decisions.facts import Receipt, TaskId
+from ringmr_node.jobs.decisions.next_tasks import attempts_by_task
+from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.ring.view import View
 from ringmr_node.worker.orders import Piece
 

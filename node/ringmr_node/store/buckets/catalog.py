@@ -20,8 +20,9 @@ from ringmr.plan import BucketOutput
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records import Records
-from ringmr_node.store.replica import Entry, Record, Replica
+from ringmr_node.store.records.records import Records
+from ringmr_node.store.records.replica import Replica
+from ringmr_node.store.records.shelves import Entry, Record
 
 SPACE = "bucket"
 KEYS_SPACE = "keys/"  # Followed by the segment.

@@ -9,9 +9,7 @@ from ringmr.errors import Conflict, DiskFull
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.disk import Disk
-from ringmr_node.store.shelves import NO_STAMP, Ballot, Entry, Record, Shelves
-
-__all__ = ["Entry", "Record"]
+from ringmr_node.store.records.shelves import NO_STAMP, Ballot, Record, Shelves
 
 Heads = list[tuple[str, Ballot, bytes | None]]
 

@@ -8,11 +8,12 @@ from ringmr.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_
 from ringmr.encoding.items import check_item
 from ringmr.errors import Changed, Unavailable
 from ringmr_node.ring.ring import Ring
-from ringmr_node.store.bucket_catalog import KEYS_SPACE, Catalog, no_such_bucket
+from ringmr_node.store.buckets.catalog import KEYS_SPACE, Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records import Records
-from ringmr_node.store.replica import Entry, Record, Replica
-from ringmr_node.store.updates import ID_BYTES, Update
+from ringmr_node.store.records.records import Records
+from ringmr_node.store.records.replica import Replica
+from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.records.updates import ID_BYTES, Update
 
 T = TypeVar("T")
 

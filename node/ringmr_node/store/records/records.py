@@ -10,10 +10,10 @@ from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of, now, outcomes
-from ringmr_node.store.replica import ListHeads, ListSegments, MeasureSpaces, ReadRecords
-from ringmr_node.store.rounds import Again, Rounds, Route
-from ringmr_node.store.shelves import Ballot, Entry, Record
-from ringmr_node.store.updates import ID_BYTES, Change, Update
+from ringmr_node.store.records.replica import ListHeads, ListSegments, MeasureSpaces, ReadRecords
+from ringmr_node.store.records.rounds import Again, Rounds, Route
+from ringmr_node.store.records.shelves import Ballot, Entry, Record
+from ringmr_node.store.records.updates import ID_BYTES, Change, Update
 from ringmr_node.worker.orders import R
 
 PATIENCE_SECONDS = 10.0  # Then an operation gives up with Unavailable.

@@ -3,7 +3,7 @@
 import logging
 
 from ringmr.reports import JobStatus, JobSummary
-from ringmr_node.jobs.facts import Abandoned, Fact, Lost, Receipt, Started
+from ringmr_node.jobs.decisions.facts import Abandoned, Fact, Lost, Receipt, Started
 from ringmr_node.jobs.job import Job
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, outcomes
 from ringmr_node.ring.view import COPIES
-from ringmr_node.store.shelves import NO_RECORD, NO_STAMP, Record, Shelves
+from ringmr_node.store.records.shelves import NO_RECORD, NO_STAMP, Record, Shelves
 
 _PAGE_ROWS = 4000
 _WANTS_MAX = 64  # Shelves named in one request.

@@ -16,7 +16,7 @@ from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, outcomes
 from ringmr_node.ring.view import COPIES, View
-from ringmr_node.store.blocks import Blocks, Name, spot_in
+from ringmr_node.store.blocks.blocks import Blocks, Name, spot_in
 
 log = logging.getLogger(__name__)
 

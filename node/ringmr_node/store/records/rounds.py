@@ -18,10 +18,10 @@ from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, all_of, now, quietly
-from ringmr_node.store.replica import Accept, ReadBallots, ReadRecords
-from ringmr_node.store.shelves import Ballot, Record
-from ringmr_node.store.turns import Turns
-from ringmr_node.store.updates import BUSY_WRITES_KEPT, WRITES_KEPT, Update
+from ringmr_node.store.records.replica import Accept, ReadBallots, ReadRecords
+from ringmr_node.store.records.shelves import Ballot, Record
+from ringmr_node.store.records.turns import Turns
+from ringmr_node.store.records.updates import BUSY_WRITES_KEPT, WRITES_KEPT, Update
 from ringmr_node.worker.orders import R
 
 _SHARED_UPDATES_MAX = 64  # A larger batch has a round to itself, and so holds up no single update.

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from ringmr_node.jobs.job import Job
 from ringmr_node.jobs.ledger import Outcome
-from ringmr_node.jobs.results import log_of, result_of, state_of, status_of
-from ringmr_node.jobs.timeline import timeline_of
+from ringmr_node.jobs.reports.results import log_of, result_of, state_of, status_of
+from ringmr_node.jobs.reports.timeline import timeline_of
 from ringmr_node.ring.view import View
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ringmr.errors import Unavailable
-from ringmr_node.store.shelves import Ballot, Entry, Record
+from ringmr_node.store.records.shelves import Ballot, Entry, Record
 
 ID_BYTES = 8
 WRITES_KEPT = 32  # A record remembers so many ids,

@@ -1,0 +1,1 @@
+"""What the node does for a task that reads or writes a bucket."""

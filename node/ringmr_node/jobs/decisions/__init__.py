@@ -1,0 +1,1 @@
+"""From a job's facts to the tasks that a node should run. Everything here is pure."""

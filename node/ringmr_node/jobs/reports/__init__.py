@@ -1,0 +1,1 @@
+"""What users are told of a job: its status, result, timeline and counts."""

@@ -1,0 +1,1 @@
+"""Blocks never change, so they need copies and repair, but no agreement."""

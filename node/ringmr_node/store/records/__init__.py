@@ -1,0 +1,1 @@
+"""Records change, so each is a Paxos register on the holders that the layout names."""
