@@ -23,10 +23,11 @@ from ringmr.errors import (
 
 if TYPE_CHECKING:
     from ringmr import aio
-    from ringmr.client.blocking import Job, Ring, connect
-    from ringmr.client.dataset_blocking import Dataset
-    from ringmr.client.temporary import local
+    from ringmr.client.plain.dataset import Dataset
+    from ringmr.client.plain.job import Job
+    from ringmr.client.plain.ring import Ring, connect
     from ringmr.compute.inline import run_inline
+    from ringmr.launch.temporary import local
 
 __all__ = [
     "BadInput",
@@ -56,11 +57,11 @@ __all__ = [
 
 # Loaded on first use, so that workers and `ringmr --help` do not pay for aiohttp.
 _HOMES = {
-    "Dataset": "ringmr.client.dataset_blocking",
-    "Job": "ringmr.client.blocking",
-    "Ring": "ringmr.client.blocking",
-    "connect": "ringmr.client.blocking",
-    "local": "ringmr.client.temporary",
+    "Dataset": "ringmr.client.plain.dataset",
+    "Job": "ringmr.client.plain.job",
+    "Ring": "ringmr.client.plain.ring",
+    "connect": "ringmr.client.plain.ring",
+    "local": "ringmr.launch.temporary",
     "run_inline": "ringmr.compute.inline",
 }
 

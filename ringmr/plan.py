@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ringmr.buckets import OutMode, Selection
-from ringmr.manifest import Block, segments_of
-from ringmr.submission import Shape
+from ringmr.protocol.buckets import OutMode, Selection
+from ringmr.protocol.manifest import Block, segments_of
+from ringmr.protocol.submission import Shape
 
 # A key's position is its partition's place in the unit, and then these leading bits of its hash.
 # Unlike a count, it is the same on every holder at every time, so ranges never lose or double a key.

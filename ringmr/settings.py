@@ -98,7 +98,7 @@ def tls_options(url: str, token: str) -> dict[str, Any]:
     """The keywords with which asyncio and aiohttp check that a node has the token."""
     if not url.startswith("https:"):
         return {}
-    from ringmr.tls import client_context
+    from ringmr.trust.tls import client_context
 
     return {"ssl": client_context(token), "server_hostname": TLS_NAME}
 

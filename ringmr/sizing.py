@@ -7,8 +7,8 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from ringmr.manifest import Block
 from ringmr.plan import POSITION_BITS, BucketPart, Source, Unit
+from ringmr.protocol.manifest import Block
 
 UNIT_BYTES_MIN = 256 << 10  # Below this, another task costs more than it gains. Slow tasks split later.
 UNIT_BYTES_MAX = 20 << 20  # Raising it helps combiners, and makes a death cost more.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from random import Random
 
 from ringmr.errors import Conflict, NotFound
-from ringmr.health import Losses, RingStatus, Usage
-from ringmr.manifest import Manifest
+from ringmr.protocol.health import Losses, RingStatus, Usage
+from ringmr.protocol.manifest import Manifest
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.jobs import ledger
 from ringmr_node.jobs.desk import Desk

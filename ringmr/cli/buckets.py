@@ -13,7 +13,7 @@ from ringmr.cli.reading import reading_options
 from ringmr.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
-    from ringmr.client.bucket_blocking import Bucket
+    from ringmr.client.plain.bucket import Bucket
 
 _Function = Callable[..., None]
 
@@ -63,8 +63,8 @@ def put(
     name: str, key: str, value: str | None, as_json: bool, content_type: str | None, **conditions: Any
 ) -> None:
     """Store VALUE, or else stdin, and print its ETag."""
-    from ringmr.buckets import VALUE_BYTES_MAX
     from ringmr.encoding.items import BINARY, JSON, TEXT
+    from ringmr.protocol.buckets import VALUE_BYTES_MAX
 
     body = (
         sys.stdin.buffer.read(VALUE_BYTES_MAX + 1)
@@ -137,8 +137,8 @@ def load(name: str, paths: tuple[str, ...], **options: Any) -> None:
 @_range_options
 def export(name: str, **chosen: Any) -> None:
     """Print keys with their values as JSON Lines, which `load` reads back."""
-    from ringmr.buckets import Selection
     from ringmr.encoding.item_lines import lines_for
+    from ringmr.protocol.buckets import Selection
 
     with _opened(name) as opened:
         sys.stdout.buffer.writelines(map(lines_for, opened.pages(Selection(**chosen), with_values=True)))

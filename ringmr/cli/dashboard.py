@@ -10,7 +10,7 @@ import ringmr
 @click.option("--all", "every", is_flag=True, help="Print a link for each node that is up.")
 def dashboard(open_it: bool, every: bool) -> None:
     """Print a link that signs you in to the dashboard. It works for 15 minutes."""
-    from ringmr import signin
+    from ringmr.trust import signin
 
     with ringmr.connect() as ring:
         links = [signin.link(url, ring.token) for url in ring.urls]

@@ -10,7 +10,7 @@ import click
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from ringmr.client.blocking import Job
+    from ringmr.client.plain.job import Job
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -13,7 +13,7 @@ from ringmr.errors import BadInput
 if TYPE_CHECKING:
     from ringmr.formats.batches import Batch
     from ringmr.formats.options import ReadOptions
-    from ringmr.submission import Code
+    from ringmr.protocol.submission import Code
 
 _OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort")
 
@@ -45,7 +45,7 @@ def _code(options: dict[str, Any]) -> "Code":
     from ringmr.compute.shipping.bundling import Bundler, bundle_for
     from ringmr.compute.shipping.code import builtin_source, code_of_file, requires_of
     from ringmr.compute.shipping.requirements import VARIABLE, PackagesNeeded, demand
-    from ringmr.submission import Code
+    from ringmr.protocol.submission import Code
 
     extras = options["include"], options["files"], ()
     if name := options.get("builtin"):
@@ -56,7 +56,7 @@ def _code(options: dict[str, Any]) -> "Code":
     try:
         demand(requires_of(code))
     except PackagesNeeded as needed:
-        from ringmr.environments import restart_with
+        from ringmr.compute.shipping.environments import restart_with
 
         restart_with(needed.requires)
     return replace(code, params=options["params"])

@@ -27,8 +27,9 @@ def node(options: tuple[str, ...]) -> None:
 @click.option("--memory", metavar="SIZE", help="For each node and its workers, such as 1GB.")
 def up(count: int | None, port: int | None, workers: int | None, memory: str | None) -> None:
     """Start nodes in the background, or grow their ring."""
-    from ringmr import settings, signin
-    from ringmr.client import background
+    from ringmr import settings
+    from ringmr.launch import background
+    from ringmr.trust import signin
 
     urls = background.up(count, port, workers, memory)
     say(f"{len(urls)} node{'s are' if len(urls) > 1 else ' is'} up:")
@@ -40,7 +41,7 @@ def up(count: int | None, port: int | None, workers: int | None, memory: str | N
 @click.option("--purge", is_flag=True, help="Delete their data too.")
 def down(purge: bool) -> None:
     """Stop the nodes that `up` started."""
-    from ringmr.client import background
+    from ringmr.launch import background
 
     count = background.down(purge)
     say(f"stopped {counted(count, 'node')}; the data is {'deleted' if purge else 'kept'}")
@@ -78,7 +79,8 @@ def forget(node: str, yes: bool) -> None:
 @click.command()
 def certificate() -> None:
     """Print the certificate by which curl and browsers can trust the ring's nodes."""
-    from ringmr import settings, tls
+    from ringmr import settings
+    from ringmr.trust import tls
 
     click.echo(tls.authority(settings.token()), nl=False)
 

@@ -13,14 +13,15 @@ from ringmr.cli.reading import reading_options
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
-    from ringmr.client.blocking import Job, Ring
+    from ringmr.client.plain.job import Job
+    from ringmr.client.plain.ring import Ring
 
 _BAD_RECORDS_SHOWN = 20
 
 
 def ring_or_temporary(needs_lasting: str | None) -> "Ring":
     """The configured ring, or a temporary one if there is none. `needs_lasting` names what rules that out."""
-    from ringmr.registry import configured_urls
+    from ringmr.launch.registry import configured_urls
 
     if configured_urls():
         return ringmr.connect()
@@ -118,7 +119,7 @@ def run(
 
 def _check_save(path: str, detach: bool, overwrite: bool) -> None:
     """Better said before the job than after."""
-    from ringmr.client.saving import destination
+    from ringmr.formats.saving import destination
 
     if detach:
         raise BadInput("--save needs the job to end; with --detach, use `ringmr get job:ID PATH` later")

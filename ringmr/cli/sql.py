@@ -12,7 +12,7 @@ from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
 
 if TYPE_CHECKING:
-    from ringmr.client.sql_blocking import Result
+    from ringmr.client.plain.sql import Result
 
 _TABLE_ROWS_MAX = 1000  # On a terminal.
 _FOLDED_WIDTH_MIN = 16  # If columns would be narrower, each value gets a line.

@@ -9,14 +9,14 @@ import ringmr
 from ringmr.cli.display import json_option, print_json, print_table, size_text
 
 if TYPE_CHECKING:
-    from ringmr.health import NodeStatus, RingStatus
+    from ringmr.protocol.health import NodeStatus, RingStatus
 
 _AILING = 3  # The exit code. 1 is for a ring that cannot be asked, and 2 for a mistyped command.
 _COLOURS = {"error": "red", "warning": "yellow", "notice": None}
 
 
 def _ask() -> "RingStatus":
-    from ringmr import registry
+    from ringmr.launch import registry
 
     try:
         with ringmr.connect(patience=0) as ring:

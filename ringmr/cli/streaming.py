@@ -29,7 +29,7 @@ def stream(flags: tuple[str, ...]) -> None:
     -partitioner CLASS    KeyFieldBasedPartitioner.
     -D NAME=VALUE         A Hadoop setting.
     """
-    from ringmr.client.blocking import blocking
+    from ringmr.client.portal import blocking
     from ringmr.streaming.client import PartFolder, submit
     from ringmr.streaming.flags import local_path, parse
     from ringmr.streaming.settings import Settings

@@ -1,1 +1,1 @@
-"""Clients: the asyncio one, the plain one around it, and rings on this machine."""
+"""The asyncio client. `plain` wraps it for code that does not await."""

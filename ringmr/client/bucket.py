@@ -8,7 +8,16 @@ from functools import partial
 from itertools import starmap
 from typing import Any, NamedTuple, Unpack
 
-from ringmr.buckets import (
+from ringmr.client.bucket_loading import items_in
+from ringmr.client.connection import Connection, path_of
+from ringmr.client.portal import off_loop
+from ringmr.client.transfer import new_id
+from ringmr.client.views import Views
+from ringmr.encoding.items import item_for, read_head, value_of
+from ringmr.errors import BadInput, Changed, TooLarge, Unavailable
+from ringmr.formats.options import ReadOptions
+from ringmr.formats.sources import Paths
+from ringmr.protocol.buckets import (
     BATCH_BYTES,
     BATCH_KEYS,
     BucketInfo,
@@ -21,15 +30,6 @@ from ringmr.buckets import (
     check_key,
     reference,
 )
-from ringmr.client.bucket_loading import items_in
-from ringmr.client.connection import Connection, path_of
-from ringmr.client.portal import off_loop
-from ringmr.client.transfer import new_id
-from ringmr.client.views import Views
-from ringmr.encoding.items import item_for, read_head, value_of
-from ringmr.errors import BadInput, Changed, TooLarge, Unavailable
-from ringmr.formats.options import ReadOptions
-from ringmr.formats.sources import Paths
 
 _BATCHES_IN_FLIGHT = 3
 _VERSIONS_KEPT = 1024

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 
-from ringmr.buckets import Item
 from ringmr.encoding.blocks import Packed
 from ringmr.encoding.item_lines import line_reader
 from ringmr.encoding.items import item_for, key_from
@@ -14,6 +13,7 @@ from ringmr.formats.cutting import FileCut
 from ringmr.formats.opening import rereadable
 from ringmr.formats.options import TYPES, ReadOptions, format_of, named_types
 from ringmr.formats.reading import read_block
+from ringmr.protocol.buckets import Item
 
 
 def items_in(paths: sources.Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:

@@ -12,8 +12,8 @@ import msgspec
 from yarl import URL
 
 from ringmr.errors import RingError, Unavailable, error_for
-from ringmr.health import RingStatus
-from ringmr.protocol import MISDIRECTED, MSGPACK, RING_HEADER
+from ringmr.protocol.health import RingStatus
+from ringmr.protocol.http import MISDIRECTED, MSGPACK, RING_HEADER
 from ringmr.settings import tls_options, unproven
 
 T = TypeVar("T")

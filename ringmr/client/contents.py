@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from ringmr.client.connection import Connection
-from ringmr.client.saving import destination, save
 from ringmr.client.transfer import consume, download
 from ringmr.formats.export import all_pairs
 from ringmr.formats.extras import require
+from ringmr.formats.saving import destination, save
 from ringmr.formats.writing import parts_of, to_arrow
-from ringmr.manifest import Manifest
+from ringmr.protocol.manifest import Manifest
 
 T = TypeVar("T")
 

@@ -19,8 +19,8 @@ from ringmr.compute.flow.steps import Flow, Vertex
 from ringmr.errors import BadInput
 from ringmr.formats import sources
 from ringmr.formats.reading import read_block
-from ringmr.manifest import Block, Manifest
-from ringmr.submission import Step, Submission
+from ringmr.protocol.manifest import Block, Manifest
+from ringmr.protocol.submission import Step, Submission
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

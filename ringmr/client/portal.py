@@ -6,13 +6,15 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import wraps
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import uvloop
 
 from ringmr.errors import RingError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _Errand = tuple[Callable[[], Any], Future[Any]]
 _caller: ContextVar[SimpleQueue[_Errand | None] | None] = ContextVar("caller", default=None)
@@ -102,3 +104,16 @@ class Portal:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """An asyncio method as that of a plain object, which has a `_portal` and the asyncio one as `_inner`."""
+
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        portal: Portal = self._portal
+        return portal.run(method(self._inner, *args, **kwargs))
+
+    return call

@@ -11,8 +11,7 @@ from typing import Any, Protocol, Self, Unpack, cast, runtime_checkable
 
 from msgspec.structs import replace
 
-from ringmr import registry, settings
-from ringmr.buckets import BucketInfo, OutMode
+from ringmr import settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
@@ -28,10 +27,20 @@ from ringmr.errors import BadInput, NotFound, Unavailable
 from ringmr.formats import sources
 from ringmr.formats.cutting import Cut, FileCut, PairCut
 from ringmr.formats.options import ReadOptions, checked
-from ringmr.health import Losses, RingStatus
-from ringmr.manifest import Commit, DatasetInfo, Manifest, WriteMode, check_name, name_taken, write_mode
-from ringmr.reports import JobSummary
-from ringmr.submission import Input
+from ringmr.launch import registry
+from ringmr.protocol.buckets import BucketInfo, OutMode
+from ringmr.protocol.health import Losses, RingStatus
+from ringmr.protocol.manifest import (
+    Commit,
+    DatasetInfo,
+    Manifest,
+    WriteMode,
+    check_name,
+    name_taken,
+    write_mode,
+)
+from ringmr.protocol.reports import JobSummary
+from ringmr.protocol.submission import Input
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
 

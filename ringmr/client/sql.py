@@ -12,7 +12,7 @@ from ringmr.client.connection import Connection
 from ringmr.client.job import Job
 from ringmr.client.transfer import new_id
 from ringmr.errors import BadInput
-from ringmr.sql import Accepted, Query, rows_in
+from ringmr.protocol.sql import Accepted, Query, rows_in
 
 if TYPE_CHECKING:
     from ringmr.client.ring import JobInput, Ring

@@ -11,7 +11,7 @@ from ringmr.compute.shipping.code import PYTHON, code_of_file, version_of
 from ringmr.compute.shipping.isolation import expect_classes
 from ringmr.compute.shipping.packing import pack
 from ringmr.errors import BadInput
-from ringmr.submission import Submission
+from ringmr.protocol.submission import Submission
 
 
 def describe_code(

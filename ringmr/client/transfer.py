@@ -16,8 +16,8 @@ from ringmr.formats.cutting import Cut
 from ringmr.formats.export import pairs_of
 from ringmr.formats.reading import Reader
 from ringmr.formats.transfer import read_ahead, upload
-from ringmr.manifest import Block, Manifest
-from ringmr.protocol import MSGPACK
+from ringmr.protocol.http import MSGPACK
+from ringmr.protocol.manifest import Block, Manifest
 
 _RENEW_SECONDS = 0.5  # The first renewal must come before the collector's second look.
 _RENEW_LATER_SECONDS = 3.0

@@ -23,7 +23,7 @@ from ringmr.encoding.keys import canonical, sorted_positions
 from ringmr.encoding.values import snapshot
 from ringmr.errors import BadInput, JobFailed
 from ringmr.formats.reading import Batch
-from ringmr.submission import Code
+from ringmr.protocol.submission import Code
 
 Records = Callable[[], Iterable[Batch]]  # Reads the input anew, in batches of one.
 

@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from ringmr.errors import BadInput
-from ringmr.manifest import Bounds
+from ringmr.protocol.manifest import Bounds
 
 BLOCK_BYTES = 4 << 20  # A block ends at the first record boundary near this.
 BLOCK_BYTES_MAX = 160 << 20  # Room for the largest record.

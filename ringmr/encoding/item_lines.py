@@ -7,9 +7,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw, Struct
 
-from ringmr.buckets import Item
 from ringmr.encoding.items import BINARY, JSON, TEXT, check_item, head_for, key_from, read_head
 from ringmr.errors import BadInput
+from ringmr.protocol.buckets import Item
 
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # In JSON, these occur only between tokens.
 

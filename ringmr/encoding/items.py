@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ringmr.buckets import VALUE_BYTES_MAX, Item, check_key
 from ringmr.errors import BadInput, TooLarge
+from ringmr.protocol.buckets import VALUE_BYTES_MAX, Item, check_key
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"

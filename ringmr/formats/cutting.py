@@ -16,7 +16,7 @@ from ringmr.formats.options import ReadOptions, checked, format_of
 from ringmr.formats.schema import Schema, merged
 from ringmr.formats.sources import Source
 from ringmr.formats.whole import cut_whole
-from ringmr.manifest import Manifest, StoredFile, file_changed
+from ringmr.protocol.manifest import Manifest, StoredFile, file_changed
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
 _ENCODINGS = {

@@ -18,7 +18,7 @@ from ringmr.errors import BadInput
 from ringmr.formats.extras import require
 from ringmr.formats.options import compression_of
 from ringmr.formats.sources import Source
-from ringmr.manifest import StoredFile
+from ringmr.protocol.manifest import StoredFile
 
 _STEP_BYTES = 1 << 20
 # For input with no name, such as stdin. None of these can begin UTF-8 text.

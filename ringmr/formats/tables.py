@@ -34,7 +34,7 @@ from ringmr.formats.lines import LINE_BYTES_MAX
 from ringmr.formats.reading import EVERY
 from ringmr.formats.rows import columns_in, type_of
 from ringmr.formats.schema import Schema, Type, merged
-from ringmr.manifest import Bounds
+from ringmr.protocol.manifest import Bounds
 
 TABLE_BYTES = 2 * BLOCK_BYTES  # Of a span before compression. A larger table is divided.
 _APART_BYTES_MIN = 32 << 10  # Smaller columns are not worth storing one by one.

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ringmr.encoding.blocks import checksum, spot_of
 from ringmr.formats.cutting import Cut
-from ringmr.manifest import Block, Bounds, Manifest
+from ringmr.protocol.manifest import Block, Bounds, Manifest
 
 INLINE_BYTES_MAX = 16 << 10  # An upload no larger than this stays in its manifest, and needs no file.
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import count
 
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.encoding.blocks import BLOCK_BYTES, Packed, Packer, Span
 from ringmr.formats.batches import BATCH_BYTES, Batch
 from ringmr.formats.opening import Content

@@ -13,9 +13,9 @@ from ringmr.client.transfer import new_id
 from ringmr.encoding.blocks import unpack
 from ringmr.errors import BadInput, Conflict
 from ringmr.formats.sources import is_url
-from ringmr.manifest import check_name
+from ringmr.protocol.manifest import check_name
+from ringmr.protocol.submission import Input
 from ringmr.streaming.request import Programs, StreamingJob
-from ringmr.submission import Input
 
 
 def _folder_of(paths: list[Path]) -> str:

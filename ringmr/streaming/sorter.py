@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from ringmr.compute.flow.piping import piped
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.errors import JobFailed
 
 _BUFFER = "16M"  # Fits any worker's budget. A larger one is slower, since it misses the processor's cache.

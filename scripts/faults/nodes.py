@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ringmr.client.launching import STOP_SECONDS, NodeProcess
+from ringmr.launch.processes import STOP_SECONDS, NodeProcess
 
 _CYCLE_SECONDS = 0.1  # Of a slowed node. Short enough for it to answer probes.
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from ringmr.client.launching import NodeProcess
+from ringmr.launch.processes import NodeProcess
 from ringmr.settings import tls_options
 from support.interfaces import Http, eventually
 
@@ -56,13 +56,13 @@ class LoneNode(Http):
 
 @pytest.fixture
 def lone_node(tmp_path_factory, monkeypatch):
-    """Starts a node. Keywords change constants of ringmr.limits, so that a test need not wait for minutes."""
+    """Starts a node. Keywords change constants of `limits`, so that a test need not wait for minutes."""
     started = []
 
     def start(*options, tls=False, descriptors=None, **limits):
         folder = tmp_path_factory.mktemp("lone")
         (folder / "sitecustomize.py").write_text(
-            f"import resource, ringmr.limits\nvars(ringmr.limits).update({limits})\n"
+            f"import resource, ringmr.protocol.limits\nvars(ringmr.protocol.limits).update({limits})\n"
             + (f"resource.setrlimit(resource.RLIMIT_NOFILE, {descriptors})" if descriptors else "")
         )
         with monkeypatch.context() as patch:

@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 import ringmr
-from ringmr import limits
-from ringmr.buckets import VALUE_BYTES_MAX
 from ringmr.encoding.blocks import BLOCK_BYTES_MAX
-from ringmr.protocol import MSGPACK
+from ringmr.protocol import limits
+from ringmr.protocol.buckets import VALUE_BYTES_MAX
+from ringmr.protocol.http import MSGPACK
 from support.interfaces import Http
 
 GZIP = {"Content-Encoding": "gzip"}

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from ringmr import limits
+from ringmr.protocol import limits
 from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 from support.interfaces import eventually
 

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from ringmr.protocol import MSGPACK
+from ringmr.protocol.http import MSGPACK
 from ringmr_node.api.description import description_of
 from ringmr_node.api.routes import all_routes
 from support.interfaces import Http

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from ringmr.signin import issue
+from ringmr.trust.signin import issue
 from support.interfaces import Http
 
 

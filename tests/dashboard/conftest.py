@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ringmr import signin
+from ringmr.trust import signin
 
 expect.set_options(timeout=30_000)
 

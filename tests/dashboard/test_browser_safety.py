@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from ringmr.signin import issue, link
+from ringmr.trust.signin import issue, link
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;#%"

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from faults.rig import Rig
-from ringmr import signin
+from ringmr.trust import signin
 from support.interfaces import eventually
 
 pytestmark = pytest.mark.slow

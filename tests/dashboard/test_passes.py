@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringmr.signin import is_valid, issue
+from ringmr.trust.signin import is_valid, issue
 from support.interfaces import Http
 
 

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 import ringmr
-from ringmr.reports import Bar
+from ringmr.protocol.reports import Bar
 from ringmr_node.jobs.reports.timeline import BARS_MAX, bounded
 from support.interfaces import Http, eventually
 

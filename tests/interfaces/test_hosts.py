@@ -11,7 +11,8 @@ from contextlib import ExitStack
 import pytest
 
 import ringmr
-from ringmr import settings, tls
+from ringmr import settings
+from ringmr.trust import tls
 from ringmr_node.api.process.address import public_url, zone_of
 from support.hosts import Hosts
 from support.interfaces import eventually

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import ringmr
 from faults.rig import Rig
-from ringmr import signin
+from ringmr.trust import signin
 from ringmr_node.monitoring.logs import LINE_LENGTH_MAX, Lines
 from support.interfaces import Http, eventually
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import count
 
-from ringmr.buckets import Item, Selection
 from ringmr.errors import Changed, Conflict, DiskFull, NotFound, Unavailable
+from ringmr.protocol.buckets import Item, Selection
 from ringmr_node.store.buckets.buckets import ALWAYS, Condition
 from ringmr_node.store.records.shelves import Entry
 from support.linearizability import UNKNOWN, Read, RefusedSwap, Swap, Write, check_linearizable

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from msgspec import msgpack
 
 from ringmr.encoding.blocks import checksum
-from ringmr.manifest import Block, Commit, Manifest
+from ringmr.protocol.manifest import Block, Commit, Manifest
 from ringmr_node.ring.gossip import Gossip
 from ringmr_node.ring.layout import Layout, Share
 from ringmr_node.ring.members import Member

@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec import msgpack
 
-from ringmr.buckets import Item
 from ringmr.encoding.blocks import checksum
-from ringmr.manifest import Block, Commit, Manifest
+from ringmr.protocol.buckets import Item
+from ringmr.protocol.manifest import Block, Commit, Manifest
 from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.programs import Program
 from simulator.simulation import logging_to

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ringmr.encoding.blocks import checksum
-from ringmr.manifest import Block
+from ringmr.protocol.manifest import Block
 from ringmr_node.jobs import engine, runner, spread
 from simulator.planted import BUGS
 from simulator.scale import LargeRing

@@ -8,8 +8,8 @@ import pytest
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import DiskFull
-from ringmr.manifest import Block, Commit, Manifest
 from ringmr.plan import Plan, Stage, Unit
+from ringmr.protocol.manifest import Block, Commit, Manifest
 from ringmr_node.jobs.decisions.owners import Owners
 from ringmr_node.ring.members import Member
 from ringmr_node.ring.view import PARTITIONS, View

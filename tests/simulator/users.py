@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import DiskFull, NotFound, Unavailable
-from ringmr.manifest import Block, Commit, Manifest
+from ringmr.protocol.manifest import Block, Commit, Manifest
 from simulator.programs import Program, numbers_in
 from simulator.workers import decode
 

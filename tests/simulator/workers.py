@@ -10,7 +10,7 @@ from msgspec import Struct, msgpack
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import DiskFull
 from ringmr.plan import RANKS
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.orders import Crashed, Damaged, Piece, Report
 
 Record = tuple[int, list[int]]

@@ -8,9 +8,9 @@ from itertools import chain
 
 from ringmr.compute.shuffle.spill import Scratch
 from ringmr.formats.tables import TablePacker
-from ringmr.manifest import Block
+from ringmr.protocol.manifest import Block
+from ringmr.protocol.sql import Query, rows_in
 from ringmr.sizing import Capacity
-from ringmr.sql import Query, rows_in
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import Extent, TaskOrder
 from ringmr_node.worker.sql import runtime

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ringmr.errors import Forbidden, RingError, Stalled, Unauthorized, Unavailable
-from ringmr.protocol import MISDIRECTED, RING_HEADER
+from ringmr.protocol.http import MISDIRECTED, RING_HEADER
 from ringmr_node.api.description import description_of
 from ringmr_node.api.process.connections import Connection
 from ringmr_node.api.routes import all_routes, metrics, signin

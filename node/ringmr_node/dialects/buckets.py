@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ringmr.buckets import PREFIX, OutMode, Selection, check_bucket
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.plan import BucketOutput, BucketPart
+from ringmr.protocol.buckets import PREFIX, OutMode, Selection, check_bucket
 from ringmr_node.store.buckets.catalog import KEYS_SPACE, bucket_taken, no_such_bucket
 from ringmr_node.store.store import Store
 

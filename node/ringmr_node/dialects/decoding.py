@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ringmr.errors import BadInput
-from ringmr.limits import NESTING_MAX
+from ringmr.protocol.limits import NESTING_MAX
 
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _CONTAINERS = (dict, list, tuple, msgspec.Struct)

@@ -2,14 +2,14 @@
 
 import re
 
-from ringmr.buckets import PREFIX, parse_reference
 from ringmr.encoding.blocks import checksum, unpack
 from ringmr.errors import BadInput
 from ringmr.formats.options import FORMATS
 from ringmr.formats.schema import Type
-from ringmr.manifest import Manifest
 from ringmr.plan import Source
-from ringmr.submission import Input
+from ringmr.protocol.buckets import PREFIX, parse_reference
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.submission import Input
 from ringmr_node.dialects.buckets import parts_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from ringmr.buckets import PREFIX, OutMode, Selection
 from ringmr.errors import BadInput
 from ringmr.plan import Plan, Stage
+from ringmr.protocol.buckets import PREFIX, OutMode, Selection
 from ringmr.sizing import Capacity
 from ringmr_node.dialects.buckets import output_for, parts_of
 from ringmr_node.store.store import Store

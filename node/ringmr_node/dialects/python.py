@@ -9,9 +9,9 @@ from ringmr.compute.flow.stages import check_shape, compile_stages, sorted_shape
 from ringmr.compute.shipping.code import builtin_source, check_python
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Conflict, NotFound
-from ringmr.manifest import Block
 from ringmr.plan import Awaited, BucketPart, Plan, Source, Stage, Waits
-from ringmr.submission import Code, Input, Submission
+from ringmr.protocol.manifest import Block
+from ringmr.protocol.submission import Code, Input, Submission
 from ringmr_node.dialects.buckets import output_for
 from ringmr_node.dialects.inputs import resolve
 from ringmr_node.jobs.desk import Desk

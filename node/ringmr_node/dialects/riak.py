@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from ringmr.buckets import Selection, check_bucket
 from ringmr.encoding.blocks import Packer, checksum, spot_of
 from ringmr.errors import BadInput, NotFound
-from ringmr.manifest import Block
 from ringmr.plan import Plan, Source, Stage
+from ringmr.protocol.buckets import Selection, check_bucket
+from ringmr.protocol.manifest import Block
 from ringmr.sizing import Capacity
 from ringmr_node.dialects.buckets import parts_of
 from ringmr_node.dialects.decoding import from_json

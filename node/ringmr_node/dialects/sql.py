@@ -5,9 +5,9 @@ from contextlib import suppress
 import msgspec
 
 from ringmr.errors import BadInput, Conflict, RingError
-from ringmr.manifest import Manifest
 from ringmr.plan import Plan, Stage
-from ringmr.sql import Accepted, Query
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.sql import Accepted, Query
 from ringmr_node.dialects.sql_tables import Schemas, Tables, ended
 from ringmr_node.jobs.decisions.progress import digest_of
 from ringmr_node.jobs.desk import Desk

@@ -7,13 +7,13 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ringmr.buckets import PREFIX, parse_reference
 from ringmr.errors import BadInput, NotFound
 from ringmr.formats.rows import check_width
 from ringmr.formats.schema import Schema
-from ringmr.manifest import Manifest
-from ringmr.reports import JobStatus
-from ringmr.submission import Input
+from ringmr.protocol.buckets import PREFIX, parse_reference
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.reports import JobStatus
+from ringmr.protocol.submission import Input
 from ringmr_node.dialects.buckets import parts_of
 from ringmr_node.dialects.inputs import manifest_of
 from ringmr_node.jobs.decisions.progress import digest_of

@@ -8,8 +8,8 @@ import msgspec
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Conflict, NotFound
-from ringmr.manifest import Manifest, check_name
 from ringmr.plan import Plan, Stage, Unit
+from ringmr.protocol.manifest import Manifest, check_name
 from ringmr.sizing import UNIT_BYTES_MAX, UNIT_BYTES_MIN, Capacity
 from ringmr.streaming.request import Operator, StreamingJob
 from ringmr.streaming.settings import MAPS_MAX, Settings

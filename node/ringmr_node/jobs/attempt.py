@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import DataLost, DiskFull, RingError, Unavailable
-from ringmr.manifest import Block
-from ringmr.reports import Failure
+from ringmr.protocol.manifest import Block
+from ringmr.protocol.reports import Failure
 from ringmr_node.jobs.buckets.input import bucket_order, bytes_read
 from ringmr_node.jobs.buckets.lookups import lookup_order
 from ringmr_node.jobs.buckets.output import SlotWriter

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from msgspec.structs import asdict, replace
 
-from ringmr.buckets import PREFIX
 from ringmr.errors import Busy, Conflict, NotFound, Unavailable
-from ringmr.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
-from ringmr.manifest import Manifest
 from ringmr.plan import Plan
-from ringmr.reports import JobStatus, JobSummary
+from ringmr.protocol.buckets import PREFIX
+from ringmr.protocol.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr.sizing import Capacity
 from ringmr_node.jobs.decisions.facts import Cancelled
 from ringmr_node.jobs.engine import Engine

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import RingError
 from ringmr.plan import Plan
-from ringmr.reports import JobStatus, JobSummary
+from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.decisions.facts import Lost, Run
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of

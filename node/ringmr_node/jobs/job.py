@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from ringmr.plan import Plan
-from ringmr.reports import JobSummary
+from ringmr.protocol.reports import JobSummary
 from ringmr_node.jobs.decisions.facts import AttemptId, Fact, FactLog, Run, Started
 from ringmr_node.jobs.decisions.owners import Owners
 from ringmr_node.jobs.decisions.progress import Progress

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound
-from ringmr.manifest import Manifest
 from ringmr.plan import Plan
-from ringmr.reports import JobStatus, JobSummary, Timeline
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.reports import JobStatus, JobSummary, Timeline
 from ringmr_node.store.records.shelves import Entry, Record
 from ringmr_node.store.store import Store
 

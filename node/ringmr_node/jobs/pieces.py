@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from ringmr.errors import RingError
-from ringmr.manifest import Segment
+from ringmr.protocol.manifest import Segment
 from ringmr_node.jobs.decisions.facts import Lost
 from ringmr_node.jobs.decisions.owners import PIECE_COPIES
 from ringmr_node.jobs.decisions.progress import Located

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ringmr.plan import Plan
-from ringmr.reports import JobSummary
+from ringmr.protocol.reports import JobSummary
 from ringmr_node.jobs.decisions.facts import Counts, Run
 from ringmr_node.jobs.job import Job, saved_facts
 from ringmr_node.ring.gossip import SMALL_RING

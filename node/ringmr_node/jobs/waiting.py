@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ringmr.compute.flow.stages import compile_stages
 from ringmr.errors import BadInput, Conflict, NotFound, RingError
 from ringmr.plan import Awaited, Plan, Source
-from ringmr.reports import JobStatus, JobSummary
+from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.ring.ring import Ring

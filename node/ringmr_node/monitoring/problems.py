@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from ringmr.compute.shuffle.spill import RESERVE_BYTES
-from ringmr.health import NodeStatus, Problem, RingStatus, Severity
-from ringmr.limits import UNFINISHED_JOBS_MAX
+from ringmr.disk import RESERVE_BYTES
+from ringmr.protocol.health import NodeStatus, Problem, RingStatus, Severity
+from ringmr.protocol.limits import UNFINISHED_JOBS_MAX
 from ringmr_node.ring.layout import Layout
 from ringmr_node.ring.view import COPIES
 

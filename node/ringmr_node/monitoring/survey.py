@@ -10,7 +10,7 @@ from importlib import metadata
 from msgspec.structs import asdict, replace
 
 from ringmr.errors import RingError
-from ringmr.health import Load, NodeStatus, RingStatus, Usage
+from ringmr.protocol.health import Load, NodeStatus, RingStatus, Usage
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.monitoring.problems import problems_of
 from ringmr_node.ring.members import Member, NodeId

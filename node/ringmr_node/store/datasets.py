@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import BadInput, Conflict, NotFound, Unavailable
-from ringmr.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
 from ringmr.plan import Output
+from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
 from ringmr_node.store.blocks.blocks import Blocks

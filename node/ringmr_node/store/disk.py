@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Protocol
 
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.encoding.blocks import Bytes
 from ringmr.errors import DiskFull, Unavailable
 from ringmr_node.ring.database import sync_folder

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import Struct
 
-from ringmr.buckets import check_bucket, check_key
 from ringmr.errors import Conflict, NotFound
+from ringmr.protocol.buckets import check_bucket, check_key
 from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.shelves import Entry, Record
 from ringmr_node.worker.views.orders import Definition

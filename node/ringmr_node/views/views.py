@@ -6,8 +6,8 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from ringmr.buckets import KEY_BYTES_MAX, Item
 from ringmr.errors import Conflict, NotFound, RingError, Unavailable
+from ringmr.protocol.buckets import KEY_BYTES_MAX, Item
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

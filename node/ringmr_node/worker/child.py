@@ -21,7 +21,7 @@ from ringmr.compute.shipping import bundle
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.compute.shuffle.spill import Scratch, resident
 from ringmr.errors import JobFailed, RingError
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.allocator import keep_freed_memory
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import (

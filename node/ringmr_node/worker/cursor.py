@@ -17,7 +17,7 @@ import msgspec
 
 from ringmr.compute.failures import plain_record
 from ringmr.formats.reading import Batch
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 
 
 class Cursor:

@@ -8,7 +8,7 @@ from typing import IO
 
 import msgspec
 
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.encoding.blocks import Bytes, Span
 from ringmr.errors import BadInput, DiskFull, JobFailed, RingError
 from ringmr.formats.cutting import FileCut
@@ -17,9 +17,9 @@ from ringmr.formats.options import ReadOptions
 from ringmr.formats.schema import Schema
 from ringmr.formats.sources import Source
 from ringmr.formats.writing import parts_of, write
-from ringmr.limits import check_expansion
-from ringmr.manifest import Bounds, Manifest, StoredFile
-from ringmr.submission import Code, Shape
+from ringmr.protocol.limits import check_expansion
+from ringmr.protocol.manifest import Bounds, Manifest, StoredFile
+from ringmr.protocol.submission import Code, Shape
 from ringmr_node.worker.orders import Errand
 
 

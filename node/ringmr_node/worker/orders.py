@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.encoding.blocks import checksum
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 
 R = TypeVar("R")
 

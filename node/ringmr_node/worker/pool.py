@@ -12,11 +12,11 @@ from time import monotonic, process_time
 import msgspec
 import psutil
 
+from ringmr.compute.shipping.environments import install, installed
 from ringmr.compute.shipping.requirements import PackagesNeeded
-from ringmr.environments import install, installed
 from ringmr.errors import BadInput, RingError
-from ringmr.health import Usage
-from ringmr.reports import Failure
+from ringmr.protocol.health import Usage
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.orders import Crashed, Errand, Forget, R, Report, TaskOrder, reply_decoder
 from ringmr_node.worker.process import WorkerProcess
 

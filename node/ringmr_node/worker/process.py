@@ -16,10 +16,10 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from ringmr.compute.shipping.environments import variables
 from ringmr.compute.shipping.requirements import PackagesNeeded
-from ringmr.environments import variables
 from ringmr.errors import error_for
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.orders import (
     STRIKES_MAX,
     Beat,

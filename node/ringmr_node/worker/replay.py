@@ -12,9 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.compute.failures import describe
+from ringmr.compute.shipping.environments import restart_with
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.compute.shuffle.spill import Scratch
-from ringmr.environments import restart_with
 from ringmr.errors import JobFailed, RingError
 from ringmr.formats.reading import Batch
 from ringmr_node.worker.cursor import Cursor

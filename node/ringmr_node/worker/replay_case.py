@@ -13,7 +13,7 @@ from ringmr.compute.shuffle.key_column import KeyColumn
 from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import checksum
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import Extent, TaskOrder
 from ringmr_node.worker.task import Task

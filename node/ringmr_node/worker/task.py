@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ringmr.compute.flow.ranges import RANGE_MARK
-from ringmr.compute.shuffle.spill import Scratch, check_room
+from ringmr.compute.shuffle.spill import Scratch
+from ringmr.disk import check_room
 from ringmr.encoding.blocks import Bytes, checksum
 from ringmr.errors import JobFailed
 from ringmr.formats.reading import Batch, Reader
-from ringmr.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_bad
+from ringmr.protocol.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_bad
 from ringmr_node.worker.buckets import scan as bucket_scan
 from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.cursor import Cursor

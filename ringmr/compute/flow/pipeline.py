@@ -14,7 +14,7 @@ from ringmr.compute.flow.steps import Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, Aggregators
 from ringmr.compute.reducing.reduction import Reduction, TwoAtATime, as_they_are
 from ringmr.errors import BadInput
-from ringmr.submission import Step
+from ringmr.protocol.submission import Step
 
 How = Literal["inner", "left", "right", "outer"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}

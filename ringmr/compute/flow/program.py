@@ -20,7 +20,7 @@ from ringmr.encoding.values import snapshot
 from ringmr.errors import BadInput
 from ringmr.formats.export import keyed
 from ringmr.formats.reading import Batch
-from ringmr.submission import Shape, Step
+from ringmr.protocol.submission import Shape, Step
 
 __all__ = ["Function", "Program"]
 

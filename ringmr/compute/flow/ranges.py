@@ -3,7 +3,7 @@
 import re
 
 from ringmr.errors import BadInput
-from ringmr.manifest import Block
+from ringmr.protocol.manifest import Block
 
 RANGE_PREFIX = "range:"
 RANGE_MARK = b"range"  # All the content of its one block, whose count of records says the rest.

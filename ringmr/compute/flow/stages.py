@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr.plan import BucketOutput, Source, Stage
+from ringmr.protocol.submission import Shape, Step
 from ringmr.sizing import UNIT_BYTES_MIN, Capacity
-from ringmr.submission import Shape, Step
 
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
 STAGES_MAX = 2000

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringmr.compute.flow.narrow import Transform
-from ringmr.submission import Shape, Step
+from ringmr.protocol.submission import Shape, Step
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

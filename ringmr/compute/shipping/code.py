@@ -20,7 +20,7 @@ from ringmr.compute.shipping.isolation import Isolation
 from ringmr.compute.shipping.requirements import checked, declared_in, demand
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.submission import Code
+from ringmr.protocol.submission import Code
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor} (bytecode {MAGIC_NUMBER.hex()})"
 _JOB_MODULE = "ringmr_job"

@@ -1,26 +1,19 @@
 """Watching a worker's memory, and the scratch file that takes what does not fit."""
 
 import ctypes
-import errno
 import mmap
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import IO, NamedTuple
 
+from ringmr.disk import check_room
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Encodable
 
 _SLACK_BYTES = 24 << 20
-RESERVE_BYTES = 32 << 20  # Of the disk: kept free, so that a full node can still record deletes and layouts.
-
-
-def check_room(folder: str, size: int) -> None:
-    if shutil.disk_usage(folder).free < RESERVE_BYTES + size:
-        raise OSError(errno.ENOSPC, "the disk is full")
 
 
 def resident() -> int:

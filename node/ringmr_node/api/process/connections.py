@@ -16,8 +16,8 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
 
-from ringmr import limits
 from ringmr.errors import Unavailable
+from ringmr.protocol import limits
 from ringmr_node.api.transfer.exchange import error_reply
 from ringmr_node.ring.tasks import Owner
 

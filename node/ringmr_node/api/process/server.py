@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from ringmr import registry
+from ringmr.launch import registry
 from ringmr_node.api.app import build_app
 from ringmr_node.api.process.address import check_reach, own_addresses
 from ringmr_node.api.process.connections import Door
@@ -51,7 +51,7 @@ class Options:
 def _tls(options: Options) -> ssl.SSLContext | None:
     if not options.url.startswith("https:"):
         return None
-    from ringmr import tls
+    from ringmr.trust import tls
 
     hosts = [urlsplit(options.url).hostname or "", socket.gethostname(), "localhost", *own_addresses()]
     return tls.server_context(options.token, hosts, options.certificate)

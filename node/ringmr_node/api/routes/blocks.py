@@ -4,7 +4,7 @@ from aiohttp import web
 
 from ringmr.encoding.blocks import BLOCK_BYTES_MAX
 from ringmr.errors import DataLost, DiskFull, NotFound
-from ringmr.manifest import Segment
+from ringmr.protocol.manifest import Segment
 from ringmr_node.api.description import described
 from ringmr_node.api.transfer.exchange import NODE, held_body, parse
 

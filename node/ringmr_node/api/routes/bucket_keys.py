@@ -5,9 +5,9 @@ from urllib.parse import parse_qsl, unquote
 from aiohttp import web
 from xxhash import xxh3_64
 
-from ringmr.buckets import VALUE_BYTES_MAX, Item, Write, Written
 from ringmr.encoding.items import BINARY, head_for, read_head
 from ringmr.errors import BadInput, Changed, Conflict, DiskFull, NotFound
+from ringmr.protocol.buckets import VALUE_BYTES_MAX, Item, Write, Written
 from ringmr_node.api.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.api.transfer.exchange import NODE, decoded, held_body, reply
 from ringmr_node.store.buckets.buckets import Condition, matches

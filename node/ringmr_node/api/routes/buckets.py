@@ -9,7 +9,10 @@ from aiohttp import web
 from msgspec import NODEFAULT, UNSET
 from msgspec.structs import fields
 
-from ringmr.buckets import (
+from ringmr.encoding.item_lines import ItemLine, line_reader, lines_for
+from ringmr.encoding.items import check_item
+from ringmr.errors import BadInput, Conflict, DiskFull, NotFound, RingError, TooLarge
+from ringmr.protocol.buckets import (
     BATCH_BYTES,
     BATCH_KEYS,
     VALUE_BYTES_MAX,
@@ -20,10 +23,7 @@ from ringmr.buckets import (
     check_bucket,
     check_key,
 )
-from ringmr.encoding.item_lines import ItemLine, line_reader, lines_for
-from ringmr.encoding.items import check_item
-from ringmr.errors import BadInput, Conflict, DiskFull, NotFound, RingError, TooLarge
-from ringmr.protocol import MSGPACK
+from ringmr.protocol.http import MSGPACK
 from ringmr_node.api.description import IDEMPOTENCY_KEY, LINES, about, described
 from ringmr_node.api.routes.bucket_keys import BUCKET, write_id
 from ringmr_node.api.transfer.bodies import Body

@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from ringmr.errors import BadInput, Conflict, DiskFull, JobFailed, NotFound, RingError
-from ringmr.limits import DESIGN_BYTES_MAX
-from ringmr.protocol import MSGPACK
+from ringmr.protocol.http import MSGPACK
+from ringmr.protocol.limits import DESIGN_BYTES_MAX
 from ringmr_node.api.description import JSON, UnknownParameter, about, described
 from ringmr_node.api.routes.bucket_keys import BUCKET
 from ringmr_node.api.transfer.chunks import stream_chunks

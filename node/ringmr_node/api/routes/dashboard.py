@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from ringmr.errors import NotFound, Unauthorized
-from ringmr.reports import Timeline
+from ringmr.protocol.reports import Timeline
 from ringmr_node.api.description import ANY_MEDIA, described
 from ringmr_node.api.routes.signin import TOKEN
 from ringmr_node.api.transfer.exchange import NODE, has_token, reply

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
 from ringmr.formats.sources import is_plain_path
-from ringmr.manifest import Commit, DatasetInfo, Manifest, check_name, name_taken, write_mode
+from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, check_name, name_taken, write_mode
 from ringmr_node.api.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.api.transfer.exchange import NODE, flag, parse, reply, request_id
 from ringmr_node.api.transfer.streams import FILE, FORMAT, READING, stream

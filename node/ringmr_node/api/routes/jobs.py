@@ -3,12 +3,12 @@
 import msgspec
 from aiohttp import web
 
-from ringmr.buckets import OutMode
 from ringmr.errors import BadInput, Conflict, NotFound
-from ringmr.manifest import Manifest
-from ringmr.protocol import MSGPACK
-from ringmr.reports import JobStatus, JobSummary
-from ringmr.submission import BAD_RECORDS_MAX, Submission
+from ringmr.protocol.buckets import OutMode
+from ringmr.protocol.http import MSGPACK
+from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.reports import JobStatus, JobSummary
+from ringmr.protocol.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, WAIT, Id, about, described
 from ringmr_node.api.transfer.exchange import NODE, decoded, held_body, parse, reply, request_id, seconds
 from ringmr_node.api.transfer.streams import FILE, FORMAT, READING, stream

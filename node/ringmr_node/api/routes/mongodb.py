@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Struct, field
 
-from ringmr.buckets import PREFIX
 from ringmr.errors import JobFailed, RingError
-from ringmr.manifest import Manifest
+from ringmr.protocol.buckets import PREFIX
+from ringmr.protocol.manifest import Manifest
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, described
 from ringmr_node.api.routes.bucket_keys import BUCKET
 from ringmr_node.api.transfer.awaited import JOB_HEADER, array_of, run_to_end

@@ -21,7 +21,7 @@ from ringmr.errors import (
     Unavailable,
     Unsupported,
 )
-from ringmr.protocol import MISDIRECTED, MSGPACK, RING_HEADER
+from ringmr.protocol.http import MISDIRECTED, MSGPACK, RING_HEADER
 from ringmr_node.api.description import HEADERS, JSON, LINES, Content, described, description_of
 from ringmr_node.api.routes import all_routes
 

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from ringmr.protocol import MISDIRECTED
+from ringmr.protocol.http import MISDIRECTED
 from ringmr_node.api.description import described
 from ringmr_node.api.transfer.exchange import NODE, error_reply
 from ringmr_node.ring.link import Link

@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
-from ringmr.buckets import Item, Selection
 from ringmr.encoding.items import read_head
 from ringmr.errors import Conflict, DataLost, NotFound
-from ringmr.manifest import Manifest
+from ringmr.protocol.buckets import Item, Selection
+from ringmr.protocol.manifest import Manifest
 from ringmr_node.api.description import about, described
 from ringmr_node.api.transfer.exchange import NODE, reply
 from ringmr_node.api.transfer.streams import load_block

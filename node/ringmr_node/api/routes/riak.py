@@ -7,8 +7,8 @@ from typing import Any
 from aiohttp import web
 
 from ringmr.errors import JobFailed
-from ringmr.limits import RIAK_JOB_BYTES_MAX
-from ringmr.manifest import Manifest
+from ringmr.protocol.limits import RIAK_JOB_BYTES_MAX
+from ringmr.protocol.manifest import Manifest
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.api.transfer.awaited import JOB_HEADER, array_of, run_to_end, spans_of
 from ringmr_node.api.transfer.chunks import stream_chunks

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from ringmr.errors import Conflict, NotFound
-from ringmr.health import Losses, RingStatus
+from ringmr.protocol.health import Losses, RingStatus
 from ringmr_node.api.description import Id, about, described
 from ringmr_node.api.transfer.exchange import NODE, flag, reply
 from ringmr_node.node import Leave

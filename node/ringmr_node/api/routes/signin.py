@@ -11,8 +11,8 @@ from aiohttp import web
 from msgspec import Struct
 
 from ringmr.errors import Unauthorized
-from ringmr.limits import PUBLIC_BODY_BYTES_MAX
-from ringmr.signin import is_valid, issue
+from ringmr.protocol.limits import PUBLIC_BODY_BYTES_MAX
+from ringmr.trust.signin import is_valid, issue
 from ringmr_node.api.description import described
 from ringmr_node.api.transfer.exchange import body_of, reply
 

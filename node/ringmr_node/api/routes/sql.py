@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from ringmr.errors import BadInput, JobCancelled
 from ringmr.formats.transfer import read_ahead
-from ringmr.manifest import Block, Manifest
-from ringmr.protocol import MSGPACK
-from ringmr.sql import Accepted, Query
+from ringmr.protocol.http import MSGPACK
+from ringmr.protocol.manifest import Block, Manifest
+from ringmr.protocol.sql import Accepted, Query
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.api.transfer.exchange import NODE, body_of, flag, parse, reply, request_id
 from ringmr_node.api.transfer.streams import load_block, send, stream

@@ -8,8 +8,8 @@ from aiohttp import web
 from ringmr.encoding.blocks import checksum, unpack
 from ringmr.errors import JobCancelled, naming
 from ringmr.formats.transfer import read_ahead
-from ringmr.manifest import Manifest
 from ringmr.plan import Plan
+from ringmr.protocol.manifest import Manifest
 from ringmr_node.api.transfer.exchange import NODE
 from ringmr_node.node import Node
 from ringmr_node.ring.tasks import now

@@ -9,8 +9,8 @@ from typing import IO, Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ringmr import limits
 from ringmr.errors import BadInput, Stalled, TooLarge, Unsupported
+from ringmr.protocol import limits
 from ringmr_node.api.transfer.room import ROOM, SMALL_BYTES
 from ringmr_node.ring.tasks import now
 from ringmr_node.worker.errands import spool

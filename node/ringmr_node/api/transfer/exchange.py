@@ -12,8 +12,8 @@ from aiohttp import web
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.limits import BODY_BYTES_MAX
-from ringmr.protocol import MSGPACK
+from ringmr.protocol.http import MSGPACK
+from ringmr.protocol.limits import BODY_BYTES_MAX
 from ringmr_node.api.description import JSON
 from ringmr_node.api.transfer.bodies import Body
 from ringmr_node.dialects.decoding import from_json, from_msgpack

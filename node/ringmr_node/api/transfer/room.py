@@ -12,7 +12,7 @@ from typing import IO
 
 from aiohttp import web
 
-from ringmr.limits import BODIES_MEMORY_SHARE
+from ringmr.protocol.limits import BODIES_MEMORY_SHARE
 from ringmr_node.worker.errands import spool
 
 SMALL_BYTES = 64 << 10  # A body up to this reserves nothing.

@@ -15,7 +15,7 @@ from ringmr.errors import DataLost, DiskFull, NotFound, TooLarge, naming
 from ringmr.formats.export import Concatenation, Style, contents_of
 from ringmr.formats.transfer import read_ahead
 from ringmr.formats.writing import OUTPUTS, check_output
-from ringmr.manifest import Block, Manifest
+from ringmr.protocol.manifest import Block, Manifest
 from ringmr_node.api.description import ANY_MEDIA, about
 from ringmr_node.api.transfer.chunks import stream_chunks
 from ringmr_node.api.transfer.exchange import NODE

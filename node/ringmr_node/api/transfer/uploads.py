@@ -18,8 +18,8 @@ from ringmr.formats.opening import Pulled, compression_in
 from ringmr.formats.options import FORMATS, ReadOptions, checked, format_of
 from ringmr.formats.sources import Source
 from ringmr.formats.transfer import upload
-from ringmr.limits import check_expansion
-from ringmr.manifest import Block, Manifest
+from ringmr.protocol.limits import check_expansion
+from ringmr.protocol.manifest import Block, Manifest
 from ringmr_node.api.description import about
 from ringmr_node.api.transfer.bodies import Body
 from ringmr_node.api.transfer.exchange import NODE, flag

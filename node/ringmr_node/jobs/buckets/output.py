@@ -9,11 +9,11 @@ from functools import partial
 
 import msgspec
 
-from ringmr.buckets import BATCH_BYTES, BATCH_KEYS, Item
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Changed, Conflict, Unavailable
 from ringmr.plan import BucketOutput, Plan
-from ringmr.reports import Failure
+from ringmr.protocol.buckets import BATCH_BYTES, BATCH_KEYS, Item
+from ringmr.protocol.reports import Failure
 from ringmr_node.jobs.ledger import Ledger
 from ringmr_node.store.buckets.buckets import entry_for, item_in
 from ringmr_node.store.buckets.catalog import KEYS_SPACE, Writer

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ringmr.reports import Failure
+from ringmr.protocol.reports import Failure
 from ringmr_node.ring.members import NodeId
 from ringmr_node.worker.orders import Piece
 

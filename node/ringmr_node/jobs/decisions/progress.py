@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ringmr.encoding.blocks import checksum
 from ringmr.plan import RANKS, Plan
-from ringmr.reports import Failure, too_many_bad
+from ringmr.protocol.reports import Failure, too_many_bad
 from ringmr_node.jobs.decisions.facts import (
     Abandoned,
     AttemptId,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from ringmr.encoding.blocks import spot_of
-from ringmr.manifest import Block, Manifest
-from ringmr.reports import Failure, JobState, JobStatus, JobSummary, StageStatus
+from ringmr.protocol.manifest import Block, Manifest
+from ringmr.protocol.reports import Failure, JobState, JobStatus, JobSummary, StageStatus
 from ringmr_node.jobs.decisions.facts import Receipt, TaskId
 from ringmr_node.jobs.decisions.next_tasks import attempts_by_task
 from ringmr_node.jobs.decisions.progress import Progress

@@ -2,7 +2,7 @@
 
 import logging
 
-from ringmr.reports import JobStatus, JobSummary
+from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.decisions.facts import Abandoned, Fact, Lost, Receipt, Started
 from ringmr_node.jobs.job import Job
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ringmr.reports import Bar, Fate, Timeline
+from ringmr.protocol.reports import Bar, Fate, Timeline
 from ringmr_node.jobs.decisions.facts import Abandoned, AttemptId, Fact, Receipt, Split, Started
 from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.jobs.job import Job

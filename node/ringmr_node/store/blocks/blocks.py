@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ringmr.encoding.blocks import Bytes, checksum
 from ringmr.errors import BadInput, DataLost, DiskFull, RingError, Unavailable
-from ringmr.manifest import Block
+from ringmr.protocol.manifest import Block
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from ringmr.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr.encoding.items import check_item
 from ringmr.errors import Changed, Unavailable
+from ringmr.protocol.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.buckets.catalog import KEYS_SPACE, Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases

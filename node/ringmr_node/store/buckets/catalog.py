@@ -14,9 +14,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ringmr.buckets import check_bucket
 from ringmr.errors import Conflict, NotFound
 from ringmr.plan import BucketOutput
+from ringmr.protocol.buckets import check_bucket
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.leases import Leases

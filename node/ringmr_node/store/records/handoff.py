@@ -11,8 +11,8 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ringmr.buckets import BATCH_BYTES
 from ringmr.errors import Conflict
+from ringmr.protocol.buckets import BATCH_BYTES
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ringmr.buckets import BATCH_BYTES
-from ringmr.compute.shuffle.spill import RESERVE_BYTES
+from ringmr.disk import RESERVE_BYTES
 from ringmr.errors import Conflict, DiskFull
+from ringmr.protocol.buckets import BATCH_BYTES
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.disk import Disk

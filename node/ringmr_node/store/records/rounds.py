@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.buckets import BATCH_BYTES
 from ringmr.errors import Conflict, DiskFull, RingError, Unavailable
+from ringmr.protocol.buckets import BATCH_BYTES
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring

@@ -7,13 +7,13 @@ from functools import lru_cache
 
 import msgspec
 
-from ringmr.buckets import Item
 from ringmr.compute.reducing.reduction import Reduction, as_they_are
 from ringmr.compute.shipping.code import LoadedCode
 from ringmr.context import job_context
 from ringmr.encoding.items import item_for, read_head, value_of
 from ringmr.errors import BadInput
-from ringmr.submission import Code
+from ringmr.protocol.buckets import Item
+from ringmr.protocol.submission import Code
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 import msgspec
 
-from ringmr.buckets import Item
+from ringmr.protocol.buckets import Item
 from ringmr_node.worker.orders import TaskOrder
 
 

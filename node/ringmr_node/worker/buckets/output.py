@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from ringmr.buckets import BATCH_KEYS, Item
 from ringmr.compute.failures import describe
 from ringmr.encoding.frames import FRAME_BYTES, Columns
 from ringmr.encoding.items import item_for, key_from
 from ringmr.errors import BadInput
-from ringmr.reports import Failure
+from ringmr.protocol.buckets import BATCH_KEYS, Item
+from ringmr.protocol.reports import Failure
 from ringmr_node.worker.orders import Errand
 from ringmr_node.worker.python.sinks import Sink
 from ringmr_node.worker.task import Task

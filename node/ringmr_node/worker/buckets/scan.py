@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from ringmr.buckets import Item
 from ringmr.encoding.items import json_values, values_of
 from ringmr.formats.reading import Batch
 from ringmr.plan import POSITION_BITS
+from ringmr.protocol.buckets import Item
 from ringmr_node.worker.buckets.orders import BucketOrder, BucketScan, ShelfPlace
 from ringmr_node.worker.orders import Damaged, Extent
 

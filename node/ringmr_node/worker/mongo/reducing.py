@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import msgspec
 
-from ringmr.buckets import Item
 from ringmr.encoding.frames import FRAME_BYTES
 from ringmr.encoding.items import check_item
 from ringmr.encoding.text import to_json
 from ringmr.errors import JobFailed
+from ringmr.protocol.buckets import Item
 from ringmr_node.worker.mongo.orders import Code
 from ringmr_node.worker.scripts.script import Script, Threw, load
 from ringmr_node.worker.scripts.texts import array, decoded, document, in_batches

@@ -13,7 +13,7 @@ from ringmr.compute.shuffle.joining import Lookup, joined_on_disk, looked_up, lo
 from ringmr.compute.shuffle.sorting import Boundary, boundaries, cut_into_ranges
 from ringmr.context import job_context
 from ringmr.encoding import frames
-from ringmr.submission import Code
+from ringmr.protocol.submission import Code
 from ringmr_node.worker.buckets.output import BucketSink
 from ringmr_node.worker.orders import Extent
 from ringmr_node.worker.python.feeds import Feed, pieces_of, tables_of

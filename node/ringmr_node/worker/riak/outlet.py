@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ringmr.buckets import check_bucket, check_key
 from ringmr.encoding.frames import FRAME_BYTES
 from ringmr.encoding.text import to_json
 from ringmr.errors import JobFailed, RingError
+from ringmr.protocol.buckets import check_bucket, check_key
 from ringmr_node.worker.buckets.lookups import Lookup
 from ringmr_node.worker.riak import erlang
 from ringmr_node.worker.riak.orders import Code

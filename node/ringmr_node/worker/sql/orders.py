@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from ringmr.formats.extras import require
 from ringmr.formats.schema import Schema, merged
-from ringmr.manifest import Block, Bounds
 from ringmr.plan import BucketPart, Stage
+from ringmr.protocol.manifest import Block, Bounds
+from ringmr.protocol.sql import Query, rows_in
 from ringmr.sizing import Capacity
-from ringmr.sql import Query, rows_in
 from ringmr_node.worker.orders import Errand
 
 DECLARED = b"ringmr.sql"  # In the metadata of a result's column.

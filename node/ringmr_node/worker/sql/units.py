@@ -1,7 +1,7 @@
 """How a table is divided among tasks. DuckDB is quick and each task has a fixed cost, so units are large."""
 
-from ringmr.manifest import Block
 from ringmr.plan import Unit
+from ringmr.protocol.manifest import Block
 from ringmr.sizing import Capacity
 from ringmr_node.worker.sql.orders import Table
 

@@ -3,8 +3,8 @@
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
-from ringmr.buckets import Item
 from ringmr.encoding.text import to_json
+from ringmr.protocol.buckets import Item
 from ringmr_node.worker.orders import Errand
 from ringmr_node.worker.scripts.script import Function, Language
 

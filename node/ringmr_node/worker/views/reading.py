@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 import msgspec
 
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.encoding.text import to_json
 from ringmr.errors import DiskFull
 from ringmr_node.worker.scripts.collation import group_prefix, reversing

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ringmr.compute.shuffle.spill import check_room
+from ringmr.disk import check_room
 from ringmr.errors import Conflict, DiskFull, RingError
 from ringmr_node.worker.scripts.collation import view_keys
 from ringmr_node.worker.scripts.script import Emitted, Stopped

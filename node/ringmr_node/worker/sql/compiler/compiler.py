@@ -4,8 +4,8 @@ import duckdb
 import msgspec
 
 from ringmr.plan import Stage
+from ringmr.protocol.sql import unique_names
 from ringmr.sizing import Capacity
-from ringmr.sql import unique_names
 from ringmr_node.worker.sql.compiler.binder import Binder
 from ringmr_node.worker.sql.compiler.catalog import Column, result_columns, user_errors
 from ringmr_node.worker.sql.compiler.dialect import refusal, tree_of

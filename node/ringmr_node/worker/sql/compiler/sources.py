@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from ringmr.sql import unique_names
+from ringmr.protocol.sql import unique_names
 from ringmr_node.worker.sql.compiler.catalog import TABLE_FUNCTIONS, columns_of
 from ringmr_node.worker.sql.compiler.dialect import refusal
 from ringmr_node.worker.sql.compiler.nodes import Filter, Join, Node, Project, Rows, Scan, Sort

@@ -10,8 +10,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from ringmr.errors import BadInput, TooLarge
-from ringmr.manifest import check_name
-from ringmr.sql import Query
+from ringmr.protocol.manifest import check_name
+from ringmr.protocol.sql import Query
 from ringmr_node.worker.sql.compiler.catalog import TABLE_FUNCTIONS, user_errors
 from ringmr_node.worker.sql.compiler.dialect import DIALECT, refusal
 from ringmr_node.worker.sql.compiler.parameters import filled

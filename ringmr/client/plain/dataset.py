@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from ringmr import aio
 from ringmr.client import dataset
-from ringmr.client.blocking import Job, blocking
-from ringmr.client.portal import Portal
+from ringmr.client.plain.job import Job
+from ringmr.client.portal import Portal, blocking
 from ringmr.compute.flow.pipeline import Pipeline
 from ringmr.compute.flow.steps import Vertex
 

@@ -1,78 +1,24 @@
-"""The plain client: the asyncio one, run in a thread of its own."""
+"""The plain client's ring."""
 
 import atexit
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
 from ringmr import aio
-from ringmr.client.launching import NodeProcess
-from ringmr.client.portal import Portal
+from ringmr.client.plain.job import Job
+from ringmr.client.portal import Portal, blocking
 from ringmr.client.ring import PATIENCE_SECONDS, JobInput
 from ringmr.client.sql import Params, Tables
 from ringmr.formats.export import all_pairs
-from ringmr.reports import JobState
+from ringmr.launch.processes import NodeProcess
 
 if TYPE_CHECKING:
-    from ringmr.client.bucket_blocking import Bucket
-    from ringmr.client.dataset_blocking import Dataset
-    from ringmr.client.sql_blocking import Result
+    from ringmr.client.plain.bucket import Bucket
+    from ringmr.client.plain.dataset import Dataset
+    from ringmr.client.plain.sql import Result
 
 P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Any, P], T]:
-    @wraps(method)
-    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        portal: Portal = self._portal
-        return portal.run(method(self._inner, *args, **kwargs))
-
-    return call
-
-
-class Job:
-    """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
-
-    def __init__(self, portal: Portal, inner: aio.Job) -> None:
-        self.id = inner.id
-        self._portal = portal
-        self._inner = inner
-
-    def __repr__(self) -> str:
-        return repr(self._inner)
-
-    status = blocking(aio.Job.status)
-    wait = blocking(aio.Job.wait)
-    manifest = blocking(aio.Job.manifest)
-    take = blocking(aio.Job.take)
-    to_arrow = blocking(aio.Job.to_arrow)
-    to_pandas = blocking(aio.Job.to_pandas)
-    save = blocking(aio.Job.save)
-    bad_records = blocking(aio.Job.bad_records)
-    logs = blocking(aio.Job.logs)
-    cancel = blocking(aio.Job.cancel)
-    delete = blocking(aio.Job.delete)
-
-    @property
-    def state(self) -> JobState:
-        return self.status().state
-
-    @property
-    def counters(self) -> dict[str, int | float]:
-        return self.status().counters
-
-    def blocks(self) -> Iterator[bytes]:
-        manifest = self.manifest()
-        if all(block.inline for block in manifest.blocks):
-            return (block.inline or b"" for block in manifest.blocks)
-        return self._portal.iterate(self._inner.blocks(manifest))
-
-    def result(self) -> Iterator[tuple[Any, Any]]:
-        """Wait, then stream the (key, value) pairs."""
-        return all_pairs(self.blocks())
 
 
 def _as_job(method: Callable[Concatenate[Any, P], aio.Job]) -> Callable[Concatenate[Any, P], Job]:
@@ -137,7 +83,7 @@ class Ring:
 
     def bucket(self, name: str) -> "Bucket":
         """It comes to exist with its first key."""
-        from ringmr.client.bucket_blocking import Bucket
+        from ringmr.client.plain.bucket import Bucket
 
         return Bucket(self._portal, self._inner.bucket(name))
 
@@ -150,7 +96,7 @@ class Ring:
         return self._plain(self._inner.range(*start_stop_step))
 
     def _plain(self, dataset: aio.Dataset) -> "Dataset":
-        from ringmr.client.dataset_blocking import Dataset
+        from ringmr.client.plain.dataset import Dataset
 
         return Dataset(self._portal, self._inner, dataset.vertex)
 
@@ -158,7 +104,7 @@ class Ring:
         self, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
     ) -> "Result":
         """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
-        from ringmr.client.sql_blocking import Result
+        from ringmr.client.plain.sql import Result
 
         return Result(
             self._portal, self._portal.run(self._inner.sql(query, params, tables=tables, wait=wait))

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from ringmr.buckets import Item, Selection
 from ringmr.client import bucket
-from ringmr.client.blocking import blocking
-from ringmr.client.portal import Portal
-from ringmr.client.views_blocking import Views
+from ringmr.client.plain.views import Views
+from ringmr.client.portal import Portal, blocking
+from ringmr.protocol.buckets import Item, Selection
 
 
 class Bucket:

@@ -17,7 +17,7 @@ from ringmr.formats.opening import compressed
 from ringmr.formats.options import compression_of, extension_of, format_of
 from ringmr.formats.sources import is_plain_path, is_url
 from ringmr.formats.writing import Part, check_output, parts_of, write
-from ringmr.manifest import Manifest
+from ringmr.protocol.manifest import Manifest
 
 
 class Destination:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ringmr.encoding.blocks import unpack
 from ringmr.formats.extras import require
-from ringmr.submission import Input
+from ringmr.protocol.submission import Input
 
 
 class Query(Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.errors import BadInput, KeyTooLong
-from ringmr.manifest import check_name
+from ringmr.protocol.manifest import check_name
 
 PREFIX = "bucket:"
 KEY_BYTES_MAX = 4096  # As UTF-8. A longer key is refused with 414.

@@ -1,8 +1,7 @@
 """The plain client's views."""
 
 from ringmr.client import views
-from ringmr.client.blocking import blocking
-from ringmr.client.portal import Portal
+from ringmr.client.portal import Portal, blocking
 
 
 class Views:

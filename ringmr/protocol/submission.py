@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from ringmr.manifest import Manifest
+from ringmr.protocol.manifest import Manifest
 
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
 

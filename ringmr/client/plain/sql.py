@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ringmr.client import sql
-from ringmr.client.blocking import Job
+from ringmr.client.plain.job import Job
 from ringmr.client.portal import Portal
-from ringmr.sql import rows_in
+from ringmr.protocol.sql import rows_in
 
 
 class Result(Job):

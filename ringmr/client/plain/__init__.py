@@ -1,0 +1,1 @@
+"""The plain client: the asyncio one, run in a thread of its own. Each module wraps its namesake."""

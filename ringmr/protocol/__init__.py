@@ -1,0 +1,1 @@
+"""What clients and nodes say to each other, and the limits on it. Nothing here does I/O."""
