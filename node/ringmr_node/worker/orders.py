@@ -3,7 +3,10 @@
 Orders are pickled, so that each brings its own `run`. Replies are msgpack: a node loads no pickle.
 """
 
+import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, Generic, Protocol, TypeVar, get_args
 
@@ -29,6 +32,12 @@ class Extent(Struct, frozen=True, array_like=True, gc=False):
     checksum: int
     records: int
     inline: bytes | None = None
+
+    def read_ahead(self) -> None:
+        """Blocks are written past the page cache, so the first reading of one waits for the disk."""
+        if self.inline is None and self.size and sys.platform == "linux":
+            with suppress(OSError), open(self.path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), self.offset, self.size, os.POSIX_FADV_WILLNEED)
 
     def read(self) -> bytes:
         if self.inline is not None:

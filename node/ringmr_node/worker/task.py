@@ -53,12 +53,15 @@ class Task:
         if isinstance(self.order, BucketOrder):
             yield from bucket_scan.batches(self)
         position, cursor, reader = 0, self.cursor, Reader(self.scratch.folder)
-        for block in self.order.blocks:
+        for index, block in enumerate(self.order.blocks):
             is_in_range = block.records and position < cursor.stop and cursor.start < position + block.records
             if block.inline == RANGE_MARK:
                 yield from self._numbers(position, block.records)
             elif is_in_range or reader.unfinished:
-                for batch in reader.read(block.read(), position, cursor.start, cursor.stop):
+                data = block.read()
+                for following in self.order.blocks[index + 1 : index + 2]:
+                    following.read_ahead()
+                for batch in reader.read(data, position, cursor.start, cursor.stop):
                     if batch.position >= cursor.stop:
                         break
                     if batch.bad:

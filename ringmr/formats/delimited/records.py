@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ringmr.encoding.blocks import count_byte
 from ringmr.formats.batches import not_utf8
 from ringmr.formats.delimited.dialect import Dialect
 
@@ -57,7 +58,7 @@ def parse_regular(text: bytes, dialect: Dialect, width: int, not_data: NotData) 
         table = parse(text, dialect, width, dict.fromkeys(range(width), pa.string()))
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.count(b"\n") + (not text.endswith(b"\n")):
+    if len(table) != count_byte(text, ord("\n")) + (not text.endswith(b"\n")):
         return None
     if not _quotes_end_fields(dialect, text):
         return None

@@ -1,6 +1,10 @@
 """The first reading of a CSV file: where to cut it, and which spellings each of its columns fits."""
 
+import os
 import re
+from concurrent.futures import Executor
+from functools import partial
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,6 +20,8 @@ from ringmr.formats.opening import Content
 from ringmr.formats.options import EVERY_COLUMN, ReadOptions, named_types
 
 SPAN_BYTES = 1 << 20  # Parsed at a time, here and by tasks.
+THREADS = min(8, os.cpu_count() or 1)  # pyarrow lets go of the GIL.
+_PART_BYTES_MIN = 128 << 10
 _TAIL_BYTES = 64 << 10
 _TOTAL = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):?"?[,;\t|]')
 _ADDRESS = r"^ *\d{1,3}(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3} *$"  # IPv4, where it looks like grouped digits.
@@ -40,7 +46,11 @@ class Evidence:
         self.has_formulas = False
         self.are_addresses: bool | None = None  # None until a field has been seen.
 
-    def add(self, fields: pa.Array, lines: range | list[int], has_apostrophes: bool) -> None:
+    def add(self, column: pa.ChunkedArray, lines: range | list[int], has_apostrophes: bool) -> None:
+        if not (self.fits or has_apostrophes):  # It is text, whatever follows.
+            self.are_addresses = False
+            return
+        fields = column.combine_chunks()
         if self.fits:
             self.fits = fitting(fields, self.fits)
         if self.are_addresses is not False and "missing" not in self.fits:
@@ -82,7 +92,8 @@ def _total_row(text: bytes, dialect: Dialect) -> bytes | None:
 
 
 class Scan:
-    def __init__(self, content: Content, format: str, options: ReadOptions) -> None:
+    def __init__(self, content: Content, format: str, options: ReadOptions, threads: Executor) -> None:
+        self._threads = threads
         self.path = content.path
         self.parts: list[Part] = []
         self._content = content
@@ -111,7 +122,7 @@ class Scan:
             if evidence.are_addresses:
                 evidence.fits = set()
         self.checksum = content.finish().checksum
-        del self._content
+        del self._content, self._threads
 
     def _lines(self, unused: bytes, line: int) -> bytes:
         """`unused`, and more whole lines."""
@@ -139,18 +150,25 @@ class Scan:
             return len(text), 0, False
         if self._has_ended and self._is_wary and (total := _total_row(text, dialect)):
             self.not_data[total] = "the last row is a total, not a record; remove it"
-        table = parse_regular(text, dialect, width, self.not_data)
+        parse_part = partial(parse_regular, dialect=dialect, width=width, not_data=self.not_data)
+        each = self._threads.map if len(parts := _line_parts(text)) > 1 else map
+        tables = list(takewhile(bool, each(parse_part, parts)))
         lines: range | list[int]
-        if is_regular := table is not None:
+        if is_regular := len(tables) == len(parts):
+            table = pa.concat_tables(tables)
             size, count, lines = len(text), len(table), range(line, line + len(table))
         else:
             records, size = divide(text, dialect, width, self.not_data, self._has_ended)
             count, lines = len(records), [line + record.line for record in records if not record.problem]
             table = parse(joined(records), dialect, width, dict.fromkeys(range(width), pa.string()))
-        assert table is not None and len(table) == len(lines)
-        has_apostrophes = b"'" in text
-        for evidence, fields in zip(self.evidence, table.columns, strict=True):
-            evidence.add(
-                fields.chunk(0) if fields.num_chunks == 1 else fields.combine_chunks(), lines, has_apostrophes
-            )
+        assert len(table) == len(lines)
+        add = partial(Evidence.add, lines=lines, has_apostrophes=b"'" in text)
+        list(each(add, self.evidence, table.columns))
         return size, count, is_regular
+
+
+def _line_parts(text: bytes) -> list[bytes]:
+    """One for each thread."""
+    step = max(_PART_BYTES_MIN, len(text) // THREADS + 1)
+    ends = {text.find(b"\n", at) + 1 or len(text) for at in range(step, len(text), step)}
+    return [text[start:stop] for start, stop in pairwise(sorted({0, *ends, len(text)}))]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
@@ -9,7 +10,7 @@ from ringmr.encoding.blocks import Packed, Packer
 from ringmr.errors import BadInput
 from ringmr.formats.delimited.formulas import unguarded
 from ringmr.formats.delimited.reading import GUARDED_TEXT, TEXT, VERBATIM, Column, Notes
-from ringmr.formats.delimited.scanning import Evidence, Scan
+from ringmr.formats.delimited.scanning import THREADS, Evidence, Scan
 from ringmr.formats.delimited.spellings import ON_DEMAND, SPELLINGS
 from ringmr.formats.opening import Content
 from ringmr.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
@@ -32,7 +33,8 @@ class Survey:
         self._constants: dict[str, list[Constant]] = {}
 
     def add(self, content: Content, format: str) -> None:
-        self._scans[content.path] = Scan(content, format, self._options)
+        with ThreadPoolExecutor(THREADS) as threads:
+            self._scans[content.path] = Scan(content, format, self._options, threads)
 
     def conclude(self) -> Schema:
         self._settle_sides()
