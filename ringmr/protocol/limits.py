@@ -31,6 +31,10 @@ UNREAD_SECONDS = 300.0  # A client that takes none of its reply for so long is d
 
 BODIES_MEMORY_SHARE = 0.15  # Of --memory. Transfers that do not fit go by way of the disk.
 
+# What a worker does for a request, such as loading a job file. Cutting or converting a file has no limit.
+ERRAND_SECONDS = 120.0  # Then the worker is killed, and the request gets 400.
+BATCH_ERRAND_SECONDS = 3600.0  # For a user's function on a batch: in a view, or with out_mode="reduce".
+
 UNFINISHED_JOBS_MAX = 2000  # Running and waiting, in the whole ring. One more gets 429,
 UNFINISHED_MEMORY_SHARE = 0.2  # as does one whose code takes theirs past this much of --memory and 128 MiB.
 
