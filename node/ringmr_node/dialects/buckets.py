@@ -8,7 +8,8 @@ from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.plan import BucketOutput, BucketPart
 from ringmr.protocol.buckets import PREFIX, OutMode, Selection, check_bucket
-from ringmr_node.store.buckets.catalog import KEYS_SPACE, bucket_taken, no_such_bucket
+from ringmr_node.store.buckets.catalog import bucket_taken, no_such_bucket
+from ringmr_node.store.records.shelves import KEYS_SPACE
 from ringmr_node.store.store import Store
 
 _KEY_BYTES = 40  # What a key costs a task besides its value.

@@ -29,7 +29,7 @@ class Head(Struct, frozen=True):
 
 
 def _head(entry: Entry | None) -> Head:
-    return msgspec.msgpack.decode(entry.head, type=Head) if entry else Head()
+    return msgspec.msgpack.decode(entry.head or entry.body, type=Head) if entry else Head()
 
 
 def _manifest(entry: Entry) -> Manifest:
@@ -66,7 +66,7 @@ class Datasets:
 
     def _entry(self, name: str, head: Head, manifest: Manifest | None) -> Entry:
         if manifest is None:
-            return Entry(msgspec.msgpack.encode(replace(head, info=None)))
+            return Entry(b"", msgspec.msgpack.encode(replace(head, info=None)))  # Listings do not read it.
         info = DatasetInfo(
             name, manifest.format, manifest.size, manifest.records, len(manifest.files), self._ring.wall()
         )

@@ -45,7 +45,7 @@ class Designs:
 
     async def put(self, bucket: str, name: str, design: Design, rev: str | None) -> str:
         """Returns the new revision. With `rev`, only that one is replaced."""
-        signatures = " ".join(view.signature for view in design.views.values()).encode()
+        signatures = msgspec.msgpack.encode([view.signature for view in design.views.values()])
         tag, revs = self._records.new_id().hex(), []
 
         def change(record: Record) -> Entry:
@@ -69,5 +69,5 @@ class Designs:
         found: dict[str, dict[str, list[str]]] = {}
         for key, head in (await self._records.heads(SPACE)).items():
             bucket, _, name = key.partition("?")
-            found.setdefault(bucket, {})[name] = head.decode().split()
+            found.setdefault(bucket, {})[name] = msgspec.msgpack.decode(head)
         return found

@@ -16,7 +16,7 @@ from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now, quietly
-from ringmr_node.store.buckets.catalog import KEYS_SPACE
+from ringmr_node.store.records.shelves import KEYS_SPACE
 from ringmr_node.store.store import Store
 from ringmr_node.worker.orders import Workers
 from ringmr_node.worker.views.orders import Answer, Definition, Read, Reading, Refresh

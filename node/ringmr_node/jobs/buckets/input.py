@@ -7,8 +7,8 @@ from ringmr.errors import Conflict, Unavailable
 from ringmr.plan import POSITION_BITS, BucketPart
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.buckets.buckets import item_in
-from ringmr_node.store.buckets.catalog import KEYS_SPACE
 from ringmr_node.store.records.handoff import CopyRecords, Want
+from ringmr_node.store.records.shelves import KEYS_SPACE
 from ringmr_node.store.store import Store
 from ringmr_node.worker.buckets.orders import BucketOrder, BucketScan, ShelfPlace
 from ringmr_node.worker.orders import Extent, TaskOrder

@@ -16,8 +16,8 @@ from ringmr.protocol.buckets import BATCH_BYTES, BATCH_KEYS, Item
 from ringmr.protocol.reports import Failure
 from ringmr_node.jobs.ledger import Ledger
 from ringmr_node.store.buckets.buckets import entry_for, item_in
-from ringmr_node.store.buckets.catalog import KEYS_SPACE, Writer
-from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.buckets.catalog import Writer
+from ringmr_node.store.records.shelves import KEYS_SPACE, Entry, Record
 from ringmr_node.store.records.updates import Once, Update
 from ringmr_node.store.store import Store
 from ringmr_node.worker.buckets.output import DIGEST_MASK, Fold, clash_in

@@ -8,11 +8,11 @@ from ringmr.encoding.items import check_item
 from ringmr.errors import Changed, Unavailable
 from ringmr.protocol.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr_node.ring.ring import Ring
-from ringmr_node.store.buckets.catalog import KEYS_SPACE, Catalog, no_such_bucket
+from ringmr_node.store.buckets.catalog import Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases
 from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.replica import Replica
-from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.records.shelves import KEYS_SPACE, Entry, Record, holds_keys
 from ringmr_node.store.records.updates import ID_BYTES, Update
 
 T = TypeVar("T")
@@ -166,9 +166,7 @@ class Buckets:
         return (await self._measured({name: segment}))[0]
 
     def segments_here(self) -> list[str]:
-        return [
-            space.removeprefix(KEYS_SPACE) for space in self._shelves.spaces if space.startswith(KEYS_SPACE)
-        ]
+        return [space.removeprefix(KEYS_SPACE) for space in self._shelves.spaces if holds_keys(space)]
 
     async def remove_here(self, segment: str) -> None:
         for shelf in list(self._shelves.spaces.get(KEYS_SPACE + segment, {}).values()):

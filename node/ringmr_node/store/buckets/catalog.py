@@ -25,7 +25,6 @@ from ringmr_node.store.records.replica import Replica
 from ringmr_node.store.records.shelves import Entry, Record
 
 SPACE = "bucket"
-KEYS_SPACE = "keys/"  # Followed by the segment.
 _DROPS_KEPT = 32
 
 
@@ -49,7 +48,15 @@ class ForgetBuckets(Request[None], frozen=True):
 
 
 def _head(entry: Entry | None) -> Head:
-    return msgspec.msgpack.decode(entry.head, type=Head) if entry else Head()
+    return msgspec.msgpack.decode(entry.head or entry.body, type=Head) if entry else Head()
+
+
+def _entry(head: Head) -> Entry:
+    data = msgspec.msgpack.encode(head)
+    if head.segment:
+        return Entry(data, b"", [head.segment])
+    # Once a drop counts, listings need not read it.
+    return Entry(data) if head.announced < head.generation else Entry(b"", data)
 
 
 def no_such_bucket(name: str) -> NotFound:
@@ -100,7 +107,7 @@ class Catalog:
             def on_record(record: Record) -> Entry | None:
                 if (after := change(before := _head(record.entry))) == before:
                     return record.entry
-                return Entry(msgspec.msgpack.encode(after), b"", [after.segment] if after.segment else [])
+                return _entry(after)
 
             return _head(await self._records.update(SPACE, check_bucket(name), on_record))
 

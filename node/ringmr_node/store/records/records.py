@@ -10,7 +10,7 @@ from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import all_of, now, outcomes
-from ringmr_node.store.records.replica import ListHeads, ListSegments, MeasureSpaces, ReadRecords
+from ringmr_node.store.records.replica import ListHeads, ListSegments, MeasureSpaces, ReadBallots, ReadRecords
 from ringmr_node.store.records.rounds import Again, Rounds, Route
 from ringmr_node.store.records.shelves import Ballot, Entry, Record
 from ringmr_node.store.records.updates import ID_BYTES, Change, Update
@@ -101,8 +101,9 @@ class Records:
         return await all_of(self._rounds.call(node, request) for node in sorted(layout.sharers()))
 
     async def heads(self, space: str) -> dict[str, bytes]:
-        """Every live key of a space, with its head."""
-        return (await self.page(space, "", None, -1))[0]
+        """Every listed name of a space, with its head. Deleted ones cost nothing."""
+        heads, _ = await self.page(space, "", None, -1)
+        return {name: head for name, head in heads.items() if head}
 
     async def page(
         self, space: str, start: str, stop: str | None, limit: int
@@ -146,14 +147,16 @@ class Records:
         """The newest entries that the nodes in reach have. It needs no majority, and promises nothing."""
         await outcomes(map(self._ring.agreement.compare, self._ring.view.peers))
         nodes, epoch, call = self._ring.view.up, self._ring.layout.epoch, self._rounds.call
+        listings = await all_of(call(node, ListHeads(epoch, space)) for node in nodes)
+        keys = sorted({key for rows, _ in listings for key, _, _ in rows})
         newest: dict[str, tuple[Ballot, NodeId]] = {}
-        for node in nodes:
-            for key, ballot, _ in (await call(node, ListHeads(epoch, space)))[0]:
+        for node in nodes:  # Also one that does not list a key, since it may have the delete.
+            for key, ballot in zip(keys, await call(node, ReadBallots(epoch, space, keys)), strict=True):
                 newest[key] = max((ballot, node), newest.get(key, (ballot, node)))
         records = {
             key: (await call(node, ReadRecords(epoch, space, [key])))[0] for key, (_, node) in newest.items()
         }
-        return {key: record.entry for key, record in sorted(records.items()) if record.entry}
+        return {key: record.entry for key, record in records.items() if record.entry}
 
     async def segments(self) -> set[str]:
         """Every segment that any copy of any record refers to."""

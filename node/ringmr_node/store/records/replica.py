@@ -87,9 +87,6 @@ class Replica:
 
         self._ring.network.serve(kind, in_epoch)
 
-    def get(self, space: str, key: str) -> Record:
-        return self.shelves.records(space, [key], 0)[0]
-
     def heads(self, space: str) -> Heads:
         return self._heads(ListHeads(0, space))[0]
 

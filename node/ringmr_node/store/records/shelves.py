@@ -4,6 +4,9 @@ A row's `seq` is its shelf's number followed by a count of the shelf's changes, 
 the row to the end. So the table is each shelf's change sequence, deletes included, and a shelf is
 read, or caught up with, in one range. Sequences are local: another node numbers the same rows differently.
 A shelf that is removed and made again has a new, higher number.
+
+Tombstones last. Spaces of names (jobs, datasets) are listed whole, so they have an index of just the rows
+that a listing shows, and a negative number says which they are. Buckets do without, to write faster.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,14 +22,17 @@ NO_BALLOT: Ballot = (0, 0, 0)
 Stamp = tuple[Ballot, int | None]  # With the body's size, unless the record is deleted.
 NO_STAMP: Stamp = (NO_BALLOT, None)
 
+KEYS_SPACE = "keys/"  # Followed by a bucket's segment. Any other space is one of names.
+
 _CHANGE_BITS = 36
 _KEYS_AT_ONCE = 512
 _CACHE_KIB = 16 << 10
 _COLUMNS = "key, epoch, counter, writer, version, writes, marks, head, segments, body"
+_LISTED_NAME = "space < 0 AND length(head) > 0"
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    head: bytes  # Small: what a listing shows.
+    head: bytes  # Small: what a listing shows. A name with an empty one is not listed.
     body: bytes = b""
     segments: list[str] = []  # The blocks of these are kept as long as the entry is.
 
@@ -63,6 +69,10 @@ class Shelf(Struct, gc=False):
         return self.number + 1 << _CHANGE_BITS
 
 
+def holds_keys(space: str) -> bool:
+    return space.startswith(KEYS_SPACE)
+
+
 def _record(row: Sequence[Any]) -> Record:
     _, epoch, counter, writer, version, writes, marks, head, segments, body = row
     entry = None if head is None else Entry(head, body, segments.split())
@@ -89,6 +99,7 @@ class Shelves:
         )
         database.define("CREATE UNIQUE INDEX IF NOT EXISTS by_key ON records (space, key)")
         database.define("CREATE INDEX IF NOT EXISTS referring ON records (segments) WHERE segments != ''")
+        database.define(f"CREATE INDEX IF NOT EXISTS listed ON records (space, key) WHERE {_LISTED_NAME}")
         self._made = database.load("shelves", int) or 0
         for row in database.read("SELECT * FROM shelves"):
             shelf = Shelf(*row)
@@ -101,7 +112,7 @@ class Shelves:
         return [shelves[at] for at in partitions for shelves in self.spaces.values() if at in shelves]
 
     def _space_number(self, space: str) -> int:
-        return next(iter(self.spaces[space].values())).space_number if space in self.spaces else -1
+        return next(iter(self.spaces[space].values())).space_number if space in self.spaces else 0
 
     def _select(self, columns: str, space: str, keys: Sequence[str]) -> Iterator[Any]:
         number = self._space_number(space)
@@ -128,15 +139,15 @@ class Shelves:
     def heads(
         self, space: str, start: str, stop: str | None, limit: int
     ) -> list[tuple[str, Ballot, bytes | None]]:
-        """In key order. SQLite sorts any text below any blob."""
+        """In key order: the listed names, or a bucket's keys with the deleted ones."""
+        rows = "records WHERE" if holds_keys(space) else f"records INDEXED BY listed WHERE {_LISTED_NAME} AND"
         query = (
-            "SELECT key, epoch, counter, writer, head FROM records WHERE space = ? AND key >= ? AND key < ?"
+            f"SELECT key, epoch, counter, writer, head FROM {rows} space = ? AND key >= ? AND key < ?"
             " ORDER BY key LIMIT ?"
         )
-        rows = self._database.read(
-            query, self._space_number(space), start, b"" if stop is None else stop, limit
-        )
-        return [(row[0], row[1:4], row[4]) for row in rows]
+        end = b"" if stop is None else stop  # SQLite sorts any text below any blob.
+        found = self._database.read(query, self._space_number(space), start, end, limit)
+        return [(row[0], row[1:4], row[4]) for row in found]
 
     def referring(self) -> list[tuple[str, str]]:
         """Keys, each with its segments."""
@@ -161,7 +172,7 @@ class Shelves:
     def _make(self, space: str, partition: int) -> Shelf:
         self._made += 1
         self._database.save("shelves", self._made)
-        space_number = self._space_number(space) if space in self.spaces else self._made
+        space_number = self._space_number(space) or (self._made if holds_keys(space) else -self._made)
         shelf = Shelf(self._made, space, partition, space_number, self._made << _CHANGE_BITS)
         self._database.write(
             "INSERT INTO shelves VALUES (?, ?, ?, ?, ?, 0, 0, 0)",
