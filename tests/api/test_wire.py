@@ -14,6 +14,10 @@ import pytest
 from msgspec import inspect
 
 import ringmr_node.node  # noqa: F401  It defines, or imports, every message.
+from ringmr.plan import Plan, Stage, Unit
+from ringmr.protocol.manifest import Block
+from ringmr.protocol.reports import JobSummary
+from ringmr_node.jobs.spread import Ended, Facts
 from ringmr_node.ring.link import FRAME_BYTES_MAX
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
@@ -101,10 +105,10 @@ def test_a_message_that_does_not_decode_gets_an_error(lone_node):
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.slow)])
 def test_a_senseless_message_does_not_stop_the_node(lone_node, rounds):
-    """But for those that tell it to leave, or hand it a plan or a layout, which it takes on trust."""
+    """But for the one that tells it to leave."""
     node, random, statuses = lone_node(), Random(rounds), set()
     node.may_log_faults = True
-    kinds = [kind for kind in KINDS if kind.__name__ not in ("Leave", "Announce", "Propose", "Decided")]
+    kinds = [kind for kind in KINDS if kind.__name__ != "Leave"]
     with linked(node) as link:
         for kind in kinds * rounds:
             payload = msgspec.msgpack.encode(example(inspect.type_info(kind), random))
@@ -113,6 +117,49 @@ def test_a_senseless_message_does_not_stop_the_node(lone_node, rounds):
     assert {0, 503} <= statuses
     assert node("PUT", "/buckets/b/keys/k", b"value").status == 204
     assert node("GET", "/buckets/b/keys/k").body == b"value"
+
+
+def announcement(node, job, **fields):
+    members = [node("GET", "/activity").json()["node"]]
+    summary = msgspec.to_builtins(JobSummary(job, "senseless", "running", 0.0))
+    return ["Announce", summary, {"id": job, "code": b"", "members": members, "zones": [""], **fields}]
+
+
+@pytest.mark.parametrize("rounds", [150, pytest.param(2000, marks=pytest.mark.slow)])
+def test_a_senseless_plan_does_not_stop_the_node(lone_node, rounds):
+    node, random, statuses = lone_node(), Random(rounds), set()
+    node.may_log_faults = True
+    with linked(node) as link:
+        for number in range(rounds):
+            plan = example(inspect.type_info(Plan), random)
+            fields = {name: plan[name] for name in plan.keys() - {"id", "members", "zones"}}
+            fields |= random.choice([{"waits": None}, {"stages": []}])
+            statuses.add(call(link, msgspec.msgpack.encode(announcement(node, f"{number:08}", **fields)))[0])
+    assert statuses == {0, 400}
+    eventually(lambda: not node("GET", "/activity").json()["running"])
+
+
+def test_senseless_tasks_and_facts_cost_only_their_job(lone_node):
+    """The first stage has the node itself look up keys, and gives it no pieces that name them."""
+    node, random = lone_node(), Random(3)
+    node.may_log_faults = True
+    scan = [Unit([Block("0" * 8, 0, 0, 1, 1, b"x")], 0, 1)]
+    stages = [Stage("a", "", b"", scan, slots=1, looks_up=True), Stage("b", "", b"", shuffles=[0])]
+    with linked(node) as link:
+        for job in (f"{number:08}" for number in range(60)):
+            facts = example(inspect.type_info(Facts), random)
+            messages = announcement(node, job, stages=stages), ["Facts", "", job, facts[3]]
+            link.write(b"".join(HEADER.pack(len(m), 0) + m for m in map(msgspec.msgpack.encode, messages)))
+            assert call(link, msgspec.msgpack.encode(Ended("f" * 8)))[0] == 0
+    eventually(lambda: not node("GET", "/activity").json()["running"])
+    assert "do not fit its Plan" in node.log and "Traceback" in node.log
+
+
+@pytest.mark.parametrize("job", ["", "../blocks"])
+def test_a_job_id_from_a_peer_is_no_path(lone_node, job):
+    with linked(node := lone_node()) as link:
+        for message in (Ended(job), Facts("", job, []), announcement(node, job, stages=[])):
+            assert call(link, msgspec.msgpack.encode(message))[0] == 400
 
 
 def test_a_frame_takes_memory_only_as_it_arrives(lone_node):

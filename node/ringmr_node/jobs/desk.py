@@ -10,18 +10,21 @@ from ringmr.plan import Plan
 from ringmr.protocol.buckets import PREFIX
 from ringmr.protocol.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.protocol.manifest import Manifest
-from ringmr.protocol.reports import JobStatus, JobSummary
+from ringmr.protocol.reports import JobStatus, JobSummary, Timeline
 from ringmr.sizing import Capacity
 from ringmr_node.jobs.decisions.facts import Cancelled
+from ringmr_node.jobs.decisions.fitting import check_plan
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.jobs.job import Job
 from ringmr_node.jobs.ledger import Body, Head, Outcome, no_such_job
 from ringmr_node.jobs.reports.results import log_of, result_of, state_of, status_of
+from ringmr_node.jobs.reports.timeline import timeline_of
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
 from ringmr_node.store.store import Store
 
 _CANCEL_SECONDS = 15.0
+_TIMELINE_SHARE = 0.05  # Of a node's time, at most, for a job's timeline. Polls in between get the last one.
 
 
 class Desk:
@@ -45,7 +48,9 @@ class Desk:
         view = self._ring.view
         near = view.clockwise(view.partition_of(plan.id))
         members = list(dict.fromkeys(near + view.staying)) or [view.me]
-        return replace(plan, members=members, zones=list(map(view.zone_of, members)))
+        plan = replace(plan, members=members, zones=list(map(view.zone_of, members)))
+        check_plan(plan, view.partitions)
+        return plan
 
     async def submit(
         self, plan: Plan, name: str, request: int, out: str | None = None, overwrite: bool = False
@@ -130,6 +135,19 @@ class Desk:
     async def outcome(self, name: str, wait: float = 0) -> Outcome:
         """Or, for a job that is running, how far it has come."""
         return self._outcome(await self._find(name, wait))
+
+    async def timeline(self, name: str) -> Timeline:
+        if isinstance(job := await self._find(name), Body):
+            return self._outcome(job).timeline
+        job.timeline = job.timeline or self._ring.owner.spawn(self._build_timeline(job))
+        return await asyncio.shield(job.timeline)
+
+    async def _build_timeline(self, job: Job) -> Timeline:
+        began = now()
+        timeline = await timeline_of(job, self._ring.view, self._ring.wall())
+        kept = (now() - began) / _TIMELINE_SHARE
+        asyncio.get_running_loop().call_later(kept, setattr, job, "timeline", None)
+        return timeline
 
     async def result(self, name: str, wait: float = 0) -> Manifest:
         found = await self._find(name, wait)

@@ -12,6 +12,7 @@ from ringmr.errors import RingError
 from ringmr.plan import Plan
 from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.decisions.facts import Lost, Run
+from ringmr_node.jobs.decisions.fitting import check_plan
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
 from ringmr_node.jobs.pieces import Pieces
@@ -67,7 +68,7 @@ class Engine:
         define_facts(ring.database)
         store.replica.watchers[SPACE] = self._on_record
         ring.gossip.listeners += [self._view_alarm.ring, self._queue.refresh]
-        ring.network.serve(Announce, lambda request: self._adopt(request.summary, request.plan, fresh=True))
+        ring.network.serve(Announce, self._on_announce)
         ring.network.serve(DescribeJob, self._on_describe)
 
     @property
@@ -108,6 +109,10 @@ class Engine:
     def _is_over(self, job: str) -> bool:
         self._doubt(job)
         return job in self._ended
+
+    def _on_announce(self, request: Announce, *, fresh: bool = True) -> None:
+        check_plan(request.plan, self._ring.view.partitions)
+        self._adopt(request.summary, request.plan, fresh=fresh)
 
     def _on_describe(self, request: DescribeJob) -> Announce | None:
         job = self.jobs.get(request.job)
@@ -238,7 +243,7 @@ class Engine:
             except RingError:  # With no majority, a peer that runs it is the best evidence there is.
                 with suppress(RingError):
                     if found := await self._ring.network.call(teller, DescribeJob(job)):
-                        self._adopt(found.summary, found.plan, fresh=False)
+                        self._on_announce(found, fresh=False)
             finally:
                 self._looking.remove(job)
             if job in self.jobs:
@@ -275,7 +280,7 @@ class Engine:
             await asyncio.sleep(_TURN_SECONDS * turn * self._ring.random.uniform(1, 1 + turn / 4))
 
     async def _propose(self, job: Job) -> None:
-        if (outcome := outcome_of(job, self._ring.view, self._ring.wall())) is None:
+        if (outcome := await outcome_of(job, self._ring.view, self._ring.wall())) is None:
             return
         if outcome.result:
             makers = result_blocks(job.progress)

@@ -1,18 +1,22 @@
 """One running job on one node: its facts, on disk and in memory, and who is told of new ones."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 import msgspec
 
 from ringmr.plan import Plan
-from ringmr.protocol.reports import JobSummary
+from ringmr.protocol.reports import JobSummary, Timeline
 from ringmr_node.jobs.decisions.facts import AttemptId, Fact, FactLog, Run, Started
+from ringmr_node.jobs.decisions.fitting import is_of
 from ringmr_node.jobs.decisions.owners import Owners
 from ringmr_node.jobs.decisions.progress import Progress
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, now
+
+log = logging.getLogger(__name__)
 
 _decode_run = msgspec.msgpack.Decoder(Run).decode
 
@@ -59,6 +63,7 @@ class Job:
         self.answerable = asyncio.Event()  # Ended, or unstored.
         self.ended = False
         self.overseer: asyncio.Task[None] | None = None
+        self.timeline: asyncio.Task[Timeline] | None = None  # While it is built, and for a while after.
         self._ring = ring
         self._on_news = on_news
         for run in saved_facts(ring.database, plan.id):
@@ -75,7 +80,13 @@ class Job:
         return new
 
     def learn(self, runs: list[Run]) -> bool:
-        """False if some facts had to be left, because earlier ones are missing."""
+        """Facts from a peer. False if some had to be left, because earlier ones are missing."""
+        fitting = [run for run in runs if run.first >= 0 and all(is_of(self.plan, f) for f in run.facts)]
+        if len(fitting) < len(runs):
+            log.error("job %s: ignored facts that do not fit its Plan", self.id)
+        return self._add(fitting)
+
+    def _add(self, runs: list[Run]) -> bool:
         if self.ended:
             return True
         absorbed = [self._absorb(run) for run in runs]
@@ -89,7 +100,7 @@ class Job:
 
     def state(self, fact: Fact) -> None:
         stamped = msgspec.structs.replace(fact, at=self._ring.wall())
-        self.learn([Run(self.origin, self.log.count(self.origin), [stamped])])
+        self._add([Run(self.origin, self.log.count(self.origin), [stamped])])
 
     def tick(self) -> int:
         """A logical time. It follows the wall clock, so a node that wakes from a freeze is not first."""

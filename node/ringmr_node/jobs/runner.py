@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ringmr.errors import RingError
+from ringmr.protocol.reports import Failure
 from ringmr_node.jobs.attempt import Attempt
 from ringmr_node.jobs.decisions.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
 from ringmr_node.jobs.decisions.next_tasks import Next, grant, next_tasks
@@ -12,11 +13,11 @@ from ringmr_node.jobs.job import Job
 from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.ring.gossip import SMALL_RING
 from ringmr_node.ring.members import NodeId
-from ringmr_node.ring.network import Request
+from ringmr_node.ring.network import Request, fault_text
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, now
 from ringmr_node.store.store import Store
-from ringmr_node.worker.orders import Workers
+from ringmr_node.worker.orders import STRIKES_MAX, Workers
 
 _SPARE_AFTER_SECONDS = 0.05  # A job that has had no worker for so long gets one beyond the count,
 _SPARE_UNTIL_SECONDS = 2.0  # unless it has already worked so long on this node.
@@ -131,11 +132,17 @@ class Runner:
                 self._used[job.id] += int((now() - began) * 1000)
             self.alarm.ring()
 
-        running = self._ring.owner.spawn(
-            attempt.run(decision.unstarted <= self._ring.view.workers, self.alarm.ring)
-        )
+        running = self._ring.owner.spawn(self._run(attempt, decision.unstarted <= self._ring.view.workers))
         running.add_done_callback(ended)
         self.attempts[started.attempt] = attempt, running
+
+    async def _run(self, attempt: Attempt, tail: bool) -> None:
+        try:
+            await attempt.run(tail, self.alarm.ring)
+        except Exception as error:  # The task would go from node to node, and stop each.
+            self._ring.network.on_fault(error)
+            started, failure = attempt.started, Failure(fault_text(self._ring.me, error))
+            attempt.job.state(Abandoned(started.attempt, started.task, STRIKES_MAX, failure))
 
     def _consider_asking(self, job: Job, decision: Next) -> None:
         if not decision.ask:

@@ -7,10 +7,12 @@ ring each node relays whatever it learns, in batches, to two others.
 import asyncio
 from bisect import bisect_left
 from collections.abc import Callable
+from math import isfinite
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from ringmr.plan import Plan
+from ringmr.protocol.manifest import Segment
 from ringmr.protocol.reports import JobSummary
 from ringmr_node.jobs.decisions.facts import Counts, Run
 from ringmr_node.jobs.job import Job, saved_facts
@@ -30,27 +32,31 @@ class Announce(Request[None], frozen=True):
     summary: JobSummary
     plan: Plan
 
+    def __post_init__(self) -> None:
+        if convert(self.plan.id, Segment) != self.summary.id or not isfinite(self.summary.submitted):
+            raise ValueError("the summary is not of this Plan")
+
 
 class Facts(Request[None], frozen=True):
     sender: NodeId
-    job: str
+    job: Segment
     runs: list[Run]
 
 
 class Ended(Request[None], frozen=True):
-    job: str
+    job: Segment
     how: str = "ended"  # For the log: its state, if the sender stored that.
 
 
 class Difference(Struct, array_like=True):
     runs: dict[str, list[Run]]  # What the asker lacks.
-    counts: dict[str, Counts]  # For every job that the node runs.
-    ended: list[str]
+    counts: dict[Segment, Counts]  # For every job that the node runs.
+    ended: list[Segment]
 
 
 class CompareJobs(Request[Difference], frozen=True):
     sender: NodeId
-    counts: dict[str, Counts]
+    counts: dict[Segment, Counts]
 
 
 class DescribeJob(Request[Announce | None], frozen=True):

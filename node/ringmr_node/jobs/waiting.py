@@ -13,6 +13,7 @@ from ringmr.plan import Awaited, Plan, Source
 from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.jobs.engine import Engine
+from ringmr_node.ring.network import fault_text
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.store import Store
 
@@ -59,6 +60,11 @@ class Waiting:
             )
         except (NotFound, Conflict, BadInput) as error:
             failed = replace(failed, error=f"its input cannot be read: {error}")
+        except RingError:
+            raise
+        except Exception as error:  # Every node would try to plan it, and stop.
+            self._ring.network.on_fault(error)
+            failed = replace(failed, error=fault_text(self._ring.me, error))
         await self._engine.end_unplanned(failed)
 
     async def _statuses(self, jobs: list[str]) -> list[JobStatus]:

@@ -95,6 +95,7 @@ class Agreement:
     def adopt(self, layout: Layout) -> None:
         if layout.epoch <= self.layout.epoch:
             return
+        layout.check(self._gossip.view.partitions)
         self.layout, self._sharers = layout, layout.sharers()
         self._database.save("layout", layout)
         log.info("layout %d has %d members", layout.epoch, len(layout.members))
@@ -130,6 +131,8 @@ class Agreement:
         )
 
     async def _on_propose(self, request: Propose) -> Vote:
+        if request.proposal:
+            request.proposal.check(self._gossip.view.partitions)
         self.adopt(request.base)
         if self._vote.epoch < self.layout.epoch:
             self._vote = Vote(self.layout.epoch)

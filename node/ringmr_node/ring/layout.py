@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from ringmr.errors import BadInput
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.view import COPIES, View
 
@@ -26,6 +27,17 @@ class Layout(Struct, frozen=True):
     @classmethod
     def founding(cls, node: NodeId, partitions: int) -> "Layout":
         return cls(1, (node,), [Share((node,))] * partitions)
+
+    def check(self, partitions: int) -> None:
+        """One from a peer. Once saved, a malformed one would stop the node at every start."""
+        if (
+            not self.members
+            or len(self.shares) != partitions
+            or not all(each.holders for each in self.shares)
+        ):
+            raise BadInput(
+                f"layout {self.epoch} does not give this ring members, and each partition a holder"
+            )
 
     def has_majority(self, view: View) -> bool:
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)

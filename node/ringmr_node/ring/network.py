@@ -62,13 +62,18 @@ def _result(kind: type[Request[Any]], reply: bytes | bytearray | memoryview) -> 
     return reply_decoder(kind).decode(body)
 
 
+def fault_text(node: NodeId, error: Exception) -> str:
+    return f"a fault in ringmr: {error!r:.200}; the log of node {node} has the traceback"
+
+
 class Network:
     def __init__(self, me: NodeId, transport: Transport, owner: Owner) -> None:
         self.me = me
         self.members: dict[NodeId, Member] = {}  # Gossip keeps this.
         self.detours: dict[NodeId, NodeId] = {}  # Nodes out of direct reach, each with the one to go by.
         self.on_gone: Callable[[Member], None] = lambda member: None
-        self.on_fault: Callable[[Exception], None] = owner.fail  # A handler raised what is no RingError.
+        # For what is no RingError, and was raised over one message or one job.
+        self.on_fault: Callable[[Exception], None] = owner.fail
         self._transport = transport
         self._owner = owner
         self._handlers: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {}
@@ -183,4 +188,4 @@ class Network:
         if isinstance(error, RingError):
             return _encode((error.status, str(error)))
         self.on_fault(error)
-        return _encode((Unavailable.status, f"node {self.me} could not handle the message: {error!r:.200}"))
+        return _encode((Unavailable.status, fault_text(self.me, error)))

@@ -13,7 +13,6 @@ from ringmr_node.api.description import ANY_MEDIA, described
 from ringmr_node.api.routes.signin import TOKEN
 from ringmr_node.api.transfer.exchange import NODE, has_token, reply
 from ringmr_node.jobs.reports.results import share_done
-from ringmr_node.jobs.reports.timeline import timeline_of
 
 routes = web.RouteTableDef()
 
@@ -85,8 +84,4 @@ async def get_activity(request: web.Request) -> web.Response:
 @described({200: Timeline}, errors=[NotFound])
 async def get_timeline(request: web.Request) -> web.Response:
     """When and where each attempt at a task ran. In a job with very many, neighbours are merged."""
-    node, name = request.app[NODE], request.match_info["id"]
-    timeline = (await node.desk.outcome(name)).timeline if name not in node.engine.jobs else None
-    if job := node.engine.jobs.get(name):
-        timeline = timeline_of(job, node.ring.view, node.ring.wall())
-    return reply(request, timeline)
+    return reply(request, await request.app[NODE].desk.timeline(request.match_info["id"]))
