@@ -26,6 +26,7 @@ from ringmr_node.worker.orders import Errand
 class Inspect(Errand[Shape], frozen=True):
     """Load a job's code, to refuse it early if it is wrong and to learn which stages it needs."""
 
+    doing = "loading the job"
     code: bytes
 
     def run(self) -> Shape:
@@ -79,6 +80,7 @@ class Render(Errand[list[tuple[Span, bytes]]], frozen=True):
 class Convert(Errand[None], frozen=True):
     """Write the blocks that follow one another in one file as another file."""
 
+    seconds = None  # It grows with the file.
     blocks: str
     sizes: list[int]
     converted: str
@@ -100,6 +102,7 @@ class CutReport(msgspec.Struct, frozen=True):
 class CutFile(Errand[CutReport], frozen=True):
     """Cut a copy of an upload, and write the blocks one after another into a file."""
 
+    seconds = None  # It grows with the file.
     copy: str
     path: str
     options: ReadOptions

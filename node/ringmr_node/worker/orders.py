@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, Generic, Protocol, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
 
 from ringmr.encoding.blocks import checksum
+from ringmr.protocol.limits import ERRAND_SECONDS
 from ringmr.protocol.reports import Failure
 
 R = TypeVar("R")
@@ -78,6 +79,9 @@ class Report(Struct, frozen=True):
 
 class Errand(Struct, Generic[R], frozen=True):
     """Work that the event loop must not do itself, because it decodes records or runs a user's code."""
+
+    seconds: ClassVar[float | None] = ERRAND_SECONDS  # Then its worker is killed.
+    doing: ClassVar[str] = "the work for this request"
 
     def run(self) -> R:
         """Called in a worker. Import heavy modules here, so that the node does not load them."""
@@ -166,7 +170,8 @@ class Workers(Protocol):
     async def run(self, order: TaskOrder, on_split: Callable[[list[int]], None]) -> Report:
         """Cancelling this kills the worker."""
 
-    async def errand(self, errand: Errand[R]) -> R: ...
+    async def errand(self, errand: Errand[R]) -> R:
+        """Cancelling this does too."""
 
     def is_preparing(self, job: str) -> bool:
         """Whether the job's packages are being installed. Its tasks cannot run here until then."""

@@ -142,9 +142,13 @@ class Pool:
     async def _errand(self, errand: Errand[R], packages: Path | None) -> R:
         async with self._errands:
             try:
-                with self._worker(packages) as worker:
-                    result: R = reply_decoder(type(errand)).decode(await worker.ask(errand))
-                    return result
+                async with asyncio.timeout(errand.seconds):
+                    with self._worker(packages) as worker:
+                        reply = await worker.ask(errand)
+                result: R = reply_decoder(type(errand)).decode(reply)
+                return result
+            except TimeoutError:
+                raise BadInput(f"{errand.doing} ran past the time limit of {errand.seconds:g} s") from None
             except Crashed as crash:
                 raise BadInput(f"{crash.failure.message}\n{crash.failure.log}".strip()) from None
 

@@ -16,6 +16,7 @@ from ringmr.encoding.frames import FRAME_BYTES, Columns
 from ringmr.encoding.items import item_for, key_from
 from ringmr.errors import BadInput
 from ringmr.protocol.buckets import BATCH_KEYS, Item
+from ringmr.protocol.limits import BATCH_ERRAND_SECONDS
 from ringmr.protocol.reports import Failure
 from ringmr_node.worker.orders import Errand
 from ringmr_node.worker.python.sinks import Sink
@@ -89,6 +90,8 @@ class BucketSink(Sink):
 class Fold(Errand[list[Item] | Failure], frozen=True):
     """Join stored items with new ones. The module's `folder(code)` gives the function that joins two."""
 
+    seconds = BATCH_ERRAND_SECONDS
+    doing = "reducing with the stored values"
     module: str
     code: bytes
     pairs: list[tuple[Item, Item]]

@@ -5,6 +5,7 @@ from xxhash import xxh3_128_hexdigest
 
 from ringmr.encoding.text import to_json
 from ringmr.protocol.buckets import Item
+from ringmr.protocol.limits import BATCH_ERRAND_SECONDS
 from ringmr_node.worker.orders import Errand
 from ringmr_node.worker.scripts.script import Function, Language
 
@@ -90,6 +91,8 @@ class Locate(Errand[list[bytes]], frozen=True):
 class Refresh(Errand[Progress], frozen=True):
     """Work for about a second towards an index of exactly these shelves."""
 
+    seconds = BATCH_ERRAND_SECONDS
+    doing = "updating the view"
     definition: Definition
     index: str
     database: str
@@ -105,6 +108,8 @@ class Refresh(Errand[Progress], frozen=True):
 class Read(Errand[Answer | None], frozen=True):
     """None unless the index is of this share."""
 
+    seconds = BATCH_ERRAND_SECONDS
+    doing = "reading the view"
     definition: Definition
     index: str
     share: str
@@ -120,6 +125,8 @@ class Read(Errand[Answer | None], frozen=True):
 class Finish(Errand[list[bytes]], frozen=True):
     """The rows of a reduced reply, from each group's key and every node's partial reduction."""
 
+    seconds = BATCH_ERRAND_SECONDS
+    doing = "reducing the view"
     definition: Definition
     groups: list[tuple[bytes, list[bytes]]]
 
