@@ -108,3 +108,11 @@ def test_one_pass_feeds_several_tables(ring):
 def test_a_wrong_size_is_refused(name):
     with pytest.raises(ringmr.BadInput):
         aggregator(name)
+
+
+def test_a_collection_comes_in_the_order_of_sort_values(ring, name):
+    pairs, job = [("k", 1), ("k", 3), ("k", 2)], {"reducer": "collection", "sort_values": lambda n: -n}
+    ring.put_records(name, pairs)
+    assert list(ring.submit(name, **job).result()) == ringmr.run_inline(pairs, **job) == [("k", [3, 2, 1])]
+    with pytest.raises(ringmr.BadInput, match="sort_values"):
+        ring.submit(name, reducer={"k": "collection"}, sort_values=abs)

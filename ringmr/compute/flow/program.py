@@ -13,7 +13,7 @@ from ringmr.compute.flow.narrow import EachItem, Function
 from ringmr.compute.flow.pipeline import Pipeline
 from ringmr.compute.flow.steps import Flow, Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, aggregator
-from ringmr.compute.reducing.reduction import Reducer, Reduction
+from ringmr.compute.reducing.reduction import Reducer, Reduction, as_they_are
 from ringmr.compute.shuffle.collectors import Pairs, as_pair
 from ringmr.encoding.keys import canonical
 from ringmr.encoding.values import snapshot
@@ -71,6 +71,8 @@ class Program:
         for name in ("combiner", "sort_values"):
             if getattr(self, name) is not None and self.reducer is None:
                 raise BadInput(f"a job with `{name}` also needs a `reducer`")
+        if self.sort_values and isinstance(self.reducer, Mapping) and "collection" in self.reducer.values():
+            raise BadInput('`sort_values` cannot order a "collection" in a dict; sort it in `finalize`')
         if isinstance(self.combiner, str) and not aggregator(self.combiner).keeps_kind:
             raise BadInput(f"{self.combiner!r} cannot be a combiner: applying it twice changes the answer")
         if inspect.isgeneratorfunction(self.combiner) or inspect.isgeneratorfunction(self.finalize):
@@ -147,7 +149,10 @@ class Program:
         else:
             last = before.then("map", EachItem(_map_again, mapper)) if mapper else before
         if self.reducer is not None:
-            reduction = Reduction(self.reducer, self.combiner, self.sort_values)
+            if self.reducer == "collection" and self.sort_values:  # An aggregator never sorts.
+                reduction = Reduction(as_they_are, sort_values=self.sort_values)
+            else:
+                reduction = Reduction(self.reducer, self.combiner, self.sort_values)
             last = Vertex(Step("reduce", "reduce"), reduction, (last,))
         return self._sorted(
             last.then("", EachItem(narrow.finalize, self.finalize)) if self.finalize else last
