@@ -44,12 +44,12 @@ def is_url(given: object) -> bool:
 
 def is_hidden(name: str) -> bool:
     """Whether a folder's listing leaves it out: hidden files, and what Hadoop and Office leave behind."""
-    return name.startswith((".", "~$")) or _is_leftover(name)
+    return name.startswith(".") or _is_leftover(name)
 
 
 def _is_leftover(name: str) -> bool:
-    """Databricks numbers its markers."""
-    return name.lower() in _LEFTOVERS or re.fullmatch(r"_(committed|started)_\w+", name) is not None
+    """Databricks numbers its markers, and Office names a lock after its file."""
+    return name.lower() in _LEFTOVERS or re.fullmatch(r"_(committed|started)_\w+|~\$.*", name) is not None
 
 
 def is_plain_path(path: str) -> bool:
@@ -95,8 +95,9 @@ def _find_local(patterns: list[str]) -> list[Source]:
             problem = "no file matches" if glob.has_magic(pattern) else "there is no file or folder"
             raise BadInput(f"{problem} {pattern!r}")
         roots.append(os.path.abspath(_root(os.path.expanduser(pattern))))
+        spelt_out = set(os.path.abspath(pattern).split(os.sep))
         for path in map(os.path.abspath, found):
-            if path == os.path.abspath(pattern) or not _is_leftover(os.path.basename(path)):
+            if not any(map(_is_leftover, set(path[len(roots[-1]) :].split(os.sep)) - spelt_out)):
                 files += _walk(path) if os.path.isdir(path) else [path]
     prefix = len(os.path.join(os.path.commonpath(roots), ""))
     return [_source(path, path[prefix:]) for path in dict.fromkeys(files)]

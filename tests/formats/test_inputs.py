@@ -197,3 +197,12 @@ for path in "a.jsonl", "a.csv", "a.parquet", "s3://bucket/a":
     assert done.stdout.splitlines() == ["('a.jsonl', 1)", *["'ringmr[tables]'"] * 2, "'ringmr[s3]'"], (
         done.stderr
     )
+
+
+def test_a_glob_passes_over_what_spark_left_behind(ring, tmp_path):
+    for path in ("part-0.txt", "_temporary/0/part-0.txt", "~$part-0.txt"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(path)
+    assert values(ring, tmp_path / "**" / "*.txt") == ["part-0.txt"]
+    assert values(ring, tmp_path / "**" / "_temporary" / "*" / "*.txt") == ["_temporary/0/part-0.txt"]
+    assert values(ring, tmp_path / "~$part-0.txt") == ["~$part-0.txt"]
