@@ -7,6 +7,7 @@ import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import IO
@@ -52,13 +53,17 @@ class Destination:
         self._drafts[target] = draft = self._draft_folder(target) / f".ringmr-{secrets.token_hex(8)}.part"
         compression = may_compress and compression_of(target)
         with (
-            draft.open("xb") as raw,
+            open(draft, "xb", opener=partial(os.open, mode=self._mode(target))) as raw,
             compressed(raw, compression, "wb") if compression else nullcontext(raw) as file,
         ):
             yield file
 
     def _exists(self, target: str) -> bool:
         return os.path.lexists(target)
+
+    def _mode(self, target: str) -> int:
+        """No more readable than the file that it replaces."""
+        return os.stat(target).st_mode & 0o777 if os.path.exists(target) else 0o666
 
     def _draft_folder(self, target: str) -> Path:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
@@ -79,6 +84,9 @@ class RemoteDestination(Destination):
         system, path = file_system(target)
         with reaching(target, "write"):
             return bool(system.exists(path))
+
+    def _mode(self, target: str) -> int:
+        return 0o600  # Its draft is in a folder that all users share.
 
     def _draft_folder(self, target: str) -> Path:
         return Path(tempfile.gettempdir())

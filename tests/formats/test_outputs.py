@@ -99,3 +99,9 @@ def test_a_failed_conversion_leaves_no_file(ring, name, tmp_path):
     assert list((tmp_path / "out").iterdir()) == []
     with pytest.raises(BadInput, match="no output format"):
         ring.get(name, tmp_path / "a", "xml")
+
+
+def test_a_private_file_stays_private_when_it_is_overwritten(job, tmp_path):
+    (path := tmp_path / "out.csv").touch(0o600)
+    job.save(path, overwrite=True)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == (CSV, 0o600)
