@@ -23,10 +23,17 @@ _END: Any = object()
 
 async def off_loop(work: Callable[[], T]) -> T:
     """Run blocking work in the plain caller's own thread, which its iterators may be tied to."""
+
+    def errand() -> T:
+        try:
+            return work()
+        except StopIteration as error:  # An asyncio future cannot carry it, and would never end.
+            raise RuntimeError("a function raised StopIteration") from error
+
     if (errands := _caller.get()) is None:
-        return await asyncio.to_thread(work)
+        return await asyncio.to_thread(errand)
     result: Future[T] = Future()
-    errands.put((work, result))
+    errands.put((errand, result))
     return await asyncio.wrap_future(result)
 
 

@@ -219,3 +219,8 @@ def test_any_line_is_an_item_or_a_clear_refusal(parts):
             assert isinstance(line_reader(field)("".join(parts).encode("latin-1")).key, str)
         except ringmr.BadInput as error:
             assert str(error)
+
+
+def test_an_update_that_raises_stop_iteration_fails_and_does_not_hang(ring, name):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        ring.bucket(name).update("key", lambda old: next(iter(old)), default=[])
