@@ -1,6 +1,7 @@
 """What commands print: results on stdout, and progress and messages on stderr."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -32,8 +33,6 @@ def size_text(size: float) -> str:
 
 
 def time_text(moment: float) -> str:
-    import time
-
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
@@ -87,9 +86,10 @@ def watch(job: "Job") -> None:
     if not sys.stderr.isatty() or (status := job.status(0.1)).state != "running":
         return
     with _bars() as bars:
-        rows = [bars.add_task(stage.name, total=1, detail="", start=False) for stage in status.stages]
         while status.state == "running":
-            for row, stage in zip(rows, status.stages, strict=True):
+            for stage in status.stages[len(bars.tasks) :]:  # A job has none while it waits for another.
+                bars.add_task(stage.name, total=1, detail="", start=False)
+            for row, stage in zip(bars.task_ids, status.stages, strict=False):
                 if stage.running or stage.done:
                     bars.start_task(row)
                 reruns = f", {stage.reruns} run again" * bool(stage.reruns)

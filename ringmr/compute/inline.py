@@ -39,6 +39,8 @@ def run_inline(
 
     Takes the functions of `Ring.submit`, with `sort`, `steps` and `pipeline`, or a job file.
     """
+    if file and (extra := [name for name, given in functions.items() if given and name != "sort"]):
+        raise BadInput(f"give a job as `file` or as functions, not as both `file` and `{extra[0]}`")
     listed = list(map(as_pair, pairs))
     code = replace(code_of_file(file) if file else Code(), params=dict(params or {}))
     return run_code(code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions)[0]

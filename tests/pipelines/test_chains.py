@@ -1,6 +1,9 @@
 """`steps` and `pipeline` in a job file, and jobs that read other jobs."""
 
+import os
+import pty
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -131,3 +134,37 @@ def test_a_chain_outlives_any_node(tmp_path, victim):
         psutil.Process(ring.nodes[victim].pid).kill()
         open_gate(tmp_path / "gate", "1")
         assert dict(job.result()) == {0: 19, 1: 12}
+
+
+def test_run_inline_takes_a_file_or_functions(tmp_path):
+    (file := tmp_path / "job.py").write_text(STEPS)
+    with pytest.raises(ringmr.BadInput, match="`reducer`"):
+        ringmr.run_inline(LINES, file=file, reducer="count")
+
+
+def test_a_terminal_shows_a_job_that_waits_for_its_input(ring, name, cli, tmp_path):
+    gate = tmp_path / "gate"
+
+    def held(key, line):
+        while not gate.exists():
+            time.sleep(0.01)
+        yield key, line
+
+    (tmp_path / "slow.py").write_text(
+        "import time\ndef mapper(*pair):\n    time.sleep(0.4)\n    yield pair\n"
+    )
+    ring.put_records(name, LINES)
+    first, (terminal, its_end) = ring.submit(name, held), pty.openpty()
+    cli.environment["TERM"] = "xterm"
+    with (
+        open(terminal, "rb", 0) as screen,
+        cli.start("run", "slow.py", f"job:{first.id}", stderr=its_end) as run,
+    ):
+        os.close(its_end)
+        try:
+            screen.read(1)  # The cursor is hidden as the bars begin.
+        finally:
+            gate.touch()
+        with suppress(OSError):
+            screen.readall()
+        assert run.stdout.read() == b"1\ta rose is a rose\n2\tis it a\n"
