@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import ringmr
 from ringmr.cli.display import print_blocks, say
+from ringmr.cli.run import is_named
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) ->
     code = _code(options)
     readers = [
         reader
-        for is_named, run in groupby(inputs, _is_named)
-        for reader in (map(_named, run) if is_named else [_files(list(run), cast("ReadOptions", reading))])
+        for are_named, run in groupby(inputs, is_named)
+        for reader in (map(_named, run) if are_named else [_files(list(run), cast("ReadOptions", reading))])
     ]
     records = partial(_singly, readers)
     pairs, counters = run_code(code, records, {"sort": options["sort"]}, as_stored=True)
@@ -60,10 +61,6 @@ def _code(options: dict[str, Any]) -> "Code":
 
         restart_with(needed.requires)
     return replace(code, params=options["params"])
-
-
-def _is_named(given: str) -> bool:
-    return given.startswith(("dataset:", "job:", "range:", "bucket:"))
 
 
 def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["Batch"]]:

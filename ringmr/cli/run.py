@@ -30,13 +30,17 @@ def ring_or_temporary(needs_lasting: str | None) -> "Ring":
     return ringmr.local(1)  # Copies on one machine would protect nothing that outlives this command.
 
 
+def is_named(given: str) -> bool:
+    return given.startswith(("dataset:", "job:", "range:", "bucket:"))
+
+
 def resolve_input(ring: "Ring", given: str) -> str | Path:
     """A bare word is a path or a dataset, whichever exists."""
     from ringmr.formats.sources import is_url, matches
 
-    if given == "-" or is_url(given):
-        return Path(given) if given == "-" else given
-    if given.partition(":")[0] in ("dataset", "job", "range", "bucket") and ":" in given:
+    if given == "-":
+        return Path(given)
+    if is_url(given) or is_named(given):
         return given
     is_path = bool(matches(given))
     try:

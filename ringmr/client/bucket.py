@@ -9,9 +9,8 @@ from itertools import starmap
 from typing import Any, NamedTuple, Unpack
 
 from ringmr.client.bucket_loading import items_in
-from ringmr.client.connection import Connection, path_of
+from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.portal import off_loop
-from ringmr.client.transfer import new_id
 from ringmr.client.views import Views
 from ringmr.encoding.items import item_for, read_head, value_of
 from ringmr.errors import BadInput, Changed, TooLarge, Unavailable
@@ -85,7 +84,7 @@ class Bucket:
         await self._connection.request("PUT", self._path)
 
     async def drop(self) -> None:
-        await self._connection.request("DELETE", self._path, headers={"Idempotency-Key": new_id()})
+        await self._connection.request("DELETE", self._path, once=True)
 
     async def get_items(self, keys: Iterable[str]) -> list[Item]:
         """As they are stored, in the order of `keys`."""
@@ -185,11 +184,9 @@ class Bucket:
                     keys.isdisjoint(sent) for sent, _ in sending
                 ):
                     await sending.popleft()[1]
-                options: dict[str, Any] = {
-                    "headers": {"Idempotency-Key": new_id()},
-                    "turn": count // BATCH_KEYS,
-                }
-                call = self._connection.call("POST", f"{self._path}/items", object, send=batch, **options)
+                call = self._connection.call(
+                    "POST", f"{self._path}/items", object, send=batch, once=True, turn=count // BATCH_KEYS
+                )
                 sending.append((keys, asyncio.ensure_future(call)))
             while sending:
                 await sending.popleft()[1]

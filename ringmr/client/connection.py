@@ -1,6 +1,7 @@
 """Requests to whichever node answers. Every request that the client makes is safe to send twice."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from time import monotonic
@@ -20,6 +21,10 @@ T = TypeVar("T")
 
 _SUSPECT_SECONDS = 1.5  # After so long without a reply, the client checks that the node is not frozen.
 _REFRESH_SECONDS = 2.0  # The list of nodes is renewed when in use and older than this.
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
 
 
 def path_of(*parts: str) -> str:
@@ -84,11 +89,17 @@ class Connection:
         body: bytes | None = None,
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        once: bool = False,
         turn: int = 0,
         patience: float | None = None,
         on_send: Callable[[], None] = lambda: None,
     ) -> bytes:
-        """Try node after node. `turn` picks the first, to spread bulk data."""
+        """Try node after node. `turn` picks the first, to spread bulk data.
+
+        With `once`, all the sends carry one key, by which nodes tell that they are the same request.
+        """
+        if once:
+            headers = {**(headers or {}), "Idempotency-Key": new_id()}
         if monotonic() - self._refreshed > _REFRESH_SECONDS:
             self._refresh_soon()
         deadline = None

@@ -1,7 +1,7 @@
 """Reading what is stored, in the ways that datasets and results share."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -23,8 +23,11 @@ class Contents:
         self._manifest = manifest
         self._what = what
 
+    def blocks(self) -> AsyncGenerator[bytes, None]:
+        return download(self._connection, self._manifest, self._what)
+
     async def _consume(self, use: Callable[[Iterator[bytes]], T]) -> T:
-        return await consume(download(self._connection, self._manifest, self._what), use)
+        return await consume(self.blocks(), use)
 
     async def take(self, count: int) -> list[tuple[Any, Any]]:
         return await self._consume(lambda blocks: list(islice(all_pairs(blocks), count)))

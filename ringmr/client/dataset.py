@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from msgspec.structs import replace
 
+from ringmr.client.inputs import is_files, staged
 from ringmr.client.job import Job
 from ringmr.client.portal import off_loop
 from ringmr.compute.flow.elements import elements_of
@@ -18,7 +19,8 @@ from ringmr.compute.flow.ranges import RANGE_PREFIX
 from ringmr.compute.flow.steps import Flow, Vertex
 from ringmr.errors import BadInput
 from ringmr.formats import sources
-from ringmr.formats.reading import read_block
+from ringmr.formats.options import ReadOptions
+from ringmr.formats.reading import EVERY, read_block
 from ringmr.protocol.manifest import Block, Manifest
 from ringmr.protocol.submission import Step, Submission
 
@@ -28,11 +30,7 @@ if TYPE_CHECKING:
 
 class _Files(NamedTuple):
     paths: list[Any]
-    options: dict[str, Any]
-
-
-def _is_files(item: object) -> bool:
-    return isinstance(item, os.PathLike) or sources.is_url(item)
+    options: ReadOptions
 
 
 def _scan(source: Any, name: str) -> Vertex:
@@ -44,10 +42,10 @@ def scan_of(given: Any, options: dict[str, Any]) -> Vertex:
     items = list(given) if isinstance(given, list | tuple) else [given]
     if not items:
         raise BadInput("a Dataset needs an input")
-    if all(map(_is_files, items)):
-        return _scan(_Files(items, options), os.path.basename(items[0]) or "files")
+    if all(map(is_files, items)):
+        return _scan(_Files(items, cast(ReadOptions, options)), os.path.basename(items[0]) or "files")
     if len(items) > 1:
-        parents = (scan_of(item, options if _is_files(item) else {}) for item in items)
+        parents = (scan_of(item, options if is_files(item) else {}) for item in items)
         return Vertex(Step("union", "union"), None, tuple(parents))
     if options:
         raise BadInput(f"`{next(iter(options))}` says how to read files, and {items[0]!r:.80} is no Path")
@@ -66,7 +64,7 @@ def range_of(*arguments: int) -> Vertex:
 
 
 def elements_in(block: bytes) -> Iterator[Any]:
-    batches = read_block(block, 0, 0, 1 << 62)
+    batches = read_block(block, 0, 0, EVERY)
     return chain.from_iterable(elements_of(batch, iter(batch.values)) for batch in batches)
 
 
@@ -83,7 +81,7 @@ class Dataset(Pipeline):
         names = [step.name for step in flow.shape.steps if step.name]
         async with AsyncExitStack() as uploads:
             inputs = [
-                await uploads.enter_async_context(self._ring.staged(each.paths, **each.options))
+                await uploads.enter_async_context(staged(self._ring.connection, *each))
                 if isinstance(each, _Files)
                 else each
                 for each in self.vertex.sources()
@@ -97,7 +95,7 @@ class Dataset(Pipeline):
 
     async def save(self, target: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Job:
         """Store the elements and wait: under a dataset's name, in `bucket:NAME`, or in a Path or a URL."""
-        if isinstance(target, str) and not _is_files(target):
+        if isinstance(target, str) and not is_files(target):
             job = await self.submit(out=target, overwrite=overwrite, **options)
             await job.wait()
         else:

@@ -7,22 +7,23 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Protocol, Self, Unpack, cast, runtime_checkable
+from typing import Any, Self, Unpack, cast
 
 from msgspec.structs import replace
 
 from ringmr import settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
-from ringmr.client.connection import Connection, path_of
+from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.contents import Contents
 from ringmr.client.dataset import Dataset, range_of, scan_of
+from ringmr.client.inputs import BucketHandle, JobHandle, JobInput, is_files, staged
 from ringmr.client.job import Job
 from ringmr.client.portal import off_loop
 from ringmr.client.submitting import describe_code
-from ringmr.client.transfer import OnBytes, download, new_id, pairs_in, uploaded
+from ringmr.client.transfer import OnBytes, pairs_in, uploaded
+from ringmr.compute.flow.narrow import Function
 from ringmr.compute.flow.pipeline import Pipeline
-from ringmr.compute.flow.program import Function
 from ringmr.errors import BadInput, NotFound, Unavailable
 from ringmr.formats import sources
 from ringmr.formats.cutting import Cut, FileCut, PairCut
@@ -43,24 +44,6 @@ from ringmr.protocol.reports import JobSummary
 from ringmr.protocol.submission import Input
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
-
-
-@runtime_checkable
-class JobHandle(Protocol):
-    @property
-    def id(self) -> str: ...
-
-
-@runtime_checkable
-class BucketHandle(Protocol):
-    def select(self) -> str: ...
-
-
-JobInput = str | os.PathLike[str] | Manifest | Pipeline | JobHandle | BucketHandle
-
-
-def is_files_input(item: object) -> bool:
-    return isinstance(item, os.PathLike) or sources.is_url(item)
 
 
 class Ring:
@@ -160,9 +143,7 @@ class Ring:
             )
 
     async def blocks(self, name: str) -> AsyncGenerator[bytes, None]:
-        async with aclosing(
-            download(self.connection, await self.manifest(name), f"dataset {name!r}")
-        ) as blocks:
+        async with aclosing((await self._contents(name)).blocks()) as blocks:
             async for block in blocks:
                 yield block
 
@@ -196,7 +177,7 @@ class Ring:
 
     async def remove(self, name: str) -> None:
         path = path_of("datasets", check_name(name))
-        await self.connection.request("DELETE", path, headers={"Idempotency-Key": new_id()})
+        await self.connection.request("DELETE", path, once=True)
 
     def bucket(self, name: str) -> Bucket:
         """It comes to exist with its first key."""
@@ -264,20 +245,8 @@ class Ring:
                 speculate=speculate,
                 max_bad_records=max_bad_records,
             )
-            headers = {"Idempotency-Key": new_id()}
-            reply = await self.connection.call(
-                "POST", "/jobs", dict[str, str], send=submission, headers=headers
-            )
+            reply = await self.connection.call("POST", "/jobs", dict[str, str], send=submission, once=True)
         return self.job(reply["id"])
-
-    @asynccontextmanager
-    async def staged(
-        self, paths: sources.Paths, on_bytes: OnBytes | None = None, **reading: Unpack[ReadOptions]
-    ) -> AsyncIterator[Manifest]:
-        """Upload files under no name. They are deleted at the end, unless a job reads them by then."""
-        cut = FileCut(await off_loop(partial(sources.find, paths)), reading)
-        async with uploaded(self.connection, cut, on_bytes) as (_, manifest):
-            yield manifest
 
     @asynccontextmanager
     async def inputs(
@@ -291,9 +260,9 @@ class Ring:
         checked(reading, [])
         async with AsyncExitStack() as uploads:
             inputs: list[Input] = []
-            for is_files, run in groupby(items, is_files_input):
-                if is_files:
-                    staging = self.staged(cast(list[Path], list(run)), on_bytes, **reading)
+            for are_files, run in groupby(items, is_files):
+                if are_files:
+                    staging = staged(self.connection, cast(list[Path], list(run)), reading, on_bytes)
                     inputs.append(await uploads.enter_async_context(staging))
                 else:
                     inputs += [await self.reference(item) for item in run]

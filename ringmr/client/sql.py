@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from ringmr.client.connection import Connection
+from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
-from ringmr.client.transfer import new_id
 from ringmr.errors import BadInput
 from ringmr.protocol.sql import Accepted, Query, rows_in
 
 if TYPE_CHECKING:
-    from ringmr.client.ring import JobInput, Ring
+    from ringmr.client.ring import Ring
 
 Params = Sequence[Any] | Mapping[str, Any]
-Tables = Mapping[str, "JobInput"]
+Tables = Mapping[str, JobInput]
 Row = tuple[Any, ...]
 
 
@@ -61,12 +61,7 @@ async def sql(
                 raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
             named[name] = inputs[0]
         accepted = await self.connection.call(
-            "POST",
-            "/sql",
-            Accepted,
-            send=Query(query, values, named),
-            query={"detach": "true"},
-            headers={"Idempotency-Key": new_id()},
+            "POST", "/sql", Accepted, send=Query(query, values, named), query={"detach": "true"}, once=True
         )
     result = Result(self.connection, accepted)
     if wait:

@@ -19,9 +19,9 @@ def describe_code(
     file: PathLike | None,
     builtin: str | None,
     params: Mapping[str, Any],
-    include: Sequence[PathLike] = (),
-    files: Sequence[PathLike] = (),
-    requires: Sequence[str] = (),
+    include: Sequence[PathLike],
+    files: Sequence[PathLike],
+    requires: Sequence[str],
 ) -> Submission:
     """`functions` are in the order of Program's fields."""
     has_functions = any(function is not None for function in functions)
@@ -30,21 +30,12 @@ def describe_code(
             "give a job in exactly one way: as functions (`mapper=`), as `file=`, or as `builtin=`"
         )
     if builtin is not None:
-        bundle = bundle_for(Bundler(), include, files, requires).encode()
-        return Submission([], builtin=builtin, bundle=bundle, name=builtin, params=_plain(params))
+        encoded = bundle_for(Bundler(), include, files, requires).encode()
+        return Submission([], builtin=builtin, bundle=encoded, name=builtin, params=_plain(params))
     if file is not None:
         code = code_of_file(file, include, files, requires)
         return Submission([], code.source, bundle=code.bundle, name=code.filename, params=_plain(params))
-    return describe_program(Program(*functions), params, include, files, requires)
-
-
-def describe_program(
-    program: Program,
-    params: Mapping[str, Any],
-    include: Sequence[PathLike] = (),
-    files: Sequence[PathLike] = (),
-    requires: Sequence[str] = (),
-) -> Submission:
+    program = Program(*functions)
     packed, bundler = pack(program), Bundler()
     bundler.add_modules(packed.imports)
     bundle = bundle_for(bundler, include, files, requires)

@@ -1,14 +1,13 @@
 """Blocks to and from the ring, under a lease that keeps them from the collector meanwhile."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
 
-from ringmr.client.connection import Connection, path_of
+from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.portal import off_loop
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import RingError, Unavailable, naming
@@ -25,10 +24,6 @@ _IN_FLIGHT = 8  # Blocks on their way to the nodes. Raising it costs the client 
 
 T = TypeVar("T")
 OnBytes = Callable[[int], None]
-
-
-def new_id() -> str:
-    return secrets.token_hex(8)
 
 
 @asynccontextmanager

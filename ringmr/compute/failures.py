@@ -26,9 +26,8 @@ def describe(error: BaseException) -> tuple[str, str]:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if is_jobs_frame(frame)]
     message = str(error) if isinstance(error, RingError) else "".join(report.format_exception_only()).strip()
-    return _sendable(message[:_TEXT_MAX]), _sendable(
-        "".join(report.format())[-_TEXT_MAX:] if report.stack else ""
-    )
+    frames = "".join(report.format()) if report.stack else ""
+    return _sendable(message[:_TEXT_MAX]), _sendable(frames[-_TEXT_MAX:])
 
 
 def _sendable(text: str) -> str:

@@ -8,6 +8,7 @@ Every block stands alone and names its encoding:
     file          whole files; a large one goes on in blocks that have no records
     pairs         keys and values: `put_records`, and the results of Python jobs
 
-`reading` gives records, `tables` gives Arrow tables, and `writing` gives files. A node may import
-`cutting`, `export`, `options`, `schema`, `sources` and `transfer`, which load no table library.
+`reading` gives records, `tables` Arrow tables, and `writing` the bytes of files, which `saving` puts in
+place. A node may import `cutting`, `export`, `options`, `schema`, `sources` and `transfer`, which load no
+table library.
 """

@@ -19,11 +19,7 @@ from ringmr.formats.whole import cut_whole
 from ringmr.protocol.manifest import Manifest, StoredFile, file_changed
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
-_ENCODINGS = {
-    "json": "jsonl",
-    "tsv": "csv",
-    "parquet": "arrow",
-}  # Of blocks, where the format's name differs.
+_ENCODINGS = {"json": "jsonl", "tsv": "csv"}  # Of blocks, where the format's name differs.
 
 
 class Cut(Protocol):

@@ -41,18 +41,8 @@ class NodeProcess:
         with socket.create_server(("127.0.0.1", port), backlog=1024) as listener, self.log.open("ab") as log:
             self.port: int = listener.getsockname()[1]
             self.url = f"http://127.0.0.1:{self.port}"
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "ringmr_node",
-                "--data",
-                str(data),
-                "--log",
-                str(self.log),
-                "--socket",
-                str(listener.fileno()),
-            ]
+            command = [sys.executable, "-P", "-m", "ringmr_node", "--data", str(data)]
+            command += ["--log", str(self.log), "--socket", str(listener.fileno())]
             self.process = subprocess.Popen(
                 [*command, *options, *["--temporary"] * temporary],
                 env={**os.environ, "RINGMR_TOKEN": token},
@@ -66,10 +56,9 @@ class NodeProcess:
 
     def check(self) -> None:
         if self.process.poll() is not None:
-            last = (self.log.read_text(errors="replace").splitlines() if self.log.exists() else []) or [
-                "no message"
-            ]
-            raise RingError(f"the node at {self.url} did not start: {last[-1].removeprefix('error: ')}")
+            said = self.log.read_text(errors="replace") if self.log.exists() else ""
+            last = (said.splitlines() or ["no message"])[-1]
+            raise RingError(f"the node at {self.url} did not start: {last.removeprefix('error: ')}")
 
     def kill(self) -> None:
         self.process.kill()

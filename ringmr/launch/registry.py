@@ -54,8 +54,12 @@ def up_marker() -> Path:
     return home() / "up"
 
 
+def _listed() -> str:
+    return os.environ.get("RINGMR_URL", "").strip(", ")
+
+
 def configured_urls() -> list[str]:
-    if listed := os.environ.get("RINGMR_URL", "").strip(", "):
+    if listed := _listed():
         return [node_url(address) for address in listed.split(",") if address.strip()]
     if up_marker().exists():
         return up_marker().read_text().split()
@@ -64,7 +68,7 @@ def configured_urls() -> list[str]:
 
 def advice() -> str | None:
     """What to do when none of the configured nodes answers."""
-    if os.environ.get("RINGMR_URL", "").strip(", "):
+    if _listed():
         return "Check that the nodes in RINGMR_URL are running, and that RINGMR_TOKEN is their ring's."
     if up_marker().exists():
         return f"Start the nodes again with `ringmr up`. Their logs are in {home() / 'nodes'}."

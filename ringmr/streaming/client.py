@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 from ringmr import aio
-from ringmr.client.transfer import new_id
+from ringmr.client.connection import new_id
 from ringmr.encoding.blocks import unpack
 from ringmr.errors import BadInput, Conflict
 from ringmr.formats.sources import is_url
@@ -42,10 +42,7 @@ async def submit(ring: aio.Ring, inputs: list[str | Path], programs: Programs, o
             else:
                 folders += map(_prefix_of, map(str, given))
         request = StreamingJob(resolved, programs, folders, out if out is None else check_name(out))
-        headers = {"Idempotency-Key": new_id()}
-        reply = await ring.connection.call(
-            "POST", "/streaming", dict[str, str], send=request, headers=headers
-        )
+        reply = await ring.connection.call("POST", "/streaming", dict[str, str], send=request, once=True)
     return ring.job(reply["id"])
 
 

@@ -6,9 +6,10 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
 from ringmr import aio
+from ringmr.client.inputs import JobInput
 from ringmr.client.plain.job import Job
 from ringmr.client.portal import Portal, blocking
-from ringmr.client.ring import PATIENCE_SECONDS, JobInput
+from ringmr.client.ring import PATIENCE_SECONDS
 from ringmr.client.sql import Params, Tables
 from ringmr.formats.export import all_pairs
 from ringmr.launch.processes import NodeProcess

@@ -62,7 +62,6 @@ def piped(
     A program may stop reading early; the rest of `chunks` is then not taken. One that ends with a
     status other than 0 raises JobFailed, if that is to be checked.
     """
-    shell = isinstance(command, str)
     arguments = [*_SHELL, command] if isinstance(command, str) else list(command)
     name = f"the {role} `{command if isinstance(command, str) else shlex.join(command):.200}`"
     pipe = subprocess.PIPE
@@ -86,9 +85,8 @@ def piped(
             status = process.wait()
         finally:
             process.kill()
-    if (
-        check and status and not (shell and status == 128 + signal.SIGPIPE)
-    ):  # As `sort` ends in `sort | head`.
+    was_cut_short = isinstance(command, str) and status == 128 + signal.SIGPIPE  # As in `sort | head`.
+    if check and status and not was_cut_short:
         how = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
         said = tail.decode(errors="replace").strip()
         raise JobFailed(f"{name} {how}" + f"; its stderr ends:\n{said}" * bool(said))

@@ -22,8 +22,6 @@ from ringmr.formats.export import keyed
 from ringmr.formats.reading import Batch
 from ringmr.protocol.submission import Shape, Step
 
-__all__ = ["Function", "Program"]
-
 _ARGUMENTS = {
     "mapper": ("key", "value"),
     "combiner": ("key", "values"),

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.errors import BadInput
+from ringmr.formats.sources import is_plain_path
 
 parent_folder: str | None = None  # A worker names one that its node removes, however the worker ends.
 
@@ -46,7 +47,7 @@ class Bundle(Struct, frozen=True, omit_defaults=True):
 
 
 def check_member_path(path: str) -> str:
-    if {"", ".", ".."} & set(path.split("/")):
+    if not is_plain_path(path):
         raise BadInput(f"{path!r:.200} cannot name a file in the job's folder")
     return path
 
