@@ -69,10 +69,8 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
     host = given["host"] or default_host(join, given["advertise"])
     listener = listen(host, given["port"]) if descriptor is None else socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
-    url, certificate = (
-        public_url(listener, given["advertise"], join),
-        given["cert"] and (given["cert"], given["key"]),
-    )
+    url = public_url(listener, given["advertise"], join)
+    certificate = given["cert"] and (given["cert"], given["key"])
     if (certificate or given["key"]) and not (certificate and url.startswith("https:")):
         raise BadInput(
             "--cert is for a node with a network address or an https:// --advertise, and --key needs it"

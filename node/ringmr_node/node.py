@@ -123,7 +123,7 @@ class Node:
                 self.store.repair.settled
                 and self.ring.me not in self.ring.layout.members
                 and not self.engine.runner.attempts
-                and await self.engine.restore_pieces()
+                and await self.engine.upkeep.restore()
                 and await self.ring.agreement.pass_on()
             ):
                 return self.left.set()

@@ -22,7 +22,9 @@ def has_ended(mark):
         return True
 
 
-@pytest.mark.parametrize("body", ["while True: pass", "sum(range(10**15))"])
+@pytest.mark.parametrize(
+    "body", ["while True: pass", pytest.param("sum(range(10**15))", marks=pytest.mark.slow)]
+)
 def test_a_job_file_that_never_loads_is_refused(lone_node, tmp_path, body):
     node, mark = lone_node(ERRAND_SECONDS=2), tmp_path / "pid"
     reply = node("POST", PATH, endless(mark, body), JOB_FILE)

@@ -6,11 +6,8 @@ from ringmr.encoding.blocks import checksum, unpack
 from ringmr.errors import BadInput
 from ringmr.formats.options import FORMATS
 from ringmr.formats.schema import Type
-from ringmr.plan import Source
-from ringmr.protocol.buckets import PREFIX, parse_reference
 from ringmr.protocol.manifest import Manifest
 from ringmr.protocol.submission import Input
-from ringmr_node.dialects.buckets import parts_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store
 
@@ -56,21 +53,3 @@ async def manifest_of(given: Input, desk: Desk, store: Store) -> tuple[Manifest,
         return await desk.result(given[4:]), f"the result of job {given[4:]}"
     name = given.removeprefix("dataset:")
     return await store.datasets.manifest(name), f"dataset {name!r}"
-
-
-async def resolve(
-    inputs: Input | list[Input], desk: Desk, store: Store
-) -> tuple[list[Source], dict[str, str]]:
-    """The blocks and the parts of buckets in order, and what to call each segment."""
-    if inputs == []:
-        raise BadInput("the job has no input")
-    blocks: list[Source] = []
-    sources: dict[str, str] = {}
-    for given in inputs if isinstance(inputs, list) else [inputs]:
-        if isinstance(given, str) and given.startswith(PREFIX):
-            blocks += await parts_of(*parse_reference(given), store)
-            continue
-        manifest, what = await manifest_of(given, desk, store)
-        blocks += manifest.blocks
-        sources |= dict.fromkeys(manifest.segments, what)
-    return blocks, sources

@@ -8,12 +8,13 @@ from ringmr.compute.flow.ranges import RANGE_PREFIX, range_blocks
 from ringmr.compute.flow.stages import check_shape, compile_stages, sorted_shape
 from ringmr.compute.shipping.code import builtin_source, check_python
 from ringmr.encoding.blocks import checksum
-from ringmr.errors import BadInput, Conflict, NotFound
-from ringmr.plan import Awaited, BucketPart, Plan, Source, Stage, Waits
+from ringmr.errors import BadInput
+from ringmr.plan import Awaited, Plan, Source, Stage, Waits
+from ringmr.protocol.buckets import PREFIX, parse_reference
 from ringmr.protocol.manifest import Block
 from ringmr.protocol.submission import Code, Input, Submission
-from ringmr_node.dialects.buckets import output_for
-from ringmr_node.dialects.inputs import resolve
+from ringmr_node.dialects.buckets import output_for, parts_of
+from ringmr_node.dialects.inputs import manifest_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store
 from ringmr_node.worker.errands import Inspect
@@ -47,11 +48,12 @@ async def _inputs(
             inputs.append(Awaited(blocks=range_blocks(name)))
         elif name.startswith("job:") and (await desk.outcome(name[4:])).status.state != "done":
             inputs.append(Awaited(name[4:]))
+        elif name.startswith(PREFIX):
+            inputs.append(Awaited(parts=await parts_of(*parse_reference(name), store)))
         else:
-            found, named = await resolve(each, desk, store)
-            blocks = [block for block in found if isinstance(block, Block)]
-            inputs.append(Awaited(None, blocks, [part for part in found if isinstance(part, BucketPart)]))
-            sources |= named
+            manifest, what = await manifest_of(each, desk, store)
+            inputs.append(Awaited(blocks=manifest.blocks))
+            sources |= dict.fromkeys(manifest.segments, what)
     return inputs, sources
 
 
@@ -79,7 +81,7 @@ async def submit(job: str, submission: Submission, desk: Desk, store: Store, wor
     except OverflowError:
         raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
     code = msgspec.msgpack.encode(replace(_code(submission), bundle=submission.bundle))
-    try:
+    async with desk.unless_resent(job, request):
         shape = submission.shape or await workers.errand(Inspect(code))
         inputs, sources = await _inputs(submission.input, desk, store)
         check_shape(shape, len(inputs))
@@ -98,7 +100,3 @@ async def submit(job: str, submission: Submission, desk: Desk, store: Store, wor
         plan = replace(plan, stages=[], waits=waits) if waits.jobs else plan
         name = submission.name or submission.builtin or "job.py"
         await desk.submit(plan, name, request, submission.out, submission.overwrite)
-    except (NotFound, Conflict):
-        # Since the first send, its input may have been removed or its output's name taken.
-        if not await desk.was_submitted(job, request):
-            raise

@@ -56,11 +56,8 @@ class Sql:
         plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow")
         name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
-        try:
+        async with self._desk.unless_resent(job, request):
             await self._desk.submit(plan, name, request, statement.out, statement.overwrite)
-        except Conflict:
-            if not await self._desk.was_submitted(job, request):  # The first send took the name.
-                raise
         return Accepted(job, compiled.columns, statement.out)
 
     async def finished(self, job: str) -> Manifest:

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import msgspec
 
 from ringmr.encoding.blocks import checksum
-from ringmr.errors import BadInput, Conflict, NotFound
+from ringmr.errors import BadInput
 from ringmr.plan import Plan, Stage, Unit
 from ringmr.protocol.manifest import Manifest, check_name
 from ringmr.sizing import UNIT_BYTES_MAX, UNIT_BYTES_MIN, Capacity
@@ -70,7 +70,7 @@ async def submit(job: str, request: StreamingJob, desk: Desk, store: Store) -> N
     if not request.input:
         raise BadInput("the job has no input")
     digest = checksum(msgspec.json.encode(request))
-    try:
+    async with desk.unless_resent(job, digest):
         inputs, sources = [], dict[str, str]()
         for given in request.input:
             manifest, what = await manifest_of(given, desk, store)
@@ -82,7 +82,3 @@ async def submit(job: str, request: StreamingJob, desk: Desk, store: Store) -> N
         plan = Plan(job, stages, msgspec.msgpack.encode(request.programs), sources, format="text")
         name = Settings(request.programs).given.get("mapreduce.job.name", "stream")[:200]
         await desk.submit(plan, name, digest, None if request.out is None else check_name(request.out))
-    except (NotFound, Conflict):
-        # Since the first send, its input may have been removed or its output's name taken.
-        if not await desk.was_submitted(job, digest):
-            raise

@@ -1,7 +1,8 @@
 """What clients do with jobs, on any node: submit, watch, read, cancel and delete."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import asdict, replace
 
@@ -39,7 +40,16 @@ class Desk:
     def capacity(self) -> Capacity:
         return Capacity(max(1, len(self._ring.view.staying)), self._ring.view.workers)
 
-    async def was_submitted(self, job: str, request: int) -> bool:
+    @asynccontextmanager
+    async def unless_resent(self, job: str, request: int) -> AsyncIterator[None]:
+        """Since a job was first sent, its input may have been removed or its output's name taken."""
+        try:
+            yield
+        except (NotFound, Conflict):
+            if not await self._was_submitted(job, request):
+                raise
+
+    async def _was_submitted(self, job: str, request: int) -> bool:
         record = await self._engine.ledger.read(job)
         return record is not None and record.head.is_for(request)
 
@@ -57,7 +67,7 @@ class Desk:
     ) -> None:
         """Returns once the job can outlive this node. A resend of the same request changes nothing."""
         if refusal := self._lack_of_room(plan):
-            if await self.was_submitted(plan.id, request):
+            if await self._was_submitted(plan.id, request):
                 return
             raise Busy(f"{refusal}; wait for some to end, or cancel some")
         self._accepting[key := object()] = plan

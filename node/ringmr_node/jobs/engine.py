@@ -15,6 +15,7 @@ from ringmr_node.jobs.decisions.facts import Lost, Run
 from ringmr_node.jobs.decisions.fitting import check_plan
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
+from ringmr_node.jobs.piece_upkeep import PieceUpkeep
 from ringmr_node.jobs.pieces import Pieces
 from ringmr_node.jobs.queue import Queue
 from ringmr_node.jobs.reports.outcome import outcome_of
@@ -37,7 +38,6 @@ _TURN_SECONDS = 0.25  # Nodes wait this much longer each before they propose an 
 _RECHECK_SECONDS = 5.0  # A running job's record is read this often, in case news of its end was lost.
 _UNCROWDED_JOBS = 100
 _DOUBT_SECONDS = 0.5
-_SWEEP_SECONDS = 10.0
 
 
 class Waiter(NamedTuple):
@@ -59,15 +59,16 @@ class Engine:
         self._queue = Queue(lambda: ring.view.workers)
         self.runner = Runner(self._queue.served, ring, store, self.pieces, workers)
         self.spread = Spread(self.jobs, ring, self._has_ended, self._look_into, self.end)
+        self.upkeep = PieceUpkeep(self.jobs, ring, self.pieces, self._is_over)
         self._ring = ring
         self._store = store
         self._ended: dict[str, None] = {}
         self._doubted: dict[str, None] = {}  # Jobs that left a trace here, but are neither running nor ended.
         self._looking: set[str] = set()
-        self._doubt_alarm, self._view_alarm = Alarm(), Alarm()
+        self._doubt_alarm = Alarm()
         define_facts(ring.database)
-        store.replica.watchers[SPACE] = self._on_record
-        ring.gossip.listeners += [self._view_alarm.ring, self._queue.refresh]
+        store.replica.shelves.watchers[SPACE] = self._on_record
+        ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, self._on_announce)
         ring.network.serve(DescribeJob, self._on_describe)
 
@@ -89,13 +90,7 @@ class Engine:
             self._doubt(job)
         for job, _, head in self._store.replica.heads(SPACE):
             self._on_record(job, None if head is None else Entry(head))
-        for loop in (
-            self.runner.run(),
-            self.spread.run(),
-            self._settle_doubts(),
-            self._restore_pieces(),
-            self._sweep(),
-        ):
+        for loop in (self.runner.run(), self.spread.run(), self._settle_doubts(), self.upkeep.run()):
             self._ring.owner.spawn(loop)
 
     def launch(self, summary: JobSummary, plan: Plan) -> None:
@@ -191,14 +186,6 @@ class Engine:
                 self._store.leases.on_release()
         await self.pieces.files.remove(name)
 
-    async def _sweep(self) -> None:
-        """Pieces may date from before a restart, or from a write that was under way when their job ended."""
-        while True:
-            for job in self.pieces.files.jobs():
-                if self._is_over(job):
-                    await self.pieces.files.remove(job)
-            await asyncio.sleep(_SWEEP_SECONDS)
-
     def _on_record(self, job: str, entry: Entry | None) -> None:
         # The accepting node may die between storing the Plan and announcing it.
         if entry and head_of(entry.head).summary.state == "running":
@@ -290,14 +277,3 @@ class Engine:
                     job.state(Lost(attempt, task))
                 return
         await self._conclude(outcome)
-
-    async def restore_pieces(self) -> bool:
-        return all([await self.pieces.restore(job) for job in list(self.jobs.values())])
-
-    async def _restore_pieces(self) -> None:
-        restored = self._ring.view.staying
-        while True:
-            await self._view_alarm.wait(None if restored == self._ring.view.staying else 0.5)
-            staying = self._ring.view.staying
-            if restored != staying:
-                restored = staying if await self.restore_pieces() else ()

@@ -109,10 +109,8 @@ class Indexes:
     async def _on_ask(self, request: AskView) -> Answer:
         if request.collation != collation():
             raise RingError(f"views need one release of DuckDB, not {request.collation} and {collation()}")
-        name, (_, share) = (
-            index_name(request.segment, request.definition.signature),
-            self._share(request.epoch),
-        )
+        name = index_name(request.segment, request.definition.signature)
+        _, share = self._share(request.epoch)
         file = self._disk.locate(f"{_REPLIES}/{request.reply}")
         order = Read(request.definition, self._path(name), share, request.reading, file)
         index, answer = self._known.setdefault(name, _Index()), None

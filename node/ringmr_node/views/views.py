@@ -18,7 +18,16 @@ from ringmr_node.views.designs import Designs
 from ringmr_node.views.indexes import AskView, DropReply, Indexes, collation, index_name
 from ringmr_node.views.merging import merged
 from ringmr_node.worker.orders import Workers
-from ringmr_node.worker.views.orders import Answer, Definition, Finish, Include, Reading, Row, Skips
+from ringmr_node.worker.views.orders import (
+    SKIPS_SHOWN,
+    Answer,
+    Definition,
+    Finish,
+    Include,
+    Reading,
+    Row,
+    Skips,
+)
 
 _SWEEP_SECONDS = 60.0  # A temporary view's index lasts up to so long.
 _TRIES = 150
@@ -84,11 +93,9 @@ class Views:
         """The reading's limit includes the rows to skip."""
         reply, answers = await self._ask(bucket, definition, reading, update)
         shares = answers.values()
-        total, first = (
-            sum(each.total for each in shares),
-            [one for each in shares for one in each.skips.first],
-        )
-        skips = Skips(sum(each.skips.count for each in shares), sorted(first)[:10])
+        total = sum(each.total for each in shares)
+        first = [one for each in shares for one in each.skips.first]
+        skips = Skips(sum(each.skips.count for each in shares), sorted(first)[:SKIPS_SHOWN])
         try:
             batches = merged(self._ring.network, reply, answers)
             async with aclosing(self._texts(bucket, definition, reading, skip, batches)) as rows:

@@ -54,8 +54,6 @@ class Tabulate(Errand[Table], frozen=True):
         pairs = list(islice(chain.from_iterable(map(_first_pairs, self.blocks)), ROWS))
         columns, rows = _by_field([value for _, value in pairs])
         if self.with_keys and any(key is not None for key, _ in pairs):
-            columns, rows = (
-                ["key", *columns],
-                [[key, *row] for (key, _), row in zip(pairs, rows, strict=True)],
-            )
+            columns = ["key", *columns]
+            rows = [[key, *row] for (key, _), row in zip(pairs, rows, strict=True)]
         return Table(list(map(cell, columns)), [list(map(cell, row)) for row in rows])

@@ -33,9 +33,7 @@ from ringmr_node.worker.orders import (
 )
 from ringmr_node.worker.output import take_log
 
-_SILENCE_SECONDS = (
-    2.0  # Past a task's time limit. The worker reports that itself unless C code holds the GIL.
-)
+_SILENCE_SECONDS = 2.0  # Past a task's time limit, which the worker reports unless C code holds the GIL.
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 

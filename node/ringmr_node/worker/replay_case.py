@@ -24,9 +24,7 @@ _RAW_BYTES_MAX = 32 << 20
 
 class Case(NamedTuple):
     order: TaskOrder
-    record: bytes = (
-        b""  # In place of blocks: a Batch's fields, to be unpickled once the job's classes are there.
-    )
+    record: bytes = b""  # In place of blocks: a Batch's fields, unpickled once the job's classes are there.
 
 
 class _NotKept(Exception):

@@ -3,9 +3,10 @@
 import msgspec
 
 from ringmr.encoding.blocks import checksum
+from ringmr_node.jobs.buckets.reading import read_piece
 from ringmr_node.store.store import Store
 from ringmr_node.worker.buckets.lookups import Lookup
-from ringmr_node.worker.orders import Extent, TaskOrder
+from ringmr_node.worker.orders import Damaged, Extent, TaskOrder
 
 
 async def lookup_order(order: TaskOrder, store: Store, file: str, files: list[str]) -> TaskOrder:
@@ -13,11 +14,10 @@ async def lookup_order(order: TaskOrder, store: Store, file: str, files: list[st
     (pieces,), disk, pages, end = order.shuffles, store.disk, list[Extent](), 0
     files.append(name := f"{file}.{len(files)}")
     for piece in pieces:
-        if (data := piece.inline) is None:
-            (data,) = await disk.read(piece.path.removeprefix(disk.locate("")), [(piece.offset, piece.size)])
-            if checksum(data) != piece.checksum:
-                break  # The worker meets the same damage, and reports it.
-        lookup, at = msgspec.msgpack.decode(data, type=Lookup), 0
+        try:
+            lookup, at = msgspec.msgpack.decode(await read_piece(piece, disk), type=Lookup), 0
+        except Damaged:
+            break  # The worker meets the same damage, and reports it.
         while at < len(lookup.keys):
             items = await store.buckets.get_some(lookup.bucket, lookup.keys[at:])
             page = msgspec.msgpack.encode(items)

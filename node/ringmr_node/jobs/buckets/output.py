@@ -9,11 +9,11 @@ from functools import partial
 
 import msgspec
 
-from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Changed, Conflict, Unavailable
 from ringmr.plan import BucketOutput, Plan
 from ringmr.protocol.buckets import BATCH_BYTES, BATCH_KEYS, Item
 from ringmr.protocol.reports import Failure
+from ringmr_node.jobs.buckets.reading import read_piece
 from ringmr_node.jobs.ledger import Ledger
 from ringmr_node.store.buckets.buckets import entry_for, item_in
 from ringmr_node.store.buckets.catalog import Writer
@@ -79,15 +79,10 @@ class SlotWriter:
 
     async def _batches(self, order: TaskOrder) -> AsyncGenerator[list[Item], None]:
         """Last items first: the first write of a key is the one that counts."""
-        disk, size = self._store.disk, 0
+        size = 0
         batch: dict[str, Item] = {}
         for piece in reversed([piece for shuffle in order.shuffles for piece in shuffle]):
-            if (data := piece.inline) is None:
-                (data,) = await disk.read(
-                    piece.path.removeprefix(disk.locate("")), [(piece.offset, piece.size)]
-                )
-                if checksum(data) != piece.checksum:
-                    raise Damaged(piece)
+            data = await read_piece(piece, self._store.disk)
             batch = {item.key: item for item in msgspec.msgpack.decode(data, type=list[Item])} | batch
             size += piece.size
             if len(batch) >= BATCH_KEYS // 2 or size > BATCH_BYTES:

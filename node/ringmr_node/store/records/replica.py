@@ -63,7 +63,6 @@ class MeasureSpaces(Request[list[dict[int, tuple[int, int]]]], frozen=True):
 class Replica:
     def __init__(self, ring: Ring, disk: Disk) -> None:
         self.shelves = Shelves(ring)
-        self.watchers = self.shelves.watchers
         self._ring = ring
         self._disk = disk
         self.serve(
@@ -115,10 +114,8 @@ class Replica:
         return lambda key: partition_of(key) in shared
 
     def _heads(self, request: ListHeads) -> tuple[Heads, str | None]:
-        rows, is_shared = (
-            self.shelves.heads(request.space, request.start, request.stop, request.limit),
-            self._is_shared(),
-        )
+        rows = self.shelves.heads(request.space, request.start, request.stop, request.limit)
+        is_shared = self._is_shared()
         rest = rows[-1][0] + "\0" if len(rows) == request.limit else None
         return [row for row in rows if is_shared(row[0])], rest
 

@@ -175,11 +175,9 @@ class Rounds:
             await all_of(self.call(node, Accept(epoch, space, {}, None, new_bytes)) for node in others)
             self._met_full_disk = False
         lost = await self.call(first, Accept(epoch, space, records, replaces, new_bytes))
-        if (
-            records := {key: record for key, record in records.items() if key not in lost}
-            if lost
-            else records
-        ):
+        if lost:
+            records = {key: record for key, record in records.items() if key not in lost}
+        if records:
             request = Accept(epoch, space, records, None, new_bytes)
             for refused in await all_of(self.call(node, request) for node in others):
                 lost |= refused

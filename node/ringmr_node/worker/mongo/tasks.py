@@ -105,10 +105,7 @@ def _shuffle(task: Task, code: Code, groups: dict[bytes, list[Any]]) -> None:
         columns.keys.extend([key.decode()] * len(values))
         columns.values.extend(values)
     groups.clear()
-    write_pieces(
-        task,
-        ((at, Table.of(each)) for at, each in enumerate(slots) if each),
-    )
+    write_pieces(task, ((at, Table.of(each)) for at, each in enumerate(slots) if each))
 
 
 def _select(task: Task, code: Code) -> None:

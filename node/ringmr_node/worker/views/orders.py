@@ -10,6 +10,7 @@ from ringmr_node.worker.orders import Errand
 from ringmr_node.worker.scripts.script import Function, Language
 
 WHOLE_KEY = 1 << 31  # As a group level.
+SKIPS_SHOWN = 10  # Of the documents on which the map function failed.
 HIGHEST = b"\xff"  # Above every row's place.
 
 

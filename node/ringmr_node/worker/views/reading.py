@@ -13,12 +13,11 @@ from ringmr.errors import DiskFull
 from ringmr_node.worker.scripts.collation import group_prefix, reversing
 from ringmr_node.worker.scripts.texts import decoded, in_batches
 from ringmr_node.worker.views.index import opened
-from ringmr_node.worker.views.orders import HIGHEST, WHOLE_KEY, Answer, Read, Reading, Row, Skips
+from ringmr_node.worker.views.orders import HIGHEST, SKIPS_SHOWN, WHOLE_KEY, Answer, Read, Reading, Row, Skips
 from ringmr_node.worker.views.reducers import Reducer, Rows, reducer_for
 from ringmr_node.worker.views.spans import Span, Spans
 
 _PAGE_BYTES = 512 << 10
-_SKIPS_SHOWN = 10
 
 _Part = tuple[bytes, bytes, Rows | bytes]  # A group's order and key, with some rows or their reduction.
 
@@ -40,7 +39,7 @@ def read(order: Read) -> Answer | None:
         else:
             rows = _groups(_parts(index, spans, reading), reducer_for(order.definition), reading.limit)
         query = "SELECT id, error FROM documents INDEXED BY skipped WHERE error NOT NULL ORDER BY id LIMIT ?"
-        skips = Skips(skipped, index.execute(query, [_SKIPS_SHOWN]).fetchall() if skipped else [])
+        skips = Skips(skipped, index.execute(query, [SKIPS_SHOWN]).fetchall() if skipped else [])
         pages = in_batches(
             islice(rows, reading.limit), lambda row: len(row.text) + len(row.more), _PAGE_BYTES
         )

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ringmr_node.worker.sql.compiler.binder import Binder
 
 _CLAUSES = "expressions from_ joins where group having qualify distinct order limit offset with_ sample"
+_TOTALS = ("sum", "count", "avg", "min", "max")  # Over all rows, each is one aggregate and a join.
 
 
 class Selection:
@@ -223,13 +224,7 @@ class Selection:
                 keys = [
                     key for key in map(Term, term.tree.args.get("partition_by") or ()) if not key.volatile
                 ]
-                if text.endswith(" OVER ()") and function_name(part.this) in (
-                    "sum",
-                    "count",
-                    "avg",
-                    "min",
-                    "max",
-                ):
+                if text.endswith(" OVER ()") and function_name(part.this) in _TOTALS:
                     totals[id] = Term(term.tree.this.copy())
                 else:
                     by_keys.setdefault(frozenset(key.sql for key in keys), (keys, {}))[1][id] = term
