@@ -49,9 +49,15 @@ def test_a_query_is_run_with_the_keyboard_alone(page):
     expect(page.card("Result").get_by_role("columnheader")).to_have_text(["n", "t"])
     expect(page.card("Result").get_by_role("cell")).to_have_text(["9007199254740993", "x"])
 
+    page.keyboard.type(", misspelt")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("^")
+    expect(page.get_by_role("alert")).to_have_css("font-family", re.compile("monospace"))
+    assert "400" in page.complaints.pop()
 
-def test_a_job_is_cancelled_and_deleted(page, ring, http):
-    job = ring.submit("range:1000", mapper=lambda _, n: [(n, time.sleep(0.2))])
+
+def test_a_job_is_cancelled_and_deleted(page, ring, http, name):
+    job = ring.submit("range:1000", mapper=lambda _, n: [(n, time.sleep(0.2))], out=name)
     page.card("Recent jobs").locator(f"a[href$='{job.id}']").click()
     page.get_by_role("button", name="Cancel").focus()
     expect(page.locator(".chart .bar.done").first).to_be_visible()  # The focus outlasts these updates.
@@ -60,6 +66,8 @@ def test_a_job_is_cancelled_and_deleted(page, ring, http):
     expect(page.locator(".heading .badge")).to_have_text("cancelled")
     assert http("GET", f"/jobs/{job.id}").json()["state"] == "cancelled"
     expect(page.locator(".bar.running")).to_have_count(0)
+    expect(page.locator(".heading")).to_contain_text(name)
+    expect(page.get_by_role("link", name=name)).to_have_count(0)  # There is no such dataset.
 
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
@@ -70,11 +78,13 @@ def test_a_job_is_cancelled_and_deleted(page, ring, http):
 
 def test_a_failure_shows_its_record_and_traceback_at_any_width(page, ring, tmp_path):
     (tmp_path / "in.jsonl").write_text('{"id": 1, "n": 1}\n{"id": 9007199254740993, "n": 0}\n')
-    job = ring.submit(tmp_path / "in.jsonl", mapper=lambda _, row: [(print("seen"), 1 / row["n"])])
+    job = ring.submit(
+        tmp_path / "in.jsonl", mapper=lambda _, row: [(print("\x1b[1mseen\x1b[0m"), 1 / row["n"])]
+    )
     page.visit(f"jobs/{job.id}")
     for part in ("ZeroDivisionError", "in.jsonl, line 2", '"id": 9007199254740993', '1 / row["n"]'):
         expect(page.card("Error")).to_contain_text(part)
-    expect(page.card("Log")).to_contain_text("seen")
+    expect(page.card("Log").locator("pre")).to_have_text(re.compile(r"^(seen\s*)+$"))
 
     page.set_viewport_size({"width": 360, "height": 700})
     places = {f"jobs/{job.id}": "Error", "ring": "Nodes", "jobs": "Newest first", "data": "Datasets"}

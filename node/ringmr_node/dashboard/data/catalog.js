@@ -11,7 +11,7 @@ const ROWS_MAX = 500; // A filter finds the others.
 const link =
   (kind) =>
   ({ name }) =>
-    a({ class: "clipped", href: path`#/data/${kind}/${name}` }, name);
+    a({ class: "clipped", title: name, href: path`#/data/${kind}/${name}` }, name);
 
 const DATASET_COLUMNS = [
   ["Name", link("dataset")],

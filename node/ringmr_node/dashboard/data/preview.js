@@ -11,7 +11,7 @@ function extent({ rows, more, records }) {
 }
 
 /** `preview` is a node's answer, or the error that came instead. */
-export function previewCard(title, preview) {
+export function previewCard(title, preview, footer) {
   if (preview instanceof Error) return card(title, null, trouble(preview));
   const { columns, rows } = preview;
   const column = (name, at) => [
@@ -23,5 +23,6 @@ export function previewCard(title, preview) {
     title,
     quiet(extent(preview)),
     rows.length ? listing(columns.map(column), rows) : empty("No records."),
+    footer,
   );
 }

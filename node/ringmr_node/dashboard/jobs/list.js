@@ -9,14 +9,12 @@ const { a, span } = html;
 
 export const jobLink = (job) => a({ class: "clipped", href: path`#/jobs/${job.id}` }, job.name || job.id);
 
-export const outputLink = (out) =>
-  a(
-    {
-      class: "clipped",
-      href: out.startsWith("bucket:") ? path`#/data/bucket/${out.slice(7)}` : path`#/data/dataset/${out}`,
-    },
-    out,
-  );
+/** It is a link only once the job has made it. */
+export function outputOf({ out, state }) {
+  if (state !== "done") return span({ class: "clipped quiet" }, out);
+  const href = out.startsWith("bucket:") ? path`#/data/bucket/${out.slice(7)}` : path`#/data/dataset/${out}`;
+  return a({ class: "clipped", href }, out);
+}
 
 const state = (job) =>
   job.state === "running"
@@ -28,7 +26,7 @@ export function jobTable({ list, time, error }, isBrief = false) {
     ["Job", jobLink],
     ["State", state],
     ["Id", (job) => quiet(job.id), "wide"],
-    ["Output", (job) => job.out && outputLink(job.out), "wide"],
+    ["Output", (job) => job.out && outputOf(job), "wide"],
     ["Submitted", (job) => moment(job.submitted), "numeric wide"],
     ["Time", (job) => duration((job.ended ?? time) - job.submitted), "numeric"],
   ].filter(([, , classes]) => !(isBrief && classes?.includes("wide")));

@@ -4,15 +4,16 @@ import { previewCard } from "../data/preview.js";
 import { path, request } from "../lib/api.js";
 import { html, show } from "../lib/dom.js";
 import { duration, moment, number } from "../lib/format.js";
-import { badge, card, empty, listing, quiet, scroller, trouble } from "../lib/parts.js";
+import { badge, card, empty, failure, listing, quiet, scroller, trouble } from "../lib/parts.js";
 import { ring } from "../ring/watch.js";
-import { outputLink } from "./list.js";
+import { outputOf } from "./list.js";
 import { stageTable } from "./stages.js";
 import { timeline } from "./timeline.js";
 import { forgetList, watchJob } from "./watch.js";
 
 const { button, code, div, h1, h3, input, label, p, pre } = html;
 const BAD_RECORDS_SHOWN = 100;
+const TERMINAL_COLOURS = /\x1b\[[\d;]*m/g;
 
 const recordText = (record, indent) =>
   typeof record === "string" ? record : JSON.stringify(record, null, indent);
@@ -22,7 +23,7 @@ const failureCard = (status) =>
   card(
     "Error",
     null,
-    p({ class: "trouble" }, status.error),
+    failure(status.error),
     status.record != null && [
       h3("Failing record ", quiet(placeOf(status))),
       scroller(pre(recordText(status.record, 2))),
@@ -61,8 +62,17 @@ const countersCard = (counters) =>
       : empty("Count things with ", code("ringmr.count(name)"), "."),
   );
 
-const logCard = (log) =>
-  card("Log", null, log ? scroller(pre(log)) : empty("What a task prints appears here when it ends."));
+function logCard(log, { state }) {
+  const hint = state === "running" ? "What a task prints appears here when it ends." : "Nothing was printed.";
+  return card("Log", null, log ? scroller(pre(log.replace(TERMINAL_COLOURS, ""))) : empty(hint));
+}
+
+const resultCard = (preview, { id }) =>
+  previewCard(
+    "Result",
+    preview,
+    preview.more && p(quiet("To save all of it: "), code(`ringmr get job:${id} FILE`)),
+  );
 
 function heading({ status, timeline }, act) {
   const isRunning = status.state === "running";
@@ -73,7 +83,7 @@ function heading({ status, timeline }, act) {
     badge(status.state),
     p(
       quiet(`${status.id} · ${moment(status.submitted)} · ${duration(timeline.seconds)}`),
-      status.out && [quiet(" · output "), outputLink(status.out)],
+      status.out && [quiet(" · output "), outputOf(status)],
     ),
     isRunning
       ? button({ "data-key": "cancel", onclick: () => act("POST", "/cancel") }, "Cancel")
@@ -122,12 +132,12 @@ export function jobReport(id, signal) {
           : empty("It has no stages before the jobs that it reads have ended."),
       ),
       card("Timeline", zoomer, timeline(job.value.timeline, status.stages, ring.value?.nodes ?? [], zoom)),
-      preview && previewCard("Result", preview),
+      preview && resultCard(preview, status),
       status.bad_records.length > 0 && badRecordsCard(status.bad_records),
       div(
         { class: "pair", "data-key": "details" },
         countersCard(Object.entries(status.counters)),
-        logCard(log),
+        logCard(log, status),
       ),
     );
   }

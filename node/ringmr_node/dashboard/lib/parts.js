@@ -11,7 +11,12 @@ export const card = (title, aside, ...content) =>
 export const badge = (state, text = state) => span({ class: `badge ${state}` }, text);
 export const quiet = (...content) => span({ class: "quiet" }, content);
 export const empty = (...content) => p({ class: "empty" }, content);
-export const trouble = (error) => p({ class: "trouble", role: "alert" }, messageOf(error));
+
+/** A message of several lines may point at a place in one of them. */
+export const failure = (message, role) =>
+  p({ class: message.includes("\n") ? "trouble aligned" : "trouble", role }, message);
+
+export const trouble = (error) => failure(messageOf(error), "alert");
 
 export const meter = (share, label, colour) =>
   span({

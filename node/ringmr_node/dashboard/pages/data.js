@@ -43,7 +43,7 @@ function chosenPanel(kind, name, signal) {
 }
 
 export function dataPage(signal, kind, name) {
-  const lists = div({ class: "stack" });
+  const lists = div({ class: "stack catalog" });
   let found = null;
   const draw = () => found && show(lists, catalogCards(found, filter, { kind, name }));
   poll(async () => {
