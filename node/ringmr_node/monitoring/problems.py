@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
+from urllib.parse import urlsplit
 
 from ringmr.disk import RESERVE_BYTES
 from ringmr.protocol.health import NodeStatus, Problem, RingStatus, Severity
 from ringmr.protocol.limits import UNFINISHED_JOBS_MAX
+from ringmr.settings import is_loopback
 from ringmr_node.ring.layout import Layout
 from ringmr_node.ring.view import COPIES
 
 _FULL_BYTES = RESERVE_BYTES + (4 << 20)  # With less free, not one more block fits.
 _LOW_BYTES = 1 << 30  # With less free, or less than a tenth of what the node stores, a disk is nearly full.
 _NAMED_MAX = 5  # Nodes in one message.
-_START_OR_FORGET = "Start {0} again on the same --data. If that is lost, run `ringmr forget {1}`."
 
 
 def problems_of(status: RingStatus, layout: Layout) -> list[Problem]:
@@ -41,7 +42,16 @@ def _about(nodes: list[NodeStatus], kind: str, severity: Severity, message: str,
     )
 
 
+def _is_on_loopback(status: RingStatus) -> bool:
+    """Only then can `ringmr up` help. Elsewhere it would found another ring."""
+    return all(is_loopback(urlsplit(node.url).hostname) for node in status.nodes)
+
+
 def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
+    how = "with `ringmr up`, or by hand on" if _is_on_loopback(status) else "on"
+    start_or_forget = (
+        f"Start {{0}} again {how} the same `--data`. If that is lost, run `ringmr forget {{1}}`."
+    )
     down = [node for node in status.nodes if node.state in ("dead", "stopped")]
     up = {node.id for node in status.nodes} - {node.id for node in down}
     if not status.majority:
@@ -59,16 +69,16 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
             "out_of_reach",
             "error",
             f"{{}} down, and no other holds the names and keys of {len(stranded)} of the partitions.",
-            _START_OR_FORGET,
+            start_or_forget,
         )
     if dead := [node for node in down if node.state == "dead"]:
         if status.settled and len(up) >= COPIES:
             message = "{} dead. The other nodes have made up the copies."
-            yield _about(dead, "dead", "notice", message, _START_OR_FORGET)
+            yield _about(dead, "dead", "notice", message, start_or_forget)
         else:
-            yield _about(dead, "dead", "warning", "{} dead.", _START_OR_FORGET)
+            yield _about(dead, "dead", "warning", "{} dead.", start_or_forget)
     if stopped := [node for node in down if node.state == "stopped"]:
-        yield _about(stopped, "stopped", "warning", "{} stopped.", _START_OR_FORGET)
+        yield _about(stopped, "stopped", "warning", "{} stopped.", start_or_forget)
     if silent := [node for node in status.nodes if node.id in up and node.load is None]:
         advice = "If this lasts, check the machine's load and the network to {0}."
         yield _about(silent, "silent", "warning", "{} slow to answer.", advice)
@@ -82,11 +92,12 @@ def _copies(status: RingStatus) -> Iterator[Problem]:
     if not status.majority:
         return
     if staying < COPIES:
+        command = f"ringmr up -n {COPIES}" if _is_on_loopback(status) else "ringmr node --join"
         yield Problem(
             "few_copies",
             "warning",
             f"New data gets {staying} of {COPIES} copies, since there are too few nodes.",
-            "Start any nodes that are down, or add some with `ringmr up -n N` or `ringmr node --join`.",
+            f"Start any nodes that are down, or add some with `{command}`.",
         )
     if not status.settled:
         backlog = sum(node.load.repair_backlog for node in status.nodes if node.load)
@@ -103,7 +114,7 @@ def _zones(nodes: list[NodeStatus]) -> Iterator[Problem]:
     if len(nodes) < COPIES or set(zones) == {"localhost"}:  # Whoever runs a ring on loopback knows.
         return
     ((zone, count),) = zones.most_common(1)
-    advice = f"Spread the nodes evenly over {COPIES} or more machines, or values of --zone."
+    advice = f"Spread the nodes evenly over {COPIES} or more machines, or values of `--zone`."
     if len(zones) == 1:
         yield Problem("one_zone", "warning", f"All copies are in the zone {zone}, and fail with it.", advice)
     elif 2 * count >= len(nodes):
