@@ -90,6 +90,21 @@ def test_an_unknown_encoding_is_refused(http, name):
     assert (status, "'br'" in message) == (415, True)
 
 
+@pytest.mark.parametrize("path", ["/datasets/{}", "/buckets/{}/keys/k"])
+def test_a_form_is_refused_and_not_stored_with_its_boundaries(http, name, path):
+    form = b'--b\r\nContent-Disposition: form-data; name="f"; filename="a.txt"\r\n\r\nline\n\r\n--b--\r\n'
+    sent = http("PUT", path.format(name), form, {"Content-Type": "multipart/form-data; boundary=b"})
+    assert (sent.status, "--data-binary" in sent.json()["error"]) == (415, True)
+    assert http("GET", path.format(name)).status == 404
+
+
+@pytest.mark.parametrize(("path", "media"), [("/jobs", "text/x-python"), ("/sql", "application/sql")])
+def test_text_that_was_read_as_json_is_told_its_content_type(http, path, media):
+    as_curl = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert media in http("POST", path, b"not json", as_curl).json()["error"]
+    assert media not in http("POST", path, {"unknown": 1}).json()["error"]
+
+
 @pytest.mark.slow
 def test_a_stream_that_expands_too_far_is_refused(lone_node):
     node = lone_node(EXPANSION_FREE_BYTES=4 << 20)

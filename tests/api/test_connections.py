@@ -9,7 +9,7 @@ import pytest
 
 from ringmr.protocol import limits
 from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
-from support.interfaces import eventually
+from support.interfaces import Http, eventually
 
 
 def is_closed(connection):
@@ -56,6 +56,13 @@ def test_strangers_crowd_out_nobody(lone_node, tls):
         assert node("PUT", "/datasets/d", b"line\n" * 100_000).status == 201
         assert node.usage.num_fds() < 128
         assert not is_closed(slow) and not is_closed(client.sock)
+
+
+def test_plain_http_to_a_node_with_tls_is_told_so_and_not_served(lone_node):
+    node = lone_node(tls=True)
+    refused = Http(node.process.url, node.token)("PUT", "/datasets/d", b"line\n" * 1_000_000)
+    assert refused.status == 400 and "https://" in refused.json()["error"]
+    assert node("GET", "/datasets").json() == []
 
 
 @pytest.mark.parametrize("tls", [False, True])

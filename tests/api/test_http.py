@@ -112,3 +112,9 @@ def test_damaged_bodies_get_an_error_and_never_a_fault(http, stored):
         kind = random.choice(["application/json", "application/msgpack"])
         assert http("POST", "/jobs", bytes(damaged), {"Content-Type": kind}).status < 500
     assert http("POST", "/jobs", '{"input": "a", "params": {"a": ' + "[" * 100_000).status == 400
+
+
+def test_a_wrong_path_or_method_says_what_there_is(http):
+    assert "/openapi.json" in http("GET", "/job").json()["error"]
+    refused = http("POST", "/datasets/any")
+    assert refused.status == 405 and "PUT" in refused.headers["Allow"] and "PUT" in refused.json()["error"]

@@ -42,6 +42,17 @@ async def _check_node(request: web.Request, node: Node, started: asyncio.Event) 
         raise Unavailable("this node is stopping" if started.is_set() else "this node has not joined yet")
 
 
+def _no_route(request: web.Request, error: web.HTTPException) -> web.Response:
+    allowed = error.headers.get("Allow")
+    advice = f"it takes {allowed}" if allowed else "GET /openapi.json lists the routes"
+    response = error_reply(
+        error.status, f"{error.reason.lower()}: {request.method} {request.path[:200]}; {advice}"
+    )
+    if allowed:
+        response.headers["Allow"] = allowed
+    return response
+
+
 def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> web.Application:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         description = description_of(request.match_info.handler)
@@ -60,11 +71,7 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
         except RingError as error:
             response = error_reply(error.status, str(error))
         except web.HTTPException as error:
-            response = error_reply(
-                error.status, f"{error.reason.lower()}: {request.method} {request.path[:200]}"
-            )
-            if "Allow" in error.headers:
-                response.headers["Allow"] = error.headers["Allow"]
+            response = _no_route(request, error)
         except ConnectionError:
             response = error_reply(400, "the connection broke")
         except Exception as error:

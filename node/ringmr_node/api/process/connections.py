@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 _READ_BYTES = 64 << 10
 _LINGER_SECONDS = 1.0  # Closing while a request still arrives would destroy the reply to it.
 _RETRY_SECONDS = 0.2
+_ONLY_TLS = (
+    b"HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
+    b'{"error": "this node speaks only TLS; begin its address with https://"}\n'
+)
 
 
 class Connection(web.RequestHandler):
@@ -180,8 +184,29 @@ class Door:
         self._owner.spawn(self._connect(connection, accepted))
 
     async def _connect(self, connection: Connection, accepted: socket.socket) -> None:
+        with suppress(OSError):
+            accepted.setblocking(False)
+            if self._tls and (await self._first_byte(accepted)).isalpha():
+                await self._refuse_plain_http(accepted)
+            else:
+                await self._loop.connect_accepted_socket(lambda: connection, accepted, ssl=self._tls)
+                return
+        self.forget(connection)
+        accepted.close()
+
+    async def _first_byte(self, accepted: socket.socket) -> bytes:
+        """It stays in the socket. An HTTP request begins with a letter, and a TLS handshake does not."""
+        arrived = asyncio.Event()
+        self._loop.add_reader(accepted.fileno(), arrived.set)
         try:
-            await self._loop.connect_accepted_socket(lambda: connection, accepted, ssl=self._tls)
-        except OSError:
-            self.forget(connection)
-            accepted.close()
+            await arrived.wait()
+        finally:
+            self._loop.remove_reader(accepted.fileno())
+        return accepted.recv(1, socket.MSG_PEEK)
+
+    async def _refuse_plain_http(self, accepted: socket.socket) -> None:
+        """With no redirect, since a client that followed it would go on sending its token in clear text."""
+        await self._loop.sock_sendall(accepted, _ONLY_TLS)
+        accepted.shutdown(socket.SHUT_WR)
+        while await self._loop.sock_recv(accepted, _READ_BYTES):
+            pass  # Until the client hangs up or its time is over, so that it gets the reply.

@@ -42,7 +42,7 @@ def _log_refusal(request: web.Request, route: str, response: web.StreamResponse 
         about_job = route.partition(" ")[2].startswith("/jobs/{id}") and response.status != 401
         job = f"job {request.match_info['id']:.32}: " if about_job else ""
         message = "%srefused %s from %s with %d (%d so far): %.300s"
-        log.warning(message, job, route, request.remote, response.status, count, response.text)
+        log.warning(message, job, route, request.remote, response.status, count, str(response.text).rstrip())
 
 
 @routes.get("/metrics")

@@ -32,6 +32,10 @@ class Body:
         self._request = request
         self._limit = limit
         self._check(request.content_length or 0)
+        if request.content_type == "multipart/form-data":  # Its boundaries would be stored as data.
+            raise Unsupported(
+                "send the file itself as the body, not a form: curl's -T or --data-binary, not -F"
+            )
         encoding = request.headers.get("Content-Encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
             raise Unsupported(f"the Content-Encoding is gzip, deflate or none, not {encoding!r:.40}")

@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import json
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,7 +15,7 @@ from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.protocol.http import MSGPACK
 from ringmr.protocol.limits import BODY_BYTES_MAX
-from ringmr_node.api.description import JSON
+from ringmr_node.api.description import JSON, description_of
 from ringmr_node.api.transfer.bodies import Body
 from ringmr_node.dialects.decoding import from_json, from_msgpack
 from ringmr_node.node import Node
@@ -50,7 +51,8 @@ def json_reply(value: object, status: int = 200, headers: dict[str, str] | None 
 
 
 def error_reply(status: int, message: str) -> web.Response:
-    return web.json_response({"error": message}, status=status)  # msgspec refuses lone surrogates.
+    text = json.dumps({"error": message})  # msgspec refuses lone surrogates.
+    return web.json_response(text=f"{text}\n", status=status)
 
 
 @asynccontextmanager
@@ -67,8 +69,21 @@ async def body_of(request: web.Request, limit: int = BODY_BYTES_MAX) -> bytes:
 
 def decoded(request: web.Request, body: bytes, kind: type[T]) -> T:
     decode = from_msgpack if request.content_type == MSGPACK else from_json
-    value: T = decode(body, kind, "the request's body")
+    try:
+        value: T = decode(body, kind, "the request's body")
+    except BadInput as error:
+        raise BadInput(f"{error}{_other_media(request)}") from None
     return value
+
+
+def _other_media(request: web.Request) -> str:
+    """Advice for one who has sent a job file or a query, and not said so."""
+    description = description_of(request.match_info.handler)
+    taken = description.body if description and isinstance(description.body, dict) else {}
+    others = [media for media in taken if media not in (JSON, MSGPACK)]
+    if request.content_type in taken or not others:
+        return ""
+    return f"; if it is not meant as JSON, set the Content-Type to {' or '.join(others)}"
 
 
 async def parse(request: web.Request, kind: type[T]) -> T:
