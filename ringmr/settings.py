@@ -68,7 +68,7 @@ def node_url(address: str, default_port: int = DEFAULT_PORT) -> str:
         address = f"127.0.0.1:{address}"
     found = re.fullmatch(r"(https?://)?([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d+))?", address)
     if not found or int(found[3] or 0) > 65535:
-        raise BadInput(f"{address!r} is not a node's address; write it as HOST:PORT")
+        raise BadInput(f"{address!r} is not a node's address; write it as HOST:PORT, or [fd00::5]:PORT")
     if found[1] == "http://" and not is_loopback(found[2]):
         raise BadInput(f"{address} would send the token in clear text; nodes on a network speak https")
     scheme = found[1] or ("http://" if is_loopback(found[2]) else "https://")

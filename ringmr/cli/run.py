@@ -37,6 +37,7 @@ def is_named(given: str) -> bool:
 def resolve_input(ring: "Ring", given: str) -> str | Path:
     """A bare word is a path or a dataset, whichever exists."""
     from ringmr.formats.sources import is_url, matches
+    from ringmr.launch.registry import configured_urls
 
     if given == "-":
         return Path(given)
@@ -50,7 +51,8 @@ def resolve_input(ring: "Ring", given: str) -> str | Path:
     if is_path and is_dataset:
         raise BadInput(f"{given!r} is both a path and a dataset; write ./{given} or dataset:{given}")
     if not (is_path or is_dataset):
-        raise BadInput(f"there is no file, folder or dataset that matches {given!r}")
+        hint = "" if configured_urls() else "; for a dataset, start its ring with `ringmr up`"
+        raise BadInput(f"there is no file, folder or dataset that matches {given!r}{hint}")
     return Path(given) if is_path else f"dataset:{given}"
 
 

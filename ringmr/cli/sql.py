@@ -10,6 +10,7 @@ import click
 
 from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
+from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
     from ringmr.client.plain.sql import Result
@@ -57,7 +58,12 @@ def sql(
     with run.ring_or_temporary("CREATE TABLE" if creates else "--detach" if detach else None) as ring:
         began = time.monotonic()
         named = {name: run.resolve_input(ring, given) for name, given in tables.items()}
-        result = ring.sql(query, params, tables=named, wait=False)
+        try:
+            result = ring.sql(query, params, tables=named, wait=False)
+        except BadInput:
+            if ring.nodes and not tables:
+                say("this is a temporary ring with no tables; start yours with `ringmr up`, or give --table")
+            raise
         if detach:
             return click.echo(result.id)
         run.see_through(result)

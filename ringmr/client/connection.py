@@ -140,9 +140,10 @@ class Connection:
                 content = await reply.read()
         except aiohttp.ClientConnectorCertificateError:
             raise _Silent(unproven("the server there")) from None
+        except aiohttp.ClientConnectorError as error:
+            raise _Silent(_why_unconnected(error.os_error)) from None
         except (aiohttp.ClientError, OSError) as error:
-            refused = isinstance(getattr(error, "os_error", None), ConnectionRefusedError)
-            raise _Silent("nothing listens there" if refused else str(error) or repr(error)) from None
+            raise _Silent(str(error) or repr(error)) from None
         if reply.status < 300 and RING_HEADER in reply.headers:
             return content
         if RING_HEADER not in reply.headers or reply.status == MISDIRECTED:
@@ -171,3 +172,12 @@ class _Body(aiohttp.BytesPayload):
     def __init__(self, data: bytes) -> None:
         super().__init__(b"")
         self._value, self._size = data, len(data)
+
+
+def _why_unconnected(error: OSError) -> str:
+    """aiohttp's own text repeats the address, with the repr of a TLS context."""
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there"
+    if getattr(error, "reason", None) == "WRONG_VERSION_NUMBER":
+        return "it does not speak https; a node on loopback speaks http"
+    return error.strerror or repr(error)
