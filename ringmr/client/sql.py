@@ -11,6 +11,7 @@ from uuid import UUID
 from ringmr.client.connection import Connection
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
+from ringmr.encoding.text import from_numpy
 from ringmr.errors import BadInput
 from ringmr.protocol.sql import Accepted, Query, rows_in
 
@@ -71,7 +72,7 @@ async def sql(
 
 def _sent(value: Any) -> Any:
     """A parameter as plain data, with its SQL type where that would lose it."""
-    match value := value.tolist() if hasattr(value, "tolist") else value:
+    match value := from_numpy(value) if hasattr(value, "tolist") else value:
         case int() if abs(value) >= 1 << 63:
             kind = "HUGEINT"
         case None | int() | float() | str() | bytes():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ringmr.encoding.text import from_numpy
 from ringmr.errors import BadInput, TooLarge
 from ringmr.protocol.buckets import VALUE_BYTES_MAX, Item, check_key
 
@@ -65,8 +66,8 @@ def check_item(item: Item) -> Item:
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # From NumPy.
-        return value.tolist()
+    if hasattr(value, "tolist"):
+        return from_numpy(value)
     raise TypeError(f"JSON has nothing like {type(value).__name__}")
 
 

@@ -11,10 +11,18 @@ _NEEDS_ESCAPE = re.compile(r"[\\\t\n\r]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
+def from_numpy(value: Any) -> Any:
+    """`tolist`, which makes times in nanoseconds ints. Here they are Python's times, or text if finer."""
+    if type(value).__module__ == "numpy" and value.dtype.str.endswith("[ns]"):
+        coarse = value.astype(value.dtype.str.replace("[ns]", "[us]"))
+        value = coarse if ((coarse == value) | (value != value)).all() else value.astype("U40")
+    return value.tolist()
+
+
 def _nearest(value: Any) -> Any:
     """The closest thing that JSON has."""
     if hasattr(value, "tolist"):
-        return value.tolist()
+        return from_numpy(value)
     for base in (str, int, float):
         if isinstance(value, base):
             return base(value)

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from ringmr.encoding.blocks import Span
+from ringmr.encoding.text import from_numpy
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats.export import keyed
 from ringmr.formats.reading import EVERY, read_span
@@ -80,7 +81,7 @@ def check_width(names: dict[str, Any]) -> None:
 def _plain(values: list[Any], kinds: set[type]) -> list[Any]:
     """With NumPy's numbers and arrays as Python's."""
     if any(hasattr(kind, "tolist") for kind in kinds):
-        return [value.tolist() if hasattr(value, "tolist") else value for value in values]
+        return [from_numpy(value) if hasattr(value, "tolist") else value for value in values]
     return values
 
 

@@ -4,9 +4,10 @@ import asyncio
 import gzip
 import io
 import json
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -105,3 +106,16 @@ def test_a_private_file_stays_private_when_it_is_overwritten(job, tmp_path):
     (path := tmp_path / "out.csv").touch(0o600)
     job.save(path, overwrite=True)
     assert (path.read_text(), path.stat().st_mode & 0o777) == (CSV, 0o600)
+
+
+def test_numpy_times_in_nanoseconds_stay_times(ring, name, tmp_path):
+    noon, finer = np.datetime64("2024-01-02T12:00", "ns"), np.datetime64("2024-01-02T12:00:00.000000001")
+    record = {"at": noon, "finer": finer, "all": np.array([noon, "NaT"], "M8[ns]")}
+    as_json = {"at": "2024-01-02T12:00:00", "finer": str(finer), "all": ["2024-01-02T12:00:00", None]}
+    ring.put_records(name, [(None, record)])
+    ring.get(name, tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text()) == [None, as_json]
+    assert ring.to_arrow(name)["at"].to_pylist() == [datetime(2024, 1, 2, 12)]
+    assert ring.sql("SELECT ?", [noon]).fetchall() == [(datetime(2024, 1, 2, 12),)]
+    (bucket := ring.bucket(f"{name}-bucket")).put("key", record)
+    assert bucket.get("key") == as_json
