@@ -118,7 +118,8 @@ class Network:
                     for member in way:
                         self._waiting.get(member.id, {}).pop(timeout, None)
         except TimeoutError:
-            raise Unavailable(f"node {way[-1].id} at {way[-1].url} did not answer") from None
+            who = f"node {way[-1].id} at {way[-1].url}" if way[-1].id else way[-1].url
+            raise Unavailable(f"{who} did not answer") from None
         except Gone:
             self.on_gone(way[0])
             raise

@@ -132,8 +132,11 @@ class Ring:
             except Unavailable as error:
                 if not request.is_new:
                     return None
-                hint = "; a ring's first node needs this --join too, or it listens on loopback only"
-                reason = f"{error}{hint if isinstance(error, Gone) and seed.startswith('https:') else ''}"
+                reason = str(error)
+                if isinstance(error, Gone) and seed.startswith("https:"):
+                    reason += "; a ring's first node needs this --join too, or it listens on loopback only"
+                elif reason == f"{seed} did not answer":
+                    reason += "; check the address, and that no firewall drops that port"
                 if now() > deadline:
                     raise Unavailable(f"cannot join: {reason}") from None
                 if reason != logged:

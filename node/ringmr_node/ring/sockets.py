@@ -47,6 +47,11 @@ class Sockets:
         else:
             dialling.add_done_callback(write)
 
+    def close(self) -> None:
+        self.on_broken = lambda node: None
+        for node in {node for node, _, _ in self._links}:
+            self.disconnect(node)
+
     def disconnect(self, peer: NodeId) -> None:
         for (node, _, _), dialling in list(self._links.items()):
             if node == peer and dialling.done() and isinstance(link := dialling.result(), Link):
@@ -70,8 +75,10 @@ class Sockets:
             failure: RingError = Gone(f"nothing listens at {peer.url}")
         except ssl.SSLCertVerificationError:
             failure = Gone(f"a stranger has the address {peer.url}") if peer.id else unproven(peer.url)
+        except TimeoutError:
+            failure = Unavailable(f"{peer.url} did not answer")
         except (OSError, EOFError, asyncio.LimitOverrunError) as error:
-            failure = Unavailable(f"cannot reach {peer.url}: {error or 'no answer'}")
+            failure = Unavailable(f"cannot reach {peer.url}: {str(error) or 'it hung up'}")
         except RingError as error:
             # Whatever turns down a known peer's link is not that peer.
             failure = Gone(str(error)) if peer.id else error

@@ -102,6 +102,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         )
         await runner.setup()
         stack.push_async_callback(owner.close)
+        stack.callback(sockets.close)
         stack.push_async_callback(runner.cleanup)
         assert runner.server
         stack.enter_context(closing(Door(runner.server, listener, _tls(options), owner, pool.memory))).open()

@@ -72,7 +72,7 @@ class Parse(Errand[Statement], frozen=True):
     query: Query
 
     def run(self) -> Statement:
-        for module in ("pyarrow", "duckdb", "sqlglot"):
+        for module in ("sqlglot", "duckdb", "pyarrow"):  # The first one's extra brings the others.
             require(module, "SQL")
         from ringmr_node.worker.sql.compiler.statement import parse
 
