@@ -1,4 +1,4 @@
-"""The timeline of a job with very many attempts is built in turns, and once for all who ask."""
+"""The timeline of a job with very many attempts is built in turns. It and the status serve all who ask."""
 
 import asyncio
 from collections import Counter
@@ -30,6 +30,11 @@ def test_the_node_works_on_while_it_builds_one():
         while not polls.done():
             turns += 1
             await asyncio.sleep(0)
+        first = await node.desk.outcome(plan.id)
+        assert first is await node.desk.outcome(plan.id)
+        await asyncio.sleep(0.001)  # Here work takes no time, and so nothing is reused for long.
+        assert first is not await node.desk.outcome(plan.id)
+        assert polls.result()[0] is not await node.desk.timeline(plan.id)
         return turns, polls.result()
 
     async def script(world):

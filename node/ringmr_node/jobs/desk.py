@@ -11,7 +11,7 @@ from ringmr.plan import Plan
 from ringmr.protocol.buckets import PREFIX
 from ringmr.protocol.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.protocol.manifest import Manifest
-from ringmr.protocol.reports import JobStatus, JobSummary, Timeline
+from ringmr.protocol.reports import JobState, JobStatus, JobSummary, Timeline
 from ringmr.sizing import Capacity
 from ringmr_node.jobs.decisions.facts import Cancelled
 from ringmr_node.jobs.decisions.fitting import check_plan
@@ -25,7 +25,9 @@ from ringmr_node.ring.tasks import now
 from ringmr_node.store.store import Store
 
 _CANCEL_SECONDS = 15.0
-_TIMELINE_SHARE = 0.05  # Of a node's time, at most, for a job's timeline. Polls in between get the last one.
+# A running job's status or timeline is reused for so many times as long as it took to build, up to a limit.
+_REUSE_FACTOR = 20
+_REUSE_SECONDS_MAX = 15.0
 
 
 class Desk:
@@ -138,9 +140,22 @@ class Desk:
         if isinstance(found, Body):
             assert found.outcome
             return found.outcome
-        state = state_of(found.progress) if self._serves_unstored(found) else "running"
-        status = status_of(found.progress, self._ring.view, found.summary, state)
-        return Outcome(status, result_of(found.progress) if state == "done" else None, log_of(found.progress))
+        if self._serves_unstored(found):
+            return self._from_facts(found, state_of(found.progress))
+        if found.so_far is None:
+            began = self._ring.wall()
+            found.so_far = self._from_facts(found, "running")
+            self._expire(found, "so_far", began)
+        return found.so_far
+
+    def _from_facts(self, job: Job, state: JobState) -> Outcome:
+        status = status_of(job.progress, self._ring.view, job.summary, state)
+        return Outcome(status, result_of(job.progress) if state == "done" else None, log_of(job.progress))
+
+    def _expire(self, job: Job, report: str, began: float) -> None:
+        """By the wall clock, since the loop's own stands still within a turn."""
+        seconds = min(_REUSE_SECONDS_MAX, _REUSE_FACTOR * (self._ring.wall() - began))
+        asyncio.get_running_loop().call_later(seconds, setattr, job, report, None)
 
     async def outcome(self, name: str, wait: float = 0) -> Outcome:
         """Or, for a job that is running, how far it has come."""
@@ -153,10 +168,9 @@ class Desk:
         return await asyncio.shield(job.timeline)
 
     async def _build_timeline(self, job: Job) -> Timeline:
-        began = now()
-        timeline = await timeline_of(job, self._ring.view, self._ring.wall())
-        kept = (now() - began) / _TIMELINE_SHARE
-        asyncio.get_running_loop().call_later(kept, setattr, job, "timeline", None)
+        began = self._ring.wall()
+        timeline = await timeline_of(job, self._ring.view, began)
+        self._expire(job, "timeline", began)
         return timeline
 
     async def result(self, name: str, wait: float = 0) -> Manifest:

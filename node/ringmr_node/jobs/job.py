@@ -12,6 +12,7 @@ from ringmr_node.jobs.decisions.facts import AttemptId, Fact, FactLog, Run, Star
 from ringmr_node.jobs.decisions.fitting import is_of
 from ringmr_node.jobs.decisions.owners import Owners
 from ringmr_node.jobs.decisions.progress import Progress
+from ringmr_node.jobs.ledger import Outcome
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Alarm, now
@@ -63,6 +64,7 @@ class Job:
         self.answerable = asyncio.Event()  # Ended, or unstored.
         self.ended = False
         self.overseer: asyncio.Task[None] | None = None
+        self.so_far: Outcome | None = None  # For a while after a poll.
         self.timeline: asyncio.Task[Timeline] | None = None  # While it is built, and for a while after.
         self._ring = ring
         self._on_news = on_news
