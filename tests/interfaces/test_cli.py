@@ -31,6 +31,16 @@ def test_run_needs_no_ring_and_leaves_nothing(fresh_cli, tmp_path):
     assert "ringmr up" in fresh_cli.error("run", "wordcount", "books", "--out", "counts")
 
 
+def test_a_dataset_of_a_ring_that_is_down_is_not_just_called_missing(fresh_cli):
+    assert "`ringmr up`" in fresh_cli.error("run", "wordcount", "plays")
+    assert "`ringmr up`" in fresh_cli.error("sql", "FROM plays")
+
+
+def test_https_to_a_node_on_loopback_is_explained(cli, ring):
+    cli.environment["RINGMR_URL"] = ring.urls[0].replace("http:", "https:")
+    assert "does not speak https" in cli.error("ls")
+
+
 def test_a_configured_ring_that_is_out_of_reach_is_an_error(fresh_cli):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -158,9 +158,17 @@ def test_a_node_that_others_could_not_reach_says_so_and_does_not_join(hosts):
     lost = {
         "cannot reach this node at https://third:8701": "--join first --advertise third",
         "first node needs this --join too": "--join fifth --port 8702",
+        "no firewall drops that port": "--join 10.77.0.9 --port 8703",
     }
     nodes = [hosts.start(2, f"exec ringmr node {each}", stderr=subprocess.PIPE) for each in lost.values()]
     assert "use --advertise fourth" in hosts.run(4, "ringmr node --host fourth", fails=True)
     for advice, node in zip(lost, nodes, strict=True):
         assert any(advice in line.decode() for line in node.stderr)
     await_nodes(hosts, ["10.77.0.1"])
+
+    founder = hosts.start(3, "exec ringmr node --workers 1", stderr=subprocess.PIPE)
+    assert any(b"serves ring" in line for line in founder.stderr)
+    founder.terminate()
+    founder.wait()
+    refusal = hosts.run(3, "ringmr node --workers 1 --join first", fails=True)
+    assert "another ring" in refusal and "Traceback" not in refusal

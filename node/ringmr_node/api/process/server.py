@@ -58,11 +58,11 @@ def _tls(options: Options) -> ssl.SSLContext | None:
 
 
 def _on_fault(owner: Owner, error: Exception) -> None:
-    """One peer's senseless message must not stop every node, unless it leaves this one's state in doubt."""
+    """One senseless message or task must not stop every node, unless it leaves this one's state in doubt."""
     if isinstance(error, sqlite3.Error | AssertionError | MemoryError):
         owner.fail(error)
     else:
-        log.error("a peer's message could not be handled", exc_info=error)
+        log.error("a message or a task could not be handled", exc_info=error)
 
 
 async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
