@@ -17,7 +17,7 @@ from ringmr.protocol.manifest import Block, Manifest
 from ringmr.protocol.sql import Accepted, Query
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.api.transfer.exchange import NODE, body_of, flag, parse, reply, request_id
-from ringmr_node.api.transfer.streams import load_block, send, stream
+from ringmr_node.api.transfer.streams import FORMAT_BY_MEDIA, load_block, send, stream
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
 from ringmr_node.node import Node
@@ -27,13 +27,6 @@ routes = web.RouteTableDef()
 
 _ARROW = "application/vnd.apache.arrow.stream"
 _ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
-_FILES = {
-    "text/csv": "csv",
-    "text/tab-separated-values": "tsv",
-    "application/x-ndjson": "jsonl",
-    "application/vnd.apache.arrow.file": "arrow",
-    "application/vnd.apache.parquet": "parquet",
-}
 _WHAT = "the query's result"
 _schemas: WeakKeyDictionary[Node, Schemas] = WeakKeyDictionary()
 
@@ -45,7 +38,7 @@ class Rows(Struct):
 
 @routes.post("/sql")
 @described(
-    {200: {JSON: Rows, **dict.fromkeys([_ARROW, *_FILES], bytes)}, 202: Accepted},
+    {200: {JSON: Rows, **dict.fromkeys([_ARROW, *FORMAT_BY_MEDIA], bytes)}, 202: Accepted},
     body={JSON: Query, MSGPACK: Query, "application/sql": str},
     query={"detach": about(bool, "Reply at once, with the job's id.")},
     headers=[IDEMPOTENCY_KEY],
@@ -68,9 +61,9 @@ async def run_query(request: web.Request) -> web.StreamResponse:
         )
         manifest = await sql.finished(accepted.id)
     listed = (each.partition(";")[0].strip().lower() for each in request.headers.get("Accept", "").split(","))
-    wanted = next((each for each in listed if each in (JSON, _ARROW, *_FILES)), JSON)
-    if wanted in _FILES:
-        return await stream(request, manifest, _WHAT, _FILES[wanted])
+    wanted = next((each for each in listed if each in (JSON, _ARROW, *FORMAT_BY_MEDIA)), JSON)
+    if wanted in FORMAT_BY_MEDIA:
+        return await stream(request, manifest, _WHAT, FORMAT_BY_MEDIA[wanted])
     return await send(
         request, manifest, wanted, partial(_rows, node, manifest, accepted.columns, wanted == _ARROW)
     )

@@ -34,6 +34,9 @@ _CONTENT_TYPES = {
     "arrow": "application/vnd.apache.arrow.file",
     "file": "application/octet-stream",
 }
+FORMAT_BY_MEDIA = {
+    _CONTENT_TYPES[format].partition(";")[0]: format for format in ("csv", "tsv", "jsonl", "arrow", "parquet")
+}
 # What `stream` takes and gives.
 FORMAT = {"format": about(Literal[OUTPUTS], "By default files come as put, and results as JSON Lines.")}
 FILE = {ANY_MEDIA: bytes}

@@ -24,17 +24,11 @@ from ringmr_node.api.description import about
 from ringmr_node.api.transfer.bodies import Body
 from ringmr_node.api.transfer.exchange import NODE, flag
 from ringmr_node.api.transfer.room import ROOM
-from ringmr_node.api.transfer.streams import spool_folder
+from ringmr_node.api.transfer.streams import FORMAT_BY_MEDIA, spool_folder
 from ringmr_node.worker.errands import CutFile, CutReport, spool
 
 _IN_FLIGHT = 4  # Blocks of one upload. A node with little memory has fewer.
 _CUT_HERE = (None, ".gz", ".bz2")  # Other compressions let the file choose how much memory they take.
-_BY_CONTENT_TYPE = {
-    "text/csv": "csv",
-    "text/tab-separated-values": "tsv",
-    "application/x-ndjson": "jsonl",
-    "application/vnd.apache.parquet": "parquet",
-}
 # What `store_body` takes.
 READ_OPTIONS = {
     "format": about(Literal[FORMATS], "By default the file name's extension or the Content-Type tells."),
@@ -54,7 +48,7 @@ def read_options(request: web.Request, path: str) -> ReadOptions:
     query = request.query
     given: dict[str, object] = {name: query[name] for name in READ_OPTIONS if name in query}
     if "format" not in query and format_of(path) == "text":
-        given["format"] = _BY_CONTENT_TYPE.get(request.content_type)
+        given["format"] = FORMAT_BY_MEDIA.get(request.content_type)
     if query.get("encoding") == "":
         raise BadInput("`encoding` is empty")
     if "header" in query:
