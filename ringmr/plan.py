@@ -80,6 +80,7 @@ class Stage(Struct, frozen=True):
     shuffles: list[int] = []  # Earlier stages, all with the same slot count.
     broadcasts: list[int] = []  # Earlier stages whose whole output every task reads.
     slots: int = 0  # How many ways the output is cut. With 0 it is part of the job's result.
+    tasks_min: int = 0  # If given, a task takes several slots that hold little, down to so many tasks.
     runs_empty: bool = False  # Whether a slot that received nothing still gets a task.
     writes: BucketOutput | None = None  # The node then writes the slot's items there, and no runtime runs.
     looks_up: bool = False  # Whether its pieces name keys of buckets, which the node then reads for it.

@@ -13,6 +13,7 @@ from ringmr.protocol.manifest import Block
 UNIT_BYTES_MIN = 256 << 10  # Below this, another task costs more than it gains. Slow tasks split later.
 UNIT_BYTES_MAX = 20 << 20  # Raising it helps combiners, and makes a death cost more.
 SLOT_BYTES = 8 << 20  # Input per slot: small enough for a reducer's table to stay near the cache.
+_MERGED_BYTES_MAX = 3 << 20  # Of pieces. A task's fixed cost is then a tenth of its time, or less.
 SLOTS_MAX = 256  # Pieces number tasks x slots, so past this slots grow and spill instead.
 
 
@@ -57,6 +58,13 @@ class Capacity:
         """A multiple of the nodes, so that each owns as many."""
         wanted = max(self.workers, min(SLOTS_MAX, size // SLOT_BYTES))
         return wanted if wanted < self.nodes else -(-wanted // self.nodes) * self.nodes
+
+
+def tasks_for(size: int, slots: int, least: int, nodes: int) -> int:
+    """For slots that turned out to hold `size` bytes. Each task gets as many, and they have one owner."""
+    counts = range(nodes, slots, max(1, nodes))
+    least = max(1, least, size // _MERGED_BYTES_MAX)
+    return next((count for count in counts if count >= least and not slots % count), slots)
 
 
 def _together(first: Block, second: Block) -> bool:

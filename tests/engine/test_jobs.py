@@ -46,6 +46,22 @@ def test_word_count_is_exact_and_local_and_every_node_reduces(ring, text):
     assert mapping.reruns == reducing.reruns == 0
 
 
+def test_slots_that_hold_little_share_a_task(ring, tmp_path):
+    lines = [f"{number % 500} {'x' * 1000}\n" for number in range(60_000)]
+    (tmp_path / "wide.txt").write_text("".join(lines))
+    job = ring.submit(tmp_path / "wide.txt", mapper=lambda _, line: [(line.split()[0], 1)], reducer="sum")
+    assert dict(job.result()) == {str(key): 120 for key in range(500)}
+    assert job.status().stages[1].tasks == 3  # Of nine slots.
+
+
+def test_a_tiny_job_has_one_reduce_task_unless_another_stage_feeds_it(ring):
+    pairs = ring.range(50).map(lambda number: (number % 10, 1))
+    alone, united = (each.reduce_by_key("sum").submit() for each in (pairs, pairs.union(pairs.map(tuple))))
+    assert sorted(alone.result()) == [(key, 5) for key in range(10)]
+    assert sorted(united.result()) == [(key, 10) for key in range(10)]
+    assert alone.status().stages[-1].tasks == 1
+
+
 def test_a_map_only_job_keeps_the_order(ring, text):
     found = ring.submit(text[0], mapper=lambda path, line: [(path, line)]).result()
     assert list(found) == [("words.txt", line) for line in text[1]]

@@ -29,7 +29,7 @@ class Program:
         if random.random() < 0.08:
             mapper = replace(mapper, **{random.choice(["raises_on", "crashes_on"]): random.choice(numbers)})
         shape = random.choice(["map", "group", "group", "regroup", "join", "broadcast"])
-        return cls(shape, mapper, random.randint(1, 5), random.random() < 0.15)
+        return cls(shape, mapper, random.choice([1, 2, 3, 4, 5, 12]), random.random() < 0.15)
 
     @property
     def poison(self):
@@ -41,7 +41,10 @@ class Program:
         reducer = replace(mapper, keys=0)
         stages = {
             "map": [(mapper, {"scan": units})],
-            "group": [(mapper, {"scan": units, "slots": slots}), (reducer, {"shuffles": [0]})],
+            "group": [
+                (mapper, {"scan": units, "slots": slots}),
+                (reducer, {"shuffles": [0], "tasks_min": 1}),
+            ],
             "regroup": [
                 (mapper, {"scan": units, "slots": slots}),
                 (replace(mapper, keys=_REGROUP_KEYS), {"shuffles": [0], "slots": 2}),
@@ -50,7 +53,7 @@ class Program:
             "join": [
                 (mapper, {"scan": units[:1], "slots": slots}),
                 (mapper, {"scan": units[1:], "slots": slots}),
-                (reducer, {"shuffles": [0, 1]}),
+                (reducer, {"shuffles": [0, 1], "tasks_min": 1}),
             ],
             "broadcast": [
                 (mapper, {"scan": units, "slots": 1}),

@@ -17,6 +17,7 @@ from ringmr.sizing import UNIT_BYTES_MIN, Capacity
 
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
 STAGES_MAX = 2000
+_BY_HASH = "reduce", "cogroup", "join"
 _NAME_LENGTH_MAX = 120
 
 # hash: to the key's slot. hold: to one slot, with a sample of the keys, until the ranges are known.
@@ -166,6 +167,7 @@ class _Compiler:
                     shuffles=list(strand.shuffles),
                     broadcasts=list(strand.broadcasts),
                     slots=slots,
+                    tasks_min=self._capacity.workers if operator.action in _BY_HASH else 0,
                 )
             )
         return self._known[strand]

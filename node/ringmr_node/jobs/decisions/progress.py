@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ringmr.encoding.blocks import checksum
 from ringmr.plan import RANKS, Plan
 from ringmr.protocol.reports import Failure, too_many_bad
+from ringmr.sizing import tasks_for
 from ringmr_node.jobs.decisions.facts import (
     Abandoned,
     AttemptId,
@@ -51,8 +52,9 @@ class StageOutput:
 
 
 class StageProgress:
-    def __init__(self, basis: int) -> None:
+    def __init__(self, basis: int, stride: int) -> None:
         self.basis = basis
+        self.stride = stride  # A task reads its own slot, and each that is so many further on.
         self.tasks: dict[int, list[TaskId]] = {}  # By unit.
         self.open: dict[TaskId, None] = {}
         self.chosen: dict[TaskId, Receipt] = {}
@@ -173,11 +175,15 @@ class Progress:
             return
         basis = digest_of([output.digest for output in upstream])
         if stage is None or stage.basis != basis:
-            stage = self._stages[index] = StageProgress(basis)
-            shuffled = upstream[: len(spec.shuffles)]
-            for unit in range(self.plan.width(index)):
-                if not shuffled or spec.runs_empty or any(unit in output.by_slot for output in shuffled):
-                    stage.tasks[unit] = []
+            shuffled, stride = upstream[: len(spec.shuffles)], self.plan.width(index)
+            if spec.tasks_min:
+                size = sum(piece.size for each in shuffled for r in each.receipts for piece in r.pieces)
+                stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
+            stage = self._stages[index] = StageProgress(basis, stride)
+            filled = {slot % stride for output in shuffled for slot in output.by_slot}
+            stage.tasks = {
+                unit: [] for unit in range(stride) if unit in filled or not shuffled or spec.runs_empty
+            }
             changed = set(stage.tasks)
         elif not changed:
             return
@@ -224,9 +230,13 @@ class Progress:
 
     def inputs(self, task: TaskId) -> tuple[list[list[Located]], list[list[Located]], list[bytes]]:
         """An open task's pieces from each shuffle and from each broadcast, and the notes of both."""
-        spec = self.plan.stages[task.stage]
-        assert self.is_open(task)
-        shuffles = [output.by_slot.get(task.unit, []) for output in self._upstream(spec.shuffles)]
+        spec, stage = self.plan.stages[task.stage], self.stages[task.stage]
+        assert stage and task in stage.open
+        slots = range(task.unit, self.plan.width(task.stage), stage.stride)
+        shuffles = [
+            [located for slot in slots for located in output.by_slot.get(slot, ())]
+            for output in self._upstream(spec.shuffles)
+        ]
         broadcasts = [
             [(receipt, piece) for receipt in output.receipts for piece in receipt.pieces]
             for output in self._upstream(spec.broadcasts)
