@@ -291,3 +291,11 @@ async def test_the_asyncio_client_and_the_plain_one_inside_a_loop(ring, name):
         for job in jobs:
             assert {key: value async for key, value in job.result()} == {"a": 2, "b": 1}
     assert dict(ring.job(jobs[0].id).result()) == {"a": 2, "b": 1}
+
+
+def test_tasks_that_share_a_block_count_its_bytes_once(ring, name, tmp_path):
+    (tmp_path / "in.txt").write_text("a line of text\n" * 100_000)
+    ring.put(name, tmp_path / "in.txt")
+    (stage,) = ring.submit(name, mapper=lambda path, line: []).wait().stages
+    assert stage.tasks > 1
+    assert stage.input_bytes == pytest.approx(1_500_000, rel=0.01)

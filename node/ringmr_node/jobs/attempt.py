@@ -14,7 +14,7 @@ from ringmr.protocol.reports import Failure
 from ringmr_node.jobs.buckets.input import bucket_order, bytes_read
 from ringmr_node.jobs.buckets.lookups import lookup_order
 from ringmr_node.jobs.buckets.output import SlotWriter
-from ringmr_node.jobs.decisions.facts import Abandoned, Fact, Receipt, Split, Started
+from ringmr_node.jobs.decisions.facts import Abandoned, Fact, Receipt, Split, Started, TaskId
 from ringmr_node.jobs.decisions.progress import digest_of
 from ringmr_node.jobs.job import Job
 from ringmr_node.jobs.piece_files import file_of
@@ -40,6 +40,17 @@ class _Abandon(Exception):
     def __init__(self, strikes: float = 0, failure: Failure | None = None) -> None:
         self.strikes = strikes
         self.failure = failure
+
+
+def _share_of(blocks: list[Extent], task: TaskId) -> float:
+    """Of the blocks that a task has read, the part that is its own. Other tasks count the rest."""
+    own, position = 0.0, 0
+    for block in blocks:
+        inside = max(0, min(task.stop, position + block.records) - max(task.start, position))
+        own += block.size * (inside / block.records if block.records else 1)
+        position += block.records
+    whole = sum(block.size for block in blocks)
+    return own / whole if whole else 1.0
 
 
 class Attempt:
@@ -186,6 +197,7 @@ class Attempt:
         read = sum(extent.size for extent in chain(order.blocks, *order.shuffles, *order.broadcasts))
         if isinstance(order, BucketOrder):
             read, self._fetched_bytes = bytes_read(order)
+        share = _share_of(order.blocks, self.started.task)
         return Receipt(
             attempt=self.started.attempt,
             task=self.started.task,
@@ -201,8 +213,8 @@ class Attempt:
             heavy=report.heavy,
             log=report.log,
             seconds=seconds,
-            input_bytes=read,
-            local_bytes=max(0, read - self._fetched_bytes),
+            input_bytes=round(share * read),
+            local_bytes=round(share * max(0, read - self._fetched_bytes)),
         )
 
     async def _push(self, report: Report) -> None:
