@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -43,7 +44,7 @@ def scan_of(given: Any, options: dict[str, Any]) -> Vertex:
     if not items:
         raise BadInput("a Dataset needs an input")
     if all(map(is_files, items)):
-        return _scan(_Files(items, cast(ReadOptions, options)), os.path.basename(items[0]) or "files")
+        return _scan(_Files(items, cast(ReadOptions, options)), _name_of(items[0]))
     if len(items) > 1:
         parents = (scan_of(item, options if is_files(item) else {}) for item in items)
         return Vertex(Step("union", "union"), None, tuple(parents))
@@ -54,6 +55,12 @@ def scan_of(given: Any, options: dict[str, Any]) -> Vertex:
     if isinstance(items[0], Pipeline):
         return items[0].vertex
     return _scan(items[0], items[0] if isinstance(items[0], str) else "scan")
+
+
+def _name_of(path: str | os.PathLike[str]) -> str:
+    """Without a URL's query and user, which may hold secrets."""
+    is_url = isinstance(path, str) and "://" in path
+    return os.path.basename(urlsplit(str(path)).path if is_url else path) or "files"
 
 
 def range_of(*arguments: int) -> Vertex:

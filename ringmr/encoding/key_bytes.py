@@ -103,6 +103,9 @@ def _plain(key: Any) -> Any:
     if isinstance(key, int | float | Decimal):
         return _plain_number(key)
     if isinstance(key, datetime):
+        if key.tzinfo and key.replace(fold=0).utcoffset() != key.replace(fold=1).utcoffset():
+            # Where the clocks change, Python finds times equal by the wall clock, and only within one zone.
+            return {"wall": [_plain(key.replace(tzinfo=None)), repr(key.tzinfo)]}
         since = key - datetime(1970, 1, 1, tzinfo=None if key.utcoffset() is None else UTC)
         return {
             "naive" if key.utcoffset() is None else "aware": [_plain(since), getattr(key, "nanosecond", 0)]

@@ -9,6 +9,7 @@ from itertools import chain
 from operator import ne
 from typing import Any
 
+from ringmr.encoding.text import from_numpy
 from ringmr.errors import BadInput
 
 NAN = float("nan")  # All NaNs become this object, which a dict finds by identity.
@@ -36,7 +37,7 @@ def canonical(key: Any) -> Any:
     for base, convert in _BASES.items():
         if isinstance(key, base):
             return canonical(convert(key))
-    if kind.__module__ == "numpy" and key.shape == () and type(item := key.item()) is not kind:
+    if kind.__module__ == "numpy" and key.shape == () and type(item := from_numpy(key)) is not kind:
         return canonical(item)
     advice = "; make it a tuple" if isinstance(key, list | set | frozenset | dict) else ""
     raise BadInput(

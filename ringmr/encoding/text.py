@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -37,20 +38,22 @@ def _with_text_keys(value: Any) -> Any:
         return {k if type(k) is str else to_json(k).decode(): _with_text_keys(v) for k, v in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return list(map(_with_text_keys, value))
+    if isinstance(value, Decimal) and not value.is_finite():
+        return None
     return value if isinstance(value, str) else json.loads(_encoder.encode(value))
 
 
 def to_json(value: Any) -> bytes:
     try:
         return _encoder.encode(value)
-    except (TypeError, UnicodeError):  # A dict with tuple keys, or a lone surrogate.
+    except (TypeError, ValueError):  # A dict with tuple keys, a lone surrogate, or a Decimal's NaN.
         return json.dumps(_with_text_keys(value), separators=(",", ":")).encode()
 
 
 def json_lines(keys: list[Any], values: list[Any]) -> bytes:
     try:
         return _encoder.encode_lines(zip(keys, values, strict=True))
-    except (TypeError, UnicodeError):
+    except (TypeError, ValueError):
         return b"".join(to_json(pair) + b"\n" for pair in zip(keys, values, strict=True))
 
 
@@ -76,7 +79,7 @@ def value_lines(values: list[Any], as_json: bool) -> bytes:
         return "\n".join([*lines, ""]).encode(errors="backslashreplace")
     try:
         return _encoder.encode_lines(values)
-    except (TypeError, UnicodeError):
+    except (TypeError, ValueError):
         return b"".join(to_json(value) + b"\n" for value in values)
 
 

@@ -1,5 +1,6 @@
 """Values count as they were when yielded, so whatever could still change is copied."""
 
+from collections import Counter, defaultdict
 from copy import deepcopy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,7 +16,7 @@ _DEPTH_MAX = 6  # Past this, deepcopy takes over, which copes with cycles.
 
 
 def snapshot(value: Any, depth: int = 0) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is tuple:
         if _all_atoms(map(type, value)):
             return value
@@ -27,6 +28,15 @@ def snapshot(value: Any, depth: int = 0) -> Any:
             return value.copy()
     elif kind in ATOMS:
         return value
+    elif kind is Counter:
+        if _all_atoms(map(type, value.values())) and not vars(value):
+            dict.update(copy := dict.__new__(kind), value)  # Its own `copy` is written in Python.
+            return copy
+    elif kind is defaultdict:
+        if _all_atoms(map(type, value.values())):
+            return value.copy()
+    elif kind.__name__ == "ndarray" and kind.__module__ == "numpy" and not value.dtype.hasobject:
+        return value.copy("K")
     try:
         return _copy_tree(value, depth)
     except _TooDeep:

@@ -76,8 +76,8 @@ def _document(path: str, data: mmap.mmap) -> list[Any] | None:
         return [msgspec.json.decode(text, type=msgspec.Raw)]
     except (msgspec.DecodeError, RecursionError) as error:
         with suppress(ValueError, RecursionError):
-            first = re.match(rb"\s*+[^\n]*+(?=\n\s*+\S)", text)
-            if first and json.loads(first[0]) is not _BLANK:
+            if first := re.match(rb"\s*+[^\n]*+(?=\n\s*+\S)", text):
+                json.loads(first[0])
                 return None
         with suppress(ValueError, RecursionError):  # Python's own encoder writes NaN and Infinity.
             if re.search(rb"NaN|Infinity", text):

@@ -1,16 +1,17 @@
 """The columnar paths give what a plain loop gives, with and without spilling."""
 
 import operator
-from collections import namedtuple
+from collections import Counter, defaultdict, namedtuple
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from random import Random
 from types import SimpleNamespace
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from hypothesis import strategies as st
 from ringmr.compute.columns import nested
 from ringmr.compute.columns.building import column_of, column_of_keys
 from ringmr.compute.columns.pairs import PairColumns, ResultColumns
+from ringmr.compute.flow.descending import inverted
 from ringmr.compute.reducing.aggregators import aggregator
 from ringmr.compute.reducing.reduction import Reduction, TwoAtATime
 from ringmr.compute.shuffle import key_column, spill
@@ -31,6 +33,8 @@ from ringmr.compute.shuffle.sorting import Sample, boundaries, cut_into_ranges, 
 from ringmr.compute.shuffle.table import Table
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Columns
+from ringmr.encoding.keys import canonical_keys
+from ringmr.encoding.text import json_lines
 from support import oracle
 
 Point = namedtuple("Point", "x y")
@@ -258,6 +262,51 @@ def test_records_share_the_names_of_their_fields():
     table = Table.decode(Table.joined(parts).encode())
     assert table.values.tolist() == records
     assert table.encode().count(b"description") == 6  # Five before it is known, and the glossary's.
+
+
+@pytest.mark.parametrize("make", [Counter, partial(defaultdict, int), lambda: np.zeros(2, int)])
+def test_counters_and_arrays_count_as_they_were(make):
+    def pairs(shared):
+        for _ in range(3):
+            shared[0] += 1
+            yield "k", shared
+
+    values = Table.decode(table_of(pairs(make())).encode()).values.tolist()
+    assert [(type(value), value[0]) for value in values] == [(type(make()), n) for n in (1, 2, 3)]
+
+
+@given(st.lists(st.sampled_from(ASSORTED), min_size=1, max_size=4), st.booleans())
+def test_ending_a_take_early_loses_no_pair(kinds, pickles):
+    values = [value for value in kinds for _ in range(50)]
+    rows, pairs = Rows(pickles=pickles), (("k", value) for value in values)
+    while rows.take(pairs, 1000, lambda: True):
+        pass
+    assert oracle.exactly(Table.of(rows.drain()).values.tolist()) == oracle.exactly(values)
+
+
+def test_times_in_the_repeated_hour_are_one_key_as_in_python(tmp_path):
+    times = [
+        datetime(2021, 11, 7, 1, m, tzinfo=ZoneInfo("America/New_York"), fold=f)
+        for f in (0, 1)
+        for m in (9, 5)
+    ]
+    pairs = [(key, at) for at, key in enumerate([*times, times[0].astimezone(UTC)])]
+    assert dict(regrouped(pairs, Cramped(tmp_path, 1000), 1)) == {
+        times[0]: [0, 2],
+        times[1]: [1, 3],
+        pairs[4][0]: [4],
+    }
+    assert [key.fold for key in sorted(times, key=inverted)] == [
+        key.fold for key in sorted(times, reverse=True)
+    ]
+
+
+def test_numpy_times_are_keys_whatever_their_unit():
+    assert canonical_keys([np.datetime64("2024-01-01", "ns")]) == [datetime(2024, 1, 1)]
+
+
+def test_decimals_that_json_lacks_are_null():
+    assert json_lines(["a"], [[Decimal("NaN"), Decimal("-Infinity"), 1]]) == b'["a",[null,null,1]]\n'
 
 
 def test_a_value_that_holds_itself_or_shares_a_part_keeps_that():

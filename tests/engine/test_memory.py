@@ -85,3 +85,11 @@ def test_code_that_exceeds_the_budget_fails_and_the_node_lives(small):
     with pytest.raises(ringmr.JobFailed, match="memory budget of 250 MB"):
         small.submit("seeds", hoard).wait()
     assert len(list(small.submit("seeds", reducer="sum").result())) == 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: (text,)])
+def test_values_that_turn_large_within_a_task_stay_in_the_budget(wrap):
+    with ringmr.local(1, workers=1, memory=300_000_000) as ring:
+        pairs = ring.range(23_000).map(lambda n: (n % 50, wrap(str(n % 10) * (1 if n < 20_000 else 150_000))))
+        assert sorted(pairs.group_by_key().map_values(len).collect()) == [(key, 460) for key in range(50)]

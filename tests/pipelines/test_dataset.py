@@ -285,3 +285,17 @@ def test_a_graph_that_doubles_without_end_is_refused(ring):
         data = data.union(data.map(abs))
     with pytest.raises(ringmr.BadInput, match="stages"):
         data.count()
+
+
+def test_a_urls_secrets_stay_out_of_the_names_of_steps(ring):
+    for url in ("https://me:secret@example.org/a.txt?signature=secret", "https://me:secret@example.org"):
+        assert "secret" not in ring.dataset(url).vertex.step.name
+
+
+@pytest.mark.parametrize("at", [0, 7, 5000])
+def test_one_stop_iteration_never_just_drops_its_record(ring, at):
+    def convert(number):
+        return next(iter(())) if number == at else (number, [number])
+
+    with pytest.raises(ringmr.JobFailed, match="StopIteration"):
+        ring.range(6000).map(convert).group_by_key().count()

@@ -14,7 +14,7 @@ from ringmr.encoding.frames import Shared
 from ringmr.encoding.keys import canonical_keys
 
 _FIELDS_MAX = 32
-_TEXT_LENGTH_MAX = 16 << 10  # Copying longer strings costs more than it saves.
+_TEXT_LENGTH_MAX = 4 << 10  # On average. Copying longer strings costs more than it saves.
 
 
 def column_of(values: list[Any], shared: Shared = None, *, by_field: bool = True) -> Column:
@@ -22,8 +22,7 @@ def column_of(values: list[Any], shared: Shared = None, *, by_field: bool = True
     if isinstance(shared, tuple):
         return Pickles.of(values, shared)
     first, kind = values[0], type(values[0])
-    is_wanted = kind in (int, float) or (kind is str and len(first) < _TEXT_LENGTH_MAX)
-    is_wanted |= kind is tuple and by_field and 0 < len(first) <= _FIELDS_MAX
+    is_wanted = kind in (int, float, str) or (kind is tuple and by_field and 0 < len(first) <= _FIELDS_MAX)
     if is_wanted and (shared or set(map(type, values)) == {kind}):
         with suppress(OverflowError, struct.error):
             if column := _of_one_type(values, shared):
@@ -34,7 +33,7 @@ def column_of(values: list[Any], shared: Shared = None, *, by_field: bool = True
 def _of_one_type(values: list[Any], shared: Shared) -> Column | None:
     first = values[0]
     if isinstance(first, str):
-        return Texts.of(values)
+        return Texts.of(values) if sum(map(len, values)) < _TEXT_LENGTH_MAX * len(values) else None
     if isinstance(first, tuple):
         if set(map(len, values)) != {len(first)}:
             return None

@@ -25,6 +25,7 @@ def _negated(key: Any) -> Any:
     if isinstance(key, time):
         key = datetime.combine(date(2000, 1, 1), key)
     if isinstance(key, datetime):
+        key = key.replace(fold=0)  # As Python, within one zone, compares by the wall clock.
         key -= datetime(1970, 1, 1, tzinfo=None if key.utcoffset() is None else UTC)
     if isinstance(key, timedelta):
         return -key.days, -key.seconds, -key.microseconds, -getattr(key, "nanoseconds", 0)

@@ -1,6 +1,6 @@
 """The inner loop that receives a job's pairs. It does as little as it can for each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from ringmr.errors import BadInput
 Pairs = Iterator[Any]
 _Shared = Literal["object", "type", "pickled"] | None
 _SHORT = 8  # Longer tuples are pickled faster than they are checked.
+_BETWEEN_LOOKS = 31
 _UNSEEN: Any = object()
 
 
@@ -33,6 +34,7 @@ class Rows:
     ) -> None:
         self.keys: list[Any] = []
         self.values: list[Any] = []
+        self.ended_early = False  # Whether `is_full` ended the latest take.
         self._plain = plain
         self._admit = admit
         self._first = _UNSEEN
@@ -41,20 +43,32 @@ class Rows:
         self._pickler = RowPickler(self._written.append)
         self._shared: _Shared = "object"
 
-    def take(self, pairs: Pairs, limit: int) -> int:
-        """Consume up to `limit` pairs, and say how many.
+    def take(self, pairs: Pairs, limit: int, is_full: Callable[[], bool] = bool) -> int:
+        """Consume up to `limit` pairs, and say how many. Where values can be large, `is_full` ends it early.
 
         Each loop hands the rest to the next, which assumes less, at the first pair that does not suit it.
         """
-        before, pairs = len(self.keys), islice(pairs, limit)
+        before, pairs, self.ended_early = len(self.keys), islice(pairs, limit), False
         if self._shared == "object":
             pairs = self._take_constant(pairs)
+        if self._shared == "type" and type(self._first) in (int, float):
+            pairs = self._take_atoms(pairs)
+        pairs = chain.from_iterable(self._until(is_full, pairs))
         if self._shared == "type":
             pairs = (self._take_tuples if type(self._first) is tuple else self._take_atoms)(pairs)
         if self._shared == "pickled":
             pairs = self._take_pickles(pairs)
         self._take_any(pairs)
         return len(self.keys) - before
+
+    def _until(self, is_full: Callable[[], bool], pairs: Pairs) -> Iterator[Iterable[Any]]:
+        for first in pairs:
+            yield (first,)
+            before = len(self.keys)
+            yield islice(pairs, _BETWEEN_LOOKS)
+            if len(self.keys) - before == _BETWEEN_LOOKS and is_full():
+                self.ended_early = True
+                return
 
     def _take_constant(self, pairs: Pairs) -> Pairs:
         """Many jobs yield one value, such as 1, every time."""
@@ -110,9 +124,12 @@ class Rows:
     def _go_on(self, pair: Any, pairs: Pairs, shared: _Shared) -> Pairs:
         self._shared = shared if shared != "pickled" or self._pickles else None
         if self._shared == "pickled":
-            held = zip(self.keys, self.values, strict=True)
-            self.keys, self.values = [], []
-            return chain(held, [pair], pairs)
+            try:
+                for value in self.values:
+                    self._pickler.dump(value)
+                self.values = []
+            except Exception:
+                self._shared = None
         return chain([pair], pairs)
 
     def _take_pickles(self, pairs: Pairs) -> Pairs:

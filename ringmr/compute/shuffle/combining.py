@@ -67,7 +67,8 @@ def combined(combiner: Callable[[Any, Sequence[Any]], Any], table: Table) -> Tab
     """A combiner may be skipped, so it is applied only where that pays."""
     if table.counts is None:
         return table
-    chosen = table.counts >= (_WORTH_COMBINING if len(table) > _LARGE_TABLE else 2)
+    is_cheap_to_send = len(table) > _LARGE_TABLE and table.values.kind != "O"
+    chosen = table.counts >= (_WORTH_COMBINING if is_cheap_to_send else 2)
     rows = np.flatnonzero(chosen)
     if not rows.size:
         return table

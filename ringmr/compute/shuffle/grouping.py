@@ -82,7 +82,7 @@ def working_bytes(table: Table, unpacked_bytes: int) -> int:
     return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
 
 
-def _ranks(hashes: Words) -> Words:
+def ranks_of(hashes: Words) -> Words:
     """The upper half of a hash chose the slot, so the lower half orders the keys within it."""
     ranks: Words = (hashes << _HALF) | (hashes >> _HALF)
     return ranks
@@ -91,11 +91,11 @@ def _ranks(hashes: Words) -> Words:
 def _grouped(tables: list[Table]) -> Grouped:
     table = Table.joined(tables)
     tables.clear()
-    return table.grouped(_ranks)
+    return table.grouped(ranks_of)
 
 
 def within(table: Table, start: int, stop: int) -> Table:
-    ranks = _ranks(table.keys.hashes) >> _HALF
+    ranks = ranks_of(table.keys.hashes) >> _HALF
     return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.combining import combined, folded, folded_by_key, vectorized
-from ringmr.compute.shuffle.grouping import working_bytes
+from ringmr.compute.shuffle.grouping import ranks_of, working_bytes
 from ringmr.compute.shuffle.key_column import Words
 from ringmr.compute.shuffle.table import Grouped, Table
 from ringmr.encoding.frames import Columns
@@ -86,8 +86,7 @@ class Shuffler:
     def _places(self, hashes: Words) -> Words:
         """The slot, and then the rank in it: a reducer that goes by rank reads each piece front to back."""
         slots = (hashes >> _HALF) * np.uint64(self._slots) >> _HALF
-        ranks = hashes << _HALF | hashes >> _HALF
-        places: Words = slots << (np.uint64(64) - self._slot_bits) | ranks >> self._slot_bits
+        places: Words = slots << (np.uint64(64) - self._slot_bits) | ranks_of(hashes) >> self._slot_bits
         return places
 
     def _weigh(self, grouped: Grouped) -> None:

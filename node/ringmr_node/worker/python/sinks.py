@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from sys import getsizeof
+from time import monotonic
 
 import msgspec
 
@@ -23,6 +24,8 @@ from ringmr_node.worker.task import Task
 
 _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
 _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
+_TAKE_MAX = 1024  # Between two looks at the memory, when only the keys can be large.
+_LOOK_SECONDS = 0.002
 
 
 def write_pieces(task: Task, parts: Iterable[tuple[int, Encodable]]) -> None:
@@ -128,17 +131,28 @@ class Pump:
         self._rows = rows
         self._sink = sink
         self._step = 1
+        self._grown = 0
+        self._next_look = 0.0
         self._resident = resident()
 
     def feed(self, pairs: Pairs) -> None:
-        rows = self._rows
-        while rows.take(pairs, self._step - len(rows.keys)) and len(rows.keys) == self._step:
-            # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
-            last = getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
-            grown = max(resident() - self._resident, self._step * last)
-            self._flush()
-            self._resident = resident()
-            self._step = max(1, min(_STEP_MAX, self._step * 4, self._step * _STEP_BYTES // grown))
+        rows, has_more = self._rows, True
+        while has_more:  # Never asked again after its end: `map` goes on after the job's own StopIteration.
+            wanted = min(_TAKE_MAX, self._step - len(rows.keys))
+            has_more = rows.take(pairs, wanted, self._is_full) == wanted or rows.ended_early
+            if (count := len(rows.keys)) == self._step or (count and self._is_full()):
+                # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
+                last = getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
+                grown = max(resident() - self._resident, count * last)
+                self._flush()
+                self._resident, self._grown = resident(), 0
+                self._step = max(1, min(_STEP_MAX, count * 4, count * _STEP_BYTES // grown))
+
+    def _is_full(self) -> bool:
+        """Whether pairs have turned large within a step. Large ones take time to make, so few looks do."""
+        if monotonic() > self._next_look:
+            self._grown, self._next_look = resident() - self._resident, monotonic() + _LOOK_SECONDS
+        return self._grown > 4 * _STEP_BYTES
 
     def write(self, pairs: PairColumns) -> None:
         self._flush()
