@@ -12,12 +12,12 @@ from typing import Any
 import click
 
 from ringmr import settings
+from ringmr.allocator import keep_freed_memory
 from ringmr.errors import BadInput, RingError
 from ringmr_node.api.process.address import default_host, listen, public_url, zone_of
 from ringmr_node.api.process.directory import claimed, wipe
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.monitoring.logs import start_log
-from ringmr_node.worker.allocator import keep_freed_memory
 from ringmr_node.worker.pool import Pool, workers_within
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

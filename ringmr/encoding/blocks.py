@@ -50,15 +50,15 @@ class Packer:
         self.records = 0  # Added so far.
 
     def add(
-        self, data: Bytes, records: int, path: str = "", line: int = 1, notes: bytes = b""
+        self, data: Bytes, records: int, path: str = "", line: int = 1, notes: bytes = b"", rest: bytes = b""
     ) -> Iterator[Packed]:
-        """Add a span, and yield the blocks that this completes."""
-        if len(data) > self.room + BLOCK_BYTES // 4:
+        """Add a span of `data` and then `rest`, and yield the blocks that this completes."""
+        if (size := len(data) + len(rest)) > self.room + BLOCK_BYTES // 4:
             yield from self.flush()
-        self._spans.append(Span(path, line, records, len(data), notes))
-        self._parts.append(data)
+        self._spans.append(Span(path, line, records, size, notes))
+        self._parts += data, rest
         self.records += records
-        self.room -= len(data) + len(path) + len(notes)
+        self.room -= size + len(path) + len(notes)
         if self.room < BLOCK_BYTES // 16:
             yield from self.flush()
 
@@ -88,8 +88,8 @@ def unpack(data: Bytes) -> tuple[str, list[tuple[Span, memoryview]]]:
     return table.encoding, spans
 
 
-def count_byte(data: Bytes, byte: int) -> int:
-    """Four times the speed of `bytes.count`."""
+def count_byte(data: bytes, byte: int) -> int:
+    """Four times the speed of `bytes.count`, where numpy is loaded anyway."""
     import numpy as np
 
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))

@@ -29,14 +29,13 @@ def cut_lines(content: Content, packer: Packer, expected: int) -> Iterator[Packe
     line = 1
     # Asking for no more than the file has spares each small file a large buffer.
     while data := content.read(min(packer.room, max(expected - content.size, content.size, BATCH_BYTES))):
-        lines = data.count(b"\n")
+        lines, rest = data.count(b"\n"), b""
         if not data.endswith(b"\n"):
             rest = content.readline(LINE_BYTES_MAX)
             if len(rest) == LINE_BYTES_MAX:
                 raise too_long(content.path, line + lines)
-            data += rest
             lines += 1
-        yield from packer.add(data, lines, content.path, line)
+        yield from packer.add(data, lines, content.path, line, rest=rest)
         line += lines
 
 

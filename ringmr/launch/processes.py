@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from ringmr.allocator import HUGE_PAGES
 from ringmr.errors import BadInput, RingError, Unavailable
 from ringmr.settings import cores, default_memory
 
@@ -45,7 +46,7 @@ class NodeProcess:
             command += ["--log", str(self.log), "--socket", str(listener.fileno())]
             self.process = subprocess.Popen(
                 [*command, *options, *["--temporary"] * temporary],
-                env={**os.environ, "RINGMR_TOKEN": token},
+                env={**HUGE_PAGES, **os.environ, "RINGMR_TOKEN": token},
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE if temporary else subprocess.DEVNULL,  # A temporary node ends with it.
                 stdout=log,

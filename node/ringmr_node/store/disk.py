@@ -1,6 +1,7 @@
 """The files of a data directory. Names are relative, and the node makes them all itself."""
 
 import asyncio
+import ctypes
 import errno
 import fcntl
 import mmap
@@ -129,7 +130,7 @@ class Folder:
 
 _PAGE = 4096
 _DIRECT_BYTES_MIN = 256 << 10
-_STAGE_BYTES = 1 << 20
+_STAGE_BYTES = 2 << 20  # One huge page.
 _staging = threading.local()
 
 
@@ -145,10 +146,19 @@ def write_synced(path: str, data: Bytes) -> None:
         os.fsync(descriptor)
 
 
+def _huge_page() -> memoryview:
+    """Direct writes need aligned memory, and memory in one piece goes to the disk as one request."""
+    area = mmap.mmap(-1, 2 * _STAGE_BYTES, mmap.MAP_PRIVATE)
+    with suppress(OSError, AttributeError):  # Not every system has them.
+        area.madvise(mmap.MADV_HUGEPAGE)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(area)) % _STAGE_BYTES
+    return memoryview(area)[start : start + _STAGE_BYTES]
+
+
 def _write_direct(descriptor: int, view: memoryview) -> int:
     """Write the whole pages, as far as the file system allows it, and say how far that was."""
     if not hasattr(_staging, "buffer"):
-        _staging.buffer = memoryview(mmap.mmap(-1, _STAGE_BYTES))  # Aligned, as direct writes require.
+        _staging.buffer = _huge_page()
     done, end = 0, len(view) - len(view) % _PAGE
     with suppress(OSError):  # The ordinary write that follows meets any real error again.
         fcntl.fcntl(descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))

@@ -16,13 +16,13 @@ from typing import Any
 
 import msgspec
 
+from ringmr.allocator import keep_freed_memory
 from ringmr.compute.failures import describe, is_jobs_frame, plain_record
 from ringmr.compute.shipping import bundle
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.compute.shuffle.spill import Scratch, resident
 from ringmr.errors import JobFailed, RingError
 from ringmr.protocol.reports import Failure
-from ringmr_node.worker.allocator import keep_freed_memory
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import (
     Beat,
@@ -199,7 +199,7 @@ def main() -> None:
     # Tasks build millions of small objects and few cycles, so cycles are collected by memory use instead.
     gc.freeze()
     gc.disable()
-    keep_freed_memory(min(64 << 20, int(budget) // 8))
+    keep_freed_memory(min(128 << 20, int(budget) // 8))
     with suppress(ConnectionError):  # The node is gone.
         Child(socket.socket(fileno=int(descriptor)), stem, int(budget)).serve()
     _end_group()

@@ -1,7 +1,6 @@
 """The pool: warm workers, replaced one by one, inside the node's memory budget."""
 
 import asyncio
-import ctypes
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from time import monotonic, process_time
 import msgspec
 import psutil
 
+from ringmr.allocator import return_freed_memory
 from ringmr.compute.shipping.environments import install, installed
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.errors import BadInput, RingError
@@ -28,8 +28,6 @@ _ERRANDS_MAX = 2  # At a time. More wait.
 _SPARE_SECONDS = 10.0  # An idle worker beyond the count ends after this.
 _WATCH_SECONDS = 0.05
 _TRIM_SECONDS = 10.0  # So often the node gives back the holes in its heap, which malloc would keep for good.
-
-_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: None)
 
 
 def workers_within(memory: int) -> int:
@@ -182,7 +180,7 @@ class Pool:
                 self._make_room()
             self._keep_count()
             if not self._busy and monotonic() - trimmed > _TRIM_SECONDS:
-                _trim_heap(0)
+                return_freed_memory()
                 trimmed = monotonic()
 
     def _keep_count(self) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from ringmr.allocator import HUGE_PAGES
 from ringmr.compute.shipping.environments import variables
 from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.errors import error_for
@@ -40,7 +41,7 @@ _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 def _environment(packages: Path | None) -> dict[str, str]:
     defaults = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # There is a worker for each core.
     inherited = {name: value for name, value in os.environ.items() if name != "RINGMR_TOKEN"}
-    return defaults | inherited | variables(packages) | {"PYTHONHASHSEED": "0"}
+    return HUGE_PAGES | defaults | inherited | variables(packages) | {"PYTHONHASHSEED": "0"}
 
 
 class WorkerProcess:

@@ -52,7 +52,7 @@ class Rows:
         if self._shared == "object":
             pairs = self._take_constant(pairs)
         if self._shared == "type" and type(self._first) in (int, float):
-            pairs = self._take_atoms(pairs)
+            pairs = self._take_numbers(pairs)
         pairs = chain.from_iterable(self._until(is_full, pairs))
         if self._shared == "type":
             pairs = (self._take_tuples if type(self._first) is tuple else self._take_atoms)(pairs)
@@ -91,15 +91,27 @@ class Rows:
         finally:
             self.values += [first] * (len(keys) - len(self.values))
 
-    def _take_atoms(self, pairs: Pairs) -> Pairs:
+    def _take_numbers(self, pairs: Pairs) -> Pairs:
         keys, values, kind = self.keys, self.values, type(self._first)
         for pair in pairs:
             try:
                 key, value = pair
             except (TypeError, ValueError):
                 as_pair(pair)
-            # Two characters would pass for a pair.
-            if type(value) is not kind or (kind is str and type(pair) is not tuple):
+            if type(value) is not kind:
+                return self._go_on(pair, pairs, None if type(value) in self._plain else "pickled")
+            keys.append(key)
+            values.append(value)
+        return pairs
+
+    def _take_atoms(self, pairs: Pairs) -> Pairs:
+        keys, values, kind = self.keys, self.values, type(self._first)
+        for pair in pairs:
+            try:
+                key, value = pair if type(pair) is tuple else as_pair(pair)  # Two letters are no pair.
+            except ValueError:
+                as_pair(pair)
+            if type(value) is not kind:
                 return self._go_on(pair, pairs, None if type(value) in self._plain else "pickled")
             keys.append(key)
             values.append(value)

@@ -15,9 +15,7 @@ from ringmr.compute.shuffle.table import Grouped, Table
 from ringmr.encoding.frames import Columns
 
 _ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
-_ROWS_FOR_EACH_CARRIED = (
-    6  # Combined values are grouped again with the next, which many of those must pay for.
-)
+_ROWS_FOR_EACH_CARRIED = 6  # Combined values are grouped again, which so many new ones must pay for.
 _ONE_SLOT_BYTES_MAX = 256 << 10  # A couple of thousand small pairs. A slow reducer splits its task.
 _HALF = np.uint64(32)
 _HEAVY_KEYS = 8  # Reported by each task.

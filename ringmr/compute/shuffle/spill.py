@@ -1,6 +1,5 @@
 """Watching a worker's memory, and the scratch file that takes what does not fit."""
 
-import ctypes
 import mmap
 import os
 import sys
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import IO, NamedTuple
 
+from ringmr.allocator import return_freed_memory
 from ringmr.disk import check_room
 from ringmr.encoding import frames
 from ringmr.encoding.frames import Encodable
@@ -30,12 +30,6 @@ def _statm() -> int:
     return os.open("/proc/self/statm", os.O_RDONLY)
 
 
-def _return_freed_memory() -> None:
-    """One small allocation at the top of glibc's heap keeps all that was freed below it resident."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
 class Stored(NamedTuple):
     offset: int
     size: int
@@ -55,7 +49,7 @@ class Scratch:
 
     def note_spilled(self) -> None:
         """What is still held belongs to the job's own code or the allocator; spilling cannot free it."""
-        _return_freed_memory()
+        return_freed_memory()
         self._limit = max(self.budget, resident() + min(_SLACK_BYTES, self.budget // 4))
 
     def write(self, pairs: Encodable, frame_bytes: int = frames.FRAME_BYTES) -> list[Stored]:

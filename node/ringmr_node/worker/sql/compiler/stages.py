@@ -158,7 +158,16 @@ class Stages:
         encoded = msgspec.msgpack.encode(msgspec.structs.replace(operator, inputs=inputs))
         name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
         self._stages.append(
-            Stage(name, "sql.runtime", encoded, part.units, read["shuffle"], read["broadcast"], slots, True)
+            Stage(
+                name,
+                "sql.runtime",
+                encoded,
+                part.units,
+                read["shuffle"],
+                read["broadcast"],
+                slots,
+                runs_empty=True,
+            )
         )
         return len(self._stages) - 1
 
