@@ -18,6 +18,7 @@ from ringmr_node.ring.tasks import Alarm
 T = TypeVar("T")
 
 _CHECKPOINT_BYTES = 16 << 20  # Of write-ahead log.
+_UNSYNCED_SECONDS = 0.02  # Rows that need no sync wait so long, and share a commit.
 
 
 class Database:
@@ -26,6 +27,7 @@ class Database:
         self._alarm = Alarm()
         self._pending: asyncio.Event | None = None  # Set when the changes not yet committed are on disk.
         self._flushing: asyncio.Event | None = None
+        self._is_commit_due = False
         self.define("CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB)")
 
     def define(self, statement: str) -> None:
@@ -42,11 +44,14 @@ class Database:
         self.write_many(statement, [arguments])
 
     def write_many(self, statement: str, rows: list[Any], *, synced: bool = True) -> None:
-        """Without `synced`, the rows outlive the process at once but a power cut only later."""
+        """Without `synced`, the rows outlive the process in a moment, and a power cut only later."""
         self._connection.executemany(statement, rows)
         if synced:
             self._pending = self._pending or asyncio.Event()
-        self._alarm.ring()
+            self._alarm.ring()
+        elif not self._is_commit_due:
+            self._is_commit_due = True
+            asyncio.get_running_loop().call_later(_UNSYNCED_SECONDS, self._alarm.ring)
 
     def load(self, name: str, kind: type[T]) -> T | None:
         rows = self.read("SELECT value FROM state WHERE name = ?", name)
@@ -63,7 +68,7 @@ class Database:
         """A failed sync raises here, and so stops the node."""
         while True:
             await self._alarm.wait()
-            self._flushing, self._pending = self._pending, None
+            self._flushing, self._pending, self._is_commit_due = self._pending, None, False
             await self.flush(self._flushing is not None)
             if self._flushing:
                 self._flushing.set()
