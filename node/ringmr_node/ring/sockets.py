@@ -2,20 +2,23 @@
 
 import asyncio
 import json
+import logging
 import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from ringmr.errors import RingError, Unavailable, error_for
+from ringmr.errors import BadInput, RingError, Unavailable, error_for
 from ringmr.settings import tls_options, unproven
 from ringmr_node.ring.link import Link
 from ringmr_node.ring.members import Member, NodeId
 from ringmr_node.ring.network import Gone, Lane
 from ringmr_node.ring.tasks import Owner
 
-PROTOCOL = "ringmr/1"  # The version of everything that nodes send each other.
+log = logging.getLogger(__name__)
+
+PROTOCOL = "ringmr/2"  # The version of everything that nodes send each other.
 LINK_PATH = "/peer"
 TO_HEADER = "Ringmr-Node"
 _DIAL_SECONDS = 3.0
@@ -28,6 +31,7 @@ class Sockets:
         self._token = token
         self._owner = owner
         self._links: dict[tuple[NodeId, str, Lane], asyncio.Task[Link | RingError]] = {}
+        self._of_other_protocol: set[NodeId] = set()  # Each is logged once.
 
     async def exchange(self, peer: Member, lane: Lane, payload: bytes) -> memoryview:
         dialling = self._link(peer, lane)
@@ -80,6 +84,9 @@ class Sockets:
         except (OSError, EOFError, asyncio.LimitOverrunError) as error:
             failure = Unavailable(f"cannot reach {peer.url}: {str(error) or 'it hung up'}")
         except RingError as error:
+            if isinstance(error, BadInput) and peer.id and peer.id not in self._of_other_protocol:
+                self._of_other_protocol.add(peer.id)
+                log.error("node %s counts as dead, because %s", peer.id, error)
             # Whatever turns down a known peer's link is not that peer.
             failure = Gone(str(error)) if peer.id else error
         del self._links[key]
@@ -116,5 +123,7 @@ class Sockets:
 
 def _refusal(peer: Member, status: bytes, body: bytes) -> RingError:
     with suppress(ValueError, LookupError, TypeError):
-        return error_for(int(status), f"{peer.url} says: {json.loads(body)['error']}")
+        # A link's request is always well formed, so only its protocol can be at fault.
+        advice = "; stop every node, and start them all on one release" if status == b"400" else ""
+        return error_for(int(status), f"{peer.url} says: {json.loads(body)['error']}{advice}")
     return RingError(f"{peer.url} is not a ringmr node")

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ringmr.errors import BadInput
+from ringmr_node.ring.database import sync_folder
 from ringmr_node.store.disk import write_synced
 
-FORMAT = "ringmr 1"  # The version of everything in the directory.
+FORMAT = "ringmr 2"  # The version of everything in the directory.
+_EARLIER_FORMAT = "ringmr 1"  # It lacks only fields that have defaults, so a new stamp migrates it.
 _CONTENTS = (
     "format",
+    "format.new",
     "node.sqlite",
     "node.sqlite-wal",
     "node.sqlite-shm",
@@ -44,13 +47,17 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def _check_format(folder: Path) -> None:
     stamp = folder / "format"
-    if found := stamp.exists() and stamp.read_text(errors="replace").strip():
-        if found != FORMAT:
-            raise BadInput(f"{folder} holds data of format {found!r:.40}, and this release reads {FORMAT!r}")
-    elif clash := [name for name in _CONTENTS[1:] if (folder / name).exists()]:
+    found = stamp.read_text(errors="replace").strip() if stamp.exists() else ""
+    if found == FORMAT:
+        return
+    if found and found != _EARLIER_FORMAT:
+        raise BadInput(f"{folder} holds data of format {found!r:.40}, and this release reads {FORMAT!r}")
+    if not found and (clash := [name for name in _CONTENTS[2:] if (folder / name).exists()]):
         raise BadInput(f"{folder} has a {clash[0]!r} that is not a node's; choose an empty directory")
-    else:
-        write_synced(str(stamp), f"{FORMAT}\n".encode())
+    # By a rename, so that a crash leaves the old stamp or the new one, and never an empty one.
+    write_synced(str(draft := folder / "format.new"), f"{FORMAT}\n".encode())
+    draft.replace(stamp)
+    sync_folder(folder)
 
 
 def wipe(folder: Path) -> None:
