@@ -21,6 +21,7 @@ from ringmr_node.ring.network import Request, Transport
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import Owner
 from ringmr_node.ring.view import PARTITIONS
+from ringmr_node.stopping import hand_over
 from ringmr_node.store import datasets as datasets_space
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.records.shelves import Entry
@@ -87,10 +88,15 @@ class Node:
         self.serving = True
 
     async def stop(self) -> None:
-        """It stays a member, and the others wait a while before they copy its data."""
-        if self.serving:
-            self.serving = False
-            await self.ring.gossip.announce("left" if self.left.is_set() else "stopped")
+        """Hand over what would be left short. The node stays a member."""
+        if not self.serving:
+            return
+        self.serving = False
+        if self.left.is_set():
+            return await self.ring.gossip.announce("left")
+        await self.ring.gossip.announce(stopping=True)
+        await hand_over(self.ring, self.store, self.engine)
+        await self.ring.gossip.announce("stopped", stopping=True)
 
     async def status(self, brief: bool = False) -> RingStatus:
         return self.survey.outline() if brief else await self.survey.status()
@@ -108,15 +114,19 @@ class Node:
         return max(found, key=lambda member: (member.up == prefer_up, member.since))
 
     async def _on_leave(self, request: Leave) -> None:
+        if self.ring.gossip.me.stopping:
+            raise Conflict(f"node {self.ring.me} is stopping")
         if not self.ring.gossip.me.leaving:
             if self.ring.view.staying == (self.ring.me,):
                 raise Conflict("this is the only node that is up, so its data has nowhere to go")
             await self.ring.gossip.announce(leaving=True)
-            self.ring.owner.spawn(self._hand_over())
+            self.ring.owner.spawn(self._leave())
 
-    async def _hand_over(self) -> None:
+    async def _leave(self) -> None:
         while True:
             await asyncio.sleep(0.1)
+            if self.ring.gossip.me.stopping:
+                return None
             if not self.ring.view.staying:  # The others left or died meanwhile.
                 return await self.ring.gossip.announce(leaving=False)
             if (

@@ -17,7 +17,7 @@ from ringmr.errors import BadInput, RingError, Unavailable
 from ringmr.settings import cores, default_memory
 
 START_SECONDS = 60.0
-STOP_SECONDS = 15.0
+STOP_SECONDS = 30.0  # A node hands over for 25 at most.
 
 
 def shares(nodes: int, workers: int | None, memory: str | int | None) -> list[list[str]]:

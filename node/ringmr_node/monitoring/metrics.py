@@ -13,7 +13,7 @@ from ringmr.protocol.health import Load, RingStatus
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.monitoring.requests import BOUNDS_SECONDS, Requests
 
-_STATES = ("alive", "suspect", "leaving", "stopped", "dead")
+_STATES = ("alive", "suspect", "leaving", "stopping", "stopped", "dead")
 
 
 def _metric(name: str, meaning: str, value: float | Mapping[str, float], label: str = "") -> Metric:

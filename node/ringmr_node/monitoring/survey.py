@@ -13,7 +13,7 @@ from ringmr.errors import RingError
 from ringmr.protocol.health import Load, NodeStatus, RingStatus, Usage
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.monitoring.problems import problems_of
-from ringmr_node.ring.members import Member, NodeId
+from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now, outcomes
@@ -30,10 +30,6 @@ class GetLoad(Request[tuple[Load, int]], frozen=True):
 
     seconds = 1.0
     up: tuple[NodeId, ...]  # A node that sees other members than these is not settled.
-
-
-def state_of(member: Member) -> str:
-    return "leaving" if member.leaving and member.up else member.state
 
 
 class Survey:
@@ -105,7 +101,7 @@ class Survey:
         """It asks no other node, and so never says that the ring is settled."""
         ring, view = self._ring, self._ring.view
         nodes = [
-            NodeStatus(member.id, member.url, state_of(member), member.workers, member.zone)
+            NodeStatus(member.id, member.url, member.label, member.workers, member.zone)
             for member in sorted(view.members.values(), key=lambda member: (member.url, not member.up))
             if member.state != "left"
         ]

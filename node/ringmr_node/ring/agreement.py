@@ -190,14 +190,16 @@ class Agreement:
         view = self._gossip.view
         if any(self.layout.shares[at].learners.get(view.me) == since for at, since in self._copied.items()):
             return self._random.uniform(0, 0.002 * len(view.up))  # Only this node knows what it has copied.
-        return _TURN_SECONDS * (view.up.index(view.me) if view.me in view.up else SMALL_RING)
+        return _TURN_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
 
     async def run(self) -> None:
         self._owner.spawn(self._compare_now_and_then())
         due: tuple[int, float] | None = None
         while True:
             await self._alarm.wait(due and max(0.0, due[1] - now()))
-            if not (self._gossip.me.up and self.has_majority and self._wish(self.layout)):
+            # A stopping node only votes, so a ring that stops as a whole keeps its layout.
+            me = self._gossip.me
+            if me.stopping or not (me.up and self.has_majority and self._wish(self.layout)):
                 due = None
                 continue
             turn = now() + self._turn()

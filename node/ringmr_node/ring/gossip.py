@@ -18,7 +18,7 @@ from ringmr.errors import Conflict, RingError
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.members import Member, Members, NodeId, State
 from ringmr_node.ring.network import Network
-from ringmr_node.ring.probes import News, Ping, PingFor, Pong, SwapMembers
+from ringmr_node.ring.probes import News, Ping, PingFor, Pong, RollCall, SwapMembers
 from ringmr_node.ring.tasks import Owner, now, outcomes, quietly
 from ringmr_node.ring.view import View
 
@@ -59,6 +59,7 @@ class Gossip:
         self._awaited = {m.id for m in self._members.all.values() if m.state not in ("dead", "left")}
         self._unheard: dict[NodeId, float] = {}
         self._excused: dict[NodeId, float] = {}
+        self._overtaken: set[NodeId] = set()  # Those of the excused whose wait another stop or death ended.
         for member in self._members.all.values():
             self._excuse(member)
         self._probing: set[NodeId] = set()
@@ -74,6 +75,7 @@ class Gossip:
             PingFor, lambda request: network.call_member(request.ping.target, request.ping, PROBE_SECONDS)
         )
         network.serve(News, lambda request: self.hear(request.members))
+        network.serve(RollCall, self._on_roll_call)
         network.serve(SwapMembers, self._on_swap)
 
     @property
@@ -102,26 +104,37 @@ class Gossip:
 
     def _note(self, member: Member) -> None:
         level = logging.WARNING if member.state in ("suspect", "dead") else logging.INFO
-        state = "leaving" if member.leaving and member.state == "alive" else member.state
-        log.log(level, "node %s at %s is %s", member.id, member.url, state)
+        log.log(level, "node %s at %s is %s", member.id, member.url, member.label)
         self._unheard.pop(member.id, None)
         self._excuse(member)
+        self._end_waits(member)
         if not member.up:
             self._network.give_up_on(member.id)
 
     def _excuse(self, member: Member) -> None:
         until = self._restart_ends if member.id in self._awaited else now()
-        if member.state == "stopped":
+        if member.state == "stopped" or member.stopping:
             until = max(until, now() + GRACE_SECONDS - max(0.0, self._wall() - member.since))
-        self._excused.pop(member.id, None)
-        if member.state in ("dead", "stopped") and until > now():
+        if (member.state in ("dead", "stopped") or member.label == "stopping") and until > now():
             self._excused[member.id] = until
+        else:
+            self._excused.pop(member.id, None)
+
+    def _end_waits(self, member: Member) -> None:
+        """Data waits for one node at most. When a second goes, repair begins for both."""
+        before = self.view.members.get(member.id)
+        has_gone = before is not None and before.staying and not member.staying
+        # Of a node that this one has not met since it restarted, that may be old news.
+        is_old_news = not member.up and member.id in self._awaited and now() < self._restart_ends
+        if has_gone and not is_old_news and self._excused.keys() - {member.id}:
+            self._overtaken.update(self._excused)
 
     def _publish(self) -> None:
         members = dict(self._members.all)
         if members != self.view.members:
             self._database.save("members", list(members.values()))
-        unheard, excused = frozenset(self._unheard), frozenset(self._excused)
+        self._overtaken.intersection_update(self._excused)
+        unheard, excused = frozenset(self._unheard), frozenset(self._excused.keys() - self._overtaken)
         self.view = View(self.me.id, members, self.view.partitions, unheard, excused)
         for listener in self.listeners:
             listener()
@@ -136,15 +149,28 @@ class Gossip:
     def bar(self, node: NodeId) -> None:
         self.hear([replace(self._members.all[node], state="left", since=self._wall())])
 
-    async def announce(self, state: State = "alive", leaving: bool = False) -> None:
+    async def announce(self, state: State = "alive", leaving: bool = False, stopping: bool = False) -> None:
         """Tell everyone what this node is doing, and wait a moment for them to hear it."""
-        me = replace(
-            self.me, incarnation=self.me.incarnation + 1, state=state, leaving=leaving, since=self._wall()
-        )
+        me = replace(self.me, state=state, leaving=leaving, stopping=stopping)
+        me = replace(me, incarnation=me.incarnation + 1, since=self._wall())
         self._members.set(me, now())
         if me.up:
+            self._excuse(me)
+            self._end_waits(me)
             self._publish()
         await outcomes(self._network.call(node, News([me]), PROBE_SECONDS) for node in self.view.peers)
+
+    async def roll_call(self) -> set[NodeId]:
+        """The peers that say, having heard what this node is doing, that they stay."""
+        request = RollCall(self.me)
+        replies = await outcomes(self._network.call(node, request) for node in self.view.peers)
+        present = [reply for reply in replies if isinstance(reply, Member)]
+        self.hear(present)
+        return {member.id for member in present if member.staying}
+
+    def _on_roll_call(self, request: RollCall) -> Member:
+        self.hear([request.sender])
+        return self.me
 
     def expect(self, nodes: Iterable[NodeId]) -> None:
         """Take nodes that a peer has named to be up, until their own news has had time to come."""

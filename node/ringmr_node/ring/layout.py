@@ -57,16 +57,24 @@ def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout
         for partition, share in enumerate(layout.shares)
     ]
     sharers = {node for share in shares for node in share.nodes}
-    members = sorted({*layout.members, *view.staying} - {*layout.barred})
-    for node in list(members):
-        departing = node in view.members and (
-            view.members[node].leaving or view.members[node].state == "left"
-        )
-        if (departing and node not in sharers) or (not view.is_up(node) and len(members) > COPIES):
-            members.remove(node)
-    if not members or (shares == layout.shares and tuple(members) == layout.members):
+    members = _next_members(layout, view, sharers)
+    if not members or (shares == layout.shares and members == layout.members):
         return None
-    return Layout(epoch, tuple(members), shares, layout.barred)
+    return Layout(epoch, members, shares, layout.barred)
+
+
+def _next_members(layout: Layout, view: View, sharers: set[NodeId]) -> tuple[NodeId, ...]:
+    members = {*layout.members, *view.staying} - {*layout.barred}
+    # Those that are down go first, so that the ones which still vote are a majority of what is left.
+    for node in sorted(members, key=lambda node: (view.is_up(node), node)):
+        known = view.members.get(node)
+        is_departing = known is not None and (known.leaving or known.state == "left")
+        # A stopping node keeps its vote if the nodes that stay could not be a majority anyway.
+        is_stopping = known is not None and known.stopping and 2 * len(view.staying) > COPIES
+        is_absent = is_stopping or not view.is_up(node)
+        if (is_departing and node not in sharers) or (is_absent and len(members) > COPIES):
+            members.remove(node)
+    return tuple(sorted(members))
 
 
 def _next_share(
@@ -78,7 +86,7 @@ def _next_share(
     # An unreachable holder may have the only copy, so it goes only while another is there.
     holders = [node for node in holders if view.is_up(node)] or holders
     if wanted and all(node in holders for node in wanted):
-        holders = list(wanted)
+        holders = [node for node in holders if node in wanted or node in view.reserves]
     learners = {node: share.learners.get(node, epoch) for node in wanted if node not in holders}
     return Share(tuple(sorted(holders)), learners)
 

@@ -22,10 +22,22 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     leaving: bool = False
     since: float = 0.0  # The wall time at which it went down; only used to drop old entries.
     zone: str = ""  # Nodes that may fail together share one.
+    stopping: bool = False  # It was told to stop. It lasts until the next boot.
 
     @property
     def up(self) -> bool:
         return self.state in ("alive", "suspect")
+
+    @property
+    def staying(self) -> bool:
+        return self.up and not (self.leaving or self.stopping)
+
+    @property
+    def label(self) -> str:
+        """The state that users see."""
+        if self.up and not self.staying:
+            return "stopping" if self.stopping else "leaving"
+        return self.state
 
     def supersedes(self, other: "Member") -> bool:
         return self._version > other._version

@@ -29,5 +29,11 @@ class News(Request[None], frozen=True):
     members: list[Member]
 
 
+class RollCall(Request[Member], frozen=True):
+    lane = "probe"
+    seconds = 1.0
+    sender: Member
+
+
 class SwapMembers(Request[list[Member]], frozen=True):
     members: list[Member]

@@ -56,7 +56,7 @@ class View:
         self.members = members
         self.partitions = partitions
         self.unheard = unheard  # Named by a peer just now, and so taken to be up.
-        self.excused = excused  # Down, but expected back soon: their data is not copied elsewhere yet.
+        self.excused = excused  # Down or stopping, but expected back: their data is not copied yet.
 
     @cached_property
     def up(self) -> tuple[NodeId, ...]:
@@ -69,7 +69,14 @@ class View:
     @cached_property
     def staying(self) -> tuple[NodeId, ...]:
         """The nodes that take new data and new tasks."""
-        return tuple(node for node in self.up if not self.members[node].leaving)
+        return tuple(node for node in self.up if self.members[node].staying)
+
+    @cached_property
+    def reserves(self) -> tuple[NodeId, ...]:
+        """The stopping nodes, if too few stay. Until they exit they take copies, or a write would get one."""
+        if len(self.staying) >= COPIES:
+            return ()
+        return tuple(node for node in self.up if self.members[node].stopping)
 
     @cached_property
     def workers(self) -> int:
@@ -90,7 +97,7 @@ class View:
         return self.members[node].up if node in self.members else node in self.unheard
 
     def is_staying(self, node: NodeId) -> bool:
-        return self.is_up(node) and not (node in self.members and self.members[node].leaving)
+        return self.members[node].staying if node in self.members else node in self.unheard
 
     def is_running(self, node: NodeId, boot: int) -> bool:
         """Whether that very process may still be at work."""
@@ -116,7 +123,8 @@ class View:
     def are_enough(self, nodes: Collection[NodeId]) -> bool:
         """Whether copies on these nodes are as many, and in as many zones, as the staying nodes allow."""
         zones = set(map(self.zone_of, nodes))
-        return len(nodes) >= min(COPIES, len(self.staying)) and len(zones) >= self._live_circle.zones_needed
+        needed = min(COPIES, len(self.staying) + len(self.reserves))
+        return len(nodes) >= needed and len(zones) >= self._live_circle.zones_needed
 
     def stand_ins(self, spot: int) -> list[NodeId]:
         """Where else a block can go, should one of its first three nodes refuse it."""

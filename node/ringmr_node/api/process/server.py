@@ -70,10 +70,16 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
     loop, owner = asyncio.get_running_loop(), Owner()
     loop.set_default_executor(ThreadPoolExecutor(_DISK_THREADS))
     stopping, started = asyncio.Event(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stopping.set)
+    at_once = asyncio.Event()  # Ends the hand-over.
+
+    def stop_at_once() -> None:
+        stopping.set()
+        at_once.set()
+
+    loop.add_signal_handler(signal.SIGTERM, stopping.set)
+    loop.add_signal_handler(signal.SIGINT, lambda: at_once.set() if stopping.is_set() else stopping.set())
     if options.temporary:
-        loop.add_reader(sys.stdin, stopping.set)  # It reads as closed once the parent is gone.
+        loop.add_reader(sys.stdin, stop_at_once)  # It reads as closed once the parent is gone.
     async with AsyncExitStack() as stack:
         database = stack.enter_context(closing(DatabaseFile(options.data / "node.sqlite")))
         sockets = Sockets(options.token, owner)
@@ -120,10 +126,12 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             stopping.set()
 
         owner.spawn(run())
-        owner.failure.add_done_callback(lambda _: stopping.set())
+        owner.failure.add_done_callback(lambda _: stop_at_once())
         await stopping.wait()
+        if not owner.failure.done():
+            stops = [owner.spawn(node.stop()), owner.spawn(at_once.wait())]
+            await asyncio.wait(stops, return_when=asyncio.FIRST_COMPLETED)
         if owner.failure.done():
             owner.failure.result()
-        await node.stop()
         log.info("node %s has %s", node.ring.me, "left the ring" if node.left.is_set() else "stopped")
         return node.left.is_set()

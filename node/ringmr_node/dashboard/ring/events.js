@@ -9,6 +9,7 @@ const ON_BECOMING = {
   alive: ["alive", "is back"],
   suspect: ["warning", "does not answer"],
   leaving: ["warning", "is handing its data over"],
+  stopping: ["warning", "is stopping"],
   stopped: ["stopped", "stopped"],
   dead: ["error", "died"],
 };

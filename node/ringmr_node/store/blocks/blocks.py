@@ -49,6 +49,7 @@ class WhichBlocks(Request[list[str]], frozen=True):
     names: list[Name]
     verified: bool = False
     lease: str = ""  # If given, the node keeps them under it.
+    lasting: bool = False  # The caller means to give up its own copy, so a stopping node claims none.
 
 
 def spot_in(name: str) -> int:
@@ -127,6 +128,8 @@ class Blocks:
             self.on_misplaced()
 
     async def _on_which(self, request: WhichBlocks) -> list[str]:
+        if request.lasting and self._ring.gossip.me.stopping:
+            return []
         if request.lease:
             self._leases.hold(request.lease, list(map(segment_in, request.names)))
         if request.verified:
@@ -140,10 +143,11 @@ class Blocks:
         deadline, spot = now() + _STORE_SECONDS, spot_in(name)
         while True:
             view = self._ring.view
-            stored = [node for node in stored if view.is_up(node)]
+            stored = [node for node in stored if view.is_staying(node) or node in view.reserves]
             if stored and view.are_enough(stored):
                 return
-            order = (view.stand_ins(spot) if errors else view.clockwise(spot)) or (view.me,)
+            order = [*(view.stand_ins(spot) if errors else view.clockwise(spot)), *view.reserves]
+            order = order or [view.me]
             chosen = view.spread([*stored, *(node for node in order if node not in errors)])[:COPIES]
             targets = [node for node in chosen if node not in stored]
             if not targets:
@@ -214,7 +218,11 @@ class Blocks:
         )
 
     async def census(
-        self, asked: Mapping[NodeId, list[str]], verified: bool = False, lease: str = ""
+        self,
+        asked: Mapping[NodeId, list[str]],
+        verified: bool = False,
+        lease: str = "",
+        lasting: bool = False,
     ) -> dict[str, list[NodeId]]:
         """Which of the nodes asked about each block have it."""
         size = 8 if verified else _CENSUS_NAMES
@@ -223,7 +231,7 @@ class Blocks:
         async def ask(node: NodeId, names: list[str]) -> None:
             for at in range(0, len(names), size):
                 for name in await self._ring.network.call(
-                    node, WhichBlocks(names[at : at + size], verified, lease)
+                    node, WhichBlocks(names[at : at + size], verified, lease, lasting)
                 ):
                     found[name].append(node)
 

@@ -101,7 +101,7 @@ class Repair:
                     asked[node].append(name)
         found = await self._blocks.census(asked)
         lacking = {name for node in asked for name in asked[node] if node not in found[name]}
-        for node in filter(view.is_up, asked):
+        for node in filter(view.is_staying, asked):
             if offer := sorted(
                 (1 + len(found[name]), name) for name in asked[node] if node not in found[name]
             ):
@@ -110,10 +110,11 @@ class Repair:
         surplus = [name for name in names if len(found[name]) == COPIES] if view.me in view.staying else []
         wanted = set(surplus)
         found = await self._blocks.census(
-            {node: [n for n in asked[node] if n in wanted] for node in asked}, True
+            {node: [n for n in asked[node] if n in wanted] for node in asked}, verified=True, lasting=True
         )
         for name in surplus:
-            if len(found[name]) == COPIES:
+            # A keeper that has begun to stop since it answered may be counting on this copy.
+            if len(found[name]) == COPIES and all(map(self._ring.view.is_staying, found[name])):
                 await self._blocks.remove_here(name)
             else:
                 lacking.add(name)

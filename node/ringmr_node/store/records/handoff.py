@@ -149,7 +149,7 @@ class Handoff:
                 holders = [node for node in share.holders if view.is_up(node)]
                 # While one keeper restarts, its stand-in takes new writes and leaves the rest uncopied.
                 keepers = view.keepers(partition)
-                standing_in = view.me not in keepers and sum(map(view.is_up, keepers)) >= COPIES - 1
+                standing_in = view.me not in keepers and sum(map(view.is_staying, keepers)) >= COPIES - 1
                 if holders and not standing_in:
                     sources[self._ring.random.choice(holders)][partition] = since
         return sources
