@@ -14,6 +14,7 @@ from ringmr.compute.flow.narrow import Stream
 from ringmr.compute.flow.program import Program
 from ringmr.compute.flow.steps import Flow
 from ringmr.compute.reducing.combiner_check import check_combiner
+from ringmr.compute.reducing.ranking import sorted_by
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shipping.code import LoadedCode, code_of_file
 from ringmr.compute.shuffle.collectors import Rows, as_pair
@@ -136,5 +137,5 @@ def _reduced(reduction: Reduction, key: Any, values: list[Any]) -> Items:
     if not callable(reduction.reducer) or (reduction.combiner and len(values) > 1):
         values = [reduction.combine(key, values)]
     if reduction.sort_values:
-        values.sort(key=reduction.sort_values)
+        values = sorted_by(reduction.sort_values, values)
     return reduction.reduce([key], [values])

@@ -1,6 +1,8 @@
-"""The numpy kernels give what Python gives."""
+"""The numpy kernels give what exact arithmetic gives."""
 
+import math
 import operator
+from fractions import Fraction
 from functools import reduce
 
 from hypothesis import given, settings
@@ -19,23 +21,38 @@ numbers = st.one_of(
         st.integers(-5, 5) | st.just(2**64) | st.booleans(),
         st.sampled_from([0.0, -0.0, 0.5, -2.0, float("inf"), float("-inf"), float("nan")]),
         st.sampled_from([1, 1.0, 2, 2.5]),
+        st.sampled_from([0.1, 1.0, 1e16, -1e16, 1e-30, 1e100, -1e100]),
     )
 )
 
 
+def exact_sum(values):
+    if float not in map(type, values) or not all(map(math.isfinite, values)):
+        return sum(values)
+    return float(sum(map(Fraction, values)))
+
+
+def or_nan(choose):
+    return lambda values: math.nan if any(map(math.isnan, values)) else choose(values)
+
+
 @settings(max_examples=300)
-@given(numbers, st.sampled_from([("sum", sum), ("min", min), ("max", max), ("count", len)]))
-def test_kernels_give_what_python_gives(values, named):
-    assert oracle.exactly(state_of(named[0], values)) == oracle.exactly(named[1](values))
+@given(
+    numbers,
+    st.sampled_from([("sum", exact_sum), ("min", or_nan(min)), ("max", or_nan(max)), ("count", len)]),
+)
+def test_kernels_give_the_exact_result(values, named):
+    assert oracle.exactly(result_of(named[0], values)) == oracle.exactly(named[1](values))
 
 
 @given(numbers, numbers)
-def test_means_and_sums_of_tuples_are_pythons(lefts, rights):
+def test_means_and_sums_of_tuples_are_exact(lefts, rights):
     values = list(zip(lefts, rights, strict=False))
-    totals = tuple(map(sum, zip(*values, strict=True)))
-    assert oracle.exactly(state_of("sum", values)) == oracle.exactly(totals)
-    assert oracle.exactly(state_of("mean", values)) == oracle.exactly((totals, len(values)))
-    assert oracle.exactly(state_of("mean", lefts)) == oracle.exactly((sum(lefts), len(lefts)))
+    totals = tuple(map(exact_sum, zip(*values, strict=True)))
+    means = tuple(each / len(values) for each in totals)
+    assert oracle.exactly(result_of("sum", values)) == oracle.exactly(totals)
+    assert oracle.exactly(result_of("mean", values)) == oracle.exactly(means)
+    assert oracle.exactly(result_of("mean", lefts)) == oracle.exactly(exact_sum(lefts) / len(lefts))
 
 
 @given(numbers)
@@ -52,7 +69,6 @@ def test_tuples_that_are_added_two_at_a_time_are_concatenated(ring):
     assert pairs.reduce_by_key(operator.add).collect() == [("k", (0, 1, 2))]
 
 
-def state_of(name, values):
+def result_of(name, values):
     grouped = table_of([("k", value) for value in values]).grouped(lambda hashes: hashes)
-    (state,) = folded(aggregator(name), grouped).values.tolist()
-    return state
+    return aggregator(name).result(folded(aggregator(name), grouped).values.tolist())

@@ -13,6 +13,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from ringmr.compute.flow.elements import Items
+from ringmr.compute.reducing.ranking import rank
 from ringmr.compute.shuffle.collectors import as_pair
 from ringmr.encoding.values import snapshot
 from ringmr.errors import BadInput
@@ -141,4 +142,5 @@ def first(count: int, items: Items) -> Items:
 
 
 def largest(count: int, key: Function | None, items: Items) -> list[Any]:
-    return heapq.nlargest(count, (snapshot(item) for item in items), key) if count else []
+    ranked = rank if key is None else lambda item: rank(key(item))
+    return heapq.nlargest(count, (snapshot(item) for item in items), ranked) if count else []

@@ -1,15 +1,16 @@
 """Built-in reducers. Each folds values into a partial state where they are mapped; states merge later."""
 
 import heapq
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
-from ringmr.compute.reducing import sketches
+from ringmr.compute.reducing import sketches, stats
+from ringmr.compute.reducing.ranking import greatest, least, rank
+from ringmr.compute.reducing.sums import subtotal, total
 from ringmr.errors import BadInput
 
 Fold = Callable[[Sequence[Any]], Any]
@@ -21,67 +22,26 @@ SIZE_MAX = 100_000  # Of the n in `top(n)` and its kin.
 @dataclass(frozen=True, slots=True)
 class Aggregator:
     fold: Fold  # Values to a state.
-    merge: Fold  # States to a state.
+    merge: Fold  # All of a key's states to one.
     finish: Callable[[Any], Any] | None = None  # A state to the result.
     kernel: str | None = None  # The numpy function that does what `merge` does.
-
-    @property
-    def keeps_kind(self) -> bool:
-        """Whether a state is just another value, as a combiner's result is."""
-        return self.fold is self.merge and self.finish is None
+    keeps_kind: bool = False  # Whether states can be folded again, among other values.
 
     def result(self, states: Sequence[Any]) -> Any:
         state = self.merge(states)
         return self.finish(state) if self.finish else state
 
 
-def total(values: Sequence[Any]) -> Any:
-    """The sum; of tuples, field by field."""
-    try:
-        return sum(values)
-    except TypeError:
-        result = values[0]
-        if isinstance(result, str | bytes | list | dict | None):
-            raise TypeError(f"a sum or a mean adds numbers or tuples of them, not {result!r:.100}") from None
-    if not isinstance(result, tuple):
-        return sum(islice(values, 1, None), result)
-    if any(not isinstance(value, tuple) or len(value) != len(result) for value in values):
-        raise TypeError(
-            f'"sum" needs every value to be a tuple of {len(result)} fields, like {result!r:.100}'
-        )
-    return tuple(map(total, zip(*values, strict=True)))
-
-
-def total_and_count(values: Sequence[Any]) -> tuple[Any, int]:
-    return total(values), len(values)
+def subtotal_and_count(values: Sequence[Any]) -> tuple[Any, int]:
+    return subtotal(values), len(values)
 
 
 def _divided(amount: Any, count: int) -> Any:
     return tuple(_divided(each, count) for each in amount) if isinstance(amount, tuple) else amount / count
 
 
-def _fold_stats(values: Sequence[Any]) -> tuple[Any, ...]:
-    """Squares are taken about the mean, since a plain sum of them loses a small spread of large numbers."""
-    amount = sum(values)
-    mean = amount / len(values)
-    return len(values), amount, min(values), max(values), sum([(value - mean) ** 2 for value in values])
-
-
-def _merge_stats(states: Sequence[Any]) -> tuple[Any, ...]:
-    counts, amounts, lows, highs, _ = zip(*states, strict=True)
-    mean = sum(amounts) / sum(counts)
-    squares = sum(own + count * (amount / count - mean) ** 2 for count, amount, _, _, own in states)
-    return sum(counts), sum(amounts), min(lows), max(highs), squares
-
-
-def _finish_stats(state: tuple[Any, ...]) -> dict[str, Any]:
-    count, amount, low, high, squares = state
-    spread = {"variance": squares / count, "stdev": math.sqrt(squares / count)}
-    return {"count": count, "sum": amount, "min": low, "max": high, "mean": amount / count, **spread}
-
-
 def _weight(value: Any) -> Any:
-    return value[0] if isinstance(value, tuple) else value
+    return rank(value[0] if isinstance(value, tuple) else value)
 
 
 def _extremes(choose: Callable[..., list[Any]], size: int) -> Aggregator:
@@ -95,11 +55,11 @@ def _sketch(sketch: sketches.Sketch) -> Aggregator:
 
 AGGREGATORS = {
     "count": Aggregator(len, sum, kernel="add"),
-    "sum": Aggregator(total, total, kernel="add"),
-    "min": Aggregator(min, min, kernel="minimum"),
-    "max": Aggregator(max, max, kernel="maximum"),
-    "mean": Aggregator(total_and_count, total, lambda state: _divided(*state), kernel="add"),
-    "stats": Aggregator(_fold_stats, _merge_stats, _finish_stats),
+    "sum": Aggregator(subtotal, total, kernel="add", keeps_kind=True),
+    "min": Aggregator(least, least, kernel="minimum", keeps_kind=True),
+    "max": Aggregator(greatest, greatest, kernel="maximum", keeps_kind=True),
+    "mean": Aggregator(subtotal_and_count, total, lambda state: _divided(*state), kernel="add"),
+    "stats": Aggregator(stats.fold, stats.merge, stats.finish),
     "collection": Aggregator(list, lambda states: list(chain.from_iterable(states))),
     "unique": _sketch(sketches.Unique()),
 }
@@ -120,7 +80,7 @@ def aggregator(name: str) -> Aggregator:
     if not sized or sized[1] not in _SIZED:
         names = [*AGGREGATORS, *(f"{each}(n)" for each in _SIZED)]
         raise BadInput(f"there is no built-in reducer {name!r:.100}; choose from {', '.join(names)}")
-    least = 2 if sized[1] == "quantile" else 1
-    if not least <= int(sized[2]) <= SIZE_MAX:
-        raise BadInput(f"the n of {sized[1]}(n) is from {least} to {SIZE_MAX:,}, not {sized[2]}")
+    fewest = 2 if sized[1] == "quantile" else 1
+    if not fewest <= int(sized[2]) <= SIZE_MAX:
+        raise BadInput(f"the n of {sized[1]}(n) is from {fewest} to {SIZE_MAX:,}, not {sized[2]}")
     return _SIZED[sized[1]](int(sized[2]))

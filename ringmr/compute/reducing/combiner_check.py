@@ -16,6 +16,7 @@ import numpy as np
 
 from ringmr import context
 from ringmr.compute.reducing.likeness import alike, largest_float, nudged
+from ringmr.compute.reducing.ranking import sorted_by
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.table import Table
 from ringmr.encoding.values import snapshot
@@ -72,7 +73,7 @@ def _counterexample(reduction: Reduction, key: Any, values: list[Any]) -> str | 
 
     def answer(some: list[Any]) -> list[Any]:
         copies = list(map(snapshot, some))
-        ordered = sorted(copies, key=reduction.sort_values) if reduction.sort_values else copies
+        ordered = sorted_by(reduction.sort_values, copies) if reduction.sort_values else copies
         return [snapshot(pair) for pair in reduction.reduce([key], [ordered])]
 
     def search(sample: list[Any]) -> str | None:

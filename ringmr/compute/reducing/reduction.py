@@ -3,14 +3,15 @@
 import inspect
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
 from types import GeneratorType
 from typing import Any
 
 from ringmr.compute.flow.narrow import Function
-from ringmr.compute.reducing.aggregators import Aggregator, Aggregators, aggregator, total
+from ringmr.compute.reducing.aggregators import Aggregator, Aggregators, aggregator
+from ringmr.compute.reducing.sums import addable
 from ringmr.compute.shuffle.collectors import Pairs, Rows
 from ringmr.encoding.values import snapshot
 from ringmr.errors import BadInput
@@ -29,14 +30,13 @@ class Reduction:
         # Built-in reducers combine by themselves, and take their values in any order.
         self.combiner = combiner if callable(reducer) else None
         self.sort_values = sort_values if callable(reducer) else None
+        self.folder = self.built_in  # The one aggregator that folds every key's values before the shuffle.
+        if isinstance(self.combiner, str):  # The job's own reducer must get plain values, not states.
+            named = aggregator(self.combiner)
+            self.folder = replace(named, fold=named.merge)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reduction, self._arguments
-
-    @property
-    def folder(self) -> Aggregator | None:
-        """The one aggregator that folds every key's values before the shuffle."""
-        return aggregator(self.combiner) if isinstance(self.combiner, str) else self.built_in
 
     @property
     def combines_again(self) -> bool:
@@ -56,7 +56,7 @@ class Reduction:
             return Rows(admit=lambda value: 1)
         if self.reducer in ("sum", "mean", "stats"):
             # Refuses what cannot be added while the record is still known.
-            return Rows(frozenset({int, float}), lambda value: total([snapshot(value)]))
+            return Rows(frozenset({int, float}), lambda value: addable(snapshot(value)))
         return Rows(pickles=pickles)
 
     def combine(self, key: Any, values: Sequence[Any]) -> Any:

@@ -9,10 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from operator import itemgetter
+from operator import add, itemgetter
 from random import Random
 from typing import Any, Protocol
 
+from ringmr.compute.reducing.ranking import has_nan
+from ringmr.compute.reducing.sums import subtotal, total
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import checksum
 from ringmr.encoding.keys import canonical_keys, order
@@ -62,6 +64,7 @@ class Top:
     """Misra and Gries's counters, which decide what is kept, and beside them all that was seen of each."""
 
     size: int
+    _add = staticmethod(add)
 
     @property
     def _capacity(self) -> int:
@@ -85,7 +88,7 @@ class Top:
                 canonical_keys(list(its_credit)), its_credit.values(), its_seen.values(), strict=True
             ):
                 credit[value] = credit.get(value, 0) + own
-                seen[value] = seen.get(value, 0) + count
+                seen[value] = self._add(seen.get(value, 0), count)
             if len(credit) > 8 * self._capacity:
                 credit, seen = self._trimmed(credit, seen)
         return credit, seen
@@ -95,16 +98,28 @@ class Top:
 
 
 class WeightedTop(Top):
+    @staticmethod
+    def _add(one: Any, other: Any, /) -> Any:
+        return subtotal([one, other])
+
     def fold(self, values: Sequence[Any]) -> _Tally:
         for value in values:
             if not (isinstance(value, tuple) and len(value) == 2 and _is_weight(value[0])):
                 raise BadInput(
                     f"weighted_top takes (weight, item) with no weight below 0, not {value!r:.100}"
                 )
-        sums: dict[Any, Any] = {}
+        weights: dict[Any, list[Any]] = {}
         for (weight, _), item in zip(values, canonical_keys([item for _, item in values]), strict=True):
-            sums[item] = sums.get(item, 0) + weight
-        return self._trimmed(sums, sums)
+            weights.setdefault(item, []).append(weight)
+        seen = {item: subtotal(each) for item, each in weights.items()}
+        return self._trimmed(_totals(seen), seen)
+
+    def finish(self, state: _Tally) -> list[tuple[Any, Any]]:
+        return super().finish((state[0], _totals(state[1])))
+
+
+def _totals(subtotals: dict[Any, Any]) -> dict[Any, Any]:
+    return {item: each if type(each) in (int, float) else total([each]) for item, each in subtotals.items()}
 
 
 def _is_weight(weight: Any) -> bool:
@@ -148,10 +163,9 @@ class Quantiles:
     size: int
 
     def fold(self, values: Sequence[Any]) -> _Points:
-        ordered = sorted(values)
-        if any(value != value for value in ordered):
+        if has_nan(values):
             raise BadInput("quantile(n) cannot rank NaN; leave such values out")
-        return _thinned(ordered, range(1, len(ordered) + 1), _FOLDED_POINTS)
+        return _thinned(sorted(values), range(1, len(values) + 1), _FOLDED_POINTS)
 
     def merge(self, states: Sequence[Any], rows: range | None = None) -> _Points:
         """As a tree, so that a value is thinned only a few times however many states there are."""

@@ -8,7 +8,9 @@ import numpy as np
 from ringmr.compute.columns.building import column_of
 from ringmr.compute.columns.column import Array, Column, Indexes
 from ringmr.compute.columns.nested import Tuples, joined
-from ringmr.compute.reducing.aggregators import Aggregator, total_and_count
+from ringmr.compute.reducing.aggregators import Aggregator, subtotal_and_count
+from ringmr.compute.reducing.float_sums import Floats, layers_of, rounded
+from ringmr.compute.reducing.sums import subtotal
 from ringmr.compute.shuffle.collectors import Rows
 from ringmr.compute.shuffle.table import Grouped, Table
 
@@ -17,7 +19,7 @@ _LARGE_TABLE = 10_000
 
 
 def vectorized(kernel: str | None, grouped: Grouped) -> Column | None:
-    """Each key's result by a numpy kernel, where that is sure to be what Python would compute.
+    """Each key's result by a numpy kernel, where that is sure to be what the aggregator computes.
 
     "add" is the built-in sum, which goes field by field. "plus" is Python's operator, which does not.
     """
@@ -31,11 +33,14 @@ def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column
     if not isinstance(column, Array) or column.kind == "O":
         return None
     values = column.array
+    if kernel == "add" and column.kind == "f":
+        layers = _float_layers(values, owners, count)
+        return Array(rounded(layers)) if layers else None
     adds = kernel in ("add", "plus")
     if column.kind == "i":
         exact = not adds or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
-    else:  # Python's min and max go by order when they meet NaN or both zeros.
-        exact = adds or not (np.isnan(values).any() or np.signbit(values[values == 0]).any())
+    else:  # Python's min and max go by order when they meet both zeros.
+        exact = adds or not np.signbit(values[values == 0]).any()
     if not exact:
         return None
     results = np.full(count, -0.0 if kernel == "plus" else 0, values.dtype)  # Only a sum begins with 0.
@@ -46,15 +51,50 @@ def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column
     return Array(results)
 
 
+def _float_layers(values: Floats, owners: Indexes, count: int) -> list[Floats] | None:
+    return layers_of(values, lambda each: np.bincount(owners, each, count), lambda sums: sums.take(owners))
+
+
+def _subtotals(grouped: Grouped, with_count: bool) -> Table | None:
+    """A key whose sum no one float holds gets several values, which add up to it exactly."""
+    column, owners, count = grouped.source.values, grouped.owners(), grouped.keys.count
+    fields: list[list[Any]] = []  # The layers of each.
+    for field in column.parts if isinstance(column, Tuples) else [column]:
+        if isinstance(field, Array) and field.kind == "f":
+            fields.append(_float_layers(field.array, owners, count) or [])
+        else:
+            whole = _applied("add", field, owners, count)
+            fields.append([whole.array] if isinstance(whole, Array) else [])
+    if not all(fields):
+        return None
+    if with_count:
+        fields.append([grouped.counts()])
+    sums, counts = _stacked(fields)
+    values = Tuples(sums[: len(column.parts)]) if isinstance(column, Tuples) else sums[0]
+    return Table(grouped.keys, Tuples([values, sums[-1]]) if with_count else values, counts)
+
+
+def _stacked(fields: list[list[Any]]) -> tuple[list[Column], Indexes | None]:
+    """Key by key, the first layers and any others that are not all zero. And how many each key has."""
+    if (depth := max(map(len, fields))) == 1:
+        return [Array(layers[0]) for layers in fields], None
+    padded = [np.column_stack(each + [np.zeros_like(each[0])] * (depth - len(each))) for each in fields]
+    is_kept = np.logical_or.reduce([each != 0 for each in padded])
+    is_kept[:, 0] = True
+    places = np.flatnonzero(is_kept)
+    return [Array(each.take(places)) for each in padded], np.bincount(places // depth)
+
+
 def folded(aggregator: Aggregator, grouped: Grouped) -> Table:
-    """Each key with its partial state."""
+    """Each key with its partial states."""
     states: Column | None = None
     if aggregator.fold is len:
         states = Array(grouped.counts())
+    elif aggregator.fold in (subtotal, subtotal_and_count):
+        if table := _subtotals(grouped, with_count=aggregator.fold is subtotal_and_count):
+            return table
     elif aggregator.keeps_kind:
         states = vectorized(aggregator.kernel, grouped)
-    elif aggregator.fold is total_and_count and (totals := vectorized("add", grouped)):
-        states = Tuples([totals, Array(grouped.counts())])
     return Table(grouped.keys, states or column_of(list(map(aggregator.fold, grouped.table().groups()))))
 
 

@@ -14,6 +14,8 @@ from ringmr.compute.columns.building import column_of
 from ringmr.compute.columns.column import Array, Column
 from ringmr.compute.columns.nested import joined
 from ringmr.compute.columns.pairs import PairColumns
+from ringmr.compute.reducing import ranking
+from ringmr.compute.reducing.ranking import sorted_by
 from ringmr.compute.shuffle.grouping import ValuesOnDisk
 from ringmr.compute.shuffle.ordering import in_order, rough_ranks
 from ringmr.compute.shuffle.spill import Scratch, Stored
@@ -138,13 +140,13 @@ def _pairs_in(run: Iterable[bytes]) -> Iterator[tuple[Any, Any]]:
 def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scratch) -> Sequence[Any]:
     """One key's values in the order of the job's `sort_values`."""
     if not isinstance(values, ValuesOnDisk):
-        return sorted(values, key=key)
+        return sorted_by(key, values)
 
     def arrange(pairs: PairColumns) -> PairColumns:
-        return PairColumns(pairs.keys, Array.of_objects(sorted(pairs.values.tolist(), key=key)))
+        return PairColumns(pairs.keys, Array.of_objects(sorted_by(key, pairs.values.tolist())))
 
     result = ValuesOnDisk(scratch)
     parts = (PairColumns(*map(Array.of_objects, frame)) for frame in values.frames())
-    for pairs in sort_columns(parts, scratch, arrange, lambda pair: key(pair[1])):
+    for pairs in sort_columns(parts, scratch, arrange, lambda pair: ranking.rank(key(pair[1]))):
         result.extend(pairs.values.tolist())
     return result
