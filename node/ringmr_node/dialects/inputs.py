@@ -44,6 +44,14 @@ def check_manifest(manifest: Manifest) -> Manifest:
     return manifest
 
 
+async def base_of(out: str | None, given: Input | list[Input], store: Store) -> int | None:
+    """The generation of the dataset `out`, if it is an input too. Ask before the inputs are looked up."""
+    inputs = given if isinstance(given, list) else [given]
+    if out and ":" not in out and (out in inputs or f"dataset:{out}" in inputs):
+        return (await store.datasets.head(out)).generation
+    return None
+
+
 async def manifest_of(given: Input, desk: Desk, store: Store) -> tuple[Manifest, str]:
     """With what to call it in an error."""
     if isinstance(given, Manifest):

@@ -47,6 +47,7 @@ class Sql:
                     f"{statement.out!r} is a bucket, which a table would hide; choose another name"
                 )
             statement = _NOTHING_TO_DO
+        before = await self._store.datasets.head(statement.out) if statement.out else None
         given = {name.lower(): each for name, each in query.tables.items()}
         found = await all_of(self._tables.open(given.get(name.lower(), name)) for name in statement.tables)
         tables = dict(zip(statement.tables, found, strict=True))
@@ -56,8 +57,9 @@ class Sql:
         plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow")
         name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
+        base = before.generation if before and statement.out in self._tables.datasets else None
         async with self._desk.unless_resent(job, request):
-            await self._desk.submit(plan, name, request, statement.out, statement.overwrite)
+            await self._desk.submit(plan, name, request, statement.out, statement.overwrite, base)
         return Accepted(job, compiled.columns, statement.out)
 
     async def finished(self, job: str) -> Manifest:

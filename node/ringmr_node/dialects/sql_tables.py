@@ -39,6 +39,7 @@ class Tables:
         self, store: Store, desk: Desk, schemas: Schemas, survey: Callable[[Table], Awaitable[Table]]
     ) -> None:
         self.sources: dict[str, str] = {}  # What to call each segment.
+        self.datasets: set[str] = set()  # Those that have been opened.
         self._store = store
         self._desk = desk
         self._schemas = schemas
@@ -85,6 +86,8 @@ class Tables:
             await ended(given.removeprefix("job:"), self._desk)
         manifest, what = await manifest_of(given, self._desk, self._store)
         self.sources |= dict.fromkeys(manifest.segments, what)
+        if isinstance(given, str):
+            self.datasets.add(given.removeprefix("dataset:"))
         return manifest
 
     async def _columns(self, manifest: Manifest) -> Table:

@@ -65,16 +65,25 @@ class Desk:
         return plan
 
     async def submit(
-        self, plan: Plan, name: str, request: int, out: str | None = None, overwrite: bool = False
+        self,
+        plan: Plan,
+        name: str,
+        request: int,
+        out: str | None = None,
+        overwrite: bool = False,
+        base: int | None = None,
     ) -> None:
-        """Returns once the job can outlive this node. A resend of the same request changes nothing."""
+        """Returns once the job can outlive this node. A resend of the same request changes nothing.
+
+        If the job reads the dataset `out`, `base` is the generation that it had before it was read.
+        """
         if refusal := self._lack_of_room(plan):
             if await self._was_submitted(plan.id, request):
                 return
             raise Busy(f"{refusal}; wait for some to end, or cancel some")
         self._accepting[key := object()] = plan
         try:
-            await self._accept(self.placed(plan), name, request, out, overwrite)
+            await self._accept(self.placed(plan), name, request, out, overwrite, base)
         finally:
             del self._accepting[key]
 
@@ -90,10 +99,13 @@ class Desk:
             )
         return None
 
-    async def _accept(self, plan: Plan, name: str, request: int, out: str | None, overwrite: bool) -> None:
+    async def _accept(
+        self, plan: Plan, name: str, request: int, out: str | None, overwrite: bool, base: int | None
+    ) -> None:
         with self._store.leases.holding(plan.input_segments):
             if out is not None and not plan.bucket_output:
-                writer = (await self._store.datasets.head(out)).writer
+                head = await self._store.datasets.head(out)
+                writer, base = head.writer, base if overwrite else head.generation
                 if not overwrite and writer not in (None, plan.id):
                     earlier = await self._engine.ledger.read(writer or "")
                     if earlier and earlier.body.plan:
@@ -102,7 +114,7 @@ class Desk:
                     plan, output=await self._store.datasets.reserve(out, plan.id, overwrite, writer)
                 )
             summary = JobSummary(plan.id, name, "running", self._ring.wall(), out=out)
-            if await self._engine.ledger.create(Head(summary, request), plan):
+            if await self._engine.ledger.create(Head(summary, request, base), plan):
                 self._engine.tally.accepted(summary)
                 self._engine.launch(summary, plan)
 

@@ -154,9 +154,9 @@ class Engine:
 
     async def _conclude(self, outcome: Outcome) -> None:
         news = Ended(outcome.status.id)
-        if await self.ledger.conclude(news.job, outcome):
-            self.tally.concluded(outcome.status)
-            news = Ended(news.job, outcome.status.state)
+        if status := await self.ledger.conclude(news.job, outcome):
+            self.tally.concluded(status)
+            news = Ended(news.job, status.state)
         self._ring.network.tell(self._ring.view.peers, news)
         self.end(news.job, news.how)
 

@@ -1,5 +1,6 @@
 """Job records: the Plan from before the submission is acknowledged, and then the one agreed outcome."""
 
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -19,6 +20,7 @@ SPACE = "job"
 class Head(Struct, frozen=True):
     summary: JobSummary
     request: int  # A digest of the submission, so that an idempotency key cannot be reused for another.
+    base: int | None = None  # If given, the only generation of the named dataset that the job may replace.
 
     def is_for(self, request: int) -> bool:
         if request != self.request:
@@ -100,8 +102,8 @@ class Ledger:
         stored = await self._records.update(SPACE, plan.id, change)
         return stored is not None and stored.body == msgspec.msgpack.encode(Body(plan))
 
-    async def conclude(self, job: str, outcome: Outcome | None) -> bool:
-        """Whether this outcome came first, and so stands. Whoever finds one unpublished publishes it."""
+    async def conclude(self, job: str, outcome: Outcome | None) -> JobStatus | None:
+        """The job's final status, if this outcome came first. Whoever finds one unpublished publishes it."""
 
         def decide(record: Record) -> Entry | None:
             found = _decoded(record.entry)
@@ -111,23 +113,29 @@ class Ledger:
                 return _encoded(found.head, replace(found.body, outcome=outcome), record.entry.segments)
             return _closed(found, outcome)
 
-        def close(record: Record) -> Entry | None:
+        def close(final: Outcome, record: Record) -> Entry | None:
             found = _decoded(record.entry)
-            return (
-                _closed(found, found.body.outcome)
-                if found and found.body.plan and found.body.outcome
-                else record.entry
-            )
+            return _closed(found, final) if found and found.body.plan else record.entry
 
-        match decided := _decoded(await self._records.update(SPACE, job, decide)):
-            case JobRecord(_, Body(Plan(output=output), Outcome(result=result))) if output and result:
-                await self._store.datasets.publish(output, result)
-                await self._records.update(SPACE, job, close)
-            case JobRecord(_, Body(Plan(bucket_output=bucket), Outcome(result=result))) if bucket and result:
-                await self._store.buckets.catalog.publish(job, bucket)
-                await self._records.update(SPACE, job, close)
+        decided = _decoded(await self._records.update(SPACE, job, decide))
+        if decided and decided.body.plan and decided.body.outcome:
+            final = await self._publish(decided.body.plan, decided.head.base, decided.body.outcome)
+            decided = _decoded(await self._records.update(SPACE, job, partial(close, final)))
         stands = decided and decided.body.outcome
-        return bool(outcome and stands and stands.status.ended == outcome.status.ended)
+        return stands.status if outcome and stands and stands.status.ended == outcome.status.ended else None
+
+    async def _publish(self, plan: Plan, base: int | None, outcome: Outcome) -> Outcome:
+        """A job is done only if its output has been under its name. Otherwise it has failed."""
+        assert outcome.result
+        try:
+            if plan.output:
+                await self._store.datasets.publish(plan.id, plan.output, base, outcome.result)
+            elif plan.bucket_output:
+                await self._store.buckets.catalog.publish(plan.id, plan.bucket_output)
+        except Conflict as error:
+            status = replace(outcome.status, state="failed", error=str(error))
+            return replace(outcome, status=status, result=None)
+        return outcome
 
     async def delete(self, job: str) -> None:
         def change(record: Record) -> Entry | None:

@@ -6,18 +6,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ringmr.errors import BadInput, Conflict, NotFound, Unavailable
+from ringmr.errors import Conflict, NotFound, RingError, Unavailable
 from ringmr.plan import Output
 from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now
+from ringmr_node.store.applied import Archive, Resendable
 from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import LEASE_SECONDS, Leases
 from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.shelves import Entry, Record
 
 SPACE = "dataset"
-_UPLOADS_KEPT = 32
+_BY_JOB = "job "  # Begins the id under which a job's output is listed among the requests.
 
 
 class Head(Struct, frozen=True):
@@ -25,7 +26,11 @@ class Head(Struct, frozen=True):
     generation: int = 0  # Of the latest contents.
     reserved: int = 0  # The highest generation handed out.
     writer: str | None = None  # The job that it was handed to.
-    uploads: list[str] = []  # The latest to be committed, so that a resend changes nothing.
+    uploads: list[str] = []  # The latest requests that took effect, so that a resend changes nothing.
+    archived: int = 0  # The number of those before them.
+
+
+_Change = Callable[[Head, Entry | None], Entry | None]
 
 
 def _head(entry: Entry | None) -> Head:
@@ -44,12 +49,30 @@ def _absent(name: str) -> NotFound:
     return NotFound(f"there is no dataset {name!r}")
 
 
+def _check_publishable(head: Head, output: Output, base: int | None) -> None:
+    """Once this refuses, it always will, so every node comes to the same outcome for the job."""
+    if head.generation > output.generation or base not in (None, head.generation):
+        last = head.uploads[-1] if head.uploads else ""
+        change = f"was written by {last if last.startswith(_BY_JOB) else 'another request'}"
+    elif head.info and not output.overwrite:
+        change = "was created by another job"
+    elif base is not None and output.overwrite and not head.info:
+        change = "was removed"
+    else:
+        return
+    raise Conflict(
+        f"the dataset {output.name!r} {change} while this job ran, so the job's output was not stored; "
+        "run it again, or give it another output"
+    )
+
+
 class Datasets:
     def __init__(self, ring: Ring, records: Records, blocks: Blocks, leases: Leases) -> None:
         self._ring = ring
         self._records = records
         self._blocks = blocks
         self._leases = leases
+        self._archive = Archive(records, SPACE)
 
     async def head(self, name: str) -> Head:
         return _head(await self._records.read(SPACE, check_name(name)))
@@ -64,70 +87,78 @@ class Datasets:
         heads = (_head(Entry(head)) for head in (await self._records.heads(SPACE)).values())
         return [head.info for head in heads if head.info]
 
+    def _info(self, name: str, manifest: Manifest) -> DatasetInfo:
+        return DatasetInfo(
+            name, manifest.format, manifest.size, manifest.records, len(manifest.files), self._ring.wall()
+        )
+
     def _entry(self, name: str, head: Head, manifest: Manifest | None) -> Entry:
         if manifest is None:
             return Entry(b"", msgspec.msgpack.encode(replace(head, info=None)))  # Listings do not read it.
-        info = DatasetInfo(
-            name, manifest.format, manifest.size, manifest.records, len(manifest.files), self._ring.wall()
-        )
         return Entry(
-            msgspec.msgpack.encode(replace(head, info=info)),
+            msgspec.msgpack.encode(replace(head, info=self._info(name, manifest))),
             msgspec.msgpack.encode(manifest),
             manifest.segments,
         )
 
-    async def _update(self, name: str, change: Callable[[Head, Entry | None], Entry | None]) -> Head:
+    async def _update(self, name: str, change: _Change) -> Head:
         def apply(record: Record) -> Entry | None:
             return change(_head(record.entry), record.entry)
 
         return _head(await self._records.update(SPACE, check_name(name), apply))
 
+    async def _update_once(self, name: str, request: str, change: _Change) -> Head:
+        """`change` gets a head that lists the request. It is not called if an earlier send took effect."""
+        send = Resendable(self._archive, name, request)
+
+        def apply(head: Head, entry: Entry | None) -> Entry | None:
+            if send.was_applied(head.uploads, head.archived):
+                return entry
+            uploads, archived = send.added_to(head.uploads, head.archived)
+            return change(replace(head, uploads=uploads, archived=archived), entry)
+
+        return await send.run(lambda: self._update(name, apply))
+
     async def commit(self, commit: Commit) -> DatasetInfo:
         def change(head: Head, entry: Entry | None) -> Entry | None:
-            if commit.upload in head.uploads:
-                return entry
+            if missing:
+                raise Unavailable(
+                    f"block {missing[0].name} of the upload was lost before it ended; upload it again"
+                )
             if now() > deadline:  # This node was frozen or cut off, and the blocks may be gone by now.
                 raise Unavailable("the upload's lease ran out before it got its name")
             manifest = commit.manifest
             if entry and head.info and commit.mode == "create":
                 raise name_taken(commit.name)
             if entry and head.info and commit.mode == "append":
-                manifest = appended(commit.name, _manifest(entry), manifest)
-            uploads = [*head.uploads, commit.upload][-_UPLOADS_KEPT:]
-            return self._entry(
-                commit.name, Head(None, head.reserved + 1, head.reserved + 1, None, uploads), manifest
-            )
+                manifest = appended(commit.name, old := _manifest(entry), manifest)
+                if manifest == old:  # The generation stays, so a job that is to replace it still may.
+                    return self._entry(commit.name, head, old)
+            head = replace(head, generation=head.reserved + 1, reserved=head.reserved + 1, writer=None)
+            return self._entry(commit.name, head, manifest)
 
         # The client's lease ends when it gives up, but this write may take effect even then.
         lease, deadline = self._ring.new_id(), now() + LEASE_SECONDS / 2
         self._leases.hold(lease, commit.manifest.segments)
-        if missing := await self._blocks.confirm(commit.manifest.blocks, lease):
-            self._leases.release(lease)
-            raise Unavailable(
-                f"block {missing[0].name} of the upload was lost before it ended; upload it again"
-            )
+        missing = await self._blocks.confirm(commit.manifest.blocks, lease)
         try:
-            head = await self._update(commit.name, change)
-        except (BadInput, Conflict):
-            self._leases.release(lease)
+            head = await self._update_once(commit.name, commit.upload, change)
+        except RingError as error:
+            if missing or not isinstance(error, Unavailable):
+                self._leases.release(lease)
             raise
         self._leases.release(lease)
-        if head.info is None:
-            raise _absent(commit.name)
-        return head.info
+        return head.info or self._info(commit.name, commit.manifest)  # A resend, after a removal.
 
     async def remove(self, name: str, request: str = "") -> None:
         """A resend with the same `request` id succeeds, and removes nothing newer."""
 
         def change(head: Head, entry: Entry | None) -> Entry | None:
-            if request and request in head.uploads:
-                return entry
             if head.info is None:
                 raise _absent(name)
-            uploads = [*head.uploads, request][-_UPLOADS_KEPT:]
-            return self._entry(name, replace(head, uploads=uploads), None)
+            return self._entry(name, head, None)
 
-        await self._update(name, change)
+        await self._update_once(name, request or self._ring.new_id(), change)
         self._leases.release()
 
     async def reserve(self, name: str, job: str, overwrite: bool, after: str | None) -> Output:
@@ -143,12 +174,16 @@ class Datasets:
 
         return Output(name, (await self._update(name, change)).reserved, overwrite)
 
-    async def publish(self, output: Output, manifest: Manifest) -> None:
-        """Late or repeated, this overwrites nothing newer."""
+    async def publish(self, job: str, output: Output, base: int | None, manifest: Manifest) -> None:
+        """Give a job's result its name, once. Raises Conflict if that would undo a write made meanwhile.
+
+        `base` is the only generation that it may replace. With None, it may replace any that is older.
+        """
 
         def change(head: Head, entry: Entry | None) -> Entry | None:
-            if head.generation >= output.generation or (head.info and not output.overwrite):
+            if head.generation == output.generation:
                 return entry
+            _check_publishable(_head(entry), output, base)
             return self._entry(output.name, replace(head, generation=output.generation), manifest)
 
-        await self._update(output.name, change)
+        await self._update_once(output.name, _BY_JOB + job, change)

@@ -192,7 +192,7 @@ async def load_items(request: web.Request) -> web.Response:
     try:
         with Body(request) as body:
             async for batch in _batches(request, body):
-                await buckets.write_many(name, batch)
+                await buckets.write_many(name, batch, write_id(request, b"%d" % written))
                 written += len(batch)
     except RingError as error:
         raise type(error)(f"{error}; the first {written} items were written") from None

@@ -1,8 +1,10 @@
 """Routes for datasets."""
 
+import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
+from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
 from ringmr.formats.sources import is_plain_path
 from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, check_name, name_taken, write_mode
@@ -42,8 +44,8 @@ async def put_dataset(request: web.Request) -> web.Response:
     node, name = request.app[NODE], check_name(request.match_info["name"])
     mode, upload_id = write_mode(flag(request, "append"), flag(request, "overwrite")), request_id(request)
     head = await node.store.datasets.head(name)
-    if mode == "create" and head.info and upload_id not in head.uploads:
-        raise name_taken(name)
+    if mode == "create" and head.info and "Idempotency-Key" not in request.headers:
+        raise name_taken(name)  # Better said before the upload, unless this may be a resend.
     path = request.query.get("filename") or (
         f"{upload_id[:8]}-{name}" if mode == "append" and head.info else name
     )
@@ -51,7 +53,10 @@ async def put_dataset(request: web.Request) -> web.Response:
         raise BadInput(f"`filename` is a relative path with no '..', not {path!r:.100}")
     with node.store.leases.holding([segment := node.ring.new_id()]):
         manifest = await store_body(request, path, segment, name if mode == "append" and head.info else None)
-        info = await node.store.datasets.commit(Commit(name, upload_id, manifest, mode))
+        # A key that comes again with another file is no resend, and must not be taken for one.
+        sent = upload_id, mode, request.query.get("filename"), [file.checksum for file in manifest.files]
+        upload = f"{checksum(msgspec.msgpack.encode(sent)):016x}"
+        info = await node.store.datasets.commit(Commit(name, upload, manifest, mode))
     return reply(request, info, 200 if head.info else 201)
 
 

@@ -4,10 +4,15 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
+import msgspec
+from xxhash import xxh3_64_digest
+
 from ringmr.encoding.items import check_item
 from ringmr.errors import Changed, Unavailable
 from ringmr.protocol.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr_node.ring.ring import Ring
+from ringmr_node.ring.tasks import quietly
+from ringmr_node.store.applied import Archive
 from ringmr_node.store.buckets.catalog import Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases
 from ringmr_node.store.records.records import Records
@@ -59,7 +64,9 @@ ALWAYS = Condition()
 class Buckets:
     def __init__(self, ring: Ring, replica: Replica, records: Records, leases: Leases) -> None:
         self.catalog = Catalog(ring, replica, records, leases)
+        self._ring = ring
         self._records = records
+        self._archive = Archive(records, "keys")
         self._shelves = replica.shelves
 
     async def _reading(self, name: str, read: Callable[[str], Awaitable[T]]) -> T | None:
@@ -80,6 +87,14 @@ class Buckets:
                 raise Unavailable(f"the bucket {name!r} was dropped or replaced during the write")
         return segment is not None
 
+    async def _was_applied(self, name: str, key: str, id: bytes) -> bool:
+        """A key remembers only its latest writes, and none from before its bucket was dropped."""
+        return await self._archive.has(name, id.hex() + key)
+
+    def _note_applied(self, name: str, key: str, id: bytes) -> None:
+        """The reply need not wait for this, since the key itself remembers the write for now."""
+        self._ring.owner.spawn(quietly(self._archive.add(name, [id.hex() + key])))
+
     async def get_some(self, name: str, keys: list[str]) -> list[Item]:
         """The items of the first keys: at least one, and a batch unless they are large."""
         keys = list(map(check_key, keys[:BATCH_KEYS]))
@@ -94,6 +109,9 @@ class Buckets:
     ) -> str:
         """Put or delete a key, and return its ETag. A resend with the same `id` changes nothing."""
         update = Update(check_item(item).key, id or self._records.new_id(), entry_for(item), since=since)
+        is_archived = bool(id) and since is None  # With `since`, a send that comes too late is refused.
+        if is_archived and await self._was_applied(name, item.key, id):
+            return etag_for(id)
         if condition != ALWAYS:
 
             def change(record: Record) -> Entry | None:
@@ -105,11 +123,18 @@ class Buckets:
             update.result()
         else:
             condition.check(Item(item.key, b"", None))
+        if is_archived:
+            self._note_applied(name, item.key, id)
         return etag_for(update.id)
 
-    async def write_many(self, name: str, items: list[Item], id: bytes = b"") -> None:
-        """Each key is written atomically by itself. Of equal keys the last counts. Check the items first."""
-        id = id or self._records.new_id()
+    async def write_many(self, name: str, items: list[Item], request: bytes = b"") -> None:
+        """Each key is written atomically by itself. Of equal keys the last counts. Check the items first.
+
+        A resend of the same items with the same `request` id changes nothing.
+        """
+        id = xxh3_64_digest(msgspec.msgpack.encode((request, items))) if request else self._records.new_id()
+        if request and await self._was_applied(name, "", id):
+            return
         updates = [
             Update(key, id, entry_for(item)) for key, item in {each.key: each for each in items}.items()
         ]
@@ -118,6 +143,8 @@ class Buckets:
             if await self._write(name, batch, create=any(update.entry for update in batch)):
                 for update in batch:
                     update.result()
+        if request:
+            self._note_applied(name, "", id)
 
     async def page(self, name: str, selection: Selection, limit: int, with_values: bool) -> Page:
         """The first keys of the selection's range, in order. A page may be short, or even empty."""

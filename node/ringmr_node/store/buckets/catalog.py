@@ -19,19 +19,20 @@ from ringmr.plan import BucketOutput
 from ringmr.protocol.buckets import check_bucket
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
+from ringmr_node.store.applied import Archive, Resendable
 from ringmr_node.store.leases import Leases
 from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.replica import Replica
 from ringmr_node.store.records.shelves import Entry, Record
 
 SPACE = "bucket"
-_DROPS_KEPT = 32
 
 
 class Writer(Struct, frozen=True):
     number: int
     digest: int  # Of all that the job is to write.
     segment: str
+    published: bool = False  # Whether its replacement has been the bucket.
 
 
 class Head(Struct, frozen=True):
@@ -41,6 +42,7 @@ class Head(Struct, frozen=True):
     announced: int = 0  # The latest generation that counts.
     writers: dict[str, Writer] = {}  # By job.
     drops: list[str] = []  # The latest requests, so that a resend drops nothing newer.
+    archived: int = 0  # The number of those before them.
 
 
 class ForgetBuckets(Request[None], frozen=True):
@@ -72,6 +74,7 @@ class Catalog:
         self._ring = ring
         self._records = records
         self._leases = leases
+        self._archive = Archive(records, SPACE)
         self._known: dict[str, str] = {}
         ring.agreement.listeners.append(self._forget)
         replica.serve(ForgetBuckets, lambda request: self._forget())
@@ -121,15 +124,19 @@ class Catalog:
         return found
 
     async def drop(self, name: str, request: str) -> None:
+        send = Resendable(self._archive, name, request)
+
         def change(head: Head) -> Head:
-            if request in head.drops:
+            if send.was_applied(head.drops, head.archived):
                 return head
             if head.segment is None:
                 raise no_such_bucket(name)
-            number, drops = head.numbered + 1, [*head.drops, request][-_DROPS_KEPT:]
-            return replace(head, segment=None, numbered=number, generation=number, drops=drops)
+            number, (drops, archived) = head.numbered + 1, send.added_to(head.drops, head.archived)
+            return replace(
+                head, segment=None, numbered=number, generation=number, drops=drops, archived=archived
+            )
 
-        await self._update(name, change)
+        await send.run(lambda: self._update(name, change))
 
     async def enrol(self, job: str, output: BucketOutput, digest: int) -> dict[str, Writer]:
         """Make the job one of the bucket's writers unless it is one, and return them all."""
@@ -154,13 +161,21 @@ class Catalog:
         )
 
     async def publish(self, job: str, output: BucketOutput) -> None:
-        """Late or repeated, this replaces nothing newer."""
+        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced."""
 
         def change(head: Head) -> Head:
             writer = head.writers.get(job)
-            if writer is None or writer.number <= head.generation:
+            if writer is None or writer.published:  # A writer is dismissed only after its job has ended.
                 return head
-            return replace(head, segment=writer.segment, generation=writer.number)
+            is_replacement = output.mode == "replace"
+            if writer.number < head.generation if is_replacement else writer.segment != head.segment:
+                raise Conflict(
+                    f"the bucket {output.name!r} was dropped or replaced while this job wrote to it, so "
+                    "the job's output is not there; run it again, or give it another output"
+                )
+            if not is_replacement:
+                return head
+            writers = {**head.writers, job: replace(writer, published=True)}
+            return replace(head, segment=writer.segment, generation=writer.number, writers=writers)
 
-        if output.mode == "replace":
-            await self._update(output.name, change)
+        await self._update(output.name, change)
