@@ -118,6 +118,19 @@ class Waits(Struct, frozen=True):
         return list(dict.fromkeys(given.job for given in self.inputs if given.job is not None))
 
 
+class Environment(Struct, frozen=True, omit_defaults=True):
+    """What the processes that run a job's tasks must be like."""
+
+    requires: tuple[str, ...] = ()
+    pins: tuple[str, ...] | None = None  # The versions that `requires` came to, once it is resolved.
+    imports: tuple[str, ...] = ()  # Installed modules that the code names, which can be imported ahead.
+    shared: bool = False  # Whether no user's code runs, so that other jobs can use the same processes.
+
+    @property
+    def is_resolved(self) -> bool:
+        return not self.requires or self.pins is not None
+
+
 class Plan(Struct, frozen=True):
     id: str
     stages: list[Stage]
@@ -131,6 +144,7 @@ class Plan(Struct, frozen=True):
     speculate: bool = False
     max_bad_records: int = 0  # So many input records that cannot be read are set aside. One more fails it.
     waits: Waits | None = None  # In place of stages.
+    environment: Environment = Environment()
 
     def width(self, stage: int) -> int:
         """The number of units or slots that the stage reads."""

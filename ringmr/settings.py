@@ -84,16 +84,6 @@ def parse_size(text: str | int) -> int:
     return int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def default_memory(workers: int, nodes: int = 1) -> int:
-    """A node's share of three quarters of the machine, and at least what its workers need."""
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(machine * 3 // 4 // nodes, (workers + 1) * 200_000_000)
-
-
 def tls_options(url: str, token: str) -> dict[str, Any]:
     """The keywords with which asyncio and aiohttp check that a node has the token."""
     if not url.startswith("https:"):

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ringmr import settings
+from ringmr import machine, settings
 from ringmr.allocator import keep_freed_memory
 from ringmr.errors import BadInput, RingError
 from ringmr_node.api.process.address import default_host, listen, public_url, zone_of
@@ -63,8 +63,8 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     data = (given["data"] or settings.home() / f"node-{given['port']}").expanduser().resolve()
-    memory = settings.parse_size(given["memory"] or settings.default_memory(workers or settings.cores()))
-    pool = Pool(data / "workers", workers or min(settings.cores(), workers_within(memory)), memory)
+    memory = settings.parse_size(given["memory"] or machine.default_memory(workers or 1))
+    pool = Pool(data / "workers", workers or min(machine.default_workers(), workers_within(memory)), memory)
     join = given["join"] and settings.node_url(given["join"])
     host = given["host"] or default_host(join, given["advertise"])
     listener = listen(host, given["port"]) if descriptor is None else socket.socket(fileno=descriptor)

@@ -69,7 +69,7 @@ class Node:
         self.engine = Engine(self.ring, self.store, machine.workers)
         self.desk = Desk(self.ring, self.store, self.engine, machine.usage().memory_limit)
         self._history = History(self.ring, self.store.replica.shelves, self.engine, keep_seconds)
-        self.engine.watch = Waiting(self.ring, self.store, self.engine, self.desk).watch
+        self.engine.watch = Waiting(self.ring, self.store, self.engine, self.desk, machine.workers).watch
         self.views = Views(self.ring, self.store, machine.workers)
         self.serving = False
         self.left = asyncio.Event()

@@ -1,6 +1,5 @@
 """`ringmr run --inline`: a job in this process, where breakpoints and profilers work."""
 
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, groupby
@@ -44,8 +43,8 @@ def _code(options: dict[str, Any]) -> "Code":
     from msgspec.structs import replace
 
     from ringmr.compute.shipping.bundling import Bundler, bundle_for
-    from ringmr.compute.shipping.code import builtin_source, code_of_file, requires_of
-    from ringmr.compute.shipping.requirements import VARIABLE, PackagesNeeded, demand
+    from ringmr.compute.shipping.code import builtin_source, code_of_file, environment_of
+    from ringmr.compute.shipping.environments import restart_with
     from ringmr.protocol.submission import Code
 
     extras = options["include"], options["files"], ()
@@ -53,13 +52,7 @@ def _code(options: dict[str, Any]) -> "Code":
         code = Code(builtin_source(name), f"{name}.py", bundle=bundle_for(Bundler(), *extras).encode())
     else:
         code = code_of_file(options["file"], *extras)
-    os.environ.setdefault(VARIABLE, "")
-    try:
-        demand(requires_of(code))
-    except PackagesNeeded as needed:
-        from ringmr.compute.shipping.environments import restart_with
-
-        restart_with(needed.requires)
+    restart_with(environment_of(code).requires)
     return replace(code, params=options["params"])
 
 

@@ -38,6 +38,7 @@ def describe_code(
     program = Program(*functions)
     packed, bundler = pack(program), Bundler()
     bundler.add_modules(packed.imports)
+    bundler.note_imports(packed.installed)
     bundle = bundle_for(bundler, include, files, requires)
     encoded = bundle.encode()
     expect_classes(version_of(None, encoded), bundle)

@@ -14,7 +14,7 @@ import psutil
 
 from ringmr.allocator import HUGE_PAGES
 from ringmr.errors import BadInput, RingError, Unavailable
-from ringmr.settings import cores, default_memory
+from ringmr.machine import default_memory, default_workers
 
 START_SECONDS = 60.0
 STOP_SECONDS = 30.0  # A node hands over for 25 at most.
@@ -24,7 +24,7 @@ def shares(nodes: int, workers: int | None, memory: str | int | None) -> list[li
     """The options of each of several nodes that share this machine."""
     if nodes < 1 or (workers is not None and workers < 1):
         raise BadInput("a ring needs at least one node, and a node at least one worker")
-    counts = [workers or max(1, (cores() + index) // nodes) for index in reversed(range(nodes))]
+    counts = [workers or default_workers(nodes, index) for index in reversed(range(nodes))]
     return [
         ["--workers", str(count), "--memory", str(memory or default_memory(count, nodes))] for count in counts
     ]

@@ -53,7 +53,7 @@ class Node:
         with suppress(psutil.NoSuchProcess):
             if self.running:
                 node = psutil.Process(self.process.pid)
-                return [node, *node.children()]
+                return [node, *node.children(recursive=True)]
         return []
 
     def kill(self) -> None:

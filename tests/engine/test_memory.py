@@ -22,7 +22,9 @@ def small():
         def watch():
             while not done.wait(0.02):
                 with contextlib.suppress(psutil.Error):
-                    ring.peaks.append(sum(each.memory_info().rss for each in [node, *node.children()]))
+                    ring.peaks.append(
+                        sum(each.memory_info().rss for each in [node, *node.children(recursive=True)])
+                    )
 
         watcher = threading.Thread(target=watch)
         watcher.start()

@@ -129,8 +129,11 @@ class ToyWorkers:
             return Report(disk_error=str(error))
         return Report(pieces, counters=counters)
 
-    def is_preparing(self, job):
-        return False
+    async def resolve(self, environment):
+        return environment
+
+    def prepare(self, job, environment):
+        return True
 
     def forget(self, job):
         pass

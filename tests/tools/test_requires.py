@@ -1,6 +1,8 @@
 """`requires`, offline: pip finds only the wheels that these tests build."""
 
 import os
+import shutil
+import time
 import zipfile
 
 import pytest
@@ -111,3 +113,21 @@ def test_bad_requirements_are_refused(offline, tmp_path, line, message):
     (tmp_path / "job.py").write_text(f"{line}\nreducer = 'count'")
     with pytest.raises(ringmr.BadInput, match=message):
         offline.submit("one", file=tmp_path / "job.py")
+
+
+@pytest.mark.slow
+def test_unpinned_packages_are_resolved_once_for_a_job(wheels):
+    def version(key, value):
+        import drifting
+
+        yield drifting.__version__, os.getppid()
+
+    build_wheel(wheels, "drifting", "1.0")
+    with ringmr.local(2, workers=1) as ring:
+        ring.submit("range:300000", version, "max", requires=["drifting"]).wait()
+        shutil.rmtree(ring.nodes[1].data / "environments", ignore_errors=True)
+        build_wheel(wheels, "drifting", "2.0")  # One node has the old version, and the other would get this.
+        slowly = ring.range(40).map(lambda _: time.sleep(0.2) or next(version(0, 0)))
+        found = slowly.collect(requires=["drifting"])
+        assert len({parent for _, parent in found}) > 1
+        assert len({installed for installed, _ in found}) == 1

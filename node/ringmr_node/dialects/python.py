@@ -1,23 +1,25 @@
 """Python jobs, given as a job file, a built-in or pickled functions."""
 
+import secrets
+
 import msgspec
 from msgspec.structs import replace
 
 from ringmr.compute.flow.explaining import explanation
 from ringmr.compute.flow.ranges import RANGE_PREFIX, range_blocks
 from ringmr.compute.flow.stages import check_shape, compile_stages, sorted_shape
-from ringmr.compute.shipping.code import builtin_source, check_python
+from ringmr.compute.shipping.code import builtin_source, check_python, environment_of
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.plan import Awaited, Plan, Source, Stage, Waits
+from ringmr.plan import Awaited, Environment, Plan, Source, Stage, Waits
 from ringmr.protocol.buckets import PREFIX, parse_reference
 from ringmr.protocol.manifest import Block
-from ringmr.protocol.submission import Code, Input, Submission
+from ringmr.protocol.submission import Code, Input, Shape, Submission
 from ringmr_node.dialects.buckets import output_for, parts_of
 from ringmr_node.dialects.inputs import manifest_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store
-from ringmr_node.worker.errands import Inspect
+from ringmr_node.worker.errands import Examine, Inspect
 from ringmr_node.worker.orders import Workers
 
 _UNKNOWN = Block("0" * 8, 0, 0, 64 << 20, 1 << 20)
@@ -75,14 +77,26 @@ async def explain(submission: Submission, desk: Desk, store: Store) -> str:
     return explanation(Plan("", _stages(waits, desk), b"")) + notes
 
 
+async def _shape_of(job: str, code: bytes, environment: Environment, workers: Workers) -> Shape:
+    trial = f"{job}/{secrets.token_hex(4)}"  # Loading runs the job's code, in a process that then ends.
+    try:
+        return await workers.errand(Inspect(code), trial, environment)
+    finally:
+        workers.forget(trial)
+
+
 async def submit(job: str, submission: Submission, desk: Desk, store: Store, workers: Workers) -> None:
     try:
         request = checksum(msgspec.msgpack.encode(submission))
     except OverflowError:
         raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
-    code = msgspec.msgpack.encode(replace(_code(submission), bundle=submission.bundle))
+    given = replace(_code(submission), bundle=submission.bundle)
+    code = msgspec.msgpack.encode(given)
+    environment = await workers.errand(Examine(code)) if given.source else environment_of(given)
     async with desk.unless_resent(job, request):
-        shape = submission.shape or await workers.errand(Inspect(code))
+        if (shape := submission.shape) is None:
+            environment = await workers.resolve(environment)
+            shape = await _shape_of(job, code, environment, workers)
         inputs, sources = await _inputs(submission.input, desk, store)
         check_shape(shape, len(inputs))
         into = await output_for(job, submission.out, submission.out_mode, submission.overwrite, store)
@@ -96,7 +110,9 @@ async def submit(job: str, submission: Submission, desk: Desk, store: Store, wor
             task_timeout=submission.task_timeout,
             speculate=submission.speculate,
             max_bad_records=submission.max_bad_records,
+            environment=environment,
         )
-        plan = replace(plan, stages=[], waits=waits) if waits.jobs else plan
+        if waits.jobs or not environment.is_resolved:
+            plan = replace(plan, stages=[], waits=waits)
         name = submission.name or submission.builtin or "job.py"
         await desk.submit(plan, name, request, submission.out, submission.overwrite)

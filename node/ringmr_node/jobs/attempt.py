@@ -133,6 +133,7 @@ class Attempt:
             split_max=min(64, 2 * self._ring.view.workers + 2),
             timeout=job.plan.task_timeout,
             max_bad_records=job.plan.max_bad_records,
+            environment=job.plan.environment,
             careful=task[:2] in job.progress.struck,
         )
 
@@ -211,6 +212,7 @@ class Attempt:
             counters=report.counters,
             bad_records=report.bad_records,
             heavy=report.heavy,
+            drawn=report.drawn,
             log=report.log,
             seconds=seconds,
             input_bytes=round(share * read),

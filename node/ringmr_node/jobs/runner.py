@@ -70,7 +70,9 @@ class Runner:
         busy = Counter(attempt.job.id for attempt, _ in self.attempts.values() if attempt.needs_worker)
         # Output that is still on its way takes up room too, so slow receivers slow their senders.
         room = min(self._workers.count - busy.total(), 2 * self._workers.count + 1 - len(self.attempts))
-        preparing = set(filter(self._workers.is_preparing, self._jobs))
+        preparing = {
+            job.id for job in self._jobs.values() if not self._workers.prepare(job.id, job.plan.environment)
+        }
         if preparing:
             self._wake_within(_REFUSED_SECONDS)
         decisions = {

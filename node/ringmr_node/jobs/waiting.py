@@ -16,6 +16,7 @@ from ringmr_node.jobs.engine import Engine
 from ringmr_node.ring.network import fault_text
 from ringmr_node.ring.ring import Ring
 from ringmr_node.store.store import Store
+from ringmr_node.worker.orders import Workers
 
 _LOOK_SECONDS = 2.0  # One input is waited for so long. Then the others and the record are read again.
 _TURN_SECONDS = 0.25  # Nodes wait this much longer each before they propose.
@@ -23,7 +24,8 @@ _RETRY_SECONDS = 0.5
 
 
 class Waiting:
-    def __init__(self, ring: Ring, store: Store, engine: Engine, desk: Desk) -> None:
+    def __init__(self, ring: Ring, store: Store, engine: Engine, desk: Desk, workers: Workers) -> None:
+        self._workers = workers
         self._ring = ring
         self._store = store
         self._engine = engine
@@ -94,9 +96,16 @@ class Waiting:
             sources.update(dict.fromkeys(result.segments, f"the result of job {given.job}"))
             return [*result.blocks]
 
+        try:  # Once for the job, or nodes that install on different days would differ.
+            environment = await self._workers.resolve(plan.environment)
+        except BadInput as error:
+            failed = JobStatus(summary.id, summary.name, "failed", summary.submitted, out=summary.out)
+            return await self._engine.end_unplanned(replace(failed, error=str(error)))
         inputs = [await blocks_of(given) for given in plan.waits.inputs]
         stages = compile_stages(plan.waits.shape, inputs, self._desk.capacity, plan.waits.into)
-        plan = self._desk.placed(replace(plan, stages=stages, sources=sources, waits=None))
+        plan = self._desk.placed(
+            replace(plan, stages=stages, sources=sources, waits=None, environment=environment)
+        )
         with self._store.leases.holding(plan.input_segments):
             if await self._engine.ledger.settle_plan(plan):
                 self._engine.launch(summary, plan)

@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -12,25 +13,24 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
 from ringmr.allocator import keep_freed_memory
 from ringmr.compute.failures import describe, is_jobs_frame, plain_record
 from ringmr.compute.shipping import bundle
-from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.compute.shuffle.spill import Scratch, resident
 from ringmr.errors import JobFailed, RingError
 from ringmr.protocol.reports import Failure
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.orders import (
+    FRAME_HEAD,
     Beat,
     Damaged,
     Done,
     Errand,
     Forget,
-    Lacking,
     Refused,
     Reply,
     Report,
@@ -39,12 +39,15 @@ from ringmr_node.worker.orders import (
     TaskOrder,
 )
 from ringmr_node.worker.output import LOG_FILE_BYTES_MAX, take_log
-from ringmr_node.worker.python import runtime  # noqa: F401  Loaded ahead, so that the first task finds it warm.
+from ringmr_node.worker.python import rehearsal
 from ringmr_node.worker.replay_case import capture
 from ringmr_node.worker.task import JobState, Task
 
 _WATCH_SECONDS = 0.2
 _GARBAGE_LOOKS = 4  # In that time.
+_ALWAYS_IMPORTED = "numpy.random", "ringmr_node.worker.errands", "ringmr_node.worker.python.runtime"
+# Importing these changes nothing for a job that does not use them, so one job may warm them for all.
+_COMMON = "ringmr", "ringmr_node", "numpy", "pyarrow", "pandas", "datasketches", "duckdb", "quickjs"
 
 
 class Child:
@@ -52,7 +55,9 @@ class Child:
         self._connection = connection
         self._stem = stem
         self._budget = budget
-        self._parent = os.getppid()
+        self._pid = os.getpid()
+        self._serial = 0
+        self._modules = len(sys.modules)
         self._jobs: dict[str, JobState] = {}
         self._task: Task | None = None
         self._lock = threading.RLock()
@@ -60,30 +65,50 @@ class Child:
         self._collected_at = resident()
 
     def serve(self) -> None:
+        self._connection.sendall(self._pid.to_bytes(4))
+        os.register_at_fork(after_in_child=self._on_fork)
         threading.Thread(target=self._watch, daemon=True).start()
+        if not select.select([self._connection], [], [], 0)[0]:
+            rehearsal.rehearse(self._run_task)
+            del self._jobs[rehearsal.JOB]
         orders = self._connection.makefile("rb")
-        while header := orders.read(4):
-            order = pickle.loads(orders.read(int.from_bytes(header)))
+        while head := orders.read(FRAME_HEAD.size):
+            self._serial, size = FRAME_HEAD.unpack(head)
+            order = pickle.loads(orders.read(size))
             if isinstance(order, Forget):
                 self._jobs.pop(order.job, None)
                 continue
             self._busy.set()
-            try:
-                self._send(self._run_task(order) if isinstance(order, TaskOrder) else self._run_errand(order))
-            except PackagesNeeded as needed:
-                self._send(Lacking(needed.requires))
+            if isinstance(order, TaskOrder):
+                self._send(Done(_encoded(self._run_task(order)), self._newly_imported()))
+            else:
+                self._send(self._run_errand(order))
             self._busy.clear()
             del order
             gc.collect(0)
 
+    def _on_fork(self) -> None:
+        """In a child of the job's code. If it comes back into ours, it ends before it can do any harm."""
+        if (descriptor := self._connection.detach()) >= 0:
+            os.close(descriptor)
+        if task := self._task:
+            task.cursor.abandon()
+            ways_back = (task, "write"), (task, "close"), (task.scratch, "write"), (task.cursor, "rest")
+            for owner, method in ways_back:
+                setattr(owner, method, lambda *_: _exit())
+
+    def _end_if_forked(self, error: BaseException | None = None) -> None:
+        if os.getpid() != self._pid:
+            _exit(error)
+
     def _send(self, reply: Reply) -> None:
         data = msgspec.msgpack.encode(reply)
         with self._lock:
-            self._connection.sendall(len(data).to_bytes(4) + data)
+            self._connection.sendall(FRAME_HEAD.pack(self._serial, len(data)) + data)
 
     def _run_errand(self, errand: Errand[Any]) -> Reply:
         try:
-            return _done(errand.run())
+            return Done(_encoded(errand.run()))
         except RingError as error:
             return Refused(error.status, str(error))
         except Exception as error:
@@ -91,7 +116,7 @@ class Child:
         finally:
             self._take_log(0)
 
-    def _run_task(self, order: TaskOrder) -> Reply:
+    def _run_task(self, order: TaskOrder) -> Report:
         if order.code is not None:
             self._jobs[order.job] = JobState(order.code)
         scratch = Scratch(os.path.dirname(self._stem), self._budget)
@@ -103,21 +128,35 @@ class Child:
                 inline = task.close()
                 counters = {name: _plain_number(n) for name, n in task.counters.items()}
                 report = Report(
-                    task.pieces, inline, task.note, counters, heavy=task.heavy, bad_records=task.bad_records
+                    task.pieces,
+                    inline,
+                    task.note,
+                    counters,
+                    heavy=task.heavy,
+                    bad_records=task.bad_records,
+                    drawn=task.drawn,
                 )
-            except PackagesNeeded:
-                raise
             except BaseException as error:  # A job's sys.exit() fails the job, not the worker.
+                self._end_if_forked(error)
                 report = _failed(error, task)
             finally:
                 cursor.rest()
                 self._task = None
                 scratch.close()
-        return _done(msgspec.structs.replace(report, log=self._take_log(order.log_bytes_max)))
+        return msgspec.structs.replace(report, log=self._take_log(order.log_bytes_max))
+
+    def _newly_imported(self) -> list[str]:
+        known, self._modules = self._modules, len(sys.modules)
+        new = list(sys.modules)[known:]
+        return [
+            name
+            for name in new
+            if name.partition(".")[0] in _COMMON and (name.count(".") < 2 or name.startswith("ringmr"))
+        ]
 
     def _take_log(self, limit: int) -> str:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        self._end_if_forked()
+        _flush()
         return take_log(f"{self._stem}.log", limit)
 
     def _watch(self) -> None:
@@ -128,10 +167,8 @@ class Child:
             for _ in range(_GARBAGE_LOOKS):
                 time.sleep(_WATCH_SECONDS / _GARBAGE_LOOKS)
                 self._collect_garbage()
-            if os.getppid() != self._parent:
-                _end_group()
-            if os.fstat(1).st_size > LOG_FILE_BYTES_MAX:
-                os.ftruncate(1, LOG_FILE_BYTES_MAX // 2)
+            if os.path.getsize(log := f"{self._stem}.log") > LOG_FILE_BYTES_MAX:
+                os.truncate(log, LOG_FILE_BYTES_MAX // 2)
             task = self._task
             if task is None or task is not seen:
                 continue
@@ -164,8 +201,25 @@ class Child:
         _end_group()
 
 
-def _done(result: object) -> Done:
-    return Done(msgspec.Raw(msgspec.msgpack.encode(result)))
+def _encoded(result: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(result))
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):  # The job may have closed or replaced it.
+            stream.flush()
+
+
+def _exit(error: BaseException | None = None) -> NoReturn:
+    """As Python ends, without the clearing up that belongs to the worker."""
+    status = error.code if isinstance(error, SystemExit) else error
+    if isinstance(status, BaseException):
+        traceback.print_exception(status)
+    elif not isinstance(status, int | None):
+        print(status, file=sys.stderr)
+    _flush()
+    os._exit(status if isinstance(status, int) else int(status is not None))
 
 
 def _plain_number(number: Any) -> int | float:
@@ -190,20 +244,22 @@ def _end_group() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main() -> None:
-    descriptor, stem, budget = sys.argv[1:]
-    os.nice(5)  # The node must get the processor in time to answer probes.
-    os.set_inheritable(int(descriptor), False)
+def prepare(budget: int) -> None:
+    """In the first template, for every worker that is forked from it."""
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    bundle.parent_folder = stem
     # Tasks build millions of small objects and few cycles, so cycles are collected by memory use instead.
-    gc.freeze()
     gc.disable()
-    keep_freed_memory(min(128 << 20, int(budget) // 8))
-    with suppress(ConnectionError):  # The node is gone.
-        Child(socket.socket(fileno=int(descriptor)), stem, int(budget)).serve()
-    _end_group()
+    keep_freed_memory(min(128 << 20, budget // 8))
+    for name in _ALWAYS_IMPORTED:
+        import_module(name)
+    rehearsal.code()
 
 
-if __name__ == "__main__":
-    main()
+def main(connection: socket.socket, stem: str, budget: int) -> None:
+    bundle.parent_folder = stem
+    try:
+        with suppress(ConnectionError):  # The node is gone.
+            Child(connection, stem, budget).serve()
+        _end_group()
+    except BaseException as error:
+        _exit(error)

@@ -68,6 +68,11 @@ class Cursor:
             os.pwrite(trail, len(mark).to_bytes(4) + mark, 0)
             yield value
 
+    def abandon(self) -> None:
+        """In a forked child, which has no other thread: walk no further."""
+        self._lock = threading.Lock()
+        deque(self._iterator, maxlen=0)
+
     def rest(self) -> None:
         """No record is being worked on."""
         with self._lock:

@@ -17,10 +17,23 @@ from ringmr.formats.options import ReadOptions
 from ringmr.formats.schema import Schema
 from ringmr.formats.sources import Source
 from ringmr.formats.writing import parts_of, write
+from ringmr.plan import Environment
 from ringmr.protocol.limits import check_expansion
 from ringmr.protocol.manifest import Bounds, Manifest, StoredFile
 from ringmr.protocol.submission import Code, Shape
 from ringmr_node.worker.orders import Errand
+
+
+class Examine(Errand[Environment], frozen=True):
+    """Learn from a job file's text what its processes need."""
+
+    doing = "reading the job"
+    code: bytes
+
+    def run(self) -> Environment:
+        from ringmr.compute.shipping.code import environment_of
+
+        return environment_of(msgspec.msgpack.decode(self.code, type=Code))
 
 
 class Inspect(Errand[Shape], frozen=True):

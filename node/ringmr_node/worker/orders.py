@@ -4,7 +4,7 @@ Orders are pickled, so that each brings its own `run`. Replies are msgpack: a no
 """
 
 import os
-import sys
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -14,10 +14,13 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.encoding.blocks import checksum
+from ringmr.plan import Environment
 from ringmr.protocol.limits import ERRAND_SECONDS
 from ringmr.protocol.reports import Failure
 
 R = TypeVar("R")
+
+FRAME_HEAD = struct.Struct("!QI")  # An order's serial number, which its replies repeat, and the size.
 
 
 class Damaged(Exception):
@@ -36,7 +39,7 @@ class Extent(Struct, frozen=True, array_like=True, gc=False):
 
     def read_ahead(self) -> None:
         """Blocks are written past the page cache, so the first reading of one waits for the disk."""
-        if self.inline is None and self.size and sys.platform == "linux":
+        if self.inline is None and self.size:
             with suppress(OSError), open(self.path, "rb", buffering=0) as file:
                 os.posix_fadvise(file.fileno(), self.offset, self.size, os.POSIX_FADV_WILLNEED)
 
@@ -75,6 +78,7 @@ class Report(Struct, frozen=True):
     disk_error: str | None = None
     bad_records: list[Failure] = []
     heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.
+    drawn: dict[int, str] = {}  # Digests of random states that it drew from, which no other task may.
 
 
 class Errand(Struct, Generic[R], frozen=True):
@@ -87,29 +91,47 @@ class Errand(Struct, Generic[R], frozen=True):
         """Called in a worker. Import heavy modules here, so that the node does not load them."""
         raise NotImplementedError
 
+    def isolation(self) -> str | None:
+        """If it runs a user's Python: a name for that code. Only errands with one name share a process."""
+        return None
+
 
 class TaskOrder(Struct, frozen=True, kw_only=True):
     job: str
-    code: bytes | None  # None once this worker has it.
+    code: bytes | None = None  # None once this worker has it.
     runtime: str
     operator: bytes
-    unit: int  # Which of the stage's `width` units or slots this is.
-    width: int
-    start: int
+    unit: int = 0  # Which of the stage's `width` units or slots this is.
+    width: int = 1
+    start: int = 0
     stop: int
-    blocks: list[Extent]
-    shuffles: list[list[Extent]]  # For each stage read: this slot's pieces, in input order.
-    broadcasts: list[list[Extent]]
-    notes: list[bytes]
-    slots: int
-    output: str
-    inline_bytes_max: int
-    log_bytes_max: int
-    slice_seconds: float | None  # With more work than this left, the task hands the rest on.
-    split_max: int
-    timeout: float | None
-    careful: bool  # Write down each record before touching it, since an earlier attempt crashed.
+    blocks: list[Extent] = []
+    shuffles: list[list[Extent]] = []  # For each stage read: this slot's pieces, in input order.
+    broadcasts: list[list[Extent]] = []
+    notes: list[bytes] = []
+    slots: int = 0
+    output: str = ""
+    inline_bytes_max: int = 16 << 10
+    log_bytes_max: int = 2048
+    slice_seconds: float | None = None  # With more work than this left, the task hands the rest on.
+    split_max: int = 1
+    timeout: float | None = None
+    careful: bool = False  # Write down each record before touching it, since an earlier attempt crashed.
     max_bad_records: int = 0
+    environment: Environment = Environment()
+
+
+class Fork(Struct, tag=True, array_like=True):
+    """To a template, with a socket: start a worker on it or, with `imports`, another template."""
+
+    stem: str  # Of its files' names.
+    imports: list[str] | None
+
+
+class End(Struct, tag=True, array_like=True):
+    """To a template: end and reap that child."""
+
+    stem: str
 
 
 class Forget(Struct, frozen=True):
@@ -118,6 +140,7 @@ class Forget(Struct, frozen=True):
 
 class Done(Struct, tag=True, array_like=True):
     result: msgspec.Raw
+    imported: list[str] = []  # Modules that later workers had better find imported.
 
 
 class Refused(Struct, tag=True, array_like=True):
@@ -141,13 +164,7 @@ class Stuck(Struct, tag=True, array_like=True):
     failure: Failure
 
 
-class Lacking(Struct, tag=True, array_like=True):
-    """The order is for a worker that was started with these packages."""
-
-    requires: list[str]
-
-
-Reply = Done | Refused | Shortened | Beat | Stuck | Lacking
+Reply = Done | Refused | Shortened | Beat | Stuck
 
 
 class Crashed(Exception):
@@ -170,11 +187,14 @@ class Workers(Protocol):
     async def run(self, order: TaskOrder, on_split: Callable[[list[int]], None]) -> Report:
         """Cancelling this kills the worker."""
 
-    async def errand(self, errand: Errand[R]) -> R:
-        """Cancelling this does too."""
+    async def errand(self, errand: Errand[R], job: str = "", environment: Environment | None = None) -> R:
+        """Cancelling this does too. With a `job`, it runs in one of that job's own processes."""
 
-    def is_preparing(self, job: str) -> bool:
-        """Whether the job's packages are being installed. Its tasks cannot run here until then."""
+    async def resolve(self, environment: Environment) -> Environment:
+        """With the versions that its packages come to on this node."""
+
+    def prepare(self, job: str, environment: Environment) -> bool:
+        """Install the job's packages in the background. True once its tasks need not wait for that."""
 
     def forget(self, job: str) -> None: ...
 

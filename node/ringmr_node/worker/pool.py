@@ -1,9 +1,13 @@
-"""The pool: warm workers, replaced one by one, inside the node's memory budget."""
+"""The pool: worker processes inside the node's memory budget.
+
+A worker that has run one job's code never runs another's, since no list of settings could undo all that code
+may do to its process. Work that runs no user's code shares workers that stay warm.
+"""
 
 import asyncio
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from time import monotonic, process_time
@@ -12,22 +16,26 @@ import msgspec
 import psutil
 
 from ringmr.allocator import return_freed_memory
-from ringmr.compute.shipping.environments import install, installed
-from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.errors import BadInput, RingError
+from ringmr.plan import Environment
 from ringmr.protocol.health import Usage
 from ringmr.protocol.reports import Failure
+from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.orders import Crashed, Errand, Forget, R, Report, TaskOrder, reply_decoder
 from ringmr_node.worker.process import WorkerProcess
+from ringmr_node.worker.templates import Template, Templates
 
 NODE_BYTES = 90_000_000  # Of the budget, what the node process itself may need.
 WORKER_BYTES_MIN = 100_000_000
 _SPILL_SHARE = 0.45  # Of its share, what a worker fills before it spills. Spilling needs room too.
 _SPILL_BYTES_MAX = 1 << 30  # Larger tables gain nothing.
+_IMPORT_AHEAD_BYTES_MIN = 1_000_000_000  # A smaller node has no room for templates with libraries.
 _ERRANDS_MAX = 2  # At a time. More wait.
-_SPARE_SECONDS = 10.0  # An idle worker beyond the count ends after this.
+_IDLE_FOR_EACH = 8  # So many idle workers are kept for each that may run, for jobs that take turns.
+_SPARE_SECONDS = 10.0  # An idle worker ends after this, unless a running job or the shared count needs it.
 _WATCH_SECONDS = 0.05
 _TRIM_SECONDS = 10.0  # So often the node gives back the holes in its heap, which malloc would keep for good.
+_SHARED = ""  # The owner of workers that run no user's code.
 
 
 def workers_within(memory: int) -> int:
@@ -46,64 +54,75 @@ class Pool:
         self.memory = memory
         self._spill_bytes = min(_SPILL_BYTES_MAX, int((memory - NODE_BYTES) / workers * _SPILL_SHARE))
         self._numbers = count()
-        self._idle: list[WorkerProcess] = []
+        self._templates = Templates(self._new_stem, self._spill_bytes, memory >= _IMPORT_AHEAD_BYTES_MIN)
+        self._spares_max = 2 if memory >= _IMPORT_AHEAD_BYTES_MIN else 1
+        self._installs = Installs(folder.with_name("environments"))
+        self._idle: list[WorkerProcess] = []  # The longest idle first.
         self._busy: list[WorkerProcess] = []
         self._in_use = asyncio.Event()
         self._errands = asyncio.Semaphore(_ERRANDS_MAX)
         self._node = psutil.Process()
         self._retired_cpu_seconds = 0.0
-        self._cache = folder.with_name("environments")
-        self._installs: dict[tuple[str, ...], asyncio.Task[Path]] = {}  # Those under way.
-        self._packages: dict[str, asyncio.Task[Path]] = {}  # By job.
 
     def start(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
-        self._idle = [self._spawn() for _ in range(self.count)]
+        self._templates.root(None)
 
     def close(self) -> None:
         for worker in self._idle + self._busy:
             worker.close()
-        for task in self._installs.values():
-            task.cancel()
+        self._templates.close()
+        self._installs.close()
 
-    def _spawn(self, packages: Path | None = None) -> WorkerProcess:
-        return WorkerProcess(self._folder / str(next(self._numbers)), self._spill_bytes, packages)
-
-    def _install(self, requires: list[str]) -> asyncio.Task[Path]:
-        """Shared by all who need the same packages meanwhile. A failure is tried again for the next job."""
-        key = tuple(requires)
-
-        def ended(task: asyncio.Task[Path]) -> None:
-            del self._installs[key]
-            if not task.cancelled():
-                task.exception()  # The job that wanted it may be gone.
-
-        if key not in self._installs:
-            self._installs[key] = asyncio.create_task(install(requires, self._cache))
-            self._installs[key].add_done_callback(ended)
-        return self._installs[key]
+    def _new_stem(self) -> Path:
+        return self._folder / str(next(self._numbers))
 
     def _retire(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
         self._retired_cpu_seconds += worker.cpu_seconds()
         worker.close()
 
-    @contextmanager
-    def _worker(self, packages: Path | None) -> Iterator[WorkerProcess]:
-        for worker in [worker for worker in self._idle if not worker.alive]:
+    def _take_idle(self, owner: str | None, template: Template | None = None) -> WorkerProcess | None:
+        while fitting := [
+            worker for worker in self._idle if worker.owner == owner and template in (None, worker.template)
+        ]:
+            worker = fitting[0] if owner is None else fitting[-1]  # The warmest.
+            if worker.alive:
+                self._idle.remove(worker)
+                return worker
             self._retire(worker)
-        if fitting := [worker for worker in self._idle if worker.packages == packages]:
-            self._idle.remove(worker := fitting[-1])
-        else:
-            worker = self._spawn(packages)
+        return None
+
+    async def _fresh(self, packages: Path | None, environment: Environment) -> WorkerProcess:
+        template = await self._templates.template_for(packages, environment.imports)
+        while (used := [worker for worker in self._idle if worker.owner is not None]) and (
+            len(used) >= _IDLE_FOR_EACH * self.count
+            or self.memory_used() + self._spill_bytes * 3 // 2 > self.memory
+        ):
+            self._retire(used[0])
+        return self._take_idle(None, template) or WorkerProcess(self._new_stem(), template)
+
+    def _fork_ahead(self, template: Template) -> None:
+        """In a loop of small jobs, one spare is ready while the next is still warming up."""
+        spares = sum(worker.owner is None and worker.template is template for worker in self._idle)
+        if template.serves and spares < self._spares_max:
+            self._idle.append(WorkerProcess(self._new_stem(), template))
+            self._fork_ahead(template)
+
+    @asynccontextmanager
+    async def _worker(
+        self, owner: str, packages: Path | None, environment: Environment
+    ) -> AsyncIterator[WorkerProcess]:
+        worker = self._take_idle(owner) or await self._fresh(packages, environment)
+        worker.owner = owner
         self._busy.append(worker)
         self._in_use.set()
         finished = False
         try:
             yield worker
             finished = True
-        except (RingError, PackagesNeeded):
+        except RingError:
             finished = True
             raise
         finally:
@@ -114,54 +133,63 @@ class Pool:
                 self._retire(worker)
 
     async def run(self, order: TaskOrder, on_split: Callable[[list[int]], None]) -> Report:
-        if self.is_preparing(order.job):
-            raise Crashed(Failure("the task waits for the job's packages to be installed"), strikes=0)
+        environment = order.environment
         try:
-            packages = self._packages[order.job].result() if order.job in self._packages else None
+            packages = await self._installs.folder(order.job, environment)
         except BadInput as error:
             return Report(failure=Failure(str(error)))
-        try:
-            with self._worker(packages) as worker:
-                sent = msgspec.structs.replace(order, code=None) if order.job in worker.jobs else order
-                worker.jobs.add(order.job)
-                return msgspec.msgpack.decode(await worker.ask(sent, on_split, order.timeout), type=Report)
-        except PackagesNeeded as needed:
-            self._packages[order.job] = installing = self._install(needed.requires)
-            if installed(needed.requires, self._cache):
-                await asyncio.wait([installing])
-        return await self.run(order, on_split)
+        async with self._worker(
+            _SHARED if environment.shared else order.job, packages, environment
+        ) as worker:
+            sent = msgspec.structs.replace(order, code=None) if order.job in worker.jobs else order
+            worker.jobs.add(order.job)
+            done = await worker.ask(sent, on_split, order.timeout)
+        if not environment.shared:
+            self._templates.note_common(done.imported)
+        return msgspec.msgpack.decode(done.result, type=Report)
 
-    async def errand(self, errand: Errand[R]) -> R:
-        try:
-            return await self._errand(errand, None)
-        except PackagesNeeded as needed:
-            return await self._errand(errand, await asyncio.shield(self._install(needed.requires)))
-
-    async def _errand(self, errand: Errand[R], packages: Path | None) -> R:
+    async def errand(self, errand: Errand[R], job: str = "", environment: Environment | None = None) -> R:
+        environment = environment or Environment()
+        packages = await self._installs.folder(job, environment)
         async with self._errands:
             try:
-                async with asyncio.timeout(errand.seconds):
-                    with self._worker(packages) as worker:
-                        reply = await worker.ask(errand)
-                result: R = reply_decoder(type(errand)).decode(reply)
+                async with (
+                    asyncio.timeout(errand.seconds),
+                    self._worker(job or errand.isolation() or _SHARED, packages, environment) as worker,
+                ):
+                    done = await worker.ask(errand)
+                result: R = reply_decoder(type(errand)).decode(done.result)
                 return result
             except TimeoutError:
                 raise BadInput(f"{errand.doing} ran past the time limit of {errand.seconds:g} s") from None
             except Crashed as crash:
                 raise BadInput(f"{crash.failure.message}\n{crash.failure.log}".strip()) from None
 
-    def is_preparing(self, job: str) -> bool:
-        return job in self._packages and not self._packages[job].done()
+    async def resolve(self, environment: Environment) -> Environment:
+        return await self._installs.resolve(environment)
+
+    def prepare(self, job: str, environment: Environment) -> bool:
+        return self._installs.prepare(job, environment)
 
     def forget(self, job: str) -> None:
-        self._packages.pop(job, None)
+        self._installs.forget(job)
+        for worker in [worker for worker in self._idle if worker.owner == job]:
+            self._retire(worker)
+            self._fork_ahead(worker.template)
         for worker in self._idle + self._busy:
             if job in worker.jobs:
                 worker.jobs.remove(job)
                 worker.tell(Forget(job))
 
-    def memory_used(self) -> int:
-        return self._node.memory_info().rss + sum(worker.resident() for worker in self._idle + self._busy)
+    def memory_used(self, exactly: bool = False) -> int:
+        """Forked processes share pages. Counting each page once takes much longer."""
+        family = [each.stats for each in self._idle + self._busy]
+        family += [each.stats for each in self._templates.all.values()]
+        used = 0
+        for stats in filter(None, (self._node, *family)):
+            with suppress(psutil.Error):
+                used += stats.memory_full_info().pss if exactly else stats.memory_info().rss
+        return used
 
     def usage(self) -> Usage:
         working = sum(worker.cpu_seconds() for worker in self._idle + self._busy)
@@ -170,34 +198,39 @@ class Pool:
 
     async def supervise(self) -> None:
         trimmed = monotonic()
+        self._fork_ahead(await self._templates.template_for(None, ()))
         while True:
             self._in_use.clear()
             if not self._busy:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._in_use.wait(), _SPARE_SECONDS)
             await asyncio.sleep(_WATCH_SECONDS)
+            for worker in self._busy:
+                if worker.stats and not worker.resident() and worker.alive:
+                    worker.condemn()
             if self.memory_used() > self.memory:
                 self._make_room()
-            self._keep_count()
+            self._retire_rested()
+            self._templates.trim()
             if not self._busy and monotonic() - trimmed > _TRIM_SECONDS:
                 return_freed_memory()
                 trimmed = monotonic()
 
-    def _keep_count(self) -> None:
-        """Of plain workers. One with packages comes on top for as long as it is used, if there is room."""
-        rested = [worker for worker in self._idle if monotonic() - worker.idle_since > _SPARE_SECONDS]
-        if len(self._idle) + len(self._busy) < self.count:
-            self._idle.insert(0, self._spawn())
-        elif special := [worker for worker in rested if worker.packages]:
-            self._retire(special[0])
-        elif rested and sum(worker.packages is None for worker in self._idle) > self.count:
-            self._retire(rested[0])
+    def _retire_rested(self) -> None:
+        shared = [worker for worker in self._idle if worker.owner == _SHARED][-self.count :]
+        for worker in [worker for worker in self._idle if monotonic() - worker.idle_since > _SPARE_SECONDS]:
+            is_plain_spare = worker.owner is None and not (
+                worker.template.imports or worker.template.packages
+            )
+            if not (is_plain_spare or worker in shared or worker.owner in worker.jobs):
+                self._retire(worker)
 
     def _make_room(self) -> None:
-        idle = max(self._idle, key=WorkerProcess.resident, default=None)
-        if idle and (len(self._idle + self._busy) > self.count or idle.resident() > self._spill_bytes):
-            self._retire(idle)
-        elif self._busy:
+        if self._idle:
+            self._retire(max(self._idle, key=WorkerProcess.resident))
+        elif (
+            not self._templates.trim(everything=True) and self._busy and self.memory_used(True) > self.memory
+        ):
             largest = max(self._busy, key=WorkerProcess.resident)
             largest.condemn(
                 f"the job's code used {largest.resident() // 10**6} MB in one worker, which with the node "

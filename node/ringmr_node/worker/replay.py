@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from ringmr.compute.failures import describe
 from ringmr.compute.shipping.environments import restart_with
-from ringmr.compute.shipping.requirements import PackagesNeeded
 from ringmr.compute.shuffle.spill import Scratch
 from ringmr.errors import JobFailed, RingError
 from ringmr.formats.reading import Batch
@@ -62,10 +61,9 @@ def main() -> None:
     size = os.fstat(int(descriptor)).st_size
     code, case = msgspec.msgpack.decode(os.pread(int(descriptor), size, 0))
     try:
-        try:
-            sys.exit(replay(code, restore(case), mode == "pdb"))
-        except PackagesNeeded as needed:
-            restart_with(needed.requires)
+        restored = restore(case)
+        restart_with(restored.order.environment.requires, restored.order.environment.pins)
+        sys.exit(replay(code, restored, mode == "pdb"))
     except RingError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

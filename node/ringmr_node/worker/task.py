@@ -39,6 +39,7 @@ class Task:
         self.bad_records: list[Failure] = []
         self.counters: dict[str, int | float] = {}
         self.heavy: dict[str, int] = {}
+        self.drawn: dict[int, str] = {}
         self._output: IO[bytes] = io.BytesIO()
         self._size = 0
 

@@ -31,9 +31,10 @@ class Bundle(Struct, frozen=True, omit_defaults=True):
     import_roots: list[str] = []  # Members that go on sys.path, after the folder itself.
     requires: list[str] = []
     has_side_data: bool = False  # The job then works in the folder.
+    imports: list[str] = []  # The installed modules that the code names.
 
     def encode(self) -> bytes:
-        return msgspec.msgpack.encode(self) if self.members or self.requires else b""
+        return msgspec.msgpack.encode(self) if self.members or self.requires or self.imports else b""
 
     @classmethod
     def decode(cls, data: bytes) -> "Bundle":

@@ -3,6 +3,7 @@
 import dis
 import importlib.util
 import os
+import sys
 import sysconfig
 import warnings
 import zlib
@@ -18,6 +19,11 @@ BUNDLE_BYTES_MAX = 60 << 20  # Compressed. It is stored with the Plan, on every 
 PACKAGE_DATA_BYTES_MAX = 8 << 20  # A package with more besides its code travels without, unless included.
 _CODE = (".py", ".so")
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
+_STORE_SUBSCR = dis.opmap["STORE_SUBSCR"]
+_OURS = "ringmr", "ringmr_node", "__main__"
+_IN_EVERY_WORKER = {*_OURS, "cloudpickle", "msgspec", "numpy", *sys.stdlib_module_names}
+# Stands among the imports of code that sets variables. A library may read them as it is imported.
+SETS_VARIABLES = "_sets_variables"
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
 PathLike = str | os.PathLike[str]
@@ -26,25 +32,32 @@ PathLike = str | os.PathLike[str]
 def is_users_own(module: str, location: str) -> bool:
     """Whether a node may lack the module, or have another version of it."""
     return bool(location) and not (
-        module.partition(".")[0] in ("ringmr", "ringmr_node", "__main__")
+        module.partition(".")[0] in _OURS
         or {"site-packages", "dist-packages"} & set(location.split(os.sep))
         or location.startswith(_INSTALLED)
     )
 
 
 def imported_by(code: CodeType, package: str = "") -> Iterator[str]:
-    """The top-level names that the code imports at any depth. Relative imports give `package`'s."""
+    """The dotted names that the code imports at any depth. Relative imports give `package`."""
     if _IMPORT_NAME in code.co_code[::2]:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for level, step in zip(steps, steps[2:], strict=False):
-            if step.opcode == _IMPORT_NAME:
-                yield (package if level.argval else step.argval).partition(".")[0]
-    by_name = not {"import_module", "__import__"}.isdisjoint(code.co_names)
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opcode == _IMPORT_NAME and level.argval:
+                yield package
+            elif step.opcode == _IMPORT_NAME:
+                yield step.argval
+                yield from (f"{step.argval}.{member}" for member in members.argval or () if member.islower())
+    names = set(code.co_names)
+    stores = _STORE_SUBSCR in code.co_code[::2] or names & {"setdefault", "update"}
+    if "putenv" in names or ("environ" in names and stores):
+        yield SETS_VARIABLES
+    by_name = not names.isdisjoint({"import_module", "__import__"})
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from imported_by(constant, package)
         elif by_name and isinstance(constant, str):
-            yield constant.partition(".")[0]
+            yield constant
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -54,18 +67,21 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 class Bundler:
-    def __init__(self, job_file: Path | None = None) -> None:
+    def __init__(self, job_file: Path | None = None, follows: bool = True) -> None:
         """Modules are looked for beside `job_file`, or with none, wherever this process finds them."""
         self._job_file = job_file and job_file.resolve()
+        self.imports: set[str] = set()  # Of modules that do not travel.
+        self._follows = follows
         self._origins: dict[str, Path] = {}
         self._members: dict[str, Member] = {}
         self._import_roots: list[str] = []
-        self._seen: set[str] = set()
+        self._places: dict[str, list[Path]] = {}
         self._size = 0
         self._has_side_data = False
 
     def bundle(self, requires: Iterable[str] = ()) -> Bundle:
-        return Bundle(self._members, self._import_roots, checked(list(requires)), self._has_side_data)
+        required = checked(list(requires))
+        return Bundle(self._members, self._import_roots, required, self._has_side_data, sorted(self.imports))
 
     def add_imports_of(self, source: str | bytes) -> None:
         try:
@@ -77,10 +93,18 @@ class Bundler:
 
     def add_modules(self, names: Iterable[str]) -> None:
         for name in names:
-            if name.isidentifier() and name not in self._seen:
-                self._seen.add(name)
-                for found in self._locate(name):
+            top = name.partition(".")[0]
+            if top not in self._places:
+                self._places[top] = self._locate(top) if self._follows and top.isidentifier() else []
+                for found in self._places[top]:
                     self._add_module(found)
+            if not self._places[top]:
+                self.note_imports([name])
+
+    def note_imports(self, names: Iterable[str]) -> None:
+        for parts in (name.split(".") for name in names):
+            if parts[0] not in _IN_EVERY_WORKER and all(map(str.isidentifier, parts)):
+                self.imports.update(".".join(parts[: depth + 1]) for depth in range(len(parts)))
 
     def _locate(self, name: str) -> list[Path]:
         if self._job_file:

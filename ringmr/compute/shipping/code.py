@@ -15,11 +15,12 @@ from types import ModuleType
 
 from ringmr.compute.flow.program import Program
 from ringmr.compute.shipping.bundle import Bundle
-from ringmr.compute.shipping.bundling import Bundler, PathLike, bundle_for
+from ringmr.compute.shipping.bundling import SETS_VARIABLES, Bundler, PathLike, bundle_for
 from ringmr.compute.shipping.isolation import Isolation
-from ringmr.compute.shipping.requirements import checked, declared_in, demand
+from ringmr.compute.shipping.requirements import checked, declared_in
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
+from ringmr.plan import Environment
 from ringmr.protocol.submission import Code
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor} (bytecode {MAGIC_NUMBER.hex()})"
@@ -67,8 +68,15 @@ def code_of_file(
     return Code(source, Path(path).name, bundle=bundle_for(bundler, include, files, requires).encode())
 
 
-def requires_of(code: Code) -> list[str]:
-    return checked(declared_in(code.source or "") + Bundle.decode(code.bundle).requires)
+def environment_of(code: Code) -> Environment:
+    """Found without running any of the code."""
+    bundle, bundler = Bundle.decode(code.bundle), Bundler(follows=False)
+    bundler.note_imports(bundle.imports)
+    bundler.add_imports_of(code.source or "")
+    shipped = {path.partition("/")[0].removesuffix(".py") for path in bundle.members}
+    imports = {name for name in bundler.imports if name.partition(".")[0] not in shipped}
+    requires = checked(declared_in(code.source or "") + bundle.requires)
+    return Environment(tuple(requires), imports=() if SETS_VARIABLES in imports else tuple(sorted(imports)))
 
 
 def version_of(source: str | None, bundle: bytes) -> str:
@@ -76,7 +84,7 @@ def version_of(source: str | None, bundle: bytes) -> str:
 
 
 class LoadedCode:
-    """A job's code in a worker. Jobs take turns there, and none sees another's modules or globals."""
+    """A job's code in the process that runs it."""
 
     def __init__(self, code: Code) -> None:
         self.params = code.params
@@ -86,7 +94,6 @@ class LoadedCode:
     @cached_property
     def _isolation(self) -> Isolation:
         code = self._code
-        demand(requires_of(code))
         return Isolation(self._module, version_of(code.source, code.bundle), Bundle.decode(code.bundle))
 
     @contextmanager

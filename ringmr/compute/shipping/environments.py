@@ -1,15 +1,18 @@
-"""Installing the packages that jobs require, each set once, into a folder of its own."""
+"""What a job's processes start with: variables, and packages, each set installed once in its own folder."""
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from importlib.metadata import distributions
 from pathlib import Path
-from typing import NoReturn
 
 from ringmr import settings
 from ringmr.compute.shipping.requirements import VARIABLE, environment_name
@@ -17,9 +20,16 @@ from ringmr.errors import BadInput
 
 INSTALL_SECONDS_MAX = 1800.0  # Past this, the job fails.
 _KEEP_SECONDS = 30 * 24 * 3600  # A folder unused for so long goes at the next install.
-_CONSTRAINTS = "numpy>=2\n"  # The worker itself runs on the job's versions, and numpy 1 hashes keys wrongly.
+_CONSTRAINT = "numpy>=2"  # The worker itself runs on the job's versions, and numpy 1 hashes keys wrongly.
 _PIP = ["-P", "-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check", "--no-user"]
 _PIP_OUTPUT_MAX = 3000
+_FOR_PIP = re.compile(r"PIP_|(https?|all)_proxy$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|CONNECTION_STRING|TOKEN(?![A-Z])|(API|ACCESS|PRIVATE)_?KEY"
+    r"|(^|_)(KEY|PASS|PAT|SAS|AUTH|AUTHORIZATION|DSN|JWT)(_|$)|_PWD$|^(IDENTITY|MSI)_|^AZURE_CLIENT_",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(r"://[^/@\s:]*:[^/@\s]+@|[?&;](sig|password)=|PRIVATE KEY-----", re.IGNORECASE)
 
 
 def variables(folder: Path | None) -> dict[str, str]:
@@ -33,25 +43,45 @@ def variables(folder: Path | None) -> dict[str, str]:
     }
 
 
-def installed(requires: list[str], cache: Path) -> Path | None:
-    folder = cache / environment_name(requires)
+def job_variables() -> dict[str, str]:
+    """This process's, less its secrets. RINGMR_JOB_ENV names those that jobs are meant to have."""
+    allowed = os.environ.get("RINGMR_JOB_ENV", "").replace(",", " ").split()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("RINGMR_TOKEN")
+        and (any(fnmatchcase(name, pattern) for pattern in allowed) or not _is_secret(name, value))
+    }
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def versions_in(folder: Path) -> tuple[str, ...]:
+    return tuple(sorted(f"{each.name}=={each.version}" for each in distributions(path=[str(folder)])))
+
+
+def _is_installed(folder: Path) -> bool:
     try:
         os.utime(folder)
     except FileNotFoundError:
-        return None
-    return folder
+        return False
+    return True
 
 
-async def install(requires: list[str], cache: Path) -> Path:
-    """The folder appears whole or not at all."""
-    if folder := installed(requires, cache):
-        return folder
+async def install(requires: Sequence[str], pins: Sequence[str] | None, cache: Path) -> Path:
+    """With `pins`, at exactly those versions. The folder appears whole or not at all."""
     folder = cache / environment_name(requires)
+    if pins is not None and not (_is_installed(folder) and versions_in(folder) == tuple(pins)):
+        folder = cache / environment_name([*requires, "", *pins])
+    if _is_installed(folder):
+        return folder
     try:
         cache.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=cache))
         try:
-            await _pip(requires, draft)
+            await _pip(requires, pins or (), draft)
             if not folder.exists():  # Another command may have been quicker.
                 (draft / "packages").rename(folder)
         finally:
@@ -61,14 +91,14 @@ async def install(requires: list[str], cache: Path) -> Path:
     return folder
 
 
-async def _pip(requires: list[str], draft: Path) -> None:
+async def _pip(requires: Sequence[str], pins: Sequence[str], draft: Path) -> None:
     (draft / "packages").mkdir()
-    (draft / "constraints").write_text(_CONSTRAINTS)
+    (draft / "constraints").write_text("\n".join([_CONSTRAINT, *pins]))
     options = ["--target", str(draft / "packages"), "--constraint", str(draft / "constraints")]
     with (draft / "log").open("wb") as log:
         pip = await asyncio.create_subprocess_exec(
             *("nice", sys.executable, *_PIP, *options, "--no-warn-conflicts", *requires),
-            env={name: value for name, value in os.environ.items() if name != "RINGMR_TOKEN"},
+            env=job_variables() | {name: value for name, value in os.environ.items() if _FOR_PIP.match(name)},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -95,7 +125,9 @@ def _sweep(cache: Path, draft: Path) -> None:
                 shutil.rmtree(folder.rename(folder.with_suffix(".old")))
 
 
-def restart_with(requires: list[str]) -> NoReturn:
-    """Run this command anew, with the packages."""
-    folder = asyncio.run(install(requires, settings.home() / "environments"))
-    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables(folder))
+def restart_with(requires: Sequence[str], pins: Sequence[str] | None = None) -> None:
+    """Run this command anew with the packages, unless it has them."""
+    if requires:
+        folder = asyncio.run(install(requires, pins, settings.home() / "environments"))
+        if os.environ.get(VARIABLE) != str(folder):
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables(folder))

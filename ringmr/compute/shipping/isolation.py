@@ -1,4 +1,4 @@
-"""Jobs take turns in a worker. Each has its own modules, import path, folder, variables and classes."""
+"""A job's own modules, import path, folder and classes, in a worker or beside those of a caller's process."""
 
 import os
 import pkgutil
@@ -99,14 +99,12 @@ class Isolation:
         own = {main.__name__} | self._shipped | (folders - sys.modules.keys())
         self._by_value = set(own)
         self._classes = Classes(version, own)
-        self._variables: dict[str, str] | None = None
 
     @contextmanager
     def entered(self) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(working_in(self._working_folder))
             stack.enter_context(self._own_modules())
-            stack.enter_context(self._own_variables())
             stack.enter_context(_replaced(sys, "path", self._path))
             stack.enter_context(_replaced(cloudpickle, "_PICKLE_BY_VALUE_MODULES", self._by_value))
             stack.enter_context(_replaced(cloudpickle, "_get_or_create_tracker_id", self._classes.id_of))
@@ -122,7 +120,7 @@ class Isolation:
         try:
             yield
         finally:
-            # Installed packages stay loaded for every job. Anything else may be edited before the next.
+            # Installed packages stay loaded. Anything else may be edited before the next run.
             new = sys.modules.keys() - before.keys()
             own = {name for name in new if name in self._modules or self._is_own(name)}
             # An extension cannot be loaded twice, so its package stays too.
@@ -136,19 +134,3 @@ class Isolation:
         place, packages = _file_of(name), os.environ.get(VARIABLE)
         is_required = packages and place.startswith(packages)
         return name in self._by_value or (is_users_own(name, place) and not is_required)
-
-    @contextmanager
-    def _own_variables(self) -> Iterator[None]:
-        outer = dict(os.environ)
-        _set_variables(outer, self._variables or outer)
-        try:
-            yield
-        finally:
-            self._variables = dict(os.environ)
-            _set_variables(self._variables, outer)
-
-
-def _set_variables(present: dict[str, str], wanted: dict[str, str]) -> None:
-    if present != wanted:
-        os.environ.clear()
-        os.environ.update(wanted)

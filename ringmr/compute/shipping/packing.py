@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from ringmr.compute.shipping.bundling import imported_by, is_users_own
+from ringmr.compute.shipping.generators import hidden_generator, module_hiding
 from ringmr.compute.shipping.unpicklable import Holder, place_of
 from ringmr.errors import BadInput
 
@@ -21,7 +22,8 @@ _registry_lock = threading.Lock()
 
 class Packed(NamedTuple):
     pickle: bytes
-    imports: list[str]  # Top-level names that a worker must be able to import.
+    imports: list[str]  # Modules that a worker must be able to import.
+    installed: set[str]  # Those that the pickle refers to and that are not the user's own.
 
 
 class _Shell(NamedTuple):
@@ -77,6 +79,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, 5)
         self.registered: list[ModuleType] = []
         self.imports: list[str] = []
+        self.installed: set[str] = set()
         self.holders: list[Holder] = []  # Those sent by value, in order.
         self.last: object = None
         self._as_source = as_source
@@ -85,7 +88,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
         module = sys.modules.get(name) if isinstance(name, str) else None
         file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
-        if module is None or not is_users_own(module.__name__, file):
+        if module is None:
+            return None
+        if not is_users_own(module.__name__, file):
+            self.installed.add(module.__name__)
             return None
         if (top := module.__name__.partition(".")[0]) in self._as_source or file.endswith(".so"):
             self.imports.append(top)
@@ -99,6 +105,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: object) -> object:
         self.last = value
+        if hiding := module_hiding(value):  # `from random import random` must not take the state along.
+            return hidden_generator, (hiding,)
         module = self._own_module(value)
         is_users = module is not None or getattr(value, "__module__", None) == "__main__"
         if is_users and isinstance(value, Holder):
@@ -131,7 +139,7 @@ def pack(program: object) -> Packed:
         with _registry_lock:
             try:
                 packer.dump(program)
-                return Packed(buffer.getvalue(), packer.imports)
+                return Packed(buffer.getvalue(), packer.imports, packer.installed)
             except Exception as error:
                 problem = str(error)
             finally:

@@ -1,20 +1,13 @@
-"""The packages that a job requires, and whether this process was started with them."""
+"""The packages that a job requires."""
 
 import ast
-import os
 import sys
+from collections.abc import Iterable
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput
 
-VARIABLE = "RINGMR_PACKAGES"  # Their folder. Empty in a plain worker, and unset outside workers.
-
-
-class PackagesNeeded(BaseException):
-    """The job must run in another process. Not an Exception, so that nothing takes it for a failure."""
-
-    def __init__(self, requires: list[str]) -> None:
-        self.requires = requires
+VARIABLE = "RINGMR_PACKAGES"  # Their folder. Empty or unset in a process that has none.
 
 
 def declared_in(source: str) -> list[str]:
@@ -53,13 +46,6 @@ def checked(requires: list[str]) -> list[str]:
     return sorted(set(requires))
 
 
-def environment_name(requires: list[str]) -> str:
+def environment_name(requires: Iterable[str]) -> str:
     described = repr([sys.implementation.cache_tag, *requires])
     return f"{checksum(described.encode()):016x}"
-
-
-def demand(requires: list[str]) -> None:
-    """Raises PackagesNeeded in a worker that lacks them. Any other process goes on with what it has."""
-    folder = os.environ.get(VARIABLE)
-    if requires and folder is not None and os.path.basename(folder) != environment_name(requires):
-        raise PackagesNeeded(requires)

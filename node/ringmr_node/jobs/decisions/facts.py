@@ -71,6 +71,7 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     local_bytes: int
     heavy: dict[str, int] = {}  # How many values its most frequent keys had, by their repr.
     bad_records: list[Failure] = []
+    drawn: dict[int, str] = {}  # The random states that it drew from, and what to say if another task did.
 
     @property
     def age(self) -> tuple[int, AttemptId]:

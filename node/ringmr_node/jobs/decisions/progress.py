@@ -89,6 +89,7 @@ class Progress:
         self.cancelled = False
         self.clock = 0
         self._bad: dict[tuple[int, int, str, int], Failure] = {}  # By place, so that a rerun adds none.
+        self._drawn: dict[int, tuple[int, ...]] = {}  # The place of the task that drew from each state.
         self._ended: set[AttemptId] = set()
         self._splits: dict[TaskId, Split] = {}
         self._strikes: dict[TaskId, list[Abandoned]] = defaultdict(list)
@@ -112,6 +113,7 @@ class Progress:
                 self.receipts.setdefault(fact.task, []).append(fact)
                 self._touch(fact.task, fact.time)
                 self._count_bad(fact)
+                self._check_drawn(fact)
                 if len({receipt.basis for receipt in self.receipts[fact.task]}) >= _BASES_MAX:
                     self.failure = Failure(
                         "the job's code gives other output each time that lost work is redone"
@@ -147,6 +149,11 @@ class Progress:
         if receipt.bad_records and len(self._bad) > (limit := self.plan.max_bad_records):
             last = self._bad[max(self._bad)]
             self.failure = replace(last, message=too_many_bad(limit, last.message))
+
+    def _check_drawn(self, receipt: Receipt) -> None:
+        for state, complaint in receipt.drawn.items():
+            if self._drawn.setdefault(state, receipt.task.place) != receipt.task.place:
+                self.failure = Failure(complaint)
 
     def _strike(self, fact: Abandoned) -> None:
         strikes = self._strikes[fact.task]

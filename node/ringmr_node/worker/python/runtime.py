@@ -8,11 +8,13 @@ from ringmr.compute.flow.narrow import Stream
 from ringmr.compute.flow.stages import Operator
 from ringmr.compute.flow.steps import Flow
 from ringmr.compute.shipping.code import LoadedCode
+from ringmr.compute.shipping.generators import Watched, seed_hidden
 from ringmr.compute.shuffle.collectors import Rows
 from ringmr.compute.shuffle.joining import Lookup, joined_on_disk, looked_up, lookup_of
 from ringmr.compute.shuffle.sorting import Boundary, boundaries, cut_into_ranges
 from ringmr.context import job_context
 from ringmr.encoding import frames
+from ringmr.encoding.blocks import checksum
 from ringmr.protocol.submission import Code
 from ringmr_node.worker.buckets.output import BucketSink
 from ringmr_node.worker.orders import Extent
@@ -42,10 +44,13 @@ def run(task: Task) -> None:
         if operator.action == "cut":
             return _cut(task)
         if "flow" not in cache:
+            seed_hidden(checksum(task.order.job.encode()))  # A job file's constants are then the same in all.
             program = code.load()
+            seed_hidden()
             program.prepare()
-            cache["flow"] = program.flow()
-        _run_steps(task, operator, cache["flow"])
+            cache.update(flow=program.flow(), generators=Watched())
+        with cache["generators"].drawing(task.drawn):
+            _run_steps(task, operator, cache["flow"])
 
 
 def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
