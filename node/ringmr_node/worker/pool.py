@@ -185,10 +185,12 @@ class Pool:
         """Forked processes share pages. Counting each page once takes much longer."""
         family = [each.stats for each in self._idle + self._busy]
         family += [each.stats for each in self._templates.all.values()]
-        used = 0
-        for stats in filter(None, (self._node, *family)):
+        used = self._node.memory_info().rss
+        for stats in filter(None, family):
             with suppress(psutil.Error):
-                used += stats.memory_full_info().pss if exactly else stats.memory_info().rss
+                memory = stats.memory_info()  # Pages of files are shared, and the kernel can drop them.
+                own = memory.rss - memory.shared
+                used += min(own, stats.memory_full_info().pss) if exactly else own
         return used
 
     def usage(self) -> Usage:
