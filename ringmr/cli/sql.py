@@ -83,13 +83,15 @@ def _print_table(result: "Result", count: int) -> None:
     from rich.text import Text
 
     from ringmr.encoding.text import text_field
+    from ringmr.protocol.sql import rows_in
 
     def cell(value: object) -> Text:
         """A control character must not reach the terminal."""
         text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text_field(value))
         return Text("NULL", "dim") if value is None else Text(text)
 
-    rows, console = list(islice(result.rows(), _TABLE_ROWS_MAX)), Console()
+    exact = (row for block in result.blocks() for row in rows_in(block, exact=True))
+    rows, console = list(islice(exact, _TABLE_ROWS_MAX)), Console()
     names, cells = list(map(cell, result.columns)), [list(map(cell, row)) for row in rows]
     widths = (max(each.cell_len for each in column) for column in zip(names, *cells, strict=True))
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

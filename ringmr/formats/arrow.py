@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any
@@ -15,8 +13,11 @@ from ringmr.encoding.blocks import Bytes, Span, checksum
 from ringmr.errors import BadInput
 from ringmr.formats.batches import BATCH_BYTES, Batch
 from ringmr.formats.schema import Schema, Type
+from ringmr.formats.values import columns_as_values
+from ringmr.formats.values import values_of as values_of
 
 _COLUMNS = b"ringmr.columns"
+_NO_FIELDS = "struct<>"  # The plain type {} is for JSON's empty objects, which a table holds as text.
 _WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
@@ -82,7 +83,7 @@ def _read(stream: Bytes, chosen: list[int] | None) -> pa.Table:
 
 def plain_type(kind: pa.DataType) -> Type:
     if pa.types.is_struct(kind):
-        return plain_schema(kind)
+        return plain_schema(kind) or _NO_FIELDS
     if pa.types.is_map(kind):
         return [plain_type(kind.key_type), plain_type(kind.item_type)]
     if pa.types.is_dictionary(kind):
@@ -110,6 +111,8 @@ def arrow_type(kind: Type) -> pa.DataType:
         return getattr(pa, decimal[1])(int(decimal[2]), int(decimal[3]))
     if zoned := re.fullmatch(r"timestamp\[(\w+), tz=(.+)\]", kind):
         return pa.timestamp(*zoned.groups())
+    if kind == _NO_FIELDS:
+        return pa.struct([])
     if kind in ("month_day_nano_interval", "uuid"):
         return getattr(pa, kind)()
     try:
@@ -128,48 +131,23 @@ def _record_maker(names: tuple[str, ...]) -> Callable[..., list[dict[str, Any]]]
     return maker
 
 
-def _within_years(scalar: pa.Scalar) -> Any:
-    """Python's years are 1 to 9999. As in DuckDB, infinity is the furthest moment; other years are text."""
-    with suppress(OverflowError):
-        return scalar.as_py()
-    if not (pa.types.is_date(scalar.type) or pa.types.is_timestamp(scalar.type)):
-        raise BadInput(f"a value of the type {scalar.type} has a time that is out of Python's range")
-    if abs(scalar.value) != (1 << scalar.type.bit_width - 1) - 1:
-        return scalar.cast(pa.string()).as_py()
-    end = datetime.max if scalar.value > 0 else datetime.min
-    return end.date() if pa.types.is_date(scalar.type) else end.replace(tzinfo=scalar.type.tz and UTC)
-
-
-def values_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
-    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
-        # Python's datetime ends at microseconds. Arrow would give pandas' type, or fail without pandas.
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-    try:
-        values: list[Any] = column.to_pylist(maps_as_pydicts="lossy" if "map<" in str(column.type) else None)
-    except OverflowError:
-        values = list(map(_within_years, column))
-    if pa.types.is_decimal(column.type) and not column.type.scale:  # Such as SQL's sum of integers.
-        return [each if each is None else int(each) for each in values]
-    if pa.types.is_interval(column.type):  # A month is 30 days, as in DuckDB.
-        return [
-            each and timedelta(30 * each.months + each.days, 0, each.nanoseconds // 1000) for each in values
-        ]
-    return values
-
-
-def records_of(table: pa.Table) -> list[dict[str, Any]]:
+def records_of(table: pa.Table, exact: bool = False) -> list[dict[str, Any]]:
     if not table.num_columns:
         return [{} for _ in range(len(table))]
-    return _record_maker(tuple(table.schema.names))(map(values_of, table.columns))
+    return _record_maker(tuple(table.schema.names))(columns_as_values(table, exact))
 
 
-def batches_of(table: pa.Table, size: int, position: int, path: str | None, line: int) -> Iterator[Batch]:
-    """`size` is about how many bytes the table has."""
+def batches_of(
+    table: pa.Table, size: int, position: int, path: str | None, line: int, exact: bool = False
+) -> Iterator[Batch]:
+    """`size` is about how many bytes the table has. For `exact`, see `values_of`."""
     step = max(1, 2 * BATCH_BYTES * len(table) // max(1, size))
     for at in range(0, len(table), step):
-        yield Batch(position + at, repeat(path), records_of(table.slice(at, step)), path, line + at)
+        yield Batch(position + at, repeat(path), records_of(table.slice(at, step), exact), path, line + at)
 
 
-def read_arrow(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
+def read_arrow(
+    span: Span, content: memoryview, start: int, stop: int, exact: bool = False
+) -> Iterator[Batch]:
     table = decode(content).slice(start, min(stop, span.records) - start)
-    return batches_of(table, table.nbytes, start, span.path or None, span.line + start)
+    return batches_of(table, table.nbytes, start, span.path or None, span.line + start, exact)

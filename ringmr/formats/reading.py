@@ -1,6 +1,7 @@
 """Reading a range of records from blocks, in batches."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Bytes, Span, unpack
@@ -52,7 +53,8 @@ def read_block(data: Bytes, position: int, start: int, stop: int) -> Iterator[Ba
 
 
 def read_span(encoding: str, span: Span, content: memoryview) -> Iterator[Batch]:
-    return strictly(_reader(encoding)(span, content, 0, EVERY)) if span.records else iter(())
+    """Records that are to be written out, so a time that Python would round comes as text."""
+    return strictly(_reader(encoding, True)(span, content, 0, EVERY)) if span.records else iter(())
 
 
 def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
@@ -60,11 +62,11 @@ def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Itera
     yield Batch(start, keys[start:stop], values[start:stop])
 
 
-def _reader(encoding: str) -> SpanReader:
+def _reader(encoding: str, exact: bool = False) -> SpanReader:
     if encoding not in ("csv", "arrow"):
         return {"text": read_text, "jsonl": read_jsonl, "pairs": _read_pairs}[encoding]
     require("pyarrow", "reading a table")
     from ringmr.formats.arrow import read_arrow
     from ringmr.formats.delimited.reading import read_csv
 
-    return read_csv if encoding == "csv" else read_arrow
+    return read_csv if encoding == "csv" else partial(read_arrow, exact=exact)

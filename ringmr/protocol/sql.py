@@ -23,6 +23,16 @@ class Accepted(Struct, frozen=True):
     out: str | None = None  # The dataset that CREATE TABLE makes.
 
 
+class Form(Struct, frozen=True, array_like=True):
+    """What the values of a result's column are, where their Arrow type does not tell."""
+
+    kind: str = ""  # hugeint, uhugeint, uuid, timetz, variant or geometry; tuple for an ARRAY too.
+    parts: list["Form"] = []  # Of a list's items, a map's keys and values, or a struct's fields.
+
+    def part(self, at: int) -> "Form":
+        return self.parts[at] if self.parts else Form()
+
+
 def unique_names(names: Iterable[str]) -> list[str]:
     """As DuckDB renames columns for a table: a, a_1, a_2."""
     taken: dict[str, str] = {}
@@ -36,10 +46,11 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return list(taken.values())
 
 
-def rows_in(block: bytes) -> list[tuple[Any, ...]]:
-    """A block of a query's result."""
+def rows_in(block: bytes, exact: bool = False) -> list[tuple[Any, ...]]:
+    """A block of a query's result. With `exact`, a time that Python would round comes as text."""
     require("pyarrow", "reading a query's result")
     from ringmr.formats import arrow
+    from ringmr.formats.values import columns_as_values
 
     tables = (arrow.decode(content) for _, content in unpack(block)[1])
-    return [row for table in tables for row in zip(*map(arrow.values_of, table.columns), strict=True)]
+    return [row for table in tables for row in zip(*columns_as_values(table, exact), strict=True)]

@@ -29,5 +29,4 @@ def test_years_that_python_lacks(ring, http):
         '-infinity'::TIMESTAMP"""
     assert ring.sql(query).fetchall() == duckdb.sql(query).fetchall()
     assert http("POST", "/sql", {"query": query}).json()["rows"][2][0] == "12000-01-01"
-    nested = http("POST", "/sql", {"query": "SELECT ['infinity'::DATE]"})
-    assert nested.status == 400 and "range" in nested.json()["error"]
+    assert http("POST", "/sql", {"query": "SELECT ['infinity'::DATE]"}).json()["rows"] == [[["infinity"]]]

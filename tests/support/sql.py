@@ -45,7 +45,11 @@ def compiled(query, tables, limits=BROADCASTING, params=()):
 
 
 def run_stages(stages, folder):
-    """The rows of the result. Only the engine is left out: the tasks are real."""
+    return [row for block in result_blocks(stages, folder) for row in rows_in(block)]
+
+
+def result_blocks(stages, folder):
+    """Only the engine is left out: the tasks are real."""
     outputs, notes = [], []
     for stage in stages:
         outputs.append(defaultdict(list))
@@ -72,7 +76,7 @@ def run_stages(stages, folder):
             ):
                 outputs[-1][slot].append(Extent("", 0, size, 0, records, data[offset : offset + size]))
     results = (output[0] for stage, output in zip(stages, outputs, strict=True) if not stage.slots)
-    return [row for blocks in results for block in blocks for row in rows_in(block.inline)]
+    return [block.inline for blocks in results for block in blocks]
 
 
 def _same(first, second):

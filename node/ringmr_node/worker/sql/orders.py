@@ -9,7 +9,7 @@ from ringmr.formats.extras import require
 from ringmr.formats.schema import Schema, merged
 from ringmr.plan import BucketPart, Stage
 from ringmr.protocol.manifest import Block, Bounds
-from ringmr.protocol.sql import Query, rows_in
+from ringmr.protocol.sql import Form, Query, rows_in
 from ringmr.sizing import Capacity
 from ringmr_node.worker.orders import Errand
 
@@ -53,6 +53,7 @@ class Input(Struct, frozen=True):
     types: dict[str, str]  # DuckDB's, by column.
     stages: list[int] = []  # In an Operator: places in the stage's `shuffles` or `broadcasts`.
     schema: Schema = {}  # For a scan: the same columns, as the table has them.
+    forms: dict[str, Form] = {}  # For a scan: the table's declared columns, by their names there.
 
 
 class Operator(Struct, frozen=True):
@@ -61,6 +62,9 @@ class Operator(Struct, frozen=True):
     inputs: list[Input] = []
     names: list[str] = []  # Of the result's columns.
     declared: dict[str, str] = {}  # As a Table's.
+    forms: dict[str, Form] = {}  # Of the declared columns.
+    fingerprints: dict[str, str] = {}  # Of the hashes and sort keys that all the tasks must agree on.
+    version: str = ""  # Of the DuckDB that gave them.
 
 
 class Compiled(Struct, frozen=True):
@@ -99,9 +103,9 @@ class RenderRows(Errand[bytes], frozen=True):
 
     def run(self) -> bytes:
         from ringmr.encoding.text import to_json
-        from ringmr.formats.tables import schema_of, table_of
+        from ringmr_node.worker.sql.reading import streamed
 
         if not self.as_arrow:
-            return to_json(rows_in(self.block))[1:-1]
-        table = table_of(self.block, schema_of(self.block))
+            return to_json(rows_in(self.block, exact=True))[1:-1]
+        table = streamed(self.block)
         return b"".join(each.serialize() for each in [table.schema] * self.first + table.to_batches())

@@ -15,10 +15,13 @@ from ringmr.errors import BadInput
 from ringmr.formats import arrow
 from ringmr.formats.rows import columns_of, type_of
 from ringmr.formats.schema import Schema, merged
-from ringmr.formats.tables import span_schema, table_from, table_of
+from ringmr.formats.tables import arrow_schema, span_schema, table_from, table_of
+from ringmr.formats.values import form_in
+from ringmr.protocol.sql import Form
 from ringmr_node.worker.buckets import scan as bucket_scan
 from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.orders import Extent
+from ringmr_node.worker.sql.forms import as_written, scanned_field
 from ringmr_node.worker.sql.orders import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.task import Task
 
@@ -49,8 +52,8 @@ class Stream:
 def stream_of(task: Task, given: Input) -> Stream | None:
     """None if nothing was sent."""
     if given.kind == "scan":
-        schema = table_from({}, 0, given.schema).rename_columns(list(given.types)).schema
-        return Stream(schema, partial(_scan, task, given))
+        schema = _scanned_schema(given)
+        return Stream(schema, partial(_scan, task, given, schema))
     sent = task.order.shuffles if given.kind == "shuffle" else task.order.broadcasts
     if not (pieces := list(chain.from_iterable(sent[place] for place in given.stages))):
         return None
@@ -62,12 +65,45 @@ def stream_of(task: Task, given: Input) -> Stream | None:
     return Stream(first.schema, lambda: chain([first], map(decode, pieces[1:])))
 
 
-def _scan(task: Task, given: Input) -> Iterator[pa.Table]:
+def _scanned_schema(given: Input) -> pa.Schema:
+    fields = arrow_schema(given.schema)
+    return pa.schema(
+        scanned_field(field, given.forms.get(field.name, Form())).with_name(id)
+        for id, field in zip(given.types, fields, strict=True)
+    )
+
+
+def _scan(task: Task, given: Input, schema: pa.Schema) -> Iterator[pa.Table]:
     if isinstance(task.order, BucketOrder):
         tables = (table_from(columns, len(keys), given.schema) for keys, columns in _documents(task))
+    elif given.forms:
+        blocks = (block.read() for block in task.order.blocks if block.records)
+        return (_declared(content, given, schema) for block in blocks for _, content in unpack(block)[1])
     else:
         tables = (columns_in(block, given.schema) for block in task.order.blocks if block.records)
     return (table.rename_columns(list(given.types)) for table in tables)
+
+
+def _declared(content: memoryview, given: Input, schema: pa.Schema) -> pa.Table:
+    """A span of an earlier query's result."""
+    table = arrow.decode(content, given.schema)
+    plain = {name: kind for name, kind in given.schema.items() if name not in given.forms}
+    others = table_from(dict(zip(table.column_names, table.columns, strict=True)), len(table), plain)
+    columns = [
+        others[name] if name in plain else table[name].cast(field.type, safe=False)
+        for name, field in zip(given.schema, schema, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def streamed(block: bytes) -> pa.Table:
+    """A block of a result, with the same types as each of its other blocks."""
+    tables = []
+    for _, content in unpack(block)[1]:
+        table = arrow.decode(content)
+        columns = map(as_written, table.columns, map(form_in, table.schema))
+        tables.append(pa.table(list(columns), table.column_names))
+    return pa.concat_tables(tables)
 
 
 def columns_in(block: Extent, schema: Schema) -> pa.Table:
@@ -93,10 +129,10 @@ def survey(task: Task) -> Table:
         found = ({name: type_of(values) for name, values in each.items()} for _, each in _documents(task))
         return Table(reduce(merged, found, {}))
     blocks = (unpack(block.read()) for block in task.order.blocks if block.records)
-    return columns_of_all([_span_columns(encoding, *each) for encoding, spans in blocks for each in spans])
+    return columns_of_all([span_columns(encoding, *each) for encoding, spans in blocks for each in spans])
 
 
-def _span_columns(encoding: str, span: Span, content: memoryview) -> Table:
+def span_columns(encoding: str, span: Span, content: memoryview) -> Table:
     fields = pa.ipc.open_stream(pa.py_buffer(content)).schema if encoding == "arrow" else []
     declared = {
         each.name: each.metadata[DECLARED].decode() for each in fields if DECLARED in (each.metadata or ())

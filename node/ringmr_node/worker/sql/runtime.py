@@ -8,6 +8,7 @@ import msgspec
 
 from ringmr.errors import JobFailed
 from ringmr_node.worker.sql import writing
+from ringmr_node.worker.sql.hashing import check_agreement
 from ringmr_node.worker.sql.orders import Operator
 from ringmr_node.worker.sql.reading import stream_of, survey
 from ringmr_node.worker.sql.session import Connection, for_tasks, no_rows, with_views
@@ -20,6 +21,7 @@ def run(task: Task) -> None:
     operator = msgspec.msgpack.decode(task.order.operator, type=Operator)
     if operator.output == "survey":
         return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
+    check_agreement(operator.fingerprints, operator.version)
     connection = for_tasks(task.scratch.folder, task.scratch.budget, operator.output != "result")
     streams = {each.name: stream for each in operator.inputs if (stream := stream_of(task, each))}
     empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}

@@ -8,6 +8,9 @@ import pyarrow as pa
 
 from ringmr.formats import arrow
 from ringmr.formats.tables import TablePacker
+from ringmr.formats.values import FORM
+from ringmr.protocol.sql import Form
+from ringmr_node.worker.sql.forms import to_store
 from ringmr_node.worker.sql.orders import DECLARED, Operator
 from ringmr_node.worker.task import Task
 
@@ -96,16 +99,23 @@ def range_slot(task: Task, key: str) -> str:
 
 
 def store(task: Task, reader: pa.RecordBatchReader, operator: Operator) -> None:
-    notes = {name: {DECLARED: kind} for name, kind in operator.declared.items()}
-    schema = pa.schema(
-        pa.field(name, kind, metadata=notes.get(name))
-        for name, kind in zip(operator.names, reader.schema.types, strict=True)
-    )
     packer = TablePacker()
     for table in _tables(reader, _PIECE_BYTES):
-        for block in packer.add(pa.Table.from_arrays(table.columns, schema=schema)):
+        for block in packer.add(_stored(table, operator)):
             task.write(0, block.data, block.records)
-    # A result with no rows still has columns.
-    nothing = () if packer.schema or task.order.unit else packer.add(pa.Table.from_batches([], schema))
-    for block in [*nothing, *packer.flush()]:
+    if not packer.schema and not task.order.unit:  # A result with no rows still has columns.
+        for block in packer.add(_stored(pa.Table.from_batches([], reader.schema), operator)):
+            task.write(0, block.data, block.records)
+    for block in packer.flush():
         task.write(0, block.data, block.records)
+
+
+def _stored(table: pa.Table, operator: Operator) -> pa.Table:
+    columns, fields = [], []
+    for name, column in zip(operator.names, table.columns, strict=True):
+        form, notes = operator.forms.get(name, Form()), None
+        if name in operator.declared:
+            notes = {DECLARED: operator.declared[name], FORM: msgspec.json.encode(form)}
+        columns.append(to_store(column, form))
+        fields.append(pa.field(name, columns[-1].type, metadata=notes))
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields))

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import duckdb
 import msgspec
+import pyarrow as pa
 
 from ringmr.errors import BadInput, TooLarge
-from ringmr.formats.tables import table_from
+from ringmr.formats.arrow import arrow_type
+from ringmr.formats.schema import Type
 from ringmr_node.worker.sql.orders import Table
 from ringmr_node.worker.sql.session import for_planning, no_rows, quoted
 
@@ -75,6 +77,24 @@ def columns_in(sql: str) -> list[Column]:
     return list(map(Column, relation.columns, map(str, relation.types)))
 
 
+def readable(kind: Type) -> Type:
+    """With JSON for each object whose keys DuckDB could not tell apart as the fields of a struct."""
+    if isinstance(kind, list):
+        return list(map(readable, kind))
+    if not isinstance(kind, dict):
+        return kind
+    names = {name.lower() for name in kind if name and "\0" not in name}
+    return {name: readable(each) for name, each in kind.items()} if len(names) == len(kind) > 0 else "json"
+
+
+def _with_json(kind: Type) -> pa.DataType:
+    if isinstance(kind, dict):
+        return pa.struct({name: _with_json(each) for name, each in kind.items()})
+    if isinstance(kind, list):
+        return (pa.list_ if len(kind) == 1 else pa.map_)(*map(_with_json, kind))
+    return pa.json_() if kind == "json" else arrow_type(kind)
+
+
 def columns_of(table: Table) -> list[Column]:
     """One for each column of its schema. Names that differ only in case get a number."""
     return _columns_of(msgspec.msgpack.encode((table.schema, table.declared)))
@@ -83,8 +103,9 @@ def columns_of(table: Table) -> list[Column]:
 @lru_cache(256)
 def _columns_of(encoded: bytes) -> list[Column]:
     schema, declared = msgspec.msgpack.decode(encoded)
-    declared |= {name: "JSON" for name, kind in schema.items() if kind == "json"}
-    relation = for_planning().from_arrow(table_from({}, 0, schema))
+    schema |= dict.fromkeys(declared, "null")
+    fields = pa.schema({name: _with_json(readable(kind)) for name, kind in schema.items()})
+    relation = for_planning().from_arrow(pa.Table.from_batches([], fields))
     found = zip(relation.columns, relation.types, schema, strict=True)
     return [Column(name, declared.get(stored, str(kind))) for name, kind, stored in found]
 

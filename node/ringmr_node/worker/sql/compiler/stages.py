@@ -1,15 +1,19 @@
 """Relations that are spread over tasks, and the stages that come of moving their rows."""
 
-from collections.abc import Callable, Container
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+import duckdb
 import msgspec
 
 from ringmr.plan import Stage, Unit
 from ringmr.sizing import SLOTS_MAX, Capacity
-from ringmr_node.worker.sql.compiler.catalog import columns_in, columns_of
+from ringmr_node.worker.sql import hashing
+from ringmr_node.worker.sql.compiler.catalog import Column, columns_in, columns_of, readable
 from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, listed
+from ringmr_node.worker.sql.compiler.results import check_sent, form_of, ids_in, received, sent, stored
 from ringmr_node.worker.sql.orders import Input, Operator, Output
 from ringmr_node.worker.sql.session import no_rows, with_views
 from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MIN, units_of
@@ -80,11 +84,11 @@ class Stages:
         types = {id: known[name].type for id, name in node.stored.items()}
         if not (units := units_of(table, self.capacity, self.limits.unit_bytes)):
             return self.constant(no_rows(types), node.columns)
-        schema = {name: table.schema[name] for name in node.stored.values()}
-        given = Input(f"__in{next(self._numbers)}", "scan", types, schema=schema)
-        stand_ins = [id for id, name in node.stored.items() if name in table.declared]
+        schema = {name: readable(table.schema[name]) for name in node.stored.values()}
+        forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
+        given = Input(f"__in{next(self._numbers)}", "scan", types, schema=schema, forms=forms)
         return Spread(
-            [Fragment(_reading(given, stand_ins), (given,), units, (f"scan {node.name}",))],
+            [Fragment(_reading(given), (given,), units, (f"scan {node.name}",))],
             node.columns,
             single=len(units) == 1,
         )
@@ -110,18 +114,30 @@ class Stages:
         """Integers of all widths hash alike. Other keys that must meet have to be of one type."""
         self._largest = max(self._largest, size)
         kinds = self.types(spread.parts[0], keys)
-        wide = [
-            f"CAST({key} AS BIGINT)" if kind in SMALL_INTEGERS else key
-            for key, kind in zip(keys, kinds, strict=True)
-        ]
+        hashed = ["BIGINT" if kind in SMALL_INTEGERS else kind for kind in kinds]
+        for kind in hashed:
+            check_sent(kind)
+        # Another version of DuckDB may give an expression another type.
+        wide = [f"CAST({key} AS {kind})" for key, kind in zip(keys, hashed, strict=True)]
         # DuckDB's own tables use the low and the high bits, which must still vary within a slot.
-        moved = self._move(spread, "hash", _MANY, f"hash({', '.join(wide)}) >> 24")
+        moved = self._move(
+            spread, "hash", _MANY, f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed)
+        )
         return replace(moved, keys=tuple(frozenset([key]) for key in keys))
 
     def ranges(self, spread: Spread, key: str, size: float) -> Spread:
         """Slot by slot in the order of a binary sort key."""
         self._largest = max(self._largest, size)
-        return self._move(self._move(spread, "sample", _MANY, key), "range", _MANY, key)
+        sampled = self._move(spread, "sample", _MANY, key)
+        # A sample only balances the slots, so only the tasks that cut need to agree.
+        return self._move(
+            sampled, "range", _MANY, key, _fingerprints("create_sort_key", self._types_in(sampled, key))
+        )
+
+    def _types_in(self, spread: Spread, key: str) -> list[str]:
+        """Of the values that a sort key is made of."""
+        arguments = key.removeprefix("create_sort_key")
+        return self.types(spread.parts[0], [f"row{arguments}"])
 
     def gather(self, spread: Spread) -> Spread:
         return spread if spread.single else self._move(spread, "keep", 1)
@@ -138,11 +154,20 @@ class Stages:
         given = msgspec.structs.replace(stored, name=f"__in{next(self._numbers)}", kind="broadcast")
         return Fragment(_reading(given), (given,))
 
-    def _move(self, spread: Spread, output: Output, slots: int, key: str = "") -> Spread:
+    def _move(
+        self,
+        spread: Spread,
+        output: Output,
+        slots: int,
+        key: str = "",
+        agreed: hashing.Fingerprints | None = None,
+    ) -> Spread:
         types = dict(zip(spread.columns, self.types(spread.parts[0], spread.columns), strict=True))
-        items = listed(spread.columns) + f", {key} AS __key" * bool(key)
+        items = listed(map(sent, types, types.values())) + f", {key} AS __key" * bool(key)
         added = [
-            self._add(part, Operator(output, f"SELECT {items} FROM ({part.sql})"), slots)
+            self._add(
+                part, Operator(output, f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {}), slots
+            )
             for part in spread.parts
         ]
         given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, added)
@@ -155,7 +180,14 @@ class Stages:
             stages = read[each.kind]
             stages += [stage for stage in each.stages if stage not in stages]
             inputs.append(msgspec.structs.replace(each, stages=list(map(stages.index, each.stages))))
-        encoded = msgspec.msgpack.encode(msgspec.structs.replace(operator, inputs=inputs))
+        agreed = dict(operator.fingerprints)
+        for function in hashing.FUNCTIONS:
+            if re.search(rf'\b{function}"?\(', part.sql, re.IGNORECASE):  # The query itself calls it.
+                agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
+        operator = msgspec.structs.replace(
+            operator, inputs=inputs, fingerprints=agreed, version=duckdb.__version__
+        )
+        encoded = msgspec.msgpack.encode(operator)
         name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
         self._stages.append(
             Stage(
@@ -174,9 +206,19 @@ class Stages:
     def finish(
         self, spread: Spread, items: list[str], names: list[str], declared: dict[str, str]
     ) -> list[Stage]:
+        casts = [item.removeprefix("CAST(").rpartition(") AS ")[0].split(" AS ", 1) for item in items]
+        columns = [Column(name, kind) for name, (_, kind) in zip(names, casts, strict=True)]
+        return self.result(spread, [id for id, _ in casts], columns)
+
+    def result(self, spread: Spread, ids: list[str], columns: list[Column]) -> list[Stage]:
+        """`columns` are those of the result, with names that differ."""
+        kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
+        items = listed(f"{each.sql} AS __out{at}" for at, each in enumerate(kept.values()))
+        declared = {name: each.declared for name, each in kept.items() if each.declared}
+        forms = {name: form_of(kind) for name, kind in declared.items()}
         for part in spread.parts:
-            sql = f"SELECT {listed(items)} FROM ({part.sql})"
-            self._add(part, Operator("result", sql, names=names, declared=declared), 0)
+            sql = f"SELECT {items} FROM ({part.sql})"
+            self._add(part, Operator("result", sql, names=list(kept), declared=declared, forms=forms), 0)
         workers, nodes = self.capacity.workers, self.capacity.nodes
         slots = int(max(workers, min(SLOTS_MAX, self._largest // self.limits.slot_bytes)))
         slots = -(-slots // nodes) * nodes
@@ -186,10 +228,11 @@ class Stages:
         ]
 
 
-def _reading(given: Input, stand_ins: Container[str] = ()) -> str:
-    """Arrow gives these types back as text."""
-    items = (
-        f"CAST({id} AS {kind}) AS {id}" if "ENUM" in kind or kind == "JSON" or id in stand_ins else id
-        for id, kind in given.types.items()
-    )
+def _fingerprints(function: str, types: list[str]) -> hashing.Fingerprints:
+    return hashing.fingerprints(function, sorted(frozenset().union(*map(ids_in, types))))
+
+
+def _reading(given: Input) -> str:
+    declared = {id for id, name in zip(given.types, given.schema, strict=False) if name in given.forms}
+    items = (received(id, kind, id in declared) for id, kind in given.types.items())
     return f"SELECT {listed(items)} FROM {given.name}"
