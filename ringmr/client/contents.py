@@ -38,7 +38,10 @@ class Contents:
 
     async def to_pandas(self) -> Any:
         require("pandas", "to_pandas")
-        return (await self.to_arrow()).to_pandas()
+        table = await self.to_arrow()
+        from ringmr.formats.tables import to_pandas
+
+        return to_pandas(table)
 
     async def save(
         self, name: str, path: str | os.PathLike[str], format: str | None, overwrite: bool

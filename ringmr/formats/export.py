@@ -10,6 +10,7 @@ from ringmr.encoding.frames import NO_KEY
 from ringmr.encoding.text import json_lines, text_lines, value_lines
 from ringmr.errors import BadInput
 from ringmr.formats.batches import Batch
+from ringmr.formats.lines import with_line_feeds, without_mark
 from ringmr.formats.reading import Reader, read_span, strictly
 
 # json: JSON Lines. text: pairs with a tab between, and files as they were put.
@@ -50,23 +51,28 @@ def content_of(encoding: str, span: Span, content: memoryview, style: Style) -> 
             value_lines([value], style == "json") if key == NO_KEY else render([key], [value])
             for key, value in zip(keys, values, strict=True)
         )
-    if encoding == "jsonl" or (style == "text" and encoding != "arrow"):
+    if style == "text" and encoding != "arrow":
         return content
+    if encoding == "jsonl":
+        return with_line_feeds(span, without_mark(span, content))
     if encoding == "file":
         raise BadInput("whole files cannot be written as JSON")
     return b"".join(value_lines(batch.values, True) for batch in read_span(encoding, span, content))
 
 
 class Concatenation:
-    """Joins files end to end, adding the line end that one lacks when another follows."""
+    """Joins files end to end, adding the line end that one lacks, and with no byte order mark between."""
 
     def __init__(self) -> None:
         self._open_line = False
+        self._has_begun = False
 
     def join(self, contents: Iterable[tuple[Span, Bytes]]) -> bytes:
         parts: list[Bytes] = []
         for span, content in contents:
             if content:
+                content = without_mark(span, content) if self._has_begun else content
+                self._has_begun = True
                 parts += [b"\n", content] if self._open_line and span.line == 1 else [content]
-                self._open_line = content[-1:] != b"\n"
+                self._open_line = content[-1:] not in (b"\n", b"")
         return b"".join(parts)

@@ -1,4 +1,8 @@
-"""Text and JSON Lines: cut at line ends, and read a few thousand lines at a time."""
+"""Text and JSON Lines: cut at line ends, and read a few thousand lines at a time.
+
+A line ends at LF, CRLF or a lone CR. Spans keep their bytes, and the notes of a span say if it has lines
+that end at a lone CR, so that reading any other costs nothing extra.
+"""
 
 import codecs
 import json
@@ -11,13 +15,18 @@ from typing import Any
 
 import msgspec
 
-from ringmr.encoding.blocks import BLOCK_BYTES, Packed, Packer, Span, count_byte
+from ringmr.encoding.blocks import BLOCK_BYTES, Bytes, Packed, Packer, Span, count_byte
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats.batches import BATCH_BYTES, Batch, bad_record, not_utf8
 from ringmr.formats.opening import Content, on_disk
 
 LINE_BYTES_MAX = 64 << 20  # A longer line or record is refused.
 FROM_DOCUMENT = b"document"  # The notes of JSON Lines that were made from one JSON document.
+_HAS_LONE_CR = b"cr"
+_LONE_CR = re.compile(rb"\r(?!\n)")
+# A lone CR with more after it. Inside a JSON value, a CR is white space.
+_CR_BETWEEN_LINES = re.compile(rb"\r(?=[^\n])")
+_CR_BETWEEN_VALUES = re.compile(rb"[^\s\[{,:][ \t]*+\r(?=[ \t\r]*+[^\s\]},:])")
 _BLANK = object()
 
 
@@ -25,18 +34,47 @@ def too_long(path: str, line: int) -> TooLarge:
     return TooLarge(f"{path}, line {line}: exceeds {LINE_BYTES_MAX >> 20} MiB")
 
 
-def cut_lines(content: Content, packer: Packer, expected: int) -> Iterator[Packed]:
-    line = 1
+def cut_lines(content: Content, packer: Packer, expected: int, is_json: bool = False) -> Iterator[Packed]:
+    line, held = 1, b""
+    between = _CR_BETWEEN_VALUES if is_json else _CR_BETWEEN_LINES
     # Asking for no more than the file has spares each small file a large buffer.
-    while data := content.read(min(packer.room, max(expected - content.size, content.size, BATCH_BYTES))):
-        lines, rest = data.count(b"\n"), b""
-        if not data.endswith(b"\n"):
-            rest = content.readline(LINE_BYTES_MAX)
-            if len(rest) == LINE_BYTES_MAX:
-                raise too_long(content.path, line + lines)
-            lines += 1
-        yield from packer.add(data, lines, content.path, line, rest=rest)
+    while data := held + content.read(
+        min(packer.room, max(expected - content.size, content.size, BATCH_BYTES))
+    ):
+        rest, held = _rest_of_line(content, data[-1:], between)
+        lines, notes = data.count(b"\n") + (not data.endswith(b"\n")), b""
+        has_cr = b"\r" in data or b"\r" in rest
+        if has_cr and _LONE_CR.search(whole := data + rest) and (not is_json or between.search(whole)):
+            lines, notes = len(whole.splitlines()), _HAS_LONE_CR
+        if len(rest) >= LINE_BYTES_MAX:
+            raise too_long(content.path, line + lines - 1)
+        yield from packer.add(data, lines, content.path, line, notes, rest)
         line += lines
+
+
+def _rest_of_line(content: Content, last: bytes, between: re.Pattern[bytes]) -> tuple[bytes, bytes]:
+    """What follows the byte `last` up to the end of its line, and what was read beyond that."""
+    text = bytearray(last)
+    while (
+        not text.endswith(b"\n") and len(text) <= LINE_BYTES_MAX and (more := content.readline(BATCH_BYTES))
+    ):
+        start = max(0, len(text) - 2)
+        text += more
+        if text.find(b"\r", start) >= 0 and (end := between.search(text, start)):
+            return bytes(text[1 : end.end()]), bytes(text[end.end() :])
+    return bytes(text[1:]), b""
+
+
+def with_line_feeds(span: Span, content: Bytes) -> Bytes:
+    """The span's lines, with LF in place of each lone CR that ends one."""
+    if span.notes != _HAS_LONE_CR:
+        return content
+    return bytes(content).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def without_mark(span: Span, content: Bytes) -> Bytes:
+    """Without the byte order mark that a file may begin with."""
+    return content[3:] if span.line == 1 and bytes(content[:3]) == codecs.BOM_UTF8 else content
 
 
 def cut_json(content: Content, packer: Packer) -> Iterator[Packed]:
@@ -47,7 +85,7 @@ def cut_json(content: Content, packer: Packer) -> Iterator[Packed]:
         records = _document(content.path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         if records is None:
             file.seek(0)
-            yield from cut_lines(Content(content.path, file, ""), packer, content.size)
+            yield from cut_lines(Content(content.path, file, ""), packer, content.size, is_json=True)
             return
         first = size = 0
         for end, record in enumerate(records, 1):
@@ -74,23 +112,24 @@ def _document(path: str, data: mmap.mmap) -> list[Any] | None:
             return msgspec.json.decode(text, type=list[msgspec.Raw])
         return [msgspec.json.decode(text, type=msgspec.Raw)]
     except (msgspec.DecodeError, RecursionError) as error:
-        with suppress(ValueError, RecursionError):
-            if first := re.match(rb"\s*+[^\n]*+(?=\n\s*+\S)", text):
-                json.loads(first[0])
-                return None
+        for ends_line in (b"\n", b"\r"):
+            with suppress(ValueError, RecursionError):
+                if first := re.match(rb"\s*+[^%b]*+(?=\s++\S)" % ends_line, text):
+                    json.loads(first[0])
+                    return None
         with suppress(ValueError, RecursionError):  # Python's own encoder writes NaN and Infinity.
             if re.search(rb"NaN|Infinity", text):
                 value = json.loads(bytes(text))
                 return [json.dumps(each).encode() for each in (value if type(value) is list else [value])]
         at = re.search(r"\(byte (\d+)\)", str(error))
-        ends = re.compile(rb"\n").finditer(text, 0, int(at[1]) if at else len(text))
+        ends = re.compile(rb"\r\n?|\n").finditer(text, 0, int(at[1]) if at else len(text))
         raise BadInput(f"{path}, line {1 + sum(1 for _ in ends)}: {error}") from None
 
 
-def _chunks(span: Span, content: memoryview, start: int, stop: int) -> Iterator[bytes]:
+def _chunks(span: Span, content: Bytes, start: int, stop: int) -> Iterator[bytes]:
     """Lines `start` to `stop`, in chunks. Lines are counted only in a span that is not wanted whole."""
-    at = len(codecs.BOM_UTF8) if span.line == 1 and bytes(content[:3]) == codecs.BOM_UTF8 else 0
-    index, reach = 0, BATCH_BYTES
+    content = with_line_feeds(span, without_mark(span, content))
+    at, index, reach = 0, 0, BATCH_BYTES
     while at < len(content) and index < stop:
         chunk = bytes(content[at : at + reach])
         if at + reach < len(content):

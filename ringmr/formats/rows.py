@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from ringmr.encoding.blocks import Span
-from ringmr.encoding.text import from_numpy
+from ringmr.encoding.text import BUILTINS, builtin
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats.export import keyed
 from ringmr.formats.reading import EVERY, read_span
@@ -55,22 +55,23 @@ def columns_of(keys: list[Any], values: list[Any]) -> Table:
     columns = _spread("key", keys)
     taken = set(columns)
     for name, column in _spread("value", values).items():
-        clashes = name in taken or (taken and re.fullmatch(r"key(_\d+)?", name))
-        columns[f"value.{name}" if clashes else name] = column
+        clashes = name in taken or (taken and re.fullmatch(r"(value\.)*key(_\d+)?", name))
+        if (name := f"value.{name}" if clashes else name) in columns:
+            raise BadInput(f"two fields would both be the column {name!r}; rename one")
+        columns[name] = column
     return columns
 
 
 def _spread(name: str, values: list[Any]) -> Table:
-    kinds = set(map(type, values)) - {type(None)}
+    values, kinds = _plain(values)
     if not any(issubclass(kind, dict | tuple) for kind in kinds):
-        return {name: _plain(values, kinds)} if kinds else {}
-    rows = values if set(map(type, values)) == {dict} else [_fields(name, value) for value in values]
+        return {name: values} if kinds - {type(None)} else {}
+    rows = values if kinds == {dict} else [_fields(name, value) for value in values]
     names = dict.fromkeys(chain.from_iterable(rows))
     if not all(type(each) is str for each in names):
         return {name: values}
     check_width(names)
-    columns = {each: [row.get(each) for row in rows] for each in names}
-    return {each: _plain(column, set(map(type, column))) for each, column in columns.items()}
+    return {each: _plain([row.get(each) for row in rows])[0] for each in names}
 
 
 def check_width(names: dict[str, Any]) -> None:
@@ -78,11 +79,12 @@ def check_width(names: dict[str, Any]) -> None:
         raise TooLarge(f"the records have over {COLUMNS_MAX:,} different fields; use JSON Lines for them")
 
 
-def _plain(values: list[Any], kinds: set[type]) -> list[Any]:
-    """With NumPy's numbers and arrays as Python's."""
-    if any(hasattr(kind, "tolist") for kind in kinds):
-        return [from_numpy(value) if hasattr(value, "tolist") else value for value in values]
-    return values
+def _plain(values: list[Any]) -> tuple[list[Any], set[type]]:
+    """With NumPy's values, subclasses and the like in Python's own types; and the types that they have."""
+    if (kinds := set(map(type, values))) <= BUILTINS:
+        return values, kinds
+    values = list(map(builtin, values))
+    return values, set(map(type, values))
 
 
 def _fields(name: str, value: Any) -> dict[Any, Any]:
@@ -96,8 +98,9 @@ def _fields(name: str, value: Any) -> dict[Any, Any]:
 
 def type_of(values: Iterable[Any], depth: int = 0) -> Type:
     """The narrowest type that holds them all."""
-    present = [value for value in values if value is not None]
-    kinds = set(map(type, present))
+    present, kinds = _plain([value for value in values if value is not None])
+    if type(None) in kinds:  # NaT or NA.
+        return type_of(present, depth)
     if len(kinds) > 1:
         parts = ([value for value in present if type(value) is kind] for kind in sorted(kinds, key=str))
         return reduce(widened, (type_of(part, depth) for part in parts))
@@ -112,6 +115,8 @@ def _type_of_kind(kind: type, values: list[Any], depth: int) -> Type:
     if kind is datetime:
         zones = {value.tzinfo is not None for value in values}
         return "json" if len(zones) > 1 else "timestamp[us, tz=UTC]" if zones.pop() else "timestamp[us]"
+    if kind is time and any(value.tzinfo for value in values):  # Arrow's times have no zone.
+        return "json"
     if kind is Decimal and all(value.is_finite() for value in values):
         scale = max(0, *(-value.as_tuple().exponent for value in values))
         digits = max(1, *(value.adjusted() + 1 for value in values))

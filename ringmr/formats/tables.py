@@ -26,7 +26,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ringmr.encoding.blocks import BLOCK_BYTES, Bytes, Packed, Packer, Span, unpack
-from ringmr.encoding.text import to_json
+from ringmr.encoding.text import BUILTINS, Unwritable, builtin, exact_json, lone_surrogate
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats import arrow
 from ringmr.formats.delimited.reading import csv_schema, csv_table
@@ -90,7 +90,14 @@ def table_from(columns: Mapping[str, Any], rows: int, schema: Schema) -> pa.Tabl
     """Exactly these columns, from lists or arrays. One that is missing is all null."""
     if not schema:
         return pa.table([pa.nulls(rows)], [""]).select([])
-    arrays = [_as_type(columns.get(name, pa.nulls(rows)), kind) for name, kind in schema.items()]
+    arrays = []
+    for name, kind in schema.items():
+        try:
+            arrays.append(_as_type(columns.get(name, pa.nulls(rows)), kind))
+        except UnicodeEncodeError as error:
+            raise lone_surrogate(error) from None
+        except (pa.ArrowInvalid, OverflowError) as error:
+            raise Unwritable(f"the column {name!r} has a value that {kind} cannot hold: {error}") from None
     return pa.table(arrays, schema=arrow_schema(schema))
 
 
@@ -109,10 +116,10 @@ def _as_type(column: Any, kind: Type) -> Any:
 
 
 def _fitted(value: Any, kind: Type) -> Any:
-    if value is None:
+    if (value := value if type(value) in BUILTINS else builtin(value)) is None:
         return None
     if kind == "json" or kind == {}:
-        return to_json(value).decode()
+        return exact_json(value).decode()
     if isinstance(kind, dict):
         fields = value if isinstance(value, dict) else {str(at): each for at, each in enumerate(value, 1)}
         return {name: _fitted(fields.get(name), each) for name, each in kind.items()}
@@ -123,6 +130,26 @@ def _fitted(value: Any, kind: Type) -> Any:
     if kind == "double" and isinstance(value, int) and float(value) != value:
         raise BadInput(f"{value} is in a column with floats, which cannot hold it exactly")
     return float(value) if kind == "double" else value
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """Arrow gives floats for integers with nulls among them. Where that would round one, they stay ints."""
+    frame = table.to_pandas()
+    for at, column in enumerate(table.columns):
+        if any(map(_would_round, column.chunks)):
+            frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
+    return frame
+
+
+def _would_round(array: pa.Array) -> bool:
+    kind = array.type
+    if pa.types.is_struct(kind):
+        return any(map(_would_round, array.flatten()))
+    if pa.types.is_nested(kind):
+        return _would_round(array.values)
+    return pa.types.is_integer(kind) and any(
+        abs(end.as_py() or 0) > 1 << 53 for end in pc.min_max(array).values()
+    )
 
 
 class TablePacker:

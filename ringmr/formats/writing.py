@@ -5,19 +5,19 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from types import SimpleNamespace
 from typing import IO, Any
-from uuid import UUID
 
 from ringmr.encoding.blocks import Bytes, Span, unpack
-from ringmr.encoding.text import to_json, value_lines
+from ringmr.encoding.text import Unwritable, as_text, utf8
 from ringmr.errors import BadInput
 from ringmr.formats.delimited.formulas import guarded
 from ringmr.formats.export import Concatenation, content_of
 from ringmr.formats.extras import require
+from ringmr.formats.lines import FROM_DOCUMENT
 from ringmr.formats.reading import read_span
 from ringmr.formats.rows import check_width, columns_in
 from ringmr.formats.schema import Schema, merged
@@ -25,6 +25,7 @@ from ringmr.formats.schema import Schema, merged
 OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
 _ROW_GROUP_BYTES = 32 << 20
 _NO_COLUMNS: Schema = {"key": "null", "value": "null"}  # A file of no records still needs some.
+_BARE = frozenset({int, float, Decimal, date, datetime, time, timedelta, type(None)})  # Never a formula.
 
 Part = tuple[str, Span, memoryview]  # An encoding, and a span with its bytes.
 
@@ -115,26 +116,37 @@ def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str):
+    if type(value) is str:
         return guarded(value)
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float | Decimal | date | time | timedelta | UUID | None):
+    if type(value) in _BARE:
         return value
-    text = to_json(value).decode()
-    return guarded(text.strip('"') if isinstance(value, bytes) else text)
+    text = as_text(value)
+    try:
+        return guarded(text if isinstance(text, str) else text.decode())
+    except UnicodeDecodeError:
+        raise Unwritable(
+            f"the bytes {text!r:.80} are not UTF-8 text, so CSV cannot hold them; "
+            "write Parquet, or their hex()"
+        ) from None
 
 
 def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimiter: str) -> None:
     lines: list[str] = []
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
-    empty = delimiter * (len(names) - 1)
+    blank = f" \t{delimiter}"
+
+    def ended(line: str) -> str:
+        if line.lstrip(blank):
+            return f"{line}\n"
+        first, *rest = line.partition(delimiter)  # Readers skip a row of spaces and delimiters alone.
+        return f'"{first}"{"".join(rest)}\n'
 
     def write_rows(rows: Iterable[Iterable[Any]]) -> None:
         writer.writerows(rows)
-        # The writer ends rows with CRLF, so that it quotes both. Readers skip a row of delimiters alone.
-        ended = (f'""{empty}\n' if line[:-2] == empty else f"{line[:-2]}\n" for line in lines)
-        file.write("".join(ended).encode(errors="backslashreplace"))
+        # The writer ends rows with CRLF, so that it quotes both.
+        file.write(
+            utf8("".join([ended(line[:-2]) if line[0] in blank else f"{line[:-2]}\n" for line in lines]))
+        )
         lines.clear()
 
     write_rows([map(guarded, names)])
@@ -148,10 +160,12 @@ def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimit
 def _write_array(parts: Iterable[Part], file: IO[bytes]) -> None:
     opening = b"[\n"
     for encoding, span, content in parts:
-        if encoding == "jsonl" and not span.notes:  # It may have blank lines, or bad ones.
-            lines = b"".join(value_lines(batch.values, True) for batch in read_span(encoding, span, content))
-        else:
-            lines = bytes(content_of(encoding, span, content, "json"))
+        lines = bytes(content_of(encoding, span, content, "json"))
+        if encoding == "jsonl" and span.notes != FROM_DOCUMENT:  # It may have blank lines, or bad ones.
+            texts = lines.split(b"\n")
+            batches = read_span(encoding, span, content)
+            kept = (texts[batch.position : batch.position + len(batch.values)] for batch in batches)
+            lines = b"\n".join([*map(bytes.strip, chain.from_iterable(kept)), b""])
         if lines:
             file.write(opening + lines[:-1].replace(b"\n", b",\n"))
             opening = b",\n"

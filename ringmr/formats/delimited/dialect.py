@@ -5,6 +5,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -12,11 +13,18 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr.formats.batches import not_utf8
+from ringmr.formats.delimited.spellings import MISSING
+from ringmr.formats.delimited.units import is_label, is_units
 from ringmr.formats.lines import LINE_BYTES_MAX
-from ringmr.formats.options import ReadOptions
+from ringmr.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
 
 _DELIMITERS = ";\t,|"  # With one column, the first that no row has is taken.
 _ROWS_MAX = 200  # Looked at.
+_SUBHEADERS_MAX = 3  # More rows without a number below the header are records.
+_FIGURE = re.compile(
+    r"(?i)[-+(\N{MINUS SIGN}]?\.?\d[-+\d\s.,:/'eT)]*(?:Z|UTC|[ap]m)?"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4}"
+)
 
 
 class Dialect(Struct, frozen=True, array_like=True):
@@ -47,6 +55,7 @@ class Head(NamedTuple):
     size: int  # The bytes before the first row.
     lines: int
     header: bytes  # Its line, if it has one.
+    labels: tuple[bytes, ...] = ()  # Rows below it that could be more of the header, or records.
 
 
 class _Row(NamedTuple):
@@ -83,7 +92,7 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> Head:
         return Head(dialect, [], mark + sum(map(len, raw[:first])), first, b"")
     if options.get("header") is False:
         return Head(dialect, [""] * len(rows[0].cells), mark + sum(map(len, raw[:first])), first, b"")
-    header = rows[0] if skip is not None else _not_a_comment(path, _below_title(path, rows), rows)
+    header = rows[0] if skip is not None else _not_a_title(path, _below_title(path, rows), rows)
     if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
         dialect = replace(dialect, padded=True)
         header = _rows(dialect, lines, header.first)[0]
@@ -95,7 +104,45 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> Head:
         problem = not_utf8(error) if isinstance(error, UnicodeDecodeError) else "a quote is not closed"
         raise BadInput(f"{path}, line {header.first + 1}: {problem}") from None
     names = [cell.strip() for cell in header.cells]
-    return Head(dialect, names, mark + sum(map(len, raw[: header.end])), header.end, line.rstrip(b"\r\n"))
+    labels = _subheaders(names, [row for row in rows if row.first > header.first], named_types(options))
+    end = header.end
+    if labels and len(names) > 1 and _is_next(labels[0], header, rows) and is_units(labels[0].cells):
+        end = labels.pop(0).end
+    doubtful = tuple(b"".join(raw[row.first : row.end]).rstrip(b"\r\n") for row in labels)
+    return Head(dialect, names, mark + sum(map(len, raw[:end])), end, line.rstrip(b"\r\n"), doubtful)
+
+
+def _is_next(row: _Row, header: _Row, rows: list[_Row]) -> bool:
+    return not any(header.first < each.first < row.first for each in rows)
+
+
+def _subheaders(names: list[str], rows: list[_Row], types: dict[str, str]) -> list[_Row]:
+    """The first rows, if they have words in the columns where all the others have numbers or dates."""
+    rows = [row for row in rows if len(row.cells) >= len(names)]
+    top = list(takewhile(lambda row: not any(map(_is_figure, row.cells)), rows))
+    if not 0 < len(top) <= _SUBHEADERS_MAX or len(top) == len(rows):
+        return []
+    numeric = []
+    for at, name in enumerate(names):
+        fields = {row.cells[at].strip() for row in rows[len(top) :]} - {"", *MISSING}
+        if (
+            fields
+            and all(map(_is_figure, fields))
+            and types.get(name, types.get(EVERY_COLUMN)) != TYPES["text"]
+        ):
+            numeric.append(at)
+    found = []
+    for row in top:
+        words = {row.cells[at].strip() for at in numeric} - {"", *MISSING}
+        is_alone = not any(cell.strip() for at, cell in enumerate(row.cells) if at not in numeric)
+        if is_label(words, is_alone=is_alone and len(numeric) < len(names), records=len(rows) - len(top)):
+            found.append(row)
+    return found
+
+
+def _is_figure(cell: str) -> bool:
+    """A number or a date, in any of the usual spellings."""
+    return is_number(cell) or _FIGURE.fullmatch(cell.strip()) is not None
 
 
 def _rows(dialect: Dialect, lines: list[str], first: int) -> list[_Row]:
@@ -173,19 +220,31 @@ def _below_title(path: str, rows: list[_Row]) -> _Row:
         return header
     if has_names and is_set_off and all(len(row.cells) < width for row in above):
         return header
-    if len(rows[0].cells) > 1 and (rows[0].filled > few or not has_names):
+    is_usual = len(rows[0].cells) == width
+    if len(rows[0].cells) > 1 and ((is_usual and rows[0].filled > few) or not has_names):
         return rows[0]  # The rows that do not match it are bad records.
     raise _two_headers(path, rows[0], header)
 
 
-def _not_a_comment(path: str, header: _Row, rows: list[_Row]) -> _Row:
-    """A line that begins with `#` can be the header, or a comment that happens to have as many fields."""
+def _not_a_title(path: str, header: _Row, rows: list[_Row]) -> _Row:
+    """A title or a comment can happen to have as many fields as the table below it."""
     below = [row for row in rows if row.first > header.first and not row.cells[0].startswith("#")]
-    if header.cells[0].startswith("#") and len(below) > 1 and not any(map(is_number, below[0].cells)):
-        columns = zip(*(row.cells for row in below), strict=False)
-        if any(name.strip() and all(map(is_number, fields)) for name, *fields in columns):
-            raise _two_headers(path, header, below[0])
+    if len(below) < 2 or any(map(is_number, below[0].cells)) or is_units(below[0].cells):
+        return header
+    first, rest = header.cells[0], header.cells[1:]
+    columns = zip(*(row.cells for row in below), strict=False)
+    heads_numbers = any(name.strip() and all(map(is_number, fields)) for name, *fields in columns)
+    is_comment = first.startswith(("#", "//")) and (heads_numbers or " " in first)
+    is_sentence = bool(rest) and _is_spaced(header) and not any(map(_is_spaced, below))
+    is_set_off = header.end < below[0].first and below[0].end == below[1].first and (not rest or " " in first)
+    has_gaps = any(not name.strip() for name in rest) and below[0].filled == len(header.cells)
+    if is_comment or is_sentence or is_set_off or has_gaps:
+        raise _two_headers(path, header, below[0])
     return header
+
+
+def _is_spaced(row: _Row) -> bool:
+    return any(cell.startswith(" ") for cell in row.cells[1:])
 
 
 def _two_headers(path: str, upper: _Row, lower: _Row) -> BadInput:

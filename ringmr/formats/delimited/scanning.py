@@ -13,17 +13,23 @@ import pyarrow.compute as pc
 from ringmr.errors import TooLarge
 from ringmr.formats.delimited import formulas
 from ringmr.formats.delimited.dialect import Dialect, head_of, is_number
+from ringmr.formats.delimited.precision import floats_hold
+from ringmr.formats.delimited.quotes import TabQuotes
 from ringmr.formats.delimited.records import NotData, divide, joined, parse, parse_regular
 from ringmr.formats.delimited.spellings import ON_DEMAND, SPELLINGS, fitting
 from ringmr.formats.lines import LINE_BYTES_MAX
 from ringmr.formats.opening import Content
-from ringmr.formats.options import EVERY_COLUMN, ReadOptions, named_types
+from ringmr.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
 
 SPAN_BYTES = 1 << 20  # Parsed at a time, here and by tasks.
 THREADS = min(8, os.cpu_count() or 1)  # pyarrow lets go of the GIL.
 _PART_BYTES_MIN = 128 << 10
 _TAIL_BYTES = 64 << 10
 _TOTAL = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):?"?[,;\t|]')
+_LABELS = (
+    "the row has words where those below have numbers, as a second header or a row of units does; "
+    "remove it, or give those columns the type text with --types"
+)
 _ADDRESS = r"^ *\d{1,3}(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3} *$"  # IPv4, where it looks like grouped digits.
 
 
@@ -42,6 +48,7 @@ class Evidence:
     def __init__(self) -> None:
         self.fits = SPELLINGS.keys() - ON_DEMAND
         self.example: tuple[int, str] | None = None  # A line and a field whose reading depends on the side.
+        self.floats_hold = True
         self.has_guards = False
         self.has_formulas = False
         self.are_addresses: bool | None = None  # None until a field has been seen.
@@ -53,6 +60,9 @@ class Evidence:
         fields = column.combine_chunks()
         if self.fits:
             self.fits = fitting(fields, self.fits)
+        if self.floats_hold and "int" not in self.fits:
+            spelling = next((name for name in ("float", "float.", "float,") if name in self.fits), None)
+            self.floats_hold = not spelling or floats_hold(fields, spelling)
         if self.are_addresses is not False and "missing" not in self.fits:
             self.are_addresses = (
                 "int," in self.fits
@@ -66,6 +76,12 @@ class Evidence:
             self.has_guards |= len(_matching(fields, formulas.SURELY_GUARDED)) > 0
             bare = _matching(fields, formulas.BARE)
             self.has_formulas = len(_matching(bare, formulas.HARMLESS)) < len(bare)
+
+    @property
+    def types(self) -> set[str]:
+        """Those that hold every field."""
+        types = {SPELLINGS[name].type for name in self.fits}
+        return types if self.floats_hold else types - {TYPES["float"]}
 
     @property
     def sides(self) -> set[str]:
@@ -110,6 +126,8 @@ class Scan:
         self.not_data: NotData = (
             {head.header: "the row repeats the header"} if self._is_wary and head.header else {}
         )
+        self.not_data |= dict.fromkeys(head.labels, _LABELS)
+        self._quotes = TabQuotes(self.path, head.dialect, len(head.names), options)
         line, skipped, skipped_lines = 1, head.size, head.lines
         while text:
             size, records, is_regular = self._take(text[skipped:], line + skipped_lines)
@@ -122,7 +140,7 @@ class Scan:
             if evidence.are_addresses:
                 evidence.fits = set()
         self.checksum = content.finish().checksum
-        del self._content, self._threads
+        del self._content, self._threads, self._quotes
 
     def _lines(self, unused: bytes, line: int) -> bytes:
         """`unused`, and more whole lines."""
@@ -136,7 +154,7 @@ class Scan:
             more = self._content.read(wanted := max(SPAN_BYTES, len(text)))
             text += more
             self._has_ended = len(more) < wanted
-            end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r", 0, -1) + 1)
+            end = max(last := text.rfind(b"\n"), text.rfind(b"\r", last + 1, -1)) + 1
             if end > len(unused) and not self._has_ended:
                 self._held = text[end:]
                 return text[:end]
@@ -159,9 +177,11 @@ class Scan:
             size, count, lines = len(text), len(table), range(line, line + len(table))
         else:
             records, size = divide(text, dialect, width, self.not_data, self._has_ended)
+            self._quotes.check_records(records, line)
             count, lines = len(records), [line + record.line for record in records if not record.problem]
             table = parse(joined(records), dialect, width, dict.fromkeys(range(width), pa.string()))
         assert len(table) == len(lines)
+        self._quotes.check_text(text, size, line)
         add = partial(Evidence.add, lines=lines, has_apostrophes=b"'" in text)
         list(each(add, self.evidence, table.columns))
         return size, count, is_regular

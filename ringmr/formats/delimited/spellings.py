@@ -12,7 +12,7 @@ from ringmr.formats.arrow import arrow_type
 from ringmr.formats.options import TYPES
 
 # In a column of numbers, dates or truth values, these stand for no value. In one of text, they are text.
-_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _TRUE = ("true", "wahr", "vrai", "verdadero")  # Excel writes them in its own language.
 _FALSE = ("false", "falsch", "faux", "falso")
 _MONTHS = (
@@ -162,7 +162,7 @@ def _patterns(name: str) -> tuple[re.Pattern[bytes], str]:
     spelling = SPELLINGS[name]
     field = spelling.pattern
     if spelling.convert:
-        field = rf"[ \t]*(?:(?:{field}|{'|'.join(map(re.escape, _MISSING))})[ \t]*)?"
+        field = rf"[ \t]*(?:(?:{field}|{'|'.join(map(re.escape, MISSING))})[ \t]*)?"
     return re.compile(rf"(?:(?:{field})\xff)*+".encode()), rf"\A(?:(?:{field})\xff)*\z"
 
 
@@ -197,15 +197,20 @@ def fitting(column: pa.Array, candidates: Collection[str]) -> set[str]:
     return found & set(candidates)
 
 
+def standard(column: pa.Array, name: str) -> pa.Array:
+    """A column that fits, in the form that Arrow casts."""
+    if not (rewrite := SPELLINGS[name].convert):
+        return column
+    column = pc.ascii_trim(column, " \t")
+    return rewrite(pc.if_else(pc.is_in(column, pa.array(["", *MISSING])), None, column))
+
+
 def convert(column: pa.Array, name: str) -> pa.Array:
     """For a column that fits."""
     spelling = SPELLINGS[name]
     if spelling.type == "null":
         return pa.nulls(len(column))
-    if spelling.convert:
-        column = pc.ascii_trim(column, " \t")
-        column = spelling.convert(pc.if_else(pc.is_in(column, pa.array(["", *_MISSING])), None, column))
-    column = column.cast(arrow_type(spelling.type))
+    column = standard(column, name).cast(arrow_type(spelling.type))
     if pa.types.is_temporal(column.type) and pc.min(pc.year(column)).as_py() == 0:
         raise pa.ArrowInvalid("Python has no year 0")
     return column

@@ -85,7 +85,7 @@ class Survey:
                     _rule_out([each for each in scan.evidence if shown < each.sides], family - shown)
 
     def _type(self, name: str, found: list[tuple[Scan, int]], given: str | None) -> str:
-        held = [(scan, {SPELLINGS[each].type for each in scan.evidence[index].fits}) for scan, index in found]
+        held = [(scan, scan.evidence[index].types) for scan, index in found]
         present = self._present.get(name)
         if isinstance(present, str) and present in _TYPE_NAMES:
             for scan, kinds in held:
