@@ -37,6 +37,8 @@ def widened(first: Type, second: Type) -> Type:
         return "int64"
     if re.fullmatch(r"(?:(?:u?int\d+|float|double) ?){2}", both) and re.search("float|double", both):
         return "double"
+    if re.fullmatch(r"(?:(?:decimal128\(38|decimal256\(39), 0\) ?){2}", both):
+        return "decimal256(39, 0)"
     if scales := re.fullmatch(r"decimal128\(\d+, (\d+)\) decimal128\(\d+, (\d+)\)", both):
         return f"decimal128(38, {max(map(int, scales.groups()))})"
     if stamps := re.fullmatch(r"timestamp\[(\w+)(.*?)\] timestamp\[(\w+)\2\]", both):

@@ -104,6 +104,8 @@ def table_from(columns: Mapping[str, Any], rows: int, schema: Schema) -> pa.Tabl
 def _as_type(column: Any, kind: Type) -> Any:
     wanted = arrow.arrow_type(kind)
     if not isinstance(column, list):
+        if column.type == wanted and kind != "json":  # Casting a list of nulls gives an invalid array.
+            return column
         if pa.types.is_null(column.type):
             return pa.nulls(len(column), wanted)
         if arrow.plain_type(column.type) == kind or (isinstance(kind, str) and kind != "json"):
