@@ -16,16 +16,22 @@ def _duration(job: "JobSummary") -> str:
     return f"{(job.ended or time.time()) - job.submitted:.2f} s"
 
 
+def _result(job: "JobSummary") -> str:
+    return job.result_dropped or (size_text(job.result_bytes) if job.result_bytes else "")
+
+
 @click.command()
 @json_option
 def jobs(as_json: bool) -> None:
-    """List the jobs, newest first."""
+    """List the jobs, newest first, with the sizes of the unnamed results that they keep."""
     with ringmr.connect() as ring:
         found = ring.jobs()
     if as_json:
         return print_json(found)
-    rows = [(j.id, j.name, j.state, time_text(j.submitted), _duration(j), j.out or "") for j in found]
-    print_table(["ID", "NAME", "STATE", "SUBMITTED", "TIME", "OUTPUT"], rows)
+    rows = [
+        (j.id, j.name, j.state, time_text(j.submitted), _duration(j), _result(j), j.out or "") for j in found
+    ]
+    print_table(["ID", "NAME", "STATE", "SUBMITTED", "TIME", "RESULT", "OUTPUT"], rows)
 
 
 @click.command()
@@ -59,6 +65,8 @@ def job(id: str, as_json: bool) -> None:
     for stage in status.stages:
         if keys := ", ".join(f"{key} ({values:,})" for key, values in stage.heaviest_keys):
             click.echo(f"heaviest keys from {stage.name}: {keys}")
+    if result := _result(status):
+        click.echo(f"result: {result}")
     for name, amount in status.counters.items():
         click.echo(f"{name}: {amount:,}")
     if status.error:

@@ -1,26 +1,33 @@
 """The command that shows the ring's nodes, and says what is wrong and what to do."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 import ringmr
-from ringmr.cli.display import json_option, print_json, print_table, size_text
+from ringmr.cli.display import counted, json_option, print_json, print_table, size_text
 
 if TYPE_CHECKING:
     from ringmr.protocol.health import NodeStatus, RingStatus
 
 _AILING = 3  # The exit code. 1 is for a ring that cannot be asked, and 2 for a mistyped command.
+_UNLISTED = ("no_majority", "out_of_reach", "silent")  # With these, listing the jobs would only wait.
 _COLOURS = {"error": "red", "warning": "yellow", "notice": None}
 
 
-def _ask() -> "RingStatus":
+def _ask() -> tuple["RingStatus", list[int]]:
+    """With the sizes of the unnamed results, if those can be listed."""
     from ringmr.launch import registry
 
     try:
         with ringmr.connect(patience=0) as ring:
-            return ring.status()
+            found, sizes = ring.status(), []
+            if all(problem.kind not in _UNLISTED for problem in found.problems):
+                with suppress(ringmr.Unavailable):
+                    sizes = [job.result_bytes for job in ring.jobs() if job.result_bytes]
+            return found, sizes
     except ringmr.Unavailable as error:
         if not (advice := registry.advice()):
             raise
@@ -43,12 +50,15 @@ def status(as_json: bool, strict: bool) -> None:
 
     Exits with 1 if the ring cannot be asked, and with 3 if it reports an error.
     """
-    found = _ask()
+    found, results = _ask()
     if as_json:
         print_json(found)
     else:
         header = ["NODE", "URL", "ZONE", "STATE", "WORKERS", "TASKS", "STORED", "FREE", "MEMORY"]
         print_table(header, map(_row, found.nodes))
+        if results:
+            kept = f"{counted(len(results), 'unnamed result')} of {size_text(sum(results))}"
+            click.echo(f"Jobs keep {kept}; `ringmr jobs` lists them.")
         for problem in found.problems:
             severity = click.style(problem.severity, _COLOURS[problem.severity], bold=True)
             click.echo(f"{severity}: {problem.message}\n  {problem.advice}")

@@ -12,6 +12,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from ringmr.client.delivered import Delivered
 from ringmr.errors import RingError, Unavailable, error_for
 from ringmr.protocol.health import RingStatus
 from ringmr.protocol.http import MISDIRECTED, MSGPACK, RING_HEADER
@@ -39,6 +40,7 @@ class Connection:
     def __init__(self, urls: list[str], token: str, patience: float) -> None:
         self.urls = list(urls)  # The first is in use. One that fails is left out until it is heard of again.
         self.token = token
+        self.delivered = Delivered(self._report_delivered)
         self._seeds = list(urls)
         self._patience = patience
         self._headers = {"Authorization": f"Bearer {token}", "Accept": MSGPACK}
@@ -55,7 +57,12 @@ class Connection:
     async def open(self) -> None:
         self._learn(await self.call("GET", "/ring", RingStatus, query={"brief": "true"}, patience=0))
 
+    async def _report_delivered(self, jobs: list[str]) -> None:
+        body = msgspec.msgpack.encode(jobs)
+        await self.request("POST", "/jobs/delivered", body=body, headers={"Content-Type": MSGPACK})
+
     async def close(self) -> None:
+        await self.delivered.close()
         if self._refreshing:
             self._refreshing.cancel()
             await asyncio.wait([self._refreshing])

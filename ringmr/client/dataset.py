@@ -1,8 +1,8 @@
 """The asyncio client's Dataset: a lazy pipeline, and the actions that run it as one job."""
 
 import os
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
@@ -95,6 +95,15 @@ class Dataset(Pipeline):
             ]
             return await self._ring.submit(inputs, flow, **{"name": " > ".join(names[-3:]), **options})
 
+    @asynccontextmanager
+    async def _read_once(self, options: dict[str, Any]) -> AsyncIterator[Job]:
+        """The job of an action that returns no Job. Nobody would delete its result later."""
+        job = await self.submit(**options)
+        try:
+            yield job
+        finally:
+            self._ring.connection.delivered.add(job.id)
+
     async def as_input(self) -> Any:
         """What another job reads in order to have these elements."""
         bare = self.vertex.source
@@ -113,17 +122,19 @@ class Dataset(Pipeline):
 
     async def to_arrow(self, /, **options: Any) -> Any:
         """A pyarrow Table, with a row for each element."""
-        return await (await self.submit(**options)).to_arrow()
+        async with self._read_once(options) as job:
+            return await job.to_arrow()
 
     async def to_pandas(self, /, **options: Any) -> Any:
-        return await (await self.submit(**options)).to_pandas()
+        async with self._read_once(options) as job:
+            return await job.to_pandas()
 
     async def cache(self, **options: Any) -> Self:
         """Start computing the elements now, and give a Dataset that reads them as they were stored."""
         return self._at(_scan(await self.submit(**options), "cache"))
 
     async def blocks(self, **options: Any) -> AsyncGenerator[bytes, None]:
-        async with aclosing((await self.submit(**options)).blocks()) as blocks:
+        async with self._read_once(options) as job, aclosing(job.blocks()) as blocks:
             async for block in blocks:
                 yield block
 

@@ -7,6 +7,8 @@ from msgspec import Struct
 from ringmr.errors import JobFailed
 
 JobState = Literal["running", "done", "failed", "cancelled"]
+# delivered: an action returned it, and no Job for it. evicted: a full disk needed the room.
+Dropped = Literal["delivered", "evicted"]
 BAD_RECORD_LENGTH_MAX = 2000  # A longer record that is set aside is kept by its start.
 
 
@@ -49,6 +51,8 @@ class JobSummary(Struct, frozen=True):
     submitted: float
     ended: float | None = None
     out: str | None = None
+    result_bytes: int = 0  # Of one copy of the unnamed result that the job keeps.
+    result_dropped: Dropped | None = None  # Why it keeps that no longer.
 
 
 class JobStatus(JobSummary, frozen=True, kw_only=True):

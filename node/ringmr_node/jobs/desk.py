@@ -17,7 +17,7 @@ from ringmr_node.jobs.decisions.facts import Cancelled
 from ringmr_node.jobs.decisions.fitting import check_plan
 from ringmr_node.jobs.engine import Engine
 from ringmr_node.jobs.job import Job
-from ringmr_node.jobs.ledger import Body, Head, Outcome, no_such_job
+from ringmr_node.jobs.ledger import Body, Head, Outcome, check_kept, no_such_job
 from ringmr_node.jobs.reports.results import log_of, result_of, state_of, status_of
 from ringmr_node.jobs.reports.timeline import timeline_of
 from ringmr_node.ring.ring import Ring
@@ -193,6 +193,7 @@ class Desk:
             found = await self._find(name)
         outcome = self._outcome(found)
         status = outcome.status
+        check_kept(status)
         if outcome.result is None:
             detail = f": {status.error}" if status.error else ""
             raise Conflict(f"job {name} has no result, since it is {status.state}{detail}")

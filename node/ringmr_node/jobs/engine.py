@@ -13,6 +13,7 @@ from ringmr.plan import Plan
 from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr_node.jobs.decisions.facts import Lost, Run
 from ringmr_node.jobs.decisions.fitting import check_plan
+from ringmr_node.jobs.eviction import Eviction
 from ringmr_node.jobs.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.jobs.ledger import SPACE, Ledger, Outcome, head_of
 from ringmr_node.jobs.piece_upkeep import PieceUpkeep
@@ -67,6 +68,7 @@ class Engine:
         self._looking: set[str] = set()
         self._doubt_alarm = Alarm()
         define_facts(ring.database)
+        store.space.evict = Eviction(ring, store, self.ledger, self.plans).evict
         store.replica.shelves.watchers[SPACE] = self._on_record
         ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, self._on_announce)

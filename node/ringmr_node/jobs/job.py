@@ -59,6 +59,7 @@ class Job:
         self.origin = f"{ring.me}/{ring.identity.boot}"
         self.heard_at: dict[AttemptId, float] = {}
         self.caught_up = False  # Until then it starts nothing, lest it redo what others have finished.
+        self.full_disks = 0  # How often one of its tasks has found this node's disk full.
         self.decided = Alarm()
         self.unstored = False  # Decided, but the outcome cannot be agreed on.
         self.answerable = asyncio.Event()  # Ended, or unstored.

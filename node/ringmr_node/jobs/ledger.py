@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from ringmr.errors import Conflict, NotFound
 from ringmr.plan import Plan
 from ringmr.protocol.manifest import Manifest
-from ringmr.protocol.reports import JobStatus, JobSummary, Timeline
+from ringmr.protocol.reports import Dropped, JobStatus, JobSummary, Timeline
 from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.records.updates import Update
 from ringmr_node.store.store import Store
 
 SPACE = "job"
@@ -64,6 +65,19 @@ def result_in(entry: Entry) -> Manifest | None:
     """The result that the record keeps, if it keeps one."""
     outcome = msgspec.msgpack.decode(entry.body, type=Body).outcome
     return outcome.result if outcome and entry.segments else None
+
+
+def check_kept(status: JobStatus) -> None:
+    if status.result_dropped == "evicted":
+        raise NotFound(
+            f"the result of job {status.id} was evicted to make room on a full disk; run the job again, "
+            "and give its output a name to keep it"
+        )
+    if status.result_dropped == "delivered":
+        raise NotFound(
+            f"the result of job {status.id} was deleted once it had been delivered; to keep a result, "
+            "use `submit`, `cache` or `save`"
+        )
 
 
 def no_such_job(job: str) -> NotFound:
@@ -137,6 +151,15 @@ class Ledger:
             return replace(outcome, status=status, result=None)
         return outcome
 
+    async def drop_results(self, jobs: list[str], why: Dropped) -> list[str]:
+        """Delete the unnamed results of those that are done, and say which. The rest of each job stays."""
+        write, change = self._records.new_id(), partial(_without_result, why)
+        updates = [Update(job, write, change=change) for job in dict.fromkeys(jobs)]
+        await self._records.settle(SPACE, updates)
+        self._store.leases.release()
+        entries = {update.key: update.result().entry for update in updates}
+        return [job for job, entry in entries.items() if entry and head_of(entry.head).summary.result_dropped]
+
     async def delete(self, job: str) -> None:
         def change(record: Record) -> Entry | None:
             if record.entry is None:
@@ -151,11 +174,19 @@ class Ledger:
 
 def _closed(record: JobRecord, outcome: Outcome) -> Entry:
     plan, summary = record.body.plan, record.head.summary
-    head = replace(
-        record.head, summary=replace(summary, state=outcome.status.state, ended=outcome.status.ended)
-    )
     # A named output is kept by its name alone, so that removing the name frees the disk.
-    segments = outcome.result.segments if outcome.result and not summary.out else []
-    return _encoded(
-        head, Body(None, outcome, plan.output.generation if plan and plan.output else 0), segments
-    )
+    kept = outcome.result if outcome.result and not summary.out else Manifest("")
+    status = replace(outcome.status, result_bytes=kept.size)
+    summary = replace(summary, state=status.state, ended=status.ended, result_bytes=kept.size)
+    body = Body(None, replace(outcome, status=status), plan.output.generation if plan and plan.output else 0)
+    return _encoded(replace(record.head, summary=summary), body, kept.segments)
+
+
+def _without_result(why: Dropped, record: Record) -> Entry | None:
+    found = _decoded(record.entry)
+    if not (found and found.body.outcome and found.body.outcome.result) or found.head.summary.out:
+        return record.entry
+    summary = replace(found.head.summary, result_bytes=0, result_dropped=why)
+    status = replace(found.body.outcome.status, result_bytes=0, result_dropped=why)
+    outcome = replace(found.body.outcome, status=status, result=None)
+    return _encoded(replace(found.head, summary=summary), replace(found.body, outcome=outcome), [])

@@ -5,14 +5,15 @@ from typing import Protocol
 
 from ringmr.errors import RingError
 from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import Alarm, all_of
+from ringmr_node.ring.tasks import Alarm, now
 from ringmr_node.store.blocks.blocks import Blocks
-from ringmr_node.store.leases import Leased, Leases
+from ringmr_node.store.leases import Leases
 from ringmr_node.store.records.records import Records
 
 _PAUSE_SECONDS = 1.0  # Between two looks. All pauses grow with the ring, since a look asks every node.
 _LEASED_SECONDS = 5.0
 _IDLE_SECONDS = 60.0
+_WAITED_PAUSES = 5  # Garbage that is still here after so many has found a use again.
 
 
 class Holding(Protocol):
@@ -33,12 +34,28 @@ class Collector:
         leases.on_release = self._alarm.ring
         ring.agreement.listeners.append(self._alarm.ring)
 
+    @property
+    def _scale(self) -> float:
+        return max(1.0, len(self._ring.view.up) / 10)
+
+    def _segments_here(self) -> set[str]:
+        return {segment for holding in self.holdings for segment in holding.segments_here()}
+
+    async def collect(self) -> bool:
+        """Wait until what is garbage now has been deleted. False if nothing was."""
+        _, garbage = await self._look()
+        deadline = now() + _WAITED_PAUSES * _PAUSE_SECONDS * self._scale
+        while garbage & self._segments_here() and now() < deadline:
+            self._alarm.ring()
+            await asyncio.sleep(_PAUSE_SECONDS / 10)
+        return bool(garbage - self._segments_here())
+
     async def run(self) -> None:
         # References pass between leases and records while a look is under way, so one look can miss
         # them. A segment goes only when two in a row, with a pause between, find nothing.
         suspects: set[str] = set()
         while True:
-            scale = max(1.0, len(self._ring.view.up) / 10)
+            scale = self._scale
             await asyncio.sleep(_PAUSE_SECONDS * scale)
             try:
                 unnamed, unused = await self._look()
@@ -55,10 +72,9 @@ class Collector:
 
     async def _look(self) -> tuple[set[str], set[str]]:
         """The segments here that no record refers to, and those of them that have no lease either."""
-        unnamed = {segment for holding in self.holdings for segment in holding.segments_here()}
+        unnamed = self._segments_here()
         if unnamed:
             unnamed -= await self._records.segments()
         if not unnamed:
             return unnamed, unnamed
-        leased = await all_of(self._ring.network.call(node, Leased()) for node in self._ring.view.up)
-        return unnamed, unnamed.difference(*leased)
+        return unnamed, unnamed - await self._leases.segments()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ringmr_node.ring.network import Request
 from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import now
+from ringmr_node.ring.tasks import all_of, now
 from ringmr_node.ring.view import COPIES
 
 LEASE_SECONDS = 20.0  # How long the blocks of a client that vanished stay.
@@ -63,6 +63,11 @@ class Leases:
     def _on_release(self, request: Release) -> None:
         self._leases.pop(request.lease, None)
         self.on_release()
+
+    async def segments(self) -> set[str]:
+        """Those that any node in reach holds a lease on."""
+        held = await all_of(self._ring.network.call(node, Leased()) for node in self._ring.view.up)
+        return {segment for segments in held for segment in segments}
 
     def segments_here(self) -> list[str]:
         self._leases = {lease: held for lease, held in self._leases.items() if held[0] > now()}

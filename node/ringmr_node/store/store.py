@@ -11,25 +11,27 @@ from ringmr_node.store.leases import Leases
 from ringmr_node.store.records.handoff import Handoff
 from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.replica import Replica
+from ringmr_node.store.space import EvictingDisk, Space
 
 
 class Store:
     def __init__(self, ring: Ring, disk: Disk) -> None:
-        self.disk = disk
+        self.space = Space(ring, disk)
+        self.disk: Disk = EvictingDisk(disk, self.space)
         self.leases = Leases(ring)
-        self.blocks = Blocks(ring, disk, self.leases)
+        self.blocks = Blocks(ring, self.disk, self.leases)
         self.repair = Repair(ring, self.blocks)
         self.replica = Replica(ring, disk)
         self.records = Records(ring)
         self.datasets = Datasets(ring, self.records, self.blocks, self.leases)
-        self.buckets = Buckets(ring, self.replica, self.records, self.leases)
+        self.buckets = Buckets(ring, self.replica, self.records, self.leases, self.space)
         self.handoff = Handoff(ring, self.replica.shelves)
         self._ring = ring
-        self._collector = Collector(ring, self.blocks, self.records, self.leases)
+        self._collector = self.space.collector = Collector(ring, self.blocks, self.records, self.leases)
         self._collector.holdings.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release
 
     def start(self) -> None:
-        for part in (self.repair, self.handoff, self._collector):
+        for part in (self.repair, self.handoff, self._collector, self.space):
             self._ring.owner.spawn(part.run())

@@ -6,7 +6,7 @@ from aiohttp import web
 from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.protocol.buckets import OutMode
 from ringmr.protocol.http import MSGPACK
-from ringmr.protocol.manifest import Manifest
+from ringmr.protocol.manifest import Manifest, Segment
 from ringmr.protocol.reports import JobStatus, JobSummary
 from ringmr.protocol.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.api.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, WAIT, Id, about, described
@@ -74,6 +74,14 @@ async def explain_job(request: web.Request) -> web.Response:
     """The stages that a job would have."""
     node = request.app[NODE]
     return reply(request, await explain(await parse(request, Submission), node.desk, node.store))
+
+
+@routes.post("/jobs/delivered")
+@described({204: None}, body=list[Segment])
+async def drop_results(request: web.Request) -> web.Response:
+    """Delete the unnamed results of these jobs, and keep their statuses, counters and logs."""
+    await request.app[NODE].engine.ledger.drop_results(await parse(request, list[Segment]), "delivered")
+    return web.Response(status=204)
 
 
 @routes.get("/jobs")

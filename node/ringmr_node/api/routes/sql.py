@@ -21,6 +21,7 @@ from ringmr_node.api.transfer.streams import FORMAT_BY_MEDIA, load_block, send, 
 from ringmr_node.dialects.sql import Sql
 from ringmr_node.dialects.sql_tables import Schemas
 from ringmr_node.node import Node
+from ringmr_node.ring.tasks import quietly
 from ringmr_node.worker.sql.orders import RenderRows
 
 routes = web.RouteTableDef()
@@ -60,13 +61,20 @@ async def run_query(request: web.Request) -> web.StreamResponse:
             node.ring.new_id(), Query("SELECT ?::BIGINT AS Count", [manifest.records])
         )
         manifest = await sql.finished(accepted.id)
+    try:
+        return await _deliver(request, manifest, accepted.columns)
+    finally:
+        if "Idempotency-Key" not in request.headers:  # With one, a resend reads the same result.
+            node.ring.owner.spawn(quietly(node.engine.ledger.drop_results([accepted.id], "delivered")))
+
+
+async def _deliver(request: web.Request, manifest: Manifest, columns: list[str]) -> web.StreamResponse:
     listed = (each.partition(";")[0].strip().lower() for each in request.headers.get("Accept", "").split(","))
     wanted = next((each for each in listed if each in (JSON, _ARROW, *FORMAT_BY_MEDIA)), JSON)
     if wanted in FORMAT_BY_MEDIA:
         return await stream(request, manifest, _WHAT, FORMAT_BY_MEDIA[wanted])
-    return await send(
-        request, manifest, wanted, partial(_rows, node, manifest, accepted.columns, wanted == _ARROW)
-    )
+    rows = partial(_rows, request.app[NODE], manifest, columns, wanted == _ARROW)
+    return await send(request, manifest, wanted, rows)
 
 
 async def _query(request: web.Request) -> Query:

@@ -11,6 +11,7 @@ from ringmr.formats.transfer import read_ahead
 from ringmr.plan import Plan
 from ringmr.protocol.manifest import Manifest
 from ringmr_node.api.transfer.exchange import NODE
+from ringmr_node.jobs.ledger import check_kept
 from ringmr_node.node import Node
 from ringmr_node.ring.tasks import now
 
@@ -27,6 +28,7 @@ async def run_to_end(
     is_wanted_anyway = out or "Idempotency-Key" in request.headers
     while True:
         outcome = await desk.outcome(plan.id, max(0.001, min(_LOOK_SECONDS, deadline - now())))
+        check_kept(outcome.status)
         if outcome.result is not None:
             return outcome.result
         if outcome.status.state == "failed":

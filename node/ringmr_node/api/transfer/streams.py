@@ -105,12 +105,14 @@ async def _converted(
         blocks, converted = os.path.join(folder, "blocks"), os.path.join(folder, "converted")
         with open(blocks, "wb") as file:
             for block in manifest.blocks:
+                await node.store.space.make_room(block.size)
                 await asyncio.to_thread(spool, file, await load_block(node, block, what))
         sizes, schema = (
             [block.size for block in manifest.blocks],
             manifest.schema if manifest.has_schema else None,
         )
-        await node.workers.errand(Convert(blocks, sizes, converted, format, schema))
+        order = Convert(blocks, sizes, converted, format, schema)
+        await node.store.space.with_room(lambda: node.workers.errand(order), None)
         with open(converted, "rb") as result:
             while part := await asyncio.to_thread(result.read, 8 * SMALL_BYTES):
                 yield part

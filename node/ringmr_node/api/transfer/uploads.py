@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import IO, Literal, cast
+from typing import Literal, cast
 
 from aiohttp import web
 
@@ -74,12 +74,6 @@ class _SpooledCut:
                 yield Packed(file.read(size), records, bounds)
 
 
-def _copy(body: IO[bytes], path: str) -> None:
-    with open(path, "wb") as file:
-        while data := body.read(BLOCK_BYTES):
-            spool(file, data)
-
-
 async def store_body(request: web.Request, path: str, segment: str, appended_to: str | None) -> Manifest:
     node, loop, options = request.app[NODE], asyncio.get_running_loop(), read_options(request, path)
     in_flight = max(2, min(_IN_FLIGHT, request.app[ROOM].direct.size // (6 * BLOCK_BYTES)))
@@ -114,8 +108,12 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             schema = (await node.store.datasets.manifest(appended_to)).schema if appended_to else {}
             folder = stack.enter_context(spool_folder(node))
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
-            await off_loop(partial(_copy, file, copy))
+            with open(copy, "wb") as spooled:
+                while data := await off_loop(partial(file.read, BLOCK_BYTES)):
+                    await node.store.space.make_room(len(data))
+                    await off_loop(partial(spool, spooled, data))
+            order = CutFile(copy, path, options, schema, blocks, body.sent)
             async with request.app[ROOM].cutting:
-                report = await node.workers.errand(CutFile(copy, path, options, schema, blocks, body.sent))
+                report = await node.store.space.with_room(lambda: node.workers.errand(order), None)
             cut = _SpooledCut(report, blocks)
         return await upload(cut, segment, store, off_loop, in_flight)

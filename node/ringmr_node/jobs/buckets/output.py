@@ -93,7 +93,7 @@ class SlotWriter:
     async def _put(self, space: str, items: list[Item], once: Once) -> None:
         id = self._store.records.new_id()
         updates = [Update(item.key, id, entry_for(item), once=once) for item in items]
-        await self._store.records.settle(space, updates)
+        await self._store.buckets.settle(space, updates)
         for update in updates:
             update.result()
 
@@ -111,7 +111,7 @@ class SlotWriter:
                 Update(new.key, id, entry_for(new), partial(_in_place_of, old, new), once)
                 for old, new in joined
             ]
-            await records.settle(space, updates)
+            await self._store.buckets.settle(space, updates)
             items = items[len(olds) :]
             for update, (_, new) in zip(updates, due, strict=True):
                 try:

@@ -8,8 +8,8 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from ringmr.encoding.items import check_item
-from ringmr.errors import Changed, Unavailable
-from ringmr.protocol.buckets import BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
+from ringmr.errors import Changed, DiskFull, Unavailable
+from ringmr.protocol.buckets import BATCH_BYTES, BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import quietly
 from ringmr_node.store.applied import Archive
@@ -19,6 +19,7 @@ from ringmr_node.store.records.records import Records
 from ringmr_node.store.records.replica import Replica
 from ringmr_node.store.records.shelves import KEYS_SPACE, Entry, Record, holds_keys
 from ringmr_node.store.records.updates import ID_BYTES, Update
+from ringmr_node.store.space import Space
 
 T = TypeVar("T")
 
@@ -62,9 +63,10 @@ ALWAYS = Condition()
 
 
 class Buckets:
-    def __init__(self, ring: Ring, replica: Replica, records: Records, leases: Leases) -> None:
+    def __init__(self, ring: Ring, replica: Replica, records: Records, leases: Leases, space: Space) -> None:
         self.catalog = Catalog(ring, replica, records, leases)
         self._ring = ring
+        self._space = space
         self._records = records
         self._archive = Archive(records, "keys")
         self._shelves = replica.shelves
@@ -79,10 +81,19 @@ class Buckets:
                 return found
         return None
 
+    async def settle(self, space: str, updates: list[Update]) -> None:
+        """As `Records.settle`, but a holder whose disk is full makes room first."""
+        try:
+            await self._records.settle(space, updates)
+        except DiskFull:
+            # A round may carry a batch of other writes too, and a holder wants room for twice the bytes.
+            size = 2 * (BATCH_BYTES + sum(len(each.entry.body) for each in updates if each.entry))
+            await self._space.with_room(lambda: self._records.settle(space, updates), size, everywhere=True)
+
     async def _write(self, name: str, updates: list[Update], create: bool) -> bool:
         """False if there is no such bucket."""
         if segment := await self.catalog.segment(name, create=create):
-            await self._records.settle(KEYS_SPACE + segment, updates)
+            await self.settle(KEYS_SPACE + segment, updates)
             if await self.catalog.segment(name) != segment:
                 raise Unavailable(f"the bucket {name!r} was dropped or replaced during the write")
         return segment is not None

@@ -1,0 +1,106 @@
+"""Making room on a full disk before a write is refused: first garbage goes, and then unnamed results."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ringmr.disk import RESERVE_BYTES
+from ringmr.encoding.blocks import BLOCK_BYTES, Bytes
+from ringmr.errors import DiskFull, RingError
+from ringmr_node.ring.network import Request
+from ringmr_node.ring.ring import Ring
+from ringmr_node.ring.tasks import now, outcomes
+from ringmr_node.store.collector import Collector
+from ringmr_node.store.disk import Disk
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 12.0  # A write waits so long for room. It must be less than its sender waits.
+_LOOK_SECONDS = 2.0
+
+
+class MakeRoom(Request[bool], frozen=True):
+    """The reply says whether the node lacked room for so many bytes, and has freed some."""
+
+    seconds = 20.0
+    size: int | None  # None if it is not known how much the write needs.
+
+
+class Space:
+    def __init__(self, ring: Ring, disk: Disk) -> None:
+        self.collector: Collector
+        self.evict: Callable[[int], Awaitable[bool]]  # Gives up so many bytes of results. False if none.
+        self._ring = ring
+        self._disk = disk
+        self._freeing: asyncio.Task[bool] | None = None
+        ring.network.serve(MakeRoom, self._on_make_room)
+
+    async def run(self) -> None:
+        """Results never keep a disk so full that the node reports it, or that a view's index cannot grow."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            await self.make_room(2 * BLOCK_BYTES)
+
+    def _lack(self, size: int) -> int:
+        return max(0, RESERVE_BYTES + size - self._disk.free())
+
+    async def make_room(self, size: int) -> None:
+        """On this node, as far as that can be done."""
+        deadline = now() + _PATIENCE_SECONDS
+        while (lack := self._lack(size)) and now() < deadline:
+            if not await self.free_some(lack):
+                return
+
+    async def free_some(self, lack: int = 0) -> bool:
+        """False if this node has nothing to give up. Callers that come together share one round."""
+        if self._freeing is None or self._freeing.done():
+            self._freeing = self._ring.owner.spawn(self._free(lack))
+        return await asyncio.shield(self._freeing)
+
+    async def _free(self, lack: int) -> bool:
+        try:
+            if await self.collector.collect():
+                return True
+            if not await self.evict(lack):
+                return False
+            await self.collector.collect()
+        except RingError:  # With no majority, nothing can be given up.
+            return False
+        return True
+
+    async def _on_make_room(self, request: MakeRoom) -> bool:
+        if request.size is None:
+            return await self.free_some()
+        lack = self._lack(request.size)
+        return bool(lack) and await self.free_some(lack)
+
+    async def with_room(
+        self, write: Callable[[], Awaitable[T]], size: int | None, everywhere: bool = False
+    ) -> T:
+        """Repeat a write that meets a full disk while room can be made, here or on every node."""
+        deadline, may_help = now() + _PATIENCE_SECONDS, True
+        while may_help and now() < deadline:
+            try:
+                return await write()
+            except DiskFull:
+                nodes = self._ring.view.up if everywhere else [self._ring.me]
+                replies = await outcomes(self._ring.network.call(node, MakeRoom(size)) for node in nodes)
+                may_help = True in replies
+        return await write()  # Another write may have made the room meanwhile.
+
+
+class EvictingDisk:
+    """A Disk that makes room before it refuses a write."""
+
+    def __init__(self, disk: Disk, space: Space) -> None:
+        self.read, self.remove, self.names = disk.read, disk.remove, disk.names
+        self.size, self.free, self.locate = disk.size, disk.free, disk.locate
+        self._disk = disk
+        self._space = space
+
+    async def store(self, name: str, data: Bytes) -> None:
+        await self._space.with_room(lambda: self._disk.store(name, data), len(data))
+
+    async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
+        size = sum(len(data) for _, data in parts)
+        await self._space.with_room(lambda: self._disk.write(name, parts), size)
