@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from unittest.mock import patch
 
+from ringmr_node import node
 from ringmr_node.jobs import job, runner
 from ringmr_node.jobs.decisions import progress
 from ringmr_node.ring import agreement, database, layout, view
@@ -60,6 +61,7 @@ BUGS = {
     "a restarted node ignores its saved facts": Bug(
         job, "saved_facts", lambda *_: [], "restarts", is_rare=True
     ),
+    "a node stops without handing over": Bug(node, "hand_over", _at_once, "scale-in"),
     "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
     "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
 }

@@ -44,6 +44,7 @@ WEATHERS = {
     "storm": Weather(f"{_PASSING} leave rot lose_one", (0, 0.8)),
     "zone losses": Weather("lose_zones lose_zones join leave", nodes=(4, 5, 6), zones=("ab", "abc", "aabcd")),
     "zone churn": Weather("lose_zone", (0.3, 1.5), (4, 5, 6), keeps_work=True, zones=("ab", "abc")),
+    "scale-in": Weather("scale_in", (0.2, 1.5), (4, 5, 6, 8)),
 }
 
 
