@@ -8,6 +8,7 @@ from ringmr_node import node
 from ringmr_node.jobs import job, runner
 from ringmr_node.jobs.decisions import progress
 from ringmr_node.ring import agreement, database, layout, view
+from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from simulator.simulation import WEATHERS, Simulation
 
@@ -62,6 +63,11 @@ BUGS = {
         job, "saved_facts", lambda *_: [], "restarts", is_rare=True
     ),
     "a node stops without handing over": Bug(node, "hand_over", _at_once, "scale-in"),
+    "a job's output replaces what was written meanwhile": Bug(
+        datasets, "_check_publishable", lambda *_: None, "calm"
+    ),
+    "a job is done without its output": Bug(datasets.Datasets, "publish", _at_once, "calm"),
+    "old requests are forgotten": Bug(applied.Archive, "add", _at_once, "calm", is_rare=True),
     "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
     "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
 }

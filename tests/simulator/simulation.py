@@ -7,7 +7,9 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
+from unittest.mock import patch
 
+from ringmr_node.store import applied
 from simulator.faults import Faults
 from simulator.registers import BucketKeys, Registers
 from simulator.users import User
@@ -62,7 +64,8 @@ class Simulation:
 
     def run(self):
         try:
-            with logging_to(self.world):
+            # So that a few writes push a request's id into the archive.
+            with logging_to(self.world), patch.object(applied, "LISTED_MAX", 2):
                 self.world.clock.run(self.world.loop, self._run())
         except Exception as error:
             error.add_note(f"At {self.world.clock.now:.3f} s. Replay: scripts/simulate trace {self.seed}")

@@ -8,10 +8,10 @@ from itertools import count
 from msgspec import msgpack
 
 from ringmr.encoding.blocks import checksum
-from ringmr.errors import DiskFull, NotFound, Unavailable
+from ringmr.errors import DataLost, DiskFull, NotFound, Unavailable
 from ringmr.protocol.manifest import Block, Commit, Manifest
 from simulator.programs import Program, numbers_in
-from simulator.workers import decode
+from simulator.workers import Operator, decode
 
 
 class User:
@@ -23,12 +23,13 @@ class User:
         self._world, self._random, self._name, self._excuses = world, world.random, name, excuses
         self._records = None
         self._results = {}  # By job. None unless the job's record keeps one.
+        self._commits = []  # Those that were acknowledged.
         self._numbers = count(1)
 
     async def run(self, until):
         while self._world.clock.now < until:
-            steps = [self._run_job] * 6 + [self._put, self._remove] if self._records else [self._put]
-            await self._random.choice(steps)()
+            steps = [self._run_job] * 6 + [self._race] * 2 + [self._put, self._remove, self._resend]
+            await self._random.choice(steps if self._records else [self._put])()
             await self._check_dataset()
             await asyncio.sleep(0.5 * self._random.random())
 
@@ -36,12 +37,12 @@ class User:
         return self._random.randbytes(8).hex()
 
     @asynccontextmanager
-    async def _leased(self, segment):
+    async def _leased(self, lease, segments):
         async def share(node):
-            node.store.leases.share(segment, [segment])
+            node.store.leases.share(lease, segments)
 
         async def release(node):
-            node.store.leases.release(segment)
+            node.store.leases.release(lease)
 
         async def renew():
             await asyncio.sleep(0.5)
@@ -54,9 +55,10 @@ class User:
         renewing.cancel()
         await self._world.insist(release)
 
-    async def _put(self):
+    async def _put(self, mode=None):
         random, segment = self._random, self._new_id()
-        mode = random.choice(["overwrite", "append"] if self._records else ["create", "overwrite", "append"])
+        modes = ["overwrite", "append"] if self._records else ["create", "overwrite", "append"]
+        mode = mode or random.choice(modes)
         parts = [
             [(0, [next(self._numbers)]) for _ in range(random.randint(1, 9))]
             for _ in range(random.randint(1, 4))
@@ -69,13 +71,51 @@ class User:
                 data
             )
         commit = Commit(self._name, segment, Manifest("pairs", list(contents)), mode)
-        async with self._leased(segment):
+        async with self._leased(segment, [segment]):
             while not await self._upload(contents, commit):
                 await asyncio.sleep(1)
         self._world.say(f"{self._name}: {mode} of segment {segment}")
         kept = self._records if mode == "append" and self._records else []
         self._records = kept + [record for part in parts for record in part]
+        self._commits.append(commit)
         self.tally["uploads"] += 1
+
+    async def _resend(self):
+        commit = self._random.choice(self._commits)
+        with suppress(DiskFull):
+            await self._world.insist(lambda node: node.store.datasets.commit(commit))
+        self._world.say(f"{self._name}: segment {commit.upload} sent again")
+
+    async def _race(self):
+        """Jobs rewrite the dataset while it is appended to. Each write is there, or has been refused."""
+        world, random, records = self._world, self._random, self._records
+        base = (await world.insist(lambda node: node.store.datasets.head(self._name))).generation
+        blocks, programs = (await self._manifest()).blocks, {}
+        # The jobs' inputs must outlast a rival that replaces them before they are submitted.
+        async with self._leased(self._new_id(), Manifest("pairs", blocks).segments):
+            for _ in range(random.choice([1, 2])):
+                program = Program("map", Operator(keys=random.randint(2, 99), seconds=0.03), 1)
+                plan = program.plan(self._new_id(), blocks)
+                programs[plan.id] = program
+                await world.insist(lambda node, p=plan: node.desk.submit(p, "toy", 0, self._name, True, base))
+        await asyncio.sleep(random.random() ** 2)
+        if has_rival := random.random() < 0.7:
+            await self._put("append")
+        appended, done = self._records[len(records) :], []
+        for job, program in programs.items():
+            outcome = await self._wait(job, lambda result: None)
+            self._results[job] = None
+            world.say(f"{self._name}: job {job}, in a race, is {outcome.status.state}")
+            if outcome.status.state == "done":
+                done.append(await self._download(outcome.result, world.insist))
+                program.check(records, done[-1])
+            elif "was written by" in outcome.status.error:
+                assert has_rival or len(programs) > 1, f"job {job} had no rival: {outcome.status.error}"
+                self.tally["jobs that lost a race"] += 1
+            else:
+                self._excuse(outcome.status)
+        assert len(done) < 2, "two jobs have each rewritten the same contents, so one's work is lost"
+        self._records = (done[0] if done else records) + appended
 
     async def _upload(self, contents, commit):
         """False if it was refused, and must be sent again."""
@@ -138,20 +178,33 @@ class User:
         self.tally[f"jobs {status.state}"] += 1
         if not (program.speculate or program.poison or cancelled):
             self.unrepeatable.append(job)
-        if status.state == "done":
-            result = await self._download(
-                await world.insist(lambda node: node.desk.result(job)), world.insist
-            )
-            program.check(records, result)
-            assert status.counters == {"numbers": len(numbers_in(records))}
+
+        async def read():
+            manifest = await world.insist(lambda node: node.desk.result(job))
+            program.check(records, result := await self._download(manifest, world.insist))
             self._records = result if out else self._records
+
+        if status.state == "done":
+            await self._unless_evicted(job, read())
+            assert status.counters == {"numbers": len(numbers_in(records))}
         elif status.state == "cancelled":
             assert cancelled, f"nobody cancelled job {job}"
         elif not (program.poison and status.record == program.poison):
-            assert any(excuse in status.error for excuse in self._excuses), (
-                f"job {job} failed: {status.error}"
-            )
-            self.tally["jobs failed by faults"] += 1
+            self._excuse(status)
+
+    def _excuse(self, status):
+        assert any(each in status.error for each in self._excuses), f"job {status.id} failed: {status.error}"
+        self.tally["jobs failed by faults"] += 1
+
+    async def _unless_evicted(self, job, reading):
+        """Only a full disk may take a result, and then the job says so."""
+        try:
+            await reading
+        except (NotFound, DataLost):
+            status = (await self._world.insist(lambda node: node.desk.outcome(job))).status
+            if not (status.result_dropped == "evicted" and "disk is full" in self._excuses):
+                raise
+            self.tally["results evicted"] += 1
 
     async def _wait(self, job, check):
         while True:
@@ -168,11 +221,14 @@ class User:
     async def check(self):
         await self._check_dataset()
         for job, result in self._results.items():
-            for process in self._world.serving if result else ():
-                served = await process.ask(lambda node, job=job: node.desk.result(job))
-                assert served == result, f"nodes serve different results of job {job}"
             if result:
-                await self._download(result, self._world.ask)
+                await self._unless_evicted(job, self._check_result(job, result))
+
+    async def _check_result(self, job, result):
+        for process in self._world.serving:
+            served = await process.ask(lambda node: node.desk.result(job))
+            assert served == result, f"nodes serve different results of job {job}"
+        await self._download(result, self._world.ask)
 
     async def blocks(self):
         blocks = (await self._manifest()).blocks if self._records else []
