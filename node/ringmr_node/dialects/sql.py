@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from ringmr.errors import BadInput, Conflict, RingError
-from ringmr.plan import Plan, Stage
+from ringmr.plan import Environment, Plan, Stage
 from ringmr.protocol.manifest import Manifest
 from ringmr.protocol.sql import Accepted, Query
 from ringmr_node.dialects.sql_tables import Schemas, Tables, ended
@@ -20,6 +20,7 @@ from ringmr_node.worker.sql.orders import Compile, Operator, Parse, Statement, T
 from ringmr_node.worker.sql.units import units_of
 
 _NAME_LENGTH = 120  # Of the query, as the job's name.
+_SHARED = Environment(shared=True)
 _NOTHING_TO_DO = Statement("select", "SELECT 0 AS Count WHERE false", "", [])
 
 
@@ -54,7 +55,7 @@ class Sql:
         if statement.kind == "tables":
             tables = dict.fromkeys(sorted({*await self._tables.names(), *query.tables}), Table({}))
         compiled = await self._workers.errand(Compile(statement, tables, self._desk.capacity))
-        plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow")
+        plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow", environment=_SHARED)
         name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
         base = before.generation if before and statement.out in self._tables.datasets else None
@@ -73,7 +74,14 @@ class Sql:
         if not (units := units_of(table, self._desk.capacity)):
             return Table({})
         stage = Stage("find columns", "sql.runtime", msgspec.msgpack.encode(Operator("survey")), units)
-        plan = Plan(self._ring.new_id(), [stage], b"", dict(self._tables.sources), format="schema")
+        plan = Plan(
+            self._ring.new_id(),
+            [stage],
+            b"",
+            dict(self._tables.sources),
+            format="schema",
+            environment=_SHARED,
+        )
         await self._desk.submit(plan, "the columns of a table", 0)
         try:
             found = await all_of(map(self._store.blocks.load, (await self.finished(plan.id)).blocks))

@@ -121,7 +121,9 @@ class SlotWriter:
 
     async def _fold(self, pairs: list[tuple[Item, Item]]) -> list[Item]:
         try:
-            folded = await self._workers.errand(Fold(self._output.fold, self._plan.code, pairs))
+            folded = await self._workers.errand(
+                Fold(self._output.fold, self._plan.code, pairs), self._plan.id, self._plan.environment
+            )
         except BadInput as crash:
             folded = Failure(str(crash))
         if isinstance(folded, Failure):
