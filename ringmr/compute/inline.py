@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from ringmr.compute.failures import describe
 from ringmr.compute.flow.elements import Items, as_records
-from ringmr.compute.flow.narrow import Stream
+from ringmr.compute.flow.narrow import Place, Stream, Transform
 from ringmr.compute.flow.program import Program
 from ringmr.compute.flow.steps import Flow
 from ringmr.compute.reducing.combiner_check import check_combiner
@@ -82,7 +81,6 @@ class _Run:
         self.place: tuple[str | None, int | None] = None, None  # Its file and line.
         self._flow = flow
         self._records = records
-        self._position = 0
         self._shuffled: dict[tuple[int, Reduction | None], list[Any]] = {}
 
     def result(self) -> list[Any]:
@@ -104,20 +102,36 @@ class _Run:
         if step.kind == "narrow":
             stream: Stream = self._flow.actions[index](self._stream(step.parents[0]))
             return stream
-        return Stream(self._runs(index), lambda: self._position)
+        record: object = None
+        parent: tuple[int, Stream] | None = None
 
-    def _runs(self, index: int) -> Iterator[Iterable[Any]]:
+        def runs() -> Iterator[Iterable[Any]]:
+            nonlocal record, parent
+            if step.kind == "union":
+                for parent in enumerate(map(self._stream, step.parents)):
+                    yield parent[1].checked()
+            else:
+                for record, run in self._runs(index):  # noqa: B007
+                    yield run
+
+        def place(asker: Transform) -> Place:
+            if parent is None:
+                return (), record
+            branch, within = parent[1].place(asker)
+            return (*branch, parent[0]), within
+
+        return Stream(runs(), place)
+
+    def _runs(self, index: int) -> Iterator[tuple[object, Iterable[Any]]]:
+        """The items that come from each record or key, after its position or the key."""
         step, action = self._flow.shape.steps[index], self._flow.actions[index]
         if step.kind == "scan":
             for position, batch in enumerate(self._records()):
-                self._position, self.record = position, batch.values[0]
-                self.place = batch.path, batch.line or None
-                yield action(batch._replace(position=position), iter(batch.values))
+                self.record, self.place = batch.values[0], (batch.path, batch.line or None)
+                yield position, action(batch._replace(position=position), iter(batch.values))
             self.place = None, None
-        elif step.kind == "union":
-            yield chain.from_iterable(self._stream(parent).checked() for parent in step.parents)
         elif step.kind == "sort":
-            yield _in_key_order(self._collected(step.parents[0]))
+            yield from enumerate([pair] for pair in _in_key_order(self._collected(step.parents[0])))
         else:
             groups: dict[Any, tuple[list[Any], ...]] = {}
             for side, parent in enumerate(step.parents):
@@ -125,12 +139,14 @@ class _Run:
                     groups.setdefault(key, tuple([] for _ in step.parents))[side].append(value)
             if action:
                 check_combiner(action, ((key, sides[0]) for key, sides in groups.items()))
-            for position, (key, sides) in enumerate(groups.items()):
-                self._position, self.record = position, key
+            for key, sides in groups.items():
+                self.record = key
                 if action:
-                    yield _reduced(action, key, sides[0])
+                    yield key, _reduced(action, key, sides[0])
+                elif step.kind == "join":
+                    yield key, joined([(key, sides)], step.optional)
                 else:
-                    yield joined([(key, sides)], step.optional) if step.kind == "join" else [(key, sides)]
+                    yield key, [(key, sides)]
 
 
 def _reduced(reduction: Reduction, key: Any, values: list[Any]) -> Items:

@@ -3,11 +3,12 @@
 import io
 import pickle
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from operator import is_
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 import msgpack
 import msgspec
@@ -58,7 +59,7 @@ class Columns:
 
     def sample_bytes(self) -> int:
         step = -(-len(self) // 8)
-        return len(pickled(self.keys[::step] + self.values[::step])) // len(self.keys[::step])
+        return pickled_size(self.keys[::step] + self.values[::step]) // len(self.keys[::step])
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode((_encode_keys(self.keys), pickled(self.values)))
@@ -77,17 +78,36 @@ class _BuiltInPickler(pickle.Pickler):
 
 
 def pickled(column: list[Any]) -> memoryview:
-    buffer = io.BytesIO()
-    pickler = _BuiltInPickler(buffer, 5)
+    return _dumped(column, io.BytesIO).getbuffer()
+
+
+class _Meter:
+    size = 0
+
+    def write(self, data: Any) -> None:
+        self.size += memoryview(data).nbytes
+
+
+_File = TypeVar("_File", io.BytesIO, _Meter)
+
+
+def pickled_size(column: list[Any]) -> int:
+    """Holds no copy, since each value may be large."""
+    return _dumped(column, _Meter).size
+
+
+def _dumped(column: list[Any], new_file: Callable[[], _File]) -> _File:
+    pickler = _BuiltInPickler(file := new_file(), 5)
     pickler.fast = True  # No memo: three times the speed, and equal data gives equal bytes.
-    try:
+    with suppress(_NotBuiltIn, ValueError, RecursionError):
         pickler.dump(column)
-    except (_NotBuiltIn, ValueError, RecursionError):
-        return _pickled_with_classes(column)
-    return buffer.getbuffer()
+        return file
+    del pickler
+    _dump_with_classes(column, file := new_file())
+    return file
 
 
-def _pickled_with_classes(column: list[Any]) -> memoryview:
+def _dump_with_classes(column: list[Any], file: io.BytesIO | _Meter) -> None:
     """A class that the job defines must travel with its instances."""
     import cloudpickle
 
@@ -96,10 +116,9 @@ def _pickled_with_classes(column: list[Any]) -> memoryview:
         dispatch_table: ClassVar = dict(cloudpickle.Pickler.dispatch_table)
 
     try:
-        Pickler(buffer := io.BytesIO(), 5).dump(column)
+        Pickler(file, 5).dump(column)
     except (TypeError, pickle.PicklingError) as error:
         raise BadInput(f"a value cannot be stored: {error}") from None
-    return buffer.getbuffer()
 
 
 def rows_column(rows: bytes | bytearray | memoryview, glossary: Glossary) -> bytes:

@@ -159,8 +159,8 @@ def test_counters_and_arrays_count_as_they_were(make):
 def test_ending_a_take_early_loses_no_pair(kinds, pickles):
     values = [value for value in kinds for _ in range(50)]
     rows, pairs = Rows(pickles=pickles), (("k", value) for value in values)
-    while rows.take(pairs, 1000, lambda: True):
-        pass
+    rows.is_full = True
+    assert sum(iter(lambda: rows.take(pairs, 1000) == 1, False)) == len(values)
     assert oracle.exactly(Table.of(rows.drain()).values.tolist()) == oracle.exactly(values)
 
 

@@ -114,3 +114,9 @@ def test_values_on_disk_are_a_sequence(tmp_path):
         expected[98:103],
     )
     assert list(sorted_values(values, len, Cramped(tmp_path, 1))) == sorted(expected, key=len)
+
+
+def test_keys_come_in_one_order_whether_or_not_they_spill(tmp_path):
+    pairs = [(number % 200, number) for number in range(600)]
+    spilled = regrouped(pairs[::-1], Cramped(tmp_path, 3), 50)
+    assert [key for key, _ in spilled] == [key for key, _ in regrouped(pairs, Cramped(tmp_path, 1000), 50)]

@@ -53,7 +53,7 @@ class Column(ABC):
 
     @property
     def packed_bytes(self) -> int:
-        """What is held as bytes, and so is copied when columns are joined."""
+        """About what is copied when columns are joined or encoded."""
         return 0
 
     @property
@@ -64,7 +64,7 @@ class Column(ABC):
     def sample_bytes(self) -> int:
         """About how much one value takes when it is encoded."""
         sample = self[:: -(-len(self) // 8)].tolist()
-        return len(frames.pickled(sample)) // len(sample)
+        return frames.pickled_size(sample) // len(sample)
 
     def in_frame(self) -> bytes | memoryview:
         """As `frames.decode_column` reads it, which needs no numpy."""
@@ -76,6 +76,7 @@ class Array(Column):
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array
+        self._pickled_bytes = 0  # If it is known.
 
     @classmethod
     def of_objects(cls, items: list[Any]) -> Self:
@@ -88,13 +89,21 @@ class Array(Column):
     @classmethod
     def decode(cls, encoded: Encoded) -> Self:
         if encoded.kind == "objects":
-            return cls.of_objects(frames.decode_column(encoded.data))
+            column = cls.of_objects(frames.decode_column(encoded.data))
+            column._pickled_bytes = len(encoded.data)
+            return column
         array = np.frombuffer(encoded.data, encoded.kind)
         return cls(array.astype(np.int64 if array.dtype.kind == "i" else np.float64))
 
     @property
     def kind(self) -> str:
         return self.array.dtype.kind
+
+    @property
+    def packed_bytes(self) -> int:
+        if self.kind != "O" or not len(self):
+            return 0
+        return self._pickled_bytes or self.sample_bytes() * len(self)
 
     def __len__(self) -> int:
         return len(self.array)

@@ -4,7 +4,7 @@ That is what lets a failure name its record, and a task stop early, however many
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
@@ -13,6 +13,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from ringmr.compute.flow.elements import Items
+from ringmr.compute.flow.functions import checked_result, with_checked_result
 from ringmr.compute.reducing.ranking import rank
 from ringmr.compute.shuffle.collectors import as_pair
 from ringmr.encoding.values import snapshot
@@ -20,11 +21,15 @@ from ringmr.errors import BadInput
 
 Function = Callable[..., Any]
 
+# Where an item comes from, in terms that depend neither on tasks and slots nor on the steps still to come:
+# which parent of each union it has come through, and then a key or a position among all records.
+Place = tuple[tuple[int, ...], object]
+
 
 class Stream:
-    """Items on their way through fused steps. `place` tells the input record that they come from."""
+    """Items on their way through fused steps. `place` tells a step where the current one comes from."""
 
-    def __init__(self, runs: Iterable[Iterable[Any]], place: Callable[[], object]) -> None:
+    def __init__(self, runs: Iterable[Iterable[Any]], place: Callable[["Transform"], Place]) -> None:
         self.items: Items = chain.from_iterable(self._to_the_end(runs))
         self.place = place
         self._ended = False
@@ -56,6 +61,26 @@ class EachItem:
 
 
 @dataclass(frozen=True, slots=True)
+class EachCall:
+    """Calls the user's function for each item. Only its first result is checked, so the rest cost no more."""
+
+    name: str
+    wrap: Callable[[Function, Items], Items]
+    function: Function
+    may_yield: bool = False
+
+    def __call__(self, stream: Stream) -> Stream:
+        items, checked = stream.items, with_checked_result(self.name, self.function, may_yield=self.may_yield)
+
+        def runs(first: Any) -> tuple[Items, Items]:
+            return self.wrap(checked, iter([first])), self.wrap(self.function, items)
+
+        # No generator, whose frames would limit how many steps can be fused.
+        stream.items = chain.from_iterable(chain.from_iterable(map(runs, islice(items, 1))))
+        return stream
+
+
+@dataclass(frozen=True, slots=True)
 class WholeTask:
     """A function of all of a task's items. It may read ahead, or leave some unread."""
 
@@ -65,8 +90,10 @@ class WholeTask:
         return Stream((self._results(each.checked()) for each in [stream]), stream.place)
 
     def _results(self, items: Items) -> Iterable[Any]:
-        results = self.function(items)
-        if not isinstance(results, Iterable):
+        results = checked_result("map_partitions", self.function(items), may_yield=True)
+        # Iterating these gives only their letters, keys or columns.
+        is_one_value = isinstance(results, str | bytes | Mapping) or hasattr(results, "columns")
+        if is_one_value or not isinstance(results, Iterable):
             raise BadInput(
                 f"the function of `map_partitions` must yield or return a list, not {results!r:.100}"
             )
@@ -79,17 +106,19 @@ class Sampling:
 
     fraction: float
     seed: int
+    earlier: int = 0  # Samples on the way here. With one seed, a second would keep all that the first kept.
 
     def __call__(self, stream: Stream) -> Stream:
         stream.items = self._chosen(stream.items, stream.place)
         return stream
 
-    def _chosen(self, items: Items, place: Callable[[], object]) -> Items:
+    def _chosen(self, items: Items, place: Callable[[Transform], Place]) -> Items:
         threshold, last, number = self.fraction * 2**64, None, 0
+        salt = xxh3_64_intdigest(repr((self.seed, self.earlier)).encode())
         for item in items:
-            here = place()
+            here = place(self)
             last, number = here, number + 1 if here == last else 0
-            if xxh3_64_intdigest(repr((self.seed, here, number)).encode()) < threshold:
+            if xxh3_64_intdigest(repr((*here, number)).encode(), salt) < threshold:
                 yield item
 
 

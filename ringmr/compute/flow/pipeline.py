@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 from ringmr.compute.flow import narrow
 from ringmr.compute.flow.descending import inverted
 from ringmr.compute.flow.elements import Items
-from ringmr.compute.flow.narrow import EachItem, Function, Sampling, WholeTask
+from ringmr.compute.flow.functions import check_runs
+from ringmr.compute.flow.narrow import EachCall, EachItem, Function, Sampling, WholeTask
 from ringmr.compute.flow.steps import Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, Aggregators
 from ringmr.compute.reducing.reduction import Reduction, TwoAtATime, as_they_are
@@ -18,6 +19,8 @@ from ringmr.protocol.submission import Step
 
 How = Literal["inner", "left", "right", "outer"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}
+# The steps that can use a generator. After a `map`, a later one may iterate it.
+_MAY_YIELD = ("map", "map_values", "flat_map", "flat_map_values", "map_partitions")
 
 
 class Pipeline:
@@ -33,11 +36,12 @@ class Pipeline:
         derived.vertex = vertex
         return derived
 
-    def _each(self, name: str, wrap: Function, argument: Any, grows: bool = False) -> Self:
-        return self._at(self.vertex.then(name, EachItem(wrap, argument), grows))
+    def _each(self, name: str, wrap: Function, argument: Any) -> Self:
+        return self._at(self.vertex.then(name, EachItem(wrap, argument)))
 
     def _calling(self, name: str, wrap: Function, function: Function, grows: bool = False) -> Self:
-        return self._each(name, wrap, _function(name, function), grows)
+        call = EachCall(name, wrap, _function(name, function), may_yield=name in _MAY_YIELD)
+        return self._at(self.vertex.then(name, call, grows))
 
     def _whole(self, name: str, function: Function, grows: bool = False) -> Self:
         return self._at(self.vertex.then(name, WholeTask(function), grows))
@@ -89,8 +93,11 @@ class Pipeline:
         """Each element with that probability. Every action on the result sees the same ones."""
         if isinstance(fraction, bool) or not (isinstance(fraction, int | float) and 0 <= fraction <= 1):
             raise BadInput(f"`sample` takes a fraction from 0 to 1, not {fraction!r:.100}")
-        sampling = Sampling(fraction, secrets.randbits(64) if seed is None else seed)
-        return self._at(self.vertex.then("sample", sampling))
+        earlier = sum(isinstance(each.action, Sampling) for each in self.vertex.graph())
+        sampling = Sampling(fraction, secrets.randbits(64) if seed is None else seed, earlier)
+        # A sort by one key keeps the order, and gives each element a position of its own again.
+        placed = self.sort_by(_no_key) if _may_read_ahead(self.vertex) else self
+        return self._at(placed.vertex.then("sample", sampling))
 
     def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None) -> Self:
         """The lines that a program prints when given each element as a line. A str goes through the shell."""
@@ -148,8 +155,8 @@ class Pipeline:
 
     def sort_by(self, key: Function, reverse: bool = False) -> Self:
         """In the order of `sorted`, and as stable. `key(element)` must be fit to be a key."""
-        key = partial(_inverted, key) if reverse and callable(key) else _function("sort_by", key)
-        keyed = self._each("", narrow.key_by, key)
+        key = _function("sort_by", key)
+        keyed = self._each("", narrow.key_by, partial(_inverted, key) if reverse else key)
         return self._at(Vertex(Step("sort", "sort_by"), None, (keyed.vertex,)))._each("", narrow.field, 1)
 
     def sort_by_key(self, reverse: bool = False) -> Self:
@@ -180,6 +187,7 @@ class Pipeline:
 def _function(method: str, given: Any) -> Function:
     if not callable(given):
         raise BadInput(f"`{method}` takes a function, not {given!r:.100}")
+    check_runs(method, given, may_yield=method in _MAY_YIELD)
     return given  # type: ignore[no-any-return]
 
 
@@ -187,6 +195,19 @@ def _natural(method: str, given: Any) -> int:
     if not isinstance(given, int) or given < 0:
         raise BadInput(f"`{method}` takes a whole number, 0 or more, not {given!r:.100}")
     return given
+
+
+def _may_read_ahead(last: Vertex) -> bool:
+    """Whether a step since the last shuffle may part elements from the records that they come from."""
+    ahead: dict[Vertex, bool] = {}
+    for each in last.graph():
+        is_fused = each.step.kind in ("narrow", "union")
+        ahead[each] = isinstance(each.action, WholeTask) or (is_fused and any(map(ahead.get, each.parents)))
+    return ahead[last]
+
+
+def _no_key(element: Any) -> None:
+    return None
 
 
 def _inverted(key: Function, element: Any) -> Any:

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import chain, starmap
+from types import GeneratorType
 from typing import Any
 
 from ringmr.compute.flow import narrow
 from ringmr.compute.flow.elements import Items, elements_of
-from ringmr.compute.flow.narrow import EachItem, Function
+from ringmr.compute.flow.functions import check_runs, checked_result
+from ringmr.compute.flow.job_file import definitions
+from ringmr.compute.flow.narrow import EachCall, EachItem, Function
 from ringmr.compute.flow.pipeline import Pipeline
 from ringmr.compute.flow.steps import Flow, Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, aggregator
@@ -32,14 +35,8 @@ _ARGUMENTS = {
     "pipeline": ("data",),
 }
 _OF_ONE_STEP = ("mapper", "combiner", "reducer", "finalize", "sort_values")
-_NEAR_MISSES = {
-    "mapper": ("map", "maper", "map_fn", "mapfn", "map_func", "mapping"),
-    "combiner": ("combine", "combinor", "combine_fn"),
-    "reducer": ("reduce", "reducor", "reduce_fn", "reducefn", "reduce_func", "reducers"),
-    "finalize": ("finalise", "finalizer", "finaliser"),
-    "sort_values": ("sort_value", "sortvalues"),
-    "setup": ("set_up",),
-}
+_LISTS = frozenset({list, tuple, GeneratorType})
+_MAY_YIELD = ("mapper", "reducer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,33 +70,13 @@ class Program:
             raise BadInput('`sort_values` cannot order a "collection" in a dict; sort it in `finalize`')
         if isinstance(self.combiner, str) and not aggregator(self.combiner).keeps_kind:
             raise BadInput(f"{self.combiner!r} cannot be a combiner: applying it twice changes the answer")
-        if inspect.isgeneratorfunction(self.combiner) or inspect.isgeneratorfunction(self.finalize):
-            raise BadInput("`combiner` and `finalize` return one value; they do not yield")
         if not isinstance(self.sort, bool):
             raise BadInput(f"`sort` is True or False, not {self.sort!r:.100}")
 
     @classmethod
-    def from_namespace(cls, names: Mapping[str, Any]) -> "Program":
-        """The program that a job file defines."""
-        for name, misses in _NEAR_MISSES.items():
-            for found, value in names.items():
-                # An import such as functools.reduce is no attempt at a reducer.
-                own = isinstance(value, str) or getattr(value, "__module__", None) == names["__name__"]
-                if name not in names and own and found.lower() in (name, *misses):
-                    raise BadInput(f"the job defines `{found}`; it must be called `{name}`")
-        given = {field.name: names[field.name] for field in fields(cls) if field.name in names}
-        steps = given.get("steps")
-        if isinstance(steps, list | tuple) and any(isinstance(step, Mapping) for step in steps):
-            # A function that is called `mapper` may be there only for a step to use.
-            used = [id(each) for step in steps if isinstance(step, Mapping) for each in step.values()]
-            return cls(
-                **{name: each for name, each in given.items() if id(each) not in used or name == "sort"}
-            )
-        if "mapper" in given or "reducer" in given:  # Then `steps` and `pipeline` are just names.
-            return cls(**{name: each for name, each in given.items() if name not in ("steps", "pipeline")})
-        if steps is None and "pipeline" not in given:
-            raise BadInput("the job defines no `mapper(key, value)`, `steps` or `pipeline(data)`")
-        return cls(**given)
+    def from_namespace(cls, names: Mapping[str, Any], source: str = "") -> "Program":
+        """The program that a job file defines. Its `source` tells which names it has no other use for."""
+        return cls(**definitions(names, [field.name for field in fields(cls)], source))
 
     @property
     def shape(self) -> Shape:
@@ -133,7 +110,7 @@ class Program:
         """Call the `setup` of the job, and then those of its steps, each once."""
         every = [self, *(self._steps() if self.steps is not None else ())]
         for setup in dict.fromkeys(each.setup for each in every if each.setup):
-            setup()
+            checked_result("setup", setup(), may_yield=False)
 
     def _steps(self) -> list["Program"]:
         if not (isinstance(self.steps, list | tuple) and self.steps):
@@ -153,7 +130,7 @@ class Program:
                 reduction = Reduction(self.reducer, self.combiner, self.sort_values)
             last = Vertex(Step("reduce", "reduce"), reduction, (last,))
         return self._sorted(
-            last.then("", EachItem(narrow.finalize, self.finalize)) if self.finalize else last
+            last.then("", EachCall("finalize", narrow.finalize, self.finalize)) if self.finalize else last
         )
 
     def _sorted(self, last: Vertex) -> Vertex:
@@ -192,8 +169,11 @@ def _map_again(mapper: Function, pairs: Items) -> Pairs:
 def _emitted(result: Any) -> Iterable[Any]:
     if result is None:
         return ()
-    if type(result) is list or (isinstance(result, Iterable) and not isinstance(result, str | bytes | dict)):
-        return result
+    if type(result) in _LISTS or (
+        isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping)
+    ):
+        return result  # type: ignore[no-any-return]
+    checked_result("mapper", result, may_yield=True)
     raise BadInput(f"the mapper returned {result!r:.100}; it must yield (key, value) pairs")
 
 
@@ -201,8 +181,7 @@ def _check_function(name: str, function: Any, arguments: tuple[str, ...]) -> Non
     usage = f"`{name}` must be a function of ({', '.join(arguments)})"
     if not callable(function):
         raise BadInput(f"{usage}, not {function!r:.100}")
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise BadInput(f"{usage}, and not async")
+    check_runs(name, function, may_yield=name in _MAY_YIELD)
     if (
         getattr(function, "__module__", None) == "builtins"
         and function.__name__ in AGGREGATORS

@@ -4,6 +4,7 @@ A stage begins at a scan or after a shuffle, and takes in every narrow step up t
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -11,13 +12,15 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.errors import BadInput
-from ringmr.plan import BucketOutput, Source, Stage
+from ringmr.plan import BucketOutput, Source, Stage, Unit
 from ringmr.protocol.submission import Shape, Step
 from ringmr.sizing import UNIT_BYTES_MIN, Capacity
 
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
 STAGES_MAX = 2000
 _BY_HASH = "reduce", "cogroup", "join"
+_BY_ORDER = "take", "top", "sample"  # Steps that choose among elements by their order.
+_ASSUMED_WORKERS = 8
 _NAME_LENGTH_MAX = 120
 
 # hash: to the key's slot. hold: to one slot, with a sample of the keys, until the ranges are known.
@@ -40,6 +43,13 @@ class Operator(msgspec.Struct, frozen=True):
     output: Output = "result"
     reduced_by: int | None = None  # The step whose combiner a hashed output goes through.
     share: tuple[int, int] = (0, 1)  # Which of how many stages this is that feed one sort or reduce.
+    in_hash_order: bool = (
+        False  # Whether keys are ranked by their whole hash. Older plans use its lower half.
+    )
+    branches: tuple[
+        tuple[int, tuple[int, ...]], ...
+    ] = ()  # Each fused sample's step, and its Place's branch.
+    offsets: tuple[int, ...] = ()  # For a scan that is sampled: the records before each unit's blocks.
 
 
 class _Strand(NamedTuple):
@@ -48,10 +58,32 @@ class _Strand(NamedTuple):
     operator: Operator
     shuffles: tuple[int, ...] = ()
     broadcasts: tuple[int, ...] = ()
+    branch: tuple[int, ...] = ()
 
     def then(self, step: int, side: int = 0, broadcasts: tuple[int, ...] = ()) -> "_Strand":
         fused = (*self.operator.fused, Fused(step, side, len(broadcasts)))
-        return _Strand(replace(self.operator, fused=fused), self.shuffles, self.broadcasts + broadcasts)
+        return self._replace(
+            operator=replace(self.operator, fused=fused), broadcasts=self.broadcasts + broadcasts
+        )
+
+    def sampled(self, step: int) -> "_Strand":
+        branches = (*self.operator.branches, (step, self.branch))
+        return self._replace(operator=replace(self.operator, branches=branches)).then(step)
+
+
+def _leading_to(steps: list[Step], names: Sequence[str]) -> set[int]:
+    """The steps that come before a step with one of these names."""
+    found: set[int] = set()
+    for index, step in reversed(list(enumerate(steps))):
+        if index in found or (step.kind != "scan" and step.name in names):
+            found.update(step.parents)
+    return found
+
+
+def _offsets(units: list[Unit]) -> tuple[int, ...]:
+    """Units that divide the same blocks count their records from the same start."""
+    ends = accumulate(0 if unit.bucket else unit.stop - unit.start for unit in units)
+    return tuple(end - unit.stop for end, unit in zip(ends, units, strict=True))
 
 
 def sorted_shape(shape: Shape) -> Shape:
@@ -93,6 +125,8 @@ class _Compiler:
         size = sum(block.size for blocks in inputs for block in blocks)
         self._slots = capacity.slots(size)
         self._ranges = self._slots if size > UNIT_BYTES_MIN else 1
+        self._sampled = _leading_to(steps, ["sample"])
+        self._ordered = _leading_to(steps, [*_BY_ORDER, "sort", "sort_by", "sort_by_key", "group_by_key"])
         self._known: dict[_Strand, int] = {}
         self._strands: list[list[_Strand]] = []
         self._sizes: list[float] = []  # By step: the bytes of input that lead to it.
@@ -115,7 +149,13 @@ class _Compiler:
         if step.kind == "scan":
             return [_Strand(Operator("scan", index))]
         if step.kind == "union":
-            return [strand for parent in step.parents for strand in self._strands[parent]]
+            return [
+                strand._replace(branch=(*strand.branch, at))
+                for at, parent in enumerate(step.parents)
+                for strand in self._strands[parent]
+            ]
+        if step.kind == "narrow" and step.name == "sample":
+            return [strand.sampled(index) for strand in self._strands[step.parents[0]]]
         if step.kind == "narrow":
             return [strand.then(index) for strand in self._strands[step.parents[0]]]
         if step.kind == "sort":
@@ -123,21 +163,25 @@ class _Compiler:
             if self._ranges > 1:
                 held = (self._stage(_Strand(Operator("cut", index, output="range"), held)),)
             return [_Strand(Operator("sort", index, (len(held),)), held)]
-        if (side := self._small_side(step)) is not None:
+        if (side := self._small_side(index, step)) is not None:
             small = self.finish(step.parents[side], "hash")
             return [strand.then(index, side, small) for strand in self._strands[step.parents[1 - side]]]
         sides = [self.finish(at, "hash", index if step.kind == "reduce" else None) for at in step.parents]
-        return [_Strand(Operator(step.kind, index, tuple(map(len, sides))), sum(sides, ()))]
+        operator = Operator(step.kind, index, tuple(map(len, sides)), in_hash_order=True)
+        return [_Strand(operator, sum(sides, ()))]
 
-    def _small_side(self, step: Step) -> int | None:
-        if step.broadcast is False or not step.optional:
+    def _small_side(self, index: int, step: Step) -> int | None:
+        # A broadcast gives the matches other places, and others again if it does not fit in memory.
+        if step.broadcast is False or not step.optional or index in self._sampled:
             return None
         if step.broadcast:
             return max(step.optional)
+        # It gives them another order too, so where that shows, the ring's size must not decide.
+        workers = _ASSUMED_WORKERS if index in self._ordered else self._capacity.workers
         bounds = [inf if self._grown[at] else self._sizes[at] for at in step.parents]
         side = min(reversed(step.optional), key=bounds.__getitem__)
         # Every worker loads it, which must cost less than shuffling the other side would.
-        worthwhile = max(UNIT_BYTES_MIN, self._sizes[step.parents[1 - side]] / self._capacity.workers)
+        worthwhile = max(UNIT_BYTES_MIN, self._sizes[step.parents[1 - side]] / workers)
         return side if bounds[side] <= min(BROADCAST_BYTES_MAX, worthwhile) else None
 
     def finish(self, step: int, output: Output, reduced_by: int | None = None) -> tuple[int, ...]:
@@ -147,7 +191,7 @@ class _Compiler:
             # Hashed pieces can be read any number of times, so a Dataset that is joined again is made once.
             share = (0, 1) if output == "hash" and reduced_by is None else (at, len(strands))
             operator = replace(strand.operator, output=output, reduced_by=reduced_by, share=share)
-            stages.append(self._stage(strand._replace(operator=operator)))
+            stages.append(self._stage(strand._replace(operator=operator, branch=())))
         return tuple(stages)
 
     def _stage(self, strand: _Strand) -> int:
@@ -157,17 +201,23 @@ class _Compiler:
             slots = {"hash": self._slots, "bucket": self._slots, "result": 0}.get(
                 operator.output, self._ranges
             )
+            units = self._capacity.units(self._scanned(step)) if step.kind == "scan" else []
+            if operator.branches:
+                operator = replace(operator, offsets=_offsets(units))
+            # Slots follow one another in the order of hashes, which a task that takes several would upset.
+            is_order_unused = operator.output in ("result", "bucket") and not set(names) & set(_BY_ORDER)
+            merges_slots = operator.action in _BY_HASH and is_order_unused
             self._known[strand] = len(self.stages)
             self.stages.append(
                 Stage(
                     "cut" if operator.action == "cut" else " > ".join(filter(None, names))[:_NAME_LENGTH_MAX],
                     "python.runtime",
                     msgspec.msgpack.encode(operator),
-                    scan=self._capacity.units(self._scanned(step)) if step.kind == "scan" else [],
+                    scan=units,
                     shuffles=list(strand.shuffles),
                     broadcasts=list(strand.broadcasts),
                     slots=slots,
-                    tasks_min=self._capacity.workers if operator.action in _BY_HASH else 0,
+                    tasks_min=self._capacity.workers if merges_slots else 0,
                 )
             )
         return self._known[strand]

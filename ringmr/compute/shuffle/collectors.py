@@ -1,6 +1,6 @@
 """The inner loop that receives a job's pairs. It does as little as it can for each."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -12,8 +12,8 @@ from ringmr.errors import BadInput
 Pairs = Iterator[Any]
 _Shared = Literal["object", "type", "pickled"] | None
 _SHORT = 8  # Longer tuples are pickled faster than they are checked.
-_BETWEEN_LOOKS = 31
 _UNSEEN: Any = object()
+_NO_PAIRS: Pairs = iter(())
 
 
 def as_pair(item: Any) -> Sequence[Any]:
@@ -34,7 +34,8 @@ class Rows:
     ) -> None:
         self.keys: list[Any] = []
         self.values: list[Any] = []
-        self.ended_early = False  # Whether `is_full` ended the latest take.
+        self.is_full = False  # Another thread may set it, and a take then ends after its next pair.
+        self.ended_early = False  # Whether that ended the latest take.
         self._plain = plain
         self._admit = admit
         self._first = _UNSEEN
@@ -43,8 +44,8 @@ class Rows:
         self._pickler = RowPickler(self._written.append)
         self._shared: _Shared = "object"
 
-    def take(self, pairs: Pairs, limit: int, is_full: Callable[[], bool] = bool) -> int:
-        """Consume up to `limit` pairs, and say how many. Where values can be large, `is_full` ends it early.
+    def take(self, pairs: Pairs, limit: int) -> int:
+        """Consume up to `limit` pairs, and say how many.
 
         Each loop hands the rest to the next, which assumes less, at the first pair that does not suit it.
         """
@@ -53,22 +54,12 @@ class Rows:
             pairs = self._take_constant(pairs)
         if self._shared == "type" and type(self._first) in (int, float):
             pairs = self._take_numbers(pairs)
-        pairs = chain.from_iterable(self._until(is_full, pairs))
         if self._shared == "type":
             pairs = (self._take_tuples if type(self._first) is tuple else self._take_atoms)(pairs)
         if self._shared == "pickled":
             pairs = self._take_pickles(pairs)
         self._take_any(pairs)
         return len(self.keys) - before
-
-    def _until(self, is_full: Callable[[], bool], pairs: Pairs) -> Iterator[Iterable[Any]]:
-        for first in pairs:
-            yield (first,)
-            before = len(self.keys)
-            yield islice(pairs, _BETWEEN_LOOKS)
-            if len(self.keys) - before == _BETWEEN_LOOKS and is_full():
-                self.ended_early = True
-                return
 
     def _take_constant(self, pairs: Pairs) -> Pairs:
         """Many jobs yield one value, such as 1, every time."""
@@ -87,7 +78,10 @@ class Rows:
                     if type(first) not in self._plain:
                         return self._go_on(pair, pairs, "type" if type(first) is tuple else "pickled")
                 keys.append(key)
-            return pairs
+                if self.is_full:
+                    self.ended_early = True
+                    break
+            return _NO_PAIRS
         finally:
             self.values += [first] * (len(keys) - len(self.values))
 
@@ -102,7 +96,10 @@ class Rows:
                 return self._go_on(pair, pairs, None if type(value) in self._plain else "pickled")
             keys.append(key)
             values.append(value)
-        return pairs
+            if self.is_full:
+                self.ended_early = True
+                break
+        return _NO_PAIRS
 
     def _take_atoms(self, pairs: Pairs) -> Pairs:
         keys, values, kind = self.keys, self.values, type(self._first)
@@ -115,7 +112,10 @@ class Rows:
                 return self._go_on(pair, pairs, None if type(value) in self._plain else "pickled")
             keys.append(key)
             values.append(value)
-        return pairs
+            if self.is_full:
+                self.ended_early = True
+                break
+        return _NO_PAIRS
 
     def _take_tuples(self, pairs: Pairs) -> Pairs:
         keys, values, plain = self.keys, self.values, self._plain
@@ -131,7 +131,10 @@ class Rows:
                     return self._go_on(pair, pairs, "pickled")
             keys.append(key)
             values.append(value)
-        return pairs
+            if self.is_full:
+                self.ended_early = True
+                break
+        return _NO_PAIRS
 
     def _go_on(self, pair: Any, pairs: Pairs, shared: _Shared) -> Pairs:
         self._shared = shared if shared != "pickled" or self._pickles else None
@@ -157,13 +160,16 @@ class Rows:
                 self._unpickle()
                 return chain([pair], pairs)
             keys.append(key)
+            if self.is_full:
+                self.ended_early = True
+                break
         if self._written:
             self._pickler.study(value)
         self.values += self._written
         self._written.clear()
         if len(self.values) != len(keys):
             self._unpickle()
-        return pairs
+        return _NO_PAIRS
 
     def _unpickle(self) -> None:
         self.values = load_written(self.values + self._written, len(self.keys), self._pickler.glossary)
@@ -179,6 +185,9 @@ class Rows:
                 as_pair(pair)
             values.append(value if type(value) in plain else admit(value))
             keys.append(key)
+            if self.is_full:
+                self.ended_early = True
+                break
 
     def drain(self) -> Columns:
         """Hand over what was collected, and start empty. The keys are as they came."""

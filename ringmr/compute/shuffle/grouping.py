@@ -5,7 +5,7 @@ by itself ends up alone in a range, and its values stay on disk.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -82,25 +82,32 @@ def working_bytes(table: Table, unpacked_bytes: int) -> int:
     return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
 
 
-def ranks_of(hashes: Words) -> Words:
-    """The upper half of a hash chose the slot, so the lower half orders the keys within it."""
+Ranking = Callable[[Words], Words]
+
+
+def by_hash(hashes: Words) -> Words:
+    """Slots are ranges of hashes too, so keys then have one order however many slots there are."""
+    return hashes
+
+
+def by_lower_half(hashes: Words) -> Words:
     ranks: Words = (hashes << _HALF) | (hashes >> _HALF)
     return ranks
 
 
-def _grouped(tables: list[Table]) -> Grouped:
+def _grouped(tables: list[Table], ranking: Ranking) -> Grouped:
     table = Table.joined(tables)
     tables.clear()
-    return table.grouped(ranks_of)
+    return table.grouped(ranking)
 
 
-def within(table: Table, start: int, stop: int) -> Table:
-    ranks = ranks_of(table.keys.hashes) >> _HALF
+def within(table: Table, start: int, stop: int, ranking: Ranking) -> Table:
+    ranks = ranking(table.keys.hashes) >> _HALF
     return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
 
 
 def group(
-    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS
+    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS, ranking: Ranking = by_hash
 ) -> Iterator[InMemory | OnDisk]:
     """Each key once, with all its values. The keys' ranks are all from `start` to `stop`."""
     source, held, needed = iter(tables), list[Table](), 0
@@ -113,16 +120,16 @@ def group(
             if stop - start == 1:
                 yield from _on_disk(chain(_emptying(held), source), scratch)
                 return
-            _spill(_grouped(held), spilled, scratch, start, stop)
+            _spill(_grouped(held, ranking), spilled, scratch, start, stop)
             scratch.note_spilled()
             needed = 0
     if spilled and held:
-        _spill(_grouped(held), spilled, scratch, start, stop)
+        _spill(_grouped(held, ranking), spilled, scratch, start, stop)
     for (low, high), stored in spilled.items():
-        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high):
+        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high, ranking):
             yield found._replace(is_all=False) if isinstance(found, InMemory) else found
     if held:
-        yield InMemory(_grouped(held), is_all=True)
+        yield InMemory(_grouped(held, ranking), is_all=True)
 
 
 def _emptying(tables: list[Table]) -> Iterator[Table]:
@@ -141,8 +148,10 @@ def _spill(
     table, ranks = grouped.table(), grouped.ranks >> _HALF
     if not spilled:
         heavy = ranks[table.sizes > len(table) // _HEAVY_SHARE].tolist()[:_HEAVY_SHARE]
-        even = (start + (stop - start) * part // _RANGES for part in range(_RANGES + 1))
-        spilled |= {span: [] for span in pairwise(sorted({*even, *heavy, *(rank + 1 for rank in heavy)}))}
+        first, last = int(ranks[0]), int(ranks[-1])  # A slot has only a narrow band of ranks.
+        even = (first + (last - first) * part // _RANGES for part in range(1, _RANGES))
+        edges = {start, last, stop, *even, *heavy, *(rank + 1 for rank in heavy)}
+        spilled |= {span: [] for span in pairwise(sorted(edges))}
     for span, stored in spilled.items():
         low, high = table.bounds[np.searchsorted(ranks, np.array(span, np.uint64))].tolist()
         if low < high:

@@ -13,6 +13,7 @@ from ringmr.compute.flow.elements import Items
 from ringmr.compute.shuffle.collectors import Rows, as_pair
 from ringmr.compute.shuffle.grouping import InMemory, OnDisk, ValuesOnDisk, group
 from ringmr.compute.shuffle.spill import Scratch, resident
+from ringmr.compute.shuffle.stepping import Stepper
 from ringmr.compute.shuffle.table import Table, runs_of
 from ringmr.encoding.keys import PLAIN, canonical, canonical_keys
 
@@ -26,7 +27,6 @@ class _Several(list[Any]):
 Lookup = dict[Any, Any]
 _MISSING: Any = object()
 _FEW_VALUES = 16  # So few are held in memory, since a join reads them again for each of the other side's.
-_STEP = 256
 
 
 def tagged(sides: Iterable[Iterable[Table]]) -> Iterator[Table]:
@@ -109,6 +109,8 @@ def joined_on_disk(
 
 
 def _tables_of(items: Items) -> Iterator[Table]:
-    rows, taken = Rows(pickles=True), _STEP
-    while taken == _STEP and (taken := rows.take(items, _STEP)):
+    rows = Rows(pickles=True)
+    for _ in Stepper(rows).fill(items):
+        yield Table.of(rows.drain())
+    if rows.keys:
         yield Table.of(rows.drain())

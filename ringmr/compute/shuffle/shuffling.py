@@ -9,7 +9,7 @@ import numpy as np
 from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.combining import combined, folded, folded_by_key, vectorized
-from ringmr.compute.shuffle.grouping import ranks_of, working_bytes
+from ringmr.compute.shuffle.grouping import by_hash, working_bytes
 from ringmr.compute.shuffle.key_column import Words
 from ringmr.compute.shuffle.table import Grouped, Table
 from ringmr.encoding.frames import Columns
@@ -29,7 +29,6 @@ class Shuffler:
         self._heavy: Counter[str] = Counter()
         self._carried = 0  # How many of the values held have been combined already.
         self._slots = slots
-        self._slot_bits = np.uint64(slots.bit_length())
         self._held: list[Table] = []
         self._rows = 0
         self._is_untouched = True
@@ -66,7 +65,7 @@ class Shuffler:
         table = Table.joined(self._held)
         self._held, self._rows, self.working_bytes = [], 0, 0
         self._is_untouched = False
-        grouped = table.grouped(self._places)
+        grouped = table.grouped(by_hash)  # The reducer then reads each piece front to back.
         self._weigh(grouped)
         return self._combined(grouped), grouped.ranks
 
@@ -81,12 +80,6 @@ class Shuffler:
         check_combiner(reduction, groups_to_check(table := grouped.table()))
         return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 
-    def _places(self, hashes: Words) -> Words:
-        """The slot, and then the rank in it: a reducer that goes by rank reads each piece front to back."""
-        slots = (hashes >> _HALF) * np.uint64(self._slots) >> _HALF
-        places: Words = slots << (np.uint64(64) - self._slot_bits) | ranks_of(hashes) >> self._slot_bits
-        return places
-
     def _weigh(self, grouped: Grouped) -> None:
         carried, self._carried = bool(self._carried), 0
         counts = grouped.counts()
@@ -96,7 +89,7 @@ class Shuffler:
                 self._heavy[f"{key!r:.100}"] += count - carried
 
     def _cut(self, table: Table, places: Words) -> Iterator[tuple[int, Table]]:
-        slots = places >> (np.uint64(64) - self._slot_bits)
+        slots = (places >> _HALF) * np.uint64(self._slots) >> _HALF
         cuts = table.bounds[np.searchsorted(slots, np.arange(self._slots + 1, dtype=np.uint64))].tolist()
         for slot in range(self._slots):
             if cuts[slot] < cuts[slot + 1]:

@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain, islice, repeat
+from itertools import accumulate, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -25,7 +25,10 @@ from ringmr.encoding.keys import are_regular, order
 SAMPLE_KEYS = 48  # Each task keeps between this many and twice as many.
 _SAMPLE_KEY_LENGTH_MAX = 256  # A prefix of a long key bounds a range as well as the key does.
 _SORTING_BYTES = 128  # For each pair, beyond the pair itself.
-_RUN_FRAME_BYTES = 64 << 10  # A merge holds one frame of each run.
+_RUN_FRAME_BYTES = 64 << 10  # A merge holds one frame of each run,
+_MERGED_BYTES = 4 * _RUN_FRAME_BYTES  # and hands on so much at a time. A larger pair waits on disk.
+
+Rank = Callable[[tuple[Any, Any]], Any]  # A pair's sort key.
 
 
 class Sample:
@@ -105,7 +108,7 @@ def sort_columns(
     parts: Iterable[PairColumns],
     scratch: Scratch,
     arrange: Callable[[PairColumns], PairColumns] = _by_key,
-    rank: Callable[[tuple[Any, Any]], Any] = lambda pair: order(pair[0]),
+    rank: Rank = lambda pair: order(pair[0]),
 ) -> Iterator[PairColumns]:
     """A stable sort by key, through sorted runs on disk if memory is short."""
 
@@ -118,6 +121,7 @@ def sort_columns(
     for pairs in parts:
         held.append(pairs)
         needed += _SORTING_BYTES * len(pairs) + pairs.keys.unpacked_bytes + pairs.values.packed_bytes
+        del pairs
         if scratch.is_tight(needed):
             runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
             scratch.note_spilled()
@@ -126,15 +130,36 @@ def sort_columns(
         yield arranged()
     elif held:
         runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
-    merged = heapq.merge(*(_pairs_in(scratch.read(run)) for run in runs), key=rank)
-    pairs_per_frame = min((run[0].records for run in runs), default=0)
-    while some := list(islice(merged, 4 * pairs_per_frame)):
-        yield PairColumns.of(Columns([key for key, _ in some], [value for _, value in some]))
+    yield from _merged(runs, scratch, rank)
 
 
-def _pairs_in(run: Iterable[bytes]) -> Iterator[tuple[Any, Any]]:
-    parts = map(PairColumns.decode, run)
-    return chain.from_iterable(zip(part.keys.tolist(), part.values.tolist(), strict=True) for part in parts)
+def _merged(runs: list[list[Stored]], scratch: Scratch, rank: Rank) -> Iterator[PairColumns]:
+    some, size = Columns([], []), 0
+    for _, pair, share in heapq.merge(*(_entries(run, scratch, rank) for run in runs), key=itemgetter(0)):
+        if type(pair) is Stored:
+            pair = _pairs_in(pair, scratch)[0]
+        some.keys.append(pair[0])
+        some.values.append(pair[1])
+        if (size := size + share) > _MERGED_BYTES:
+            yield PairColumns.of(some)
+            some, size = Columns([], []), 0
+    if size:
+        yield PairColumns.of(some)
+
+
+def _entries(run: list[Stored], scratch: Scratch, rank: Rank) -> Iterator[tuple[Any, Any, int]]:
+    """For each pair: its rank, the pair or else where it is stored, and about how many bytes it has."""
+    for stored in run:
+        if stored.records == 1 and stored.size > _MERGED_BYTES:
+            yield rank(_pairs_in(stored, scratch)[0]), stored, stored.size
+        else:
+            pairs = _pairs_in(stored, scratch)
+            yield from zip(map(rank, pairs), pairs, repeat(1 + stored.size // stored.records))
+
+
+def _pairs_in(stored: Stored, scratch: Scratch) -> list[tuple[Any, Any]]:
+    pairs = PairColumns.decode(next(scratch.read([stored])))
+    return list(zip(pairs.keys.tolist(), pairs.values.tolist(), strict=True))
 
 
 def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scratch) -> Sequence[Any]:

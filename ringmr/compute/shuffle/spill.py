@@ -30,6 +30,9 @@ def _statm() -> int:
     return os.open("/proc/self/statm", os.O_RDONLY)
 
 
+os.register_at_fork(after_in_child=_statm.cache_clear)  # The descriptor still tells of the parent.
+
+
 class Stored(NamedTuple):
     offset: int
     size: int

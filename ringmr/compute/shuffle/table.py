@@ -93,6 +93,8 @@ class Table:
         ranks = rank(self.keys.hashes.take(rows)) & ~low | rows.view(np.uint64)
         ranks.sort()
         rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
+        if ((ranks[1:] ^ ranks[:-1]) <= low).any():  # Rarely, the bits that were left out decide.
+            rows = rows.take(np.argsort(rank(self.keys.hashes.take(rows)), kind="stable"))
         numbers[rows] = np.arange(len(rows))
         return Grouped(self.keys.take(rows), ranks, self, numbers.take(firsts))
 

@@ -7,18 +7,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, cast
 
+import msgspec
+
 from ringmr.compute.columns.pairs import PairColumns
+from ringmr.compute.flow.narrow import Place, Transform
 from ringmr.compute.flow.stages import Operator
 from ringmr.compute.flow.steps import Flow
 from ringmr.compute.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.combining import vectorized
-from ringmr.compute.shuffle.grouping import InMemory, OnDisk, group, within
+from ringmr.compute.shuffle.grouping import InMemory, OnDisk, by_hash, by_lower_half, group, within
 from ringmr.compute.shuffle.joining import joined, tagged, untagged
 from ringmr.compute.shuffle.sorting import sort_columns, sorted_values
 from ringmr.compute.shuffle.table import Table
 from ringmr.formats.reading import Batch
 from ringmr.plan import RANKS
+from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.orders import Extent
 from ringmr_node.worker.task import Task
 
@@ -39,16 +43,15 @@ class Feed:
         self._task = task
         self._operator = operator
         self._flow = flow
-        self._keys: Sequence[Any] = ()  # Those being walked.
+        self._branches = {id(flow.actions[step]): branch for step, branch in operator.branches}
+        # The keys being walked, if they are what names a record. Else the records before the task's first.
+        self._keys: Sequence[Any] = ()
+        self._offset = operator.offsets[task.order.unit] if operator.offsets else 0
 
-    def place(self) -> object:
-        """Names the current record or key, in a way that does not depend on how the task was split."""
-        order, position = self._task.order, self._task.cursor.position
-        if position is None:  # A step has read all the input ahead.
-            return self._operator.step, order.unit, order.start, None
-        if self._keys:
-            return self._operator.step, self._keys[position - 1]
-        return self._operator.step, order.unit, position
+    def place(self, step: Transform) -> Place:
+        branch, position = self._branches.get(id(step), ()), self._task.cursor.position
+        at = self._offset + (position or 0) - 1
+        return branch, self._keys[at] if self._keys else at
 
     def runs(self) -> Runs:
         """Iterables of items. Use each up before asking for the next."""
@@ -61,8 +64,7 @@ class Feed:
     def _runs(self, whole: bool) -> ColumnsOrRuns:
         match self._operator.action:
             case "scan":
-                read, cursor = self._flow.actions[self._operator.step], self._task.cursor
-                runs: ColumnsOrRuns = (read(batch, cursor.walk(batch)) for batch in self._task.batches())
+                runs: ColumnsOrRuns = self._scanned()
             case "reduce":
                 runs = self._reduced(self._flow.actions[self._operator.step], whole)
             case "sort":
@@ -73,11 +75,19 @@ class Feed:
             yield run
             self._task.cursor.rest()
 
+    def _scanned(self) -> Runs:
+        read, task = self._flow.actions[self._operator.step], self._task
+        for batch in task.batches():
+            if isinstance(task.order, BucketOrder):  # There, positions do not count records.
+                self._keys, self._offset = cast(list[str], batch.keys), -batch.position
+            yield read(batch, task.cursor.walk(batch))
+
     def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
         start, stop = self._task.order.start, self._task.order.stop
+        ranking = by_hash if self._operator.in_hash_order else by_lower_half
         if (start, stop) != (0, RANKS):
-            tables = (within(table, start, stop) for table in tables)
-        return group(tables, self._task.scratch, start, stop)
+            tables = (within(table, start, stop, ranking) for table in tables)
+        return group(tables, self._task.scratch, start, stop, ranking)
 
     def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
         keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
@@ -118,6 +128,9 @@ class Feed:
     def _sorted(self, whole: bool) -> ColumnsOrRuns:
         """A position is a place in the sorted range, so a slow step after the sort can split it."""
         task, cursor, position = self._task, self._task.cursor, 0
+        if self._branches and task.order.unit:  # Each task that cut the ranges has noted their sizes.
+            sizes = map(msgspec.msgpack.decode, filter(None, task.order.notes))
+            self._offset = sum(sum(each[: task.order.unit]) for each in sizes)
         ordered = sort_columns(map(PairColumns.decode, pieces_of(task.order.shuffles)), task.scratch)
         if whole and (cursor.start, cursor.stop) == (0, RANKS):
             yield from ordered

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from sys import getsizeof
-from time import monotonic
 
 import msgspec
 
@@ -14,7 +12,7 @@ from ringmr.compute.reducing.reduction import Reduction
 from ringmr.compute.shuffle.collectors import Pairs, Rows
 from ringmr.compute.shuffle.shuffling import Shuffler
 from ringmr.compute.shuffle.sorting import Sample
-from ringmr.compute.shuffle.spill import resident
+from ringmr.compute.shuffle.stepping import Stepper
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Packed, Packer
 from ringmr.encoding.frames import Columns, Encodable
@@ -22,16 +20,19 @@ from ringmr.errors import JobFailed
 from ringmr.formats.cutting import SPAN_BYTES
 from ringmr_node.worker.task import Task
 
-_STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
-_STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
-_TAKE_MAX = 1024  # Between two looks at the memory, when only the keys can be large.
-_LOOK_SECONDS = 0.002
-
 
 def write_pieces(task: Task, parts: Iterable[tuple[int, Encodable]]) -> None:
     for slot, part in parts:
         for frame, records in frames.encode_bounded(part):
             task.write(slot, frame, records)
+
+
+def note_sizes(task: Task) -> None:
+    """Tell the next stage how many records the task wrote for each slot."""
+    sizes = [0] * task.order.slots
+    for piece in task.pieces:
+        sizes[piece.slot] += piece.records
+    task.note = msgspec.msgpack.encode(sizes)
 
 
 class Sink:
@@ -130,29 +131,11 @@ class Pump:
     def __init__(self, rows: Rows, sink: Sink) -> None:
         self._rows = rows
         self._sink = sink
-        self._step = 1
-        self._grown = 0
-        self._next_look = 0.0
-        self._resident = resident()
+        self._stepper = Stepper(rows)
 
     def feed(self, pairs: Pairs) -> None:
-        rows, has_more = self._rows, True
-        while has_more:  # Never asked again after its end: `map` goes on after the job's own StopIteration.
-            wanted = min(_TAKE_MAX, self._step - len(rows.keys))
-            has_more = rows.take(pairs, wanted, self._is_full) == wanted or rows.ended_early
-            if (count := len(rows.keys)) == self._step or (count and self._is_full()):
-                # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
-                last = getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
-                grown = max(resident() - self._resident, count * last)
-                self._flush()
-                self._resident, self._grown = resident(), 0
-                self._step = max(1, min(_STEP_MAX, count * 4, count * _STEP_BYTES // grown))
-
-    def _is_full(self) -> bool:
-        """Whether pairs have turned large within a step. Large ones take time to make, so few looks do."""
-        if monotonic() > self._next_look:
-            self._grown, self._next_look = resident() - self._resident, monotonic() + _LOOK_SECONDS
-        return self._grown > 4 * _STEP_BYTES
+        for _ in self._stepper.fill(pairs):
+            self._flush()
 
     def write(self, pairs: PairColumns) -> None:
         self._flush()
@@ -164,10 +147,11 @@ class Pump:
                 self._sink.write(self._rows.drain())
         except Exception as error:
             # Only in a step of one pair, as the first is, is the current record surely the cause.
-            if self._step == 1 or isinstance(error, OSError | JobFailed):
+            if self._stepper.step == 1 or isinstance(error, OSError | JobFailed):
                 raise
             raise JobFailed(*describe(error)) from None
 
     def close(self) -> None:
+        self._stepper.close()
         self._flush()
         self._sink.close()

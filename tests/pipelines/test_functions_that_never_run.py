@@ -1,0 +1,96 @@
+"""A function or a name that would be ignored is refused."""
+
+import asyncio
+import functools
+from collections import Counter
+from types import MappingProxyType
+
+import pytest
+
+import ringmr
+
+RECORDS = [("a", 1), ("a", 2)]
+STEPS = ["map", "flat_map", "filter", "map_values", "flat_map_values", "key_by", "map_partitions"]
+
+
+async def coroutine(*_):
+    return False
+
+
+async def async_generator(*_):
+    yield False
+
+
+def generator(*_):
+    yield False
+
+
+class AsyncCallable:
+    async def __call__(self, *_):
+        return False
+
+
+ASYNC = [
+    coroutine,
+    async_generator,
+    functools.partial(coroutine, 1),
+    AsyncCallable(),
+    AsyncCallable().__call__,
+    functools.partial(AsyncCallable()),
+]
+
+
+def run(pipeline):
+    return ringmr.run_inline(RECORDS, pipeline=pipeline)
+
+
+@pytest.mark.parametrize("function", ASYNC)
+def test_an_async_function_is_refused_before_anything_runs(ring, function):
+    data = ring.range(3)
+    for step in [*STEPS, "reduce_by_key", "reduce", "group_by", "group_by_key", "sort_by"]:
+        with pytest.raises(ringmr.BadInput, match="not async"):
+            getattr(data, step)(function)
+    for call in (lambda: data.sort_by(function, reverse=True), lambda: data.top(1, function)):
+        with pytest.raises(ringmr.BadInput, match="not async"):
+            call()
+    for name in ("mapper", "combiner", "reducer", "finalize", "sort_values", "setup"):
+        with pytest.raises(ringmr.BadInput, match=f"`{name}`.*not async"):
+            ring.submit("range:3", **{"reducer": "sum", name: function})
+
+
+@pytest.mark.parametrize("hidden", [coroutine, async_generator])
+def test_a_plain_function_that_returns_something_async_fails(hidden):
+    for step in STEPS:
+        with pytest.raises(ringmr.JobFailed, match=f"`{step}` returned the async {hidden.__name__}"):
+            run(lambda data, step=step: getattr(data, step)(lambda _: hidden()))
+    for name in ("mapper", "finalize", "setup"):
+        with pytest.raises(ringmr.RingError, match=f"`{name}` returned the async"):
+            ringmr.run_inline(RECORDS, **{name: lambda *_: hidden()})
+
+
+def test_a_generator_is_no_verdict_and_no_setup(ring):
+    with pytest.raises(ringmr.BadInput, match="not yield"):
+        ring.range(3).filter(generator)
+    with pytest.raises(ringmr.JobFailed, match="`filter` returned a generator"):
+        ring.range(3).filter(lambda n: (digit == "7" for digit in str(n))).count()
+    with pytest.raises(ringmr.BadInput, match="not yield"):
+        ring.range(3).collect(setup=generator)
+
+
+def test_a_wrapper_that_awaits_is_accepted():
+    waiting = functools.wraps(coroutine)(lambda pair: asyncio.run(coroutine()) or pair[1] == 2)
+    assert run(lambda data: data.filter(waiting)) == [("a", 2)]
+
+
+@pytest.mark.parametrize("at", [1, 2])
+def test_stop_iteration_drops_no_element(at):
+    with pytest.raises(ringmr.JobFailed, match="StopIteration"):
+        run(lambda data: data.map(lambda pair: pair[1] != at or next(iter(()))).filter(bool))
+
+
+@pytest.mark.parametrize("result", ["ab", b"ab", Counter([(1, 2)]), MappingProxyType({(1, 2): 3})])
+def test_one_value_is_not_taken_apart(result):
+    with pytest.raises(ringmr.JobFailed, match="must yield"):
+        ringmr.run_inline(RECORDS, mapper=lambda key, value: result)
+    with pytest.raises(ringmr.JobFailed, match="must yield"):
+        run(lambda data: data.map_partitions(lambda _: result))
