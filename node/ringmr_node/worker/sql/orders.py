@@ -87,11 +87,13 @@ class Compile(Errand[Compiled], frozen=True):
     statement: Statement
     tables: dict[str, Table]
     capacity: Capacity
+    memory: int = 1 << 40  # A node's, for each of its workers.
 
     def run(self) -> Compiled:
         from ringmr_node.worker.sql.compiler.compiler import compile_statement
+        from ringmr_node.worker.sql.compiler.stages import limits_within
 
-        return compile_statement(self.statement, self.tables, self.capacity)
+        return compile_statement(self.statement, self.tables, self.capacity, limits_within(self.memory))
 
 
 class RenderRows(Errand[bytes], frozen=True):

@@ -26,7 +26,7 @@ def connect(**settings: str | bool) -> Connection:
     connection = duckdb.connect(config={"temp_directory": "", **_SETTINGS, **settings})
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
-        "SET enable_external_access = false; SET lock_configuration = true"
+        "SET streaming_buffer_size = '1MB'; SET enable_external_access = false; SET lock_configuration = true"
     )
     return connection
 

@@ -6,19 +6,21 @@ from ringmr.sizing import Capacity
 from ringmr_node.worker.sql.orders import Table
 
 UNIT_BYTES_MIN = 2 << 20
-UNIT_BYTES_MAX = 64 << 20  # Raising it makes a death cost more.
-_PARQUET_UNIT_BYTES_MAX = 256 << 20  # A task reads only some columns, and parses nothing.
+UNIT_BYTES_MAX = 256 << 20  # Of Parquet, of which a task reads only some columns, and parses nothing.
+_OTHER_UNIT_BYTES_MAX = 64 << 20  # Raising it makes a death cost more.
 _COPIES = 3  # A ring of no more nodes has every block everywhere.
 
 # Gives a stage that reads no table its one task.
 NOTHING = Unit([Block("0" * 16, 0, 0, 1, 1, b"\0")], 0, 1)
 
 
-def units_of(table: Table, capacity: Capacity, least: int = UNIT_BYTES_MIN) -> list[Unit]:
+def units_of(
+    table: Table, capacity: Capacity, least: int = UNIT_BYTES_MIN, most: int = UNIT_BYTES_MAX
+) -> list[Unit]:
     if table.parts:
         return capacity.units(table.parts)
     size = sum(block.size for block in table.blocks)
-    most = _PARQUET_UNIT_BYTES_MAX if table.bounds else UNIT_BYTES_MAX
+    most = most if table.bounds else min(most, _OTHER_UNIT_BYTES_MAX)
     turns = max(1, -(-size // (capacity.workers * most)))
     count = max(1, min(turns * capacity.workers, size // least))
     groups: list[list[Block]] = []

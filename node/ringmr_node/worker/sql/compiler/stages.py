@@ -16,7 +16,7 @@ from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, listed
 from ringmr_node.worker.sql.compiler.results import check_sent, form_of, ids_in, received, sent, stored
 from ringmr_node.worker.sql.orders import Input, Operator, Output
 from ringmr_node.worker.sql.session import no_rows, with_views
-from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MIN, units_of
+from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MAX, UNIT_BYTES_MIN, units_of
 
 SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
 _MANY = -1  # Stands for the query's slot count, until its largest shuffle is known.
@@ -32,6 +32,17 @@ class Limits:
     slot_bytes: int = 48 << 20
     stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
     unit_bytes: int = UNIT_BYTES_MIN
+    unit_bytes_max: int = UNIT_BYTES_MAX
+
+
+def limits_within(memory: int) -> Limits:
+    """DuckDB gets about a quarter of a worker's share, and needs twice the size of the rows that it holds."""
+    usual = Limits()
+    return Limits(
+        broadcast_bytes=min(usual.broadcast_bytes, memory // 24),
+        slot_bytes=min(usual.slot_bytes, memory // 16),
+        unit_bytes_max=min(usual.unit_bytes_max, memory // 16),
+    )
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ class Stages:
         table = node.table
         known = dict(zip(table.schema, columns_of(table), strict=True))
         types = {id: known[name].type for id, name in node.stored.items()}
-        if not (units := units_of(table, self.capacity, self.limits.unit_bytes)):
+        if not (units := units_of(table, self.capacity, self.limits.unit_bytes, self.limits.unit_bytes_max)):
             return self.constant(no_rows(types), node.columns)
         schema = {name: readable(table.schema[name]) for name in node.stored.values()}
         forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
