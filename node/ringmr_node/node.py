@@ -15,6 +15,7 @@ from ringmr_node.jobs.engine import Engine
 from ringmr_node.jobs.history import History
 from ringmr_node.jobs.waiting import Waiting
 from ringmr_node.monitoring.survey import Survey
+from ringmr_node.record_checks import record_checks
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.members import Member
 from ringmr_node.ring.network import Request, Transport
@@ -66,6 +67,7 @@ class Node:
             machine.zone,
         )
         self.store = Store(self.ring, machine.disk)
+        self.store.replica.shelves.checks = record_checks(self.ring)
         self.engine = Engine(self.ring, self.store, machine.workers)
         self.desk = Desk(self.ring, self.store, self.engine, machine.usage().memory_limit)
         self._history = History(self.ring, self.store.replica.shelves, self.engine, keep_seconds)
@@ -79,7 +81,7 @@ class Node:
     async def start(self, seed: str | None) -> None:
         ring = self.ring
         ring.owner.spawn(ring.database.run())
-        await ring.enter(seed)
+        await ring.enter(seed, has_blocks=bool(self.store.blocks.segments_here()))
         await ring.start()
         self.store.start()
         self.engine.start()
@@ -96,6 +98,7 @@ class Node:
             return await self.ring.gossip.announce("left")
         await self.ring.gossip.announce(stopping=True)
         await hand_over(self.ring, self.store, self.engine)
+        await self.ring.lineage.tick()
         await self.ring.gossip.announce("stopped", stopping=True)
 
     async def status(self, brief: bool = False) -> RingStatus:
@@ -142,10 +145,13 @@ class Node:
         """What `forget` would give up."""
         if member.up:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
-        partitions = sum(share.holders == (member.id,) for share in self.ring.layout.shares)
         datasets = await self._unreadable(datasets_space.SPACE, datasets_space.manifest_in)
         jobs = await self._unreadable(ledger.SPACE, ledger.result_in)
-        return Losses(member.id, datasets, jobs, partitions, self.ring.agreement.has_majority)
+        # Whichever of several dead holders is forgotten first, the loss begins with it.
+        view, shares = self.ring.view, self.ring.layout.shares
+        stranded = [share.holders for share in shares if not any(map(view.is_up, share.holders))]
+        holders = sorted({node for holders in stranded for node in holders})
+        return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, holders)
 
     async def _unreadable(self, space: str, manifest_in: Callable[[Entry], Manifest | None]) -> list[str]:
         """The keys that have a block which no node in reach holds."""

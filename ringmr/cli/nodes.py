@@ -66,7 +66,9 @@ def forget(node: str, yes: bool) -> None:
         risks = [f"the dataset {name!r} has blocks that no node in reach holds" for name in losses.datasets]
         risks += [f"the result of job {job} has blocks that no node in reach holds" for job in losses.jobs]
         if losses.partitions:
-            risks.append(f"only this node has the latest names and keys of {losses.partitions} partitions")
+            alone = losses.holders == [losses.node]
+            who = "this node has" if alone else f"nodes that are down ({', '.join(losses.holders)}) have"
+            risks.append(f"only {who} the latest names and keys of {losses.partitions} partitions")
         say("\n".join(f"would be lost: {risk}" for risk in risks) or "nothing would be lost")
         if not losses.majority:
             say("there is no majority, so this rests on your word that the missing nodes are not running")

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from ringmr import settings
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, Conflict, RingError
 from ringmr.launch import registry
 from ringmr.launch.processes import NodeProcess, await_ring, shares, stop
 
@@ -21,41 +21,68 @@ _SETTLE_SECONDS = 3.0  # A grown ring is usable while its data still moves.
 def _root() -> Iterator[Path]:
     with (settings.home() / "up.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield settings.home() / "nodes"
+        yield (settings.home() / "nodes").resolve()
 
 
 def _running(root: Path) -> dict[Path, registry.Running]:
-    return {Path(node.data): node for node in registry.running() if Path(node.data).parent == root.resolve()}
+    return {Path(node.data): node for node in registry.running() if Path(node.data).parent == root}
+
+
+def _is_forgotten(data: Path) -> bool:
+    return registry.forgotten_marker(data).exists()
+
+
+def _members(root: Path) -> list[int]:
+    """Those with a database come first, since one without can only join."""
+    folders = [path.parent for path in root.glob("[0-9]*/format") if not _is_forgotten(path.parent)]
+    folders.sort(key=lambda data: (not (data / "node.sqlite").exists(), int(data.name)))
+    return [int(data.name) for data in folders]
 
 
 def up(wanted: int | None, port: int | None, workers: int | None, memory: str | None) -> list[str]:
     """Start every node that has data here, and new ones up to `wanted`. Returns the URLs of all."""
     with _root() as root:
-        numbers = sorted(int(path.parent.name) for path in root.glob("[0-9]*/format"))
-        if wanted is not None and wanted < len(numbers):
-            raise BadInput(f"the ring has {len(numbers)} nodes; shrink it with `ringmr leave NODE`")
-        members = len(numbers)
-        unused = (number for number in count(1) if number not in numbers)
-        numbers += [next(unused) for _ in range((wanted or members or 3) - members)]
-        running, token = _running(root), settings.token()
-        urls = [node.url for node in running.values()]
-        started: list[NodeProcess] = []
-        try:
-            for number, options in zip(numbers, shares(len(numbers), workers, memory), strict=True):
-                if (data := root.resolve() / str(number)) not in running:
-                    # Members join too, since ports may have changed while all of them were down.
-                    join = ["--join", urls[0]] if urls else []
-                    first = port + number - 1 if port else _usual_port(data, urls)
-                    started.append(_start(data, token, options + join, first, insist=port is not None))
-                    (data / "port").write_text(str(started[-1].port))
-                    urls.append(started[-1].url)
-            await_ring(started, urls, token, _SETTLE_SECONDS)
-        except BaseException:
-            for node in started:
-                node.kill()
-            raise
-        registry.up_marker().write_text("\n".join(urls))
-        return sorted(urls)
+        while True:
+            members = _members(root)
+            try:
+                return _up(root, members, wanted, port, workers, memory)
+            except RingError:
+                # A node that was down when it was forgotten learns of that only by starting.
+                if not any(_is_forgotten(root / str(number)) for number in members):
+                    raise
+
+
+def _up(
+    root: Path,
+    members: list[int],
+    wanted: int | None,
+    port: int | None,
+    workers: int | None,
+    memory: str | None,
+) -> list[str]:
+    unused = (n for n in count(1) if n not in members and not _is_forgotten(root / str(n)))
+    numbers = members + [next(unused) for _ in range((wanted or len(members) or 3) - len(members))]
+    running, token = _running(root), settings.token()
+    urls = [node.url for node in running.values()]
+    started: list[NodeProcess] = []
+    try:
+        for number, options in zip(numbers, shares(len(numbers), workers, memory), strict=True):
+            if (data := root / str(number)) not in running:
+                # Members join too, since ports may have changed while all of them were down.
+                join = ["--join", urls[0]] if urls else []
+                first = port + number - 1 if port else _usual_port(data, urls)
+                started.append(_start(data, token, options + join, first, insist=port is not None))
+                (data / "port").write_text(str(started[-1].port))
+                urls.append(started[-1].url)
+        await_ring(started, urls, token, _SETTLE_SECONDS)
+        if wanted is not None and wanted < len(members):  # Only now is it sure that none was forgotten.
+            raise BadInput(f"the ring has {len(members)} nodes; shrink it with `ringmr leave NODE`")
+    except BaseException:
+        for node in started:
+            node.kill()
+        raise
+    registry.up_marker().write_text("\n".join(urls))
+    return sorted(urls)
 
 
 def _usual_port(data: Path, urls: list[str]) -> int:
@@ -83,5 +110,7 @@ def down(purge: bool) -> int:
         stop(processes)
         registry.up_marker().unlink(missing_ok=True)
         if purge:
+            if busy := [data for data in root.glob("[0-9]*") if registry.is_locked(data)]:
+                raise Conflict(f"a node is still using {busy[0]}, so nothing was deleted; stop it first")
             shutil.rmtree(root, ignore_errors=True)
         return len(processes)

@@ -1,5 +1,6 @@
 """The nodes that run on this machine, so that commands find a ring with no setting."""
 
+import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -14,23 +15,39 @@ from ringmr.settings import home, node_url
 
 class Running(NamedTuple):
     pid: int
-    started: float  # Tells it from a later process with the same pid.
     url: str
     data: str
 
     def process(self) -> psutil.Process | None:
+        """None if the pid has passed to another program. Start times cannot tell: they follow the clock."""
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+            command = process.cmdline()
+            if "ringmr_node" in command and (self.data in command or is_locked(Path(self.data))):
                 return process
         return None
+
+
+def is_locked(data: Path) -> bool:
+    """Whether a node runs on the directory."""
+    try:
+        descriptor = os.open(data, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
 
 
 @contextmanager
 def registered(url: str, data: Path) -> Iterator[None]:
     path = home() / "running" / f"{os.getpid()}.json"
     path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(Running(os.getpid(), psutil.Process().create_time(), url, str(data))))
+    path.write_text(json.dumps(Running(os.getpid(), url, str(data))))
     try:
         yield
     finally:
@@ -41,7 +58,8 @@ def running() -> list[Running]:
     found = []
     for path in home().glob("running/*.json"):
         with suppress(OSError, ValueError):  # It is just being written or removed.
-            node = Running(*json.loads(path.read_text()))
+            pid, *_, url, data = json.loads(path.read_text())  # A node of the first release says more.
+            node = Running(pid, url, data)
             if node.process():
                 found.append(node)
             else:
@@ -52,6 +70,11 @@ def running() -> list[Running]:
 def up_marker() -> Path:
     """Lists the nodes of `ringmr up` until `ringmr down`. Their death must not look like no ring."""
     return home() / "up"
+
+
+def forgotten_marker(data: Path) -> Path:
+    """A node leaves it when it learns that the ring has barred it, so that `ringmr up` passes it over."""
+    return data / "forgotten"
 
 
 def _listed() -> str:

@@ -71,5 +71,6 @@ class Losses(Struct, frozen=True):
     node: str
     datasets: list[str]
     jobs: list[str]
-    partitions: int  # Those whose names and keys no other node holds.
+    partitions: int  # Those whose names and keys no node in reach holds.
     majority: bool
+    holders: list[str] = []  # The dead nodes that hold those.

@@ -1,6 +1,7 @@
 """Joining, leaving, stopping and forgetting."""
 
 import json
+import time
 from collections import Counter
 
 import pytest
@@ -82,6 +83,26 @@ def test_sigterm_and_a_restart_copy_nothing(rig):
     assert all(path.stat().st_ino == inode for path, inode in files.items() if path.exists())
 
 
+@pytest.mark.slow
+def test_five_of_eight_stop_together_and_the_rest_go_on(name):
+    with Rig(8) as rig:
+        fill(rig)
+        values = {f"key{number}": number for number in range(1000)}
+        rig.ring.bucket(name).put_many(values.items())
+        began, stopping = time.monotonic(), rig.nodes[:5]
+        for node in stopping:
+            node.process.process.terminate()
+        for node in stopping:
+            assert node.await_exit() == 0
+            node.wipe()
+        assert time.monotonic() - began < 20
+        rig.ring = rig.connect(rig.live[0])
+        assert_intact(rig)
+        assert dict(rig.ring.bucket(name).items()) == values
+        work = Work(rig, 20)
+        work.check(work.submit(out=name).result())
+
+
 def test_forget_restores_a_ring_that_has_no_majority_and_bars_the_forgotten(cli_for):
     with Rig(3) as rig:
         fill(rig)
@@ -114,6 +135,7 @@ def test_forget_says_first_what_would_be_lost(cli_for):
         refusal = cli.error("forget", dead[0].url)
         named = {name for name in blocks if f"{name!r}" in refusal}
         assert named and named <= known and "--yes" in refusal
+        assert "latest names and keys" in refusal
         for node in dead[:2]:
             cli("forget", "--yes", node.url)
         assert "only this node has the latest names" in cli.error("forget", dead[2].url)

@@ -12,6 +12,7 @@ from ringmr.encoding.blocks import checksum
 from ringmr.protocol.manifest import Block, Commit, Manifest
 from ringmr_node.ring.gossip import Gossip
 from ringmr_node.ring.layout import Layout, Share
+from ringmr_node.ring.lineage import Lineage
 from ringmr_node.ring.members import Member
 from ringmr_node.ring.ring import Identity
 from ringmr_node.ring.view import COPIES, PARTITIONS, circle_of
@@ -70,7 +71,10 @@ class LargeRing:
             database.save("layout", Layout(1, ids, shares))
             database.commit()
             world.start(host)
-        with patch.object(Gossip, "announce", lambda gossip: asyncio.sleep(0)):
+        with (
+            patch.object(Gossip, "announce", lambda gossip: asyncio.sleep(0)),
+            patch.object(Lineage, "_await_takeover", lambda lineage, peers: asyncio.sleep(0, [])),
+        ):
             await asyncio.sleep(0.2)
 
     async def rest(self):

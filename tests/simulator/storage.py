@@ -21,6 +21,11 @@ class Drive:
     def delay(self):
         return self.latency * (0.1 + self._random.random())
 
+    def snapshot(self):
+        copy = Drive(self._random)
+        copy.files, copy.committed = dict(self.files), self.committed
+        return copy
+
     def cut_power(self):
         self.committed = self._random.choice([self.synced, self.synced, self.committed])
         for name in self._unsynced:

@@ -36,6 +36,7 @@ class Process:
         self.links = []  # Dialled by others.
         self.node = None
         self.died = inf
+        self.refusal = None  # Why it would not run. Only a host that is not the world's may have one.
         self.at_work = 0  # On so many requests, whether or not their clients still wait.
         self._world = world
         self._requests = {}
@@ -52,6 +53,7 @@ class Process:
         random = Random(world.random.getrandbits(64))
         workers = ToyWorkers(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
+        database.on_failure = owner.fail
         machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall, host.zone)
         self.node = node = Node(machine, owner, world.partitions)
         transport.on_broken = node.ring.gossip.check
@@ -70,7 +72,10 @@ class Process:
         error = future.exception()
         if isinstance(error, Unavailable) and "cannot join" in str(error):
             self.kill()
-        elif error and not (isinstance(error, Conflict) and self.host not in self._world.hosts):
+        elif isinstance(error, Conflict) and self.host not in self._world.hosts:
+            self.refusal = str(error)
+            self.kill()
+        elif error:
             self._world.clock.fail(error)
 
     async def _stop(self):

@@ -11,6 +11,7 @@ from ringmr.errors import Conflict, RingError, Unavailable
 from ringmr_node.ring.database import Database
 from ringmr_node.ring.gossip import SMALL_RING, Gossip
 from ringmr_node.ring.layout import Layout, next_layout, without
+from ringmr_node.ring.lineage import Lineage
 from ringmr_node.ring.members import NodeId
 from ringmr_node.ring.network import Network, Request
 from ringmr_node.ring.tasks import Alarm, Owner, now, outcomes, quietly
@@ -60,7 +61,13 @@ class LayoutAfter(Request[Layout | int], frozen=True):
 
 class Agreement:
     def __init__(
-        self, gossip: Gossip, network: Network, database: Database, owner: Owner, random: Random
+        self,
+        gossip: Gossip,
+        lineage: Lineage,
+        network: Network,
+        database: Database,
+        owner: Owner,
+        random: Random,
     ) -> None:
         self.layout = database.load("layout", Layout) or Layout(0, (), [])
         self.listeners: list[Callable[[], None]] = []
@@ -69,6 +76,7 @@ class Agreement:
         self._round = self._vote.promised[0]
         self._sharers = self.layout.sharers()
         self._gossip = gossip
+        self._lineage = lineage
         self._network = network
         self._database = database
         self._owner = owner
@@ -115,6 +123,7 @@ class Agreement:
         """Leave this node and that one with the newer of their layouts."""
         theirs = await self._network.call(node, LayoutAfter(self.layout.epoch))
         if isinstance(theirs, Layout):
+            await self._lineage.show(node)  # A copy of this node may have taken its place meanwhile.
             self.adopt(theirs)
         elif theirs < self.layout.epoch:
             await self._network.call(node, Decided(self.layout))

@@ -7,46 +7,85 @@ in groups: nothing that was read or written may be told to another node before `
 import asyncio
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from ringmr.errors import Unavailable
 from ringmr_node.ring.tasks import Alarm
 
 T = TypeVar("T")
+Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]  # SQLite stores no larger number.
 
+NEW_NODE_ADVICE = (
+    "move the files node.sqlite* out of the directory, and start it with --join and another member, "
+    "so that it enters as a new node and gets names and keys from the others"
+)
 _CHECKPOINT_BYTES = 16 << 20  # Of write-ahead log.
 _UNSYNCED_SECONDS = 0.02  # Rows that need no sync wait so long, and share a commit.
+_NOT_DAMAGE = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_BUSY,
+)
+
+
+class DatabaseFailed(Unavailable):
+    """The node's state is in doubt, so it stops. To a client or a peer it is out of reach."""
 
 
 class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
+        self.on_failure: Callable[[DatabaseFailed], None] = lambda failure: None
+        self.writes = 0  # Of those that are synced, since the node started.
         self._connection = connection
         self._alarm = Alarm()
         self._pending: asyncio.Event | None = None  # Set when the changes not yet committed are on disk.
         self._flushing: asyncio.Event | None = None
         self._is_commit_due = False
+        self._has_failed = False  # Then a change may be half made, and must not be committed.
         self.define("CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB)")
 
+    def fail(self, error: Exception) -> DatabaseFailed:
+        self._has_failed = True
+        self.on_failure(failure := self._failure(error))
+        return failure
+
+    def _failure(self, error: Exception) -> DatabaseFailed:
+        return DatabaseFailed(f"the database has failed: {error}")
+
     def define(self, statement: str) -> None:
-        self._connection.execute(statement)
+        self.read(statement)
 
     def read(self, statement: str, *arguments: Any) -> list[Any]:
-        return self._connection.execute(statement, arguments).fetchall()
+        try:
+            return self._connection.execute(statement, arguments).fetchall()
+        except sqlite3.Error as error:
+            raise self.fail(error) from None
 
     def walk(self, statement: str, *arguments: Any) -> Iterator[Any]:
         """Rows one by one. Finish with them before the next `await`."""
-        return self._connection.execute(statement, arguments)
+        try:
+            yield from self._connection.execute(statement, arguments)
+        except sqlite3.Error as error:
+            raise self.fail(error) from None
 
     def write(self, statement: str, *arguments: Any) -> None:
         self.write_many(statement, [arguments])
 
     def write_many(self, statement: str, rows: list[Any], *, synced: bool = True) -> None:
         """Without `synced`, the rows outlive the process in a moment, and a power cut only later."""
-        self._connection.executemany(statement, rows)
+        try:
+            self._connection.executemany(statement, rows)
+        except sqlite3.Error as error:
+            raise self.fail(error) from None
         if synced:
+            self.writes += 1
             self._pending = self._pending or asyncio.Event()
             self._alarm.ring()
         elif not self._is_commit_due:
@@ -55,7 +94,10 @@ class Database:
 
     def load(self, name: str, kind: type[T]) -> T | None:
         rows = self.read("SELECT value FROM state WHERE name = ?", name)
-        return msgspec.msgpack.decode(rows[0][0], type=kind) if rows else None
+        try:
+            return msgspec.msgpack.decode(rows[0][0], type=kind) if rows else None
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            raise self.fail(error) from None
 
     def save(self, name: str, value: object) -> None:
         self.write("REPLACE INTO state VALUES (?, ?)", name, msgspec.msgpack.encode(value))
@@ -68,8 +110,13 @@ class Database:
         """A failed sync raises here, and so stops the node."""
         while True:
             await self._alarm.wait()
+            if self._has_failed:
+                return
             self._flushing, self._pending, self._is_commit_due = self._pending, None, False
-            await self.flush(self._flushing is not None)
+            try:
+                await self.flush(self._flushing is not None)
+            except (sqlite3.Error, OSError) as error:
+                raise self.fail(error) from None
             if self._flushing:
                 self._flushing.set()
             self._flushing = None
@@ -82,16 +129,31 @@ class DatabaseFile(Database):
     """Commits append to the log without waiting. Syncing the log, which may be slow, is done in a thread."""
 
     def __init__(self, path: Path) -> None:
-        self._checkpointer = sqlite3.connect(path, check_same_thread=False)
-        self._checkpointer.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
-        connection = sqlite3.connect(path)
-        connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0"
-        )
+        self._path = path
+        try:
+            self._checkpointer = sqlite3.connect(path, check_same_thread=False)
+            self._checkpointer.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
+            connection = sqlite3.connect(path)
+            connection.executescript(
+                "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0"
+            )
+        except (sqlite3.Error, UnicodeError) as error:  # SQLite's message may quote the damaged bytes.
+            raise self._failure(error) from None
         super().__init__(connection)
         self._log = os.open(f"{path}-wal", os.O_RDONLY)
         os.fsync(self._log)  # What an earlier process left unsynced is about to be read.
         sync_folder(path.parent)
+
+    def _failure(self, error: Exception) -> DatabaseFailed:
+        if isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
+            return DatabaseFailed(
+                f"cannot use the database {self._path} ({error}); check the disk's free space and health "
+                "and the file's permissions, and start the node again"
+            )
+        return DatabaseFailed(
+            f"the database {self._path} is damaged ({error!s:.200}); {NEW_NODE_ADVICE}; "
+            "if the ring has no other node, restore the directory from a backup"
+        )
 
     async def flush(self, synced: bool) -> None:
         self._connection.commit()
@@ -106,7 +168,8 @@ class DatabaseFile(Database):
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def close(self) -> None:
-        self._connection.commit()
+        if not self._has_failed:
+            self._connection.commit()
         self._connection.close()
         self._checkpointer.close()
         os.close(self._log)

@@ -36,6 +36,13 @@ SMALL_RING = 16  # Up to this size, every node may tell every other.
 _HELPERS = 2
 
 
+class Forgotten(Conflict):
+    def __init__(
+        self, message: str = "this node was forgotten by the ring; start it with an empty directory"
+    ):
+        super().__init__(message)
+
+
 class Gossip:
     def __init__(
         self,
@@ -49,6 +56,7 @@ class Gossip:
     ) -> None:
         self.listeners: list[Callable[[], None]] = []
         self.is_needed: Callable[[NodeId], bool] = lambda node: False
+        self.on_twin: Callable[[], None] = lambda: None
         self._members = Members(me, database.load("members", list[Member]) or [], now())
         self._network = network
         self._database = database
@@ -84,17 +92,18 @@ class Gossip:
 
     def hear(self, news: Iterable[Member]) -> None:
         oldest = self._wall() - REMEMBER_SECONDS
-        fresh = (
-            m for m in news if m.up or m.since > oldest or m.id in self._members.all or self.is_needed(m.id)
-        )
+        fresh = []
+        for m in news:
+            if m.id == self.me.id and m.boot > self.me.boot and m.up:
+                self.on_twin()  # To contradict it would take the ring's messages away from that process.
+            elif m.up or m.since > oldest or m.id in self._members.all or self.is_needed(m.id):
+                fresh.append(m)
         changes = self._members.merge(fresh, now())
         for member in changes:
             if member.id != self.me.id:
                 self._note(member)
             elif member.state == "left":
-                self._owner.fail(
-                    Conflict("this node was forgotten by the ring; start it with an empty directory")
-                )
+                self._owner.fail(Forgotten())
             else:
                 self._network.tell(
                     [m.id for m in self._members.all.values() if m.state != "left"], News([member])

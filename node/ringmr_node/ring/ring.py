@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from ringmr.errors import BadInput, Conflict, Unavailable
 from ringmr_node.ring.agreement import Agreement
 from ringmr_node.ring.database import Database
-from ringmr_node.ring.gossip import Gossip
+from ringmr_node.ring.gossip import Forgotten, Gossip
 from ringmr_node.ring.layout import Layout
+from ringmr_node.ring.lineage import Lineage
 from ringmr_node.ring.members import Member, NodeId
 from ringmr_node.ring.network import Gone, Network, Request, Transport
 from ringmr_node.ring.tasks import Owner, now
@@ -79,7 +80,8 @@ class Ring:
         self.network = Network(self.me, transport, owner)
         me = Member(self.me, url, workers, self.identity.boot, zone=zone)
         self.gossip = Gossip(me, known.partitions, self.network, database, owner, random, wall)
-        self.agreement = Agreement(self.gossip, self.network, database, owner, random)
+        self.lineage = Lineage(self.gossip, self.network, database, owner, random)
+        self.agreement = Agreement(self.gossip, self.lineage, self.network, database, owner, random)
         self.network.serve(Join, self._on_join)
         self.network.serve(CallBack, lambda request: None)
 
@@ -109,18 +111,24 @@ class Ring:
             ) from None
         return Welcome(self.identity.ring, list(self.view.members.values()), self.layout)
 
-    async def enter(self, seed: str | None) -> None:
+    async def enter(self, seed: str | None, has_blocks: bool) -> None:
         """Join through `seed`, return to the ring that this node was in, or found one. Tells nobody yet."""
         if self.me in self.layout.barred:
-            raise Conflict("this node was forgotten by the ring; start it with an empty directory")
+            raise Forgotten
+        is_new = not self.identity.ring
         if seed and seed != self.gossip.me.url and (welcome := await self._ask_to_join(seed)):
             self._join(seed, welcome)
-        elif not self.identity.ring:
+        elif is_new and has_blocks:  # A new ring would delete them as garbage.
+            raise Conflict(
+                "the data directory has blocks, but its node.sqlite is empty or missing; restore that, "
+                "or give --join another member of its ring, or use an empty directory"
+            )
+        elif is_new:
             self.identity = replace(self.identity, ring=self.new_id())
             self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
             log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
-        await self.database.sync()
+        await self.lineage.admit(is_new)
 
     async def _ask_to_join(self, seed: str) -> Welcome | None:
         """None if the seed is this very node, or if it is out of reach and this node knows other peers."""
@@ -152,10 +160,11 @@ class Ring:
         self.identity = replace(self.identity, ring=welcome.ring, partitions=len(welcome.layout.shares))
         self.database.save("identity", self.identity)
         self.gossip.view.partitions = self.identity.partitions
-        self.gossip.hear(welcome.members)
+        self.gossip.hear(member for member in welcome.members if member.id != self.me)
         self.agreement.adopt(welcome.layout)
 
     async def start(self) -> None:
         self.owner.spawn(self.gossip.run())
         self.owner.spawn(self.agreement.run())
+        self.owner.spawn(self.lineage.run())
         await self.gossip.announce()

@@ -81,7 +81,7 @@ class Sockets:
             failure = Gone(f"a stranger has the address {peer.url}") if peer.id else unproven(peer.url)
         except TimeoutError:
             failure = Unavailable(f"{peer.url} did not answer")
-        except (OSError, EOFError, asyncio.LimitOverrunError) as error:
+        except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
             failure = Unavailable(f"cannot reach {peer.url}: {str(error) or 'it hung up'}")
         except RingError as error:
             if isinstance(error, BadInput) and peer.id and peer.id not in self._of_other_protocol:

@@ -1,11 +1,14 @@
-"""Claiming a data directory: one node at a time, and only in a format that this release reads."""
+"""Claiming a data directory: one node at a time, on a local disk, in a format that this release reads."""
 
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from ringmr.errors import BadInput
 from ringmr_node.ring.database import sync_folder
@@ -22,8 +25,14 @@ _CONTENTS = (
     "blocks",
     "pieces",
     "drafts",
+    "views",
     "workers",
     "environments",
+)
+# 9p and virtiofs are left out, since sandboxes and virtual machines show local disks as those.
+_NETWORK_FILE_SYSTEMS = re.compile(
+    r"(fuse\.)?(nfs4?|cifs|smb3|smbfs|afpfs|webdav|davfs|afs|ceph|ceph-fuse|glusterfs|lustre|gpfs|beegfs|panfs"
+    r"|wekafs|pvfs2|gfs2|ocfs2|mfs|juicefs|sshfs|s3fs|gcsfuse|goofys|rclone|blobfuse2?|mountpoint-s3)"
 )
 
 
@@ -39,10 +48,25 @@ def claimed(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BadInput(f"the data directory {folder} is locked: another node is using it") from None
+        _check_local(folder)
         _check_format(folder)
+        if not (database := folder / "node.sqlite").exists() or not database.stat().st_size:
+            shutil.rmtree(folder / "views", ignore_errors=True)  # They follow the rows of the last database.
         yield
     finally:
         os.close(lock)
+
+
+def _check_local(folder: Path) -> None:
+    mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    path = folder.resolve()
+    kind = next((mounts[each] for each in (path, *path.parents) if each in mounts), "")
+    if _NETWORK_FILE_SYSTEMS.fullmatch(kind):
+        raise BadInput(
+            f"the data directory {folder} is on a network file system ({kind}), where its lock and its "
+            "database are not safe; choose a local disk with --data, or with RINGMR_HOME for `ringmr up` "
+            "and TMPDIR for `ringmr.local()`"
+        )
 
 
 def _check_format(folder: Path) -> None:

@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 import socket
-import sqlite3
 import ssl
 import sys
 import time
@@ -18,6 +17,7 @@ from random import Random
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from msgspec import DecodeError
 
 from ringmr.launch import registry
 from ringmr_node.api.app import build_app
@@ -26,6 +26,7 @@ from ringmr_node.api.process.connections import Door
 from ringmr_node.api.process.systemd import notify_ready
 from ringmr_node.node import Machine, Node
 from ringmr_node.ring.database import DatabaseFile
+from ringmr_node.ring.gossip import Forgotten
 from ringmr_node.ring.sockets import Sockets
 from ringmr_node.ring.tasks import Owner
 from ringmr_node.store.disk import Folder
@@ -59,7 +60,7 @@ def _tls(options: Options) -> ssl.SSLContext | None:
 
 def _on_fault(owner: Owner, error: Exception) -> None:
     """One senseless message or task must not stop every node, unless it leaves this one's state in doubt."""
-    if isinstance(error, sqlite3.Error | AssertionError | MemoryError):
+    if isinstance(error, AssertionError | MemoryError):
         owner.fail(error)
     else:
         log.error("a message or a task could not be handled", exc_info=error)
@@ -82,6 +83,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         loop.add_reader(sys.stdin, stop_at_once)  # It reads as closed once the parent is gone.
     async with AsyncExitStack() as stack:
         database = stack.enter_context(closing(DatabaseFile(options.data / "node.sqlite")))
+        database.on_failure = owner.fail
         sockets = Sockets(options.token, owner)
         machine = Machine(
             options.url,
@@ -116,7 +118,10 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             stack.enter_context(registry.registered(options.url, options.data))
 
         async def run() -> None:
-            await node.start(options.join)
+            try:
+                await node.start(options.join)
+            except DecodeError as error:  # Of a row, which was checked when it was stored.
+                raise database.fail(error) from None
             owner.spawn(pool.supervise())
             started.set()
             notify_ready()
@@ -132,6 +137,8 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             stops = [owner.spawn(node.stop()), owner.spawn(at_once.wait())]
             await asyncio.wait(stops, return_when=asyncio.FIRST_COMPLETED)
         if owner.failure.done():
+            if isinstance(owner.failure.exception(), Forgotten):
+                registry.forgotten_marker(options.data).touch()
             owner.failure.result()
         log.info("node %s has %s", node.ring.me, "left the ring" if node.left.is_set() else "stopped")
         return node.left.is_set()

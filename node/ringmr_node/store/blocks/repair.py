@@ -66,6 +66,8 @@ class Repair:
             self._fetch_alarm.ring()
 
     def _on_offer(self, offer: Offer) -> None:
+        if self._ring.gossip.me.stopping:
+            return
         for copies, name in offer.blocks:
             self._wanted[name] = copies, (offer.holder,)
         self._fetch_alarm.ring()

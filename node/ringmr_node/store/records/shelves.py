@@ -12,12 +12,14 @@ that a listing shows, and a negative number says which they are. Buckets do with
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 from xxhash import xxh3_64_intdigest
 
+from ringmr.errors import BadInput
+from ringmr_node.ring.database import Natural
 from ringmr_node.ring.ring import Ring
 
-Ballot = tuple[int, int, int]  # Epoch, counter, writer. No clock is involved.
+Ballot = tuple[Natural, Natural, Natural]  # Epoch, counter, writer. No clock is involved.
 NO_BALLOT: Ballot = (0, 0, 0)
 Stamp = tuple[Ballot, int | None]  # With the body's size, unless the record is deleted.
 NO_STAMP: Stamp = (NO_BALLOT, None)
@@ -39,7 +41,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
 class Record(Struct, frozen=True, array_like=True, gc=False):
     ballot: Ballot = NO_BALLOT
-    version: int = 0  # The number of changes so far.
+    version: Natural = 0  # The number of changes so far.
     writes: bytes = b""  # The latest changes' ids, by which a retry sees that it has taken effect.
     entry: Entry | None = None  # None is a lasting tombstone.
     marks: tuple[int, ...] = ()  # See `Once`.
@@ -85,6 +87,7 @@ class Shelves:
     def __init__(self, ring: Ring) -> None:
         self.spaces: dict[str, dict[int, Shelf]] = {}  # By partition.
         self.watchers: dict[str, Callable[[str, Entry | None], None]] = {}
+        self.checks: dict[str, Callable[[Entry], object]] = {}  # By space. One that raises refuses an entry.
         self._ring = ring
         self._database = database = ring.database
         database.define(f"PRAGMA cache_size = -{_CACHE_KIB}")
@@ -189,6 +192,13 @@ class Shelves:
         """Each change is a distinct key, the stamp that it has now, and its new record."""
         if not changes:
             return
+        if check := self.checks.get(space):
+            for key, _, record in changes:
+                try:
+                    if record.entry:
+                        check(record.entry)
+                except (DecodeError, ValueError, RecursionError) as error:
+                    raise BadInput(f"the record of the {space} {key!r:.80} is malformed: {error}") from None
         rows, touched, partitions = [], {}, self._ring.view.partitions
         shelves = self.spaces.get(space, {})
         for key, (old, old_size), record in changes:
