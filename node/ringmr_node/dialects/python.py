@@ -16,7 +16,7 @@ from ringmr.protocol.buckets import PREFIX, parse_reference
 from ringmr.protocol.manifest import Block
 from ringmr.protocol.submission import Code, Input, Shape, Submission
 from ringmr_node.dialects.buckets import output_for, parts_of
-from ringmr_node.dialects.inputs import manifest_of
+from ringmr_node.dialects.inputs import base_of, manifest_of
 from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store
 from ringmr_node.worker.errands import Examine, Inspect
@@ -97,6 +97,7 @@ async def submit(job: str, submission: Submission, desk: Desk, store: Store, wor
         if (shape := submission.shape) is None:
             environment = await workers.resolve(environment)
             shape = await _shape_of(job, code, environment, workers)
+        base = await base_of(submission.out, submission.input, store)
         inputs, sources = await _inputs(submission.input, desk, store)
         check_shape(shape, len(inputs))
         into = await output_for(job, submission.out, submission.out_mode, submission.overwrite, store)
@@ -115,4 +116,4 @@ async def submit(job: str, submission: Submission, desk: Desk, store: Store, wor
         if waits.jobs or not environment.is_resolved:
             plan = replace(plan, stages=[], waits=waits)
         name = submission.name or submission.builtin or "job.py"
-        await desk.submit(plan, name, request, submission.out, submission.overwrite)
+        await desk.submit(plan, name, request, submission.out, submission.overwrite, base)

@@ -33,6 +33,7 @@ TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
 _INLINE_BYTES = 128 << 10  # Of a stage's output, so much may travel in the facts and need no file.
 _INLINE_TASK_BYTES = 16 << 10
 _LOG_BYTES = 1 << 20  # Of a stage's printing.
+_FULL_DISKS_MAX = 100  # So often a node makes room for one job's tasks. Then it counts as full.
 _STARVED_STRIKES = 0.25  # For each second that an input is out of reach.
 
 
@@ -177,6 +178,9 @@ class Attempt:
         if report.failure:
             raise _Abandon(STRIKES_MAX, replace(report.failure, log=report.log))
         if report.disk_error:
+            self.job.full_disks += 1
+            if self.job.full_disks <= _FULL_DISKS_MAX and await self._store.space.free_some():
+                raise _Abandon
             raise DiskFull(f"node {self._ring.me}: {report.disk_error}")
         if report.damaged:
             await self._discard(report.damaged)

@@ -114,8 +114,9 @@ class LoadedCode:
             check_python(code.python)
             program: Program = pickle.loads(code.pickle)
             return program
+        source = (code.source or "").removeprefix("\ufeff")
         try:
-            compiled = compile((code.source or "").removeprefix("\ufeff"), code.filename, "exec")
+            compiled = compile(source, code.filename, "exec")
         except (SyntaxError, ValueError) as error:
             if not isinstance(error, SyntaxError) or not error.lineno:
                 raise BadInput(f"{code.filename} is not Python: {error}") from None
@@ -123,4 +124,4 @@ class LoadedCode:
             raise BadInput(f"{where}: SyntaxError: {error.msg}: {(error.text or '').strip()}") from None
         self._module.__file__ = os.path.join(self._isolation.folder, code.filename)
         exec(compiled, vars(self._module))
-        return Program.from_namespace(vars(self._module))
+        return Program.from_namespace(vars(self._module), source)

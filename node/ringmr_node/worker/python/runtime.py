@@ -26,6 +26,7 @@ from ringmr_node.worker.python.sinks import (
     ResultSink,
     Sampled,
     Sink,
+    note_sizes,
     write_pieces,
 )
 from ringmr_node.worker.task import Task
@@ -126,3 +127,4 @@ def _cut(task: Task) -> None:
             size = 0
     if held:
         flush()
+    note_sizes(task)
