@@ -64,7 +64,10 @@ class FileCut:
                 for source in run:
                     with self._open(source) as content:
                         before = packer.records
-                        yield from cut(content, packer) if cut else cut_lines(content, packer, source.size)
+                        if cut:
+                            yield from cut(content, packer)
+                        else:
+                            yield from cut_lines(content, packer, source.size, is_json=format == "jsonl")
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
 

@@ -7,6 +7,7 @@ from ringmr.errors import BadInput
 
 _EXTRAS = {
     "pyarrow": "tables",
+    "cramjam": "tables",
     "fsspec": "s3",
     "s3fs": "s3",
     "pandas": "all",

@@ -1,44 +1,37 @@
 """Opening a source as the bytes that are stored: decompressed, and in UTF-8."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import os
 import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 from xxhash import xxh3_64
 
 from ringmr.errors import BadInput
-from ringmr.formats.extras import require
-from ringmr.formats.options import compression_of
+from ringmr.formats.binary import HEAD_BYTES, refuse_binary
+from ringmr.formats.compression import COMPRESSIONS, compressing, compression_by_signature, decompressed
 from ringmr.formats.sources import Source
+from ringmr.formats.wide import check_not_wide
 from ringmr.protocol.manifest import StoredFile
 
 _STEP_BYTES = 1 << 20
-# For input with no name, such as stdin. None of these can begin UTF-8 text.
-_MAGIC = {b"\x1f\x8b": ".gz", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def compression_in(path: str, head: bytes) -> str | None:
-    return compression_of(path) or next(
-        (name for magic, name in _MAGIC.items() if head.startswith(magic)), None
-    )
+    """By the extension or else, as for stdin, by the first bytes."""
+    return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
 
 
 def compressed(file: IO[bytes], compression: str, mode: str) -> Any:
-    if compression == ".zst":
-        arrow = require("pyarrow", "a .zst file")
-        return (arrow.CompressedInputStream if mode == "rb" else arrow.CompressedOutputStream)(file, "zstd")
-    if compression == ".gz":
-        return gzip.GzipFile("", mode, 6, file, 0)
-    return bz2.open(file, mode) if compression == ".bz2" else lzma.open(file, mode)
+    return compressing(file, compression)
 
 
 class Pulled(io.RawIOBase):
@@ -79,10 +72,14 @@ class Content:
         self.size += len(data)
         return data
 
+    @property
+    def checksum(self) -> int:
+        return self._digest.intdigest()
+
     def finish(self, records: int = 0) -> StoredFile:
         while self.read():
             pass
-        return StoredFile(self.path, self.size, self._digest.intdigest(), self._encoding, records)
+        return StoredFile(self.path, self.size, self.checksum, self._encoding, records)
 
 
 @contextmanager
@@ -91,7 +88,7 @@ def _blaming(path: str) -> Iterator[None]:
         yield
     except EOFError:
         raise BadInput(f"cannot read {path}: it is truncated") from None
-    except (OSError, zlib.error, lzma.LZMAError) as error:
+    except (OSError, zlib.error) as error:
         raise BadInput(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -99,8 +96,18 @@ def _blaming(path: str) -> Iterator[None]:
 def opened(source: Source, format: str, encoding: str | None) -> Iterator[Content]:
     with _blaming(source.path), source.open() as raw:
         file: Any = raw
-        if format != "file" and (compression := compression_in(source.path, file.peek(8))):
-            file = _decompressed(file, compression, source.check_size)
+        if format != "file":
+            file, head = _with_head(file)
+            name = source.path
+            if compression := compression_in(name, head):
+                file, head = _with_head(_limited(decompressed(file, compression, head), source.check_size))
+                name = os.path.splitext(name)[0]
+                if compression_by_signature(head):
+                    raise BadInput(f"{source.path} is compressed twice; decompress it first")
+            if format != "parquet":
+                refuse_binary(source.path, os.path.splitext(name)[1], head)
+                if encoding is None:
+                    check_not_wide(source.path, head)
         if format in ("file", "parquet"):
             encoding = None
         elif encoding in (None, "utf-16"):
@@ -110,17 +117,22 @@ def opened(source: Source, format: str, encoding: str | None) -> Iterator[Conten
         yield Content(source.path, file, encoding or "utf-8")
 
 
-def _decompressed(raw: io.BufferedReader, compression: str, check_size: Callable[[int], None]) -> IO[bytes]:
-    if not raw.peek(1):
-        raise EOFError
-    file, size = compressed(raw, compression, "rb"), 0
+def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:
+    """The same bytes, and the first of them. A pipe may give a `peek` only a few."""
+    if len(head := file.peek(HEAD_BYTES)[:HEAD_BYTES]) == HEAD_BYTES or file.seekable():
+        return file, head
+    head = file.read(HEAD_BYTES)
+    pieces = chain([head], iter(partial(file.read1, _STEP_BYTES), b""))
+    return io.BufferedReader(Pulled(partial(next, pieces, b""))), head
+
+
+def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> io.BufferedReader:
+    size = 0
 
     def pull() -> bytes:
         nonlocal size
-        data: bytes = file.read(_STEP_BYTES)
+        data = next(filter(None, pieces), b"")
         check_size(size := size + len(data))
-        if not data and raw.read(1):  # The bz2 and lzma modules stop silently at a damaged member.
-            raise OSError("it is damaged")
         return data
 
     return io.BufferedReader(Pulled(pull))
@@ -144,11 +156,14 @@ def rereadable(source: Source) -> Iterator[Source]:
     if not source.is_stream:
         yield source
         return
-    with tempfile.NamedTemporaryFile(prefix="ringmr-") as copy:
-        with _blaming(source.path), source.open() as file:
-            shutil.copyfileobj(file, copy, _STEP_BYTES)
-            copy.flush()
-        yield Source(source.path, copy.tell(), lambda: open(copy.name, "rb"))  # noqa: SIM115
+    descriptor, copy = tempfile.mkstemp(prefix="ringmr-")
+    try:
+        # The copy is closed while it waits, since an upload may have more files than a process may open.
+        with _blaming(source.path), open(descriptor, "wb") as written, source.open() as file:
+            shutil.copyfileobj(file, written, _STEP_BYTES)
+        yield source._replace(size=os.path.getsize(copy), open=lambda: open(copy, "rb"), is_stream=False)  # noqa: SIM115
+    finally:
+        os.unlink(copy)
 
 
 @contextmanager
@@ -158,6 +173,7 @@ def on_disk(content: Content) -> Iterator[IO[bytes]]:
     if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable() and file.tell() == 0:
         content.finish()
         yield file
+        file.seek(content.size)  # Or the content would count a part of the file twice.
         return
     with tempfile.TemporaryFile() as copy:
         while data := content.read():

@@ -25,7 +25,10 @@ def read_parquet(content: Content) -> Iterator[pa.Table]:
     """At least one table, so that a file with no rows keeps its columns."""
     with on_disk(content) as raw:
         try:
-            file = pq.ParquetFile(raw, buffer_size=1 << 20, page_checksum_verification=True)
+            # Spark's INT96 timestamps would be read as nanoseconds, which wrap outside 1677 to 2262.
+            file = pq.ParquetFile(
+                raw, buffer_size=1 << 20, coerce_int96_timestamp_unit="us", page_checksum_verification=True
+            )
             if twice := [name for name, times in Counter(file.schema_arrow.names).items() if times > 1]:
                 raise BadInput(f"{content.path} has two columns named {twice[0]!r}")
             # One layout for each kind of value: no dictionaries, views or large offsets.
