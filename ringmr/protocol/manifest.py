@@ -3,9 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from ringmr.errors import BadInput, Conflict
 from ringmr.formats.schema import merged
+from ringmr.formats.urls import shown
 
 NAME_LENGTH_MAX = 200
 
@@ -38,6 +40,10 @@ class StoredFile(Struct, frozen=True, array_like=True, gc=False):
     checksum: Natural
     encoding: str = "utf-8"  # Of the file that was put. Blocks hold UTF-8.
     records: Natural = 0
+    # Where a dataset's file came from, so that an append knows it again; see formats/appending.py.
+    origin: str = ""
+    stamp: str = ""
+    generation: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0  # The number of earlier files from that origin.
 
 
 class Manifest(Struct, frozen=True):
@@ -87,17 +93,32 @@ class DatasetInfo(Struct, frozen=True):
     modified: float
 
 
+class Stored(DatasetInfo, frozen=True):
+    """A dataset after files were put, and their paths in it."""
+
+    added: list[str]
+    skipped: list[str]  # It had these already.
+
+    @staticmethod
+    def of(info: DatasetInfo, added: list[str], skipped: list[str]) -> "Stored":
+        return Stored(**asdict(info), added=added, skipped=skipped)
+
+
 def segments_of(blocks: list[Block]) -> list[str]:
     return sorted({block.segment for block in blocks if block.inline is None})
 
 
 def appended(name: str, old: Manifest, new: Manifest) -> Manifest:
+    """Whoever made `new` left out the files that `old` had then. Raises Conflict if one has come since."""
     if (old.format == "pairs") != (new.format == "pairs") or bool(old.files) < bool(new.files):
         raise BadInput(f"the dataset {name!r} holds {old.format}; {new.format} cannot be appended to it")
     if new.files and set(new.files) <= set(old.files):
         return old
-    if twice := {file.path for file in old.files} & {file.path for file in new.files}:
-        raise file_changed(min(twice))
+    paths = {file.path for file in old.files}
+    origins = {(file.origin, file.generation) for file in old.files if file.origin}
+    for file in new.files:
+        if file.path in paths or (file.origin, file.generation) in origins:
+            raise Conflict(f"the dataset has a file {file.path!r} already")
     return Manifest(
         "+".join(sorted(old.formats | new.formats)) if new.blocks else old.format,
         old.blocks + new.blocks,
@@ -122,7 +143,7 @@ def check_name(name: str) -> str:
         and not set(name) & set("/:")
     ):
         raise BadInput(
-            f"{name!r:.80} cannot be a name: use 1 to {NAME_LENGTH_MAX} printable characters, "
+            f"{shown(name)!r:.80} cannot be a name: use 1 to {NAME_LENGTH_MAX} printable characters, "
             "with no '/' or ':' and no space at either end"
         )
     return name
@@ -130,6 +151,14 @@ def check_name(name: str) -> str:
 
 def name_taken(name: str) -> Conflict:
     return Conflict(f"the dataset {name!r} exists; overwrite it, or choose another name")
+
+
+def has_file(manifest: Manifest, file: StoredFile) -> bool:
+    """For one that is known by its path alone. Raises Conflict if that path has other content."""
+    checksums = [each.checksum for each in manifest.files if each.path == file.path]
+    if checksums and file.checksum not in checksums:
+        raise file_changed(file.path)
+    return bool(checksums)
 
 
 def file_changed(path: str) -> Conflict:
