@@ -13,11 +13,13 @@ from ringmr.errors import RingError
 RECORD_BYTES_MAX = 64 << 10  # A larger record is reported by its start.
 _TEXT_MAX = 16 << 10
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("compute", "encoding", "formats"))
+_OUR_PATHS = tuple(
+    os.path.join(_PACKAGE, name) for name in ("compute/", "encoding/", "formats/", "streaming/", "disk.py")
+)
 
 
 def is_jobs_frame(frame: traceback.FrameSummary) -> bool:
-    ours = frame.filename.startswith(_OUR_FOLDERS) or "ringmr_node" in frame.filename.split(os.sep)
+    ours = frame.filename.startswith(_OUR_PATHS) or "ringmr_node" in frame.filename.split(os.sep)
     return not ours and not frame.filename.startswith("<frozen ")
 
 

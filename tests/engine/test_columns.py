@@ -164,8 +164,8 @@ def test_ending_a_take_early_loses_no_pair(kinds, pickles):
     assert oracle.exactly(Table.of(rows.drain()).values.tolist()) == oracle.exactly(values)
 
 
-def test_decimals_that_json_lacks_are_null():
-    assert json_lines(["a"], [[Decimal("NaN"), Decimal("-Infinity"), 1]]) == b'["a",[null,null,1]]\n'
+def test_decimals_that_are_not_finite_are_written_as_floats_are():
+    assert json_lines(["a"], [[Decimal("NaN"), Decimal("-Infinity"), 1]]) == b'["a",[NaN,-Infinity,1]]\n'
 
 
 def test_a_value_that_holds_itself_or_shares_a_part_keeps_that():
