@@ -8,6 +8,7 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -124,6 +125,9 @@ class Database:
     async def flush(self, synced: bool) -> None:
         raise NotImplementedError
 
+    async def verify(self) -> None:
+        """Fail if it is damaged. This reads all of it, so call it only when a worker has met an error."""
+
 
 class DatabaseFile(Database):
     """Commits append to the log without waiting. Syncing the log, which may be slow, is done in a thread."""
@@ -166,6 +170,18 @@ class DatabaseFile(Database):
                 # The log restarts only if a write finds all of it copied, so copy the last bit here.
                 self._connection.commit()
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    async def verify(self) -> None:
+        def check() -> None:
+            with closing(sqlite3.connect(self._path)) as connection:
+                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+
+        try:
+            await asyncio.to_thread(check)
+        except sqlite3.Error as error:
+            raise self.fail(error) from None
 
     def close(self) -> None:
         if not self._has_failed:
