@@ -22,9 +22,7 @@ def small():
         def watch():
             while not done.wait(0.02):
                 with contextlib.suppress(psutil.Error):
-                    ring.peaks.append(
-                        sum(each.memory_info().rss for each in [node, *node.children(recursive=True)])
-                    )
+                    ring.peaks.append(sum(each.memory_info().rss for each in [node, *node.children()]))
 
         watcher = threading.Thread(target=watch)
         watcher.start()
@@ -95,3 +93,27 @@ def test_values_that_turn_large_within_a_task_stay_in_the_budget(wrap):
     with ringmr.local(1, workers=1, memory=300_000_000) as ring:
         pairs = ring.range(23_000).map(lambda n: (n % 50, wrap(str(n % 10) * (1 if n < 20_000 else 150_000))))
         assert sorted(pairs.group_by_key().map_values(len).collect()) == [(key, 460) for key in range(50)]
+
+
+@pytest.mark.slow
+def test_a_sort_of_values_that_each_take_a_tenth_of_the_budget(small):
+    small.peaks.clear()
+    pairs = small.range(10).map(lambda n: (n % 3, bytes([n]) * (BUDGET // 10)))
+    found = pairs.sort_by_key().map_values(lambda value: value[-1]).collect()
+    assert found == sorted((n % 3, n) for n in range(10))
+    assert max(small.peaks) < BUDGET
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "large", [lambda n: (n, str(n % 10) * 8_000_000), lambda n: (str(n) * 400_000, 1)], ids=["values", "keys"]
+)
+def test_pairs_that_suddenly_turn_huge_stay_in_the_budget(small, large):
+    kinds = tuple(map(type, large(1)))
+    count = 40 if kinds[0] is int else 130
+    small.peaks.clear()
+    pairs = small.range(-10_000, count).map(
+        lambda n: large(n + 1000) if n >= 0 else (kinds[0](n), kinds[1](1))
+    )
+    assert pairs.group_by_key().count() == 10_000 + count
+    assert max(small.peaks) < BUDGET

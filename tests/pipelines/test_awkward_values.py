@@ -105,6 +105,17 @@ def test_many_long_arrays_are_added_exactly():
     assert divided("sum", list(rows), [290]).tolist() == list(map(math.fsum, rows.T))
 
 
+def test_a_deviation_is_found_where_its_square_is_no_float():
+    for values in ([1e200, 0.0, 3e200], [1e-200, 0.0, 3e-200], [0.1, 0.2, 0.7]):
+        assert divided("stats", values, [1])["stdev"] == statistics.pstdev(values)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "UInt8"])
+def test_narrow_columns_of_pandas_do_not_wrap(dtype):
+    frame = pytest.importorskip("pandas").DataFrame({"n": [200]}, dtype=dtype)
+    assert divided("sum", [frame] * 3, [1]).n.tolist() == divided("sum", [frame.n] * 3, [1]).tolist() == [600]
+
+
 def test_other_things_are_added_by_their_own_operator():
     assert divided("mean", [timedelta(1), timedelta(2), timedelta(6)], [1]) == timedelta(3)
     assert divided("sum", [Counter("ab"), Counter("a")], [1]) == Counter("aab")

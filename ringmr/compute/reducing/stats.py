@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from operator import mul
@@ -9,6 +10,8 @@ from typing import Any
 
 from ringmr.compute.reducing.ranking import greatest, least
 from ringmr.compute.reducing.sums import addable, quotient, subtotal, total
+
+_ROOT_BITS = 128  # Of a square root after the point: far more than a float keeps.
 
 # A denominator, and the sums of the numerators and of their squares. None after a NaN or an infinity.
 _Moments = tuple[int, int, int] | None
@@ -19,22 +22,20 @@ def fold(values: Sequence[Any]) -> tuple[Any, ...]:
         values = list(map(addable, values))
         if odd := [value for value in values if not hasattr(value, "as_integer_ratio")]:
             raise TypeError(f'"stats" takes real numbers, not {odd[0]!r:.100}')
-    return len(values), subtotal(values), least(values), greatest(values), _moments(values, kinds)
-
-
-def _moments(values: Sequence[Any], kinds: set[type]) -> _Moments:
     try:
         below, aboves = (1, values) if kinds == {int} else _over_one_denominator(values, kinds)
     except (ValueError, OverflowError):
-        return None
-    return below, sum(aboves), sum(map(mul, aboves, aboves))
+        return len(values), subtotal(values), least(values), greatest(values), None
+    moments = below, sum(aboves), sum(map(mul, aboves, aboves))
+    return len(values), subtotal(values), min(values), max(values), moments
 
 
 def _over_one_denominator(values: Sequence[Any], kinds: set[type]) -> tuple[int, list[int]]:
+    """Raises for a NaN or an infinity."""
     if kinds == {float}:  # Scaling is three times as fast as asking each for its ratio.
         scale = max(1.0, 1 / math.ulp(min(filter(None, map(abs, values)), default=1.0)))
-        if math.isfinite(scale * max(map(abs, values))):
-            return int(scale), list(map(math.trunc, map(scale.__mul__, values)))
+        with suppress(ValueError, OverflowError):  # Also for too wide a range.
+            return int(scale), [math.trunc(value * scale) for value in values]
     ratios = [value.as_integer_ratio() for value in values]
     common = math.lcm(*{below for _, below in ratios})
     return common, [above * (common // below) for above, below in ratios]
@@ -56,10 +57,13 @@ def merge(states: Sequence[Any]) -> tuple[Any, ...]:
 def finish(state: tuple[Any, ...]) -> dict[str, Any]:
     count, amount, low, high, moments = state
     variance: Any = math.nan
+    stdev = math.nan
     if moments:
         common, aboves, squares = moments
         above, below = count * squares - aboves**2, (count * common) ** 2
         is_exact = isinstance(amount, Decimal | Fraction)
         variance = type(amount)(above) / below if is_exact else quotient(above, below)
-    spread = {"variance": variance, "stdev": math.sqrt(variance)}
+        # From the exact ratio, since the variance may be beyond the range of floats when its root is not.
+        stdev = quotient(math.isqrt(above << 2 * _ROOT_BITS), count * common << _ROOT_BITS)
+    spread = {"variance": variance, "stdev": stdev}
     return {"count": count, "sum": amount, "min": low, "max": high, "mean": amount / count, **spread}

@@ -17,7 +17,7 @@ _FLOAT_INTS = 1 << 53  # A float holds any int up to this.
 _UNROUNDED = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _ARRAYS_AT_ONCE = 256
 _ELEMENTS_AT_ONCE = 1 << 17  # Adding them takes a few copies.
-_WIDE = {"b": "i8", "i": "i8", "u": "i8", "f": "f8", "c": "c16"}  # By the kind of a numpy type.
+_WIDE = {"b": "int64", "i": "int64", "u": "int64", "f": "float64", "c": "complex128"}  # By a dtype's kind.
 
 
 class Addends(list[Any]):
@@ -30,17 +30,27 @@ def addable(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(map(addable, value))
-    if kind := getattr(getattr(value, "dtype", None), "kind", None):
-        if kind not in _WIDE:
-            return value
-        if value.shape == () and type(value).__module__ == "numpy":
-            return value.item()
-        return value.astype(_WIDE[kind]) if value.dtype.itemsize < (16 if kind == "c" else 8) else value
+    if hasattr(getattr(value, "dtype", None), "kind"):
+        return _widened(value)
+    if type(value).__name__ == "DataFrame" and type(value).__module__.startswith("pandas"):
+        return value.apply(_widened)
     if isinstance(value, int | float):
         return 0 + value
     if type(value) in (str, bytes, list, dict, set, type(None)):
         raise TypeError(f"a sum or a mean adds numbers or tuples of them, not {value!r:.100}")
     return value
+
+
+def _widened(value: Any) -> Any:
+    """A numpy scalar, or any kind of array."""
+    if (kind := value.dtype.kind) not in _WIDE:
+        return value
+    if value.shape == () and type(value).__module__ == "numpy":
+        return value.item()
+    if getattr(value.dtype, "itemsize", 0) >= (16 if kind == "c" else 8):
+        return value
+    # The types of pandas that allow for missing values have numpy's names with a capital.
+    return value.astype(_WIDE[kind].title() if hasattr(value.dtype, "na_value") else _WIDE[kind])
 
 
 def subtotal(values: Sequence[Any]) -> Any:

@@ -110,7 +110,6 @@ def joined_on_disk(
 
 def _tables_of(items: Items) -> Iterator[Table]:
     rows = Rows(pickles=True)
-    for _ in Stepper(rows).fill(items):
-        yield Table.of(rows.drain())
+    yield from map(Table.of, Stepper(rows).steps(items))
     if rows.keys:
         yield Table.of(rows.drain())

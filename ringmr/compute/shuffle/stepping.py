@@ -3,10 +3,13 @@
 import threading
 import weakref
 from collections.abc import Iterator
+from itertools import accumulate
+from operator import add
 from sys import getsizeof
 
 from ringmr.compute.shuffle.collectors import Pairs, Rows
 from ringmr.compute.shuffle.spill import resident
+from ringmr.encoding.frames import Columns
 
 _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
 _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
@@ -35,8 +38,8 @@ class Stepper:
         self._watch = _Watch(rows)
         self.close = weakref.finalize(self, self._watch.ended.set)
 
-    def fill(self, pairs: Pairs) -> Iterator[None]:
-        """Pauses whenever the rows have a step's worth, for them to be drained. The rest stays in them."""
+    def steps(self, pairs: Pairs) -> Iterator[Columns]:
+        """Pairs too few for a step stay in the rows."""
         rows = self._rows
         while True:
             wanted = self.step - len(rows.keys)
@@ -46,6 +49,19 @@ class Stepper:
             # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
             count, last = len(rows.keys), getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
             grown = max(resident() - self._watch.before, count * last)
-            yield
+            if rows.ended_early:
+                yield from _in_parts(rows.drain())
+            else:
+                yield rows.drain()
             self._watch.before, rows.is_full = resident(), False
             self.step = max(1, min(_STEP_MAX, count * 4, count * _STEP_BYTES // grown))
+
+
+def _in_parts(columns: Columns) -> Iterator[Columns]:
+    """Of a step that has turned out large. Handing pairs on takes a few copies of them."""
+    keys, values = columns
+    while keys:
+        sizes = accumulate(map(add, map(getsizeof, keys), map(getsizeof, values)))
+        count = next((at for at, size in enumerate(sizes, 1) if size > _STEP_BYTES), len(keys))
+        yield Columns(keys[:count], values[:count], columns.shared)
+        del keys[:count], values[:count]

@@ -134,17 +134,21 @@ class Pump:
         self._stepper = Stepper(rows)
 
     def feed(self, pairs: Pairs) -> None:
-        for _ in self._stepper.fill(pairs):
-            self._flush()
+        for columns in self._stepper.steps(pairs):
+            self._write(columns)
+            del columns  # It may be large, and so may the next.
 
     def write(self, pairs: PairColumns) -> None:
         self._flush()
         self._sink.write_sound(pairs)
 
     def _flush(self) -> None:
+        if self._rows.keys:
+            self._write(self._rows.drain())
+
+    def _write(self, columns: Columns) -> None:
         try:
-            if self._rows.keys:
-                self._sink.write(self._rows.drain())
+            self._sink.write(columns)
         except Exception as error:
             # Only in a step of one pair, as the first is, is the current record surely the cause.
             if self._stepper.step == 1 or isinstance(error, OSError | JobFailed):
