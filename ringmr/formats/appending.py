@@ -5,6 +5,7 @@ that was moved, or a log that was rotated. Equal content alone proves nothing, s
 A file with no origin, which came by HTTP or from an early version, is known by its path alone.
 """
 
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -18,7 +19,7 @@ from ringmr.errors import Conflict
 from ringmr.formats.compression import COMPRESSIONS
 from ringmr.formats.opening import opened
 from ringmr.formats.options import ReadOptions, format_of
-from ringmr.formats.sources import Source, stamp_at
+from ringmr.formats.sources import Source, find, names_in, stamp_at
 from ringmr.protocol.manifest import Manifest, StoredFile, file_changed
 
 _STEP_BYTES = 1 << 20
@@ -49,15 +50,16 @@ class Addition(NamedTuple):
 def plan(sources: list[Source], present: Manifest, options: ReadOptions) -> Addition:
     """Raises Conflict for a file that can be neither added nor skipped without risk."""
     stored = _Stored(present.files, options)
-    found = stored.match(sources)
+    found = stored.match(sources) if present.files else {}
     taken = {file.path for file in present.files}
     addition = Addition([], [file.path for _, file in sorted(found.items())], {})
     new = [source for index, source in enumerate(sources) if index not in found]
     wanted = [_with_partitions(source, present, options) for source in new]
     reserved = taken | set(wanted)
     for source, path in zip(new, wanted, strict=True):
-        stored.check_new(source, path)
-        generation = len(stored.by_origin[source.origin]) if source.origin else 0
+        if present.files and source.origin:
+            stored.check_new(source, path)
+        generation = len(stored.by_origin.get(source.origin, ()))
         if path in taken:
             path = next(each for each in _other_paths(source, path, generation) if each not in reserved)
         taken.add(path)
@@ -128,20 +130,28 @@ class _Stored:
     def match(self, sources: list[Source]) -> dict[int, StoredFile]:
         """By a source's index, the stored file that it is. No file is matched from two origins."""
         found: dict[int, StoredFile] = {}
-        for candidates in (self._untouched, self._moved, self._same_origin, self._rotated, self._untraced):
-            for index, source in enumerate(sources):
+        everything = [*sources, *self._rotations_beside(sources)]
+        for candidates in (self._untouched, self._moved, self._rotated, self._latest, self._untraced):
+            for index, source in enumerate(everything):
                 for file in candidates(source) if source.origin and index not in found else ():
                     is_free = self._found_at.get(file.path, source.origin) == source.origin
                     if is_free and self._has_content(source, file):
                         found[index], self._found_at[file.path] = file, source.origin
                         break
-        return found
+        return {index: file for index, file in found.items() if index < len(sources)}
+
+    def _rotations_beside(self, sources: list[Source]) -> Iterator[Source]:
+        """Files that were not asked for, but may show that a changed source is a new log."""
+        changed = {each.origin for each in sources if any(map(_has_left, self._latest(each)))}
+        given = {each.origin for each in sources}
+        for folder in set(map(posixpath.dirname, changed)):
+            for path in sorted({f"{folder}/{name}" for name in names_in(folder)} - given):
+                if not changed.isdisjoint(_earlier_names(path)) and os.path.isfile(path):
+                    yield from find(path)
 
     def check_new(self, source: Source, path: str) -> None:
         """Refuse a source that matched no file, if adding it might store records twice."""
-        if not source.origin:
-            return
-        latest = self._same_origin(source)[-1:]
+        latest = self._latest(source)
         for file in (*latest, *self._rotated(source), *self._untraced(source)):
             if file.path in self._found_at or not file.size:
                 continue
@@ -150,8 +160,13 @@ class _Stored:
                     f"{source.path} has grown since the dataset stored it as {file.path!r}, and appending it "
                     "would double those records; append only finished files, or overwrite the dataset"
                 )
-            if file in latest or (not file.origin and file.path == source.path):
+            if file in latest:
                 raise file_changed(file.path)
+            if not file.origin and file.path == source.path:
+                raise Conflict(
+                    f"the dataset has a file {file.path!r} with other content, and does not know from where; "
+                    f"if {source.origin} is another file, append it from a folder further up"
+                )
         twin = self._by_path.get(path)
         if twin and twin.size and twin.origin and twin.path not in self._found_at:
             is_copy = _series(twin.origin) != _series(source.origin)
@@ -162,16 +177,17 @@ class _Stored:
                 )
 
     def _untouched(self, source: Source) -> list[StoredFile]:
-        return [file for file in self._same_origin(source) if file.stamp == source.stamp]
+        return [file for file in self.by_origin.get(source.origin, ()) if file.stamp == source.stamp]
 
     def _moved(self, source: Source) -> list[StoredFile]:
-        return [file for file in self._by_stamp[source.stamp] if _has_left(file)]
+        return [file for file in self._by_stamp.get(source.stamp, ()) if _has_left(file)]
 
-    def _same_origin(self, source: Source) -> list[StoredFile]:
-        return self.by_origin[source.origin]
+    def _latest(self, source: Source) -> list[StoredFile]:
+        return self.by_origin.get(source.origin, [])[-1:]
 
     def _rotated(self, source: Source) -> list[StoredFile]:
-        earlier = (file for name in _earlier_names(source.origin) for file in self._by_log.get(name, ()))
+        names = _earlier_names(source.origin)
+        earlier = (file for name in names for file in reversed(self._by_log.get(name, [])))
         return [file for file in earlier if file.origin != source.origin and _has_left(file)]
 
     def _untraced(self, source: Source) -> list[StoredFile]:
@@ -194,7 +210,7 @@ class _Stored:
 
     def _checksum(self, source: Source, size: int | None = None) -> int:
         """Of its content, or of the first `size` bytes of that."""
-        if (key := (source.path, size)) not in self._checksums:
+        if (key := (source.origin, size)) not in self._checksums:
             format = format_of(source.path, self._options.get("format"))
             with opened(source, format, self._options.get("encoding")) as content:
                 while content.read(_STEP_BYTES if size is None else min(_STEP_BYTES, size - content.size)):

@@ -109,13 +109,13 @@ def _find_local(patterns: list[str]) -> list[Source]:
                 files += _walk(path) if is_folder else [path]
     if len(patterns) > 1 or not os.path.isfile(os.path.expanduser(patterns[0])):
         folders = listing.folders_of_table_data(files)
-        listing.refuse_tables(folders | set(map(os.path.realpath, folders)), _names_in, set())
+        listing.refuse_tables(folders | set(map(os.path.realpath, folders)), names_in, set())
     prefix = len(os.path.join(os.path.commonpath(roots), ""))
     real_folder = cache(os.path.realpath)
     return [_source(path, prefix, real_folder) for path in dict.fromkeys(files)]
 
 
-def _names_in(folder: str) -> list[str]:
+def names_in(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 _PARTS = re.compile(
     r"""
     (?P<scheme>(?:(?P<web>(?i:https?))|[A-Za-z][A-Za-z0-9+]+):/+) # pathlib leaves one slash.
-    (?:(?P<user>[^/?#]* | [^/:@\[]*:(?!\d+(?:[/?#]|$)).*)@)?  # A password may have unescaped / ? #
+    (?:(?P<user>[^/?#]* | [^/:@\[]*:(?!\d+(?:[/?#]|$))[^@]*(?:@[^/?#]*)?)@)?  # Perhaps unescaped.
     (?P<place>.*?)
     (?:[?#](?P<query>(?(web).*|[^/]*=.*)))?  # Elsewhere, a ? may be part of a glob or a key.
     """,
