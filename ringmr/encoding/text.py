@@ -28,6 +28,12 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None), Decimal, date, datetime, time, timedelta})
 _SEQUENCES = frozenset({list, tuple, set, frozenset})
 BUILTINS = _SCALARS | _SEQUENCES | {dict}
+_NEEDS_A_COPY = (
+    TypeError,
+    ValueError,
+    RecursionError,
+)  # What msgspec raises; `_encodable` mends or names it.
+_KEPT = (bytes, Decimal, date, datetime, time, timedelta)
 _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (str, str.__str__),
     (int, int.__int__),
@@ -37,7 +43,7 @@ _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (list | set | frozenset | deque | range, list),
     (UUID | PurePath | IPv4Address | IPv6Address | IPv4Network | IPv6Network, str),
     (Mapping, dict),
-    (msgspec.Struct, msgspec.structs.asdict),
+    (msgspec.Struct, lambda value: msgspec.to_builtins(value, builtin_types=_KEPT, enc_hook=_converted)),
     (datetime, lambda value: datetime.combine(value.date(), value.timetz())),
     (date, lambda value: date(value.year, value.month, value.day)),
     (timedelta, lambda value: timedelta(value.days, value.seconds, value.microseconds)),
@@ -114,7 +120,7 @@ def _is_encoded_exactly(values: list[Any], text: bytes) -> bool:
         kinds = set(map(type, values))
         if not kinds <= BUILTINS | {UUID, msgspec.Raw}:
             return False
-        if has_null and not math.isfinite(sum(_of_kinds(values, kinds, {float}))):
+        if has_null and float in kinds and not math.isfinite(sum(filter(float.__instancecheck__, values))):
             return False
         dicts = _of_kinds(values, kinds, {dict})
         if len(set(map(type, set().union(*dicts)))) > 1:
@@ -176,7 +182,7 @@ def _encoded(encode: Callable[[Any], bytes], value: Any, non_finite: Callable[[f
         text = encode(value)
         if _is_encoded_exactly([value], text):
             return text
-    except (TypeError, ValueError, RecursionError):
+    except _NEEDS_A_COPY:
         pass
     try:
         return encode(_encodable(value, non_finite))
@@ -200,9 +206,24 @@ def to_json(value: Any) -> bytes:
         text = _encoder.encode(value)
         if type(value) not in BUILTINS or not _has_numeric_name(text):
             return text
-    except (TypeError, ValueError, RecursionError):
+    except _NEEDS_A_COPY:
         pass
     return _encoded(_encoder.encode, value, lambda _: "null")
+
+
+def finite_json(value: Any) -> bytes:
+    """For what is stored as JSON: NaN and infinity are refused."""
+    try:
+        text = _encoder.encode(value)
+        if not (b"null" in text or b"NaN" in text or b"Inf" in text or _has_numeric_name(text)):
+            return text
+    except _NEEDS_A_COPY:
+        pass
+    return _encoded(_encoder.encode, value, _refuse_non_finite)
+
+
+def _refuse_non_finite(number: float) -> str:
+    raise Unwritable("JSON has no NaN or infinity")
 
 
 def json_lines(keys: list[Any], values: list[Any]) -> bytes:
@@ -210,7 +231,7 @@ def json_lines(keys: list[Any], values: list[Any]) -> bytes:
         text = _encoder.encode_lines(zip(keys, values, strict=True))
         if _is_encoded_exactly(keys, text) and _is_encoded_exactly(values, text):
             return text
-    except (TypeError, ValueError, RecursionError):
+    except _NEEDS_A_COPY:
         pass
     return value_lines(list(zip(keys, values, strict=True)), as_json=True)
 
@@ -255,13 +276,22 @@ def text_field(value: Any) -> str:
         return repr(value).translate(_ESCAPES)
 
 
-def _plain_fields(column: list[Any]) -> Iterable[str] | None:
-    kinds = set(map(type, column))
+def _texts(column: list[Any], kinds: set[type]) -> Iterable[str] | None:
+    """`as_text` of a whole column at once, if it has only strings, only numbers or only containers."""
     if kinds == {str}:
-        return (
-            (each.translate(_ESCAPES) for each in column) if _NEEDS_ESCAPE.search("".join(column)) else column
-        )
-    return map(str, column) if kinds <= {int, float} else None
+        return column
+    if kinds <= {int, float}:
+        return map(str, column)
+    if kinds <= _SEQUENCES | {dict, bool, type(None)}:
+        return value_lines(column, as_json=True).decode().split("\n")[:-1]
+    return None
+
+
+def _fields(column: list[Any]) -> Iterable[str] | None:
+    kinds = set(map(type, column))
+    if kinds == {str} and _NEEDS_ESCAPE.search("".join(column)):
+        return (each.translate(_ESCAPES) for each in column)
+    return _texts(column, kinds)
 
 
 def _line(value: Any) -> bytes:
@@ -279,16 +309,15 @@ def value_lines(values: list[Any], as_json: bool) -> bytes:
     """Records that have no keys. As text, each is a line as it stands."""
     if as_json:
         return _encoded(_encoder.encode_lines, values, json.dumps)
-    kinds = set(map(type, values))
-    if kinds == {str} or kinds <= {int, float}:
-        text = "\n".join([*(values if str in kinds else map(str, values)), ""])
+    if (texts := _texts(values, set(map(type, values)))) is not None:
+        text = "\n".join([*texts, ""])
         if text.count("\n") == len(values) and "\r" not in text:
             return utf8(text)
     return b"\n".join([*map(_line, values), b""])
 
 
 def text_lines(keys: list[Any], values: list[Any]) -> bytes:
-    left, right = _plain_fields(keys), _plain_fields(values)
+    left, right = _fields(keys), _fields(values)
     if left is None or right is None:
         return b"".join(map(b"%b\t%b\n".__mod__, zip(map(_field, keys), map(_field, values), strict=True)))
     return "\n".join([*map("\t".join, zip(left, right, strict=True)), ""]).encode(errors="backslashreplace")

@@ -163,6 +163,8 @@ def _one_by_one(span: Span, index: int, chunk: bytes, parse: Callable[[str], Any
             yield bad_record(at, span.path, span.line + at, not_utf8(error), line)
         except (ValueError, RecursionError) as error:
             problem = f"the line is not valid JSON: {getattr(error, 'msg', error)}"
+            if line.strip() in (b"[", b"{", b"[{"):
+                problem += "; if the file is one JSON document, give --format json"
             yield bad_record(at, span.path, span.line + at, problem, line)
         else:
             if value is not _BLANK:

@@ -3,6 +3,7 @@
 import csv
 import pickle
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
@@ -10,6 +11,8 @@ from decimal import Decimal
 from itertools import chain
 from types import SimpleNamespace
 from typing import IO, Any
+
+import msgspec
 
 from ringmr.encoding.blocks import Bytes, Span, unpack
 from ringmr.encoding.text import Unwritable, as_text, utf8
@@ -162,11 +165,19 @@ def _write_array(parts: Iterable[Part], file: IO[bytes]) -> None:
     for encoding, span, content in parts:
         lines = bytes(content_of(encoding, span, content, "json"))
         if encoding == "jsonl" and span.notes != FROM_DOCUMENT:  # It may have blank lines, or bad ones.
-            texts = lines.split(b"\n")
-            batches = read_span(encoding, span, content)
-            kept = (texts[batch.position : batch.position + len(batch.values)] for batch in batches)
-            lines = b"\n".join([*map(bytes.strip, chain.from_iterable(kept)), b""])
-        if lines:
-            file.write(opening + lines[:-1].replace(b"\n", b",\n"))
+            deque(read_span(encoding, span, content), maxlen=0)
+            elements = b",\n".join(_texts_in(lines))
+        else:
+            elements = lines[:-1].replace(b"\n", b",\n")
+        if elements:
+            file.write(opening + elements)
             opening = b",\n"
     file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
+
+
+def _texts_in(lines: bytes) -> Iterable[Any]:
+    """Each value of valid JSON Lines as it was written. Decoding would round its numbers."""
+    try:
+        return msgspec.json.Decoder(msgspec.Raw).decode_lines(lines)
+    except msgspec.DecodeError:  # Python's own encoder writes NaN and Infinity.
+        return filter(None, (line.decode().strip().encode() for line in lines.split(b"\n")))

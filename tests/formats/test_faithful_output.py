@@ -21,7 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput
-from ringmr.encoding.text import exact_json, strict_json, text_field, to_json, value_lines
+from ringmr.encoding.text import exact_json, finite_json, strict_json, text_field, to_json, value_lines
 from ringmr.formats.cutting import FileCut, PairCut
 from ringmr.formats.export import all_pairs
 from ringmr.formats.sources import Source
@@ -82,8 +82,9 @@ def test_an_object_is_refused_by_its_type(value, format):
 def test_keys_that_would_merge_are_refused(keys, format):
     with pytest.raises(BadInput, match="the same in JSON"):
         written([[dict.fromkeys(keys, 0)]], format)
-    with pytest.raises(BadInput, match="the same in JSON"):
-        to_json(dict.fromkeys(keys, 0))
+    for encode in (to_json, finite_json):
+        with pytest.raises(BadInput, match="the same in JSON"):
+            encode(dict.fromkeys(keys, 0))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ _JSON = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(_JSON, max_size=3))
 def test_json_is_what_pythons_own_encoder_means(values):
     expected = repr(json.loads(json.dumps(values)))

@@ -226,3 +226,32 @@ def test_files_of_crs_on_real_nodes(ring, name, tmp_path):
     assert ring.dataset(name).collect() == ["a", "b", "c", "", "d"]
     ring.get(name, tmp_path / "back.txt")
     assert (tmp_path / "back.txt").read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("first", "other"), [("1,ann,2.5", "2,bob,3"), ("7,,NA", "8,x,1"), ("2024-01-31,ann", "2024-02-01,bob")]
+)
+def test_a_file_with_no_header_loses_no_record(first, other):
+    text = f"{first}\n{other}\n{other}\n"
+    with pytest.raises(BadInput, match=r"line 1: .*--no-header"):
+        records("a.csv", text)
+    assert len(records("a.csv", text, header=False)) == 3 == len(records("a.csv", text, header=True)) + 1
+
+
+@pytest.mark.parametrize("header", ["land,2020,2021", ",0,1", "land,1/22/20,1/23/20", "land,50,total"])
+def test_figures_can_name_columns(header):
+    [row] = records("a.csv", f"{header}\nDE,5,6\n")
+    assert list(row.items())[1:] == list(zip(header.split(",")[1:], [5, 6], strict=True))
+
+
+def test_an_empty_first_record_sets_off_no_title():
+    assert records("a.csv", 'name\n""\nAda\nAlan\n') == [{"name": None}, {"name": "Ada"}, {"name": "Alan"}]
+
+
+def test_a_field_may_end_with_a_nul():
+    assert records("a.csv", "a,b\nname\0,1\n") == [{"a": "name\0", "b": 1}]
+
+
+def test_a_document_named_as_lines_says_what_to_give():
+    with pytest.raises(JobFailed, match="--format json"):
+        records("a.jsonl", json.dumps([{"a": 1}], indent=1))

@@ -5,7 +5,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -13,18 +12,13 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr.formats.batches import not_utf8
-from ringmr.formats.delimited.spellings import MISSING
-from ringmr.formats.delimited.units import is_label, is_units
+from ringmr.formats.delimited.headers import is_like_records, subheaders
+from ringmr.formats.delimited.units import is_units
 from ringmr.formats.lines import LINE_BYTES_MAX
-from ringmr.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
+from ringmr.formats.options import ReadOptions, named_types
 
 _DELIMITERS = ";\t,|"  # With one column, the first that no row has is taken.
 _ROWS_MAX = 200  # Looked at.
-_SUBHEADERS_MAX = 3  # More rows without a number below the header are records.
-_FIGURE = re.compile(
-    r"(?i)[-+(\N{MINUS SIGN}]?\.?\d[-+\d\s.,:/'eT)]*(?:Z|UTC|[ap]m)?"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4}"
-)
 
 
 class Dialect(Struct, frozen=True, array_like=True):
@@ -75,7 +69,7 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> Head:
     lines = [line.decode(errors="surrogateescape") for line in raw]
     quote, delimiter, skip = options.get("quote"), options.get("delimiter"), options.get("skip")
     quote = '"' if quote is None else quote
-    if b"\0" in start[:4096] and not delimiter:
+    if b"\0" in b"".join(raw[:1]) and not delimiter:
         raise BadInput(f"{path} is not CSV in UTF-8: it has NUL bytes; name its --format or its --encoding")
     if declared := re.fullmatch(r'(?i)"?sep=([\t -~])"?[,;\t]*[\r\n]*', "".join(lines[:1])):  # Excel's hint.
         delimiter = delimiter or declared[1]
@@ -92,7 +86,7 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> Head:
         return Head(dialect, [], mark + sum(map(len, raw[:first])), first, b"")
     if options.get("header") is False:
         return Head(dialect, [""] * len(rows[0].cells), mark + sum(map(len, raw[:first])), first, b"")
-    header = rows[0] if skip is not None else _not_a_title(path, _below_title(path, rows), rows)
+    header = rows[0] if skip is not None else _not_a_title(path, _below_title(path, rows), rows, lines)
     if len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
         dialect = replace(dialect, padded=True)
         header = _rows(dialect, lines, header.first)[0]
@@ -104,45 +98,18 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> Head:
         problem = not_utf8(error) if isinstance(error, UnicodeDecodeError) else "a quote is not closed"
         raise BadInput(f"{path}, line {header.first + 1}: {problem}") from None
     names = [cell.strip() for cell in header.cells]
-    labels = _subheaders(names, [row for row in rows if row.first > header.first], named_types(options))
-    end = header.end
-    if labels and len(names) > 1 and _is_next(labels[0], header, rows) and is_units(labels[0].cells):
+    below = [row for row in rows if row.first > header.first]
+    cells = [row.cells for row in below]
+    if options.get("header") is None and is_like_records(names, cells):
+        raise BadInput(
+            f"{path}, line {header.first + 1}: the header has numbers where the rows below do; "
+            "give --no-header if it is a record, or --header if it names the columns"
+        )
+    labels, end = [below[at] for at in subheaders(names, cells, named_types(options))], header.end
+    if labels and labels[0] is below[0] and len(names) > 1 and is_units(labels[0].cells):
         end = labels.pop(0).end
     doubtful = tuple(b"".join(raw[row.first : row.end]).rstrip(b"\r\n") for row in labels)
     return Head(dialect, names, mark + sum(map(len, raw[:end])), end, line.rstrip(b"\r\n"), doubtful)
-
-
-def _is_next(row: _Row, header: _Row, rows: list[_Row]) -> bool:
-    return not any(header.first < each.first < row.first for each in rows)
-
-
-def _subheaders(names: list[str], rows: list[_Row], types: dict[str, str]) -> list[_Row]:
-    """The first rows, if they have words in the columns where all the others have numbers or dates."""
-    rows = [row for row in rows if len(row.cells) >= len(names)]
-    top = list(takewhile(lambda row: not any(map(_is_figure, row.cells)), rows))
-    if not 0 < len(top) <= _SUBHEADERS_MAX or len(top) == len(rows):
-        return []
-    numeric = []
-    for at, name in enumerate(names):
-        fields = {row.cells[at].strip() for row in rows[len(top) :]} - {"", *MISSING}
-        if (
-            fields
-            and all(map(_is_figure, fields))
-            and types.get(name, types.get(EVERY_COLUMN)) != TYPES["text"]
-        ):
-            numeric.append(at)
-    found = []
-    for row in top:
-        words = {row.cells[at].strip() for at in numeric} - {"", *MISSING}
-        is_alone = not any(cell.strip() for at, cell in enumerate(row.cells) if at not in numeric)
-        if is_label(words, is_alone=is_alone and len(numeric) < len(names), records=len(rows) - len(top)):
-            found.append(row)
-    return found
-
-
-def _is_figure(cell: str) -> bool:
-    """A number or a date, in any of the usual spellings."""
-    return is_number(cell) or _FIGURE.fullmatch(cell.strip()) is not None
 
 
 def _rows(dialect: Dialect, lines: list[str], first: int) -> list[_Row]:
@@ -226,7 +193,7 @@ def _below_title(path: str, rows: list[_Row]) -> _Row:
     raise _two_headers(path, rows[0], header)
 
 
-def _not_a_title(path: str, header: _Row, rows: list[_Row]) -> _Row:
+def _not_a_title(path: str, header: _Row, rows: list[_Row], lines: list[str]) -> _Row:
     """A title or a comment can happen to have as many fields as the table below it."""
     below = [row for row in rows if row.first > header.first and not row.cells[0].startswith("#")]
     if len(below) < 2 or any(map(is_number, below[0].cells)) or is_units(below[0].cells):
@@ -236,7 +203,8 @@ def _not_a_title(path: str, header: _Row, rows: list[_Row]) -> _Row:
     heads_numbers = any(name.strip() and all(map(is_number, fields)) for name, *fields in columns)
     is_comment = first.startswith(("#", "//")) and (heads_numbers or " " in first)
     is_sentence = bool(rest) and _is_spaced(header) and not any(map(_is_spaced, below))
-    is_set_off = header.end < below[0].first and below[0].end == below[1].first and (not rest or " " in first)
+    gap = "".join(lines[header.end : below[0].first])
+    is_set_off = gap.isspace() and below[0].end == below[1].first and (not rest or " " in first)
     has_gaps = any(not name.strip() for name in rest) and below[0].filled == len(header.cells)
     if is_comment or is_sentence or is_set_off or has_gaps:
         raise _two_headers(path, header, below[0])

@@ -31,7 +31,12 @@ def _has_exponent(fields: pa.Array) -> bool:
 
 def _holds(number: float, text: str | None) -> bool:
     """Whether the float, printed with as many digits as the text or as few as it needs, is that number."""
-    if text is None or repr(number) == text or not (exact := Decimal(text)).is_finite():
+    if text is None:
+        return True
+    mantissa, style, _ = text.lower().partition("e")
+    if text == f"{number:.{len(mantissa.partition('.')[2])}{style or 'f'}}":  # As printf writes it.
+        return True
+    if not (exact := Decimal(text)).is_finite():
         return True
     places = len(exact.as_tuple().digits) - 1
     return exact == Decimal(f"{number:.{places}e}") or exact == Decimal(repr(number))
