@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import TypedDict
 
 from ringmr.errors import BadInput
+from ringmr.formats.compression import COMPRESSIONS
 
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "file")
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 TYPES = {
     "text": "string",
     "int": "int64",

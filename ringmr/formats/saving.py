@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import IO
 
 from ringmr.errors import BadInput, Conflict
+from ringmr.formats.compression import compressing
 from ringmr.formats.lines import FROM_DOCUMENT
-from ringmr.formats.opening import compressed
 from ringmr.formats.options import compression_of, extension_of, format_of
 from ringmr.formats.sources import is_plain_path, is_url
+from ringmr.formats.urls import shown
 from ringmr.formats.writing import Part, check_output, parts_of, write
 from ringmr.protocol.manifest import Manifest
 
@@ -34,7 +35,7 @@ class Destination:
 
     def check(self, target: str) -> None:
         if not self._overwrite and self._exists(target):
-            raise Conflict(f"{target} exists; overwrite it, or choose another path")
+            raise Conflict(f"{shown(target)} exists; overwrite it, or choose another path")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -43,7 +44,7 @@ class Destination:
             for target, draft in self._drafts.items():
                 self._publish(draft, target)
         except OSError as error:
-            raise BadInput(f"cannot write {self.path}: {error.strerror or error}") from None
+            raise BadInput(f"cannot write {shown(self.path)}: {error.strerror or error}") from None
         finally:
             for draft in filter(Path.exists, self._drafts.values()):
                 draft.unlink()
@@ -54,7 +55,7 @@ class Destination:
         compression = may_compress and compression_of(target)
         with (
             open(draft, "xb", opener=partial(os.open, mode=self._mode(target))) as raw,
-            compressed(raw, compression, "wb") if compression else nullcontext(raw) as file,
+            compressing(raw, compression) if compression else nullcontext(raw) as file,
         ):
             yield file
 
@@ -133,7 +134,7 @@ def _restore(manifest: Manifest, to: Destination, parts: Iterator[Part]) -> None
     unwritten = {}
     for stored in manifest.files:
         if not is_plain_path(stored.path):
-            raise BadInput(f"the dataset has a file {stored.path!r}, which would land outside {to.path}")
+            raise BadInput(f"the dataset has a file {stored.path!r}, which would land outside the folder")
         unwritten[stored.path] = (
             to.path if is_single else posixpath.join(to.path, stored.path),
             stored.encoding,
