@@ -18,8 +18,14 @@ from ringmr.formats.lines import FROM_DOCUMENT
 from ringmr.formats.options import compression_of, extension_of, format_of
 from ringmr.formats.sources import is_plain_path, is_url
 from ringmr.formats.urls import shown
-from ringmr.formats.writing import Part, check_output, parts_of, write
+from ringmr.formats.writing import OUTPUTS, Part, check_output, parts_of, write
 from ringmr.protocol.manifest import Manifest
+
+# Text under such a name would pass for a file of that format.
+_FOREIGN = (
+    *(".xlsx", ".xls", ".ods", ".avro", ".orc", ".feather", ".h5", ".npy", ".npz", ".pkl", ".pickle"),
+    *(".sqlite", ".db", ".duckdb", ".zip", ".tar", ".tgz", ".7z", ".lzo"),
+)
 
 
 class Destination:
@@ -115,6 +121,8 @@ def save(manifest: Manifest, name: str, to: Destination, format: str | None, blo
     with to.writing():
         if manifest.files and format is None and (is_same or not has_records):
             return _restore(manifest, to, parts_of(blocks))
+        if format is None and not to.is_folder() and (extension := extension_of(to.path)) in _FOREIGN:
+            raise BadInput(f"ringmr does not write {extension} files; choose from {' '.join(OUTPUTS)}")
         format = check_output(format or named)
         target = (
             posixpath.join(to.path, name + f".{format}" * (format != "text")) if to.is_folder() else to.path

@@ -229,6 +229,8 @@ def test_a_refusal_reaches_every_interface_and_spares_the_old_file(ring, name, c
         (folder / file).write_text("old")
         with pytest.raises(BadInput, match=r"DataFrame .*to_dict"):
             ring.get(name, folder / file, overwrite=True)
+    with pytest.raises(BadInput, match=r"does not write \.xlsx"):
+        ring.get(name, folder / "a.xlsx")
     assert [each.read_text() for each in folder.iterdir()] == ["old"] * 4
     assert "DataFrame" in cli.error("cat", name)
     reply = http("GET", f"/datasets/{name}")
