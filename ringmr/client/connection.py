@@ -1,9 +1,11 @@
 """Requests to whichever node answers. Every request that the client makes is safe to send twice."""
 
 import asyncio
+import resource
 import secrets
+from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -20,7 +22,14 @@ from ringmr.settings import tls_options, unproven
 
 T = TypeVar("T")
 
-_SUSPECT_SECONDS = 1.5  # After so long without a reply, the client checks that the node is not frozen.
+# A node's silence is counted in ticks, so that a pause of the client's own loop adds only one.
+_TICK_SECONDS = 0.75
+_SUSPECT_TICKS = 2  # After so many with no reply to any request, the client checks the node's health.
+_SILENT_TICKS = 4  # After so many it goes on to the next node. Each round over all nodes allows so many more.
+_CHECK_SECONDS = 10.0
+# Past these, requests take turns. Those that wait for a job's end are apart, so that they hold up no other.
+_REQUESTS_MAX = 128
+_WAITS_MAX = 512
 _REFRESH_SECONDS = 2.0  # The list of nodes is renewed when in use and older than this.
 
 
@@ -46,6 +55,11 @@ class Connection:
         self._headers = {"Authorization": f"Bearer {token}", "Accept": MSGPACK}
         self._refreshed = 0.0
         self._refreshing: asyncio.Task[None] | None = None
+        self._replies: Counter[str] = Counter()  # By node.
+        self._checks: dict[str, asyncio.Task[None]] = {}
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+        self._requests = asyncio.Semaphore(min(_REQUESTS_MAX, descriptors))
+        self._waits = asyncio.Semaphore(min(_WAITS_MAX, descriptors))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),  # So that a health check never queues.
             timeout=aiohttp.ClientTimeout(),
@@ -63,9 +77,9 @@ class Connection:
 
     async def close(self) -> None:
         await self.delivered.close()
-        if self._refreshing:
-            self._refreshing.cancel()
-            await asyncio.wait([self._refreshing])
+        for task in filter(None, [self._refreshing, *self._checks.values()]):
+            task.cancel()
+            await asyncio.wait([task])
         await self._session.close()
 
     def _learn(self, ring: RingStatus) -> None:
@@ -109,25 +123,31 @@ class Connection:
             headers = {**(headers or {}), "Idempotency-Key": new_id()}
         if monotonic() - self._refreshed > _REFRESH_SECONDS:
             self._refresh_soon()
-        deadline = None
-        while True:
-            turn %= len(self.urls)
-            refusal, silence = None, ""
-            for url in dict.fromkeys([*self.urls[turn:], *self.urls[:turn], *self._seeds]):
-                try:
-                    target = URL(url + path, encoded=True).with_query(query)
-                    on_send()
-                    return await self._watched(url, self._send(method, target, body, headers))
-                except _Silent as error:
-                    silence = silence or f"cannot reach the ring at {url}: {error}"
-                    self.urls = [other for other in self.urls if other != url] or self.urls
-                    self._refresh_soon()  # Others may be gone too.
-                except Unavailable as error:
-                    refusal = error
-            deadline = deadline or monotonic() + (self._patience if patience is None else patience)
-            if monotonic() >= deadline:
-                raise refusal or Unavailable(silence)
-            await asyncio.sleep(0.2)
+        async with self._turn_for(path, query or {}):
+            deadline, ticks = None, 0
+            while True:
+                turn, ticks = turn % len(self.urls), ticks + _SILENT_TICKS
+                refusal, silence = None, ""
+                for url in dict.fromkeys([*self.urls[turn:], *self.urls[:turn], *self._seeds]):
+                    try:
+                        target = URL(url + path, encoded=True).with_query(query)
+                        on_send()
+                        return await self._watched(url, self._send(method, target, body, headers), ticks)
+                    except _Silent as error:
+                        silence = silence or f"cannot reach the ring at {url}: {error}"
+                        self.urls = [other for other in self.urls if other != url] or self.urls
+                        self._refresh_soon()  # Others may be gone too.
+                    except Unavailable as error:
+                        refusal = error
+                deadline = deadline or monotonic() + (self._patience if patience is None else patience)
+                if monotonic() >= deadline:
+                    raise refusal or Unavailable(silence)
+                await asyncio.sleep(0.2)
+
+    def _turn_for(self, path: str, query: Mapping[str, str]) -> AbstractAsyncContextManager[None]:
+        if path.startswith(("/leases/", "/ring")):  # Neither may grow stale in a queue.
+            return nullcontext()
+        return self._waits if float(query.get("wait", 0)) else self._requests
 
     def _open(
         self, method: str, url: URL, **options: Any
@@ -157,20 +177,27 @@ class Connection:
             raise _Silent("what answers there is not a node of this ring")
         raise error_for(reply.status, msgspec.json.decode(content)["error"])
 
-    async def _watched(self, url: str, sending: Coroutine[Any, Any, bytes]) -> bytes:
-        """A request may rightly take long, so only a node that fails a health check is given up on."""
-        task = asyncio.ensure_future(sending)
+    async def _watched(self, url: str, sending: Coroutine[Any, Any, bytes], ticks: int) -> bytes:
+        """A request may rightly take long, so only a node that answers nothing at all is given up on."""
+        task, replies, silent = asyncio.ensure_future(sending), self._replies[url], 0
         try:
-            while not (await asyncio.wait([task], timeout=_SUSPECT_SECONDS))[0]:
-                try:
-                    async with asyncio.timeout(_SUSPECT_SECONDS), self._open("GET", URL(f"{url}/health")):
-                        pass
-                except (TimeoutError, aiohttp.ClientError, OSError):
-                    if not task.done():
-                        raise _Silent("it does not answer") from None
+            while not (await asyncio.wait([task], timeout=_TICK_SECONDS))[0]:
+                replies, silent = self._replies[url], silent + 1 if replies == self._replies[url] else 0
+                if silent >= ticks:
+                    raise _Silent("it does not answer")
+                if silent >= _SUSPECT_TICKS and (url not in self._checks or self._checks[url].done()):
+                    self._checks[url] = asyncio.create_task(self._check(url))
+            if not isinstance(task.exception(), _Silent):
+                self._replies[url] += 1
             return task.result()
         finally:
             task.cancel()
+
+    async def _check(self, url: str) -> None:
+        """One serves all the requests that wait for the node."""
+        with suppress(TimeoutError, aiohttp.ClientError, OSError):
+            async with asyncio.timeout(_CHECK_SECONDS), self._open("GET", URL(f"{url}/health")):
+                self._replies[url] += 1
 
 
 class _Body(aiohttp.BytesPayload):

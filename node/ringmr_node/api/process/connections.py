@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _READ_BYTES = 64 << 10
 _LINGER_SECONDS = 1.0  # Closing while a request still arrives would destroy the reply to it.
 _RETRY_SECONDS = 0.2
+_ACCEPTS_MAX = 32  # In one turn of the loop. A busy node's turns are long, and a burst would need many.
 _ONLY_TLS = (
     b"HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
     b'{"error": "this node speaks only TLS; begin its address with https://"}\n'
@@ -155,16 +156,21 @@ class Door:
                 del self._strangers[connection.address]
 
     def _accept(self) -> None:
-        """One for each turn of the loop, so that those who came before get on meanwhile."""
+        """In a flood, one for each turn of the loop, so that those who came before get on meanwhile."""
+        for _ in range(_ACCEPTS_MAX):
+            if not self._accept_one() or self._stranger_count > self._strangers_max // 2:
+                return
+
+    def _accept_one(self) -> bool:
         try:
             accepted, address = self._listener.accept()
         except (BlockingIOError, ConnectionError):
-            return
+            return False
         except OSError as error:
             log.warning("cannot accept a connection: %s", error.strerror)
             self._loop.remove_reader(self._listener.fileno())
             self._loop.call_later(_RETRY_SECONDS, self.open)
-            return
+            return False
         if self._stranger_count >= self._strangers_max:
             _, end_oldest = next(iter(max(self._strangers.values(), key=len).values()))
             end_oldest()
@@ -182,6 +188,7 @@ class Door:
         self._strangers.setdefault(connection.address, {})[connection] = deadline, end
         self._stranger_count += 1
         self._owner.spawn(self._connect(connection, accepted))
+        return True
 
     async def _connect(self, connection: Connection, accepted: socket.socket) -> None:
         with suppress(OSError):
