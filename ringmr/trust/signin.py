@@ -1,6 +1,7 @@
-"""Passes that stand in for the token in a browser. Each names its kind and its end, and the token signs both.
+"""Passes that stand in for the token: in a browser, and for whatever scrapes the metrics.
 
-A ticket travels in a link, and is good for nothing but a session. A session cannot be renewed.
+A browser's pass names its kind and its end, and the token signs both. A ticket travels in a link, and is
+good for nothing but a session. A session cannot be renewed.
 """
 
 import hmac
@@ -25,6 +26,11 @@ def is_valid(given: str, token: str, kind: Kind, now: float) -> bool:
     found = re.fullmatch(r"[a-z]+\.([0-9]{1,12})\.[0-9a-f]+", given)
     end = int(found[1]) if found else 0
     return now < end and hmac.compare_digest(given, _signed(token, kind, end))
+
+
+def metrics_token(token: str) -> str:
+    """It reads /metrics and nothing else, for as long as the token lasts."""
+    return f"metrics.{hmac.digest(token.encode(), b'metrics', 'sha256')[:24].hex()}"
 
 
 def link(url: str, token: str) -> str:

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from ringmr.errors import Forbidden, RingError, Stalled, Unauthorized, Unavailable
 from ringmr.protocol.http import MISDIRECTED, RING_HEADER
+from ringmr.trust.signin import metrics_token
 from ringmr_node.api.description import description_of
 from ringmr_node.api.process.connections import Connection
 from ringmr_node.api.routes import all_routes, metrics, signin
@@ -26,12 +27,15 @@ def _check_credentials(request: web.Request, connection: Connection) -> None:
     # A browser adds remembered credentials to what other sites make it send.
     if request.headers.get("Origin", f"//{request.host}").partition("//")[2] != request.host:
         raise Forbidden("requests from other sites are refused")
-    is_link = request.path == LINK_PATH
-    if not (has_token(request, request.app[signin.TOKEN]) or (not is_link and signin.has_session(request))):
+    is_link, token = request.path == LINK_PATH, request.app[signin.TOKEN]
+    if has_token(request, token) or (not is_link and signin.has_session(request)):
+        connection.door.trust(connection, is_link)
+    elif not has_token(request, metrics_token(token)):
         raise Unauthorized(
             "the ring's token is missing or wrong; `ringmr token` prints it on a node's machine"
         )
-    connection.door.trust(connection, is_link)
+    elif request.match_info.handler is not metrics.metrics:
+        raise Unauthorized("the metrics token is good only for GET /metrics")
 
 
 async def _check_node(request: web.Request, node: Node, started: asyncio.Event) -> None:
