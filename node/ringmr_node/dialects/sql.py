@@ -54,7 +54,8 @@ class Sql:
         tables = dict(zip(statement.tables, found, strict=True))
         if statement.kind == "tables":
             tables = dict.fromkeys(sorted({*await self._tables.names(), *query.tables}), Table({}))
-        compiled = await self._workers.errand(Compile(statement, tables, self._desk.capacity))
+        share = self._desk.memory // self._workers.count
+        compiled = await self._workers.errand(Compile(statement, tables, self._desk.capacity, share))
         plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow", environment=_SHARED)
         name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.

@@ -32,6 +32,7 @@ _REUSE_SECONDS_MAX = 15.0
 
 class Desk:
     def __init__(self, ring: Ring, store: Store, engine: Engine, memory: int) -> None:
+        self.memory = memory  # This node's budget.
         self._ring = ring
         self._store = store
         self._engine = engine
