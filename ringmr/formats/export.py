@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from ringmr.encoding import frames
 from ringmr.encoding.blocks import Bytes, Span, unpack
-from ringmr.encoding.frames import NO_KEY
 from ringmr.encoding.text import json_lines, text_lines, value_lines
 from ringmr.errors import BadInput
 from ringmr.formats.batches import Batch
@@ -18,8 +17,9 @@ Style = Literal["json", "text"]
 
 
 def keyed(batch: Batch) -> Iterable[Any]:
-    if isinstance(batch.keys, list) and NO_KEY in batch.keys:
-        return [None if key == NO_KEY else key for key in batch.keys]
+    """With None for `frames.NO_KEY`. No other key is a list, and `==` fails on NumPy's."""
+    if isinstance(batch.keys, list) and list in map(type, batch.keys):
+        return [None if type(key) is list else key for key in batch.keys]
     return batch.keys
 
 
@@ -43,12 +43,12 @@ def content_of(encoding: str, span: Span, content: memoryview, style: Style) -> 
     if encoding == "pairs":
         keys, values = frames.decode(content)
         render = json_lines if style == "json" else text_lines
-        if NO_KEY not in keys:
+        if list not in (kinds := set(map(type, keys))):
             return render(keys, values)
-        if keys.count(NO_KEY) == len(keys):
+        if kinds == {list}:
             return value_lines(values, style == "json")
         return b"".join(
-            value_lines([value], style == "json") if key == NO_KEY else render([key], [value])
+            value_lines([value], style == "json") if type(key) is list else render([key], [value])
             for key, value in zip(keys, values, strict=True)
         )
     if style == "text" and encoding != "arrow":

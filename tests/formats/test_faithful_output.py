@@ -235,3 +235,9 @@ def test_a_refusal_reaches_every_interface_and_spares_the_old_file(ring, name, c
     assert "DataFrame" in cli.error("cat", name)
     reply = http("GET", f"/datasets/{name}")
     assert reply.status == 400 and b"DataFrame" in reply.body
+
+
+def test_a_numpy_key_is_a_key(ring, tmp_path):
+    job = ring.range(2).map(lambda n: (np.int64(n), n)).submit()
+    job.save(tmp_path / "a.txt")
+    assert list(job.result()) == [(0, 0), (1, 1)] and (tmp_path / "a.txt").read_text() == "0\t0\n1\t1\n"
