@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Self, Unpack, cast
@@ -14,30 +13,28 @@ from msgspec.structs import replace
 from ringmr import settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
-from ringmr.client.connection import Connection, new_id, path_of
+from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents
 from ringmr.client.dataset import Dataset, range_of, scan_of
 from ringmr.client.inputs import BucketHandle, JobHandle, JobInput, is_files, staged
 from ringmr.client.job import Job
-from ringmr.client.portal import off_loop
+from ringmr.client.putting import put_cut, put_files
 from ringmr.client.submitting import describe_code
-from ringmr.client.transfer import OnBytes, pairs_in, uploaded
+from ringmr.client.transfer import OnBytes, pairs_in
 from ringmr.compute.flow.narrow import Function
 from ringmr.compute.flow.pipeline import Pipeline
 from ringmr.errors import BadInput, NotFound, Unavailable
 from ringmr.formats import sources
-from ringmr.formats.cutting import Cut, FileCut, PairCut
+from ringmr.formats.cutting import PairCut
 from ringmr.formats.options import ReadOptions, checked
 from ringmr.launch import registry
 from ringmr.protocol.buckets import BucketInfo, OutMode
 from ringmr.protocol.health import Losses, RingStatus
 from ringmr.protocol.manifest import (
-    Commit,
     DatasetInfo,
     Manifest,
-    WriteMode,
+    Stored,
     check_name,
-    name_taken,
     write_mode,
 )
 from ringmr.protocol.reports import JobSummary
@@ -115,32 +112,15 @@ class Ring:
         overwrite: bool = False,
         on_bytes: OnBytes | None = None,
         **reading: Unpack[ReadOptions],
-    ) -> DatasetInfo:
-        """Store files, folders, globs or URLs. Appending skips a file that is there unchanged."""
-        mode = write_mode(append, overwrite)
-        files = await off_loop(partial(sources.find, paths))
-        present = await self.find(name) if append else None
-        if present:  # Each append from stdin is a new file.
-            files = [
-                each._replace(path=f"stdin-{new_id()[:8]}") if each is sources.STDIN else each
-                for each in files
-            ]
-        return await self._commit(name, FileCut(files, reading, present), mode, on_bytes)
+    ) -> Stored:
+        """Store files, folders, globs or URLs. Appending skips the files that the dataset has already."""
+        return await put_files(self, name, paths, write_mode(append, overwrite), reading, on_bytes)
 
     async def put_records(
         self, name: str, pairs: Iterable[tuple[Any, Any]], *, append: bool = False, overwrite: bool = False
     ) -> DatasetInfo:
         """Store (key, value) pairs as a dataset."""
-        return await self._commit(name, PairCut(pairs), write_mode(append, overwrite), None)
-
-    async def _commit(self, name: str, cut: Cut, mode: WriteMode, on_bytes: OnBytes | None) -> DatasetInfo:
-        path = path_of("datasets", check_name(name), "manifest")
-        if mode == "create" and await self.find(name):  # Better said before the upload than after.
-            raise name_taken(name)
-        async with uploaded(self.connection, cut, on_bytes) as (upload, manifest):
-            return await self.connection.call(
-                "POST", path, DatasetInfo, send=Commit(name, upload, manifest, mode)
-            )
+        return await put_cut(self, name, PairCut(pairs), write_mode(append, overwrite))
 
     async def blocks(self, name: str) -> AsyncGenerator[bytes, None]:
         async with aclosing((await self._contents(name)).blocks()) as blocks:

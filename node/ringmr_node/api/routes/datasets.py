@@ -7,7 +7,16 @@ from msgspec.structs import replace
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
 from ringmr.formats.sources import is_plain_path
-from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, check_name, name_taken, write_mode
+from ringmr.protocol.manifest import (
+    Commit,
+    DatasetInfo,
+    Manifest,
+    Stored,
+    check_name,
+    has_file,
+    name_taken,
+    write_mode,
+)
 from ringmr_node.api.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.api.transfer.exchange import NODE, flag, parse, reply, request_id
 from ringmr_node.api.transfer.streams import FILE, FORMAT, READING, stream
@@ -27,12 +36,12 @@ async def list_datasets(request: web.Request) -> web.Response:
 
 @routes.put(_DATASET)
 @described(
-    {200: DatasetInfo, 201: DatasetInfo},
+    {200: Stored, 201: Stored},
     body={ANY_MEDIA: bytes},
     needs_body=False,
     query={
         "filename": about(str, "The file's path in the dataset. Its extension tells the format."),
-        "append": about(bool, "Add the file to the dataset."),
+        "append": about(bool, "Add the file to the dataset, unless that has it under this `filename`."),
         "overwrite": about(bool, "Replace the dataset."),
         **READ_OPTIONS,
     },
@@ -46,9 +55,7 @@ async def put_dataset(request: web.Request) -> web.Response:
     head = await node.store.datasets.head(name)
     if mode == "create" and head.info and "Idempotency-Key" not in request.headers:
         raise name_taken(name)  # Better said before the upload, unless this may be a resend.
-    path = request.query.get("filename") or (
-        f"{upload_id[:8]}-{name}" if mode == "append" and head.info else name
-    )
+    path = request.query.get("filename") or (f"{upload_id[:12]}-{name}" if mode == "append" else name)
     if not is_plain_path(path):
         raise BadInput(f"`filename` is a relative path with no '..', not {path!r:.100}")
     with node.store.leases.holding([segment := node.ring.new_id()]):
@@ -56,8 +63,15 @@ async def put_dataset(request: web.Request) -> web.Response:
         # A key that comes again with another file is no resend, and must not be taken for one.
         sent = upload_id, mode, request.query.get("filename"), [file.checksum for file in manifest.files]
         upload = f"{checksum(msgspec.msgpack.encode(sent)):016x}"
-        info = await node.store.datasets.commit(Commit(name, upload, manifest, mode))
-    return reply(request, info, 200 if head.info else 201)
+        try:
+            info = await node.store.datasets.commit(Commit(name, upload, manifest, mode))
+            stored = Stored.of(info, [path], [])
+        except Conflict:
+            present = (await node.store.datasets.head(name)).info if mode == "append" else None
+            if not (present and has_file(await node.store.datasets.manifest(name), manifest.files[0])):
+                raise
+            stored = Stored.of(present, [], [path])
+    return reply(request, stored, 200 if head.info else 201)
 
 
 @routes.get(_DATASET)
