@@ -29,6 +29,8 @@ SAMPLED = {
     "union": lambda data: data.union(data.map(str).union(data)),
     "reduce": counts,
     "join": lambda data: pairs(data).join(counts(data), broadcast=True),
+    "sort": lambda data: data.sort_by(lambda n: n % 3),
+    "read ahead": lambda data: data.map_partitions(list),
 }
 
 

@@ -94,3 +94,42 @@ def test_one_value_is_not_taken_apart(result):
         ringmr.run_inline(RECORDS, mapper=lambda key, value: result)
     with pytest.raises(ringmr.JobFailed, match="must yield"):
         run(lambda data: data.map_partitions(lambda _: result))
+
+
+def run_file(tmp_path, source):
+    (tmp_path / "job.py").write_text(f"def mapper(key, value):\n    yield key, value\n{source}\n")
+    return ringmr.run_inline(RECORDS, file=tmp_path / "job.py")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def reduser(key, values): return 0", "must be called `reducer`"),
+        ("reduce = {'a': 'sum'}", "must be called `reducer`"),
+        ("import functools\nreduce = functools.partial(max)", "must be called `reducer`"),
+        ("SORT = True", "must be called `sort`"),
+        ("sorted = True", "must be called `sort`"),
+        ("step = [{'mapper': mapper}]", "must be called `steps`"),
+        ("def cleanup(): pass", "nothing would call"),
+        ("def pipeline(data): return data", "cannot have both"),
+        ("steps = {'mapper': mapper, 'reducer': 'sum'}", "cannot have both"),
+        ("reducer = 'sum'\nsteps = [{'mapper': mapper, 'reducer': 'sum'}]", "cannot have both"),
+    ],
+)
+def test_a_name_that_would_be_ignored_is_refused(tmp_path, source, message):
+    with pytest.raises(ringmr.BadInput, match=message):
+        run_file(tmp_path, source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from functools import reduce",
+        "steps = 10",
+        "def reduced(n): return n\nreduced(1)",
+        "def cleanup(): pass\ndef setup(): cleanup()",
+        "def pipeline(text): return text\ndef finalize(key, value): return pipeline(value)",
+    ],
+)
+def test_a_name_with_another_use_is_left_alone(tmp_path, source):
+    assert run_file(tmp_path, source) == RECORDS

@@ -74,7 +74,7 @@ class Program:
             raise BadInput(f"`sort` is True or False, not {self.sort!r:.100}")
 
     @classmethod
-    def from_namespace(cls, names: Mapping[str, Any], source: str = "") -> "Program":
+    def from_namespace(cls, names: Mapping[str, Any], source: str) -> "Program":
         """The program that a job file defines. Its `source` tells which names it has no other use for."""
         return cls(**definitions(names, [field.name for field in fields(cls)], source))
 

@@ -20,7 +20,7 @@ BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, 
 STAGES_MAX = 2000
 _BY_HASH = "reduce", "cogroup", "join"
 _BY_ORDER = "take", "top", "sample"  # Steps that choose among elements by their order.
-_ASSUMED_WORKERS = 8
+_ASSUMED_WORKERS = 8  # In place of the ring's own, for a choice that must be the same on any ring.
 _NAME_LENGTH_MAX = 120
 
 # hash: to the key's slot. hold: to one slot, with a sample of the keys, until the ranges are known.
@@ -43,12 +43,10 @@ class Operator(msgspec.Struct, frozen=True):
     output: Output = "result"
     reduced_by: int | None = None  # The step whose combiner a hashed output goes through.
     share: tuple[int, int] = (0, 1)  # Which of how many stages this is that feed one sort or reduce.
-    in_hash_order: bool = (
-        False  # Whether keys are ranked by their whole hash. Older plans use its lower half.
-    )
-    branches: tuple[
-        tuple[int, tuple[int, ...]], ...
-    ] = ()  # Each fused sample's step, and its Place's branch.
+    # Whether keys are ranked by their whole hash. The splits of a plan from version 1 go by its lower half.
+    in_hash_order: bool = False
+    # For each fused sample: its step, and the branch of its `Place`.
+    branches: tuple[tuple[int, tuple[int, ...]], ...] = ()
     offsets: tuple[int, ...] = ()  # For a scan that is sampled: the records before each unit's blocks.
 
 

@@ -15,7 +15,6 @@ from ringmr.compute.columns.column import Array, Column
 from ringmr.compute.columns.nested import joined
 from ringmr.compute.columns.pairs import PairColumns
 from ringmr.compute.reducing import ranking
-from ringmr.compute.reducing.ranking import sorted_by
 from ringmr.compute.shuffle.grouping import ValuesOnDisk
 from ringmr.compute.shuffle.ordering import in_order, rough_ranks
 from ringmr.compute.shuffle.spill import Scratch, Stored
@@ -165,10 +164,10 @@ def _pairs_in(stored: Stored, scratch: Scratch) -> list[tuple[Any, Any]]:
 def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scratch) -> Sequence[Any]:
     """One key's values in the order of the job's `sort_values`."""
     if not isinstance(values, ValuesOnDisk):
-        return sorted_by(key, values)
+        return ranking.sorted_by(key, values)
 
     def arrange(pairs: PairColumns) -> PairColumns:
-        return PairColumns(pairs.keys, Array.of_objects(sorted_by(key, pairs.values.tolist())))
+        return PairColumns(pairs.keys, Array.of_objects(ranking.sorted_by(key, pairs.values.tolist())))
 
     result = ValuesOnDisk(scratch)
     parts = (PairColumns(*map(Array.of_objects, frame)) for frame in values.frames())
