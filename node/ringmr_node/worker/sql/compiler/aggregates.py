@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from ringmr_node.worker.sql.compiler.dialect import text_of
+from ringmr_node.worker.sql.compiler.printing import filter_of, text_of
 from ringmr_node.worker.sql.compiler.stages import SMALL_INTEGERS
 from ringmr_node.worker.sql.compiler.terms import Term, function_name
 
@@ -36,15 +36,12 @@ class Aggregate:
         self.id = id
         self.term = term
         tree = term.tree
-        self._filter = (
-            f" FILTER (WHERE {text_of(tree.expression.this)})" if isinstance(tree, exp.Filter) else ""
-        )
-        function = tree.this if self._filter else tree
-        self.name = function_name(function)
-        arguments = function.expressions if self.name else []
-        self._is_ordered = any(isinstance(each, exp.Order) for each in arguments)
-        self.is_distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
-        self.arguments = list(map(text_of, arguments[0].expressions if self.is_distinct else arguments))
+        self._filter = filter_of(tree)
+        self.name = function_name(tree)
+        # Steps would lose an order, and they know the arguments by position.
+        self._is_whole = bool(tree.args.get("order")) or exp.Kwarg in map(type, tree.expressions)
+        self.is_distinct = bool(tree.args.get("distinct"))
+        self.arguments = list(map(text_of, tree.expressions))
 
     @property
     def ignores_repeats(self) -> bool:
@@ -54,7 +51,7 @@ class Aggregate:
     def distinct_value(self) -> str | None:
         """If it has steps once equal values of this are in one task."""
         splits = self.is_distinct and len(self.arguments) == 1 and self.name in ("count", "sum", "avg")
-        return self.arguments[0] if splits and not self.term.volatile else None
+        return self.arguments[0] if splits and not (self._is_whole or self.term.volatile) else None
 
     def _call(self, name: str) -> str:
         return f"{name}({'DISTINCT ' * self.is_distinct}{', '.join(self.arguments)}){self._filter}"
@@ -63,7 +60,7 @@ class Aggregate:
         """No value of `apart` is in two tasks."""
         id, name, count = self.id, self.name, len(self.arguments)
         whole = [f"{self.term.sql} AS {id}p"]  # An id keeps one type, so partial results have their own.
-        if self._is_ordered:
+        if self._is_whole:
             return None
         if name in _OF_THEMSELVES and count == 1:
             return Steps(whole, [f"{name}({id}p) AS {id}"], id)
@@ -91,7 +88,8 @@ class Aggregate:
         merged = [
             f"list({p}) AS {id}s",
             f"sum({p}.n) AS {id}n",
-            f"sum({p}.n * {p}.mean) / sum({p}.n) AS {id}m",
+            # Equal values have no spread at all, which rounding must not change.
+            f"if(min({p}.mean) = max({p}.mean), min({p}.mean), sum({p}.n * {p}.mean) / sum({p}.n)) AS {id}m",
         ]
         squares = f"list_sum(list_transform({id}s, lambda p: p.n * (p.var + (p.mean - {id}m) ** 2)))"
         final = f"{'sqrt' * root}(CASE WHEN {id}n > {less} THEN {squares} / ({id}n - {less}) END) AS {id}"

@@ -1,4 +1,4 @@
-"""From sqlglot's tree of a query to nodes: CTEs, set operations, and the names in expressions."""
+"""From DuckDB's parse of a query to nodes: CTEs and set operations."""
 
 import re
 from collections import Counter
@@ -8,29 +8,32 @@ from itertools import count
 
 from sqlglot import exp
 
-from ringmr_node.worker.sql.compiler.dialect import refusal, text_of, tree_of
-from ringmr_node.worker.sql.compiler.nodes import Combine, Definition, Group, Node, Project, Shared
+from ringmr_node.worker.sql.compiler.dialect import Syntax, folded, refusal
+from ringmr_node.worker.sql.compiler.expressions import Expressions
+from ringmr_node.worker.sql.compiler.grammar import meaning, parts_of
+from ringmr_node.worker.sql.compiler.nodes import (
+    Combine,
+    Definition,
+    Group,
+    Node,
+    Project,
+    Shared,
+    Sort,
+    Window,
+)
+from ringmr_node.worker.sql.compiler.printing import Tree
 from ringmr_node.worker.sql.compiler.scopes import Field, Relation, Scope, visible
 from ringmr_node.worker.sql.compiler.selects import Selection
-from ringmr_node.worker.sql.compiler.sources import check_clauses, renamed
-from ringmr_node.worker.sql.compiler.terms import Term, Tree, call, column, function_name, rewritten
+from ringmr_node.worker.sql.compiler.sources import renamed
+from ringmr_node.worker.sql.compiler.terms import Term
 from ringmr_node.worker.sql.orders import Table
 
-# Every task must see the same moment.
-_CLOCKS = {
-    **dict.fromkeys(
-        ("now", "currenttimestamp", "get_current_timestamp", "transaction_timestamp"), "TIMESTAMPTZ"
-    ),
-    **dict.fromkeys(("today", "currentdate", "current_date"), "DATE"),
-    **dict.fromkeys(("localtimestamp", "current_localtimestamp"), "TIMESTAMP"),
-    **dict.fromkeys(("currenttime", "get_current_time"), "TIMETZ"),
-    **dict.fromkeys(("localtime", "current_localtime"), "TIME"),
-}
+_SET_OPERATORS = {"UNION": "UNION", "UNION_BY_NAME": "UNION", "EXCEPT": "EXCEPT", "INTERSECT": "INTERSECT"}
 
 
 @dataclass
 class _Cte:
-    tree: Tree
+    syntax: Syntax
     outer: Scope | None
     earlier: dict[str, "_Cte"]
     shared: tuple[Definition, list[Field]] | None = None
@@ -40,57 +43,62 @@ def is_volatile(node: Node) -> bool:
     return any(term.volatile for each in node.walk() for term in each.terms)
 
 
+def _may_differ(node: Node) -> bool:
+    """Whether computing it twice may give other rows: by chance, or by how ties are broken."""
+    return is_volatile(node) or any(
+        isinstance(each, Group | Window) or (isinstance(each, Sort) and each.cuts) for each in node.walk()
+    )
+
+
+def _tables_in(query: Syntax) -> list[str]:
+    return [folded(part["table_name"]) for kind, part in parts_of(query) if kind == "BASE_TABLE"]
+
+
 class Binder:
-    def __init__(self, tables: dict[str, Table], tree: Tree) -> None:
-        self.tables = {name.lower(): (name, table) for name, table in tables.items()}
-        self.subqueries: dict[str, Relation] = {}  # By the name of the Var that stands for each.
+    def __init__(self, tables: dict[str, Table], query: Syntax) -> None:
+        self.tables = {folded(name): (name, table) for name, table in tables.items()}
+        self.subqueries: dict[str, Relation] = {}  # By the name of what stands for each in its expression.
         self.definitions: list[Definition] = []  # Each may read those before it.
+        self.now = datetime.now(UTC)
         self._ctes: dict[str, _Cte] = {}
-        self._uses = Counter(table.name.lower() for table in tree.find_all(exp.Table))
+        self._uses = Counter(_tables_in(query))
         self._numbers = count(1)
-        self._now = datetime.now(UTC)
 
     def new_id(self, name: str = "") -> str:
         """The name only makes EXPLAIN readable."""
-        return f"{re.sub(r'^[0-9]+|[^a-z0-9_]', '', name.lower())[:30] or 'value'}__{next(self._numbers)}"
+        readable = re.sub(r"[^a-z0-9_]", "", name.lower()).lstrip("0123456789")
+        return f"{readable[:30] or 'value'}__{next(self._numbers)}"
 
-    def query(self, tree: Tree, outer: Scope | None) -> Relation:
+    def expression(self, syntax: Syntax, scope: Scope) -> Tree:
+        return Expressions(self, scope).bind(syntax)
+
+    def query(self, syntax: Syntax, outer: Scope | None) -> Relation:
         around = self._ctes
-        if clause := tree.args.get("with_"):
-            for each in clause.expressions:
-                name = each.alias.lower()
-                if clause.args.get("recursive") and any(
-                    t.name.lower() == name for t in each.find_all(exp.Table)
-                ):
-                    raise refusal("WITH RECURSIVE", "repeat a query from Python instead")
-                self._ctes = self._ctes | {name: _Cte(each, outer, self._ctes)}
-        if isinstance(tree, exp.Select):
-            relation = Selection(self, tree, outer).bind()
-        else:
-            check_clauses(tree, "this expression distinct by_name with_ order limit offset")
-            inner = (
-                self._combine(tree, outer)
-                if isinstance(tree, exp.SetOperation)
-                else self.query(tree.this, outer)
-            )
-            relation = Selection(self, tree, outer).finish(inner)
+        for each in syntax["cte_map"]["map"]:
+            self._ctes = self._ctes | {folded(each["key"]): _Cte(each["value"], outer, self._ctes)}
+        if syntax["type"] == "RECURSIVE_CTE_NODE":  # So is every UNION under WITH RECURSIVE.
+            if folded(syntax["cte_name"]) in _tables_in(syntax):
+                raise refusal("WITH RECURSIVE", "repeat a query from Python instead")
+            sides = [syntax["left"], syntax["right"]]
+            syntax = syntax | {"setop_type": "UNION", "setop_all": syntax["union_all"], "children": sides}
+        selection = Selection(self, syntax, outer)
+        is_select = syntax["type"] == "SELECT_NODE"
+        relation = selection.bind() if is_select else selection.finish(self._combine(syntax, outer))
         self._ctes = around
         return relation
 
     def cte(self, name: str) -> Relation | None:
-        if not (cte := self._ctes.get(name.lower())):
+        if not (cte := self._ctes.get(folded(name))):
             return None
         if not cte.shared:
             around, self._ctes = self._ctes, cte.earlier
-            node, fields = renamed(self.query(cte.tree.this, cte.outer), cte.tree.args["alias"])
+            node, fields = renamed(self.query(cte.syntax["query_node"], cte.outer), "", cte.syntax["aliases"])
             self._ctes = around
-            # Reading a table again is cheaper than keeping its rows.
-            is_plain = not is_volatile(node) and all(
-                len(each.children) < 2 and not isinstance(each, Group) for each in node.walk()
-            )
             if node.free and is_volatile(node):
                 raise refusal("a correlated CTE with a random function")
-            if node.free or (is_plain if is_volatile(node) or self._uses[name.lower()] > 1 else True):
+            # Reading a table again is cheaper than keeping its rows.
+            is_plain = not _may_differ(node) and all(len(each.children) < 2 for each in node.walk())
+            if node.free or is_plain or (self._uses[folded(name)] == 1 and not is_volatile(node)):
                 return Relation(node, fields)
             cte.shared = self._define(node), fields
         definition, fields = cte.shared
@@ -104,70 +112,31 @@ class Binder:
 
     def repeatable(self, node: Node) -> Node:
         """The same rows, however often it is used."""
-        if not is_volatile(node):
-            return node
-        if node.free:
+        if node.free and is_volatile(node):
             raise refusal("a correlated subquery that reads random rows twice")
+        if node.free or not _may_differ(node):
+            return node
         return Shared((), self._define(node), {id: id for id in node.columns})
 
-    def _combine(self, tree: Tree, outer: Scope | None) -> Relation:
-        sides = [self.query(side, outer) for side in (tree.this, tree.expression)]
-        names = [each.name for each in sides[0].fields]
-        if tree.args.get("by_name"):
-            names += [each.name for each in sides[1].fields if not visible(sides[0].fields, each.name)]
-            sides = [self._by_name(side, names) for side in sides]
+    def _combine(self, syntax: Syntax, outer: Scope | None) -> Relation:
+        operator = meaning(_SET_OPERATORS, syntax["setop_type"])
+        sides = [self.query(side, outer) for side in syntax["children"]]
+        fields = list(sides[0].fields)
+        if syntax["setop_type"] == "UNION_BY_NAME":
+            for side in sides[1:]:
+                fields += [each for each in side.fields if not visible(fields, each.name)]
+            sides = [self._by_name(side, [each.name for each in fields]) for side in sides]
+        if any(len(side.fields) != len(fields) for side in sides):
+            raise refusal("unnest of a struct", "list its fields")
         origins = {self.new_id(): list(ids) for ids in zip(*(side.ids for side in sides), strict=True)}
-        is_union, distinct = isinstance(tree, exp.Union), tree.args.get("distinct")
-        operator = tree.key.upper() + " ALL" * (is_union or not distinct)
+        is_union, keeps_all = operator == "UNION", syntax["setop_all"]
+        operator += " ALL" * (is_union or keeps_all)
         node: Node = Combine(tuple(side.node for side in sides), operator, origins)
-        if is_union and distinct:
+        if is_union and not keeps_all:
             node = Group((node,), node.columns, {})
-        return Relation(node, list(map(Field, names, origins)))
+        return Relation(node, [Field(each.name, id) for each, id in zip(fields, origins, strict=True)])
 
     def _by_name(self, side: Relation, names: list[str]) -> Relation:
         fields = [visible(side.fields, name) or Field(name, self.new_id()) for name in names]
         missing = {each.id: Term(exp.Null()) for each in fields if each.id not in side.ids}
         return Relation(Project((side.node,), side.node.columns, missing), fields)
-
-    def expression(self, tree: Tree, scope: Scope) -> Tree:
-        """A copy with ids for names, and a Var for each subquery."""
-
-        def change(part: Tree) -> Tree | None:
-            name = function_name(part)
-            if isinstance(part, exp.Select | exp.SetOperation | exp.Subquery):
-                self.subqueries[id := self.new_id()] = self.query(part, scope)
-                return exp.Var(this=id)
-            if name == "columns" or (isinstance(part, exp.Star | exp.Column) and part.is_star):
-                raise refusal(f"{text_of(part)} in an expression", "list the columns")
-            if isinstance(part, exp.Column):
-                return scope.resolve([each.name for each in part.parts])
-            if isinstance(part, exp.PositionalColumn):
-                return column(scope.fields[int(part.name) - 1].id)
-            if isinstance(part, exp.Collate) and not (isinstance(tree, exp.Collate) and part.parent is None):
-                raise refusal("COLLATE, other than in a query's ORDER BY,")
-            if isinstance(part, exp.Collate):
-                return exp.Collate(
-                    this=self.expression(part.this, scope), expression=exp.Var(this=text_of(part.expression))
-                )
-            if isinstance(part, exp.Dot) and isinstance(part.expression, exp.Anonymous):
-                return self.expression(_method_as_call(part), scope)
-            if kind := _CLOCKS.get(name or part.key):
-                moment = self._now.timetz() if kind in ("TIME", "TIMETZ") else self._now
-                return tree_of(f"CAST('{moment}' AS {kind})")
-            return None
-
-        return rewritten(tree, change)
-
-
-def _method_as_call(dot: Tree) -> Tree:
-    """x.f(y) is f(x, y), unless x is the schema that DuckDB's functions are in."""
-    receiver, method = dot.this.copy(), dot.expression.copy()
-    if text_of(receiver).lower() in ("main", "system.main", "pg_catalog"):
-        return method
-    if all(isinstance(each, exp.Dot | exp.Identifier) for each in receiver.walk()):
-        if (function := dot.find_ancestor(exp.Lambda)) and receiver.name in [
-            each.name for each in function.expressions
-        ]:
-            return call(method.name, receiver, *method.expressions)
-        receiver = tree_of(text_of(receiver))
-    return call(method.name, receiver, *method.expressions)

@@ -3,18 +3,19 @@
 from sqlglot import exp
 
 from ringmr_node.worker.sql.compiler.catalog import functions
-from ringmr_node.worker.sql.compiler.dialect import refusal, text_of
+from ringmr_node.worker.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.worker.sql.compiler.nodes import (
     Filter,
     Node,
     Window,
 )
+from ringmr_node.worker.sql.compiler.printing import Tree, text_of
 from ringmr_node.worker.sql.compiler.scopes import SHADOWED
 from ringmr_node.worker.sql.compiler.terms import (
     Term,
-    Tree,
     call,
     column,
+    formed,
     function_name,
     operation,
     rewritten,
@@ -23,12 +24,11 @@ from ringmr_node.worker.sql.session import for_planning
 
 
 def is_aggregate(tree: Tree) -> bool:
-    """Whether it is an aggregate's call, with its FILTER, and no window's function."""
-    name = function_name(tree.this if isinstance(tree, exp.Filter) else tree)
+    """Whether it is an aggregate's call, and no window's function."""
+    name = function_name(tree)
     if name not in functions().aggregates and name != "grouping":
         return False
-    whole = tree.parent if isinstance(tree.parent, exp.Filter) else tree
-    return not (isinstance(whole.parent, exp.Window) and whole.arg_key == "this")
+    return not (isinstance(tree.parent, exp.Window) and tree.arg_key == "this")
 
 
 def has_aggregate(tree: Tree) -> bool:
@@ -47,34 +47,34 @@ def aliases_first(tree: Tree, sets: list[list[Tree]]) -> Tree:
     return rewritten(tree, change)
 
 
-def direction_of(ordered: Tree) -> str:
-    first = ordered.args.get("nulls_first")
-    return f"{'DESC' if ordered.args.get('desc') else 'ASC'} NULLS {'FIRST' if first else 'LAST'}"
+def position_in(operation: Syntax, key: Syntax) -> int | None:
+    """A set operation's ORDER BY can repeat an item of any of its sides, or that item's name."""
+    if operation.get("setop_type") == "UNION_BY_NAME":
+        return None
+    for side in operation.get("children", ()):
+        if (found := position_in(side, key)) is not None:
+            return found
+    wanted = folded(printed(key)) if key["class"] == "COLUMN_REF" else printed(key)
+    for at, item in enumerate(operation.get("select_list", ())):
+        if item["class"] == "STAR":
+            break
+        text = printed(item)
+        names = [text, *item["column_names"][-1:]] if item["class"] == "COLUMN_REF" else []
+        if wanted in (text, *map(folded, [item["alias"], *names])):
+            return at
+    return None
 
 
 def firsts(id: str, node: Node, unique: list[str], keys: list[tuple[Term, str]]) -> Node:
     """DISTINCT ON. `id` is a new one."""
-    order = [
-        exp.Ordered(this=term.tree.copy(), desc="DESC" in way, nulls_first="FIRST" in way)
-        for term, way in keys
-    ]
-    number = exp.Window(
-        this=call("row_number"),
-        partition_by=list(map(column, unique)),
-        order=exp.Order(expressions=order) if order else None,
-        over="OVER",
-    )
+    order = [formed(term.tree.copy(), f" {direction}") for term, direction in keys]
+    number = exp.Window(this=call("row_number"), partition_by=list(map(column, unique)), order=order)
     node = Window((node,), node.columns, {id: Term(number)}, list(map(Term.of, unique)))
     return Filter((node,), [Term(operation(exp.EQ, column(id), exp.Literal.number(1)))])
 
 
-def row_count(tree: Tree, name: str) -> int | None:
-    if not (clause := tree.args.get(name)):
-        return None
-    value = clause.expression
-    if clause.args.get("limit_options") or value.find(exp.Select, exp.Column):
-        raise refusal(f"a {name.upper()} that is a percentage or a subquery")
-    if isinstance(value, exp.Literal) and value.is_int:
-        return int(value.name)
+def row_count(value: Tree, clause: str) -> int | None:
+    if value.find(exp.Subquery, exp.Column):
+        raise refusal(f"a subquery or a column in {clause}")
     count: int | None = for_planning().sql(f"SELECT CAST({text_of(value)} AS BIGINT)").fetchall()[0][0]
     return count

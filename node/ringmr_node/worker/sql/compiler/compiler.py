@@ -1,20 +1,23 @@
 """From a Statement and its tables to stages."""
 
+import re
+
 import duckdb
 import msgspec
 
+from ringmr.errors import BadInput
 from ringmr.plan import Stage
 from ringmr.protocol.sql import unique_names
 from ringmr.sizing import Capacity
 from ringmr_node.worker.sql.compiler.binder import Binder
 from ringmr_node.worker.sql.compiler.catalog import Column, result_columns, user_errors
-from ringmr_node.worker.sql.compiler.dialect import refusal, tree_of
+from ringmr_node.worker.sql.compiler.dialect import refusal, syntax_of
 from ringmr_node.worker.sql.compiler.estimates import Estimates
+from ringmr_node.worker.sql.compiler.grammar import check_syntax, parts_of
 from ringmr_node.worker.sql.compiler.parameters import literal
 from ringmr_node.worker.sql.compiler.placement import Placement
 from ringmr_node.worker.sql.compiler.pruning import pruned
 from ringmr_node.worker.sql.compiler.pushdown import Pushdown
-from ringmr_node.worker.sql.compiler.results import kept_type, stand_in
 from ringmr_node.worker.sql.compiler.stages import Limits, Spread, Stages
 from ringmr_node.worker.sql.orders import Compiled, Operator, Statement, Table
 
@@ -44,38 +47,43 @@ def compile_statement(
 
 
 def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Compiled:
-    if not tables:  # There is nothing to distribute.
+    syntax = syntax_of(statement.text)
+    assert syntax
+    loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
+    if not (tables or loses_collation):  # There is nothing to distribute.
         ids = [f"__c{at}" for at in range(len(columns))]
         spread = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
         return _finish(stages, spread, ids, columns)
-    binder = Binder(tables, tree := tree_of(statement.canonical))
-    relation, pushdown = binder.query(tree, None), Pushdown(Estimates())
+    check_syntax(syntax)
+    binder = Binder(tables, syntax)
+    relation, pushdown = binder.query(syntax, None), Pushdown(Estimates())
     for definition in binder.definitions:
         definition.node = pushdown.push(definition.node, [])
     root = pruned(pushdown.push(relation.node, []), relation.ids, binder.definitions)
     if len(relation.ids) != len(columns):
-        raise refusal("an expression that gives several columns", "list the columns")
+        raise refusal("unnest of a struct", "list its fields")
     try:
         spread = Placement(stages).place(root)
         types = stages.types(spread.parts[0], relation.ids, True)
     except duckdb.Error as error:
-        raise refusal("this query", f"a part of it fails by itself: {str(error).splitlines()[0]}") from None
+        raise _failure(str(error).splitlines()[0]) from None
     for column, kind in zip(columns, types, strict=True):
         if '"NULL"' not in (kind, column.type) and kind != column.type:
             raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
     return _finish(stages, spread, relation.ids, columns)
 
 
+def _failure(message: str) -> BadInput:
+    """DuckDB has accepted the query, but not what the compiler made of it."""
+    if "UNNEST() on a struct" in message:
+        return refusal("unnest of a struct", "list its fields")
+    return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
+
+
 def _finish(stages: Stages, spread: Spread, ids: list[str], columns: list[Column]) -> Compiled:
     names = unique_names(each.name for each in columns)
-    items, declared = [], {}
-    for at, (id, name, column) in enumerate(zip(ids, names, columns, strict=True)):
-        kind = kept_type(name, column.type)
-        item = f"CAST({id} AS {kind})"
-        if (stored := stand_in(kind)) != kind:
-            item, declared[name] = f"CAST({item} AS {stored})", kind
-        items.append(f"{item} AS __out{at}")
-    return Compiled(stages.finish(spread, items, names, declared), names)
+    renamed = [each._replace(name=name) for name, each in zip(names, columns, strict=True)]
+    return Compiled(stages.result(spread, ids, renamed), names)
 
 
 def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Compiled:

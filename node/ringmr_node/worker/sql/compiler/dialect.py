@@ -1,71 +1,85 @@
-"""DuckDB's dialect, with sqlglot's translations turned off: what is parsed is printed as it was."""
+"""DuckDB's dialect, as DuckDB itself reads it. No second parser has a say in what a query means."""
 
-from typing import Any, ClassVar
+import json
+import string
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-from sqlglot import ErrorLevel, TokenType, exp
-from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.errors import SqlglotError
+import duckdb
 
 from ringmr.errors import BadInput
+from ringmr_node.worker.sql.session import for_planning, quoted
 
-_Parser: Any = DuckDB.parser_class
-_Generator: Any = DuckDB.generator_class
+Syntax = dict[str, Any]  # A part of DuckDB's parse of a query, as json_serialize_sql gives it.
+
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+class Token(NamedTuple):
+    text: str
+    start: int  # In bytes of UTF-8, as `end` is.
+    end: int
 
 
 def refusal(construct: str, advice: str = "") -> BadInput:
     return BadInput(f"{construct} cannot be distributed" + f"; {advice}" * bool(advice))
 
 
-class Verbatim(DuckDB):
-    INDEX_OFFSET = 0
-    NORMALIZE_FUNCTIONS = False
-
-    def to_json_path(self, path: Any) -> Any:
-        return path
-
-    class Parser(_Parser):  # type: ignore[misc]
-        FUNCTIONS: ClassVar[dict[str, Any]] = {}
-        FUNCTION_PARSERS: ClassVar = {name: _Parser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")}
-
-        def _parse_unnest(self, *args: Any, **options: Any) -> None:
-            """It is a table function like the others."""
-
-        def _parse_primary(self) -> Any:
-            if self._match_pair(TokenType.DOT, TokenType.NUMBER):  # 0.5 has another type than .5 has.
-                return exp.Literal(this=f".{self._prev.text}", is_string=False)
-            return super()._parse_primary()
-
-        def _parse_lambda(self, alias: bool = False) -> Any:
-            if self._next and self._next.text == "lambda" and self._match(TokenType.L_PAREN):
-                function = super()._parse_lambda(alias)
-                self._match_r_paren()
-                return function
-            return super()._parse_lambda(alias)
-
-    class Generator(_Generator):  # type: ignore[misc]
-        MULTI_ARG_DISTINCT = True
-
-        def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
-            return f"{self.sql(expression, 'this')} IGNORE NULLS"
-
-        def respectnulls_sql(self, expression: exp.RespectNulls) -> str:
-            return str(self.sql(expression, "this"))
+def folded(name: str) -> str:
+    """Names are the same in either case, but only of ASCII letters."""
+    return name.translate(_ASCII_LOWER)
 
 
-DIALECT = Verbatim()
-_GENERATOR = DIALECT.generator(unsupported_level=ErrorLevel.IMMEDIATE, comments=False)
+def identifier(name: str) -> str:
+    is_plain = name.isascii() and name.isidentifier() and name.lower() not in _keywords()
+    return name if is_plain else quoted(name)
 
 
-def tree_of(sql: str) -> Any:
-    try:
-        return DIALECT.parse(sql)[0]
-    except SqlglotError as error:
-        near = next((each["highlight"] for each in getattr(error, "errors", [])), "")
-        raise refusal(f"the syntax at {near!r:.60}") from None
+@cache
+def _keywords() -> frozenset[str]:
+    return frozenset(word for (word,) in for_planning().sql("SELECT #1 FROM duckdb_keywords()").fetchall())
 
 
-def text_of(tree: Any) -> str:
-    try:
-        return _GENERATOR.generate(tree)
-    except SqlglotError as error:
-        raise refusal(f"an expression ({error})") from None
+def tokens_of(text: bytes) -> list[Token]:
+    """Without the comments."""
+    found = duckdb.tokenize(text.decode())
+    ends = [*(start for start, _ in found[1:]), len(text)]
+    return [
+        Token((word := text[start:end].rstrip()).decode(), start, start + len(word))
+        for (start, kind), end in zip(found, ends, strict=False)
+        if kind.name != "comment"
+    ]
+
+
+def syntax_of(query: str) -> Syntax | None:
+    """None if it is not one plain query."""
+    ((serialized,),) = for_planning().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+    parsed = json.loads(serialized)
+    if parsed["error"] or len(parsed["statements"]) != 1:
+        return None
+    node: Syntax = parsed["statements"][0]["node"]
+    return node
+
+
+def printed(expression: Syntax) -> str:
+    """As DuckDB prints it, which is also the name of a column that has no alias."""
+    return _printed(json.dumps(_unplaced(expression) | {"alias": ""}))
+
+
+def _unplaced(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _unplaced(value) for key, value in part.items() if not key.startswith("query_location")}
+    return list(map(_unplaced, part)) if isinstance(part, list) else part
+
+
+@cache
+def _bare_select() -> Syntax:
+    return syntax_of("SELECT 1") or {}
+
+
+@lru_cache(256)  # A long list of values repeats a few types.
+def _printed(expression: str) -> str:
+    node = _bare_select() | {"select_list": [json.loads(expression)]}
+    serialized = json.dumps({"error": False, "statements": [{"node": node}]})
+    ((text,),) = for_planning().execute("SELECT json_deserialize_sql(?)", [serialized]).fetchall()
+    return str(text).removeprefix("SELECT ")

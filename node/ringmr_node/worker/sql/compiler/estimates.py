@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from ringmr_node.worker.sql.compiler import nodes
 from ringmr_node.worker.sql.compiler.nodes import Node
-from ringmr_node.worker.sql.compiler.terms import Term, Tree, bare, equated
+from ringmr_node.worker.sql.compiler.printing import Tree
+from ringmr_node.worker.sql.compiler.terms import Term, bare, equated
 
 _DOCUMENT_BYTES = 100  # In a bucket.
 _TEXT_BYTES = 32
@@ -126,13 +127,17 @@ class Estimates:
                 return max(0.5, 1 - self._share(tree.this))
             case exp.In():
                 return min(0.5, len(tree.expressions) * _SHARES[exp.EQ] / 2)
-        share = _SHARES.get(type(tree), _OTHER_SHARE)
-        return 1 - share if tree.args.get("negate") else share
+        return _SHARES.get(type(tree), _OTHER_SHARE)
 
 
 def _generated(tree: Tree) -> float:
     if isinstance(tree, exp.Values):
         return len(tree.expressions)
     return max(
-        (int(each.name) for each in tree.expressions if each.is_int and each.name.isdecimal()), default=10
+        (
+            int(each.name)
+            for each in tree.expressions
+            if isinstance(each, exp.Literal) and each.name.isdecimal()
+        ),
+        default=10,
     )

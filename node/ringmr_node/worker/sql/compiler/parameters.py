@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from sqlglot.tokenizer_core import Token, TokenType
-
 from ringmr.errors import BadInput
+from ringmr_node.worker.sql.compiler.dialect import Token
 
 _TYPE = re.compile(r"\w+( \w+){0,3}(\(\d+(, ?\d+)?\))?(\[\])*", re.ASCII)
 
@@ -31,22 +30,22 @@ def literal(value: Any) -> str:
     )
 
 
-def filled(text: str, tokens: list[Token], params: list[Any] | dict[str, Any]) -> str:
-    """Replaces ?, $1 and $name."""
+def filled(text: bytes, tokens: list[Token], params: list[Any] | dict[str, Any]) -> bytes:
+    """Replaces ?, ?1, $1 and $name."""
     values = params if isinstance(params, dict) else {str(at): each for at, each in enumerate(params, 1)}
     parts, at, count, used = [], 0, 0, set()
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
-        if text[token.start] == "?" and token.token_type != TokenType.STRING:
-            name, end = str(count := count + 1), token.start + 1
-        elif token.token_type == TokenType.PARAMETER and token.text == "$" and following:
-            name, end = following.text, following.end + 1
+        if following and (token.text == "$" or (token.text == "?" and following.text.isdecimal())):
+            name, end = following.text, following.end
+        elif token.text == "?":
+            name, end = str(count := count + 1), token.end
         else:
             continue
         if name not in values:
             raise BadInput(f"no value is given for the parameter ${name}")
         used.add(name)
-        parts += [text[at : token.start], f"({literal(values[name])})"]
+        parts += [text[at : token.start], f"({literal(values[name])})".encode()]
         at = end
     if unused := values.keys() - used:
         raise BadInput(f"the query has no parameter ${min(unused):.80}")
-    return "".join([*parts, text[at:]])
+    return b"".join([*parts, text[at:]])

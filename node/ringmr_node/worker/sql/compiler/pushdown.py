@@ -120,7 +120,9 @@ def _passing(node: Node) -> list[str]:
     """The columns on which a filter above the node can just as well be below it."""
     match node:
         case Project():
-            return node.kept + [id for id, term in node.values.items() if not (term.volatile or term.expands)]
+            # A literal adapts its type to where it stands, which a column does not.
+            values = {id: term for id, term in node.values.items() if not isinstance(term.tree, exp.Literal)}
+            return node.kept + [id for id, term in values.items() if not (term.volatile or term.expands)]
         case Group():
             return node.kept
         case Window():

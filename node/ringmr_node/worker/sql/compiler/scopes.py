@@ -1,14 +1,14 @@
 """What a name in a query stands for. DuckDB has accepted the query, so every name stands for something."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlglot import exp
-
-from ringmr_node.worker.sql.compiler.catalog import TABLE_FUNCTIONS
-from ringmr_node.worker.sql.compiler.dialect import refusal, text_of
+from ringmr_node.worker.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.worker.sql.compiler.nodes import Node
-from ringmr_node.worker.sql.compiler.terms import Tree, call, column
+from ringmr_node.worker.sql.compiler.printing import Tree
+from ringmr_node.worker.sql.compiler.terms import Term, call, column, formed, labelled
+from ringmr_node.worker.sql.session import quoted
 
 SHADOWED = "shadowed"  # In a column's meta: the item of the same name, which counts once grouping drops it.
 
@@ -16,8 +16,12 @@ SHADOWED = "shadowed"  # In a column's meta: the item of the same name, which co
 class Field(NamedTuple):
     name: str
     id: str
-    table: str = ""  # In lower case.
+    table: str = ""  # Folded. A column that USING has made of two has none.
     hidden: bool = False  # USING has merged it with another, so only its table's name reaches it.
+    synonym: str = ""  # In `FROM range(3) r`, the column is also called r.
+
+    def is_named(self, name: str) -> bool:
+        return folded(name) in (folded(self.name), self.synonym)
 
 
 class Relation(NamedTuple):
@@ -29,74 +33,101 @@ class Relation(NamedTuple):
         return [each.id for each in self.fields]
 
 
-def visible(fields: list[Field], name: str) -> Field | None:
-    return next((each for each in fields if not each.hidden and each.name.lower() == name.lower()), None)
+def visible(fields: list[Field], name: str, hidden: bool = False) -> Field | None:
+    """With `hidden`, also one that needs its table's name."""
+    return next((each for each in fields if each.is_named(name) and (hidden or not each.hidden)), None)
+
+
+def member(tree: Tree, path: list[str]) -> Tree:
+    for name in path:
+        tree = formed("(", tree, f").{quoted(name)}")
+    return tree
 
 
 @dataclass
 class Scope:
     fields: list[Field]
     outer: "Scope | None"
-    aliases: dict[str, Tree] = field(default_factory=dict)  # By name in lower case.
+    aliases: dict[str, Tree] = field(default_factory=dict)  # By folded name.
+    lent: dict[str, Tree] = field(default_factory=dict)  # The items that a subquery names, by id.
 
     def of_table(self, table: str) -> list[Field]:
-        return [each for each in self.fields if each.table == table.lower()]
+        return [each for each in self.fields if each.table == folded(table)]
 
-    def resolve(self, parts: list[str]) -> Tree:
+    def at(self, position: int) -> Field:
+        """For #1, which counts both of the columns that USING merges."""
+        fields = [each for each in self.fields if each.table]
+        if position > len(fields):
+            raise refusal(f"the reference to #{position}", "name the column")
+        return fields[position - 1]
+
+    def name_of(self, item: Syntax) -> str:
+        """What DuckDB calls an expression's value."""
+        match item:
+            case {"alias": alias} if alias:
+                return str(alias)
+            case {"class": "POSITIONAL_REFERENCE"}:
+                return self.at(item["index"]).name
+            case {"class": "COLUMN_REF", "column_names": [*_, str(name)] as names}:
+                found = visible(self.of_table(names[0]) if names[1:] else self.fields, name)
+                return found.name if found else name
+        return printed(item)
+
+    def resolve(self, parts: list[str], new_id: Callable[[], str]) -> Tree | None:
         scope: Scope | None = self
         while scope:
             if found := scope._find(parts):
                 tree, path = found
-                for name in path:
-                    tree = exp.Dot(this=exp.Paren(this=tree), expression=exp.to_identifier(name, quoted=True))
-                return tree
+                if scope is not self and (not Term(tree).id or SHADOWED in tree.meta):
+                    # Its own query computes it, since only that knows what becomes of it in a group.
+                    scope.lent[id := new_id()] = tree
+                    tree = column(id)
+                return member(tree, path)
             scope = scope.outer
-        raise refusal(f"the reference to {'.'.join(parts)}")
+        return None
 
     def _find(self, parts: list[str]) -> tuple[Tree, list[str]] | None:
         first, *path = parts
         table = self.of_table(first)
-        for each in table if path else ():
-            if each.name.lower() == path[0].lower():
-                return column(each.id), path[1:]
-        found, alias = visible(self.fields, first), self.aliases.get(first.lower())
+        if path and (qualified := visible(table, path[0], hidden=True)):
+            return column(qualified.id), path[1:]
+        found, alias = visible(self.fields, first), self.aliases.get(folded(first))
         if found:
             tree = column(found.id)
-            if alias is not None:
+            if alias is not None and Term(alias).id != found.id:
                 tree.meta[SHADOWED] = alias
             return tree, path
-        if alias is not None:
-            return alias.copy(), path
-        if len(table) == 1 and table[0].name in TABLE_FUNCTIONS:  # As in `FROM range(3) r`.
-            return column(table[0].id), path
         if table and not path:
-            members = (
-                exp.PropertyEQ(this=exp.to_identifier(f.name, True), expression=column(f.id)) for f in table
-            )
+            members = (labelled(each.name, column(each.id)) for each in table)
             return call("struct_pack", *members), path
-        return None
+        if folded(first) == "alias" and path and folded(path[0]) in self.aliases:
+            return self.aliases[folded(path[0])].copy(), path[1:]
+        return None if alias is None else (alias.copy(), path)
 
-    def expand(self, item: Tree) -> list[tuple[str, Tree | Field]]:
+    def expand(self, star: Syntax) -> list[tuple[str, Syntax | Field]]:
         """What a star stands for: fields, and the expressions that replace some."""
-        star, table = (item, "") if isinstance(item, exp.Star) else (item.this, item.table)
+        table = star["relation_name"]
         fields = self.of_table(table) if table else [each for each in self.fields if not each.hidden]
-        if not fields or star.args.get("ilike"):
-            raise refusal(text_of(item), "list the columns")
+        if not fields or star["columns"]:
+            raise refusal(printed(star), "list the columns")
 
-        def names(reference: Tree, each: Field) -> bool:
-            return reference.name.lower() == each.name.lower() and reference.text("table").lower() in (
-                "",
-                each.table,
-            )
+        def names(reference: Syntax, each: Field) -> bool:
+            if folded(reference["column"]) != folded(each.name):
+                return False
+            if reference["table"] and not each.table:
+                raise refusal(f"{printed(star)}, over a column of USING,", "list the columns")
+            return folded(reference["table"]) in ("", each.table)
 
-        replaced = {each.alias.lower(): each.this for each in star.args.get("replace") or ()}
-        return [
-            (
-                next(
-                    (new.alias for new in star.args.get("rename") or () if names(new.this, each)), each.name
-                ),
-                replaced.get(each.name.lower(), each),
-            )
-            for each in fields
-            if not any(names(excluded, each) for excluded in star.args.get("except_") or ())
-        ]
+        excluded = [{"table": "", "column": name} for name in star["exclude_list"]]
+        excluded += star["qualified_exclude_list"]
+        replaced = {folded(each["key"]): each for each in star["replace_list"]}
+        done: set[str] = set()  # Of several columns with a name that is replaced, only the first stays.
+        items: list[tuple[str, Syntax | Field]] = []
+        for each in fields:
+            if folded(each.name) in done or any(names(reference, each) for reference in excluded):
+                continue
+            done |= replaced.keys() & {folded(each.name)}
+            new = replaced.get(folded(each.name), {"key": each.name, "value": each})
+            renames = (rename["value"] for rename in star["rename_list"] if names(rename["key"], each))
+            items.append((next(renames, new["key"]), new["value"]))
+        return items

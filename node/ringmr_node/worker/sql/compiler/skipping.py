@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from ringmr_node.worker.sql.compiler.catalog import columns_of
 from ringmr_node.worker.sql.compiler.nodes import Scan
-from ringmr_node.worker.sql.compiler.terms import Term, Tree, bare
+from ringmr_node.worker.sql.compiler.printing import Tree
+from ringmr_node.worker.sql.compiler.terms import Term, bare
 from ringmr_node.worker.sql.session import for_planning
 
 # For `column < value` and so on: what must be true of the bounds. Casts between numbers or times keep order.

@@ -1,125 +1,118 @@
 """Binding a FROM clause: tables, table functions, subqueries and the joins between them."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from ringmr.protocol.sql import unique_names
 from ringmr_node.worker.sql.compiler.catalog import TABLE_FUNCTIONS, columns_of
-from ringmr_node.worker.sql.compiler.dialect import refusal
+from ringmr_node.worker.sql.compiler.dialect import Syntax, folded, refusal
+from ringmr_node.worker.sql.compiler.expressions import Expressions
+from ringmr_node.worker.sql.compiler.grammar import meaning
 from ringmr_node.worker.sql.compiler.nodes import Filter, Join, Node, Project, Rows, Scan, Sort
+from ringmr_node.worker.sql.compiler.printing import Tree
 from ringmr_node.worker.sql.compiler.scopes import Field, Relation, Scope, visible
-from ringmr_node.worker.sql.compiler.subqueries import has_subquery, restricted
-from ringmr_node.worker.sql.compiler.terms import Term, Tree, call, column, function_name, operation
+from ringmr_node.worker.sql.compiler.subqueries import has_subquery, lifted, needs, restricted
+from ringmr_node.worker.sql.compiler.terms import Term, call, column, formed, operation, rewritten
 
 if TYPE_CHECKING:
     from ringmr_node.worker.sql.compiler.binder import Binder
 
-_CLAUSES = {"pivots": "PIVOT or UNPIVOT", "when": "AT"}
+_KINDS = {kind: kind for kind in ("INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")}
+_ASOF_KINDS = {"INNER": "ASOF", "LEFT": "ASOF LEFT"}
+_METHODS = {"REGULAR": _KINDS, "CROSS": _KINDS, "NATURAL": _KINDS, "ASOF": _ASOF_KINDS}
 
 
-def check_clauses(tree: Tree, known: str) -> None:
-    """A clause that was passed over would change the answer."""
-    for name, value in tree.args.items():
-        if value and name not in known.split():
-            raise refusal(_CLAUSES.get(name, name.upper()))
-
-
-def renamed(relation: Relation, alias: Tree | None, table: str = "") -> Relation:
+def renamed(relation: Relation, table: str, given: Sequence[str]) -> Relation:
     """As it is seen from outside, under `AS t(a, b)`."""
     shown = [each for each in relation.fields if not each.hidden]
-    given = [each.name for each in alias.columns] if alias else []
     names = unique_names([*given, *(each.name for each in shown[len(given) :])])
-    table = (alias.name if alias else "") or table
-    fields = [Field(name, each.id, table.lower()) for name, each in zip(names, shown, strict=False)]
+    fields = [Field(name, each.id, folded(table)) for name, each in zip(names, shown, strict=False)]
     return Relation(relation.node, fields)
 
 
-def source(binder: "Binder", tree: Tree, outer: Scope | None) -> Relation:
-    check_clauses(tree, "this expressions alias joins ordinality sample")
-    alias = tree.args.get("alias")
-    if isinstance(tree, exp.Values):
-        rows = exp.Paren(this=exp.Values(expressions=[row.copy() for row in tree.expressions]))
-        names = [f"col{at}" for at in range(len(tree.expressions[0].expressions))]
-        relation = renamed(_rows(binder, rows, names, outer), alias)
-    elif isinstance(tree, exp.Table) and (name := function_name(tree.this)):
-        names = TABLE_FUNCTIONS[name] + ["ordinality"] * (numbered := bool(tree.args.get("ordinality")))
-        relation = renamed(_rows(binder, tree.this, names, outer, numbered), alias, name)
-    elif isinstance(tree, exp.Table):
-        relation = renamed(binder.cte(tree.name) or _scan(binder, tree.name), alias, tree.name)
-    elif not isinstance(tree, exp.Subquery):
-        raise refusal(f"{tree.key.upper()} in FROM")
-    elif _is_query(tree.this):
-        relation = renamed(binder.query(tree.this, outer), alias, "unnamed_subquery")
-    else:
-        relation = source(binder, tree.this, outer)
-        relation = renamed(relation, alias) if alias else relation
-    return joined(binder, relation._replace(node=sampled(binder, relation.node, tree)), tree, outer)
+def source(binder: "Binder", syntax: Syntax, outer: Scope | None) -> Relation:
+    relation, name = _unaliased(binder, syntax, outer)
+    if name := syntax["alias"] or name:
+        relation = renamed(relation, name, syntax.get("column_name_alias", ()))
+    if syntax["type"] == "TABLE_FUNCTION" and (first := relation.fields[0]).name in TABLE_FUNCTIONS:
+        relation.fields[0] = first._replace(synonym=first.table)
+    return relation._replace(node=sampled(binder, relation.node, syntax["sample"]))
 
 
-def sampled(binder: "Binder", node: Node, tree: Tree) -> Node:
+def _unaliased(binder: "Binder", syntax: Syntax, outer: Scope | None) -> tuple[Relation, str]:
+    expressions = Expressions(binder, Scope([], outer))
+    match syntax["type"]:
+        case "EMPTY":
+            return Relation(Rows(()), []), ""
+        case "BASE_TABLE":
+            name = syntax["table_name"]
+            return binder.cte(name) or _scan(binder, name), name
+        case "SUBQUERY":
+            return binder.query(syntax["subquery"]["node"], outer), "unnamed_subquery"
+        case "EXPRESSION_LIST":
+            rows = [exp.Tuple(expressions=list(map(expressions.bind, row))) for row in syntax["values"]]
+            names = [f"col{at}" for at in range(len(syntax["values"][0]))]
+            return _rows(binder, exp.Values(expressions=rows), names), "valueslist"
+        case "TABLE_FUNCTION":
+            tree = expressions.table_function(syntax["function"])
+            numbered = syntax["with_ordinality"] == "WITH_ORDINALITY"
+            names = TABLE_FUNCTIONS[tree.name] + ["ordinality"] * numbered
+            return _rows(binder, tree, names, numbered), tree.name
+        case "JOIN":
+            left = source(binder, syntax["left"], outer)
+            right = source(binder, syntax["right"], Scope(left.fields, outer))
+            return _join(binder, left, right, syntax, outer), ""
+    raise refusal(f"{syntax['type']} in FROM")
+
+
+def sampled(binder: "Binder", node: Node, sample: Syntax | None) -> Node:
     """Each row has the same chance, whichever method is named."""
-    if not (sample := tree.args.get("sample")):
+    if not sample:
         return node
-    if sample.args.get("seed"):
-        raise refusal("a sample with a seed", "filter by a hash of some columns instead")
+    if sample["is_percentage"] and sample["method"] == "Reservoir":
+        raise refusal("a reservoir sample of a percentage", "use bernoulli, or give a number of rows")
     draw = Project((node,), node.columns, {(id := binder.new_id()): Term(call("random"))})
-    if percent := sample.args.get("percent"):
-        share = exp.Literal.number(float(percent.name) / 100)
-        return Filter((draw,), [Term(operation(exp.LT, column(id), share))])
-    return Sort((draw,), [(Term.of(id), "ASC NULLS LAST")], int(sample.args["size"].name))
-
-
-def _is_query(tree: Tree) -> bool:
-    if isinstance(tree, exp.Subquery):
-        return not (tree.args.get("joins") or tree.alias) and _is_query(tree.this)
-    return isinstance(tree, exp.Select | exp.SetOperation)
+    size = sample["sample_size"]["value"]
+    if sample["is_percentage"]:
+        return Filter((draw,), [Term(operation(exp.LT, column(id), exp.Literal.number(size / 100)))])
+    return Sort((draw,), [(Term.of(id), "ASC NULLS LAST")], size)
 
 
 def _scan(binder: "Binder", name: str) -> Relation:
-    name, table = binder.tables[name.lower()]
+    name, table = binder.tables[folded(name)]
     stored = {binder.new_id(each): each for each in table.schema}
     fields = [Field(each.name, id) for each, id in zip(columns_of(table), stored, strict=True)]
     return Relation(Scan((), name, table, stored), fields)
 
 
-def _rows(
-    binder: "Binder", tree: Tree, names: list[str], outer: Scope | None, numbered: bool = False
-) -> Relation:
-    bound = binder.expression(tree, Scope([], outer))
-    if has_subquery(binder, bound):
+def _rows(binder: "Binder", tree: Tree, names: list[str], numbered: bool = False) -> Relation:
+    if has_subquery(tree):
         raise refusal("a subquery in VALUES or in a table function's arguments")
     fields = [Field(name, binder.new_id()) for name in names]
-    return Relation(Rows((), Term(bound), [each.id for each in fields], numbered), fields)
+    return Relation(Rows((), Term(tree), [each.id for each in fields], numbered), fields)
 
 
-def joined(binder: "Binder", left: Relation, tree: Tree, outer: Scope | None) -> Relation:
-    for join in tree.args.get("joins") or ():
-        check_clauses(join, "this on using side kind method")
-        if join.method not in ("", "NATURAL", "ASOF"):
-            raise refusal(f"{join.method} JOIN")
-        left = _join(binder, left, source(binder, join.this, Scope(left.fields, outer)), join, outer)
-    return left
-
-
-def _join(binder: "Binder", left: Relation, right: Relation, join: Tree, outer: Scope | None) -> Relation:
-    kind = join.kind if join.kind in ("SEMI", "ANTI") else join.side or "INNER"
-    names = [each.name for each in join.args.get("using") or ()]
-    if join.method == "NATURAL":
+def _join(binder: "Binder", left: Relation, right: Relation, join: Syntax, outer: Scope | None) -> Relation:
+    method, names = join["ref_type"], join["using_columns"]
+    kind = meaning(
+        meaning(_METHODS, method, "JOIN"), join["join_type"], "ASOF JOIN" if method == "ASOF" else "JOIN"
+    )
+    if method == "NATURAL":
         names = [each.name for each in left.fields if not each.hidden and visible(right.fields, each.name)]
-    pairs = [
-        (a, b) for name in names if (a := visible(left.fields, name)) and (b := visible(right.fields, name))
-    ]
-    tests = [exp.EQ] * (len(pairs) - 1) + [exp.GTE if join.method == "ASOF" else exp.EQ]
+    pairs = []
+    for name in dict.fromkeys(map(folded, names)):
+        first, second = visible(left.fields, name), visible(right.fields, name)
+        if not (first and second):
+            raise refusal(f"the reference to {name} in USING")
+        pairs.append((first, second))
+    tests = [exp.EQ] * (len(pairs) - 1) + [exp.GTE if method == "ASOF" else exp.EQ]
     conditions = [
         Term(operation(test, column(a.id), column(b.id))) for test, (a, b) in zip(tests, pairs, strict=False)
     ]
-    if on := join.args.get("on"):
+    if on := join["condition"]:
         conditions = Term(binder.expression(on, Scope(left.fields + right.fields, outer))).split(exp.And)
-    if join.method == "ASOF":
-        if kind not in ("INNER", "LEFT"):
-            raise refusal(f"ASOF {kind} JOIN")
-        kind = "ASOF" if kind == "INNER" else "ASOF LEFT"
     node = _node(binder, kind, left.node, right.node, conditions)
     if kind in ("SEMI", "ANTI"):
         return Relation(node, left.fields)
@@ -127,7 +120,7 @@ def _join(binder: "Binder", left: Relation, right: Relation, join: Tree, outer: 
     for first, second in pairs:
         id = second.id if kind == "RIGHT" else first.id
         if kind == "FULL":
-            either = Term(call("coalesce", column(first.id), column(second.id)))
+            either = Term(formed("coalesce(", column(first.id), ", ", column(second.id), ")"))
             node = Project((node,), node.columns, {(id := binder.new_id()): either})
         fields[fields.index(second)] = second._replace(hidden=True)
         at = fields.index(first)
@@ -140,8 +133,29 @@ def _node(binder: "Binder", kind: str, left: Node, right: Node, conditions: list
         kind, left, right = "LEFT", right, left
     if kind == "INNER":
         return restricted(binder, Join((left, right), kind, []), conditions)
-    if nested := [each for each in conditions if has_subquery(binder, each.tree)]:
-        right = restricted(binder, right, nested)
-        if kind not in ("LEFT", "SEMI", "ANTI") or not right.free.isdisjoint(left.columns):
-            raise refusal(f"a subquery in the condition of a {kind} JOIN", "move it into one of the sides")
-    return Join((left, right), kind, [each for each in conditions if each not in nested])
+    on = []
+    for condition in conditions:
+        if not has_subquery(condition.tree):
+            on.append(condition)
+        elif kind in ("LEFT", "SEMI", "ANTI") and needs(binder, condition.tree).isdisjoint(left.columns):
+            right = restricted(binder, right, [condition])
+        else:
+            sides = [left, right]
+            on.append(Term(_as_columns(binder, sides, condition.tree)))
+            left, right = sides
+    if any(has_subquery(each.tree) for each in on):
+        raise refusal(f"a subquery that uses both sides of a {kind} JOIN", "move it into one of the sides")
+    return Join((left, right), kind, on)
+
+
+def _as_columns(binder: "Binder", sides: list[Node], condition: Tree) -> Tree:
+    """Moves each subquery into a side, along with as much around it as uses only that side."""
+
+    def change(part: Tree) -> Tree | None:
+        for at in (0, 1):
+            if has_subquery(part) and needs(binder, part).isdisjoint(sides[1 - at].columns):
+                sides[at], term = lifted(binder, sides[at], part.copy())
+                return term.tree
+        return None
+
+    return rewritten(condition, change)

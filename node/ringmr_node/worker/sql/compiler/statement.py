@@ -1,19 +1,16 @@
 """From a request's text to a Statement. What would reach outside the ring's tables is refused here."""
 
-import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
-from sqlglot.errors import SqlglotError
-from sqlglot.tokenizer_core import Token, TokenType
 
 from ringmr.errors import BadInput, TooLarge
 from ringmr.protocol.manifest import check_name
 from ringmr.protocol.sql import Query
 from ringmr_node.worker.sql.compiler.catalog import TABLE_FUNCTIONS, user_errors
-from ringmr_node.worker.sql.compiler.dialect import DIALECT, refusal
+from ringmr_node.worker.sql.compiler.dialect import Token, folded, refusal, syntax_of, tokens_of
+from ringmr_node.worker.sql.compiler.grammar import parts_of
 from ringmr_node.worker.sql.compiler.parameters import filled
 from ringmr_node.worker.sql.orders import Statement
 from ringmr_node.worker.sql.session import for_planning
@@ -25,80 +22,100 @@ _QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(", "TABLE", "UNPIVOT")
 _BARRED = {
     *("current_setting", "getenv", "getvariable", "write_log", "nextval", "currval", "setval", "setseed"),
     *("current_query", "current_query_id", "current_connection_id", "current_transaction_id", "txid_current"),
-    *("json_serialize_plan", "stats", "vector_type", "pg_get_viewdef", "get_block_size"),
+    *(
+        "json_serialize_plan",
+        "stats",
+        "vector_type",
+        "pg_get_viewdef",
+        "get_block_size",
+        "pg_get_constraintdef",
+    ),
 }
 
 
 def parse(query: Query) -> Statement:
     with user_errors():
-        text = filled(query.query, _tokens(query.query), query.params)
-        tokens = _tokens(text)
-        while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        given = query.query.encode()
+        tokens = _tokens(given)
+        text = filled(given, tokens, query.params)
+        if query.params:
+            _check_keys(given, tokens)
+            tokens = _tokens(text)
+        while tokens and tokens[-1].text == ";":
             text = text[: tokens.pop().start]
-        if any(token.token_type == TokenType.SEMICOLON for token in tokens):
+        if any(token.text == ";" for token in tokens):
             raise BadInput("send one statement at a time")
         return _statement(text, tokens)
 
 
-def _tokens(text: str) -> list[Token]:
+def _tokens(text: bytes) -> list[Token]:
     if len(text) > QUERY_LENGTH_MAX:
-        raise TooLarge(f"the query and its parameters exceed {QUERY_LENGTH_MAX:,} characters")
-    if "\0" in text:
+        raise TooLarge(f"the query and its parameters exceed {QUERY_LENGTH_MAX:,} bytes")
+    if b"\0" in text:
         raise BadInput("the query has a NUL character")
-    try:
-        return DIALECT.tokenize(text)
-    except SqlglotError as error:
-        for_planning().extract_statements(text)  # Its message is the clearer.
-        raise BadInput(str(error)) from None
+    return tokens_of(text)
 
 
-def _statement(text: str, tokens: list[Token]) -> Statement:
-    words = [text[token.start : token.end + 1].upper() for token in tokens[:9]]
+def _check_keys(text: bytes, tokens: list[Token]) -> None:
+    """A number that is filled in as a whole key would be taken for an item's position."""
+    start = next((token.start for token in tokens if token.text.upper() in _QUERY_STARTS[:5]), 0)
+    for kind, part in parts_of(syntax_of(text[start:].decode()) or {}):
+        keys = [*part.get("group_expressions", ()), *part.get("distinct_on_targets", ())]
+        for modifier in part["modifiers"] if kind.endswith("_NODE") else ():
+            keys += [each["expression"] for each in modifier.get("orders", ())]
+        if any(key["class"] == "PARAMETER" for key in keys):
+            raise BadInput("a parameter cannot be a whole key of ORDER BY, GROUP BY or DISTINCT ON")
+
+
+def _statement(text: bytes, tokens: list[Token]) -> Statement:
+    words = [token.text.upper() for token in tokens[:9]]
 
     def after(count: int) -> str:
-        return text[tokens[count - 1].end + 1 :]
+        return text[tokens[count - 1].end :].decode()
+
+    def name(at: int) -> str:
+        return check_name(tokens[at].text.strip("\"'"))
 
     match words:
         case []:
             raise BadInput("the query is empty")
-        case ["SHOW", *_] if after(1).upper().split() == ["TABLES"] or tokens[-1].text.upper() == "TABLES":
+        case ["SHOW", "TABLES"]:
             return Statement("tables", "", "", [])
-        case ["DESCRIBE" | "DESC", first, *_]:
-            return replace(_select("FROM" * (first not in _QUERY_STARTS) + after(1)), kind="describe")
-        case ["EXPLAIN", *_] if re.match(r"\W*ANALY[SZ]E\b", after(1), re.IGNORECASE):
+        case ["DESCRIBE" | "DESC", first, *_] if first in _QUERY_STARTS or len(words) == 2:
+            return replace(_select("FROM " * (first not in _QUERY_STARTS) + after(1)), kind="describe")
+        case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_] | ["EXPLAIN", "(", "ANALYZE" | "ANALYSE", *_]:
             raise BadInput("EXPLAIN ANALYZE is not supported; run the query, and see `ringmr job ID`")
-        case ["EXPLAIN", *_]:
-            return replace(_statement(after(1), _tokens(after(1))), kind="explain", out=None)
+        case ["EXPLAIN", "(", option, *_] if option not in _QUERY_STARTS:
+            raise BadInput(f"EXPLAIN ({option:.40}) is not supported; write EXPLAIN query")
+        case ["EXPLAIN", first, *_] if first not in ("EXPLAIN", "SHOW", "DESCRIBE", "DESC"):
+            rest = after(1).encode()
+            return replace(_statement(rest, _tokens(rest)), kind="explain", out=None)
         case ["CREATE", "OR", "REPLACE", "TABLE", _, "AS", *_]:
-            return replace(_select(after(6)), out=check_name(tokens[4].text), overwrite=True)
+            return replace(_select(after(6)), out=name(4), overwrite=True)
         case ["CREATE", "TABLE", "IF", "NOT", "EXISTS", _, "AS", *_]:
-            return replace(_select(after(7)), out=check_name(tokens[5].text), if_absent=True)
+            return replace(_select(after(7)), out=name(5), if_absent=True)
         case ["CREATE", "TABLE", _, "AS", *_]:
-            return replace(_select(after(4)), out=check_name(tokens[2].text))
+            return replace(_select(after(4)), out=name(2))
         case ["CREATE", *_] if "TABLE" in words[:5]:
-            for_planning().extract_statements(text)
+            for_planning().extract_statements(text.decode())
             raise BadInput(
                 "this form of CREATE TABLE is not supported; write CREATE TABLE name AS query, "
-                "with no TEMP, schema or list of columns"
+                "with no TEMP, schema, constraint or list of columns"
             )
         case ["PIVOT", *_]:
             raise refusal("PIVOT", "use aggregates with FILTER")
         case [first, *_] if first not in _QUERY_STARTS:
-            for_planning().extract_statements(text)
+            for_planning().extract_statements(text.decode())
             raise BadInput(f"{' '.join(words[:2]):.40} is not supported; the statements are {_STATEMENTS}")
-    return _select(text)
+    return _select(text.decode())
 
 
 def _select(text: str) -> Statement:
-    connection = for_planning()
-    connection.extract_statements(text)
-    ((serialized,),) = connection.execute("SELECT json_serialize_sql(?)", [text]).fetchall()
-    tree = json.loads(serialized)
-    if tree["error"] or len(tree["statements"]) != 1:
+    for_planning().extract_statements(text)
+    if not (syntax := syntax_of(text)):
         raise BadInput(f"this is not one plain query (it may have a PIVOT); the statements are {_STATEMENTS}")
-    tables = {name.lower(): name for name in _tables(tree, frozenset())}
-    ((canonical,),) = connection.execute("SELECT json_deserialize_sql(?)", [serialized]).fetchall()
-    return Statement("select", text, canonical, list(tables.values()))
+    tables = {folded(name): name for name in _tables(syntax, frozenset())}
+    return Statement("select", text, "", list(tables.values()))
 
 
 def _tables(node: Any, defined: frozenset[str]) -> Iterator[str]:
@@ -106,11 +123,11 @@ def _tables(node: Any, defined: frozenset[str]) -> Iterator[str]:
     if isinstance(node, dict):
         _check(node)
         if node.get("type") == "RECURSIVE_CTE_NODE":
-            defined |= {node["cte_name"].lower()}
+            defined |= {folded(node["cte_name"])}
         for entry in node.get("cte_map", {}).get("map", []):
             yield from _tables(entry["value"], defined)
-            defined |= {entry["key"].lower()}
-        if node.get("type") == "BASE_TABLE" and node["table_name"].lower() not in defined:
+            defined |= {folded(entry["key"])}
+        if node.get("type") == "BASE_TABLE" and folded(node["table_name"]) not in defined:
             yield node["table_name"]
         node = [value for key, value in node.items() if key != "cte_map"]
     for each in node if isinstance(node, list) else ():

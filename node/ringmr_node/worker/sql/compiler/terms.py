@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
 
 from sqlglot import exp
 
 from ringmr_node.worker.sql.compiler.catalog import functions
-from ringmr_node.worker.sql.compiler.dialect import text_of
-
-Tree = Any  # One of sqlglot's. An operator is always in parentheses, so a tree can stand anywhere.
+from ringmr_node.worker.sql.compiler.dialect import identifier
+from ringmr_node.worker.sql.compiler.printing import Tree, text_of
 
 
 def column(id: str) -> Tree:
@@ -17,11 +15,27 @@ def column(id: str) -> Tree:
 
 
 def call(name: str, *arguments: Tree) -> Tree:
-    return exp.Anonymous(this=name, expressions=list(arguments))
+    return exp.Anonymous(this=name, text=identifier(name), expressions=list(arguments))
 
 
-def operation(kind: type[exp.Expression], left: Tree, right: Tree) -> Tree:
-    return exp.Paren(this=kind(this=left, expression=right))
+def formed(*pieces: str | Tree) -> Tree:
+    """Syntax that the compiler need not look into: SQL, and the expressions in between."""
+    return exp.Operator(
+        expressions=[exp.Var(this=each) if isinstance(each, str) else each for each in pieces]
+    )
+
+
+def labelled(name: str, tree: Tree) -> Tree:
+    """A named argument."""
+    return exp.Kwarg(this=exp.Var(this=identifier(name)), expression=tree)
+
+
+def cast(tree: Tree, kind: str, tries: bool = False) -> Tree:
+    return formed("TRY_CAST(" if tries else "CAST(", tree, f" AS {kind})")
+
+
+def operation(kind: type, left: Tree, right: Tree) -> Tree:
+    return kind(this=left, expression=right)
 
 
 def bare(tree: Tree) -> Tree:
@@ -31,7 +45,7 @@ def bare(tree: Tree) -> Tree:
 
 
 def function_name(tree: Tree) -> str:
-    return str(tree.name.lower()) if isinstance(tree, exp.Anonymous) else ""
+    return str(tree.name) if isinstance(tree, exp.Anonymous) else ""
 
 
 def rewritten(tree: Tree, change: Callable[[Tree], Tree | None]) -> Tree:
@@ -43,7 +57,7 @@ def rewritten(tree: Tree, change: Callable[[Tree], Tree | None]) -> Tree:
     return tree.transform(visit)
 
 
-def operands(tree: Tree, connector: type[exp.Expression]) -> Iterator[Tree]:
+def operands(tree: Tree, connector: type) -> Iterator[Tree]:
     """The parts of a chain of AND, or of OR."""
     waiting = [tree]
     while waiting:
@@ -62,7 +76,7 @@ class Term:
         return cls(column(id))
 
     @classmethod
-    def joining(cls, connector: type[exp.Expression], terms: Iterable["Term"]) -> "Term":
+    def joining(cls, connector: type, terms: Iterable["Term"]) -> "Term":
         trees = [term.tree.copy() for term in terms]
         while len(trees) > 1:  # As a balanced tree, since a long chain would be nested too deeply.
             pairs = (trees[at : at + 2] for at in range(0, len(trees), 2))
@@ -94,7 +108,7 @@ class Term:
     def expands(self) -> bool:
         return not self.calls.isdisjoint(functions().expanding)
 
-    def split(self, connector: type[exp.Expression]) -> list["Term"]:
+    def split(self, connector: type) -> list["Term"]:
         return list(map(Term, operands(self.tree, connector)))
 
     def substituted(self, terms: Mapping[str, "Term"]) -> "Term":
