@@ -12,13 +12,13 @@ from ringmr import count, params
 
 
 def visit(stage: str, number: int) -> None:
-    """Leave a side effect, and take the time that the record is meant to take."""
+    """Leave a side effect, and take the time that the record is meant to take. A node leads its session."""
     with open(params["trail"], "a") as trail:
-        trail.write(f"{stage} {number} {os.getppid()} {os.getpid()} {time.time()}\n")
+        trail.write(f"{stage} {number} {os.getsid(0)} {os.getpid()} {time.time()}\n")
     count(stage)
     while os.path.exists(f"{params['trail']}.hold-{stage}-{number}"):
         time.sleep(0.01)
-    time.sleep(params[f"{stage}_seconds"] * (10 if os.getppid() == params["slow_pid"] else 1))
+    time.sleep(params[f"{stage}_seconds"] * (10 if os.getsid(0) == params["slow_pid"] else 1))
 
 
 def mapper(path: str, line: str) -> Iterator[tuple[int, str]]:

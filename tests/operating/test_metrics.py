@@ -101,6 +101,12 @@ def test_jobs_tasks_and_shuffle_add_up_over_the_nodes(rig):
     assert figure(rig, "tasks_total", outcome="failed") == 1
 
 
+def own_memory(node):
+    """Workers share the pages of files, which so count once, with the node."""
+    own, *others = (each.memory_info() for each in node.family())
+    return own.rss + sum(each.rss - each.shared for each in others)
+
+
 def test_disk_memory_and_cpu_are_what_the_system_says(rig):
     Work(rig, 500).put()
     node = rig.nodes[0]
@@ -113,12 +119,7 @@ def test_disk_memory_and_cpu_are_what_the_system_says(rig):
     assert node.blocks
     assert figure(rig, "disk_free_bytes", [node]) == pytest.approx(shutil.disk_usage(node.data).free, rel=0.1)
     assert figure(rig, "memory_limit_bytes", [node]) == 700e6
-    eventually(
-        lambda: (
-            figure(rig, "memory_bytes", [node])
-            == pytest.approx(sum(each.memory_info().rss for each in node.family()), rel=0.05)
-        )
-    )
+    eventually(lambda: figure(rig, "memory_bytes", [node]) == pytest.approx(own_memory(node), rel=0.05))
 
     def cpu_seconds():
         return sum(sum(each.cpu_times()[:4]) for each in node.family())

@@ -120,7 +120,7 @@ def test_unpinned_packages_are_resolved_once_for_a_job(wheels):
     def version(key, value):
         import drifting
 
-        yield drifting.__version__, os.getppid()
+        yield drifting.__version__, os.getsid(0)
 
     build_wheel(wheels, "drifting", "1.0")
     with ringmr.local(2, workers=1) as ring:
