@@ -11,6 +11,7 @@ from typing import Any
 from platformdirs import user_state_path
 
 from ringmr.errors import BadInput, Unauthorized
+from ringmr.formats.urls import shown
 
 DEFAULT_PORT = 8701
 TLS_NAME = "node.ringmr.invalid"  # In every node's certificate, so that its address need not be.
@@ -68,7 +69,9 @@ def node_url(address: str, default_port: int = DEFAULT_PORT) -> str:
         address = f"127.0.0.1:{address}"
     found = re.fullmatch(r"(https?://)?([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d+))?", address)
     if not found or int(found[3] or 0) > 65535:
-        raise BadInput(f"{address!r} is not a node's address; write it as HOST:PORT, or [fd00::5]:PORT")
+        raise BadInput(
+            f"{shown(address)!r} is not a node's address; write it as HOST:PORT, or [fd00::5]:PORT"
+        )
     if found[1] == "http://" and not is_loopback(found[2]):
         raise BadInput(f"{address} would send the token in clear text; nodes on a network speak https")
     scheme = found[1] or ("http://" if is_loopback(found[2]) else "https://")

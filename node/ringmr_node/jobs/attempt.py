@@ -176,6 +176,8 @@ class Attempt:
         else:
             report = await self._workers.run(order, self._on_split)
         if report.failure:
+            if isinstance(order, BucketOrder) and report.failure.message.startswith("sqlite3."):
+                await self._ring.database.verify()  # If the node's is at fault, the task runs elsewhere.
             raise _Abandon(STRIKES_MAX, replace(report.failure, log=report.log))
         if report.disk_error:
             self.job.full_disks += 1
