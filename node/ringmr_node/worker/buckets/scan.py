@@ -1,14 +1,15 @@
 """A task's range of a bucket, read from the node's own database while the node goes on writing it.
 
 Any runtime can take `rows(task)` for the stored bytes; `batches(task)` decodes them for Python. The range
-is read in steps of positions. Each step sees one state of the database, and no key is in two steps.
+is read in steps of positions, and no key is in two steps. Rows are handed over only between transactions:
+the node cannot reuse its log while a reader is in it, and a job's code may take any time.
 """
 
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -33,7 +34,7 @@ _ROWS_BYTES = 256 << 10  # Handed over at a time.
 _ROWS_KEYS = 500
 _JOINED_BYTES = 32 << 10  # Decoded at a time, so that the objects are still in the cache for the mapper.
 _JOINT = b"\x1e"  # Valid JSON cannot contain this byte.
-_WHOLE_BYTES_MAX = 8 << 20  # A partition up to this size is read in one piece.
+_WHOLE_BYTES_MAX = 8 << 20  # Read in one transaction. A larger partition is read by its keys.
 _NARROW_KEYS_MAX = 20_000  # A range with no more keys than this is looked up in the index.
 _BETWEEN = "seq > :first AND seq < :end AND head NOT NULL AND key >= :start AND key < :stop"
 
@@ -170,17 +171,44 @@ class _Shelf:
     def read(self, start: int, stop: int) -> Iterator[_Found]:
         if (place := self._place) is None:
             return
-        self._database.execute("BEGIN")
-        count = self._count_if_small(place)
-        found = self._read(place, start, stop, count)
-        if count:  # The node cannot reuse its log while a reader is in it.
-            found = iter(list(found))
-            self._database.rollback()
+        if not self._live:
+            yield from self._read(place, start, stop, 0)
+            return
+        with self._transaction(place) as (count, size):
+            if size + 32 * count <= _WHOLE_BYTES_MAX:
+                found, keys = list(self._read(place, start, stop, count)), []
+            else:
+                found, keys = [], self._keys(place, start, stop)
         yield from found
-        self._database.rollback()
+        for at in range(0, len(keys), _ROWS_KEYS):
+            yield from self._fetched(place, keys[at : at + _ROWS_KEYS])
+
+    @contextmanager
+    def _transaction(self, place: ShelfPlace) -> Iterator[tuple[int, int]]:
+        """Gives the partition's number of keys and its size."""
+        with self._database:
+            self._database.execute("BEGIN")
+            query = "SELECT keys, size FROM shelves WHERE number = ?"
+            if (totals := self._database.execute(query, [place.number]).fetchone()) is None:
+                raise Damaged(Extent(self._scan.database, 0, 0, 0, 0))  # It has moved to other nodes.
+            yield totals
+
+    def _fetched(self, place: ShelfPlace, keys: list[str]) -> Iterator[_Found]:
+        """In as many transactions as the size of their values asks for."""
+        while keys:
+            with self._transaction(place), closing(self._by_key(place, keys)) as parts:
+                found, size = [], 0
+                while size <= _WHOLE_BYTES_MAX and (part := next(parts, None)):
+                    found.append(part)
+                    size += sum(map(len, part.bodies))
+            yield from found
+            if size <= _WHOLE_BYTES_MAX:
+                return
+            taken = {key for part in found for key in part.keys}
+            keys = [key for key in keys if key not in taken]
 
     def _read(self, place: ShelfPlace, start: int, stop: int, count: int) -> Iterator[_Found]:
-        arguments: dict[str, object] = {"first": place.first, "end": place.end, **_bounds(self._scan)}
+        """With the `count` of its keys, the partition is small enough to be held whole."""
         selection, is_whole = self._scan.part.selection, stop - start == _SPAN
         is_listed = self._listed is not None or selection.pattern is not None
         if count and not is_listed and selection.bounds == ("", None):
@@ -196,37 +224,29 @@ class _Shelf:
                 }
                 self._listed = list(self._bodies)
         if is_whole and not is_listed:
-            yield from self._one_by_one(_BETWEEN, arguments)
+            yield from self._one_by_one(_BETWEEN, self._range(place))
             return
-        keys = self._keys(arguments, start, stop)
+        keys = self._keys(place, start, stop)
         for at in range(0, len(keys), _ROWS_KEYS):
             some = keys[at : at + _ROWS_KEYS]
             if self._bodies:
                 yield _Apart(some, [b""] * len(some), [self._bodies[key] for key in some])
             else:
-                chosen = f"space = ? AND head NOT NULL AND key IN ({','.join('?' * len(some))})"
-                yield from self._one_by_one(chosen, (place.space, *some))
+                yield from self._by_key(place, some)
 
-    def _count_if_small(self, place: ShelfPlace) -> int:
-        """The number of keys if the partition may be read in one piece, and otherwise 0."""
-        if not self._live:
-            return 0
-        for keys, size in self._database.execute(
-            "SELECT keys, size FROM shelves WHERE number = ?", [place.number]
-        ):
-            return int(keys) if size + 32 * keys <= _WHOLE_BYTES_MAX else 0
-        raise Damaged(Extent(self._scan.database, 0, 0, 0, 0))  # The partition has moved to other nodes.
+    def _by_key(self, place: ShelfPlace, keys: list[str]) -> Generator[_Apart, None, None]:
+        chosen = f"space = ? AND head NOT NULL AND key IN ({','.join('?' * len(keys))})"
+        return self._one_by_one(chosen, (place.space, *keys))
 
-    def _keys(self, arguments: dict[str, object], start: int, stop: int) -> list[str]:
+    def _range(self, place: ShelfPlace) -> dict[str, object]:
+        return {"first": place.first, "end": place.end, **_bounds(self._scan)}
+
+    def _keys(self, place: ShelfPlace, start: int, stop: int) -> list[str]:
         if self._positioned is None:
             keys = self._listed
             if keys is None:
-                keys = [
-                    key
-                    for (key,) in self._database.execute(
-                        f"SELECT key FROM records WHERE {_BETWEEN}", arguments
-                    )
-                ]
+                query = f"SELECT key FROM records WHERE {_BETWEEN}"
+                keys = [key for (key,) in self._database.execute(query, self._range(place))]
             self._positioned = sorted(
                 (xxh3_64_intdigest(key.encode()) >> 64 - POSITION_BITS, key)
                 for key in self._scan.part.selection.among(keys)
@@ -236,18 +256,18 @@ class _Shelf:
 
     def _one_by_one(
         self, chosen: str, arguments: "dict[str, object] | tuple[object, ...]"
-    ) -> Iterator[_Found]:
+    ) -> Generator[_Apart, None, None]:
         found = _Apart([], [], [])
         size = 0
-        for key, head, body in self._database.execute(
-            f"SELECT key, head, body FROM records WHERE {chosen}", arguments
-        ):
-            found.keys.append(key)
-            found.heads.append(head)
-            found.bodies.append(body)
-            if (size := size + len(key) + len(body)) > _ROWS_BYTES:
-                yield found
-                found, size = _Apart([], [], []), 0
+        query = f"SELECT key, head, body FROM records WHERE {chosen}"
+        with closing(self._database.execute(query, arguments)) as cursor:
+            for key, head, body in cursor:
+                found.keys.append(key)
+                found.heads.append(head)
+                found.bodies.append(body)
+                if (size := size + len(key) + len(body)) > _ROWS_BYTES:
+                    yield found
+                    found, size = _Apart([], [], []), 0
         if found.keys:
             yield found
 
