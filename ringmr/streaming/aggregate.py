@@ -8,8 +8,11 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 
 from ringmr.errors import JobFailed
+from ringmr.streaming.lines import halves
+from ringmr.streaming.settings import TAB, Split
 
 _LINES_AT_A_TIME = 4096
+_AT_TAB = Split(TAB, 1)
 
 
 def _histogram(values: Iterable[bytes]) -> bytes:
@@ -35,20 +38,22 @@ _FUNCTIONS: dict[bytes, Callable[[Iterable[bytes]], bytes | float]] = {
 }
 
 
-def aggregated(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    lines = _results(chain.from_iterable(chunk[:-1].split(b"\n") for chunk in chunks))
+def aggregated(chunks: Iterable[bytes], split: Split = _AT_TAB, separator: bytes = TAB) -> Iterator[bytes]:
+    given = chain.from_iterable(chunk[:-1].split(b"\n") for chunk in chunks)
+    lines = _results(given, split, separator)
     return iter(lambda: b"".join(islice(lines, _LINES_AT_A_TIME)), b"")
 
 
-def _results(lines: Iterable[bytes]) -> Iterator[bytes]:
-    for key, group in groupby((line.partition(b"\t") for line in lines), itemgetter(0)):
+def _results(lines: Iterable[bytes], split: Split, separator: bytes) -> Iterator[bytes]:
+    pairs = (halves(line, split) if split.fields > 1 else line.partition(split.separator) for line in lines)
+    for key, group in groupby(pairs, itemgetter(0)):
         function, colon, name = key.partition(b":")
         shown = key.decode(errors="backslashreplace")
         if not colon or function not in _FUNCTIONS:
             known = b", ".join(_FUNCTIONS).decode()
             raise JobFailed(f"for `aggregate`, a key is FUNCTION:NAME, with one of {known}", record=shown)
         try:
-            result = _FUNCTIONS[function](map(itemgetter(2), group))
+            result = _FUNCTIONS[function](pair[-1] or b"" for pair in group)
         except (ValueError, OverflowError) as error:
             raise JobFailed(f"`aggregate` cannot read a number: {error}", record=shown) from None
-        yield b"%b\t%b\n" % (name, result if isinstance(result, bytes) else str(result).encode())
+        yield b"%b%b%b\n" % (name, separator, result if isinstance(result, bytes) else str(result).encode())

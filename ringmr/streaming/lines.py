@@ -23,7 +23,7 @@ _PROBES = 24  # In each run of lines, for heavy keys.
 Positions = NDArray[np.intp]
 
 
-def _halves(line: bytes, split: Split) -> tuple[bytes, bytes | None]:
+def halves(line: bytes, split: Split) -> tuple[bytes, bytes | None]:
     parts = line.split(split.separator, split.fields)
     return (
         (line, None) if len(parts) <= split.fields else (line[: -len(parts[-1]) - len(split[0])], parts[-1])
@@ -34,11 +34,16 @@ def _joined(key: bytes, value: bytes | None, separator: bytes) -> bytes:
     return key if value is None else key + separator + value
 
 
+def with_newlines(lines: bytes) -> bytes:
+    """In Hadoop a line ends at CR, LF or both, in a file and in what a program writes."""
+    return lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in lines else lines
+
+
 def rejoined(chunks: Iterable[bytes], split: Split, separator: bytes) -> Iterator[bytes]:
     """With another separator between each key and its value."""
     for chunk in chunks:
         if separator != split.separator:
-            lines = [_joined(*_halves(line, split), separator) for line in chunk[:-1].split(b"\n")]
+            lines = [_joined(*halves(line, split), separator) for line in chunk[:-1].split(b"\n")]
             chunk = b"\n".join(lines) + b"\n"
         yield chunk
 
@@ -87,9 +92,8 @@ class Keys:
         return min(spec.last or self._fields, self._fields)
 
     def sortable(self, chunks: Iterable[bytes], from_combiner: bool = False) -> Iterator[bytes]:
-        split, separator = self._settings.map_output, self._settings.reduce_separator
-        if from_combiner and split.separator != separator:  # It writes lines like those that it read.
-            split = Split(separator, 1)
+        # A combiner writes lines like those that it read.
+        split = self._settings.reduce_input if from_combiner else self._settings.map_output
         for chunk in chunks:
             if not self._is_plain:
                 chunk = b"".join([self._with_columns(line, split) for line in chunk[:-1].split(b"\n")])
@@ -97,7 +101,7 @@ class Keys:
 
     def _with_columns(self, line: bytes, split: Split) -> bytes:
         settings = self._settings
-        key, value = _halves(line, split)
+        key, value = halves(line, split)
         slot_key = b"".join([part_of(key, spec, settings.key_separator) for spec in settings.partition_by])
         columns = [(slot_key if settings.partition_by else key).hex().encode()]
         for spec in settings.order_by:
@@ -133,7 +137,7 @@ class Keys:
         split, places = self._settings.map_output, range(len(chunk))
 
         def key_at(place: int) -> bytes:
-            return _halves(chunk[chunk.rfind(b"\n", 0, place) + 1 : chunk.find(b"\n", place)], split)[0]
+            return halves(chunk[chunk.rfind(b"\n", 0, place) + 1 : chunk.find(b"\n", place)], split)[0]
 
         for key in {key_at((len(chunk) - 1) * probe // _PROBES) for probe in range(_PROBES + 1)}:
             start, end = bisect_left(places, key, key=key_at), bisect_right(places, key, key=key_at)

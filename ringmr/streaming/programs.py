@@ -3,12 +3,17 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from string import Template
+from tempfile import TemporaryDirectory
 
 from ringmr.compute.flow.piping import Command, piped
+from ringmr.compute.shipping.bundle import working_in
 from ringmr.context import count
 from ringmr.errors import JobFailed
-from ringmr.streaming.aggregate import aggregated
+from ringmr.streaming.lines import with_newlines
 from ringmr.streaming.settings import OLDER_NAMES, Settings
 
 _COUNTER = re.compile(r"^reporter:counter:([^,\n]*),([^,\n]*), *([-+]?[0-9]{1,19})\s*?\n", re.MULTILINE)
@@ -30,37 +35,68 @@ def _variables(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 class Launcher:
-    """For the programs of one task, which run in the current folder."""
+    """For the programs of one task. Each works in a new folder in `scratch`, with links to the `files`."""
 
     def __init__(
-        self, settings: Settings, environment: Mapping[str, str], job: str, is_map: bool, number: int
+        self,
+        settings: Settings,
+        environment: Mapping[str, str],
+        job: str,
+        is_map: bool,
+        files: str,
+        scratch: str,
     ) -> None:
-        task = f"{job}_{'m' if is_map else 'r'}_{number:06}"
+        self._settings = settings
+        self._job = job
+        self._is_map = is_map
+        self._files = files
+        self._scratch = scratch
+        inherited = dict(os.environ)
+        of_phase = settings.map_environment if is_map else settings.reduce_environment
+        expanded = {
+            name: Template(value).safe_substitute(defaultdict(str, inherited))
+            for name, value in of_phase.items()
+        }
+        self._inherited = inherited | expanded | _variables(settings.given)
+        self._chosen = environment
+
+    def _environment(self, number: int, file: str | None, folder: str) -> dict[str, str]:
+        task = f"{self._job}_{'m' if self._is_map else 'r'}_{number:06}"
         known = {
-            "mapreduce.job.id": f"job_{job}",
-            "mapreduce.job.reduces": str(settings.reduces),
+            "mapreduce.job.id": f"job_{self._job}",
+            "mapreduce.job.reduces": str(self._settings.reduces),
             "mapreduce.task.attempt.id": f"attempt_{task}_0",
             "mapreduce.task.id": f"task_{task}",
-            "mapreduce.task.ismap": str(is_map).lower(),
+            "mapreduce.task.ismap": str(self._is_map).lower(),
             "mapreduce.task.partition": str(number),
         }
-        self._checks_status = settings.checks_status
-        self._environment = {
-            **os.environ,
-            "PWD": os.getcwd(),
-            **_variables({**settings.given, **known}),
-            **environment,
-        }
-        self._environment["PATH"] = os.pathsep.join([os.getcwd(), self._environment.get("PATH", os.defpath)])
+        if file:
+            known["mapreduce.map.input.file"] = file
+        environment = {**self._inherited, "PWD": folder, **_variables(known), **self._chosen}
+        return environment | {"PATH": os.pathsep.join([folder, environment.get("PATH", os.defpath)])}
 
     def run(
-        self, role: str, command: Command | None, chunks: Iterable[bytes], file: str | None = None
+        self,
+        role: str,
+        command: Command | None,
+        chunks: Iterable[bytes],
+        number: int,
+        file: str | None = None,
     ) -> Iterator[bytes]:
-        if command is None or command == ["aggregate"]:
-            yield from chunks if command is None else aggregated(chunks)
+        """To the program, `number` is that of its task."""
+        if command is None:
+            yield from chunks
             return
-        environment = self._environment | _variables({"mapreduce.map.input.file": file} if file else {})
-        try:
-            yield from piped(command, chunks, environment, _report, check=self._checks_status, role=role)
-        except JobFailed as error:
-            raise JobFailed(error.message, file=error.file or file, record=error.record) from None
+        with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
+            for name in os.listdir(self._files):
+                os.symlink(os.path.join(self._files, name), os.path.join(folder, name))
+            environment = self._environment(number, file, folder)
+            output = piped(
+                command, chunks, environment, _report, check=self._settings.checks_status, role=role
+            )
+            try:
+                with working_in(folder):  # The program starts when its output is first asked for.
+                    first = list(islice(output, 1))
+                yield from map(with_newlines, chain(first, output))
+            except JobFailed as error:
+                raise JobFailed(error.message, file=error.file or file, record=error.record) from None

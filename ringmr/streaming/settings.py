@@ -21,6 +21,12 @@ OLDER_NAMES = {
     "mapreduce.job.partitioner.class": "mapred.partitioner.class",
     "mapreduce.job.reduces": "mapred.reduce.tasks",
     "mapreduce.input.fileinputformat.split.maxsize": "mapred.max.split.size",
+    "mapreduce.input.fileinputformat.split.minsize": "mapred.min.split.size",
+    "mapreduce.input.linerecordreader.line.maxlength": "mapred.linerecordreader.maxlength",
+    "mapreduce.job.cache.archives": "mapred.cache.archives",
+    "mapreduce.job.cache.files": "mapred.cache.files",
+    "mapreduce.map.env": "mapred.map.child.env",
+    "mapreduce.reduce.env": "mapred.reduce.child.env",
     "mapreduce.map.input.file": "map.input.file",
     "mapreduce.map.output.key.field.separator": "map.output.key.field.separator",
     "mapreduce.output.fileoutputformat.compress": "mapred.output.compress",
@@ -36,6 +42,15 @@ NEWER_NAMES = {older: newer for newer, older in OLDER_NAMES.items()}
 
 # Any other value would change the output in Hadoop, so it cannot be passed over in silence.
 _ONLY_VALUES = {
+    "aggregate.max.num.unique.values": str((1 << 63) - 1),
+    "mapreduce.input.linerecordreader.line.maxlength": str((1 << 31) - 1),
+    "mapreduce.job.cache.archives": "",
+    "mapreduce.job.cache.files": "",
+    "stream.addenvironment": "",
+    "stream.combine.streamprocessor": "",
+    "stream.map.streamprocessor": "",
+    "stream.reduce.streamprocessor": "",
+    "stream.stderr.reporter.prefix": "reporter:",
     "mapreduce.output.fileoutputformat.compress": "false",
     "stream.io.identifier": "text",
     "stream.map.input": "text",
@@ -45,6 +60,11 @@ _ONLY_VALUES = {
     "stream.reduce.output": "text",
     "textinputformat.record.delimiter": "\n",
 }
+# So would any other Java class. The comparator and the partitioner are checked where they are read.
+_CLASS_SETTING = re.compile(
+    r"(mapred|mapreduce|stream)\.(?!.*(committer|key\.comparator|partitioner)).*\.class"
+)
+_USUAL_CLASS = re.compile(r"(.*\.)?(Text(\$Comparator|(In|Out)putFormat)?|Identity(Mapper|Reducer))")
 _KEY_SPEC = re.compile(
     r"-k ?([1-9]\d{0,5})(?:\.([1-9]\d{0,5}))?([nr]*)(?:,([1-9]\d{0,5})(?:\.(\d{1,6}))?([nr]*))?"
 )
@@ -109,6 +129,10 @@ class Settings:
         for name, only in _ONLY_VALUES.items():
             if given.get(name, only).lower() != only:
                 raise BadInput(f"the setting {name}={given[name]:.80} is not supported")
+        for name, value in given.items():
+            if _CLASS_SETTING.fullmatch(name) and not _USUAL_CLASS.fullmatch(value):
+                raise BadInput(f"the setting {name:.80}={value:.200} is not supported")
+        self.map_environment, self.reduce_environment = self._environment("map"), self._environment("reduce")
         for name, value in (given | programs.environment).items():
             if not name or "=" in name or "\0" in name + value:
                 raise BadInput(f"{name!r:.80} cannot be passed to a program as a variable")
@@ -116,14 +140,20 @@ class Settings:
         self.reduces = 0 if programs.reducer == "NONE" else reduces
         self.maps = self._number("mapreduce.job.maps", 1, 0, MAPS_MAX)
         self.split_bytes = self._number("mapreduce.input.fileinputformat.split.maxsize", SPLIT_BYTES, 1)
+        self.split_bytes_min = self._number("mapreduce.input.fileinputformat.split.minsize", 0, 0)
+        self.input_ends_at_cr = "textinputformat.record.delimiter" not in given
         self.mapper, self.combiner, self.reducer = map(
             command_of, (programs.mapper, programs.combiner, programs.reducer)
         )
         self.map_output = self._split("stream.map.output.field.separator", "stream.num.map.output.key.fields")
+        self.reduce_separator = self._separator("stream.reduce.input.field.separator")
+        is_rejoined = self.map_output.separator != self.reduce_separator
+        self.reduce_input = Split(self.reduce_separator, 1) if is_rejoined else self.map_output
         self.reduce_output = self._split(
             "stream.reduce.output.field.separator", "stream.num.reduce.output.key.fields"
         )
-        self.reduce_separator = self._separator("stream.reduce.input.field.separator")
+        if self.reducer is None:  # No program comes between, so the key stays the mapper's.
+            self.reduce_output = self.reduce_input
         self.output_separator = self._separator("mapreduce.output.textoutputformat.separator")
         self.key_separator = self._separator("mapreduce.map.output.key.field.separator")
         self.checks_status = given.get("stream.non.zero.exit.is.failure", "true").lower() != "false"
@@ -144,6 +174,18 @@ class Settings:
         if not (re.fullmatch(r"[0-9]{1,19}", text) and least <= int(text) <= most):
             raise BadInput(f"{name} is a whole number from {least} to {most}, not {text!r:.40}")
         return int(text)
+
+    def _environment(self, phase: str) -> dict[str, str]:
+        """Values may name other variables, as in `PATH=$PATH:bin`."""
+        name = f"mapreduce.{phase}.env"
+        listed = self.given.get(name, self.given.get("mapred.child.env", ""))
+        found = {}
+        for entry in filter(None, re.split(r",\s*(?=\w+=)", listed.strip())):
+            if not (parts := re.fullmatch(r"(\w+)=(.*)", entry, re.DOTALL)):
+                raise BadInput(f"{name} is a list such as A=1,B=2, not {listed!r:.80}")
+            found[parts[1]] = parts[2]
+        single = ((each.removeprefix(f"{name}."), each) for each in self.given if each.startswith(f"{name}."))
+        return found | {variable: self.given[each] for variable, each in single}
 
     def _separator(self, name: str) -> bytes:
         text = self.given.get(name, "\t")

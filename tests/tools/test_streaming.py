@@ -50,7 +50,9 @@ def counts(output):
 def test_one_reducer_gives_what_the_shell_gives_byte_for_byte(stream, tmp_path):
     content = b"\xff\xfeb\r\n\n\xe9\t\x00\nb\tx\\ty\n\xff\xfeb\r\n" + text(200).replace(b" ", b"\n") + b"last"
     found = stream(content, "-mapper", "cat", "-reducer", "uniq -c", "-D", "mapred.map.tasks=5")
-    assert found == [subprocess.check_output("LC_ALL=C sort in | uniq -c", shell=True, cwd=tmp_path)]
+    assert found == [
+        subprocess.check_output(r"tr -d '\r' < in | LC_ALL=C sort | uniq -c", shell=True, cwd=tmp_path)
+    ]
 
 
 def test_word_count_in_awk_with_a_combiner_and_many_reducers(stream, ring, cli):
@@ -186,3 +188,41 @@ def test_a_sort_larger_than_memory_survives_a_death(tmp_path):
             (tmp_path / "go").touch()
             assert process.wait() == 0, process.stderr.read()
     assert counts(parts(tmp_path / "out")) == Counter(content.split())
+
+
+def test_lines_end_as_in_hadoop_in_files_and_in_what_programs_write(stream):
+    content = "\ufeffa\r\nb\ra\n\r\nb\r".encode()
+    mapper = """awk '{printf "%s:%d\\r\\nall\\r", $0, length($0)}'"""
+    (found,) = stream(content, "-mapper", f"{mapper} | cat", "-reducer", "uniq -c")
+    lines = content.decode("utf-8-sig").splitlines()
+    expected = Counter(f"{line}:{len(line)}" for line in lines) + Counter(all=len(lines))
+    assert [line.split() for line in found.decode().split("\n")[:-1]] == [
+        [str(count), key] for key, count in sorted(expected.items())
+    ]
+
+
+@pytest.mark.parametrize(("least", "plain"), [(0, [250] * 4), (3000, [500] * 2), (4600, [1000])])
+def test_each_split_has_a_mapper_with_its_own_number_and_folder(cli, ring, tmp_path, least, plain):
+    (tmp_path / "in").mkdir()
+    files = {"a": b"", "b": b"line\n" * 1000, "c.gz": gzip.compress(b"line\n" * 1000), "d": b"x", "e": b""}
+    for file, content in files.items():
+        (tmp_path / "in" / file).write_bytes(content)
+    mapper = (
+        "cat >> seen; echo ${mapreduce_map_input_file##*/} $(wc -l < seen) $mapreduce_task_partition $A | cat"
+    )
+    sizes = "-Dmapred.max.split.size=1300", f"-Dmapred.min.split.size={least}"
+    cli("stream", "-input", "in", "-output", "out", "-mapper", mapper, *sizes, "-Dmapreduce.map.env=B=1,A=2")
+    names, lines, numbers, chosen = zip(
+        *map(bytes.split, parts(tmp_path / "out")[0].splitlines()), strict=True
+    )
+    expected = [(b"a", 0), *((b"b", count) for count in plain), (b"c.gz", 1000), (b"d", 1), (b"e", 0)]
+    assert list(zip(names, map(int, lines), strict=True)) == expected
+    assert (len(set(numbers)), set(chosen)) == (len(expected), {b"2"})
+
+
+@pytest.mark.parametrize(
+    ("reducer", "expected"), [((), b"StringValueMax:a\tb,c\n"), (("-reducer", "aggregate"), b"a\tb,c\n")]
+)
+def test_a_reducer_that_is_no_program_gets_the_mappers_key(stream, reducer, expected):
+    flags = "-Dstream.num.map.output.key.fields=2", "-Dmapred.textoutputformat.separator=,"
+    assert stream(b"StringValueMax:a\tb\tc\n", "-mapper", "cat", *reducer, *flags) == [expected]

@@ -1,15 +1,17 @@
 """Hadoop Streaming: a map stage and a reduce stage of outside programs."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 import msgspec
 
-from ringmr.encoding.blocks import checksum
+from ringmr.encoding.blocks import Packer, checksum
 from ringmr.errors import BadInput
+from ringmr.formats.options import compression_of
 from ringmr.plan import Plan, Stage, Unit
-from ringmr.protocol.manifest import Manifest, check_name
+from ringmr.protocol.manifest import Block, Manifest, StoredFile, check_name
 from ringmr.sizing import UNIT_BYTES_MAX, UNIT_BYTES_MIN, Capacity
 from ringmr.streaming.request import Operator, StreamingJob
 from ringmr.streaming.settings import MAPS_MAX, Settings
@@ -18,12 +20,11 @@ from ringmr_node.jobs.desk import Desk
 from ringmr_node.store.store import Store
 
 _FILES_PER_UNIT = 200  # Each file starts the mapper anew, however small it is.
+_SLACK = 0.1  # Of a split: so much more does not make another one.
 
 
 def _cuts(manifest: Manifest, share: int, split_bytes: int) -> Iterator[int]:
-    """Small files share a task. Only one larger than `split_bytes` is divided."""
-    counts = [file.records for file in manifest.files]
-    counts = counts if sum(counts) == manifest.records else [manifest.records]
+    """Small files share a task. As in Hadoop, a file is divided only if it is large and not compressed."""
     ends = list(accumulate(block.records for block in manifest.blocks))
     sizes = [0, *accumulate(block.size for block in manifest.blocks)]
 
@@ -32,14 +33,18 @@ def _cuts(manifest: Manifest, share: int, split_bytes: int) -> Iterator[int]:
         block = manifest.blocks[at]
         return sizes[at + 1] - block.size * (ends[at] - position) // max(1, block.records)
 
-    held = files = 0
-    for start, stop in pairwise(accumulate(filter(None, counts), initial=0)):
-        size = offset(stop) - offset(start)
-        if not files or held + size > min(share, split_bytes) or files == _FILES_PER_UNIT:
-            parts = min(stop - start, MAPS_MAX, max(1, -(-size // split_bytes)))
-            yield from (start + (stop - start) * part // parts for part in range(parts))
+    listed = manifest.files
+    if sum(file.records for file in listed) != manifest.records:
+        listed = [StoredFile("", 0, 0, records=manifest.records)]
+    held = files = start = 0
+    for file in (file for file in listed if file.records):
+        size = file.size or offset(start + file.records) - offset(start)
+        parts = 1 if compression_of(file.path) else math.ceil(size / split_bytes - _SLACK)
+        if not files or parts > 1 or held + size > min(share, split_bytes) or files == _FILES_PER_UNIT:
+            parts = max(1, min(file.records, MAPS_MAX, parts))
+            yield from (start + file.records * part // parts for part in range(parts))
             held = files = 0
-        held, files = held + size, files + 1
+        held, files, start = held + size, files + 1, start + file.records
     yield manifest.records
 
 
@@ -50,15 +55,29 @@ def _units(manifest: Manifest, share: int, split_bytes: int) -> Iterator[Unit]:
         yield Unit(manifest.blocks[first:end], start - starts[first], stop - starts[first])
 
 
+def _empty_units(manifest: Manifest) -> Iterator[Unit]:
+    """An empty file has no span, but a mapper runs on it. It gets one with a record of no bytes."""
+    paths = [file.path for file in manifest.files if not (file.size or file.records)]
+    if not (manifest.files or manifest.records):
+        paths = [""]
+    for at in range(0, len(paths), _FILES_PER_UNIT):
+        packer = Packer("text")
+        blocks = [block for path in paths[at : at + _FILES_PER_UNIT] for block in packer.add(b"", 1, path)]
+        for data, records, *_ in [*blocks, *packer.flush()]:
+            yield Unit([Block("0" * 8, 0, checksum(data), len(data), records, data)], 0, records)
+
+
 def compile_stages(request: StreamingJob, inputs: list[Manifest], capacity: Capacity) -> list[Stage]:
     settings = Settings(request.programs)
     size = sum(block.size for manifest in inputs for block in manifest.blocks)
     share = min(UNIT_BYTES_MAX, max(UNIT_BYTES_MIN, size // (2 * capacity.workers)))
-    split_bytes = min(settings.split_bytes, -(-size // max(1, settings.maps)) or 1)
+    text_bytes = max(size, sum(manifest.size for manifest in inputs))
+    goal = -(-text_bytes // max(1, settings.maps))
+    split_bytes = max(1, settings.split_bytes_min, min(settings.split_bytes, goal))
     units, folders = list[Unit](), dict[int, str]()
     for index, manifest in enumerate(inputs):
         folders[len(units)] = request.folders[index] if index < len(request.folders) else ""
-        units += _units(manifest, share, split_bytes)
+        units += [*_units(manifest, share, split_bytes), *_empty_units(manifest)]
     mapping, reducing = (msgspec.msgpack.encode(o) for o in (Operator("map", folders), Operator("reduce")))
     stages = [Stage("map", "streaming", mapping, scan=units, slots=settings.reduces)]
     if settings.reduces:

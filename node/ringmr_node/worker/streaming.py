@@ -1,19 +1,22 @@
 """The runtime for Hadoop Streaming. Each map task sorts its own output, and a reduce task merges them."""
 
+import codecs
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 
 import msgspec
 
 from ringmr.compute.shipping import bundle
-from ringmr.compute.shipping.bundle import Bundle, JobFolder, working_in
+from ringmr.compute.shipping.bundle import Bundle, JobFolder
 from ringmr.context import job_context
 from ringmr.encoding.blocks import Packer, unpack
 from ringmr.formats.export import contents_of
-from ringmr.streaming.lines import Keys, rejoined
+from ringmr.streaming.aggregate import aggregated
+from ringmr.streaming.lines import Keys, rejoined, with_newlines
 from ringmr.streaming.programs import Launcher
 from ringmr.streaming.request import Operator, Programs
 from ringmr.streaming.settings import Settings
@@ -34,10 +37,9 @@ def run(task: Task) -> None:
         task.job.cache.update(programs=programs, folder=JobFolder(Bundle.decode(programs.bundle)))
     with (
         job_context({}) as task.counters,
-        working_in(task.job.cache["folder"].path),
         tempfile.TemporaryDirectory(dir=bundle.parent_folder) as folder,
     ):
-        work = _Work(task, operator, task.job.cache["programs"], folder)
+        work = _Work(task, operator, task.job.cache["programs"], os.path.realpath(folder))
         work.map() if operator.action == "map" else work.reduce()
 
 
@@ -48,28 +50,38 @@ class _Work:
         self._folders = operator.folders
         self._settings = settings = Settings(programs)
         self._keys = Keys(settings)
-        self._launcher = Launcher(settings, programs.environment, order.job, is_map, order.unit)
+        files = task.job.cache["folder"].path
+        self._launcher = Launcher(settings, programs.environment, order.job, is_map, files, folder)
         self._sorter = Sorter(self._keys.sort_options, folder)
 
     def map(self) -> None:
         settings, keys, unit = self._settings, self._keys, self._task.order.unit
-        folder = self._folders[max(first for first in self._folders if first <= unit)]
-        chunks: Iterable[bytes] = chain.from_iterable(
-            self._launcher.run("mapper", settings.mapper, map(itemgetter(2), parts), folder + path)
-            for (path, _), parts in groupby(_input(self._task), itemgetter(0, 1))
-        )
+        chunks: Iterable[bytes] = self._mapped()
         if not settings.reduces:
             return self._keep(rejoined(chunks, settings.map_output, settings.output_separator))
         chunks = self._counting(self._sorter.sorted(keys.sortable(chunks)))
         if settings.combiner not in (None, ["aggregate"]):
-            chunks = self._launcher.run("combiner", settings.combiner, keys.bare(chunks))
+            chunks = self._launcher.run("combiner", settings.combiner, keys.bare(chunks), unit)
             chunks = self._sorter.sorted(keys.sortable(chunks, from_combiner=True))
         self._shuffle(chunks)
+
+    def _mapped(self) -> Iterator[bytes]:
+        """In Hadoop each file has a task of its own, so no two mappers are told the same task's number."""
+        settings, order = self._settings, self._task.order
+        folder = self._folders[max(first for first in self._folders if first <= order.unit)]
+        for index, ((path, _), parts) in enumerate(groupby(_input(self._task), itemgetter(0, 1))):
+            chunks: Iterable[bytes] = filter(None, map(itemgetter(2), parts))
+            if settings.input_ends_at_cr:
+                chunks = map(with_newlines, chunks)
+            number = order.unit + index * order.width
+            yield from self._launcher.run("mapper", settings.mapper, chunks, number, folder + path)
 
     def reduce(self) -> None:
         settings = self._settings
         merged = self._keys.bare(self._sorter.merged(_runs(self._task.order.shuffles[0])))
-        chunks = self._launcher.run("reducer", settings.reducer, merged)
+        if settings.reducer == ["aggregate"]:
+            return self._keep(aggregated(merged, settings.reduce_input, settings.output_separator))
+        chunks = self._launcher.run("reducer", settings.reducer, merged, self._task.order.unit)
         self._keep(rejoined(chunks, settings.reduce_output, settings.output_separator))
 
     def _counting(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -128,8 +140,10 @@ def _input(task: Task) -> Iterator[tuple[str, int, bytes]]:
             lines = bytes(content)
             if is_text and (start > 0 or stop < span.records):
                 lines = b"\n".join(lines.split(b"\n")[max(0, start) : stop]) + b"\n" * (stop < span.records)
+            if span.line == 1 and start <= 0:
+                lines = lines.removeprefix(codecs.BOM_UTF8)
             files += bool(span.path) and span.line == 1
-            yield span.path, files, lines if lines.endswith(b"\n") else lines + b"\n"
+            yield span.path, files, lines if not lines or lines.endswith(b"\n") else lines + b"\n"
 
 
 def _runs(pieces: list[Extent]) -> list[Iterable[bytes]]:
