@@ -41,6 +41,8 @@ def test_the_document_has_every_route_and_no_other(operations):
 
 def test_a_parameter_that_is_not_described_is_refused(http):
     for method, path in ROUTES.keys() - PUBLIC:
+        if re.search("/_(temp_)?view", path):  # As in CouchDB, a view's URL may have others.
+            continue
         reply = http(method, filled(path) + "?undescribed=1")
         assert (reply.status, b"no parameter 'undescribed'" in reply.body) == (400, True), (method, path)
 

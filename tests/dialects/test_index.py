@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from ringmr.errors import Conflict
 from ringmr_node.worker.scripts.collation import COUCHDB, encode, group_prefix
 from ringmr_node.worker.scripts.texts import document
-from ringmr_node.worker.views import refreshing, spans
-from ringmr_node.worker.views.orders import Bound, Definition, Locate, Read, Reading, Refresh
+from ringmr_node.worker.views import reading, refreshing, spans
+from ringmr_node.worker.views.orders import Bound, Definition, Locate, Read, Reading, Refresh, Row
 
 VALUES = st.recursive(
     st.none()
@@ -152,3 +152,35 @@ def test_a_damaged_index_is_built_again(tmp_path):
     with pytest.raises(Conflict, match="damaged"):
         shelves.refresh(view, [1])
     assert shelves.refresh(view, [1]) and shelves.read(view, [1], Reading([])).total == 1
+
+
+# It writes to a database, and tells whether the log can then be emptied, which an open reader prevents.
+IS_FREE = """
+def is_free(path):
+    import sqlite3
+    database = sqlite3.connect(path, timeout=0)
+    database.execute("PRAGMA user_version = 1")
+    return not database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+"""
+
+
+def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 2)
+    monkeypatch.setattr(reading, "_PAGE_BYTES", 100)
+    shelves, querying = Shelves(tmp_path), tmp_path / "querying"
+    map = f"{IS_FREE}\nlambda d: [([d['n'], is_free({shelves.path!r})], 1)]"
+    reduce = f"import os\n{IS_FREE}\nlambda: os.path.exists('{querying}') and is_free({shelves.index!r})"
+    view = Definition("python", map, reduce)
+    for n in range(12):
+        shelves.write(n, {"n": n})
+    while not shelves.refresh(view, [1, 2, 3]):
+        pass
+    querying.touch()
+    order = Read(view, shelves.index, "[1, 2, 3]", Reading([(b"", b"\xff")], group_level=2), f"{querying}")
+    answer = order.run()
+    rows = answer.rows + [
+        row
+        for start, size in answer.pages
+        for row in msgspec.msgpack.decode(querying.read_bytes()[start : start + size], type=list[Row])
+    ]
+    assert [(json.loads(row.text), row.more) for row in rows] == [([n, True], b"true") for n in range(12)]

@@ -122,7 +122,7 @@ def test_errors(command, bucket):
         ({"out": {"merge": "a", "db": "b"}}, "db"),
         ({"out": {}}, "out"),
         ({"query": {"$where": "true"}}, "$where"),
-        ({"query": {"a": {"$gt": {"$date": 1}}}}, "$date"),
+        ({"query": {"a": {"$gt": {"$date": "soon"}}}}, "$date"),
         ({"finalize": "function ("}, "SyntaxError"),
     ]:
         assert named in command(**fields)["errmsg"]

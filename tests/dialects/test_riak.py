@@ -45,7 +45,7 @@ def mapred(http):
         ([phase("reduce", "Riak.reduceNumericSort"), phase("reduce", "Riak.reduceLimit", arg=3)], [1, 2]),
         ([phase("reduce", "reduce_sort"), phase("reduce", "Riak.reduceSlice", arg=[2, 4])], [2, 3]),
         ([phase("reduce", "reduce_set_union"), phase("reduce", "reduce_sum")], [16]),
-        ([phase("reduce", "reduce_count_inputs")], [5]),
+        ([phase("reduce", "values => values.map(String)"), phase("reduce", "reduce_count_inputs")], [5]),
         ([phase("reduce", "(values, arg) => [values.length * arg]", arg=2)], [10]),
         (
             [phase("reduce", "values => values.map(n => ['all', n])"), phase("reduce", "reduce_plist_sum")],
@@ -70,7 +70,7 @@ def test_input_forms(mapred):
     map = "(object, keydata, arg) => [[object.bucket, object.key, object.values[0].data, keydata, arg]]"
     assert mapred(listed, phase("map", map, arg="A")) == [
         ["riak-numbers", "n-3", "3", {"times": 2}, "A"],
-        ["riak-numbers", "n-1", "1", None, "A"],
+        ["riak-numbers", "n-1", "1", "undefined", "A"],
         {"not_found": {"bucket": "riak-numbers", "key": "gone", "keydata": 7}},
     ]
     assert mapred(listed, phase("map", "map_object_value"), phase("reduce", "reduce_string_to_integer")) == [
@@ -203,3 +203,17 @@ def test_a_missing_key_does_not_displace_an_extreme(mapred, name, expected):
 def test_a_built_in_without_its_argument_fails(http, name):
     reply = http("POST", "/mapred", {"inputs": "riak-numbers", "query": [VALUES, phase("reduce", name)]})
     assert f"{name} needs an `arg`" in reply.json()["error"]
+
+
+def test_what_would_differ_from_riak_is_refused(http, bucket):
+    bucket.put("latin", b"caf\xe9")
+    for inputs, query, named in [
+        (bucket.name, [phase("map", "Riak.mapValues")], '"latin"]: its value is not text'),
+        ("riak-numbers", [VALUES, phase("reduce", "reduce_count_inputs")], "use reduce_sum"),
+    ]:
+        assert named in http("POST", "/mapred", {"inputs": inputs, "query": query}).json()["error"]
+
+
+def test_a_key_is_matched_by_its_bytes():
+    passes = key_filter(rb'[["matches", "^[[:lower:]]\\W.$"]]')
+    assert [passes(key) for key in ("aé", "a-b", "a-é", "A-b")] == [True, True, False, False]

@@ -273,3 +273,44 @@ def test_a_sum_that_overflows_is_an_error_and_not_null(ring, name, reducer, valu
     (bucket := ring.bucket(name)).put_many({"a": {"n": value}, "b": {"n": value}})
     with pytest.raises(ringmr.RingError, match="too large"):
         bucket.views.temporary("doc => emit(null, doc.n)", reducer)
+
+
+def test_descending_reverses_the_keys_too(sales):
+    keys = [[2024, 1, 5], [2025, 1, 1], [2024, 2, 1]]
+    assert [row.id for row in sales.views.query("d", "rows", keys=keys, descending=True)] == list("cdba")
+    groups = sales.views.query("d", "sum", keys=keys, descending=True, group=True)
+    assert [row.key for row in groups] == keys[::-1]
+
+
+def test_parameters_are_read_as_couchdb_reads_them(http, sales):
+    def ids(**parameters):
+        return "".join(row["id"] for row in get(http, "rows", **parameters).json()["rows"])
+
+    assert ids(startkey=[2024], key=[2024, 2, 1]) == "c"
+    assert ids(key=[2024, 2, 1], startkey=[2024]) == "abc"
+    assert ids(nonce=1, _=2, start_key=[2024, 1, 5], start_key_docid="b") == "bcd"
+    assert "`startkey`" in get(http, "rows", startKey=1).json()["reason"]
+
+
+def test_reducers_that_choose_values(bucket):
+    rows = sorted(([n % 3, n // 7], f"k{n}", n * 37 % len(ASCENDING)) for n in range(400))
+    bucket.put_many({id: {"key": key, "value": ASCENDING[at]} for key, id, at in rows})
+    choices = {
+        "_first": lambda ranks: ASCENDING[ranks[0]],
+        "_last\nof each": lambda ranks: ASCENDING[ranks[-1]],
+        "_top_30": lambda ranks: [ASCENDING[at] for at in sorted(set(ranks))[::-1][:30]],
+        "_bottom_3": lambda ranks: [ASCENDING[at] for at in sorted(set(ranks))[:3]],
+    }
+    for reducer, choose in choices.items():
+        found = bucket.views.temporary("d => emit(d.key, d.value)", reducer, group_level=1, descending=True)
+        expected = [([group], choose([at for key, _, at in rows if key[0] == group])) for group in (2, 1, 0)]
+        assert json.dumps(pairs(found)) == json.dumps(expected)
+
+
+def test_long_integers_and_bytes_in_documents(bucket):
+    bucket.put_many({"bytes": b"\xff", "long": 2**53 + 1})
+    binary = {"$binary": {"base64": "/w==", "subType": "00"}}
+    rows = bucket.views.temporary("d => emit(d._id, d.value)", include_docs=True)
+    assert [(row.value, row.doc["value"]) for row in rows] == [(binary, binary), (2**53, 2**53 + 1)]
+    rows = bucket.views.temporary("lambda d: [(d['_id'], d['value'])]", language="python")
+    assert [row.value for row in rows] == [binary, 2**53 + 1]

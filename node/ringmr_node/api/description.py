@@ -58,6 +58,7 @@ class described:
     body: Content = None
     needs_body: bool = True
     query: Mapping[str, Any] = field(default_factory=dict)
+    checks_query: bool = True  # If not, the handler decides about parameters that are not listed.
     headers: Sequence[str] = ()
     errors: Sequence[type[RingError]] = ()  # Besides those that any request or any body can meet.
     error_shape: type = Error
@@ -66,7 +67,7 @@ class described:
     def __call__(self, handler: Handler) -> Callable[[web.Request], Any]:
         @wraps(handler)
         async def handle(request: web.Request) -> web.StreamResponse:
-            if request.rel_url.raw_query_string and not self.public:
+            if request.rel_url.raw_query_string and self.checks_query and not self.public:
                 self._check(request)
             return await handler(request)
 

@@ -1,6 +1,7 @@
 """CouchDB's design documents and query parameters."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -19,8 +20,11 @@ SPELLINGS = {
     "end_key": "endkey",
     "start_key_doc_id": "startkey_docid",
     "end_key_doc_id": "endkey_docid",
+    "start_key_docid": "startkey_docid",
+    "end_key_docid": "endkey_docid",
 }
 _BARE_TEXT = ("startkey_docid", "endkey_docid", "update", "stale")  # In a URL these are not JSON.
+_UNSUPPORTED_PARAMETERS = ("conflicts", "attachments", "att_encoding_info", "update_seq", "partition")
 # What these ask for would silently not happen. Other members are the user's own notes.
 _UNSUPPORTED = (
     "validate_doc_update",
@@ -103,15 +107,31 @@ def temporary_in(members: dict[str, Raw]) -> Definition:
     return design.views["temporary"]
 
 
+def _is_known(name: str) -> bool:
+    """CouchDB passes over a name that it does not know, such as a nonce. A misspelt one is refused here."""
+    if name in Query.__struct_fields__ or name in _UNSUPPORTED_PARAMETERS:
+        return True
+    for meant in get_close_matches(name.lower(), [*Query.__struct_fields__, *SPELLINGS], 1, 0.75):
+        raise BadInput(f"there is no parameter {name!r:.40}; did you mean `{meant}`?")
+    return False
+
+
 def query_in(parameters: Iterable[tuple[str, str]], members: dict[str, Raw]) -> Query:
-    fields = {SPELLINGS.get(name, name): value for name, value in members.items()}
+    given = [(SPELLINGS.get(name, name), value) for name, value in members.items()]
     for name, text in parameters:
         name, value = SPELLINGS.get(name, name), text.encode(errors="surrogatepass")
+        if not _is_known(name):
+            continue
         if name in _BARE_TEXT:
             value = msgspec.json.encode(value.decode(errors="replace"))
         elif text in ("True", "False"):
             value = value.lower()
-        fields[name] = from_json(value, Raw, f"the JSON of `{name:.80}`")
+        given.append((name, from_json(value, Raw, f"the JSON of `{name:.80}`")))
+    fields: dict[str, Raw] = {}
+    for name, each in given:
+        if name == "key":  # It sets both ends, and as in CouchDB the later parameter counts.
+            fields |= {"startkey": each, "endkey": each}
+        fields[name] = each
     query: Query = from_json(msgspec.json.encode(fields), Query, "the query")
     return query
 
@@ -136,11 +156,11 @@ def _group_level(query: Query, definition: Definition) -> int | None:
 async def reading_for(query: Query, definition: Definition, workers: Workers) -> Reading:
     level, backward = _group_level(query, definition), query.descending
     if query.keys is None:
-        ends = [(query.startkey or query.key, query.endkey or query.key)]
-    elif query.key or query.startkey or query.endkey:
+        ends = [(query.startkey, query.endkey)]
+    elif query.startkey or query.endkey:
         raise BadInput("`keys` cannot be combined with `key`, `startkey` or `endkey`")
     else:
-        ends = [(key, key) for key in query.keys]
+        ends = [(key, key) for key in (reversed(query.keys) if backward else query.keys)]
     bounds = [
         bound
         for start, end in ends

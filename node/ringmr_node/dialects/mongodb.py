@@ -61,7 +61,7 @@ def _code(command: Command) -> Code:
     scope = msgspec.json.encode(command.scope or {})
 
     def function(role: str, source: str) -> Function:
-        return Function(f"the {role} function", command.language, source, "mongodb", scope)
+        return Function(f"the {role} function", command.language, source, "mongodb", scope, role == "map")
 
     return Code(
         function("map", command.map),

@@ -24,6 +24,7 @@ from ringmr_node.worker.views.orders import Answer, Definition, Read, Reading, R
 log = logging.getLogger(__name__)
 
 FOLDER = "views"
+_FORMAT = 2  # Raise it when a view would give other rows. Old indexes are then removed and built anew.
 _REPLIES = "view-replies"
 _REPLY_IDLE_SECONDS = 3600.0  # The rest of a reply that nobody has read from for so long is given up.
 
@@ -61,7 +62,7 @@ def collation() -> str:
 
 
 def index_name(segment: str, signature: str) -> str:
-    return f"{segment}-{signature}-{collation()}"
+    return f"{segment}-{signature}-{collation()}-{_FORMAT}"
 
 
 def served_by(layout: Layout, node: NodeId) -> list[int]:

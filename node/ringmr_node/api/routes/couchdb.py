@@ -177,7 +177,9 @@ async def get_info(request: web.Request) -> web.Response:
 @routes.get(_DESIGN + "/_view/{view:[^/]+}")
 @routes.post(_DESIGN + "/_view/{view:[^/]+}")
 @_in_couchdbs_shape
-@_described({200: {JSON: ViewRows}}, body={JSON: couchdb.Query}, needs_body=False, query=_QUERY)
+@_described(
+    {200: {JSON: ViewRows}}, body={JSON: couchdb.Query}, needs_body=False, query=_QUERY, checks_query=False
+)
 async def query_view(request: web.Request) -> web.StreamResponse:
     """The rows of a view. It takes CouchDB's parameters, in the URL or in the body."""
     design, view = await request.app[NODE].views.designs.get(*_names(request)), request.match_info["view"]
@@ -188,7 +190,7 @@ async def query_view(request: web.Request) -> web.StreamResponse:
 
 @routes.post(BUCKET + "/_temp_view")
 @_in_couchdbs_shape
-@_described({200: {JSON: ViewRows}}, body={JSON: TemporaryView}, query=_QUERY)
+@_described({200: {JSON: ViewRows}}, body={JSON: TemporaryView}, query=_QUERY, checks_query=False)
 async def query_temporary_view(request: web.Request) -> web.StreamResponse:
     """The rows of a view whose `map`, `reduce` and `language` are in the body."""
     members = couchdb.members_of(await body_of(request))

@@ -1,14 +1,17 @@
-"""MongoDB's query language, and its order for `sort`, on JSON documents."""
+"""MongoDB's query language, and its order for `sort`, on documents that `extended.typed` has read."""
 
 import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from ringmr.errors import BadInput
-from ringmr_node.worker.scripts.collation import MONGODB, encode, reversing
-from ringmr_node.worker.scripts.texts import decoded
+from ringmr_node.worker.mongo.ordering import NUMBERS, UNDEFINED, encode
+from ringmr_node.worker.scripts import pcre
+from ringmr_node.worker.scripts.collation import reversing
+from ringmr_node.worker.scripts.extended import MARKS, Long, Special, Unsupported, typed
 
 Matcher = Callable[[Any], bool]
 Test = Callable[[list[Any]], bool]  # Of everything that a path reaches.
@@ -21,17 +24,42 @@ _LOGICAL: dict[str, Callable[[Iterable[bool]], bool]] = {
     "$nor": lambda each: not any(each),
 }
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "u": re.NOFLAG}
-_TYPES: dict[str | int, Matcher] = {
-    "number": lambda value: type(value) in (int, float),
-    **dict.fromkeys(["double", 1], lambda value: type(value) is float),
-    **dict.fromkeys(["string", 2], lambda value: type(value) is str),
-    **dict.fromkeys(["object", 3], lambda value: type(value) is dict),
-    **dict.fromkeys(["array", 4], lambda value: type(value) is list),
-    **dict.fromkeys(["bool", 8], lambda value: type(value) is bool),
-    **dict.fromkeys(["null", 10], lambda value: value is None),
-    **dict.fromkeys(["int", 16], lambda value: type(value) is int and -(1 << 31) <= value < 1 << 31),
-    **dict.fromkeys(["long", 18], lambda value: type(value) is int and not -(1 << 31) <= value < 1 << 31),
+_TYPES = {
+    1: "double",
+    2: "string",
+    3: "object",
+    4: "array",
+    5: "binData",
+    7: "objectId",
+    8: "bool",
+    9: "date",
+    10: "null",
+    11: "regex",
+    16: "int",
+    17: "timestamp",
+    18: "long",
+    19: "decimal",
+    -1: "minKey",
+    127: "maxKey",
 }
+_TYPE_OF = {float: 1, str: 2, dict: 3, list: 4, bool: 8, type(None): 10, Long: 18, Decimal: 19}
+_NUMBER_TYPES = ("double", "int", "long", "decimal")
+
+
+def _type_of(value: Any) -> str | None:
+    if type(value) is Special:
+        if value.kind not in _TYPES.values():
+            raise Unsupported(value)
+        return value.kind
+    if type(value) is int:
+        return "int" if -(1 << 31) <= value < 1 << 31 else "long"
+    return None if value is _MISSING else _TYPES[_TYPE_OF[type(value)]]
+
+
+def steps_of(path: str) -> list[str]:
+    if marks := MARKS.intersection(steps := path.split(".")):
+        raise BadInput(f"`{min(marks)}` in {path!r:.80} names a type and is no field; leave it out")
+    return steps
 
 
 def _reached(value: Any, path: list[str]) -> list[Any]:
@@ -55,28 +83,53 @@ def _candidates(found: list[Any]) -> Iterator[Any]:
 
 
 def _encoded(value: Any) -> bytes:
-    return encode(None if value is _MISSING else value, MONGODB)
+    return encode(None if value is _MISSING else value)
+
+
+def _is_nan(value: Any) -> bool:
+    return type(value) is float and math.isnan(value)
 
 
 def _comparison(compare: Callable[[Any, Any], bool], operand: Any) -> Matcher:
-    """Only values of one type compare."""
-    if type(operand) in (int, float, str):
-        kinds = (str,) if type(operand) is str else (int, float)
-        return lambda value: type(value) in kinds and compare(value, operand)
-    kind, bound = type(operand), _encoded(operand)
-    return lambda value: (
-        type(None if value is _MISSING else value) is kind and compare(_encoded(value), bound)
-    )
+    """Only values of one type compare, and NaN only with itself. MinKey and MaxKey compare with all."""
+    if _is_nan(operand):
+        return lambda value: _is_nan(value) and compare(0, 0)
+    if type(operand) in (int, float, Long, str):
+        kinds = (str,) if type(operand) is str else NUMBERS
+        return lambda value: compare(value, operand) if type(value) in kinds else _passed_over(value)
+    bound, is_outermost = _encoded(operand), _type_of(operand) in ("minKey", "maxKey")
+
+    def matches(value: Any) -> bool:
+        encoded = _encoded(value)
+        return (is_outermost or (encoded[0] == bound[0] and not _is_nan(value))) and compare(encoded, bound)
+
+    return matches
 
 
-def _regex(pattern: Any, options: Any) -> Matcher:
+def _passed_over(value: Any) -> bool:
+    """False, for a value of another type. One that cannot be read might have matched."""
+    if type(value) is Special and value.kind == "invalid":
+        raise Unsupported(value)
+    return False
+
+
+def _is_regex(operand: Any) -> bool:
+    return type(operand) is Special and operand.kind == "regex"
+
+
+def _regex(pattern: Any, options: Any = "") -> Matcher:
+    if _is_regex(pattern):
+        pattern, options = pattern.content[0], options or pattern.content[1]
     if type(pattern) is not str or type(options) is not str or not set(options) <= set(_FLAGS):
         raise BadInput(f"`$regex` takes text, and `$options` some of the letters {''.join(_FLAGS)}")
     try:
-        search = re.compile(pattern, re.NOFLAG | sum(_FLAGS[letter] for letter in set(options))).search
-    except (re.error, OverflowError) as error:
-        raise BadInput(f"the `$regex` {pattern!r:.80} is not valid: {error}") from None
-    return lambda value: type(value) is str and bool(search(value))
+        search = pcre.compiled(pattern, sum(_FLAGS[letter] for letter in set(options))).search
+    except (re.error, OverflowError, ValueError) as error:
+        raise BadInput(f"the `$regex` {pattern!r:.80} is not valid, or not supported: {error}") from None
+    itself = [pattern, "".join(sorted(options))]
+    return lambda value: (
+        bool(search(value)) if type(value) is str else _is_regex(value) and value.content == itself
+    )
 
 
 def _is_operators(condition: Any) -> bool:
@@ -91,21 +144,25 @@ def _of_value(name: str, operand: Any, siblings: dict[str, Any]) -> Matcher | No
         case "$gt" | "$gte" | "$lt" | "$lte", _:
             return _comparison(_COMPARISONS[name], operand)
         case "$in", list() if not any(map(_is_operators, operand)):
-            wanted = set(map(_encoded, operand))
+            wanted, patterns = set(map(_encoded, operand)), list(map(_regex, filter(_is_regex, operand)))
+            if patterns:
+                return lambda value: _encoded(value) in wanted or any(matches(value) for matches in patterns)
             return lambda value: _encoded(value) in wanted
         case "$regex", _:
             return _regex(operand, siblings.get("$options", ""))
         case "$mod", [int() | float() as divisor, int() | float() as rest] if 1 <= abs(divisor) < math.inf:
             size = abs(int(divisor))
             return lambda value: (
-                type(value) in (int, float)
+                type(value) in NUMBERS
                 and abs(value) < math.inf
                 and abs(int(value)) % size * (-1 if value < 0 else 1) == int(rest)
             )
         case "$type", _:
-            names = operand if type(operand) is list else [operand]
-            if all(type(each) in (str, int) and each in _TYPES for each in names):
-                return lambda value: any(_TYPES[each](value) for each in names)
+            given = operand if type(operand) is list else [operand]
+            names = {_TYPES.get(each, each) if type(each) in (str, int, Long) else None for each in given}
+            if names <= {"number", *_TYPES.values()}:
+                names.update(_NUMBER_TYPES if "number" in names else ())
+                return lambda value: _type_of(value) in names
     return None
 
 
@@ -128,7 +185,7 @@ def _operator(
         case ("$ne", _) | ("$nin", list()):
             opposite = _operator("$eq" if name == "$ne" else "$in", operand, siblings, spread)
             return lambda found: not opposite(found)
-        case "$not", dict() if _is_operators(operand):
+        case "$not", _ if _is_operators(operand) or _is_regex(operand):
             opposite = _test(operand, spread)
             return lambda found: not opposite(found)
         case "$exists", _:
@@ -148,7 +205,9 @@ def _operator(
 
 
 def _test(condition: Any, spread: Callable[[list[Any]], Iterator[Any]] = _candidates) -> Test:
-    operators = condition if _is_operators(condition) else {"$eq": condition}
+    operators = (
+        condition if _is_operators(condition) else {"$regex" if _is_regex(condition) else "$eq": condition}
+    )
     tests = [_operator(name, operand, operators, spread) for name, operand in operators.items()]
     return tests[0] if len(tests) == 1 else lambda found: all(test(found) for test in tests)
 
@@ -161,7 +220,7 @@ def _clause(name: str, condition: Any) -> Matcher:
         return lambda document: join(part(document) for part in parts)
     if name.startswith("$"):
         raise BadInput(f"`{name:.40}` is not supported in a query")
-    path, test = name.split("."), _test(condition)
+    path, test = steps_of(name), _test(condition)
     return lambda document: test(_reached(document, path))
 
 
@@ -173,9 +232,11 @@ def _matcher(query: dict[str, Any]) -> Matcher:
 def matcher(query: bytes) -> Matcher | None:
     """None for the query that every document matches."""
     try:
-        return _matcher(given) if (given := decoded(query)) else None
+        return _matcher(given) if (given := typed(query)) else None
     except RecursionError:
         raise BadInput("the query is nested too deeply") from None
+    except Unsupported as error:
+        raise BadInput(f"in the query, {error}") from None
 
 
 def rank(document: Any, sort: dict[str, int]) -> bytes:
@@ -184,5 +245,5 @@ def rank(document: Any, sort: dict[str, int]) -> bytes:
     for name, direction in sort.items():
         found = _reached(document, name.split(".")) or [None]
         values = [_encoded(each) for value in found for each in (value if type(value) is list else [value])]
-        parts.append(min(values, default=b"\1") if direction > 0 else reversing(max(values, default=b"\1")))
+        parts.append(min(values or [UNDEFINED]) if direction > 0 else reversing(max(values or [UNDEFINED])))
     return b"".join(parts)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ringmr_node.worker.orders import Errand
-from ringmr_node.worker.scripts.script import Function, load
+from ringmr_node.worker.scripts.script import Function, isolation_of, load
 
 
 class Code(Struct, frozen=True):
@@ -17,13 +17,22 @@ class Code(Struct, frozen=True):
     limit: int
     out: Literal["inline", "replace", "merge", "reduce"]
 
+    @property
+    def functions(self) -> list[Function]:
+        return list(filter(None, (self.map, self.reduce, self.finalize)))
+
 
 class Check(Errand[None], frozen=True):
     code: Code
 
+    def isolation(self) -> str | None:
+        return isolation_of(self.code.functions)
+
     def run(self) -> None:
-        from ringmr_node.worker.mongo.matching import matcher
+        from ringmr_node.worker.mongo.matching import matcher, steps_of
 
         matcher(self.code.query)
-        for function in filter(None, (self.code.map, self.code.reduce, self.code.finalize)):
+        for path in self.code.sort:
+            steps_of(path)
+        for function in self.code.functions:
             load(function)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
 import msgspec
 
@@ -69,15 +68,10 @@ def item_for(key: bytes, value: bytes, unfinalized: bytes = b"") -> Item:
     return check_item(Item(_bucket_key(key), b"", result_text(key, value), unfinalized.decode()))
 
 
-@lru_cache(maxsize=1)
-def _scripts(code: bytes) -> tuple[Script, Script | None]:
-    given = msgspec.msgpack.decode(code, type=Code)
-    return load(given.reduce), load(given.finalize) if given.finalize else None
-
-
 @contextmanager
 def folder(code: bytes) -> Iterator[Callable[[Item, Item], Item]]:
-    reduce, finalize = _scripts(code)
+    given = msgspec.msgpack.decode(code, type=Code)
+    reduce, finalize = load(given.reduce), load(given.finalize) if given.finalize else None
 
     def fold(old: Item, new: Item) -> Item:
         keys = [to_json(decoded(new.body or b"")["_id"])]
@@ -86,3 +80,5 @@ def folder(code: bytes) -> Iterator[Callable[[Item, Item], Item]]:
         return check_item(Item(new.key, b"", result_text(keys[0], value)))
 
     yield fold
+    for script in filter(None, (reduce, finalize)):
+        script.check_scope()

@@ -18,13 +18,14 @@ from ringmr.encoding.frames import Columns
 from ringmr.errors import JobFailed
 from ringmr_node.worker.buckets.output import BucketSink
 from ringmr_node.worker.mongo.matching import matcher, rank
+from ringmr_node.worker.mongo.ordering import encode
 from ringmr_node.worker.mongo.orders import Code
 from ringmr_node.worker.mongo.reducing import finalized, item_for, reduced, result_text
 from ringmr_node.worker.python.sinks import write_pieces
-from ringmr_node.worker.scripts.collation import MONGODB, encode
+from ringmr_node.worker.scripts.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.worker.scripts.script import CALL_SECONDS, Threw
 from ringmr_node.worker.scripts.tasks import LineSink, running, stored
-from ringmr_node.worker.scripts.texts import array, decoded, document, in_batches
+from ringmr_node.worker.scripts.texts import array, document, in_batches
 from ringmr_node.worker.scripts.time_limit import Expired, TimeLimit
 from ringmr_node.worker.task import Task
 
@@ -47,17 +48,24 @@ def _chosen(task: Task, code: Code) -> Iterator[_Chosen]:
     matches = matcher(code.query)
     for _, keys, heads, bodies in stored(task):
         texts = list(map(document, keys, heads, bodies))
-        values = decoded(array(texts)) if matches or code.sort else [None] * len(keys)
+        values = typed(array(texts)) if matches or code.sort else [None] * len(keys)
         if matches:
             try:
                 with TimeLimit(CALL_SECONDS) as limit:
                     fits = list(map(matches, limit.walk(values)))
-            except Expired as error:
+            except (Expired, Unsupported) as error:
                 raise _failed("the query", keys[limit.position], error) from None
             keys, texts = list(compress(keys, fits)), list(compress(texts, fits))
             values = list(compress(values, fits))
         pairs = zip(values, keys, strict=True) if code.sort or code.limit else ()
-        yield keys, texts, [rank(value, code.sort) + key.encode() for value, key in pairs]
+        yield keys, texts, [_place(value, key, code) for value, key in pairs]
+
+
+def _place(value: Any, key: str, code: Code) -> bytes:
+    try:
+        return rank(value, code.sort) + key.encode()
+    except Unsupported as error:
+        raise _failed("the sort", key, error) from None
 
 
 def _failed(what: str, key: str, error: BaseException) -> JobFailed:
@@ -94,7 +102,18 @@ def _is_ranked(code: Code) -> bool:
     return bool(code.sort) and not code.limit
 
 
+def _unite_equal_keys(groups: dict[bytes, list[Any]]) -> None:
+    for key in list(groups) if has_other_spellings(array(groups)) else ():
+        try:
+            usual = canonical(key)
+        except Unsupported as error:
+            raise JobFailed(f"in an emitted key, {error}", record=key.decode()) from None
+        if usual != key:
+            groups.setdefault(usual, []).extend(groups.pop(key))
+
+
 def _shuffle(task: Task, code: Code, groups: dict[bytes, list[Any]]) -> None:
+    _unite_equal_keys(groups)
     if not _is_ranked(code) and (repeated := [key for key, values in groups.items() if len(values) > 1]):
         with running(task, code.reduce) as script:
             results = reduced(script, repeated, map(groups.__getitem__, repeated))
@@ -151,7 +170,7 @@ def _reduce(task: Task, code: Code) -> None:
             with running(task, code.finalize) as script:
                 finished = finalized(script, keys, values)
         if code.out == "inline":
-            ranks = [encode(key, MONGODB) for key in decoded(array(keys))]
+            ranks = list(map(encode, typed(array(keys))))
             write_pieces(task, [(0, PairColumns.of(Columns(ranks, list(map(result_text, keys, finished)))))])
         else:
             sink.write_items(

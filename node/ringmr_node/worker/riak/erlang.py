@@ -40,6 +40,16 @@ def _plist_sum(values: list[Any]) -> list[Any]:
     return list(totals.items())
 
 
+def _count(values: list[Any]) -> list[int]:
+    for value in values:
+        if type(value) is int and value != 1:
+            raise TypeError(
+                f"Riak would add the integer {value} to the count; "
+                "to add, use reduce_sum, and to count, have the phase before give 1"
+            )
+    return [len(values)]
+
+
 def _identity(value: Any) -> list[Any]:
     match value:
         case [_, _] | [_, _, _]:
@@ -54,7 +64,7 @@ _FUNCTIONS: dict[str, Callable[[Any], list[Any]]] = {
     "reduce_set_union": lambda values: list(dict(zip(map(key_text, values), values, strict=True)).values()),
     "reduce_sort": lambda values: sorted(values, key=lambda value: encode(value, ERLANG)),
     "reduce_sum": lambda values: [sum(map(_number, _found(values)))],
-    "reduce_count_inputs": lambda values: [len(values)],
+    "reduce_count_inputs": _count,
     "reduce_string_to_integer": lambda values: [
         each if type(each) is int else int(each, 10) for each in _found(values)
     ],

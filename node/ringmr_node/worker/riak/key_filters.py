@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from ringmr.errors import BadInput
+from ringmr_node.worker.scripts import pcre
 from ringmr_node.worker.scripts.script import library
 from ringmr_node.worker.scripts.texts import decoded
 
@@ -55,6 +56,11 @@ def _transform(given: Any) -> Step | None:
     return None
 
 
+def _bytewise(text: str) -> str:
+    """A character for each byte, since Riak matches bytes."""
+    return str.encode(text, errors="surrogatepass").decode("latin-1")
+
+
 def _predicate(given: Any) -> Step:
     match given:
         case [str(name), str() | int() | float() as operand] if name in _COMPARISONS:
@@ -64,7 +70,8 @@ def _predicate(given: Any) -> Step:
         case ["between", low, high, False]:
             return lambda value: low < value < high
         case ["matches", str(pattern)]:
-            return re.compile(pattern).search
+            search = pcre.compiled(_bytewise(pattern), re.ASCII).search
+            return lambda value: search(_bytewise(value))
         case ["set_member", *members] if all(isinstance(each, str | int | float) for each in members):
             return set(members).__contains__
         case ["similar_to", str(text), int(edits)] if 0 <= edits < 1 << 31:

@@ -9,12 +9,19 @@ import msgspec
 from ringmr.encoding.items import read_head
 from ringmr_node.worker.scripts.texts import stored_text
 
-Input = tuple[str, bytes, bytes | None, bytes]  # A key, its head and body, and its keydata.
+Input = tuple[str, bytes, bytes | None, bytes]  # A key, its head and body, and its keydata or nothing.
+
+NO_KEYDATA = b'"undefined"'  # Erlang's atom, as Riak hands it to JavaScript.
 
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^,"<])*)')
 _TARGET = re.compile(r"(?:https?://[^/]*)?/(?:buckets/([^/]+)/keys|riak/([^/]+))/(.+)")
 _TAG = re.compile(r';\s*riaktag\s*=\s*(?:"([^"]*)"|([^;\s]*))')
 _encode = msgspec.json.encode
+
+
+class NotText(Exception):
+    def __init__(self, key: str) -> None:
+        self.key = key
 
 
 def links_in(head: bytes) -> list[tuple[str, str, str]]:
@@ -32,7 +39,13 @@ def _metadata(head: bytes) -> bytes:
     return _encode({"content-type": read_head(head).content_type, "Links": links_in(head)})
 
 
-def map_calls(bucket: str, inputs: list[Input], arg: bytes) -> list[bytes]:
+def _text(key: str, head: bytes, body: bytes) -> str:
+    if (text := stored_text(head, body)) is None:
+        raise NotText(key)
+    return text
+
+
+def map_calls(bucket: str, inputs: list[Input], arg: bytes, no_keydata: bytes) -> list[bytes]:
     """The arguments of a map function for each input that exists."""
     form = b'[{"bucket":%b,"key":%b,"values":[{"metadata":%b,"data":%b}]},%b,%b]'
     name = _encode(bucket)
@@ -42,8 +55,8 @@ def map_calls(bucket: str, inputs: list[Input], arg: bytes) -> list[bytes]:
             name,
             _encode(key),
             _metadata(head),
-            _encode(stored_text(head, body) if head else body.decode()),
-            keydata,
+            _encode(_text(key, head, body) if head else body.decode()),
+            keydata or no_keydata,
             arg,
         )
         for key, head, body, keydata in inputs
@@ -52,5 +65,5 @@ def map_calls(bucket: str, inputs: list[Input], arg: bytes) -> list[bytes]:
 
 
 def not_found_text(bucket: str, key: str, keydata: bytes) -> bytes:
-    parts = _encode(bucket), _encode(key), b'"undefined"' if keydata == b"null" else keydata
+    parts = _encode(bucket), _encode(key), keydata
     return b'{"not_found":{"bucket":%b,"key":%b,"keydata":%b}}' % parts

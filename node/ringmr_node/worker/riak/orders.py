@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ringmr_node.worker.orders import Errand
-from ringmr_node.worker.scripts.script import Function
+from ringmr_node.worker.scripts.script import Function, isolation_of
 
 INPUTS = -1  # In place of a phase's number.
 
@@ -27,6 +27,10 @@ class Code(Struct, frozen=True):
 
 class Check(Errand[None], frozen=True):
     code: Code
+
+    def isolation(self) -> str | None:
+        functions = [phase.function for phase in self.code.phases]
+        return isolation_of(each for each in functions if isinstance(each, Function))
 
     def run(self) -> None:
         from ringmr_node.worker.riak.erlang import named

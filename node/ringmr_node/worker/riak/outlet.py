@@ -112,22 +112,22 @@ class Outlet:
         wanted: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
         for value in decoded(array(texts)):
             bucket, key, keydata = self._input_in(value)
-            wanted[bucket].append((key, to_json(keydata)))
+            wanted[bucket].append((key, keydata))
         for bucket, inputs in wanted.items():
             for at in range(0, len(inputs), _LOOKUP_KEYS):
                 keys, keydata = map(list, zip(*inputs[at : at + _LOOKUP_KEYS], strict=True))
                 self._write(self._turn % self._task.order.slots, bucket, keys, Cargo(keydata))
                 self._turn += at + _LOOKUP_KEYS <= len(inputs)
 
-    def _input_in(self, value: Any) -> tuple[str, str, Any]:
+    def _input_in(self, value: Any) -> tuple[str, str, bytes]:
         try:
             match value:
                 case [str(bucket), str(key)]:
-                    return check_bucket(bucket), check_key(key), None
+                    return check_bucket(bucket), check_key(key), b""
                 case [str(bucket), str(key), keydata] | {
                     "not_found": {"bucket": str(bucket), "key": str(key), "keydata": keydata}
                 }:
-                    return check_bucket(bucket), check_key(key), keydata
+                    return check_bucket(bucket), check_key(key), to_json(keydata)
         except RingError as error:
             raise failure(self._number + 1, error, value) from None
         raise failure(self._number + 1, "its inputs must be [bucket, key] or [bucket, key, keydata]", value)

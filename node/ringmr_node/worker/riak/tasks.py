@@ -11,10 +11,10 @@ from ringmr_node.worker.buckets.lookups import Lookup, looked_up
 from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.riak.erlang import instead_of_missing
 from ringmr_node.worker.riak.key_filters import key_filter
-from ringmr_node.worker.riak.objects import Input, links_in, map_calls, not_found_text
+from ringmr_node.worker.riak.objects import NO_KEYDATA, Input, NotText, links_in, map_calls, not_found_text
 from ringmr_node.worker.riak.orders import INPUTS, Code
 from ringmr_node.worker.riak.outlet import Cargo, Outlet, call, failure, reduce
-from ringmr_node.worker.scripts.script import CALL_SECONDS, printable
+from ringmr_node.worker.scripts.script import CALL_SECONDS, Function, printable
 from ringmr_node.worker.scripts.tasks import stored
 from ringmr_node.worker.scripts.texts import decoded, in_batches
 from ringmr_node.worker.scripts.time_limit import Expired, TimeLimit
@@ -47,7 +47,7 @@ def run(task: Task) -> None:
 def _scanned(task: Task, code: Code) -> Iterator[tuple[str, list[Input]]]:
     passes, bucket = key_filter(code.filters), code.bucket or ""
     for _, keys, heads, bodies in stored(task):
-        inputs: list[Input] = list(zip(keys, heads, bodies, repeat(b"null")))
+        inputs: list[Input] = list(zip(keys, heads, bodies, repeat(b"")))
         if passes:
             try:
                 with TimeLimit(CALL_SECONDS) as limit:
@@ -85,9 +85,15 @@ def _mapped(task: Task, code: Code, number: int, bucket: str, inputs: list[Input
         return [bucket, [key for key, _, body, _ in inputs if body is not None][index]]
 
     phase = code.phases[number]
-    results = call(task, code, number, map_calls(bucket, inputs, phase.arg), input_at)
+    is_python = isinstance(phase.function, Function) and phase.function.language == "python"
+    try:
+        calls = map_calls(bucket, inputs, phase.arg, b"null" if is_python else NO_KEYDATA)
+    except NotText as error:
+        raise failure(number, "its value is not text", [bucket, error.key]) from None
+    results = call(task, code, number, calls, input_at)
     for key, _, body, keydata in inputs:
         if body is None:
+            keydata = keydata or NO_KEYDATA
             instead = instead_of_missing(phase.arg, keydata) if phase.function == "map_object_value" else None
             results += [not_found_text(bucket, key, keydata)] if instead is None else instead
     return results

@@ -25,11 +25,9 @@ class Order(NamedTuple):
     string: bytes
     array: bytes
     object: bytes
-    members_by_type: bool = False  # Whether the types of two members count before their names.
 
 
 COUCHDB = Order(b"\2", b"\3", b"\4", b"\5", b"\6", b"\7", b"\10")
-MONGODB = Order(b"\2", b"\7", b"\10", b"\3", b"\4", b"\6", b"\5", members_by_type=True)
 ERLANG = Order(b"\4", b"\3", b"\5", b"\2", b"\10", b"\7", b"\6")
 
 _INVERSE = bytes(range(255, -1, -1))
@@ -44,7 +42,7 @@ def by_code_point(text: str) -> bytes:
     return text.encode(errors="surrogatepass").replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
 
 
-def _double(number: float) -> bytes:
+def double(number: float) -> bytes:
     bits = int.from_bytes(_pack(number + 0.0))
     return (bits ^ (2 * _SIGN - 1) if bits & _SIGN else bits | _SIGN).to_bytes(8)
 
@@ -54,8 +52,8 @@ def _number(number: float) -> bytes:
     if abs(number) >= 1 << 1023 and isinstance(number, int):
         number = math.inf if number > 0 else -math.inf
     if (nearest := float(number)) == number:
-        return _double(nearest) + _EXACT
-    return _double(nearest) + (b"\x7f" if number < nearest else b"\x81") + _double(number - int(nearest))
+        return double(nearest) + _EXACT
+    return double(nearest) + (b"\x7f" if number < nearest else b"\x81") + double(number - int(nearest))
 
 
 def encode(value: Any, order: Order, string: Callable[[str], bytes] = by_code_point) -> bytes:
@@ -67,12 +65,8 @@ def encode(value: Any, order: Order, string: Callable[[str], bytes] = by_code_po
         return order.array + b"".join([encode(each, order, string) for each in value]) + END
     if not isinstance(value, dict):
         return order.number + _number(value)
-    parts = [order.object]
-    for name, member in value.items():
-        encoded = encode(member, order, string)
-        kind = order.false if isinstance(member, bool) else encoded[:1]
-        parts += kind * order.members_by_type, encode(name, order, string), encoded
-    return b"".join(parts) + END
+    members = [encode(each, order, string) for member in value.items() for each in member]
+    return order.object + b"".join(members) + END
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -19,7 +19,10 @@ var require = (function () {
       if (typeof source !== "string") throw new Error(`there is no module ${name}`);
       const module = { id, exports: {} };
       modules.set(id, module);
+      const before = Object.keys(globalThis);
       new Function("module", "exports", "require", source)(module, module.exports, within(path.slice(0, -1)));
+      // A module runs once, so the globals that it makes must stay.
+      for (const made of Object.keys(globalThis)) if (!before.includes(made)) _lasting.add(made);
     }
     return modules.get(id).exports;
   };

@@ -4,7 +4,9 @@
   const { parse, stringify } = JSON;
   const now = Date.now;
   let text = (value) => stringify(value) ?? "null", read = parse;
-  let user, items, lines, at = 0, logged = [];
+  let describe = (error) => String(error);
+  let user, scopeNames, batchText, items, lines, at = 0, logged = [], setsGlobals = false;
+  globalThis._lasting = new Set(); // The globals that outlive a call.
 
   globalThis.emit = (key, value) => {
     if (!lines) throw new Error("emit can be called only from inside a map function");
@@ -28,8 +30,31 @@
     throw first;
   }
 
+  function functionIn(source, mayBeBody) {
+    try {
+      const found = compile(source)();
+      if (typeof found !== "function") throw new TypeError("it is not a function");
+      return found;
+    } catch (error) {
+      if (!mayBeBody || !source.trim() || error instanceof InternalError) throw error;
+      try {
+        return new Function(source);
+      } catch {
+        throw error;
+      }
+    }
+  }
+
+  // An assignment without `var` makes a global, which a later call must not find. Tells if there was one.
+  function forgetGlobals() {
+    const names = Object.keys(globalThis);
+    if (names.length === _lasting.size) return false;
+    for (const name of names) if (!_lasting.has(name)) delete globalThis[name];
+    return true;
+  }
+
   function run(emits) {
-    const errors = [], until = now() + SLICE_MS, batch = items, output = [], f = user;
+    const errors = [], until = now() + SLICE_MS, batch = items, output = [], f = user, first = at;
     lines = emits ? output : undefined;
     while (at < batch.length) {
       const item = batch[at], before = output.length;
@@ -39,34 +64,44 @@
       } catch (error) {
         if (error === null || error instanceof InternalError) throw error;
         output.length = before;
-        errors.push([at, error instanceof Error || typeof error === "string" ? String(error) : text(error)]);
+        if (error instanceof Error) errors.push([at, describe(error)]);
+        else errors.push([at, typeof error === "string" ? error : text(error)]);
       }
+      if (setsGlobals) forgetGlobals();
       at++;
       if (now() > until) break;
+    }
+    // Looking after each call is slow, so it begins only here, and these calls are made again.
+    if (!setsGlobals && forgetGlobals()) {
+      [setsGlobals, items, at, logged] = [true, read(batchText), first, []];
+      return run(emits);
     }
     output.push(stringify([at, errors, logged]));
     logged = [];
     lines = undefined;
-    if (at === batch.length) items = undefined;
+    if (at === batch.length) items = batchText = undefined;
     return output.join("\n");
   }
 
-  return function (command, json, scope) {
+  return function (command, json, scope, mayBeBody) {
     if (command === "position") return at;
+    if (command === "scope") return stringify(scopeNames.map((name) => [name, text(globalThis[name])]));
     if (command === "load") {
-      if (globalThis._codec) ({ text, read } = _codec); // A dialect may have more types than JSON.
-      Object.assign(globalThis, read(scope));
-      user = compile(parse(json))();
-      if (typeof user !== "function") throw new TypeError("it is not a function");
+      if (globalThis._codec) ({ text, read, describe } = _codec); // A dialect may have more types than JSON.
+      const variables = read(scope);
+      scopeNames = Object.keys(variables);
+      Object.assign(globalThis, variables);
+      user = functionIn(parse(json), mayBeBody);
       // Their bodies would not run to the end, and rows would be missing without a word.
       if (/^(Async|Generator)/.test(user[Symbol.toStringTag])) {
         throw new TypeError("async functions and generators are not supported");
       }
+      for (const name of Object.keys(globalThis)) _lasting.add(name);
       return "";
     }
     if (json) {
       at = 0;
-      items = read(json);
+      items = read((batchText = json));
     }
     return run(command === "emit");
   };

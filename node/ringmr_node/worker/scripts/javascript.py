@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from ringmr.encoding.text import to_json
+from ringmr_node.worker.scripts import extended
 from ringmr_node.worker.scripts.script import (
     CALL_SECONDS,
     Function,
@@ -30,6 +31,7 @@ class Loaded(Script):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._quickjs = library("quickjs")
+        self._is_extended = function.dialect == "mongodb"
         self._start()
 
     def _start(self) -> None:
@@ -38,8 +40,14 @@ class Loaded(Script):
         self._driver = self._context.eval(_source("driver"))
         self._context.eval(_source(self.function.dialect))
         self._usable = True
-        source, scope = to_json(self.function.source).decode(), self.function.scope.decode()
-        self._command(CALL_SECONDS, "load", source, scope)
+        source, scope = to_json(self.function.source).decode(), self._readable(self.function.scope)
+        self._command(CALL_SECONDS, "load", source, scope, self.function.may_be_body)
+
+    def _readable(self, text: bytes) -> str:
+        return (extended.for_javascript(text) if self._is_extended else text).decode()
+
+    def scope_texts(self) -> dict[str, str]:
+        return dict(decoded(self._command(seconds_for([self.function.scope]), "scope").encode()))
 
     def _command(self, seconds: float, *arguments: Any) -> str:
         """Only JSON text crosses, since the binding cuts strings at NUL and refuses lone surrogates."""
@@ -64,10 +72,10 @@ class Loaded(Script):
     def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
         if not self._usable:
             self._start()
-        batch, done, seconds = array(items).decode(), 0, seconds_for(items)
+        batch, done, seconds = self._readable(array(items)), 0, seconds_for(items)
         while done < len(items):
-            reply = self._command(seconds, "emit" if emits else "call", batch)
-            *fields, last = reply.encode().split(b"\n")
+            reply = self._command(seconds, "emit" if emits else "call", batch).encode()
+            *fields, last = (extended.from_javascript(reply) if self._is_extended else reply).split(b"\n")
             done, errors, lines = decoded(last)
             batch = ""
             for line in lines:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ringmr.encoding.text import to_json
+from ringmr_node.worker.scripts import extended
 from ringmr_node.worker.scripts.script import (
     CALL_SECONDS,
     Function,
@@ -44,7 +45,12 @@ class Loaded(Script):
         super().__init__(function)
         self._fields: list[bytes] = []
         self._limit = TimeLimit(CALL_SECONDS)
-        names = {"emit": self._emit, "log": self.log, **decoded(function.scope)}
+        self._is_extended = function.dialect == "mongodb"
+        self._read = extended.for_python if self._is_extended else decoded
+        self._text = extended.text_of if self._is_extended else to_json
+        scope = self._read(function.scope)
+        self._scope = list(scope)
+        self._names = names = {"emit": self._emit, "log": self.log, **scope}
         try:
             with self._limit:
                 self._call = _defined_by(function.source, names)
@@ -58,7 +64,11 @@ class Loaded(Script):
         self._arity = None if takes_all else len(parameters)
 
     def _emit(self, key: Any, value: Any = None) -> None:
-        self._fields += b"%d" % self._limit.position, key_text(key), to_json(value)
+        text = key_text(extended.from_python(key) if self._is_extended else key)
+        self._fields += b"%d" % self._limit.position, text, self._text(value)
+
+    def scope_texts(self) -> dict[str, str]:
+        return {name: repr(self._names.get(name)) for name in self._scope}
 
     def _apply(self, item: Any, emits: bool) -> None:
         if emits:
@@ -68,10 +78,10 @@ class Loaded(Script):
                 self._emit(*row)
         else:
             result = self._call(*item[: self._arity])
-            self._fields.append(to_json(list(result) if isinstance(result, Iterator) else result))
+            self._fields.append(self._text(list(result) if isinstance(result, Iterator) else result))
 
     def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
-        values = decoded(array(items))
+        values = self._read(array(items))
         self._limit = limit = TimeLimit(seconds_for(items))
         while limit.position < len(values):
             self._fields = fields = list[bytes]()

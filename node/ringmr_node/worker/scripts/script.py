@@ -1,13 +1,14 @@
 """What a function in either language looks like from outside: JSON texts in, JSON texts out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from xxhash import xxh3_128_hexdigest
 
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, JobFailed
 
 CALL_SECONDS = 5.0  # Of processor time for one call, and a second more for each megabyte of its batch.
 _LOG_LINES_MAX = 100
@@ -21,6 +22,7 @@ class Function(Struct, frozen=True):
     source: str
     dialect: Literal["couchdb", "mongodb", "riak"]  # Which globals it expects.
     scope: bytes = b"{}"  # More globals, as JSON.
+    may_be_body: bool = False  # Whether statements that give no function are taken as a function's body.
 
 
 class Emitted(NamedTuple):
@@ -47,6 +49,7 @@ class Stopped(Threw):
 class Script:
     def __init__(self, function: Function) -> None:
         self.function = function
+        self.first_scope: dict[str, str] = {}
         self._log: list[str] = []
 
     def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
@@ -66,6 +69,19 @@ class Script:
             results += some
         return results
 
+    def scope_texts(self) -> dict[str, str]:
+        """Each variable of the scope as it is now, in any form that shows a change."""
+        raise NotImplementedError
+
+    def check_scope(self) -> None:
+        """Each worker has a copy, so what a change leads to would depend on how the work was divided."""
+        for name, text in self.scope_texts().items() if self.first_scope else ():
+            if text != self.first_scope[name]:
+                raise JobFailed(
+                    f"{self.function.name} changed the `scope` variable {name!r:.80}, which other calls "
+                    "may or may not see; use a local variable, or emit what is to be added up"
+                )
+
     def log(self, line: str) -> None:
         if len(self._log) < _LOG_LINES_MAX:
             self._log.append(printable(line))
@@ -79,9 +95,17 @@ def load(function: Function) -> Script:
     module = import_module(f"ringmr_node.worker.scripts.{function.language}")
     try:
         script: Script = module.Loaded(function)
+        if function.dialect == "mongodb":
+            script.first_scope = script.scope_texts()
     except Threw as error:
         raise BadInput(f"{function.name} does not compile: {error}") from None
     return script
+
+
+def isolation_of(functions: Iterable[Function]) -> str | None:
+    """For an errand that loads these. JavaScript can change nothing outside its own context."""
+    python = [function for function in functions if function.language == "python"]
+    return xxh3_128_hexdigest(msgpack.encode(python)) if python else None
 
 
 def seconds_for(items: list[bytes]) -> float:

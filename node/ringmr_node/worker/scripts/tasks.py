@@ -27,6 +27,7 @@ def running(task: Task, function: Function) -> Iterator[Script]:
     script: Script = task.job.cache[function]
     try:
         yield script
+        script.check_scope()
     finally:
         for line in script.take_log():
             print(line)

@@ -1,6 +1,7 @@
 """JSON that stays text for as long as it can, and a bucket's values as documents."""
 
 import json
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -39,15 +40,24 @@ def key_text(key: Any) -> bytes:
     return to_json(key if type(key) is str else _whole(key))
 
 
-def stored_text(head: bytes, body: bytes) -> str:
-    return body.decode(read_head(head).charset or "utf-8", errors="replace")
+def stored_text(head: bytes, body: bytes) -> str | None:
+    try:
+        return body.decode(read_head(head).charset or "utf-8")
+    except (ValueError, LookupError):
+        return None
+
+
+def binary(data: bytes, subtype: int = 0) -> dict[str, Any]:
+    """As Extended JSON writes it."""
+    return {"$binary": {"base64": b64encode(data).decode(), "subType": f"{subtype:02x}"}}
 
 
 def document(key: str, head: bytes, body: bytes) -> bytes:
     """An object with `_id` first. One that has an `_id` of its own has both, and the later one counts."""
     name = msgspec.json.encode(key)
     if head and not read_head(head).is_json:
-        body = to_json(stored_text(head, body))
+        text = stored_text(head, body)
+        body = to_json(binary(body) if text is None else text)
     elif body.startswith(b'{"'):
         return b'{"_id":%b,%b' % (name, body[1:])
     elif (body := body.strip()).startswith(b"{"):

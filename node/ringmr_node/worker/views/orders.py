@@ -1,5 +1,7 @@
 """What nodes ask of their workers about views."""
 
+import re
+
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
@@ -7,7 +9,7 @@ from ringmr.encoding.text import to_json
 from ringmr.protocol.buckets import Item
 from ringmr.protocol.limits import BATCH_ERRAND_SECONDS
 from ringmr_node.worker.orders import Errand
-from ringmr_node.worker.scripts.script import Function, Language
+from ringmr_node.worker.scripts.script import Function, Language, isolation_of
 
 WHOLE_KEY = 1 << 31  # As a group level.
 SKIPS_SHOWN = 10  # Of the documents on which the map function failed.
@@ -23,6 +25,17 @@ class Definition(Struct, frozen=True):
     @property
     def signature(self) -> str:
         return xxh3_128_hexdigest(to_json(self))
+
+    @property
+    def built_in(self) -> str | None:
+        """The reducer's name, if it is no function. As in CouchDB, text may follow the name."""
+        found = re.match(r"\s*(_\w*+)(?!\s*=)", self.reduce or "")
+        return found[1] if found else None
+
+    @property
+    def functions(self) -> list[Function]:
+        reduce = [self.function("reduce", self.reduce)] if self.reduce and not self.built_in else []
+        return [self.function("map", self.map), *reduce]
 
     def function(self, role: str, source: str) -> Function:
         return Function(
@@ -68,6 +81,9 @@ class Progress(Struct, frozen=True):
 class Check(Errand[None], frozen=True):
     definitions: dict[str, Definition]
 
+    def isolation(self) -> str | None:
+        return isolation_of(function for each in self.definitions.values() for function in each.functions)
+
     def run(self) -> None:
         from ringmr_node.worker.views.reducers import check
 
@@ -100,6 +116,9 @@ class Refresh(Errand[Progress], frozen=True):
     share: str  # Names the partitions that the shelves are of.
     shelves: dict[int, tuple[int, int, int]]  # By number: the first seq, the end, and the seq to reach.
 
+    def isolation(self) -> str | None:
+        return isolation_of(self.definition.functions)
+
     def run(self) -> Progress:
         from ringmr_node.worker.views.refreshing import refresh
 
@@ -117,6 +136,9 @@ class Read(Errand[Answer | None], frozen=True):
     reading: Reading
     file: str
 
+    def isolation(self) -> str | None:
+        return isolation_of(self.definition.functions)
+
     def run(self) -> Answer | None:
         from ringmr_node.worker.views.reading import read
 
@@ -130,6 +152,9 @@ class Finish(Errand[list[bytes]], frozen=True):
     doing = "reducing the view"
     definition: Definition
     groups: list[tuple[bytes, list[bytes]]]
+
+    def isolation(self) -> str | None:
+        return isolation_of(self.definition.functions)
 
     def run(self) -> list[bytes]:
         from ringmr_node.worker.views.reducers import reducer_for

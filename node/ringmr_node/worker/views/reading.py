@@ -3,7 +3,10 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import groupby, islice
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import msgspec
 
@@ -20,16 +23,21 @@ from ringmr_node.worker.views.spans import Span, Spans
 _PAGE_BYTES = 512 << 10
 
 _Part = tuple[bytes, bytes, Rows | bytes]  # A group's order and key, with some rows or their reduction.
+_decode_parts = msgspec.msgpack.Decoder(list[_Part]).decode
 
 
 def read(order: Read) -> Answer | None:
     if not os.path.exists(order.index):
         return None
     reading = order.reading
-    with opened(order.index) as index:
+    with ExitStack() as stack:
+        snapshot = stack.enter_context(ExitStack())
+        index = snapshot.enter_context(opened(order.index))
         share, skipped = index.execute("SELECT share, skipped FROM state").fetchone()
         if share != order.share or index.execute("SELECT 1 FROM stale").fetchone():
             return None
+        query = "SELECT id, error FROM documents INDEXED BY skipped WHERE error NOT NULL ORDER BY id LIMIT ?"
+        skips = Skips(skipped, index.execute(query, [SKIPS_SHOWN]).fetchall() if skipped else [])
         spans, total, offset = Spans(index, None), 0, 0
         if reading.group_level is None:
             low, high = reading.ranges[0] if reading.ranges else (b"", HIGHEST)
@@ -37,25 +45,48 @@ def read(order: Read) -> Answer | None:
             offset = spans.count(high, HIGHEST) if reading.descending else spans.count(b"", low)
             rows = _rows(index, reading)
         else:
-            rows = _groups(_parts(index, spans, reading), reducer_for(order.definition), reading.limit)
-        query = "SELECT id, error FROM documents INDEXED BY skipped WHERE error NOT NULL ORDER BY id LIMIT ?"
-        skips = Skips(skipped, index.execute(query, [SKIPS_SHOWN]).fetchall() if skipped else [])
+            parts = _first_groups(_parts(index, spans, reading), reading.limit)
+            batches = in_batches(parts, _part_bytes, _PAGE_BYTES)
+            if order.definition.built_in is None:
+                # The index's log grows while a reader is in it, and a user's function may take any time.
+                folder = os.path.dirname(order.index)
+                file = stack.enter_context(SpooledTemporaryFile(4 * _PAGE_BYTES, dir=folder))
+                batches = _set_aside(batches, file, folder)
+                snapshot.close()
+            rows = _groups(batches, reducer_for(order.definition))
         pages = in_batches(
             islice(rows, reading.limit), lambda row: len(row.text) + len(row.more), _PAGE_BYTES
         )
         return Answer(total, offset, skips, next(pages, []), _spool(pages, order.file))
 
 
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DiskFull(f"there is no room for a view's reply: {error}") from None
+
+
+def _set_aside(batches: Iterator[list[_Part]], file: IO[bytes], folder: str) -> Iterator[list[_Part]]:
+    sizes = []
+    with _needing_room():
+        for data in map(msgspec.msgpack.encode, batches):
+            if sizes:
+                check_room(folder, len(data))
+            sizes.append(file.write(data))
+        file.seek(0)
+    return (_decode_parts(file.read(size)) for size in sizes)
+
+
 def _spool(pages: Iterable[list[Row]], path: str) -> list[tuple[int, int]]:
     extents = []
-    try:
+    with _needing_room():
         for data in map(msgspec.msgpack.encode, pages):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             check_room(os.path.dirname(path), len(data))
             with open(path, "ab") as file:
                 extents.append((file.tell(), file.write(data)))
-    except OSError as error:
-        raise DiskFull(f"there is no room for a view's reply: {error}") from None
     return extents
 
 
@@ -123,9 +154,9 @@ def _part_bytes(part: _Part) -> int:
     return len(content) if isinstance(content, bytes) else sum([len(row[3]) + 32 for row in content])
 
 
-def _groups(parts: Iterator[_Part], reducer: Reducer, limit: int | None) -> Iterator[Row]:
+def _groups(batches: Iterator[list[_Part]], reducer: Reducer) -> Iterator[Row]:
     unfinished: list[Row] = []
-    for batch in in_batches(_first_groups(parts, limit), _part_bytes, _PAGE_BYTES):
+    for batch in batches:
         reduced = iter(reducer.reduced([content for *_, content in batch if isinstance(content, list)]))
         rows = [
             Row(order, key, each if isinstance(each, bytes) else next(reduced)) for order, key, each in batch

@@ -1,33 +1,29 @@
-"""A view's reduce function, built in or not, applied to many groups at a time. Partials are JSON texts."""
+"""A view's reduce function, built in or not, applied to many groups at a time. Most partials are JSON."""
 
 import math
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from functools import lru_cache
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 from ringmr.encoding.text import to_json
 from ringmr.errors import BadInput, RingError
-from ringmr_node.worker.scripts.collation import group_prefix
-from ringmr_node.worker.scripts.script import Function, Script, Stopped, Threw, library, load
+from ringmr_node.worker.scripts.collation import group_prefix, view_keys
+from ringmr_node.worker.scripts.script import Script, Stopped, Threw, library, load
 from ringmr_node.worker.scripts.texts import array, decoded
 from ringmr_node.worker.views.orders import WHOLE_KEY, Definition
 
 Rows = list[tuple[bytes, bytes, bytes, bytes]]  # Each a place, an id, a key and a value.
 
 _SKETCH_BITS = 13  # For a standard error of about 1%.
+_RANKED = re.compile(r"_(top|bottom)_([1-9][0-9]?|100)")
 _NUMBERS = {int, float}
 _STATS = ("sum", "count", "min", "max", "sumsqr")
 
 
 class ReduceFailed(RingError):
     """It threw. Ranges without these rows can still be reduced."""
-
-
-@lru_cache(maxsize=8)
-def script_for(function: Function) -> Script:
-    return load(function)
 
 
 class Reducer:
@@ -103,6 +99,46 @@ class _Count(_Folding):
         return [b"%d" % len(rows) for rows in groups]
 
 
+class _Outermost(Reducer):
+    """The value of the first or the last row. A partial begins with the row's place, and so sorts as it."""
+
+    def __init__(self, choose: Callable[[list[Any]], Any]) -> None:
+        self._choose = choose
+
+    def of_rows(self, groups: list[Rows]) -> list[bytes]:
+        return [b"%b %b" % (row[0].hex().encode(), row[3]) for row in map(self._choose, groups)]
+
+    def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
+        return list(map(self._choose, groups))
+
+    def finish(self, partial: bytes) -> bytes:
+        return partial.partition(b" ")[2]
+
+
+class _Ranked(Reducer):
+    """The highest or the lowest distinct values, by the collation of keys. A partial has one on each line."""
+
+    def __init__(self, count: int, highest: bool) -> None:
+        self._count = count
+        self._highest = highest
+
+    def of_rows(self, groups: list[Rows]) -> list[bytes]:
+        return self.of_partials([[row[3] for row in rows] for rows in groups])
+
+    def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
+        values = [b"\n".join(group).split(b"\n") for group in groups]
+        ranks = iter(view_keys([text for texts in values for text in texts]))
+        results = []
+        for texts in values:
+            distinct = dict(zip(islice(ranks, len(texts)), texts, strict=True))
+            best = sorted(distinct, reverse=self._highest)[: self._count]
+            results.append(b"\n".join([distinct[rank] for rank in best]))
+        return results
+
+    def finish(self, partial: bytes) -> bytes:
+        return array(partial.split(b"\n"))
+
+
 class _Distinct(Reducer):
     def __init__(self) -> None:
         self._sketches = library("datasketches")
@@ -175,23 +211,30 @@ _BUILT_IN: dict[str, Callable[[], Reducer]] = {
     "_sum": lambda: _Folding(_sum),
     "_stats": lambda: _Folding(_stats),
     "_approx_count_distinct": _Distinct,
+    "_first": lambda: _Outermost(min),
+    "_last": lambda: _Outermost(max),
 }
 
 
 def reducer_for(definition: Definition) -> Reducer:
-    source = (definition.reduce or "").strip()
-    if not source.startswith("_"):
-        return _Scripted(script_for(definition.function("reduce", source)))
-    if source not in _BUILT_IN:
-        raise BadInput(f"there is no built-in reducer {source!r:.80}; there are {', '.join(_BUILT_IN)}")
-    return _BUILT_IN[source]()
+    """A function is loaded anew, so that nothing passes to it from an earlier query."""
+    if (name := definition.built_in) is None:
+        return _Scripted(load(definition.function("reduce", definition.reduce or "")))
+    if ranked := _RANKED.fullmatch(name):
+        return _Ranked(int(ranked[2]), highest=ranked[1] == "top")
+    if name not in _BUILT_IN:
+        raise BadInput(
+            f"there is no built-in reducer {name!r:.80}; "
+            f"there are {', '.join(_BUILT_IN)}, and _top_N and _bottom_N for an N up to 100"
+        )
+    return _BUILT_IN[name]()
 
 
 def check(definitions: dict[str, Definition]) -> None:
     library("duckdb")
     for name, definition in definitions.items():
         try:
-            script_for(definition.function("map", definition.map))
+            load(definition.function("map", definition.map))
             if definition.reduce is not None:
                 reducer_for(definition)
         except BadInput as error:

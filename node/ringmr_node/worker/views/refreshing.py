@@ -13,16 +13,18 @@ import msgspec
 from ringmr.disk import check_room
 from ringmr.errors import Conflict, DiskFull, RingError
 from ringmr_node.worker.scripts.collation import view_keys
-from ringmr_node.worker.scripts.script import Emitted, Stopped
+from ringmr_node.worker.scripts.script import Emitted, Stopped, load
 from ringmr_node.worker.scripts.texts import document
 from ringmr_node.worker.views.index import id_part, opened
 from ringmr_node.worker.views.orders import Progress, Refresh
-from ringmr_node.worker.views.reducers import reducer_for, script_for
+from ringmr_node.worker.views.reducers import reducer_for
 from ringmr_node.worker.views.spans import Spans
 
 _SLICE_SECONDS = 1.5  # Then other errands get their turn, and a death loses no more than this.
 _BATCH_DOCUMENTS = 8192
 _BATCH_BYTES = 2 << 20
+_CHANGES = "SELECT seq, key, head, body FROM records WHERE seq > ? AND seq < ? ORDER BY seq"
+_NOTE = "REPLACE INTO shelves VALUES (?, ?, ?)"
 _decode_places = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
@@ -55,7 +57,7 @@ class _Refresher:
         self._order = order
         self._index = index
         self._database = database
-        self._map = script_for(order.definition.function("map", order.definition.map))
+        self._map = load(order.definition.function("map", order.definition.map))
         self._spans = Spans(index, None if order.definition.reduce is None else reducer_for(order.definition))
         self.take_log = self._map.take_log
 
@@ -83,25 +85,29 @@ class _Refresher:
     def _changes(self, known: dict[int, tuple[int, int]]) -> Iterator[list[_Change]]:
         """A write moves its row to the end, so a shelf has reached a seq only once it is read to its end."""
         batch: list[_Change] = []
-        size, note = 0, "REPLACE INTO shelves VALUES (?, ?, ?)"
-        self._database.execute("BEGIN")
+        size = 0
         for shelf, (first, end, wanted) in self._order.shelves.items():
             after, reached = known.get(shelf, (0, 0))
-            if reached >= wanted:
-                continue
-            last = self._database.execute("SELECT last FROM shelves WHERE number = ?", [shelf]).fetchone()
-            if last is None:
-                raise Conflict("a partition has moved")
-            query = "SELECT seq, key, head, body FROM records WHERE seq > ? AND seq < ? ORDER BY seq"
-            for seq, key, head, body in self._database.execute(query, (max(after, first), end)):
-                batch.append(_Change(shelf, key, None if head is None else document(key, head, body)))
-                size += len(body or key)
-                if size > _BATCH_BYTES or len(batch) >= _BATCH_DOCUMENTS:
-                    self._index.execute(note, (shelf, seq, reached))
-                    yield batch
-                    batch, size = [], 0
-            self._index.execute(note, (shelf, last[0], last[0]))
-        self._database.rollback()
+            while reached < wanted:
+                # The node cannot reuse its log while a reader is in it, so this ends before the map runs.
+                with self._database as database:
+                    database.execute("BEGIN")
+                    last = database.execute("SELECT last FROM shelves WHERE number = ?", [shelf]).fetchone()
+                    if last is None:
+                        raise Conflict("a partition has moved")
+                    with closing(database.execute(_CHANGES, (max(after, first), end))) as rows:
+                        for seq, key, head, body in rows:
+                            text = None if head is None else document(key, head, body)
+                            batch.append(_Change(shelf, key, text))
+                            after, size = seq, size + len(body or key)
+                            if size > _BATCH_BYTES or len(batch) >= _BATCH_DOCUMENTS:
+                                break
+                        else:
+                            self._index.execute(_NOTE, (shelf, last[0], last[0]))
+                            break
+                self._index.execute(_NOTE, (shelf, after, reached))
+                yield batch
+                batch, size = [], 0
         if batch:
             yield batch
 
