@@ -108,15 +108,15 @@ class Outlet:
         for some in in_batches(texts, len, FRAME_BYTES):
             self._write(0, "", [], Cargo(some))
 
-    def _ask_for(self, texts: list[bytes]) -> None:
+    def _ask_for(self, values: list[bytes]) -> None:
         wanted: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
-        for value in decoded(array(texts)):
+        for value in decoded(array(values)):
             bucket, key, keydata = self._input_in(value)
             wanted[bucket].append((key, keydata))
         for bucket, inputs in wanted.items():
             for at in range(0, len(inputs), _LOOKUP_KEYS):
-                keys, keydata = map(list, zip(*inputs[at : at + _LOOKUP_KEYS], strict=True))
-                self._write(self._turn % self._task.order.slots, bucket, keys, Cargo(keydata))
+                keys, texts = map(list, zip(*inputs[at : at + _LOOKUP_KEYS], strict=True))
+                self._write(self._turn % self._task.order.slots, bucket, keys, Cargo(texts))
                 self._turn += at + _LOOKUP_KEYS <= len(inputs)
 
     def _input_in(self, value: Any) -> tuple[str, str, bytes]:

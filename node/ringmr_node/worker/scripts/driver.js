@@ -1,11 +1,13 @@
 // Runs one function over a batch. The value of this file is the only entry point.
 (function () {
   const SLICE_MS = 100; // Then it returns, so that the time limit is in effect for a single call.
+  const KNOWN_GLOBALS_MAX = 32; // With more, looking at all globals is the faster way.
   const { parse, stringify } = JSON;
   const now = Date.now;
   let text = (value) => stringify(value) ?? "null", read = parse;
   let describe = (error) => String(error);
-  let user, scopeNames, batchText, items, lines, at = 0, logged = [], setsGlobals = false;
+  let user, scopeNames, batchText, items, lines, at = 0, logged = [];
+  const leftBehind = []; // The globals that calls are known to make.
   globalThis._lasting = new Set(); // The globals that outlive a call.
 
   globalThis.emit = (key, value) => {
@@ -45,12 +47,11 @@
     }
   }
 
-  // An assignment without `var` makes a global, which a later call must not find. Tells if there was one.
+  // An assignment without `var` makes a global, which a later call must not find. Gives their names.
   function forgetGlobals() {
     const names = Object.keys(globalThis);
-    if (names.length === _lasting.size) return false;
-    for (const name of names) if (!_lasting.has(name)) delete globalThis[name];
-    return true;
+    if (names.length === _lasting.size) return [];
+    return names.filter((name) => !_lasting.has(name) && delete globalThis[name]);
   }
 
   function run(emits) {
@@ -67,13 +68,16 @@
         if (error instanceof Error) errors.push([at, describe(error)]);
         else errors.push([at, typeof error === "string" ? error : text(error)]);
       }
-      if (setsGlobals) forgetGlobals();
+      if (leftBehind.length > KNOWN_GLOBALS_MAX) forgetGlobals();
+      else for (let n = leftBehind.length; n--; ) delete globalThis[leftBehind[n]];
       at++;
       if (now() > until) break;
     }
-    // Looking after each call is slow, so it begins only here, and these calls are made again.
-    if (!setsGlobals && forgetGlobals()) {
-      [setsGlobals, items, at, logged] = [true, read(batchText), first, []];
+    // Looking for new ones after each call would be slow, so when there is one, these calls are made again.
+    const found = forgetGlobals();
+    if (found.length) {
+      leftBehind.push(...found.slice(0, KNOWN_GLOBALS_MAX + 1));
+      [items, at, logged] = [read(batchText), first, []];
       return run(emits);
     }
     output.push(stringify([at, errors, logged]));

@@ -22,6 +22,7 @@ MARKS = {
     *("$numberDecimal", "$numberDouble", "$numberInt", "$numberLong"),
     *("$symbol", "$timestamp", "$undefined", "$uuid"),
 }
+_SCALARS = {str, int, bool, type(None)}
 _SHAPES = bytes.maketrans(b"123456789:,[-\t\n\r", b"000000000       ")
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _LONG_DIGITS = re.compile(rb"%b|(?<![0-9.eE+-])(-?[0-9]{16,}+)(?![.eE])" % _STRING)
@@ -169,13 +170,23 @@ def _plain(value: Any, is_key: bool) -> Any:
     return _plain(value.tolist(), is_key) if hasattr(value, "tolist") else value
 
 
-def from_python(value: Any) -> Any:
+def _is_json(value: Any) -> bool:
+    """Much faster than making a copy."""
+    kind = type(value)
+    if kind is dict:
+        return all(map(_is_json, value.values()))
+    if kind is list or kind is tuple:
+        return all(map(_is_json, value))
+    return kind in _SCALARS or (kind is float and math.isfinite(value))
+
+
+def python_key(key: Any) -> bytes:
     """With wrappers for what JSON would turn into something else."""
-    return value if type(value) in (str, int) else _plain(value, False)
+    return to_json(key) if type(key) is str else key_text(key if _is_json(key) else _plain(key, False))
 
 
-def text_of(value: Any) -> bytes:
-    return to_json(from_python(value))
+def python_value(value: Any) -> bytes:
+    return to_json(value if _is_json(value) else _plain(value, False))
 
 
 def _has_long_digits(text: bytes) -> bool:

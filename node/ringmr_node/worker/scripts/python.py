@@ -45,9 +45,10 @@ class Loaded(Script):
         super().__init__(function)
         self._fields: list[bytes] = []
         self._limit = TimeLimit(CALL_SECONDS)
-        self._is_extended = function.dialect == "mongodb"
-        self._read = extended.for_python if self._is_extended else decoded
-        self._text = extended.text_of if self._is_extended else to_json
+        is_extended = function.dialect == "mongodb"
+        self._read = extended.for_python if is_extended else decoded
+        self._key = extended.python_key if is_extended else key_text
+        self._text = extended.python_value if is_extended else to_json
         scope = self._read(function.scope)
         self._scope = list(scope)
         self._names = names = {"emit": self._emit, "log": self.log, **scope}
@@ -64,8 +65,7 @@ class Loaded(Script):
         self._arity = None if takes_all else len(parameters)
 
     def _emit(self, key: Any, value: Any = None) -> None:
-        text = key_text(extended.from_python(key) if self._is_extended else key)
-        self._fields += b"%d" % self._limit.position, text, self._text(value)
+        self._fields += b"%d" % self._limit.position, self._key(key), self._text(value)
 
     def scope_texts(self) -> dict[str, str]:
         return {name: repr(self._names.get(name)) for name in self._scope}

@@ -69,7 +69,7 @@ def _needing_room() -> Iterator[None]:
 
 
 def _set_aside(batches: Iterator[list[_Part]], file: IO[bytes], folder: str) -> Iterator[list[_Part]]:
-    sizes = []
+    sizes: list[int] = []
     with _needing_room():
         for data in map(msgspec.msgpack.encode, batches):
             if sizes:
