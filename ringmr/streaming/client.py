@@ -13,6 +13,7 @@ from ringmr.client.connection import new_id
 from ringmr.encoding.blocks import unpack
 from ringmr.errors import BadInput, Conflict
 from ringmr.formats.sources import is_url
+from ringmr.formats.urls import shown
 from ringmr.protocol.manifest import check_name
 from ringmr.protocol.submission import Input
 from ringmr.streaming.request import Programs, StreamingJob
@@ -51,7 +52,7 @@ class PartFolder:
 
     def __init__(self, given: str) -> None:
         if re.match(r"\w+://|bucket:", given):
-            raise BadInput(f"-output is a local folder or dataset:NAME, not {given!r:.200}")
+            raise BadInput(f"-output is a local folder or dataset:NAME, not {shown(given)!r:.200}")
         self._path = Path(os.path.abspath(os.path.expanduser(given)))
         self._refuse_existing()
         nearest = next(parent for parent in self._path.parents if parent.exists())

@@ -15,7 +15,7 @@ from ringmr.errors import Conflict
 from ringmr_node.worker.scripts.collation import COUCHDB, encode, group_prefix
 from ringmr_node.worker.scripts.texts import document
 from ringmr_node.worker.views import reading, refreshing, spans
-from ringmr_node.worker.views.orders import Bound, Definition, Locate, Read, Reading, Refresh, Row
+from ringmr_node.worker.views.orders import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
 
 VALUES = st.recursive(
     st.none()
@@ -184,3 +184,17 @@ def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
         for row in msgspec.msgpack.decode(querying.read_bytes()[start : start + size], type=list[Row])
     ]
     assert [(json.loads(row.text), row.more) for row in rows] == [([n, True], b"true") for n in range(12)]
+
+
+def test_distinct_keys_are_estimated_from_kept_partials(tmp_path):
+    shelves = Shelves(tmp_path)
+    map = "d => { for (let n = 0; n < 20000; n++) emit(n % 15000) }"
+    view = Definition("javascript", map, "_approx_count_distinct")
+    shelves.write(0, {"n": 1})
+    while not shelves.refresh(view, [1]):
+        pass
+    with sqlite3.connect(shelves.index) as index:
+        index.execute("DELETE FROM rows")
+    (group,) = shelves.read(view, [1], Reading([(b"", b"\xff")], group_level=0)).rows
+    (row,) = Finish(view, [(group.text, [group.more] * 2)]).run()
+    assert json.loads(row)["value"] == pytest.approx(15000, rel=0.05)

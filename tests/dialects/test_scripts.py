@@ -84,3 +84,9 @@ def test_a_python_map_must_give_pairs(result):
 def test_only_a_map_can_emit():
     with pytest.raises(Threw, match="only from inside a map"):
         script("() => emit(1, 1)").results([b"[]"])
+
+
+@pytest.mark.parametrize("row", ["float('nan'), 1", "1, [float('inf')]"])
+def test_pythons_nan_does_not_become_null(row):
+    (emitted,) = script(f"lambda doc: [({row})]", "python").emitted([b"{}"])
+    assert emitted.keys == [] and "no NaN or infinity" in emitted.errors[0]

@@ -226,3 +226,12 @@ def test_each_split_has_a_mapper_with_its_own_number_and_folder(cli, ring, tmp_p
 def test_a_reducer_that_is_no_program_gets_the_mappers_key(stream, reducer, expected):
     flags = "-Dstream.num.map.output.key.fields=2", "-Dmapred.textoutputformat.separator=,"
     assert stream(b"StringValueMax:a\tb\tc\n", "-mapper", "cat", *reducer, *flags) == [expected]
+
+
+@pytest.mark.parametrize("delimiter", [[], ["-Dtextinputformat.record.delimiter=\n"]])
+def test_a_divided_file_with_carriage_returns_gives_each_line_once(stream, delimiter):
+    content = b"a\rbc\r" * 900_000 + b"\nd\r\ne"
+    (found,) = stream(content, "-mapper", "wc -lc", "-Dmapreduce.job.maps=3", *delimiter)
+    lines = content.split(b"\n") if delimiter else content.splitlines()
+    totals = [sum(map(int, found.split()[column::2])) for column in (0, 1)]
+    assert totals == [len(lines), len(b"".join(lines)) + len(lines)]

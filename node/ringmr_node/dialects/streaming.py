@@ -74,6 +74,8 @@ def compile_stages(request: StreamingJob, inputs: list[Manifest], capacity: Capa
     text_bytes = max(size, sum(manifest.size for manifest in inputs))
     goal = -(-text_bytes // max(1, settings.maps))
     split_bytes = max(1, settings.split_bytes_min, min(settings.split_bytes, goal))
+    if not settings.input_ends_at_cr:  # Stored records end at a CR too, so a cut might fall inside a line.
+        split_bytes = max(1, text_bytes)
     units, folders = list[Unit](), dict[int, str]()
     for index, manifest in enumerate(inputs):
         folders[len(units)] = request.folders[index] if index < len(request.folders) else ""

@@ -163,7 +163,11 @@ class Indexes:
         while not index.share:
             _, share = self._share(request.epoch)
             order = Refresh(request.definition, self._path(name), database, share, wanted)
-            progress = await self._workers.errand(order)
+            try:
+                progress = await self._workers.errand(order)
+            except Conflict:  # The worker met damage, and took it for the index's.
+                await self._ring.database.verify()
+                raise
             for line in progress.log:
                 log.warning("view %.8s: %r", request.definition.signature, line)
             if progress.done:

@@ -1,6 +1,6 @@
 """The runtime for Hadoop Streaming. Each map task sorts its own output, and a reduce task merges them."""
 
-import codecs
+import io
 import os
 import tempfile
 from collections import Counter
@@ -15,6 +15,7 @@ from ringmr.compute.shipping.bundle import Bundle, JobFolder
 from ringmr.context import job_context
 from ringmr.encoding.blocks import Packer, unpack
 from ringmr.formats.export import contents_of
+from ringmr.formats.lines import without_mark
 from ringmr.streaming.aggregate import aggregated
 from ringmr.streaming.lines import Keys, rejoined, with_newlines
 from ringmr.streaming.programs import Launcher
@@ -70,11 +71,13 @@ class _Work:
         settings, order = self._settings, self._task.order
         folder = self._folders[max(first for first in self._folders if first <= order.unit)]
         for index, ((path, _), parts) in enumerate(groupby(_input(self._task), itemgetter(0, 1))):
-            chunks: Iterable[bytes] = filter(None, map(itemgetter(2), parts))
+            chunks: Iterable[bytes] = map(itemgetter(2), parts)
             if settings.input_ends_at_cr:
                 chunks = map(with_newlines, chunks)
             number = order.unit + index * order.width
-            yield from self._launcher.run("mapper", settings.mapper, chunks, number, folder + path)
+            yield from self._launcher.run(
+                "mapper", settings.mapper, _whole_lines(chunks), number, folder + path
+            )
 
     def reduce(self) -> None:
         settings = self._settings
@@ -137,13 +140,26 @@ def _input(task: Task) -> Iterator[tuple[str, int, bytes]]:
             # Only in text is each record surely one line. Any other span goes whole to one task.
             if stop <= 0 or start >= (span.records if is_text else 1):
                 continue
-            lines = bytes(content)
+            lines = bytes(without_mark(span, content))
             if is_text and (start > 0 or stop < span.records):
-                lines = b"\n".join(lines.split(b"\n")[max(0, start) : stop]) + b"\n" * (stop < span.records)
-            if span.line == 1 and start <= 0:
-                lines = lines.removeprefix(codecs.BOM_UTF8)
+                # Only a span with notes counts the lines that end at a lone CR.
+                each = lines.splitlines(keepends=True) if span.notes else io.BytesIO(lines).readlines()
+                lines = b"".join(each[max(0, start) : stop])
             files += bool(span.path) and span.line == 1
-            yield span.path, files, lines if not lines or lines.endswith(b"\n") else lines + b"\n"
+            yield span.path, files, lines
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A file may end without a line feed, and so may a span that ends at a CR."""
+    held: list[bytes] = []
+    for chunk in filter(None, chunks):
+        if end := chunk.rfind(b"\n") + 1:
+            yield b"".join([*held, chunk[:end]]) if held else chunk[:end]
+            held = []
+        if end < len(chunk):
+            held.append(chunk[end:])
+    if held:
+        yield b"".join([*held, b"\n"])
 
 
 def _runs(pieces: list[Extent]) -> list[Iterable[bytes]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ringmr.encoding.text import to_json
+from ringmr.encoding.text import finite_json, to_json
 from ringmr.errors import BadInput
 from ringmr_node.worker.scripts.collation import ERLANG, encode
 from ringmr_node.worker.scripts.script import Threw, printable
@@ -84,7 +84,7 @@ def results(kind: str, name: str, calls: list[bytes]) -> list[bytes]:
     function, found = named(kind, name), list[bytes]()
     try:
         for call in calls:
-            found.append(to_json(function(decoded(call)[0])))
+            found.append(finite_json(function(decoded(call)[0])))
     except (TypeError, ValueError, OverflowError) as error:
         raise Threw(printable(error), len(found)) from None
     return found

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ringmr.encoding.text import to_json
+from ringmr.encoding.text import finite_json
 from ringmr_node.worker.scripts import extended
 from ringmr_node.worker.scripts.script import (
     CALL_SECONDS,
@@ -48,7 +48,7 @@ class Loaded(Script):
         is_extended = function.dialect == "mongodb"
         self._read = extended.for_python if is_extended else decoded
         self._key = extended.python_key if is_extended else key_text
-        self._text = extended.python_value if is_extended else to_json
+        self._text = extended.python_value if is_extended else finite_json
         scope = self._read(function.scope)
         self._scope = list(scope)
         self._names = names = {"emit": self._emit, "log": self.log, **scope}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ringmr.encoding.items import read_head
-from ringmr.encoding.text import to_json
+from ringmr.encoding.text import finite_json, to_json
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def _whole(value: Any) -> Any:
 
 def key_text(key: Any) -> bytes:
     """The same for keys that JSON holds equal: 1 and 1.0, but not true."""
-    return to_json(key if type(key) is str else _whole(key))
+    return finite_json(key if type(key) is str else _whole(key))
 
 
 def stored_text(head: bytes, body: bytes) -> str | None:

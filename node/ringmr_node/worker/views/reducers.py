@@ -2,11 +2,13 @@
 
 import math
 import re
-from base64 import b64decode, b64encode
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
+from ringmr.compute.reducing.sketches import Unique
+from ringmr.encoding.blocks import checksum
 from ringmr.encoding.text import to_json
 from ringmr.errors import BadInput, RingError
 from ringmr_node.worker.scripts.collation import group_prefix, view_keys
@@ -16,7 +18,7 @@ from ringmr_node.worker.views.orders import WHOLE_KEY, Definition
 
 Rows = list[tuple[bytes, bytes, bytes, bytes]]  # Each a place, an id, a key and a value.
 
-_SKETCH_BITS = 13  # For a standard error of about 1%.
+_SKETCH_HASHES = 4096  # For a standard error of 1.6%, in a partial that is small enough to be kept.
 _RANKED = re.compile(r"_(top|bottom)_([1-9][0-9]?|100)")
 _NUMBERS = {int, float}
 _STATS = ("sum", "count", "min", "max", "sumsqr")
@@ -140,35 +142,26 @@ class _Ranked(Reducer):
 
 
 class _Distinct(Reducer):
-    def __init__(self) -> None:
-        self._sketches = library("datasketches")
+    """A partial is the start of the aggregator `unique`'s state: the smallest hashes of the keys."""
 
-    def _text(self, sketch: Any) -> bytes:
-        return b64encode(sketch.serialize_compact())
+    def _packed(self, states: list[Sequence[int]]) -> bytes:
+        hashes = Unique().merge(states)[:_SKETCH_HASHES]
+        return struct.pack(f"<{len(hashes)}Q", *hashes)
 
-    def _sketch(self, text: bytes) -> Any:
-        return self._sketches.hll_sketch.deserialize(b64decode(text))
+    def _hashes(self, partial: bytes) -> Sequence[int]:
+        return struct.unpack(f"<{len(partial) // 8}Q", partial)
 
     def of_rows(self, groups: list[Rows]) -> list[bytes]:
-        results = []
-        for rows in groups:
-            sketch = self._sketches.hll_sketch(_SKETCH_BITS)
-            for row in rows:
-                sketch.update(group_prefix(row[0], WHOLE_KEY).hex())
-            results.append(self._text(sketch))
-        return results
+        return [
+            self._packed([[checksum(group_prefix(row[0], WHOLE_KEY)) for row in rows]]) for rows in groups
+        ]
 
     def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
-        results = []
-        for group in groups:
-            union = self._sketches.hll_union(_SKETCH_BITS)
-            for text in group:
-                union.update(self._sketch(text))
-            results.append(self._text(union.get_result()))
-        return results
+        return [self._packed(list(map(self._hashes, group))) for group in groups]
 
     def finish(self, partial: bytes) -> bytes:
-        return b"%d" % round(self._sketch(partial).get_estimate())
+        count = len(hashes := self._hashes(partial))
+        return b"%d" % (count if count < _SKETCH_HASHES else (count - 1 << 64) // hashes[-1])
 
 
 def _total(numbers: list[Any]) -> Any:
