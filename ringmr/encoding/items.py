@@ -1,16 +1,14 @@
 """A bucket's values: between Python objects and the bytes, content type and links that are stored."""
 
 import json
-import math
 from datetime import date
-from decimal import Decimal
 from email.message import Message
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from ringmr.encoding.text import from_numpy
+from ringmr.encoding.text import finite_json
 from ringmr.errors import BadInput, TooLarge
 from ringmr.protocol.buckets import VALUE_BYTES_MAX, Item, check_key
 
@@ -65,33 +63,6 @@ def check_item(item: Item) -> Item:
     return item
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return from_numpy(value)
-    raise TypeError(f"JSON has nothing like {type(value).__name__}")
-
-
-_encode_json = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
-
-
-def _has_nan(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_has_nan, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, Decimal):
-        return not value.is_finite()
-    return isinstance(value, float) and not math.isfinite(value)
-
-
-def _as_json(value: Any) -> bytes:
-    body = _encode_json(value)
-    # The encoder writes null for such a float, and for such a Decimal a word that JSON lacks.
-    if (b"null" in body or b"NaN" in body or b"Inf" in body) and _has_nan(
-        msgspec.to_builtins(value, builtin_types=[Decimal], enc_hook=_plain)
-    ):
-        raise ValueError("JSON has no NaN or infinity")
-    return body
-
-
 def item_for(key: str, value: Any, content_type: str | None = None, link: str = "") -> Item:
     """Bytes are stored as they are, a str as text, and anything else as JSON."""
     head = b"" if content_type is None else head_for(content_type)
@@ -102,7 +73,7 @@ def item_for(key: str, value: Any, content_type: str | None = None, link: str = 
             head = head or _TEXT_HEAD
             body = value.encode(read_head(head).charset or "utf-8")
         else:
-            body = _as_json(value)
+            body = finite_json(value)
     except (TypeError, ValueError, LookupError, RecursionError) as error:
         raise BadInput(f"the value of key {key!r:.80} cannot be stored in a bucket: {error}") from None
     if len(body) > VALUE_BYTES_MAX:

@@ -6,6 +6,7 @@ from collections import Counter, namedtuple
 from functools import reduce
 from random import Random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -164,6 +165,13 @@ def test_pipe(ring, poem):
     assert ring.dataset(poem).pipe("tr a-z A-Z | grep ROSE").collect() == ["A ROSE IS A ROSE", "IS A ROSE"]
     with pytest.raises(ringmr.JobFailed, match="3"):
         ring.range(5).pipe(["sh", "-c", "exit 3"]).collect()
+
+
+def test_a_program_is_given_whole_values_and_no_repr(ring):
+    elements = ["é", "é".encode(), 1.5, ("a", None), np.arange(2000)]
+    *lines, last = ring.range(5).map(elements.__getitem__).pipe("cat").collect()
+    assert lines == ["é", "é", "1.5", '["a",null]']
+    assert json.loads(last) == list(range(2000))
 
 
 def test_a_failure_in_a_fused_step_names_the_file_line_and_record(ring, poem):

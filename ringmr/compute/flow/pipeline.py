@@ -14,6 +14,7 @@ from ringmr.compute.flow.narrow import EachCall, EachItem, Function, Sampling, W
 from ringmr.compute.flow.steps import Vertex
 from ringmr.compute.reducing.aggregators import AGGREGATORS, Aggregators
 from ringmr.compute.reducing.reduction import Reduction, TwoAtATime, as_they_are
+from ringmr.encoding.text import as_text
 from ringmr.errors import BadInput
 from ringmr.protocol.submission import Step
 
@@ -217,4 +218,9 @@ def _inverted(key: Function, element: Any) -> Any:
 def _piped(command: str | Sequence[str], environment: dict[str, str] | None, elements: Items) -> Items:
     from ringmr.compute.flow.piping import piped_text
 
-    return piped_text(command, map(str, elements), environment)
+    return piped_text(command, map(_line, elements), environment)
+
+
+def _line(element: Any) -> str:
+    text = element if type(element) is str else as_text(element)
+    return text if isinstance(text, str) else text.decode(errors="surrogateescape")
