@@ -136,6 +136,17 @@ def test_to_arrow_and_http(ring, http, alone):
     assert len(http("POST", "/sql", {"query": query}).json()["rows"]) == 6
 
 
+def test_only_some_blocks_have_39_digits(ring, http, name):
+    count, top = 300_000, (1 << 127) - 1
+    query = f"SELECT CASE WHEN i = {count - 1} THEN {top} ELSE i END AS h, [h] AS hs FROM range({count}) r(i)"
+    table = ring.sql(f'CREATE TABLE "{name}" AS {query}').to_arrow()
+    table.validate(full=True)
+    assert table.slice(count - 2).to_pylist() == [{"h": each, "hs": [each]} for each in (count - 2, top)]
+    assert ring.sql(f'SELECT max(h), max(hs), min(h) FROM "{name}"').fetchall() == [(top, [top], 0)]
+    reply = http("POST", "/sql", {"query": query}, headers={"Accept": "application/vnd.apache.arrow.stream"})
+    assert pa.ipc.open_stream(reply.body).read_all()["h"][count - 1].as_py() == top
+
+
 def test_text_has_what_python_would_round(ring, http, alone):
     values = [
         "'infinity'::DATE",

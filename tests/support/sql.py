@@ -44,11 +44,11 @@ def compiled(query, tables, limits=BROADCASTING, params=()):
     )
 
 
-def run_stages(stages, folder):
-    return [row for block in result_blocks(stages, folder) for row in rows_in(block)]
+def run_stages(stages, folder, budget=1 << 30):
+    return [row for block in result_blocks(stages, folder, budget) for row in rows_in(block)]
 
 
-def result_blocks(stages, folder):
+def result_blocks(stages, folder, budget=1 << 30):
     """Only the engine is left out: the tasks are real."""
     outputs, notes = [], []
     for stage in stages:
@@ -67,7 +67,7 @@ def result_blocks(stages, folder):
                 | {"broadcasts": [list(chain(*outputs[each].values())) for each in stage.broadcasts]}
                 | {"notes": [note for each in stage.upstream for note in notes[each]]}
             )
-            task = Task(order, JobState(b""), Cursor(0, 1, None), Scratch(str(folder), 1 << 30))
+            task = Task(order, JobState(b""), Cursor(0, 1, None), Scratch(str(folder), budget))
             runtime.run(task)
             data = task.close()
             notes[-1].append(task.note)

@@ -19,7 +19,7 @@ _TEXT = "left(repeat('aé' || i || chr(CAST(i AS INTEGER)), 50), i)"
 _MOMENT = f"make_timestamp({_NUMBER} * 100003)"
 _CLOCK = f"CAST({_MOMENT} AS TIME)"
 _FRACTION = f"CASE i WHEN 1 THEN 'nan' WHEN 2 THEN '-0.0' WHEN 3 THEN 'inf' ELSE {_NUMBER} / 7 END"
-# Values for each `id` of a type, from `i`. Those that are left out are integers.
+# Values for each `id` of a type, from `i`. One that is left out has those of a BIGINT.
 _PROBES = {
     **dict.fromkeys(("varchar", "null"), _TEXT),
     **{kind: f"CAST({_FRACTION} AS {kind})" for kind in ("float", "double")},
@@ -49,9 +49,16 @@ _PROBES = {
     "tuple": "(i, NULL::BIGINT, -i)",
     "map": "MAP {i: -i, i + 1: NULL}",
     "union": "CAST(union_value(b := i) AS UNION(a BOOLEAN, b BIGINT))",
-    "variant": f"[CAST(i AS VARIANT), CAST({_TEXT} AS VARIANT), CAST({{'a': [i / 2]}} AS VARIANT)]",
+    "variant": f"[i::VARIANT, {_TEXT}::VARIANT, {{'a': [i / 2]}}::VARIANT][i % 3 + 1]",
     "geometry": "CAST('POINT(1 ' || i || ')' AS GEOMETRY)",
     "bigint": f"{_NUMBER} * 100000007",
+}
+# ORDER BY applies these first, and create_sort_key does not.
+COMPARATORS = {
+    "interval": "normalized_interval",
+    "time with time zone": "timetz_byte_comparable",
+    "bit": "bitstring_byte_comparable",
+    "variant": "variant_comparator",
 }
 _CALLS = {
     "hash": "hash(v), hash(v, i), hash(i, v)",
@@ -64,12 +71,15 @@ Fingerprints = dict[str, str]  # What each query gives.
 
 def fingerprints(function: str, types: Iterable[str]) -> Fingerprints:
     """`types` are ids, such as "varchar" and "list"."""
-    queries = (
-        f"SELECT md5(string_agg(concat_ws(' ', {_CALLS[function]}), ' ' ORDER BY i)) FROM (SELECT i, "
-        f"CASE WHEN i > 0 THEN {_PROBES.get(kind, _PROBES['bigint'])} END AS v FROM range({_ROWS}) AS r(i))"
-        for kind in types
-    )
-    return {query: _answer(query) for query in queries}
+    return {query: _answer(query) for query in (_query(function, kind) for kind in types)}
+
+
+def _query(function: str, kind: str) -> str:
+    value = _PROBES.get(kind, _PROBES["bigint"])
+    if function == "create_sort_key" and kind in COMPARATORS:
+        value = f"{COMPARATORS[kind]}({value})"
+    rows = f"SELECT i, CASE WHEN i > 0 THEN {value} END AS v FROM range({_ROWS}) AS r(i)"
+    return f"SELECT md5(string_agg(concat_ws(' ', {_CALLS[function]}), ' ' ORDER BY i)) FROM ({rows})"
 
 
 @cache

@@ -56,6 +56,15 @@ class Input(Struct, frozen=True):
     forms: dict[str, Form] = {}  # For a scan: the table's declared columns, by their names there.
 
 
+class Sorting(Struct, frozen=True):
+    """How to do the sort in a stage's SQL outside DuckDB, should DuckDB run out of memory."""
+
+    sql: str  # The sort, as it is found there.
+    keyed: str  # Gives the rows that it sorts, with a binary sort key as the last column.
+    name: str  # For those rows, once they are in order.
+    instead: str  # Reads them, in place of the sort.
+
+
 class Operator(Struct, frozen=True):
     output: Output
     sql: str = ""
@@ -65,6 +74,7 @@ class Operator(Struct, frozen=True):
     forms: dict[str, Form] = {}  # Of the declared columns.
     fingerprints: dict[str, str] = {}  # Of the hashes and sort keys that all the tasks must agree on.
     version: str = ""  # Of the DuckDB that gave them.
+    sorting: Sorting | None = None
 
 
 class Compiled(Struct, frozen=True):
@@ -104,10 +114,10 @@ class RenderRows(Errand[bytes], frozen=True):
     first: bool
 
     def run(self) -> bytes:
-        from ringmr.encoding.text import to_json
+        from ringmr.encoding.text import strict_json
         from ringmr_node.worker.sql.reading import streamed
 
         if not self.as_arrow:
-            return to_json(rows_in(self.block, exact=True))[1:-1]
+            return strict_json(rows_in(self.block, exact=True))[1:-1]
         table = streamed(self.block)
         return b"".join(each.serialize() for each in [table.schema] * self.first + table.to_batches())

@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +25,12 @@ from ringmr_node.worker.sql.forms import as_written, scanned_field
 from ringmr_node.worker.sql.orders import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.task import Task
 
+_BATCH_BYTES = 2 << 20  # DuckDB takes up to 2,048 rows of a batch at a time, however wide they are.
+
+
+def _row_bytes(table: pa.Table) -> int:
+    return int(1 + table.nbytes // max(1, len(table)))
+
 
 class Stream:
     """Can be read any number of times. DuckDB turns what it raises into text, so `error` keeps that."""
@@ -33,11 +39,16 @@ class Stream:
         self.error: BaseException | None = None
         self._schema = schema
         self._tables = tables
+        begun = tables()
+        first = list(islice(begun, 1))
+        self.row_bytes = max(map(_row_bytes, first), default=1)  # As far as the first table shows.
+        self._begun: Iterator[pa.Table] | None = chain(iter(first), begun)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         try:
-            for table in self._tables():
-                yield from table.to_batches()
+            tables, self._begun = self._begun or self._tables(), None
+            for table in tables:
+                yield from table.to_batches(max(1, _BATCH_BYTES // _row_bytes(table)))
         except Exception as error:
             self.error = error
             raise

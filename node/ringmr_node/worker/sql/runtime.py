@@ -2,19 +2,33 @@
 
 import errno
 import re
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 import duckdb
 import msgspec
+import pyarrow as pa
 
+from ringmr.allocator import return_freed_memory
+from ringmr.compute.shuffle.spill import resident
 from ringmr.errors import JobFailed
 from ringmr_node.worker.sql import writing
 from ringmr_node.worker.sql.hashing import check_agreement
 from ringmr_node.worker.sql.orders import Operator
-from ringmr_node.worker.sql.reading import stream_of, survey
+from ringmr_node.worker.sql.reading import Stream, stream_of, survey
 from ringmr_node.worker.sql.session import Connection, for_tasks, no_rows, with_views
+from ringmr_node.worker.sql.sorting import Sorted
 from ringmr_node.worker.task import Task
 
-_BATCH_ROWS = 16384
+_BATCH_ROWS_MAX = 16384
+_BATCH_SHARE = 32  # A batch of output has about this part of the budget.
+_ROW_BYTES_MIN = 1024  # Assumed, since a query can make wide rows out of narrow ones.
+_IDLE_BYTES_MAX = 200 << 20  # After a query, a larger worker gives back its free memory.
+
+
+class _OutOfMemory(JobFailed):
+    pass
 
 
 def run(task: Task) -> None:
@@ -22,29 +36,72 @@ def run(task: Task) -> None:
     if operator.output == "survey":
         return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
     check_agreement(operator.fingerprints, operator.version)
-    connection = for_tasks(task.scratch.folder, task.scratch.budget, operator.output != "result")
+    if __name__ not in task.job.cache:
+        task.job.cache[__name__] = weakref.finalize(task.job, _give_back_memory, _IDLE_BYTES_MAX)
+    try:
+        _attempt(task, operator, sparing=False)
+    except _OutOfMemory:
+        task.pieces.clear()
+    else:
+        return _give_back_memory(task.scratch.budget)
+    _give_back_memory(0)
+    try:
+        _attempt(task, operator, sparing=True)
+    finally:
+        _give_back_memory(0)
+
+
+def _give_back_memory(above: int) -> None:
+    """The allocators keep what DuckDB and Arrow have freed, and neither can use the other's."""
+    if resident() > above:
+        pa.default_memory_pool().release_unused()
+        return_freed_memory()
+
+
+def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
     streams = {each.name: stream for each in operator.inputs if (stream := stream_of(task, each))}
     empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}
+    row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
+    rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
+    sql, sorting = operator.sql, operator.sorting
+    with ExitStack() as cleanup:
+        if sparing and sorting and sorting.sql in sql:
+            ordered = cleanup.enter_context(closing(Sorted(task.scratch)))
+            with (
+                _connected(task, streams, True, sparing) as connection,
+                connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
+            ):
+                ordered.add(reader)
+                streams[sorting.name] = Stream(reader.schema, ordered.tables)
+            sql = sql.replace(sorting.sql, sorting.instead)
+        with _connected(task, streams, operator.output != "result", sparing) as connection:
+            _execute(task, connection, operator, with_views(empty, sql), rows)
+
+
+@contextmanager
+def _connected(task: Task, streams: dict[str, Stream], lossless: bool, sparing: bool) -> Iterator[Connection]:
+    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing)
+    names = list(streams)
     try:
-        for name, stream in streams.items():
-            connection.register(name, stream)
-        _execute(task, connection, operator, with_views(empty, operator.sql))
+        for name in names:
+            connection.register(name, streams[name])
+        yield connection
     except (duckdb.Error, OSError) as error:
         cause = next((stream.error for stream in streams.values() if stream.error), None)
         for_tasks.cache_clear()  # Its state is in doubt.
         connection.close()
         raise cause or _explained(error) from None
-    for name in streams:
+    for name in names:
         connection.unregister(name)
 
 
-def _execute(task: Task, connection: Connection, operator: Operator, sql: str) -> None:
+def _execute(task: Task, connection: Connection, operator: Operator, sql: str, rows: int) -> None:
     if operator.output in ("hash", "range"):
         slot = (
             f"__key % {task.order.slots}" if operator.output == "hash" else writing.range_slot(task, "__key")
         )
         sql = f"SELECT * REPLACE (CAST({slot} AS USMALLINT) AS __key) FROM ({sql})"
-    with connection.sql(sql).to_arrow_reader(_BATCH_ROWS) as reader:
+    with connection.sql(sql).to_arrow_reader(rows) as reader:
         match operator.output:
             case "result":
                 writing.store(task, reader, operator)
@@ -65,4 +122,8 @@ def _explained(error: Exception) -> Exception:
     message = re.sub(r"(from source column \w+)__\d+$", r"\1", message)  # The number is the compiler's.
     if "No space left on device" in message:
         return OSError(errno.ENOSPC, "the disk is full")
-    return JobFailed(message + "; raise --memory" * message.startswith("Out of Memory"))
+    return (
+        _OutOfMemory(f"{message}; raise --memory")
+        if message.startswith("Out of Memory")
+        else JobFailed(message)
+    )

@@ -11,6 +11,7 @@ import psutil
 Connection = duckdb.DuckDBPyConnection
 
 _MEMORY_BYTES_MIN = 48 << 20  # DuckDB cannot join or sort with less.
+_STREAMING_BYTES_MAX = 10 << 20  # Of a result that is not yet fetched. It comes on top of the limit.
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "threads": 1,
     "autoinstall_known_extensions": False,
@@ -22,11 +23,12 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 
 
-def connect(**settings: str | bool) -> Connection:
+def connect(first: str = "", **settings: str | bool) -> Connection:
+    """`first` is statements to run while settings can still be changed."""
     connection = duckdb.connect(config={"temp_directory": "", **_SETTINGS, **settings})
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
-        "SET streaming_buffer_size = '1MB'; SET enable_external_access = false; SET lock_configuration = true"
+        f"{first}SET enable_external_access = false; SET lock_configuration = true"
     )
     return connection
 
@@ -37,13 +39,18 @@ def for_planning() -> Connection:
 
 
 @cache
-def for_tasks(folder: str, budget: int, lossless: bool) -> Connection:
-    """With `lossless`, types that Arrow lacks come out in a form that only DuckDB reads."""
+def for_tasks(folder: str, budget: int, lossless: bool, sparing: bool = False) -> Connection:
+    """With `lossless`, types that Arrow lacks come out in a form that only DuckDB reads.
+
+    With `sparing`, DuckDB merges sorted runs a few rows at a time, which is slower and needs less memory.
+    """
     for left in Path(folder).glob("sql-*"):
         if not psutil.pid_exists(int(left.name.split("-")[1])):  # Its worker was killed while spilling.
             shutil.rmtree(left, ignore_errors=True)
     return connect(
-        temp_directory=f"{folder}/sql-{os.getpid()}-{lossless:d}",
+        f"SET streaming_buffer_size = '{min(_STREAMING_BYTES_MAX, budget // 64)}B';"
+        + "PRAGMA verify_parallelism;" * sparing,
+        temp_directory=f"{folder}/sql-{os.getpid()}-{lossless:d}{sparing:d}",
         memory_limit=f"{max(_MEMORY_BYTES_MIN, budget * 3 // 4)}B",
         arrow_lossless_conversion=lossless,
     )

@@ -24,7 +24,7 @@ class _Sample(msgspec.Struct, array_like=True):
     keys: list[bytes]
 
 
-def _tables(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+def tables_of(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     held, total = [], 0
     for batch in batches:
         held.append(batch)
@@ -35,23 +35,27 @@ def _tables(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(held)
 
 
+def slices(table: pa.Table, size: int) -> Iterator[pa.Table]:
+    """Of about `size` bytes, if the rows are alike."""
+    step = max(1, size * len(table) // max(1, table.nbytes))
+    return (table.slice(at, step) for at in range(0, len(table), step))
+
+
 def _write(task: Task, slot: int, table: pa.Table) -> None:
-    step = max(1, 2 * _PIECE_BYTES * len(table) // max(1, table.nbytes))
-    for at in range(0, len(table), step):
-        piece = table.slice(at, step)
+    for piece in slices(table, 2 * _PIECE_BYTES):
         task.write(slot, arrow.encode(piece), len(piece))
 
 
 def keep(task: Task, batches: Iterable[pa.RecordBatch]) -> None:
     """Neighbouring tasks share a slot, which keeps the order."""
     order = task.order
-    for table in _tables(batches, _PIECE_BYTES):
+    for table in tables_of(batches, _PIECE_BYTES):
         _write(task, order.unit * order.slots // order.width, table)
 
 
 def scatter(task: Task, batches: Iterable[pa.RecordBatch]) -> None:
     """The last column is the slot. Within a slot, rows keep their order."""
-    for table in _tables(batches, min(task.order.slots * _PIECE_BYTES, task.scratch.budget // 12)):
+    for table in tables_of(batches, min(task.order.slots * _PIECE_BYTES, task.scratch.budget // 12)):
         last = table.num_columns - 1
         slots = np.concatenate([np.from_dlpack(chunk) for chunk in table.column(last).chunks])
         places = np.argsort(slots, kind="stable")
@@ -100,7 +104,7 @@ def range_slot(task: Task, key: str) -> str:
 
 def store(task: Task, reader: pa.RecordBatchReader, operator: Operator) -> None:
     packer = TablePacker()
-    for table in _tables(reader, _PIECE_BYTES):
+    for table in tables_of(reader, _PIECE_BYTES):
         for block in packer.add(_stored(table, operator)):
             task.write(0, block.data, block.records)
     if not packer.schema and not task.order.unit:  # A result with no rows still has columns.

@@ -4,7 +4,7 @@ A type that Arrow lacks, or that DuckDB does not give back as it was, travels as
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 from ringmr.errors import BadInput
 from ringmr.protocol.sql import Form
 from ringmr_node.worker.sql.compiler.parameters import literal
+from ringmr_node.worker.sql.hashing import COMPARATORS
 from ringmr_node.worker.sql.session import for_planning
 
 # In a type as DuckDB prints it, a field's name is quoted or has a space after it.
@@ -100,7 +101,7 @@ def sent(id: str, kind: str) -> str:
     check_sent(kind)
     sql, stand_in = id, _replaced(kind, _IN_SHUFFLES)
     if "UNION" in _names(kind):
-        sql = _mapped(sql, for_planning().sqltype(kind), "union", _without_null_member)
+        sql = _mapped(sql, for_planning().sqltype(kind), ["union"], _without_null_member)
     return id if (sql, stand_in) == (id, kind) else f"{_cast(sql, stand_in)} AS {id}"
 
 
@@ -128,7 +129,9 @@ def stored(id: str, name: str, kind: str) -> Stored:
     if stand_in != kind:
         sql = _cast(sql, stand_in)
     if "INTERVAL" in names:
-        sql = _mapped(sql, for_planning().sqltype(stand_in), "interval", _with_hours_as_days)
+        sql = _cast(
+            _mapped(sql, for_planning().sqltype(stand_in), ["interval"], _with_hours_as_days), stand_in
+        )
     is_plain = stand_in == kind and "STRUCT" not in _PARTS.findall(kind) and form_of(kind) == Form()
     return Stored(sql, None if is_plain else kind)
 
@@ -143,7 +146,7 @@ def _with_hours_as_days(sql: str, kind: DuckDBPyType) -> str:
 def _without_null_member(sql: str, kind: DuckDBPyType) -> str:
     """Arrow cannot tell a union whose member is NULL from one that is NULL itself."""
     members = (
-        _mapped(f"union_extract({sql}, {literal(name)})", each, "union", _without_null_member)
+        _mapped(f"union_extract({sql}, {literal(name)})", each, ["union"], _without_null_member)
         for name, each in _parts(kind)[1:]
     )
     is_lost = " AND ".join([f"{sql} IS NOT NULL", *(f"{each} IS NULL" for each in members)])
@@ -151,27 +154,39 @@ def _without_null_member(sql: str, kind: DuckDBPyType) -> str:
     return f"CASE WHEN {is_lost} THEN error({message}) ELSE {sql} END"
 
 
-def _mapped(sql: str, kind: DuckDBPyType, id: str, convert: Callable[[str, DuckDBPyType], str]) -> str:
-    """The value, with `convert` applied to each part of it whose type has this id."""
-    if kind.id == id:
+def comparable(sql: str, kind: str) -> str | None:
+    """A value whose sort key is in the order in which ORDER BY puts the given one, if there is such."""
+    ids = ids_in(kind)
+    if ids.isdisjoint(COMPARATORS):
+        return sql
+    if "union" in ids:
+        return None
+    return _mapped(
+        sql, for_planning().sqltype(kind), COMPARATORS, lambda of, each: f"{COMPARATORS[each.id]}({of})"
+    )
+
+
+def _mapped(
+    sql: str, kind: DuckDBPyType, ids: Collection[str], convert: Callable[[str, DuckDBPyType], str]
+) -> str:
+    """With `convert` applied to the parts of these types. Structs become tuples, and arrays lists."""
+    if kind.id in ids:
         return convert(sql, kind)
-    if id not in _walk(kind):
+    if not any(each in ids for each in _walk(kind)):
         return sql
     parts, item = [each for _, each in _parts(kind)], "__item"
 
     def row(of: str) -> str:
         fields = (
-            _mapped(f"struct_extract_at({of}, {at})", each, id, convert) for at, each in enumerate(parts, 1)
+            _mapped(f"struct_extract_at({of}, {at})", each, ids, convert) for at, each in enumerate(parts, 1)
         )
         return f"row({', '.join(fields)})"
 
     if kind.id == "map":
         return f"map_from_entries(list_transform(map_entries({sql}), lambda {item}: {row(item)}))"
     if kind.id in ("list", "array"):
-        return _cast(
-            f"list_transform({sql}, lambda {item}: {_mapped(item, parts[0], id, convert)})", str(kind)
-        )
-    return f"CASE WHEN {sql} IS NOT NULL THEN {_cast(row(sql), str(kind))} END"
+        return f"list_transform({sql}, lambda {item}: {_mapped(item, parts[0], ids, convert)})"
+    return f"CASE WHEN {sql} IS NOT NULL THEN {row(sql)} END"
 
 
 def kept_type(name: str, kind: str) -> str:

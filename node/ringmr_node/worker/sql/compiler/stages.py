@@ -4,17 +4,27 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import NamedTuple
 
 import duckdb
 import msgspec
+from sqlglot import exp
 
 from ringmr.plan import Stage, Unit
 from ringmr.sizing import SLOTS_MAX, Capacity
 from ringmr_node.worker.sql import hashing
 from ringmr_node.worker.sql.compiler.catalog import Column, columns_in, columns_of, readable
-from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, listed
-from ringmr_node.worker.sql.compiler.results import check_sent, form_of, ids_in, received, sent, stored
-from ringmr_node.worker.sql.orders import Input, Operator, Output
+from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, Sort, listed
+from ringmr_node.worker.sql.compiler.results import (
+    check_sent,
+    comparable,
+    form_of,
+    ids_in,
+    received,
+    sent,
+    stored,
+)
+from ringmr_node.worker.sql.orders import Input, Operator, Output, Sorting
 from ringmr_node.worker.sql.session import no_rows, with_views
 from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MAX, UNIT_BYTES_MIN, units_of
 
@@ -53,11 +63,12 @@ class Fragment:
     inputs: tuple[Input, ...] = ()
     units: list[Unit] = field(default_factory=list)
     steps: tuple[str, ...] = ()
+    sorting: Sorting | None = None  # Of the last sort in it.
 
     def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
         inputs = {each.name: each for part in (self, *others) for each in part.inputs}
         steps = self.steps + (step,) * bool(step and step not in self.steps)
-        return Fragment(sql, tuple(inputs.values()), self.units, steps)
+        return Fragment(sql, tuple(inputs.values()), self.units, steps, self.sorting)
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,11 @@ class Spread:
     def is_grouped_by(self, expressions: list[str]) -> bool:
         """Whether rows that agree in these are in one task."""
         return self.single or (bool(self.keys) and all(not key.isdisjoint(expressions) for key in self.keys))
+
+
+class SortKey(NamedTuple):
+    sql: str  # Gives bytes that are in the order of the rows.
+    types: list[str]  # Of the values that they are made of.
 
 
 class Stages:
@@ -136,19 +152,44 @@ class Stages:
         )
         return replace(moved, keys=tuple(frozenset([key]) for key in keys))
 
-    def ranges(self, spread: Spread, key: str, size: float) -> Spread:
-        """Slot by slot in the order of a binary sort key."""
-        self._largest = max(self._largest, size)
-        sampled = self._move(spread, "sample", _MANY, key)
-        # A sample only balances the slots, so only the tasks that cut need to agree.
-        return self._move(
-            sampled, "range", _MANY, key, _fingerprints("create_sort_key", self._types_in(sampled, key))
-        )
+    def sort_key(self, spread: Spread, node: Sort) -> SortKey | None:
+        if not node.keys or any(isinstance(term.tree, exp.Collate) for term in node.terms):
+            return None
+        kinds = self.types(spread.parts[0], [term.sql for term in node.terms])
+        values = [comparable(term.sql, kind) for term, kind in zip(node.terms, kinds, strict=True)]
+        if not all(values):
+            return None
+        keys = ", ".join(f"{value}, '{way}'" for value, (_, way) in zip(values, node.keys, strict=True))
+        # Without the last two arguments, a short key would be a number.
+        return SortKey(f"create_sort_key({keys}, '', 'ASC NULLS LAST')", kinds)
 
-    def _types_in(self, spread: Spread, key: str) -> list[str]:
-        """Of the values that a sort key is made of."""
-        arguments = key.removeprefix("create_sort_key")
-        return self.types(spread.parts[0], [f"row{arguments}"])
+    def ranges(self, spread: Spread, key: str, size: float) -> Spread:
+        return self.cut(spread, SortKey(key, []), size)
+
+    def cut(self, spread: Spread, key: SortKey, size: float) -> Spread:
+        """Slot by slot in the order of the key. A sample only balances them, so its tasks need not agree."""
+        self._largest = max(self._largest, size)
+        sampled = self._move(spread, "sample", _MANY, key.sql)
+        return self._move(sampled, "range", _MANY, key.sql, _fingerprints("create_sort_key", key.types))
+
+    def sort(self, spread: Spread, node: Sort, key: SortKey | None, step: str) -> Spread:
+        """Within each task. With a key, the task has a way to sort more than DuckDB can."""
+        ordered = spread.each(node.sql, node.columns, step)
+        if not key:
+            return ordered
+        types = dict(zip(node.columns, self.types(spread.parts[0], node.columns), strict=True))
+        given = Input(f"__in{next(self._numbers)}", "shuffle", types)
+        items, instead = listed(map(sent, types, types.values())), replace(node, keys=[]).sql(_reading(given))
+        parts = [
+            replace(
+                after,
+                sorting=Sorting(
+                    after.sql, f"SELECT {items}, {key.sql} AS __key FROM ({before.sql})", given.name, instead
+                ),
+            )
+            for before, after in zip(spread.parts, ordered.parts, strict=True)
+        ]
+        return replace(ordered, parts=parts)
 
     def gather(self, spread: Spread) -> Spread:
         return spread if spread.single else self._move(spread, "keep", 1)
@@ -196,7 +237,7 @@ class Stages:
             if re.search(rf'\b{function}"?\(', part.sql, re.IGNORECASE):  # The query itself calls it.
                 agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
         operator = msgspec.structs.replace(
-            operator, inputs=inputs, fingerprints=agreed, version=duckdb.__version__
+            operator, inputs=inputs, fingerprints=agreed, version=duckdb.__version__, sorting=part.sorting
         )
         encoded = msgspec.msgpack.encode(operator)
         name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
