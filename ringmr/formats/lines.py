@@ -43,13 +43,17 @@ def cut_lines(content: Content, packer: Packer, expected: int, is_json: bool = F
     ):
         rest, held = _rest_of_line(content, data[-1:], between)
         lines, notes = data.count(b"\n") + (not data.endswith(b"\n")), b""
-        has_cr = b"\r" in data or b"\r" in rest
-        if has_cr and _LONE_CR.search(whole := data + rest) and (not is_json or between.search(whole)):
+        if (b"\r" in data or b"\r" in rest) and _ends_a_line_at_cr(whole := data + rest, between):
             lines, notes = len(whole.splitlines()), _HAS_LONE_CR
         if len(rest) >= LINE_BYTES_MAX:
             raise too_long(content.path, line + lines - 1)
         yield from packer.add(data, lines, content.path, line, notes, rest)
         line += lines
+
+
+def _ends_a_line_at_cr(text: bytes, between: re.Pattern[bytes]) -> bool:
+    # The first search is much the quicker, and settles it for a file of CRLFs.
+    return bool(_LONE_CR.search(text)) and (text.endswith(b"\r") or bool(between.search(text)))
 
 
 def _rest_of_line(content: Content, last: bytes, between: re.Pattern[bytes]) -> tuple[bytes, bytes]:

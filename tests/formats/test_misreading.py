@@ -71,6 +71,8 @@ def test_json_lines_may_end_with_cr(name, seed, tiny_blocks):
     assert numbered(cut) == expected
     write(parts_of(cut), file := io.BytesIO(), "json")
     assert json.loads(file.getvalue()) == values
+    write(parts_of(cut), file := io.BytesIO(), "jsonl")
+    assert [json.loads(line) for line in file.getvalue().split(b"\n") if line.strip()] == values
 
 
 def test_a_cr_inside_a_json_value_is_white_space():
