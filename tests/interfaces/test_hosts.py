@@ -131,7 +131,7 @@ def test_five_hosts_with_delay_cuts_and_a_capture(hosts):
             check_counts(hosts, job)
         await_nodes(hosts, [*staying, "10.77.0.6"])
 
-        hosts.run(6, "ringmr certificate > ring.pem")
+        hosts.run(6, "ringmr certificate first fd77::4 > ring.pem")
         for trusted, address in ("ring", "first:8701"), ("ring", "[fd77::4]:8701"), ("own", "second:8701"):
             assert job in hosts.run(6, f"{CURL} -g --cacert {trusted}.pem https://{address}/jobs")
         hosts.run(6, f"{CURL} https://first:8701/jobs", fails=True)
