@@ -121,6 +121,16 @@ def test_a_job_fails_if_its_bucket_goes_while_it_writes(ring, name, source, tmp_
     assert bucket.get_many(["job", "new"]) == ({} if meanwhile == "dropped" else {"new": 7})
 
 
+def test_a_job_that_rewrites_a_bucket_does_not_undo_its_replacement(ring, name, source, gate):
+    (bucket := ring.bucket(name)).put("old", 0)
+    rewrite = ring.submit(bucket, gate.mapper, out=f"bucket:{name}", overwrite=True)
+    ring.submit(source, reducer="sum", out=f"bucket:{name}", overwrite=True).wait()
+    gate.open()
+    with pytest.raises(ringmr.JobFailed, match="dropped or replaced"):
+        rewrite.wait()
+    assert bucket.get_many(["old", "job"]) == {"job": 1}
+
+
 def key(text):
     return {"Idempotency-Key": text}
 

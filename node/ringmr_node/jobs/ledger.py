@@ -144,8 +144,10 @@ class Ledger:
         try:
             if plan.output:
                 await self._store.datasets.publish(plan.id, plan.output, base, outcome.result)
-            elif plan.bucket_output:
-                await self._store.buckets.catalog.publish(plan.id, plan.bucket_output)
+            elif into := plan.bucket_output:
+                parts = (unit.bucket for stage in plan.stages for unit in stage.scan if unit.bucket)
+                read = next((part.segment for part in parts if part.name == into.name), None)
+                await self._store.buckets.catalog.publish(plan.id, into, read)
         except Conflict as error:
             status = replace(outcome.status, state="failed", error=str(error))
             return replace(outcome, status=status, result=None)

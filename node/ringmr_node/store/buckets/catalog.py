@@ -160,20 +160,28 @@ class Catalog:
             lambda head: replace(head, writers={j: w for j, w in head.writers.items() if j not in ended}),
         )
 
-    async def publish(self, job: str, output: BucketOutput) -> None:
-        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced."""
+    async def publish(self, job: str, output: BucketOutput, base: str | None) -> None:
+        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced.
+
+        If the job read the bucket, `base` is the segment that it read, and it may replace no other.
+        """
 
         def change(head: Head) -> Head:
             writer = head.writers.get(job)
-            if writer is None or writer.published:  # A writer is dismissed only after its job has ended.
+            if writer is None:  # It is dismissed only after its job has ended.
                 return head
-            is_replacement = output.mode == "replace"
-            if writer.number < head.generation if is_replacement else writer.segment != head.segment:
+            if writer.published or writer.number == head.generation:
+                return head
+            if output.mode != "replace":
+                is_stale = writer.segment != head.segment
+            else:
+                is_stale = writer.number < head.generation or base not in (None, head.segment)
+            if is_stale:
                 raise Conflict(
-                    f"the bucket {output.name!r} was dropped or replaced while this job wrote to it, so "
+                    f"the bucket {output.name!r} was dropped or replaced while this job ran, so "
                     "the job's output is not there; run it again, or give it another output"
                 )
-            if not is_replacement:
+            if output.mode != "replace":
                 return head
             writers = {**head.writers, job: replace(writer, published=True)}
             return replace(head, segment=writer.segment, generation=writer.number, writers=writers)
