@@ -19,6 +19,7 @@ from ringmr.cli.display import (
 from ringmr.cli.reading import reading_options
 
 _FORMAT_HELP = "Convert to text, jsonl, json, csv, tsv, parquet or arrow."
+_NAMED_MAX = 10  # Further files that an append added or skipped are only counted.
 
 
 def _bare(context: click.Context, argument: click.Parameter, name: str) -> str:
@@ -31,7 +32,7 @@ name_argument = click.argument("name", callback=_bare)
 @click.command()
 @name_argument
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--append", is_flag=True, help="Add to the dataset, skipping files that it has unchanged.")
+@click.option("--append", is_flag=True, help="Add to the dataset, skipping files that it has already.")
 @click.option("--overwrite", is_flag=True, help="Replace the dataset if it exists.")
 @reading_options
 def put(name: str, paths: tuple[str, ...], **options: Any) -> None:
@@ -39,6 +40,14 @@ def put(name: str, paths: tuple[str, ...], **options: Any) -> None:
     with ringmr.connect() as ring, upload_bar(list(paths)) as on_bytes:
         info = ring.put(name, paths, on_bytes=on_bytes, **options)
     say(f"{name}: {counted(info.files, 'file')}, {counted(info.records, 'record')}, {size_text(info.size)}")
+    if options["append"]:
+        say(_listed("added", info.added))
+        say(_listed("skipped", info.skipped, " that it had already"))
+
+
+def _listed(verb: str, paths: list[str], reason: str = "") -> str:
+    names = ", ".join(paths[:_NAMED_MAX]) + (", ..." if len(paths) > _NAMED_MAX else "")
+    return f"{verb} {counted(len(paths), 'file')}" + (f"{reason}: {names}" if paths else "")
 
 
 @click.command()

@@ -16,7 +16,7 @@ from ringmr.formats.options import ReadOptions, checked, format_of
 from ringmr.formats.schema import Schema, merged
 from ringmr.formats.sources import Source
 from ringmr.formats.whole import cut_whole
-from ringmr.protocol.manifest import Manifest, StoredFile, file_changed
+from ringmr.protocol.manifest import Manifest, StoredFile
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
 _ENCODINGS = {"json": "jsonl", "tsv": "csv"}  # Of blocks, where the format's name differs.
@@ -34,7 +34,7 @@ class Cut(Protocol):
 
 class FileCut:
     def __init__(self, sources: list[Source], options: ReadOptions, present: Manifest | None = None) -> None:
-        """`present` is the dataset that is appended to. Files that it has unchanged are left out."""
+        """`present` is the dataset that is appended to, whose columns keep their types."""
         self._options = checked(options, [source.path for source in sources])
         self._sources = sources
         self._present = present or Manifest("")
@@ -52,7 +52,7 @@ class FileCut:
         with ExitStack() as copies:
             sources = [
                 copies.enter_context(rereadable(each)) if self._format_of(each) in ("csv", "tsv") else each
-                for each in self._unstored()
+                for each in self._sources
             ]
             cut_csv = self._survey([each for each in sources if self._format_of(each) in ("csv", "tsv")])
             for format, run in groupby(sources, self._format_of):
@@ -70,16 +70,6 @@ class FileCut:
                             yield from cut_lines(content, packer, source.size, is_json=format == "jsonl")
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
-
-    def _unstored(self) -> Iterator[Source]:
-        known = {file.path: file.checksum for file in self._present.files}
-        for source in self._sources:
-            if source.path not in known:
-                yield source
-                continue
-            with self._open(source) as content:
-                if content.finish().checksum != known[source.path]:
-                    raise file_changed(source.path)
 
     def _survey(self, sources: list[Source]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
         """CSV is read twice, since a column's type depends on every row of every file."""

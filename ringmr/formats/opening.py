@@ -16,7 +16,7 @@ from xxhash import xxh3_64
 
 from ringmr.errors import BadInput
 from ringmr.formats.binary import HEAD_BYTES, refuse_binary
-from ringmr.formats.compression import COMPRESSIONS, compressing, compression_by_signature, decompressed
+from ringmr.formats.compression import COMPRESSIONS, compression_by_signature, decompressed
 from ringmr.formats.sources import Source
 from ringmr.formats.wide import check_not_wide
 from ringmr.protocol.manifest import StoredFile
@@ -28,10 +28,6 @@ _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 def compression_in(path: str, head: bytes) -> str | None:
     """By the extension or else, as for stdin, by the first bytes."""
     return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
-
-
-def compressed(file: IO[bytes], compression: str, mode: str) -> Any:
-    return compressing(file, compression)
 
 
 class Pulled(io.RawIOBase):

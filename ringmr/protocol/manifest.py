@@ -112,8 +112,6 @@ def appended(name: str, old: Manifest, new: Manifest) -> Manifest:
     """Whoever made `new` left out the files that `old` had then. Raises Conflict if one has come since."""
     if (old.format == "pairs") != (new.format == "pairs") or bool(old.files) < bool(new.files):
         raise BadInput(f"the dataset {name!r} holds {old.format}; {new.format} cannot be appended to it")
-    if new.files and set(new.files) <= set(old.files):
-        return old
     paths = {file.path for file in old.files}
     origins = {(file.origin, file.generation) for file in old.files if file.origin}
     for file in new.files:

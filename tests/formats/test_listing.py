@@ -33,7 +33,7 @@ def s3():
     server.stop()
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
 def folder_with(request, tmp_path):
     """Makes files that each hold their own path, and returns their folder."""
 
@@ -86,6 +86,7 @@ def test_a_name_that_exists_is_never_a_glob(folder_with):
     assert contents(f"{folder}/*") == everything
 
 
+@pytest.mark.slow
 def test_empty_and_dotted_parts_of_a_key_are_kept_when_it_is_read(s3):
     for key in ("k/a//b", "k/a/b", "/k/c", "k/c", "j//d/e", "j//f", "j/g//h", "j/x/../y", "j/y"):
         s3.put_object(Bucket="data", Key=key, Body=key.encode())
@@ -128,6 +129,7 @@ def test_a_table_is_not_read_as_loose_files(folder_with, kind, log):
     assert len(find(f"{folder}/plain")) == 2
 
 
+@pytest.mark.slow
 def test_more_csv_files_than_descriptors_are_read_from_s3(s3, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for number in range(60):
