@@ -47,7 +47,7 @@ _WATCH_SECONDS = 0.2
 _GARBAGE_LOOKS = 4  # In that time.
 _ALWAYS_IMPORTED = "numpy.random", "ringmr_node.worker.errands", "ringmr_node.worker.python.runtime"
 # Importing these changes nothing for a job that does not use them, so one job may warm them for all.
-_COMMON = "ringmr", "ringmr_node", "numpy", "pyarrow", "pandas", "datasketches", "duckdb", "quickjs"
+_COMMON = "ringmr", "ringmr_node", "numpy", "pyarrow", "pandas", "duckdb", "quickjs"
 
 
 class Child:
