@@ -79,17 +79,26 @@ def forget(node: str, yes: bool) -> None:
 
 
 @click.command()
-def certificate() -> None:
-    """Print the certificate by which curl and browsers can trust the ring's nodes."""
+@click.argument("hosts", metavar="[HOST]...", nargs=-1)
+def certificate(hosts: tuple[str, ...]) -> None:
+    """Print the certificate by which curl and browsers can trust the ring's nodes.
+
+    It vouches only for the HOSTs, by default those in RINGMR_URL, so that nobody can pose as another site.
+    """
     from ringmr import settings
+    from ringmr.launch.registry import configured_urls
     from ringmr.trust import tls
 
-    click.echo(tls.authority(settings.token()), nl=False)
+    names = tls.hosts_in(hosts or [url for url in configured_urls() if url.startswith("https:")])
+    click.echo(tls.authority(settings.token(), names), nl=False)
+    say(f"this certificate is good only for {', '.join([*names, settings.TLS_NAME])}")
 
 
 @click.command()
-def token() -> None:
+@click.option("--metrics", is_flag=True, help="Print a token that can only read /metrics, for Prometheus.")
+def token(metrics: bool) -> None:
     """Print the ring's secret."""
     from ringmr import settings
+    from ringmr.trust.signin import metrics_token
 
-    click.echo(settings.token())
+    click.echo(metrics_token(settings.token()) if metrics else settings.token())

@@ -71,7 +71,7 @@ def test_slow_lines_that_follow_quick_ones_spread_too(rig):
     def mapper(number, seconds):
         if seconds:
             time.sleep(seconds)
-            yield os.getppid(), 1
+            yield os.getsid(0), 1
 
     rig.ring.put_records("skewed", [(number, 0.25 * (number >= 5000)) for number in range(5040)])
     shares = dict(rig.ring.submit("skewed", mapper, "sum").result())
