@@ -212,12 +212,14 @@ class Faults:
         await self.lose_zones(most=1)
 
     async def scale_in(self):
-        """An autoscaler stops all but two or more, together or in turn, and destroys each as it exits."""
+        """All but two or three nodes are stopped, together or in turn, and each is destroyed as it exits."""
         if self._losing:
             return
         self._losing = True
-        if len(self._world.serving) > 2 and await self._world.is_settled():
-            self._say("scale in", victims := self._victims(len(self._world.serving) - 2))
+        if await self._world.is_settled():
+            serving = self._world.serving
+            victims = self._random.sample(serving, max(0, len(serving) - self._random.choice([2, 3])))
+            self._say("scale in", victims)
             gap, in_turn = self._random.choice([(0, False), (0.02, False), (0.5, False), (0.5, True)])
             removals = []
             for process in victims:
@@ -232,14 +234,15 @@ class Faults:
         self._losing = False
 
     async def _destroy_on_exit(self, process):
-        """Then a majority and a holder of every partition must be left, with no help from an operator."""
+        """Then a majority and two holders of every partition must be left, with no help from an operator."""
         world = self._world
         while not process.loop.dead:
             await asyncio.sleep(0.001)
         world.retire(process.host)
         ids, layout = {host.id for host in world.hosts}, world.layouts[max(world.layouts)]
         assert 2 * len(ids.intersection(layout.members)) > len(layout.members), f"no majority in {layout}"
-        assert all(ids.intersection(share.holders) for share in layout.shares), f"no holder in {layout}"
+        for share in layout.shares:
+            assert len(ids.intersection(share.holders)) >= 2, f"too few holders are left of {share}"
 
     async def lose_one(self):
         """Amid other faults, if its data has two other copies."""

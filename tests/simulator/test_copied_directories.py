@@ -7,6 +7,7 @@ import pytest
 
 from ringmr.errors import Unavailable
 from ringmr.protocol.buckets import Item
+from ringmr_node.ring import lineage
 from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.scripted import on_a_ring
 
@@ -102,7 +103,10 @@ def test_an_old_snapshot_is_refused_and_the_true_directory_still_starts(how, who
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_frozen_node_whose_copy_took_its_place_ends_on_waking_and_loses_no_write(seed):
+def test_a_frozen_node_whose_copy_took_its_place_ends_on_waking_and_loses_no_write(seed, monkeypatch):
+    if seed % 2:  # A tick would usually expose it first, but nothing may depend on that.
+        monkeypatch.setattr(lineage, "TICK_SECONDS", 1000)
+
     async def script(world):
         await write_all(world, b"1")
         await asyncio.sleep(3)
