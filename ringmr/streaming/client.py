@@ -5,14 +5,13 @@ import re
 import shutil
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from itertools import groupby
 from pathlib import Path
 
 from ringmr import aio
 from ringmr.client.connection import new_id
 from ringmr.encoding.blocks import unpack
 from ringmr.errors import BadInput, Conflict
-from ringmr.formats.sources import is_url
+from ringmr.formats.sources import is_url, matches
 from ringmr.formats.urls import shown
 from ringmr.protocol.manifest import check_name
 from ringmr.protocol.submission import Input
@@ -30,15 +29,30 @@ def _prefix_of(given: str) -> str:
     return "" if is_url(given) else f"{given.partition(':')[2]}/"
 
 
+def _grouped(inputs: list[str | Path]) -> list[list[str | Path]]:
+    """Neighbouring paths are one upload, unless they overlap: Hadoop reads a file as often as it is named."""
+    groups: list[list[str | Path]] = []
+    named, above = set[Path](), set[Path]()
+    for given in inputs:
+        paths = {Path(each).resolve() for each in matches(str(given))} if isinstance(given, Path) else set()
+        parents = {parent for path in paths for parent in path.parents}
+        follows_path = bool(groups) and isinstance(given, Path) and isinstance(groups[-1][0], Path)
+        if not follows_path or paths & named or paths & above or parents & named:
+            groups.append([])
+            named, above = set(), set()
+        groups[-1].append(given)
+        named |= paths
+        above |= parents
+    return groups
+
+
 async def submit(ring: aio.Ring, inputs: list[str | Path], programs: Programs, out: str | None) -> aio.Job:
     resolved: list[Input] = []
     folders: list[str] = []
     async with AsyncExitStack() as uploads:
-        # Neighbouring paths are one upload. Anything else is an input of its own.
-        for is_path, run in groupby(inputs, lambda given: isinstance(given, Path) or object()):
-            given = list(run)
+        for given in _grouped(inputs):
             resolved += await uploads.enter_async_context(ring.inputs(given, format="text", encoding="utf-8"))
-            if is_path is True:
+            if isinstance(given[0], Path):
                 folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
             else:
                 folders += map(_prefix_of, map(str, given))

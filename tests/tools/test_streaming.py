@@ -235,3 +235,11 @@ def test_a_divided_file_with_carriage_returns_gives_each_line_once(stream, delim
     lines = content.split(b"\n") if delimiter else content.splitlines()
     totals = [sum(map(int, found.split()[column::2])) for column in (0, 1)]
     assert totals == [len(lines), len(b"".join(lines)) + len(lines)]
+
+
+def test_a_file_is_read_as_often_as_it_is_named(cli, ring, tmp_path):
+    (tmp_path / "in").mkdir()
+    for file in "ab":
+        (tmp_path / "in" / file).write_text(file)
+    cli("stream", "-input", "in/a,in,in/b*,in/a,in/a", "-output", "out", "-mapper", "cat")
+    assert parts(tmp_path / "out") == [b"a\n" * 4 + b"b\n" * 2]
