@@ -33,16 +33,21 @@ class Form(Struct, frozen=True, array_like=True):
         return self.parts[at] if self.parts else Form()
 
 
+def folded(name: str) -> bytes:
+    """DuckDB's names are the same in either case, but only of ASCII letters."""
+    return name.encode(errors="surrogatepass").lower()
+
+
 def unique_names(names: Iterable[str]) -> list[str]:
     """As DuckDB renames columns for a table: a, a_1, a_2."""
-    taken: dict[str, str] = {}
+    taken: dict[bytes, str] = {}
     repeats: dict[str, int] = {}
     for name in names:
         unique = name
-        while unique.lower() in taken:
+        while folded(unique) in taken:
             repeats[name] = repeats.get(name, 0) + 1
             unique = f"{name}_{repeats[name]}"
-        taken[unique.lower()] = unique
+        taken[folded(unique)] = unique
     return list(taken.values())
 
 

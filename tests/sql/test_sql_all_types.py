@@ -186,3 +186,8 @@ def test_nested_json_keys_that_are_no_fields(ring, tmp_path):
         (1, None, rows[0]["deep"]),
         (2, "2", rows[1]["deep"]),
     ]
+
+
+def test_names_differ_in_the_case_of_other_letters(alone):
+    query = 'SELECT 1 AS "É", 2 AS "é", 3 AS a, 4 AS "A"'
+    assert compiled(query, {}).columns == alone.sql(f"FROM ({query})").columns

@@ -22,6 +22,7 @@ from ringmr_node.worker.buckets import scan as bucket_scan
 from ringmr_node.worker.buckets.orders import BucketOrder
 from ringmr_node.worker.orders import Extent
 from ringmr_node.worker.sql.forms import as_written, scanned_field
+from ringmr_node.worker.sql.memory import giving_back
 from ringmr_node.worker.sql.orders import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.task import Task
 
@@ -35,10 +36,11 @@ def _row_bytes(table: pa.Table) -> int:
 class Stream:
     """Can be read any number of times. DuckDB turns what it raises into text, so `error` keeps that."""
 
-    def __init__(self, schema: pa.Schema, tables: Callable[[], Iterator[pa.Table]]) -> None:
+    def __init__(self, schema: pa.Schema, tables: Callable[[], Iterator[pa.Table]], budget: int) -> None:
         self.error: BaseException | None = None
         self._schema = schema
         self._tables = tables
+        self._budget = budget
         begun = tables()
         first = list(islice(begun, 1))
         self.row_bytes = max(map(_row_bytes, first), default=1)  # As far as the first table shows.
@@ -47,7 +49,7 @@ class Stream:
     def _batches(self) -> Iterator[pa.RecordBatch]:
         try:
             tables, self._begun = self._begun or self._tables(), None
-            for table in tables:
+            for table in giving_back(tables, self._budget):
                 yield from table.to_batches(max(1, _BATCH_BYTES // _row_bytes(table)))
         except Exception as error:
             self.error = error
@@ -64,7 +66,7 @@ def stream_of(task: Task, given: Input) -> Stream | None:
     """None if nothing was sent."""
     if given.kind == "scan":
         schema = _scanned_schema(given)
-        return Stream(schema, partial(_scan, task, given, schema))
+        return Stream(schema, partial(_scan, task, given, schema), task.scratch.budget)
     sent = task.order.shuffles if given.kind == "shuffle" else task.order.broadcasts
     if not (pieces := list(chain.from_iterable(sent[place] for place in given.stages))):
         return None
@@ -73,7 +75,7 @@ def stream_of(task: Task, given: Input) -> Stream | None:
         return arrow.decode(piece.read(), given.types).select(list(given.types))
 
     first = decode(pieces[0])
-    return Stream(first.schema, lambda: chain([first], map(decode, pieces[1:])))
+    return Stream(first.schema, lambda: chain([first], map(decode, pieces[1:])), task.scratch.budget)
 
 
 def _scanned_schema(given: Input) -> pa.Schema:

@@ -8,13 +8,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 import duckdb
 import msgspec
-import pyarrow as pa
 
-from ringmr.allocator import return_freed_memory
-from ringmr.compute.shuffle.spill import resident
+from ringmr.encoding.blocks import checksum
 from ringmr.errors import JobFailed
 from ringmr_node.worker.sql import writing
 from ringmr_node.worker.sql.hashing import check_agreement
+from ringmr_node.worker.sql.memory import give_back, giving_back
 from ringmr_node.worker.sql.orders import Operator
 from ringmr_node.worker.sql.reading import Stream, stream_of, survey
 from ringmr_node.worker.sql.session import Connection, for_tasks, no_rows, with_views
@@ -25,6 +24,8 @@ _BATCH_ROWS_MAX = 16384
 _BATCH_SHARE = 32  # A batch of output has about this part of the budget.
 _ROW_BYTES_MIN = 1024  # Assumed, since a query can make wide rows out of narrow ones.
 _IDLE_BYTES_MAX = 200 << 20  # After a query, a larger worker gives back its free memory.
+_DRAWS = re.compile(r'\brandom"?\(|SAMPLE\b', re.IGNORECASE)
+_MAKES_UUIDS = re.compile(r'uuid(v\d)?"?\(', re.IGNORECASE)  # A seed has too few bits to keep them unique.
 
 
 class _OutOfMemory(JobFailed):
@@ -37,25 +38,19 @@ def run(task: Task) -> None:
         return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
     check_agreement(operator.fingerprints, operator.version)
     if __name__ not in task.job.cache:
-        task.job.cache[__name__] = weakref.finalize(task.job, _give_back_memory, _IDLE_BYTES_MAX)
+        task.job.cache[__name__] = weakref.finalize(task.job, give_back, _IDLE_BYTES_MAX)
     try:
         _attempt(task, operator, sparing=False)
     except _OutOfMemory:
         task.pieces.clear()
     else:
-        return _give_back_memory(task.scratch.budget)
-    _give_back_memory(0)
+        return give_back(task.scratch.budget)
+    give_back(0)
     try:
         _attempt(task, operator, sparing=True)
     finally:
-        _give_back_memory(0)
-
-
-def _give_back_memory(above: int) -> None:
-    """The allocators keep what DuckDB and Arrow have freed, and neither can use the other's."""
-    if resident() > above:
-        pa.default_memory_pool().release_unused()
-        return_freed_memory()
+        for_tasks.cache_clear()
+        give_back(0)
 
 
 def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
@@ -71,11 +66,21 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
                 _connected(task, streams, True, sparing) as connection,
                 connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
             ):
-                ordered.add(reader)
-                streams[sorting.name] = Stream(reader.schema, ordered.tables)
+                ordered.add(giving_back(reader, task.scratch.budget))
+                streams[sorting.name] = Stream(reader.schema, ordered.tables, task.scratch.budget)
             sql = sql.replace(sorting.sql, sorting.instead)
         with _connected(task, streams, operator.output != "result", sparing) as connection:
+            if _DRAWS.search(sql) and not _MAKES_UUIDS.search(sql):
+                _seed(task, connection)
             _execute(task, connection, operator, with_views(empty, sql), rows)
+
+
+def _seed(task: Task, connection: Connection) -> None:
+    """A task that is run again must give the same rows, since some of its first ones may have been used."""
+    order = task.order
+    digest = checksum(msgspec.msgpack.encode((order.job, order.operator, order.unit)))
+    connection.execute(f"SELECT setseed({digest % (1 << 32) / (1 << 31) - 1})").fetchall()
+    for_tasks.cache_clear()  # Later tasks must not draw from this seed.
 
 
 @contextmanager
@@ -102,15 +107,16 @@ def _execute(task: Task, connection: Connection, operator: Operator, sql: str, r
         )
         sql = f"SELECT * REPLACE (CAST({slot} AS USMALLINT) AS __key) FROM ({sql})"
     with connection.sql(sql).to_arrow_reader(rows) as reader:
+        batches = giving_back(reader, task.scratch.budget)
         match operator.output:
             case "result":
-                writing.store(task, reader, operator)
+                writing.store(task, batches, reader.schema, operator)
             case "keep":
-                writing.keep(task, reader)
+                writing.keep(task, batches)
             case "sample":
-                writing.keep_and_sample(task, reader)
+                writing.keep_and_sample(task, batches)
             case _:
-                writing.scatter(task, reader)
+                writing.scatter(task, batches)
 
 
 def _explained(error: Exception) -> Exception:

@@ -102,13 +102,13 @@ def range_slot(task: Task, key: str) -> str:
     return among(0, task.order.slots)
 
 
-def store(task: Task, reader: pa.RecordBatchReader, operator: Operator) -> None:
+def store(task: Task, batches: Iterable[pa.RecordBatch], schema: pa.Schema, operator: Operator) -> None:
     packer = TablePacker()
-    for table in tables_of(reader, _PIECE_BYTES):
+    for table in tables_of(batches, _PIECE_BYTES):
         for block in packer.add(_stored(table, operator)):
             task.write(0, block.data, block.records)
     if not packer.schema and not task.order.unit:  # A result with no rows still has columns.
-        for block in packer.add(_stored(pa.Table.from_batches([], reader.schema), operator)):
+        for block in packer.add(_stored(pa.Table.from_batches([], schema), operator)):
             task.write(0, block.data, block.records)
     for block in packer.flush():
         task.write(0, block.data, block.records)

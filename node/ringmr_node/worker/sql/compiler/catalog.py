@@ -13,6 +13,7 @@ import pyarrow as pa
 from ringmr.errors import BadInput, TooLarge
 from ringmr.formats.arrow import arrow_type
 from ringmr.formats.schema import Type
+from ringmr.protocol.sql import folded
 from ringmr_node.worker.sql.orders import Table
 from ringmr_node.worker.sql.session import for_planning, no_rows, quoted
 
@@ -83,7 +84,7 @@ def readable(kind: Type) -> Type:
         return list(map(readable, kind))
     if not isinstance(kind, dict):
         return kind
-    names = {name.lower() for name in kind if name and "\0" not in name}
+    names = {folded(name) for name in kind if name and "\0" not in name}
     return {name: readable(each) for name, each in kind.items()} if len(names) == len(kind) > 0 else "json"
 
 

@@ -187,11 +187,3 @@ def _mapped(
     if kind.id in ("list", "array"):
         return f"list_transform({sql}, lambda {item}: {_mapped(item, parts[0], ids, convert)})"
     return f"CASE WHEN {sql} IS NOT NULL THEN {row(sql)} END"
-
-
-def kept_type(name: str, kind: str) -> str:
-    return kind
-
-
-def stand_in(kind: str) -> str:
-    return kind

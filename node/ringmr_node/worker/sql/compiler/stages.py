@@ -255,13 +255,6 @@ class Stages:
         )
         return len(self._stages) - 1
 
-    def finish(
-        self, spread: Spread, items: list[str], names: list[str], declared: dict[str, str]
-    ) -> list[Stage]:
-        casts = [item.removeprefix("CAST(").rpartition(") AS ")[0].split(" AS ", 1) for item in items]
-        columns = [Column(name, kind) for name, (_, kind) in zip(names, casts, strict=True)]
-        return self.result(spread, [id for id, _ in casts], columns)
-
     def result(self, spread: Spread, ids: list[str], columns: list[Column]) -> list[Stage]:
         """`columns` are those of the result, with names that differ."""
         kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
