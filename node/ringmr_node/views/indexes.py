@@ -18,7 +18,7 @@ from ringmr_node.ring.ring import Ring
 from ringmr_node.ring.tasks import now, quietly
 from ringmr_node.store.records.shelves import KEYS_SPACE
 from ringmr_node.store.store import Store
-from ringmr_node.worker.orders import Workers
+from ringmr_node.worker.orders import Errand, R, Workers
 from ringmr_node.worker.views.orders import Answer, Definition, Read, Reading, Refresh
 
 log = logging.getLogger(__name__)
@@ -85,6 +85,7 @@ class Indexes:
     def __init__(self, ring: Ring, store: Store, workers: Workers) -> None:
         self._ring = ring
         self._disk = store.disk
+        self._space = store.space
         self._shelves = store.replica.shelves
         self._workers = workers
         self._known: dict[str, _Index] = {}
@@ -119,10 +120,10 @@ class Indexes:
         try:
             if request.update == "true":
                 await self._refresh(name, request)
-            if (answer := await self._workers.errand(order)) is None:
+            if (answer := await self._run(order)) is None:
                 async with index.lock:  # It is half way through a change, or of another share.
                     await self._catch_up(name, request)
-                    answer = await self._workers.errand(order)
+                    answer = await self._run(order)
         finally:
             self._users -= Counter([name])
             if answer is None:
@@ -136,6 +137,9 @@ class Indexes:
         if answer.pages:
             self._replies[request.reply] = now()
         return answer
+
+    async def _run(self, order: Errand[R]) -> R:
+        return await self._space.with_room(lambda: self._workers.errand(order), None)
 
     def _wanted(self, request: AskView) -> dict[int, tuple[int, int, int]]:
         shelves = self._shelves.spaces.get(KEYS_SPACE + request.segment, {})
@@ -164,7 +168,7 @@ class Indexes:
             _, share = self._share(request.epoch)
             order = Refresh(request.definition, self._path(name), database, share, wanted)
             try:
-                progress = await self._workers.errand(order)
+                progress = await self._run(order)
             except Conflict:  # The worker met damage, and took it for the index's.
                 await self._ring.database.verify()
                 raise
