@@ -68,6 +68,7 @@ def test_a_new_field_in_any_part_of_a_query_is_refused():
     ("query", "params"),
     [
         ("SELECT 'é?', ? /* a /* ? */ ? */, $$?$$, e'\\'?', k AS \"?\" FROM v -- ?", ["'; --"]),
+        ("\ufeffSELECT\xa0?\xa0, '\xa0'\u3000FROM v", [1]),
         ("SELECT ?2, ?1, k FROM v;; -- the end", [1, "é"]),
         ("SELECT $name, -$limit FROM v WHERE id<$limit ORDER BY id + $limit", {"name": "$limit", "limit": 3}),
     ],

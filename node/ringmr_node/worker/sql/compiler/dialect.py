@@ -1,6 +1,7 @@
 """DuckDB's dialect, as DuckDB itself reads it. No second parser has a say in what a query means."""
 
 import json
+import re
 import string
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from ringmr_node.worker.sql.session import for_planning, quoted
 
 Syntax = dict[str, Any]  # A part of DuckDB's parse of a query, as json_serialize_sql gives it.
 
+# DuckDB's parser takes these for spaces, and its tokenizer by itself does not.
+_SPACES = re.compile(r"[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -42,13 +45,15 @@ def _keywords() -> frozenset[str]:
 
 def tokens_of(text: bytes) -> list[Token]:
     """Without the comments."""
-    found = duckdb.tokenize(text.decode())
+    spaced = _SPACES.sub(lambda space: " " * len(space[0].encode()), text.decode())
+    found, blanked = duckdb.tokenize(spaced), spaced.encode()
     ends = [*(start for start, _ in found[1:]), len(text)]
-    return [
-        Token((word := text[start:end].rstrip()).decode(), start, start + len(word))
+    spans = [
+        (start, start + len(blanked[start:end].rstrip()))
         for (start, kind), end in zip(found, ends, strict=False)
         if kind.name != "comment"
     ]
+    return [Token(text[start:end].decode(), start, end) for start, end in spans]
 
 
 def syntax_of(query: str) -> Syntax | None:

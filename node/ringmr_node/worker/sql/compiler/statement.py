@@ -74,14 +74,16 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
         return text[tokens[count - 1].end :].decode()
 
     def name(at: int) -> str:
-        return check_name(tokens[at].text.strip("\"'"))
+        word = tokens[at].text
+        return check_name(word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "\"'" else word)
 
     match words:
         case []:
             raise BadInput("the query is empty")
         case ["SHOW", "TABLES"]:
             return Statement("tables", "", "", [])
-        case ["DESCRIBE" | "DESC", first, *_] if first in _QUERY_STARTS or len(words) == 2:
+        case ["DESCRIBE" | "DESC", first, *_]:
+            for_planning().extract_statements(text.decode())
             return replace(_select("FROM " * (first not in _QUERY_STARTS) + after(1)), kind="describe")
         case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_] | ["EXPLAIN", "(", "ANALYZE" | "ANALYSE", *_]:
             raise BadInput("EXPLAIN ANALYZE is not supported; run the query, and see `ringmr job ID`")
