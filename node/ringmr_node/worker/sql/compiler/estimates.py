@@ -10,10 +10,12 @@ from ringmr_node.worker.sql.compiler import nodes
 from ringmr_node.worker.sql.compiler.nodes import Node
 from ringmr_node.worker.sql.compiler.printing import Tree
 from ringmr_node.worker.sql.compiler.terms import Term, bare, equated
+from ringmr_node.worker.sql.orders import Table
 
 _DOCUMENT_BYTES = 100  # In a bucket.
 _TEXT_BYTES = 32
 _NUMBER_BYTES = 8
+_BLOCK_HEAD_BYTES = 4096  # At most, of what a block holds besides its rows.
 _SHARES = {exp.EQ: 0.1, exp.Like: 0.1, exp.ILike: 0.1, exp.Between: 0.2, exp.NEQ: 0.9, exp.Is: 0.1}
 _FEW_VALUES = 30
 _BLOCKS_MIN = 4
@@ -32,6 +34,17 @@ def width_of(kind: object) -> int:
     return (
         _NUMBER_BYTES if isinstance(kind, str) and kind not in ("string", "binary", "json") else _TEXT_BYTES
     )
+
+
+def _width_in(table: Table, name: str) -> int:
+    """The columns that are not numbers share what the numbers leave of a stored row."""
+    widths = list(map(width_of, table.schema.values()))
+    if width_of(table.schema[name]) == _NUMBER_BYTES:
+        return _NUMBER_BYTES
+    size = sum(block.size - _BLOCK_HEAD_BYTES for block in table.blocks)
+    row = size // max(1, sum(block.records for block in table.blocks))
+    extra = (row - sum(widths)) // widths.count(_TEXT_BYTES)
+    return _TEXT_BYTES + max(0, extra)
 
 
 class Estimates:
@@ -70,7 +83,7 @@ class Estimates:
                 values = min(rows, max(map(int, ends)) - min(map(int, ends)) + 1)
             elif len(ends) >= 2 * _BLOCKS_MIN and len(set(ends)) == 2:  # Every block has both extremes.
                 values = min(rows, _FEW_VALUES)
-            self._origins[id] = _Origin(values, rows, width_of(table.schema[name]))
+            self._origins[id] = _Origin(values, rows, _width_in(table, name))
         return self._origins.get(id) or _Origin(float("inf"), float("inf"), _NUMBER_BYTES)
 
     def _guess(self, node: Node, children: list[float]) -> float:

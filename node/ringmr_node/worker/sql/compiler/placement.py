@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from sqlglot import exp
-
 from ringmr_node.worker.sql.compiler import nodes
 from ringmr_node.worker.sql.compiler.estimates import Estimates
 from ringmr_node.worker.sql.compiler.grouping import place_group
@@ -166,26 +164,21 @@ class Placement:
     def _sort(self, node: nodes.Sort) -> Spread:
         spread, rows, size = self._side(node.child)
         stages, step = self._stages, "sort" if node.keys else "limit"
+        key = stages.sort_key(spread, node)
         if spread.single:
-            return spread.each(node.sql, node.columns, step)
+            return stages.sort(spread, node, key, step)
         if node.limit is not None:
             best = replace(node, limit=min(node.limit + node.offset, (1 << 62) - 1), offset=0)
             spread, size = (
-                spread.each(best.sql, node.columns, step),
+                stages.sort(spread, best, key, step),
                 size * min(1, (node.limit + node.offset) / rows),
             )
-        if (
-            node.cuts
-            or size <= stages.limits.one_task_bytes
-            or any(isinstance(term.tree, exp.Collate) for term in node.terms)
-        ):
+        if node.cuts or size <= stages.limits.one_task_bytes or not key:
             check_gathering(
                 size, stages.limits, "this LIMIT or OFFSET" if node.cuts else "ORDER BY with COLLATE"
             )
-            return stages.gather(spread).each(node.sql, node.columns, step)
-        key = ", ".join(f"{term.sql}, '{direction}'" for term, direction in node.keys)
-        key += ", '', 'ASC NULLS LAST'"  # Or a short key would be a number.
-        return stages.ranges(spread, f"create_sort_key({key})", size).each(node.sql, node.columns, step)
+            return stages.sort(stages.gather(spread), node, key, step)
+        return stages.sort(stages.cut(spread, key, size), node, key, step)
 
 
 def _also_named(spread: Spread, expressions: dict[str, str]) -> Spread:

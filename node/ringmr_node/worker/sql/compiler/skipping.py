@@ -1,6 +1,7 @@
 """Leaves out the blocks whose least and greatest values show that no row of theirs meets a filter."""
 
 from dataclasses import replace
+from itertools import count
 
 import duckdb
 import msgspec
@@ -23,6 +24,7 @@ _TESTS = {
 _MIRRORED = {exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE, exp.EQ: exp.EQ}
 _ORDERED_TYPES = ("INT", "DOUBLE", "DECIMAL", "DATE", "TIMESTAMP", "VARCHAR")
 _VALUES_MAX = 200  # Of an IN that is looked into.
+_COMPARISONS_MAX = 400  # Any more rule out no block, since DuckDB would take long to plan them.
 
 
 def without_skipped(scan: Scan, conditions: list[Term]) -> Scan:
@@ -31,10 +33,11 @@ def without_skipped(scan: Scan, conditions: list[Term]) -> Scan:
         return scan
     types = dict(zip(table.schema, (each.type for each in columns_of(table)), strict=True))
     names: dict[str, int] = {}
+    comparisons = count()
 
     def compared(kind: type[exp.Binary], left: Tree, right: Tree) -> str:
         id, value = Term(left).id, Term(right)
-        if id not in scan.stored or value.refs or value.volatile:
+        if id not in scan.stored or value.refs or value.volatile or next(comparisons) >= _COMPARISONS_MAX:
             return "true"
         column_type = types[name := scan.stored[id]]
         if not any(each in column_type for each in _ORDERED_TYPES) or not isinstance(table.schema[name], str):
