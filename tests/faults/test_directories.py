@@ -77,6 +77,27 @@ def test_a_node_with_a_damaged_database_stops_with_advice_that_works(rig, name):
     assert dict(rig.connect(node).bucket(name).items()) == _VALUES
 
 
+@pytest.mark.slow
+def test_damage_that_only_a_worker_meets_stops_the_node_and_not_the_job(rig, name):
+    values = {f"key{number}": "y" * 900 for number in range(3000)}
+    (bucket := rig.ring.bucket(name)).put_many(values.items())
+    node = rig.live[-1]
+    node.terminate()
+    data = bytearray((node.data / "node.sqlite").read_bytes())
+    for page in range(0, len(data), 4096):
+        if b"y" * 900 in data[page : page + 4096]:
+            data[page : page + 8] = b"\xff" * 8
+    (node.data / "node.sqlite").write_bytes(data)
+    node.start()
+
+    def has_met_the_damage():
+        assert list(rig.ring.submit(bucket, lambda key, value: [(0, 1)], "sum").result()) == [(0, 3000)]
+        return not node.running
+
+    until(has_met_the_damage)
+    assert "node.sqlite is damaged" in last_words(node)
+
+
 @pytest.mark.parametrize(
     ("folder", "is_refused"),
     [("share/node", True), ("share/local/node", False), ("shared", False), ("link", True)],

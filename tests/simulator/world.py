@@ -72,7 +72,9 @@ class Process:
         error = future.exception()
         if isinstance(error, Unavailable) and "cannot join" in str(error):
             self.kill()
-        elif isinstance(error, Conflict) and self.host not in self._world.hosts:
+        elif (
+            isinstance(error, Conflict) and self.host not in self._world.hosts and not self.node.left.is_set()
+        ):
             self.refusal = str(error)
             self.kill()
         elif error:

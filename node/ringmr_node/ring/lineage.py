@@ -128,7 +128,7 @@ class Lineage:
             testimony = await self._network.call(node, request)
         else:  # What this node remembers of who is down is out of date.
             testimony = await self._network.call_member(self._gossip.view.members[node], request)
-        if testimony.is_forgotten:
+        if testimony.is_forgotten and self._gossip.me.up:  # Otherwise it has just left of its own accord.
             raise self._refuse(Forgotten())
         self._check(testimony.seen, node)
         return testimony
