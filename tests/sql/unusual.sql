@@ -299,3 +299,6 @@ SELECT quantile_cont(n, 1 / 2), string_agg(s, ',' || ' ' ORDER BY id), 1 / 2 FRO
 SELECT date_trunc('month', d), 'month', strftime(d, '%' || 'Y'), '%' || 'Y' FROM t GROUP BY ALL
 SELECT format_type(23, 0), pg_typeof(k), typeof(m), typeof(NULL), typeof(s), hash(k), md5(t::VARCHAR) FROM t
 SELECT count(DISTINCT ago(INTERVAL 1 DAY)), count(DISTINCT pg_postmaster_start_time()), count(DISTINCT localtime), count(DISTINCT current_time), count(DISTINCT main.now()), bool_and(ago(INTERVAL 0 DAY) = now()), bool_and(age(d) = age(today(), d)) FROM t
+SELECT s, count(DISTINCT x::VARCHAR), count(DISTINCT 1 / x) FROM t WHERE x = 0 GROUP BY s
+SELECT count(DISTINCT x::VARCHAR), count(DISTINCT x) FILTER (signbit(x)) FROM t GROUP BY k > 99
+SELECT list(DISTINCT DATE '2024-01-01' + i ORDER BY DATE '2024-01-01' + i) FROM (SELECT if(id % 2, INTERVAL 1 MONTH, INTERVAL 30 DAY) AS i FROM t WHERE id < 14)

@@ -23,6 +23,8 @@ _EXTREMES = {
 # What to subtract from the count, and whether to take the root.
 _SPREADS = {"var_pop": (0, False), "stddev_pop": (0, True), "var_samp": (1, False), "variance": (1, False)}
 _SPREADS |= {"stddev_samp": (1, True), "stddev": (1, True)}
+# An expression can tell equal values of these apart: 0.0 and -0.0, or a month and 30 days.
+_LOOSELY_EQUAL = ("FLOAT", "DOUBLE", "INTERVAL", "VARIANT")
 
 
 class Steps(NamedTuple):
@@ -43,9 +45,12 @@ class Aggregate:
         self.is_distinct = bool(tree.args.get("distinct"))
         self.arguments = list(map(text_of, tree.expressions))
 
-    @property
-    def ignores_repeats(self) -> bool:
-        return not self.term.volatile and (self.is_distinct or self.name in _OF_THEMSELVES)
+    def ignores_repeats(self, type_of: Callable[[str], str]) -> bool:
+        """Whether it is the same over rows of which none equals another."""
+        if self.term.volatile or not (self.is_distinct or self.name in _OF_THEMSELVES):
+            return False
+        is_plain = not self._filter and self.term.refs.issuperset(self.arguments)
+        return is_plain or not any(kind in type_of(id) for id in self.term.refs for kind in _LOOSELY_EQUAL)
 
     @property
     def distinct_value(self) -> str | None:

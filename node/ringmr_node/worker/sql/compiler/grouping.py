@@ -23,7 +23,7 @@ def place_group(stages: Stages, node: Group, child: Side, size: float) -> Spread
     values = dict.fromkeys(each.distinct_value for each in whole)
     if not keys and len(values) > 1:
         return _separately(stages, node, child, aggregates)
-    if all(each.ignores_repeats for each in aggregates):
+    if all(each.ignores_repeats(type_of) for each in aggregates):
         spread = spread.each(lambda sql: f"SELECT DISTINCT * FROM ({sql})", spread.columns, "group")
     if len(values) == 1 and (value := whole[0].distinct_value) and child.size > stages.limits.one_task_bytes:
         # By the value too, so that a few large groups still use every task.

@@ -34,7 +34,7 @@ def cast(tree: Tree, kind: str, tries: bool = False) -> Tree:
     return formed("TRY_CAST(" if tries else "CAST(", tree, f" AS {kind})")
 
 
-def operation(kind: type, left: Tree, right: Tree) -> Tree:
+def operation(kind: type[Tree], left: Tree, right: Tree) -> Tree:
     return kind(this=left, expression=right)
 
 
@@ -57,7 +57,7 @@ def rewritten(tree: Tree, change: Callable[[Tree], Tree | None]) -> Tree:
     return tree.transform(visit)
 
 
-def operands(tree: Tree, connector: type) -> Iterator[Tree]:
+def operands(tree: Tree, connector: type[Tree]) -> Iterator[Tree]:
     """The parts of a chain of AND, or of OR."""
     waiting = [tree]
     while waiting:
@@ -76,7 +76,7 @@ class Term:
         return cls(column(id))
 
     @classmethod
-    def joining(cls, connector: type, terms: Iterable["Term"]) -> "Term":
+    def joining(cls, connector: type[Tree], terms: Iterable["Term"]) -> "Term":
         trees = [term.tree.copy() for term in terms]
         while len(trees) > 1:  # As a balanced tree, since a long chain would be nested too deeply.
             pairs = (trees[at : at + 2] for at in range(0, len(trees), 2))
@@ -108,7 +108,7 @@ class Term:
     def expands(self) -> bool:
         return not self.calls.isdisjoint(functions().expanding)
 
-    def split(self, connector: type) -> list["Term"]:
+    def split(self, connector: type[Tree]) -> list["Term"]:
         return list(map(Term, operands(self.tree, connector)))
 
     def substituted(self, terms: Mapping[str, "Term"]) -> "Term":
