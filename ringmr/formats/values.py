@@ -56,7 +56,9 @@ def _values(column: pa.Array | pa.ChunkedArray, form: Form, exact: bool) -> list
         present = column.is_valid().to_pylist() if column.null_count else repeat(True)
         return [value if is_present else None for value, is_present in zip(values, present, strict=False)]
     if pa.types.is_interval(kind):
-        return [each and _interval(*each, exact) for each in column.to_pylist()]
+        return [
+            each and _interval(each.months, each.days, each.nanoseconds, exact) for each in column.to_pylist()
+        ]
     if pa.types.is_temporal(kind):
         return _times(column, exact)
     if (read := _READERS.get(form.kind)) and not (exact and form.kind == "timetz"):
