@@ -75,6 +75,7 @@ class Operator(Struct, frozen=True):
     fingerprints: dict[str, str] = {}  # Of the hashes and sort keys that all the tasks must agree on.
     version: str = ""  # Of the DuckDB that gave them.
     sorting: Sorting | None = None
+    flips: list[tuple[str, str]] = []  # Joins in `sql`, outermost first, each with another way to run it.
 
 
 class Compiled(Struct, frozen=True):

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import duckdb
 import msgspec
+from msgspec.structs import replace
 
 from ringmr.encoding.blocks import checksum
 from ringmr.errors import JobFailed
@@ -39,18 +40,33 @@ def run(task: Task) -> None:
     check_agreement(operator.fingerprints, operator.version)
     if __name__ not in task.job.cache:
         task.job.cache[__name__] = weakref.finalize(task.job, give_back, _IDLE_BYTES_MAX)
-    try:
-        _attempt(task, operator, sparing=False)
-    except _OutOfMemory:
-        task.pieces.clear()
-    else:
-        return give_back(task.scratch.budget)
-    give_back(0)
-    try:
-        _attempt(task, operator, sparing=True)
-    finally:
-        for_tasks.cache_clear()
-        give_back(0)
+    ways = [(operator, False), (operator, True)]  # Each is tried if the one before it runs out of memory.
+    if operator.flips:
+        ways.insert(2 if operator.sorting else 1, (_flipped(operator), True))
+    while ways:
+        way, sparing = ways.pop(0)
+        try:
+            return _attempt(task, way, sparing)
+        except _OutOfMemory:
+            if not ways:
+                raise
+            task.pieces.clear()
+        finally:
+            if sparing:
+                for_tasks.cache_clear()
+            give_back(task.scratch.budget)
+
+
+def _flipped(operator: Operator) -> Operator:
+    def flip(sql: str) -> str:
+        for join, flipped in operator.flips:
+            sql = sql.replace(join, flipped)
+        return sql
+
+    sorting = operator.sorting and replace(
+        operator.sorting, sql=flip(operator.sorting.sql), keyed=flip(operator.sorting.keyed)
+    )
+    return replace(operator, sql=flip(operator.sql), sorting=sorting)
 
 
 def _attempt(task: Task, operator: Operator, sparing: bool) -> None:

@@ -14,7 +14,7 @@ from ringmr.plan import Stage, Unit
 from ringmr.sizing import SLOTS_MAX, Capacity
 from ringmr_node.worker.sql import hashing
 from ringmr_node.worker.sql.compiler.catalog import Column, columns_in, columns_of, readable
-from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Scan, Sort, listed
+from ringmr_node.worker.sql.compiler.nodes import NO_COLUMN, Join, Scan, Sort, listed
 from ringmr_node.worker.sql.compiler.results import (
     check_sent,
     comparable,
@@ -29,6 +29,7 @@ from ringmr_node.worker.sql.session import no_rows, with_views
 from ringmr_node.worker.sql.units import NOTHING, UNIT_BYTES_MAX, UNIT_BYTES_MIN, units_of
 
 SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
+_FLIPPED = {"INNER": "INNER", "LEFT": "RIGHT", "FULL": "FULL"}
 _MANY = -1  # Stands for the query's slot count, until its largest shuffle is known.
 
 
@@ -64,11 +65,12 @@ class Fragment:
     units: list[Unit] = field(default_factory=list)
     steps: tuple[str, ...] = ()
     sorting: Sorting | None = None  # Of the last sort in it.
+    flips: tuple[tuple[str, str], ...] = ()  # As an Operator's.
 
     def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
         inputs = {each.name: each for part in (self, *others) for each in part.inputs}
         steps = self.steps + (step,) * bool(step and step not in self.steps)
-        return Fragment(sql, tuple(inputs.values()), self.units, steps, self.sorting)
+        return Fragment(sql, tuple(inputs.values()), self.units, steps, self.sorting, self.flips)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,20 @@ class Spread:
     ) -> "Spread":
         parts = [part.then(sql(part.sql), step, *others) for part in self.parts]
         return Spread(parts, columns, self.keys, self.single)
+
+    def joined(self, node: Join, other: Fragment, builds_own: bool) -> "Spread":
+        """DuckDB cannot spill the rows of one key on the side that it builds, so a task may need a flip."""
+        parts = []
+        for part in self.parts:
+            left, right = (other.sql, part.sql) if builds_own else (part.sql, other.sql)
+            whole = part.then(node.sql(left, right), "join", other)
+            if node.kind in _FLIPPED:
+                flipped = replace(node, kind=_FLIPPED[node.kind]).sql(right, left)
+            else:
+                flipped = node.sql(left, f"SELECT DISTINCT * FROM ({right})")
+            is_large = any(each.kind == "shuffle" for each in other.inputs) and "ASOF" not in node.kind
+            parts.append(replace(whole, flips=((whole.sql, flipped), *whole.flips)) if is_large else whole)
+        return Spread(parts, node.columns, self.keys, self.single)
 
     def is_grouped_by(self, expressions: list[str]) -> bool:
         """Whether rows that agree in these are in one task."""
@@ -163,9 +179,6 @@ class Stages:
         # Without the last two arguments, a short key would be a number.
         return SortKey(f"create_sort_key({keys}, '', 'ASC NULLS LAST')", kinds)
 
-    def ranges(self, spread: Spread, key: str, size: float) -> Spread:
-        return self.cut(spread, SortKey(key, []), size)
-
     def cut(self, spread: Spread, key: SortKey, size: float) -> Spread:
         """Slot by slot in the order of the key. A sample only balances them, so its tasks need not agree."""
         self._largest = max(self._largest, size)
@@ -237,7 +250,12 @@ class Stages:
             if re.search(rf'\b{function}"?\(', part.sql, re.IGNORECASE):  # The query itself calls it.
                 agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
         operator = msgspec.structs.replace(
-            operator, inputs=inputs, fingerprints=agreed, version=duckdb.__version__, sorting=part.sorting
+            operator,
+            inputs=inputs,
+            fingerprints=agreed,
+            version=duckdb.__version__,
+            sorting=part.sorting,
+            flips=list(part.flips),
         )
         encoded = msgspec.msgpack.encode(operator)
         name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
