@@ -83,7 +83,6 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         loop.add_reader(sys.stdin, stop_at_once)  # It reads as closed once the parent is gone.
     async with AsyncExitStack() as stack:
         database = stack.enter_context(closing(DatabaseFile(options.data / "node.sqlite")))
-        database.on_failure = owner.fail
         sockets = Sockets(options.token, owner)
         machine = Machine(
             options.url,
@@ -102,6 +101,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             options.url, [options.join] if options.join else [view.members[peer].url for peer in view.peers]
         )
         node.ring.network.on_fault = partial(_on_fault, owner)
+        database.on_failure = owner.fail
         sockets.on_broken = node.ring.gossip.check
         runner = web.AppRunner(
             build_app(node, options.token, started, pool.memory),
