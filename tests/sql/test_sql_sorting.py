@@ -101,10 +101,3 @@ def test_another_duckdb_that_agrees_on_the_keys(upgrade, tables, oracle, tmp_pat
     stages = compiled(query, tables, SHUFFLING).stages
     upgrade(OTHER_TEXT_HASH)
     assert run_stages(stages, tmp_path) == oracle.sql(query).fetchall()
-
-
-def test_a_task_that_is_run_again_draws_the_same_numbers(tables, tmp_path):
-    stages = compiled("SELECT id, random() FROM t ORDER BY random()", tables, SHUFFLING).stages
-    rows = run_stages(stages, tmp_path)
-    assert run_stages(stages, tmp_path) == rows
-    assert len({number for _, number in rows}) == len(rows)

@@ -10,7 +10,6 @@ import duckdb
 import msgspec
 from msgspec.structs import replace
 
-from ringmr.encoding.blocks import checksum
 from ringmr.errors import JobFailed
 from ringmr_node.worker.sql import writing
 from ringmr_node.worker.sql.hashing import check_agreement
@@ -25,8 +24,6 @@ _BATCH_ROWS_MAX = 16384
 _BATCH_SHARE = 32  # A batch of output has about this part of the budget.
 _ROW_BYTES_MIN = 1024  # Assumed, since a query can make wide rows out of narrow ones.
 _IDLE_BYTES_MAX = 200 << 20  # After a query, a larger worker gives back its free memory.
-_DRAWS = re.compile(r'\brandom"?\(|SAMPLE\b', re.IGNORECASE)
-_MAKES_UUIDS = re.compile(r'uuid(v\d)?"?\(', re.IGNORECASE)  # A seed has too few bits to keep them unique.
 
 
 class _OutOfMemory(JobFailed):
@@ -86,17 +83,7 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
                 streams[sorting.name] = Stream(reader.schema, ordered.tables, task.scratch.budget)
             sql = sql.replace(sorting.sql, sorting.instead)
         with _connected(task, streams, operator.output != "result", sparing) as connection:
-            if _DRAWS.search(sql) and not _MAKES_UUIDS.search(sql):
-                _seed(task, connection)
             _execute(task, connection, operator, with_views(empty, sql), rows)
-
-
-def _seed(task: Task, connection: Connection) -> None:
-    """A task that is run again must give the same rows, since some of its first ones may have been used."""
-    order = task.order
-    digest = checksum(msgspec.msgpack.encode((order.job, order.operator, order.unit)))
-    connection.execute(f"SELECT setseed({digest % (1 << 32) / (1 << 31) - 1})").fetchall()
-    for_tasks.cache_clear()  # Later tasks must not draw from this seed.
 
 
 @contextmanager
