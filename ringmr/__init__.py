@@ -23,10 +23,10 @@ from ringmr.errors import (
 
 if TYPE_CHECKING:
     from ringmr import aio
-    from ringmr.client.plain.dataset import Dataset
-    from ringmr.client.plain.job import Job
-    from ringmr.client.plain.ring import Ring, connect
-    from ringmr.compute.inline import run_inline
+    from ringmr.client.sync.dataset import Dataset
+    from ringmr.client.sync.job import Job
+    from ringmr.client.sync.ring import Ring, connect
+    from ringmr.inline import run_inline
     from ringmr.launch.temporary import local
 
 __all__ = [
@@ -57,12 +57,12 @@ __all__ = [
 
 # Loaded on first use, so that workers and `ringmr --help` do not pay for aiohttp.
 _HOMES = {
-    "Dataset": "ringmr.client.plain.dataset",
-    "Job": "ringmr.client.plain.job",
-    "Ring": "ringmr.client.plain.ring",
-    "connect": "ringmr.client.plain.ring",
+    "Dataset": "ringmr.client.sync.dataset",
+    "Job": "ringmr.client.sync.job",
+    "Ring": "ringmr.client.sync.ring",
+    "connect": "ringmr.client.sync.ring",
     "local": "ringmr.launch.temporary",
-    "run_inline": "ringmr.compute.inline",
+    "run_inline": "ringmr.inline",
 }
 
 if not TYPE_CHECKING:

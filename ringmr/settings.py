@@ -10,8 +10,8 @@ from typing import Any
 
 from platformdirs import user_state_path
 
+from ringmr.data.formats.urls import shown
 from ringmr.errors import BadInput, Unauthorized
-from ringmr.formats.urls import shown
 
 DEFAULT_PORT = 8701
 TLS_NAME = "node.ringmr.invalid"  # In every node's certificate, so that its address need not be.

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import ringmr
-from ringmr.formats.sources import find
+from ringmr.data.formats.sources import find
 
 
 def python_manual(folder: Path) -> Path:

@@ -14,10 +14,10 @@ import click
 from ringmr import machine, settings
 from ringmr.allocator import keep_freed_memory
 from ringmr.errors import BadInput, RingError
-from ringmr_node.api.process.address import default_host, listen, public_url, zone_of
-from ringmr_node.api.process.directory import claimed, wipe
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.monitoring.logs import start_log
+from ringmr_node.server.address import default_host, listen, public_url, zone_of
+from ringmr_node.server.directory import claimed, wipe
 from ringmr_node.worker.pool import Pool, workers_within
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -82,7 +82,7 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
             keep_freed_memory(min(24 << 20, memory // 24))
             import uvloop
 
-            from ringmr_node.api.process.server import Options, serve
+            from ringmr_node.server.process import Options, serve
 
             options = Options(
                 data, url, zone, settings.token(), join, given["keep_jobs"], temporary, certificate

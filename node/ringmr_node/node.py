@@ -6,29 +6,29 @@ from dataclasses import dataclass
 from random import Random
 
 from ringmr.errors import Conflict, NotFound
-from ringmr.protocol.health import Losses, RingStatus, Usage
-from ringmr.protocol.manifest import Manifest
+from ringmr.model.health import Losses, RingStatus, Usage
+from ringmr.model.manifest import Manifest
+from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.members import Member
+from ringmr_node.cluster.network import Request, Transport
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import Supervisor
+from ringmr_node.cluster.view import PARTITIONS
 from ringmr_node.defaults import KEEP_SECONDS
-from ringmr_node.jobs import ledger
-from ringmr_node.jobs.desk import Desk
-from ringmr_node.jobs.engine import Engine
-from ringmr_node.jobs.history import History
-from ringmr_node.jobs.waiting import Waiting
-from ringmr_node.monitoring.survey import Survey
-from ringmr_node.record_checks import record_checks
-from ringmr_node.ring.database import Database
-from ringmr_node.ring.members import Member
-from ringmr_node.ring.network import Request, Transport
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import Owner
-from ringmr_node.ring.view import PARTITIONS
+from ringmr_node.engine import job_store
+from ringmr_node.engine.engine import Engine
+from ringmr_node.engine.history import History
+from ringmr_node.engine.planning import Waiting
+from ringmr_node.engine.service import JobService
+from ringmr_node.frontends.couchdb.views import Views
+from ringmr_node.monitoring.status import StatusService
+from ringmr_node.register_checks import register_checks
 from ringmr_node.stopping import hand_over
 from ringmr_node.store import datasets as datasets_space
 from ringmr_node.store.disk import Disk
-from ringmr_node.store.records.shelves import Entry
+from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
-from ringmr_node.views.views import Views
-from ringmr_node.worker.orders import Workers
+from ringmr_node.worker.protocol import Workers
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,11 @@ class Leave(Request[None], frozen=True):
 
 class Node:
     def __init__(
-        self, machine: Machine, owner: Owner, partitions: int = PARTITIONS, keep_seconds: float = KEEP_SECONDS
+        self,
+        machine: Machine,
+        supervisor: Supervisor,
+        partitions: int = PARTITIONS,
+        keep_seconds: float = KEEP_SECONDS,
     ) -> None:
         self.workers = machine.workers
         self.ring = Ring(
@@ -60,33 +64,33 @@ class Node:
             machine.workers.count,
             machine.transport,
             machine.database,
-            owner,
+            supervisor,
             machine.random,
             machine.wall,
             partitions,
             machine.zone,
         )
         self.store = Store(self.ring, machine.disk)
-        self.store.replica.shelves.checks = record_checks(self.ring)
+        self.store.replica.storage.checks = register_checks(self.ring)
         self.engine = Engine(self.ring, self.store, machine.workers)
-        self.desk = Desk(self.ring, self.store, self.engine, machine.usage().memory_limit)
-        self._history = History(self.ring, self.store.replica.shelves, self.engine, keep_seconds)
-        self.engine.watch = Waiting(self.ring, self.store, self.engine, self.desk, machine.workers).watch
+        self.jobs = JobService(self.ring, self.store, self.engine, machine.usage().memory_limit)
+        self._history = History(self.ring, self.store.replica.storage, self.engine, keep_seconds)
+        self.engine.watch = Waiting(self.ring, self.store, self.engine, self.jobs, machine.workers).watch
         self.views = Views(self.ring, self.store, machine.workers)
         self.serving = False
         self.left = asyncio.Event()
-        self.survey = Survey(self.ring, self.store, self.engine, machine.usage, lambda: self.serving)
+        self.survey = StatusService(self.ring, self.store, self.engine, machine.usage, lambda: self.serving)
         self.ring.network.serve(Leave, self._on_leave)
 
     async def start(self, seed: str | None) -> None:
         ring = self.ring
-        ring.owner.spawn(ring.database.run())
+        ring.supervisor.spawn(ring.database.run())
         await ring.enter(seed, has_blocks=bool(self.store.blocks.segments_here()))
         await ring.start()
         self.store.start()
         self.engine.start()
-        ring.owner.spawn(self._history.run())
-        ring.owner.spawn(self.views.run())
+        ring.supervisor.spawn(self._history.run())
+        ring.supervisor.spawn(self.views.run())
         self.serving = True
 
     async def stop(self) -> None:
@@ -123,7 +127,7 @@ class Node:
             if self.ring.view.staying == (self.ring.me,):
                 raise Conflict("this is the only node that is up, so its data has nowhere to go")
             await self.ring.gossip.announce(leaving=True)
-            self.ring.owner.spawn(self._leave())
+            self.ring.supervisor.spawn(self._leave())
 
     async def _leave(self) -> None:
         while True:
@@ -136,7 +140,7 @@ class Node:
                 self.store.repair.settled
                 and self.ring.me not in self.ring.layout.members
                 and not self.engine.runner.attempts
-                and await self.engine.upkeep.restore()
+                and await self.engine.piece_repair.restore()
                 and await self.ring.agreement.pass_on()
             ):
                 return self.left.set()
@@ -146,7 +150,7 @@ class Node:
         if member.up:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
         datasets = await self._unreadable(datasets_space.SPACE, datasets_space.manifest_in)
-        jobs = await self._unreadable(ledger.SPACE, ledger.result_in)
+        jobs = await self._unreadable(job_store.SPACE, job_store.result_in)
         # Whichever of several dead holders is forgotten first, the loss begins with it.
         view, shares = self.ring.view, self.ring.layout.shares
         stranded = [share.holders for share in shares if not any(map(view.is_up, share.holders))]
@@ -156,7 +160,7 @@ class Node:
     async def _unreadable(self, space: str, manifest_in: Callable[[Entry], Manifest | None]) -> list[str]:
         """The keys that have a block which no node in reach holds."""
         found = []
-        for key, entry in (await self.store.records.salvage(space)).items():
+        for key, entry in (await self.store.registers.salvage(space)).items():
             names = [
                 block.name for block in (manifest_in(entry) or Manifest("")).blocks if block.inline is None
             ]

@@ -11,13 +11,13 @@ import asyncio
 import logging
 from collections import defaultdict
 
-from ringmr_node.jobs.engine import Engine
-from ringmr_node.ring.layout import Layout
-from ringmr_node.ring.members import NodeId
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import outcomes
-from ringmr_node.ring.view import COPIES, View
-from ringmr_node.store.blocks.blocks import spot_in
+from ringmr_node.cluster.layout import Layout
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import outcomes
+from ringmr_node.cluster.view import COPIES, View
+from ringmr_node.engine.engine import Engine
+from ringmr_node.store.blocks.blocks import placement_in
 from ringmr_node.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,11 @@ async def hand_over(ring: Ring, store: Store, engine: Engine) -> None:
                     return
                 short = await _short_blocks(ring.view, store, safe)
                 await outcomes(map(ring.agreement.compare, sorted(staying)))
-                if not short and is_spare(ring.layout, ring.view, staying) and await engine.upkeep.restore():
+                if (
+                    not short
+                    and is_spare(ring.layout, ring.view, staying)
+                    and await engine.piece_repair.restore()
+                ):
                     return
                 await asyncio.sleep(_LOOK_SECONDS + len(ring.view.up) / 100 + short / 5000)
     except TimeoutError:
@@ -55,7 +59,7 @@ async def _short_blocks(view: View, store: Store, safe: set[str]) -> int:
     names = [name for name in store.blocks.names_here() if name not in safe]
     asked: dict[NodeId, list[str]] = defaultdict(list)
     for name in names:
-        for node in view.clockwise(spot_in(name))[: 2 * COPIES]:
+        for node in view.clockwise(placement_in(name))[: 2 * COPIES]:
             asked[node].append(name)
     found = await store.blocks.census(asked, lasting=True)
     short = {name for name in names if len(found[name]) < _copies_needed(view)}

@@ -9,11 +9,11 @@ import click
 
 import ringmr
 from ringmr.cli.display import counted, json_option, print_json, print_table, say, size_text
-from ringmr.cli.reading import reading_options
+from ringmr.cli.read_options import reading_options
 from ringmr.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
-    from ringmr.client.plain.bucket import Bucket
+    from ringmr.client.sync.bucket import Bucket
 
 _Function = Callable[..., None]
 
@@ -63,8 +63,8 @@ def put(
     name: str, key: str, value: str | None, as_json: bool, content_type: str | None, **conditions: Any
 ) -> None:
     """Store VALUE, or else stdin, and print its ETag."""
-    from ringmr.encoding.items import BINARY, JSON, TEXT
-    from ringmr.protocol.buckets import VALUE_BYTES_MAX
+    from ringmr.data.encoding.items import BINARY, JSON, TEXT
+    from ringmr.model.buckets import VALUE_BYTES_MAX
 
     body = (
         sys.stdin.buffer.read(VALUE_BYTES_MAX + 1)
@@ -82,7 +82,7 @@ def put(
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each key, with its ETag.")
 def get(name: str, keys: tuple[str, ...], as_json: bool) -> None:
     """Print a value as it is stored."""
-    from ringmr.encoding.item_lines import lines_for
+    from ringmr.data.encoding.item_lines import lines_for
 
     if len(keys) > 1 and not as_json:
         raise BadInput("add --json to get several keys")
@@ -113,7 +113,7 @@ def rm(name: str, keys: tuple[str, ...], if_match: str | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print each key as a JSON string.")
 def keys(name: str, as_json: bool, **chosen: Any) -> None:
     """List keys in order."""
-    from ringmr.encoding.text import text_field, to_json
+    from ringmr.data.encoding.text import text_field, to_json
 
     with _opened(name) as opened:
         lines = map(to_json if as_json else lambda key: text_field(key).encode(), opened.keys(**chosen))
@@ -137,8 +137,8 @@ def load(name: str, paths: tuple[str, ...], **options: Any) -> None:
 @_range_options
 def export(name: str, **chosen: Any) -> None:
     """Print keys with their values as JSON Lines, which `load` reads back."""
-    from ringmr.encoding.item_lines import lines_for
-    from ringmr.protocol.buckets import Selection
+    from ringmr.data.encoding.item_lines import lines_for
+    from ringmr.model.buckets import Selection
 
     with _opened(name) as opened:
         sys.stdout.buffer.writelines(map(lines_for, opened.pages(Selection(**chosen), with_values=True)))

@@ -16,7 +16,7 @@ from ringmr.cli.display import (
     time_text,
     upload_bar,
 )
-from ringmr.cli.reading import reading_options
+from ringmr.cli.read_options import reading_options
 
 _FORMAT_HELP = "Convert to text, jsonl, json, csv, tsv, parquet or arrow."
 _NAMED_MAX = 10  # Further files that an append added or skipped are only counted.

@@ -11,7 +11,7 @@ import click
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from ringmr.client.plain.job import Job
+    from ringmr.client.sync.job import Job
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -50,7 +50,7 @@ def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 def print_blocks(blocks: Iterable[bytes], as_json: bool, format: str | None = None) -> None:
-    from ringmr.formats.writing import check_output, parts_of, write
+    from ringmr.data.formats.writing import check_output, parts_of, write
 
     write(parts_of(blocks), sys.stdout.buffer, check_output(format or ("jsonl" if as_json else "text")))
     sys.stdout.flush()
@@ -73,7 +73,7 @@ def upload_bar(paths: list[str]) -> Iterator[Callable[[int], None] | None]:
     if not (paths and sys.stderr.isatty()):
         yield None
         return
-    from ringmr.formats.sources import find
+    from ringmr.data.formats.sources import find
 
     total = sum(source.size for source in find(paths))
     with _bars() as bars:

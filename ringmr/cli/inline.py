@@ -11,16 +11,16 @@ from ringmr.cli.run import is_named
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
-    from ringmr.formats.batches import Batch
-    from ringmr.formats.options import ReadOptions
-    from ringmr.protocol.submission import Code
+    from ringmr.data.formats.batches import Batch
+    from ringmr.data.formats.options import ReadOptions
+    from ringmr.model.submission import Code
 
 _OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort")
 
 
 def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) -> None:
-    from ringmr.compute.inline import run_code
-    from ringmr.formats.options import ReadOptions
+    from ringmr.data.formats.options import ReadOptions
+    from ringmr.inline import run_code
 
     reading = {name: options[name] for name in ReadOptions.__optional_keys__ if name in options}
     for name, value in options.items():
@@ -42,10 +42,10 @@ def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) ->
 def _code(options: dict[str, Any]) -> "Code":
     from msgspec.structs import replace
 
-    from ringmr.compute.shipping.bundling import Bundler, bundle_for
-    from ringmr.compute.shipping.code import builtin_source, code_of_file, environment_of
-    from ringmr.compute.shipping.environments import restart_with
-    from ringmr.protocol.submission import Code
+    from ringmr.model.submission import Code
+    from ringmr.shipping.bundling import Bundler, bundle_for
+    from ringmr.shipping.code import builtin_source, code_of_file, environment_of
+    from ringmr.shipping.environments import restart_with
 
     extras = options["include"], options["files"], ()
     if name := options.get("builtin"):
@@ -57,15 +57,15 @@ def _code(options: dict[str, Any]) -> "Code":
 
 
 def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["Batch"]]:
-    from ringmr.formats.cutting import FileCut
-    from ringmr.formats.sources import find
+    from ringmr.data.formats.cutting import FileCut
+    from ringmr.data.formats.sources import find
 
     return partial(_read, [block.data for block in FileCut(find(paths), reading)])
 
 
 def _named(given: str) -> Callable[[], Iterator["Batch"]]:
-    from ringmr.compute.flow.ranges import range_blocks
-    from ringmr.formats.batches import Batch
+    from ringmr.data.formats.batches import Batch
+    from ringmr.model.ranges import range_blocks
 
     kind, _, name = given.partition(":")
     if kind == "bucket":
@@ -78,7 +78,7 @@ def _named(given: str) -> Callable[[], Iterator["Batch"]]:
 
 
 def _read(blocks: list[bytes]) -> Iterator["Batch"]:
-    from ringmr.formats.reading import Reader, strictly
+    from ringmr.data.formats.block_reader import Reader, strictly
 
     return strictly(chain.from_iterable(map(Reader().read, blocks)))
 
@@ -91,8 +91,8 @@ def _singly(readers: list[Callable[[], Iterator["Batch"]]]) -> Iterator["Batch"]
 
 
 def _blocks(pairs: list[Any]) -> Iterator[bytes]:
-    from ringmr.encoding.blocks import Packer
-    from ringmr.encoding.frames import Columns, encode_bounded
+    from ringmr.data.encoding.blocks import Packer
+    from ringmr.data.encoding.frames import Columns, encode_bounded
 
     packer = Packer("pairs")
     for frame, records in encode_bounded(Columns([pair[0] for pair in pairs], [pair[1] for pair in pairs])):

@@ -9,7 +9,7 @@ import ringmr
 from ringmr.cli.display import json_option, print_json, print_table, say, size_text, time_text
 
 if TYPE_CHECKING:
-    from ringmr.protocol.reports import JobSummary
+    from ringmr.model.reports import JobSummary
 
 
 def _duration(job: "JobSummary") -> str:

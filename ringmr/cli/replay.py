@@ -26,10 +26,10 @@ def _edited(code: bytes, path: str) -> bytes:
     import msgspec
     from msgspec.structs import replace
 
-    from ringmr.compute.shipping.bundle import Bundle
-    from ringmr.compute.shipping.code import code_of_file
     from ringmr.errors import BadInput
-    from ringmr.protocol.submission import Code
+    from ringmr.model.submission import Code
+    from ringmr.shipping.bundle import Bundle
+    from ringmr.shipping.code import code_of_file
 
     old, new = msgspec.msgpack.decode(code, type=Code), code_of_file(path)
     if old.source is None:
@@ -52,7 +52,7 @@ def replay(id: str, debug: bool, job_file: str | None) -> None:
 
     import msgspec
 
-    from ringmr.compute.shipping.environments import variables
+    from ringmr.shipping.environments import variables
 
     code, case = asyncio.run(_fetch(id))
     with tempfile.TemporaryFile() as file:

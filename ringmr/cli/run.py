@@ -9,12 +9,12 @@ import click
 
 import ringmr
 from ringmr.cli.display import print_blocks, say, upload_bar, watch
-from ringmr.cli.reading import reading_options
+from ringmr.cli.read_options import reading_options
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
-    from ringmr.client.plain.job import Job
-    from ringmr.client.plain.ring import Ring
+    from ringmr.client.sync.job import Job
+    from ringmr.client.sync.ring import Ring
 
 _BAD_RECORDS_SHOWN = 20
 
@@ -36,7 +36,7 @@ def is_named(given: str) -> bool:
 
 def resolve_input(ring: "Ring", given: str) -> str | Path:
     """A bare word is a path or a dataset, whichever exists."""
-    from ringmr.formats.sources import is_url, matches
+    from ringmr.data.formats.sources import is_url, matches
     from ringmr.launch.registry import configured_urls
 
     if given == "-":
@@ -125,7 +125,7 @@ def run(
 
 def _check_save(path: str, detach: bool, overwrite: bool) -> None:
     """Better said before the job than after."""
-    from ringmr.formats.saving import destination
+    from ringmr.data.formats.saving import destination
 
     if detach:
         raise BadInput("--save needs the job to end; with --detach, use `ringmr get job:ID PATH` later")

@@ -13,7 +13,7 @@ from ringmr.cli.display import counted, print_blocks, say
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
-    from ringmr.client.plain.sql import Result
+    from ringmr.client.sync.sql import Result
 
 _TABLE_ROWS_MAX = 1000  # On a terminal.
 _FOLDED_WIDTH_MIN = 16  # If columns would be narrower, each value gets a line.
@@ -49,7 +49,7 @@ def sql(
     Its tables are datasets, buckets and "job:ID". With - as QUERY, it is read from stdin. With no ring
     running, a temporary one is used.
     """
-    from ringmr.formats.writing import check_output
+    from ringmr.data.formats.writing import check_output
 
     query = sys.stdin.read() if query == "-" else query
     format = format or ("jsonl" if as_json else "table" if sys.stdout.isatty() else "csv")
@@ -82,8 +82,8 @@ def _print_table(result: "Result", count: int) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from ringmr.encoding.text import text_field
-    from ringmr.protocol.sql import rows_in
+    from ringmr.data.encoding.text import text_field
+    from ringmr.model.sql import rows_in
 
     def cell(value: object) -> Text:
         """A control character must not reach the terminal."""

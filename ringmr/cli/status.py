@@ -10,7 +10,7 @@ import ringmr
 from ringmr.cli.display import counted, json_option, print_json, print_table, size_text
 
 if TYPE_CHECKING:
-    from ringmr.protocol.health import NodeStatus, RingStatus
+    from ringmr.model.health import NodeStatus, RingStatus
 
 _AILING = 3  # The exit code. 1 is for a ring that cannot be asked, and 2 for a mistyped command.
 _UNLISTED = ("no_majority", "out_of_reach", "silent")  # With these, listing the jobs would only wait.

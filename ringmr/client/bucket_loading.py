@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 
-from ringmr.encoding.blocks import Packed
-from ringmr.encoding.item_lines import line_reader
-from ringmr.encoding.items import item_for, key_from
+from ringmr.data.encoding.blocks import Packed
+from ringmr.data.encoding.item_lines import line_reader
+from ringmr.data.encoding.items import item_for, key_from
+from ringmr.data.formats import sources
+from ringmr.data.formats.block_reader import read_block
+from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.opening import rereadable
+from ringmr.data.formats.options import TYPES, ReadOptions, format_of, named_types
 from ringmr.errors import BadInput, JobFailed, TooLarge
-from ringmr.formats import sources
-from ringmr.formats.cutting import FileCut
-from ringmr.formats.opening import rereadable
-from ringmr.formats.options import TYPES, ReadOptions, format_of, named_types
-from ringmr.formats.reading import read_block
-from ringmr.protocol.buckets import Item
+from ringmr.model.buckets import Item
 
 
 def items_in(paths: sources.Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:

@@ -16,8 +16,8 @@ from yarl import URL
 
 from ringmr.client.delivered import Delivered
 from ringmr.errors import RingError, Unavailable, error_for
-from ringmr.protocol.health import RingStatus
-from ringmr.protocol.http import MISDIRECTED, MSGPACK, RING_HEADER
+from ringmr.model.health import RingStatus
+from ringmr.model.http import MISDIRECTED, MSGPACK, RING_HEADER
 from ringmr.settings import tls_options, unproven
 
 T = TypeVar("T")

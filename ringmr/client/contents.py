@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from ringmr.client.connection import Connection
 from ringmr.client.transfer import consume, download
-from ringmr.formats.export import all_pairs
-from ringmr.formats.extras import require
-from ringmr.formats.saving import destination, save
-from ringmr.formats.writing import parts_of, to_arrow
-from ringmr.protocol.manifest import Manifest
+from ringmr.data.formats.export import all_pairs
+from ringmr.data.formats.extras import require
+from ringmr.data.formats.saving import destination, save
+from ringmr.data.formats.writing import parts_of, to_arrow
+from ringmr.model.manifest import Manifest
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class Contents:
     async def to_pandas(self) -> Any:
         require("pandas", "to_pandas")
         table = await self.to_arrow()
-        from ringmr.formats.tables import to_pandas
+        from ringmr.data.formats.tables import to_pandas
 
         return to_pandas(table)
 

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 from ringmr.client.inputs import is_files, staged
 from ringmr.client.job import Job
 from ringmr.client.portal import off_loop
-from ringmr.compute.flow.elements import elements_of
-from ringmr.compute.flow.narrow import Function
-from ringmr.compute.flow.pipeline import Pipeline
-from ringmr.compute.flow.ranges import RANGE_PREFIX
-from ringmr.compute.flow.steps import Flow, Vertex
+from ringmr.data.formats import sources
+from ringmr.data.formats.block_reader import EVERY, read_block
+from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import BadInput
-from ringmr.formats import sources
-from ringmr.formats.options import ReadOptions
-from ringmr.formats.reading import EVERY, read_block
-from ringmr.protocol.manifest import Block, Manifest
-from ringmr.protocol.submission import Step, Submission
+from ringmr.model.manifest import Block, Manifest
+from ringmr.model.ranges import RANGE_PREFIX
+from ringmr.model.submission import Step, Submission
+from ringmr.operators.flow.elements import elements_of
+from ringmr.operators.flow.narrow import Function
+from ringmr.operators.flow.pipeline import Pipeline
+from ringmr.operators.flow.steps import Flow, Vertex
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

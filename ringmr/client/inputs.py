@@ -9,11 +9,11 @@ from typing import Protocol, runtime_checkable
 from ringmr.client.connection import Connection
 from ringmr.client.portal import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
-from ringmr.compute.flow.pipeline import Pipeline
-from ringmr.formats import sources
-from ringmr.formats.cutting import FileCut
-from ringmr.formats.options import ReadOptions
-from ringmr.protocol.manifest import Manifest
+from ringmr.data.formats import sources
+from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.options import ReadOptions
+from ringmr.model.manifest import Manifest
+from ringmr.operators.flow.pipeline import Pipeline
 
 
 @runtime_checkable

@@ -10,8 +10,8 @@ from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents
 from ringmr.client.transfer import download, pairs_in
 from ringmr.errors import Conflict, JobCancelled, NotFound
-from ringmr.protocol.manifest import Manifest
-from ringmr.protocol.reports import Failure, JobStatus
+from ringmr.model.manifest import Manifest
+from ringmr.model.reports import Failure, JobStatus
 
 _POLL_SECONDS = 2.5  # A node answers as soon as the job ends. This only bounds one request.
 

@@ -16,24 +16,24 @@ from ringmr.errors import RingError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Errand = tuple[Callable[[], Any], Future[Any]]
-_caller: ContextVar[SimpleQueue[_Errand | None] | None] = ContextVar("caller", default=None)
+_Call = tuple[Callable[[], Any], Future[Any]]
+_caller: ContextVar[SimpleQueue[_Call | None] | None] = ContextVar("caller", default=None)
 _END: Any = object()
 
 
 async def off_loop(work: Callable[[], T]) -> T:
     """Run blocking work in the plain caller's own thread, which its iterators may be tied to."""
 
-    def errand() -> T:
+    def call() -> T:
         try:
             return work()
         except StopIteration as error:  # An asyncio future cannot carry it, and would never end.
             raise RuntimeError("a function raised StopIteration") from error
 
-    if (errands := _caller.get()) is None:
-        return await asyncio.to_thread(errand)
+    if (calls := _caller.get()) is None:
+        return await asyncio.to_thread(call)
     result: Future[T] = Future()
-    errands.put((errand, result))
+    calls.put((call, result))
     return await asyncio.wrap_future(result)
 
 
@@ -55,23 +55,23 @@ class Portal:
         if self.closed:
             work.close()
             raise RingError("the connection is closed; read results inside the `with` block")
-        errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        calls: SimpleQueue[_Call | None] = SimpleQueue()
         unwound = threading.Event()
 
         async def serve() -> T:
-            _caller.set(errands)
+            _caller.set(calls)
             try:
                 return await work
             finally:
                 unwound.set()
 
         outcome = asyncio.run_coroutine_threadsafe(serve(), self._loop)
-        outcome.add_done_callback(lambda _: errands.put(None))
+        outcome.add_done_callback(lambda _: calls.put(None))
         try:
-            for errand, result in iter(errands.get, None):
+            for call, result in iter(calls.get, None):
                 if result.set_running_or_notify_cancel():
                     try:
-                        result.set_result(errand())
+                        result.set_result(call())
                     except Exception as error:
                         result.set_exception(error)
         except BaseException:  # Ctrl-C. Let the work undo what it has begun.

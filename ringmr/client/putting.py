@@ -6,19 +6,11 @@ from typing import TYPE_CHECKING
 from ringmr.client.connection import new_id, path_of
 from ringmr.client.portal import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
+from ringmr.data.formats import appending, sources
+from ringmr.data.formats.cutting import Cut, FileCut
+from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import Conflict
-from ringmr.formats import appending, sources
-from ringmr.formats.cutting import Cut, FileCut
-from ringmr.formats.options import ReadOptions, checked
-from ringmr.protocol.manifest import (
-    Commit,
-    DatasetInfo,
-    Manifest,
-    Stored,
-    WriteMode,
-    check_name,
-    name_taken,
-)
+from ringmr.model.manifest import Commit, DatasetInfo, Manifest, Stored, WriteMode, check_name, name_taken
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

@@ -21,24 +21,18 @@ from ringmr.client.job import Job
 from ringmr.client.putting import put_cut, put_files
 from ringmr.client.submitting import describe_code
 from ringmr.client.transfer import OnBytes, pairs_in
-from ringmr.compute.flow.narrow import Function
-from ringmr.compute.flow.pipeline import Pipeline
+from ringmr.data.formats import sources
+from ringmr.data.formats.cutting import PairCut
+from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import BadInput, NotFound, Unavailable
-from ringmr.formats import sources
-from ringmr.formats.cutting import PairCut
-from ringmr.formats.options import ReadOptions, checked
 from ringmr.launch import registry
-from ringmr.protocol.buckets import BucketInfo, OutMode
-from ringmr.protocol.health import Losses, RingStatus
-from ringmr.protocol.manifest import (
-    DatasetInfo,
-    Manifest,
-    Stored,
-    check_name,
-    write_mode,
-)
-from ringmr.protocol.reports import JobSummary
-from ringmr.protocol.submission import Input
+from ringmr.model.buckets import BucketInfo, OutMode
+from ringmr.model.health import Losses, RingStatus
+from ringmr.model.manifest import DatasetInfo, Manifest, Stored, check_name, write_mode
+from ringmr.model.reports import JobSummary
+from ringmr.model.submission import Input
+from ringmr.operators.flow.narrow import Function
+from ringmr.operators.flow.pipeline import Pipeline
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
 

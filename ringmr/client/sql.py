@@ -11,9 +11,9 @@ from uuid import UUID
 from ringmr.client.connection import Connection
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
-from ringmr.encoding.text import from_numpy
+from ringmr.data.encoding.text import from_numpy
 from ringmr.errors import BadInput
-from ringmr.protocol.sql import Accepted, Query, rows_in
+from ringmr.model.sql import Accepted, Query, rows_in
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from ringmr.compute.flow.program import Program
-from ringmr.compute.shipping.bundling import Bundler, PathLike, bundle_for
-from ringmr.compute.shipping.code import PYTHON, code_of_file, version_of
-from ringmr.compute.shipping.isolation import expect_classes
-from ringmr.compute.shipping.packing import pack
 from ringmr.errors import BadInput
-from ringmr.protocol.submission import Submission
+from ringmr.model.submission import Submission
+from ringmr.operators.flow.program import Program
+from ringmr.shipping.bundling import Bundler, PathLike, bundle_for
+from ringmr.shipping.code import PYTHON, code_of_file, version_of
+from ringmr.shipping.isolation import expect_classes
+from ringmr.shipping.packing import pack
 
 
 def describe_code(

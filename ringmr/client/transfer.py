@@ -9,14 +9,14 @@ import msgspec
 
 from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.portal import off_loop
-from ringmr.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import checksum
+from ringmr.data.formats.block_reader import Reader
+from ringmr.data.formats.cutting import Cut
+from ringmr.data.formats.export import pairs_of
+from ringmr.data.formats.transfer import read_ahead, upload
 from ringmr.errors import RingError, Unavailable, naming
-from ringmr.formats.cutting import Cut
-from ringmr.formats.export import pairs_of
-from ringmr.formats.reading import Reader
-from ringmr.formats.transfer import read_ahead, upload
-from ringmr.protocol.http import MSGPACK
-from ringmr.protocol.manifest import Block, Manifest
+from ringmr.model.http import MSGPACK
+from ringmr.model.manifest import Block, Manifest
 
 _RENEW_SECONDS = 0.5  # The first renewal must come before the collector's second look.
 _RENEW_LATER_SECONDS = 3.0
@@ -71,7 +71,9 @@ async def uploaded(
 async def download(connection: Connection, manifest: Manifest, what: str) -> AsyncGenerator[bytes, None]:
     async def load(block: Block) -> bytes:
         with naming(what):
-            data = block.inline or await connection.request("GET", f"/blocks/{block.name}", turn=block.spot)
+            data = block.inline or await connection.request(
+                "GET", f"/blocks/{block.name}", turn=block.placement
+            )
         if checksum(data) != block.checksum:
             raise Unavailable(f"block {block.name} was damaged on its way here")
         return data

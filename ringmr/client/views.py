@@ -10,7 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from ringmr.client.connection import Connection, path_of
-from ringmr.encoding.text import to_json
+from ringmr.data.encoding.text import to_json
 from ringmr.errors import BadInput
 
 Source = str | Callable[..., Any]

@@ -90,7 +90,7 @@ def _is_running(process: psutil.Process) -> bool:
 
 def await_ring(started: list[NodeProcess], urls: list[str], token: str, settle_seconds: float) -> None:
     """Return once the nodes at `urls` serve. Waits a while longer for nothing to await repair."""
-    from ringmr.client.plain.ring import connect
+    from ringmr.client.sync.ring import connect
 
     began = time.monotonic()
     while True:

@@ -9,7 +9,7 @@ from ringmr.launch.processes import START_SECONDS, NodeProcess, await_ring, shar
 from ringmr.settings import new_token
 
 if TYPE_CHECKING:
-    from ringmr.client.plain.ring import Ring
+    from ringmr.client.sync.ring import Ring
 
 
 def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None) -> "Ring":
@@ -32,7 +32,7 @@ def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | Non
             started.append(NodeProcess(folder / str(index + 1), token, own + join, temporary=True))
         urls = [node.url for node in started]
         await_ring(started, urls, token, START_SECONDS)
-        from ringmr.client.plain.ring import connect
+        from ringmr.client.sync.ring import connect
 
         ring = connect(urls, token)
     except BaseException:

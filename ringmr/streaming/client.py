@@ -9,12 +9,12 @@ from pathlib import Path
 
 from ringmr import aio
 from ringmr.client.connection import new_id
-from ringmr.encoding.blocks import unpack
+from ringmr.data.encoding.blocks import unpack
+from ringmr.data.formats.sources import is_url, matches
+from ringmr.data.formats.urls import shown
 from ringmr.errors import BadInput, Conflict
-from ringmr.formats.sources import is_url, matches
-from ringmr.formats.urls import shown
-from ringmr.protocol.manifest import check_name
-from ringmr.protocol.submission import Input
+from ringmr.model.manifest import check_name
+from ringmr.model.submission import Input
 from ringmr.streaming.request import Programs, StreamingJob
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.compute.shipping.bundling import Bundler
 from ringmr.errors import BadInput
+from ringmr.shipping.bundling import Bundler
 from ringmr.streaming.request import Programs
 from ringmr.streaming.settings import NEWER_NAMES, Settings
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ringmr.protocol.submission import Input
+from ringmr.model.submission import Input
 
 
 class Programs(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

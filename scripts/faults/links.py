@@ -13,7 +13,7 @@ import psutil
 
 from faults.nodes import Node
 from ringmr.client.portal import Portal
-from ringmr_node.ring.sockets import LINK_PATH
+from ringmr_node.cluster.sockets import LINK_PATH
 
 Route = tuple[Node | None, Node | None]  # From, to. None is a client.
 _CHUNK_BYTES = 1 << 20

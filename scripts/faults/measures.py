@@ -9,7 +9,7 @@ import click
 from faults.nodes import Node
 from faults.rig import Rig
 from faults.work import Work
-from ringmr.client.plain.job import Job
+from ringmr.client.sync.job import Job
 
 NODES = 8
 RECORD_SECONDS = 0.1

@@ -11,9 +11,9 @@ from typing import Self
 import ringmr
 from faults.links import Links
 from faults.nodes import Node
-from ringmr.client.plain.ring import Ring
+from ringmr.client.sync.ring import Ring
 from ringmr.launch.processes import await_ring
-from ringmr.protocol.health import Load
+from ringmr.model.health import Load
 from ringmr.settings import new_token
 
 _SETTLE_SECONDS = 45.0

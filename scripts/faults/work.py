@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from faults.nodes import Node
 from faults.rig import Rig
-from ringmr.client.plain.job import Job
-from ringmr.client.plain.ring import Ring
+from ringmr.client.sync.job import Job
+from ringmr.client.sync.ring import Ring
 
 JOB_FILE = Path(__file__).with_name("job.py")
 

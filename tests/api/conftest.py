@@ -62,7 +62,7 @@ def lone_node(tmp_path_factory, monkeypatch):
     def start(*options, tls=False, descriptors=None, **limits):
         folder = tmp_path_factory.mktemp("lone")
         (folder / "sitecustomize.py").write_text(
-            f"import resource, ringmr.protocol.limits\nvars(ringmr.protocol.limits).update({limits})\n"
+            f"import resource, ringmr.model.limits\nvars(ringmr.model.limits).update({limits})\n"
             + (f"resource.setrlimit(resource.RLIMIT_NOFILE, {descriptors})" if descriptors else "")
         )
         with monkeypatch.context() as patch:

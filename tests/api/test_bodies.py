@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 import ringmr
-from ringmr.encoding.blocks import BLOCK_BYTES_MAX
-from ringmr.protocol import limits
-from ringmr.protocol.buckets import VALUE_BYTES_MAX
-from ringmr.protocol.http import MSGPACK
+from ringmr.data.encoding.blocks import BLOCK_BYTES_MAX
+from ringmr.model import limits
+from ringmr.model.buckets import VALUE_BYTES_MAX
+from ringmr.model.http import MSGPACK
 from support.interfaces import Http
 
 GZIP = {"Content-Encoding": "gzip"}

@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 
 import ringmr
 from ringmr.client import connection
-from ringmr.protocol.http import RING_HEADER
+from ringmr.model.http import RING_HEADER
 
 _TICK = 0.1
 

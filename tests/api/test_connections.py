@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from ringmr.protocol import limits
-from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
+from ringmr.model import limits
+from ringmr_node.cluster.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 from support.interfaces import Http, eventually
 
 

@@ -12,15 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringmr.encoding.blocks import Packer, checksum, unpack
-from ringmr.encoding.item_lines import line_reader, lines_for
-from ringmr.encoding.items import head_for
+from ringmr.data.encoding.blocks import Packer, checksum, unpack
+from ringmr.data.encoding.item_lines import line_reader, lines_for
+from ringmr.data.encoding.items import head_for
+from ringmr.data.formats.cutting import FileCut, PairCut
+from ringmr.data.formats.sources import Source
 from ringmr.errors import BadInput, RingError
-from ringmr.formats.cutting import FileCut, PairCut
-from ringmr.formats.sources import Source
-from ringmr.protocol.buckets import Item
-from ringmr.protocol.http import MSGPACK
-from ringmr.protocol.manifest import Block, Commit, Manifest
+from ringmr.model.buckets import Item
+from ringmr.model.http import MSGPACK
+from ringmr.model.manifest import Block, Commit, Manifest
 from support.damage import damaged
 
 SEGMENT = "ab" * 8

@@ -26,7 +26,7 @@ def has_ended(mark):
     "body", ["while True: pass", pytest.param("sum(range(10**15))", marks=pytest.mark.slow)]
 )
 def test_a_job_file_that_never_loads_is_refused(lone_node, tmp_path, body):
-    node, mark = lone_node(ERRAND_SECONDS=2), tmp_path / "pid"
+    node, mark = lone_node(CALL_SECONDS_MAX=2), tmp_path / "pid"
     reply = node("POST", PATH, endless(mark, body), JOB_FILE)
     assert (reply.status, reply.json()["error"]) == (400, "loading the job ran past the time limit of 2 s")
     eventually(lambda: not mark.exists() or has_ended(mark))
@@ -35,7 +35,7 @@ def test_a_job_file_that_never_loads_is_refused(lone_node, tmp_path, body):
 
 def test_a_view_that_sleeps_for_ever_is_refused(lone_node):
     """Its calls have a limit on processor time, which this never reaches."""
-    node = lone_node(BATCH_ERRAND_SECONDS=1)
+    node = lone_node(BATCH_CALL_SECONDS_MAX=1)
     assert node("PUT", "/buckets/b/keys/k", {}).status == 204
     view = {"language": "python", "map": "lambda doc: __import__('time').sleep(10**6)"}
     reply = node("POST", "/buckets/b/_temp_view", view)

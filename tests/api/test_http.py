@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
+from ringmr_node.cluster.sockets import LINK_PATH, PROTOCOL, TO_HEADER
 from support.interfaces import Http
 
 SOURCE = "def mapper(key, line):\n    for word in line.split():\n        yield word, 1\nreducer = 'sum'\n"

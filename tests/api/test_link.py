@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringmr_node.ring.link import FRAME_BYTES_MAX, Link
+from ringmr_node.cluster.link import FRAME_BYTES_MAX, Link
 
 
 def received(stream, sizes):

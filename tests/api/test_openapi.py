@@ -9,9 +9,9 @@ import msgspec
 import pytest
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from ringmr.protocol.http import MSGPACK
-from ringmr_node.api.description import description_of
-from ringmr_node.api.routes import all_routes
+from ringmr.model.http import MSGPACK
+from ringmr_node.server.routes import all_routes
+from ringmr_node.web.description import description_of
 from support.interfaces import Http
 
 PLACEHOLDER = r"\{(\w+)(?::(?:[^{}]|\{[\d,]+\})+)?\}"

@@ -21,7 +21,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 import ringmr
-from ringmr.protocol.http import MSGPACK
+from ringmr.model.http import MSGPACK
 from support.interfaces import Http
 
 pytestmark = pytest.mark.slow

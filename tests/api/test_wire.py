@@ -14,13 +14,13 @@ import pytest
 from msgspec import inspect
 
 import ringmr_node.node  # noqa: F401  It defines, or imports, every message.
-from ringmr.plan import Plan, Stage, Unit
-from ringmr.protocol.manifest import Block
-from ringmr.protocol.reports import JobSummary
-from ringmr_node.jobs.spread import Ended, Facts
-from ringmr_node.ring.link import FRAME_BYTES_MAX
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.sockets import LINK_PATH, PROTOCOL, TO_HEADER
+from ringmr.model.manifest import Block
+from ringmr.model.plan import InputSplit, Plan, Stage
+from ringmr.model.reports import JobSummary
+from ringmr_node.cluster.link import FRAME_BYTES_MAX
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.sockets import LINK_PATH, PROTOCOL, TO_HEADER
+from ringmr_node.engine.fact_gossip import Ended, Facts
 from support.damage import damaged
 from support.interfaces import eventually
 
@@ -143,7 +143,7 @@ def test_senseless_tasks_and_facts_cost_only_their_job(lone_node):
     """The first stage has the node itself look up keys, and gives it no pieces that name them."""
     node, random = lone_node(), Random(3)
     node.may_log_faults = True
-    scan = [Unit([Block("0" * 8, 0, 0, 1, 1, b"x")], 0, 1)]
+    scan = [InputSplit([Block("0" * 8, 0, 0, 1, 1, b"x")], 0, 1)]
     stages = [Stage("a", "", b"", scan, slots=1, looks_up=True), Stage("b", "", b"", shuffles=[0])]
     with linked(node) as link:
         for job in (f"{number:08}" for number in range(60)):

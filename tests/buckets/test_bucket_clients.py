@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ringmr
-from ringmr.encoding.item_lines import line_reader, lines_for
-from ringmr.encoding.items import head_for
-from ringmr.protocol.buckets import BATCH_KEYS, Item, Selection, parse_reference, reference
+from ringmr.data.encoding.item_lines import line_reader, lines_for
+from ringmr.data.encoding.items import head_for
+from ringmr.model.buckets import BATCH_KEYS, Item, Selection, parse_reference, reference
 
 VALUES = {
     "object": {"a": [1, 2.5, None]},

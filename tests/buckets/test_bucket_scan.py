@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from ringmr.plan import POSITION_BITS, BucketPart
-from ringmr.protocol.buckets import Selection
-from ringmr_node.worker.buckets import scan
-from ringmr_node.worker.buckets.orders import BucketOrder, BucketScan, ShelfPlace
+from ringmr.model.buckets import Selection
+from ringmr.model.plan import POSITION_BITS, BucketPart
+from ringmr_node.connectors.buckets import scan
+from ringmr_node.connectors.buckets.spec import BucketScan, BucketTaskSpec, ShardRange
 from ringmr_node.worker.cursor import Cursor
-from ringmr_node.worker.orders import Damaged
+from ringmr_node.worker.protocol import Damaged
 
 KEYS = [f"k{n}" for n in range(1500)]
 
@@ -37,9 +37,9 @@ def write(database, key):
 
 def scanned(folder):
     part = BucketPart("b", "s", 0, ("n",), {0: 1}, Selection())
-    order = BucketOrder(
-        **dict.fromkeys(set(BucketOrder.__struct_fields__) - {"scan"}),
-        scan=BucketScan(part, 1, str(folder / "node"), {0: ShelfPlace(1, 0, 0, 1 << 40)}, {}),
+    order = BucketTaskSpec(
+        **dict.fromkeys(set(BucketTaskSpec.__struct_fields__) - {"scan"}),
+        scan=BucketScan(part, 1, str(folder / "node"), {0: ShardRange(1, 0, 0, 1 << 40)}, {}),
     )
     return scan.rows(SimpleNamespace(order=order, cursor=Cursor(0, 1 << POSITION_BITS, None)))
 

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 import ringmr
-from ringmr.protocol.reports import Bar
-from ringmr_node.jobs.reports.timeline import BARS_MAX, bounded
+from ringmr.model.reports import Bar
+from ringmr_node.engine.reports.timeline import BARS_MAX, bounded
 from support.interfaces import Http, eventually
 
 

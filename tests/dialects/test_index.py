@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import Conflict
-from ringmr_node.worker.scripts.collation import COUCHDB, encode, group_prefix
-from ringmr_node.worker.scripts.texts import document
-from ringmr_node.worker.views import reading, refreshing, spans
-from ringmr_node.worker.views.orders import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
+from ringmr_node.frontends.couchdb.calls import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
+from ringmr_node.frontends.couchdb.index import refreshing, spans
+from ringmr_node.frontends.scripts.collation import COUCHDB, encode, group_prefix
+from ringmr_node.frontends.scripts.texts import document
 
 VALUES = st.recursive(
     st.none()
@@ -59,7 +59,7 @@ def test_any_json_becomes_a_document(value, key, indent, space):
     assert json.loads(document(key, b"", text.encode())) == {"_id": key, **members}
 
 
-class Shelves:
+class PartitionStorage:
     """The two tables of a node's database that an index reads."""
 
     def __init__(self, folder):
@@ -74,8 +74,8 @@ class Shelves:
 
     def write(self, n, value):
         self.documents[n] = value
-        self.last[shelf := n % 3 + 1] += 1
-        row = self.last[shelf], str(n), value and b"", value and json.dumps(value).encode()
+        self.last[shard := n % 3 + 1] += 1
+        row = self.last[shard], str(n), value and b"", value and json.dumps(value).encode()
         self.database.execute("REPLACE INTO records VALUES (?, ?, ?, ?)", row)
 
     def refresh(self, view, chosen):
@@ -95,7 +95,7 @@ def test_an_index_equals_the_view_from_scratch(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(spans, "_BATCH_CHILDREN", 60)
     monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 90)
     monkeypatch.setattr(refreshing, "_SLICE_SECONDS", -1 if seed % 2 else 9)
-    rng, shelves = random.Random(seed), Shelves(tmp_path)
+    rng, shelves = random.Random(seed), PartitionStorage(tmp_path)
     reduce = "_sum" if seed < 2 else "(keys, values) => sum(values)"
     view = Definition("javascript", "d => d.keys.forEach(key => emit(key, d.n))", reduce)
     for _ in range(8):
@@ -131,7 +131,7 @@ def test_an_index_equals_the_view_from_scratch(tmp_path, monkeypatch, seed):
 
 
 def test_reducing_a_range_reads_few_rows(tmp_path):
-    shelves = Shelves(tmp_path)
+    shelves = PartitionStorage(tmp_path)
     view = Definition("javascript", "d => emit(d.n, 1)", "_sum")
     for n in range(5000):
         shelves.write(n, {"n": n})
@@ -146,7 +146,7 @@ def test_reducing_a_range_reads_few_rows(tmp_path):
 
 
 def test_a_damaged_index_is_built_again(tmp_path):
-    shelves, view = Shelves(tmp_path), Definition("javascript", "d => emit(d.n)")
+    shelves, view = PartitionStorage(tmp_path), Definition("javascript", "d => emit(d.n)")
     shelves.write(0, {"n": 1})
     (tmp_path / "index").write_bytes(b"not a database" * 100)
     with pytest.raises(Conflict, match="damaged"):
@@ -167,7 +167,7 @@ def is_free(path):
 def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 2)
     monkeypatch.setattr(reading, "_PAGE_BYTES", 100)
-    shelves, querying = Shelves(tmp_path), tmp_path / "querying"
+    shelves, querying = PartitionStorage(tmp_path), tmp_path / "querying"
     map = f"{IS_FREE}\nlambda d: [([d['n'], is_free({shelves.path!r})], 1)]"
     reduce = f"import os\n{IS_FREE}\nlambda: os.path.exists('{querying}') and is_free({shelves.index!r})"
     view = Definition("python", map, reduce)
@@ -187,7 +187,7 @@ def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
 
 
 def test_distinct_keys_are_estimated_from_kept_partials(tmp_path):
-    shelves = Shelves(tmp_path)
+    shelves = PartitionStorage(tmp_path)
     map = "d => { for (let n = 0; n < 20000; n++) emit(n % 15000) }"
     view = Definition("javascript", map, "_approx_count_distinct")
     shelves.write(0, {"n": 1})

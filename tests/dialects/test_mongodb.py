@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import BadInput
-from ringmr_node.worker.mongo import reducing
-from ringmr_node.worker.mongo.matching import matcher, rank
-from ringmr_node.worker.scripts.script import Function, load
+from ringmr_node.frontends.mongodb import reducing
+from ringmr_node.frontends.mongodb.matching import matcher, rank
+from ringmr_node.frontends.scripts.script import Function, load
 
 ORDERS = {
     "1": {"who": "ann", "price": 10, "tags": ["x", "y"]},

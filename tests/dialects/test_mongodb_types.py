@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import BadInput
-from ringmr_node.worker.mongo.matching import matcher, rank
-from ringmr_node.worker.mongo.ordering import encode
-from ringmr_node.worker.scripts import pcre
-from ringmr_node.worker.scripts.extended import canonical, typed
-from ringmr_node.worker.scripts.script import Function, Threw, load
+from ringmr_node.frontends.mongodb.matching import matcher, rank
+from ringmr_node.frontends.mongodb.ordering import encode
+from ringmr_node.frontends.scripts import pcre
+from ringmr_node.frontends.scripts.extended import canonical, typed
+from ringmr_node.frontends.scripts.script import Function, Threw, load
 
 BIG = 1234567890123456789
 OID = "65920080aabbccddeeff0011"  # Made at the start of 2024.

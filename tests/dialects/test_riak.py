@@ -6,8 +6,8 @@ import json
 import pytest
 
 from ringmr.errors import BadInput
-from ringmr_node.worker.riak.key_filters import key_filter
-from ringmr_node.worker.riak.objects import links_in
+from ringmr_node.frontends.riak.key_filters import key_filter
+from ringmr_node.frontends.riak.objects import links_in
 
 NUMBERS = {"n-1": 1, "n-2": 2, "n-3": 3, "n-10": 10, "other-2": 2}
 VALUES = {"map": {"language": "javascript", "name": "Riak.mapValuesJson"}}

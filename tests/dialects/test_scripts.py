@@ -3,8 +3,8 @@
 import pytest
 
 from ringmr.errors import BadInput
-from ringmr_node.worker.scripts import javascript, python, time_limit
-from ringmr_node.worker.scripts.script import Function, Stopped, Threw, load
+from ringmr_node.frontends.scripts import javascript, python, time_limit
+from ringmr_node.frontends.scripts.script import Function, Stopped, Threw, load
 
 
 def script(source, language="javascript"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ringmr_node.worker.scripts.script import Function, load
+from ringmr_node.frontends.scripts.script import Function, load
 
 
 def test_a_global_lasts_for_one_call():

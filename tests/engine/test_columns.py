@@ -15,15 +15,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ringmr.compute.columns import nested
-from ringmr.compute.columns.building import column_of
-from ringmr.compute.columns.pairs import PairColumns, ResultColumns
-from ringmr.compute.shuffle.collectors import Rows
-from ringmr.compute.shuffle.grouping import group
-from ringmr.compute.shuffle.table import Table
-from ringmr.encoding import frames
-from ringmr.encoding.frames import Columns
-from ringmr.encoding.text import json_lines
+from ringmr.data.columns import nested
+from ringmr.data.columns.building import column_of
+from ringmr.data.columns.pairs import PairColumns, ResultColumns
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.frames import Columns
+from ringmr.data.encoding.text import json_lines
+from ringmr.operators.exchange.collectors import Collector
+from ringmr.operators.exchange.grouping import group
+from ringmr.operators.exchange.table import Table
 from support import oracle
 from support.tables import Cramped, table_of
 
@@ -126,7 +126,7 @@ def test_ints_survive_being_sent_narrow(edge):
     st.booleans(),
 )
 def test_each_collecting_loop_keeps_values_as_they_are(batches, limit, pickles):
-    rows = Rows(pickles=pickles)
+    rows = Collector(pickles=pickles)
     for batch in filter(None, batches):
         pairs = iter([("k", value) for value in batch])
         while rows.take(pairs, limit):
@@ -137,7 +137,7 @@ def test_each_collecting_loop_keeps_values_as_they_are(batches, limit, pickles):
 
 def test_records_share_the_names_of_their_fields():
     records = [{"identifier": at, "description": "x", "visit": Visit("a", [])} for at in range(100)]
-    rows, pairs = Rows(pickles=True), iter([("k", record) for record in records])
+    rows, pairs = Collector(pickles=True), iter([("k", record) for record in records])
     parts = [Table.of(rows.drain()) for size in (1, 4, 95) if rows.take(pairs, size)]
     table = Table.decode(Table.joined(parts).encode())
     assert table.values.tolist() == records
@@ -158,7 +158,7 @@ def test_counters_and_arrays_count_as_they_were(make):
 @given(st.lists(st.sampled_from(ASSORTED), min_size=1, max_size=4), st.booleans())
 def test_ending_a_take_early_loses_no_pair(kinds, pickles):
     values = [value for value in kinds for _ in range(50)]
-    rows, pairs = Rows(pickles=pickles), (("k", value) for value in values)
+    rows, pairs = Collector(pickles=pickles), (("k", value) for value in values)
     rows.is_full = True
     assert sum(iter(lambda: rows.take(pairs, 1000) == 1, False)) == len(values)
     assert oracle.exactly(Table.of(rows.drain()).values.tolist()) == oracle.exactly(values)

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ringmr.compute.flow.descending import inverted
-from ringmr.compute.shuffle import key_column
-from ringmr.compute.shuffle.grouping import InMemory, ValuesOnDisk, group
-from ringmr.compute.shuffle.key_column import KeyColumn
-from ringmr.compute.shuffle.sorting import sorted_values
-from ringmr.compute.shuffle.table import Table
-from ringmr.encoding.keys import canonical_keys
+from ringmr.data.encoding.keys import canonical_keys
+from ringmr.operators.exchange import key_column
+from ringmr.operators.exchange.grouping import InMemory, ValuesOnDisk, group
+from ringmr.operators.exchange.key_column import KeyColumn
+from ringmr.operators.exchange.sorting import sorted_values
+from ringmr.operators.exchange.table import Table
+from ringmr.operators.flow.descending import inverted
 from support import oracle
 from support.tables import Cramped, table_of
 

@@ -8,9 +8,9 @@ from functools import reduce
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ringmr.compute.reducing.aggregators import aggregator
-from ringmr.compute.reducing.reduction import Reduction, TwoAtATime
-from ringmr.compute.shuffle.combining import folded, vectorized
+from ringmr.operators.exchange.combining import folded, vectorized
+from ringmr.operators.reducing.aggregators import aggregator
+from ringmr.operators.reducing.reduction import Reduction, TwoAtATime
 from support import oracle
 from support.tables import table_of
 

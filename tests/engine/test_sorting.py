@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ringmr.compute.columns.building import column_of, column_of_keys
-from ringmr.compute.columns.pairs import PairColumns
-from ringmr.compute.shuffle.sorting import Sample, boundaries, cut_into_ranges, sort_columns
-from ringmr.encoding import frames
-from ringmr.encoding.frames import Columns
+from ringmr.data.columns.building import column_of, column_of_keys
+from ringmr.data.columns.pairs import PairColumns
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.frames import Columns
+from ringmr.operators.exchange.sorting import Sample, boundaries, cut_into_ranges, sort_columns
 from support import oracle
 from support.tables import Cramped
 

@@ -13,7 +13,7 @@ import ringmr
 from faults.nodes import Node
 from faults.work import until
 from ringmr.launch import background, registry
-from ringmr_node.api.process.directory import claimed
+from ringmr_node.server.directory import claimed
 from support.interfaces import Cli
 
 _VALUES = {f"key{number}": "x" * 500 for number in range(600)}

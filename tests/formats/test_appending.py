@@ -12,9 +12,9 @@ import pytest
 from xxhash import xxh3_64_intdigest
 
 from ringmr import Conflict
-from ringmr.formats.appending import plan
-from ringmr.formats.sources import find
-from ringmr.protocol.manifest import Manifest, StoredFile
+from ringmr.data.formats.appending import plan
+from ringmr.data.formats.sources import find
+from ringmr.model.manifest import Manifest, StoredFile
 
 
 def write(path, text):

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from ringmr import BadInput
-from ringmr.formats.opening import Pulled, opened
-from ringmr.formats.sources import Source
+from ringmr.data.formats.opening import Pulled, opened
+from ringmr.data.formats.sources import Source
 
 
 def hadoop(codec, data, chunk_bytes=700):

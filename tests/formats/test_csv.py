@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput, JobFailed, RingError
-from ringmr.formats.cutting import FileCut, PairCut
-from ringmr.formats.delimited import scanning
-from ringmr.formats.export import all_pairs
-from ringmr.formats.reading import Reader
-from ringmr.formats.sources import Source
-from ringmr.formats.writing import parts_of, write
+from ringmr.data.formats.block_reader import Reader
+from ringmr.data.formats.cutting import FileCut, PairCut
+from ringmr.data.formats.delimited import scanning
+from ringmr.data.formats.export import all_pairs
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.writing import parts_of, write
 
 
 def blocks_of(*files, **options):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ringmr import BadInput, Conflict, NotFound
-from ringmr.encoding.blocks import BLOCK_BYTES
+from ringmr.data.encoding.blocks import BLOCK_BYTES
 
 FILES = {
     "a.txt": b"\xef\xbb\xbfone\r\ntwo",

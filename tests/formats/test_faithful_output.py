@@ -21,12 +21,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput
-from ringmr.encoding.text import exact_json, finite_json, strict_json, text_field, to_json, value_lines
-from ringmr.formats.cutting import FileCut, PairCut
-from ringmr.formats.export import all_pairs
-from ringmr.formats.sources import Source
-from ringmr.formats.tables import to_pandas
-from ringmr.formats.writing import OUTPUTS, parts_of, write
+from ringmr.data.encoding.text import exact_json, finite_json, strict_json, text_field, to_json, value_lines
+from ringmr.data.formats.cutting import FileCut, PairCut
+from ringmr.data.formats.export import all_pairs
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.tables import to_pandas
+from ringmr.data.formats.writing import OUTPUTS, parts_of, write
 
 
 class Colour(Enum):

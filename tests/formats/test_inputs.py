@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from ringmr import BadInput, JobFailed
-from ringmr.encoding.blocks import BLOCK_BYTES
+from ringmr.data.encoding.blocks import BLOCK_BYTES
 
 COMPRESS = {
     "gz": gzip.compress,
@@ -184,7 +184,9 @@ def test_without_the_optional_libraries_lines_work_and_the_rest_names_its_extra(
 import sys
 sys.modules.update(pyarrow=None, fsspec=None)
 from ringmr import BadInput
-from ringmr.formats import cutting, export, sources
+from ringmr.data.formats import cutting
+from ringmr.data.formats import export
+from ringmr.data.formats import sources
 for path in "a.jsonl", "a.csv", "a.parquet", "s3://bucket/a":
     try:
         print(*export.all_pairs(each.data for each in cutting.FileCut(sources.find(path), {})))

@@ -10,15 +10,15 @@ from decimal import Decimal
 import pytest
 
 from ringmr import BadInput, JobFailed
-from ringmr.encoding import blocks
-from ringmr.formats import lines
-from ringmr.formats.cutting import FileCut
-from ringmr.formats.delimited import scanning
-from ringmr.formats.export import all_pairs
-from ringmr.formats.reading import Reader
-from ringmr.formats.sources import Source
-from ringmr.formats.wide import check_not_wide
-from ringmr.formats.writing import parts_of, write
+from ringmr.data.encoding import blocks
+from ringmr.data.formats import lines
+from ringmr.data.formats.block_reader import Reader
+from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.delimited import scanning
+from ringmr.data.formats.export import all_pairs
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.wide import check_not_wide
+from ringmr.data.formats.writing import parts_of, write
 
 
 def blocks_of(name, text, **options):

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from ringmr import BadInput
-from ringmr.formats.export import all_pairs
-from ringmr.formats.schema import merged
-from ringmr.formats.tables import TablePacker, schema_of, table_of
+from ringmr.data.formats.export import all_pairs
+from ringmr.data.formats.tables import TablePacker, schema_of, table_of
+from ringmr.model.schema import merged
 
 
 def test_parquet_keeps_its_types_through_jobs_and_get(ring, name, tmp_path):

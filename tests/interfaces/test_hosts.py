@@ -13,7 +13,7 @@ import pytest
 import ringmr
 from ringmr import settings
 from ringmr.trust import tls
-from ringmr_node.api.process.address import public_url, zone_of
+from ringmr_node.server.address import public_url, zone_of
 from support.hosts import Hosts
 from support.interfaces import eventually
 

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from ringmr_node.cluster.layout import Layout
 from ringmr_node.monitoring.problems import problems_of
-from ringmr_node.ring.layout import Layout
 
 
 @pytest.mark.parametrize(("host", "up_helps"), [("127.0.0.1", True), ("10.0.0.1", False)])

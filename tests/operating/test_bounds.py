@@ -12,8 +12,8 @@ import ringmr
 from faults.rig import Rig
 from faults.work import Work, until
 from ringmr.errors import Busy
-from ringmr.protocol.limits import UNFINISHED_JOBS_MAX
-from ringmr_node.jobs.history import KEPT_BYTES_MAX, KEPT_JOBS_MAX, SAFE_SECONDS, Kept, surplus
+from ringmr.model.limits import UNFINISHED_JOBS_MAX
+from ringmr_node.engine.history import KEPT_BYTES_MAX, KEPT_JOBS_MAX, SAFE_SECONDS, Kept, surplus
 from support.interfaces import Http
 
 DAY = 86400

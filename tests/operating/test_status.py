@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from faults.rig import Rig
 from faults.work import until
+from ringmr_node.cluster.layout import Layout
 from ringmr_node.monitoring.problems import problems_of
-from ringmr_node.ring.layout import Layout
 from support.interfaces import Cli
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ringmr
-from ringmr.compute.reducing.aggregators import aggregator
+from ringmr.operators.reducing.aggregators import aggregator
 
 
 def in_parts(name, values, cuts):

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ringmr
-from ringmr.compute.reducing.aggregators import aggregator
-from ringmr.compute.shuffle.combining import folded, vectorized
-from ringmr.compute.shuffle.table import Table
+from ringmr.operators.exchange.combining import folded, vectorized
+from ringmr.operators.exchange.table import Table
+from ringmr.operators.reducing.aggregators import aggregator
 from support.oracle import exactly
 from support.tables import table_of
 

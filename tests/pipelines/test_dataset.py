@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ringmr
-from ringmr.compute.flow.descending import inverted
-from ringmr.encoding.keys import canonical, order
+from ringmr.data.encoding.keys import canonical, order
+from ringmr.operators.flow.descending import inverted
 
 
 def stage_names(job):

@@ -6,12 +6,12 @@ from random import Random
 import pytest
 
 import ringmr
-from ringmr.compute.columns.building import column_of
-from ringmr.compute.shuffle.joining import joined_on_disk, lookup_of
-from ringmr.compute.shuffle.key_column import KeyColumn
-from ringmr.compute.shuffle.spill import Scratch
-from ringmr.compute.shuffle.table import Table
-from ringmr.encoding import frames
+from ringmr.data.columns.building import column_of
+from ringmr.data.encoding import frames
+from ringmr.operators.exchange.joining import joined_on_disk, lookup_of
+from ringmr.operators.exchange.key_column import KeyColumn
+from ringmr.operators.exchange.spill import Scratch
+from ringmr.operators.exchange.table import Table
 
 
 class AlwaysTight(Scratch):

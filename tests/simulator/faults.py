@@ -266,7 +266,9 @@ class Faults:
 
         async def forget(node):
             layout, view = node.ring.layout, node.ring.view
-            for lost in sorted({*layout.members, *layout.sharers()} - ids) if set(view.up) == ids else ():
+            for lost in (
+                sorted({*layout.members, *layout.participants()} - ids) if set(view.up) == ids else ()
+            ):
                 world.say(f"FAULT forget {lost}")
                 await node.ring.agreement.forget(lost)
 

@@ -6,7 +6,7 @@ from functools import partial
 from xxhash import xxh3_64
 
 from ringmr.errors import Unavailable
-from ringmr_node.ring.network import Gone
+from ringmr_node.cluster.network import Gone
 
 _DIAL_SECONDS = 3.0
 OUT, BACK = 0, 1

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 from ringmr_node import node
-from ringmr_node.jobs import job, runner
-from ringmr_node.jobs.decisions import progress
-from ringmr_node.ring import agreement, database, layout, view
+from ringmr_node.cluster import agreement, database, layout, view
+from ringmr_node.engine import job, runner
+from ringmr_node.engine.decisions import progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from simulator.simulation import WEATHERS, Simulation

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from ringmr.plan import Plan, Stage, Unit
+from ringmr.model.plan import InputSplit, Plan, Stage
 from simulator.workers import Operator
 
 _REGROUP_KEYS = 3
@@ -36,7 +36,7 @@ class Program:
         return self.mapper.raises_on or self.mapper.crashes_on
 
     def plan(self, job, blocks):
-        units = [Unit([block], 0, block.records) for block in blocks]
+        units = [InputSplit([block], 0, block.records) for block in blocks]
         mapper, slots = self.mapper, self.slots
         reducer = replace(mapper, keys=0)
         stages = {

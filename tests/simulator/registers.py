@@ -1,4 +1,4 @@
-"""Clients that race on records and on a bucket's keys, and judge the history of each."""
+"""Clients that race on registers and on a bucket's keys, and judge the history of each."""
 
 import asyncio
 from collections import defaultdict
@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import count
 
 from ringmr.errors import Changed, Conflict, DiskFull, NotFound, Unavailable
-from ringmr.protocol.buckets import Item, Selection
+from ringmr.model.buckets import Item, Selection
 from ringmr_node.store.buckets.buckets import ALWAYS, Condition
-from ringmr_node.store.records.shelves import Entry
+from ringmr_node.store.registers.storage import Entry
 from support.linearizability import UNKNOWN, Read, RefusedSwap, Swap, Write, check_linearizable
 
 _BUCKET = "shared"
@@ -16,7 +16,7 @@ _SPACE = "register"
 
 
 class Registers:
-    """Several clients that race on a few records."""
+    """Several clients that race on a few registers."""
 
     def __init__(self, world):
         self._world = world
@@ -27,17 +27,17 @@ class Registers:
 
     async def _read(self, key, ask):
         began = self._world.clock.now
-        entry = await ask(lambda node: node.store.records.read(_SPACE, key))
+        entry = await ask(lambda node: node.store.registers.read(_SPACE, key))
         self._seen[key] = entry and entry.head
         self._histories[key].append(Read(began, self._world.clock.now, self._seen[key]))
 
     async def _put(self, node, key, value, conditional, expected):
-        def change(record):
-            if conditional and (record.entry and record.entry.head) != expected:
+        def change(register):
+            if conditional and (register.entry and register.entry.head) != expected:
                 raise Conflict("it has another value")
             return value and Entry(value)
 
-        await node.store.records.update(_SPACE, key, change)
+        await node.store.registers.update(_SPACE, key, change)
 
     async def _write(self, key, value, conditional):
         clock, expected = self._world.clock, self._seen.get(key)
@@ -71,7 +71,7 @@ class Registers:
     async def check(self):
         for key in list(self._histories):
             await self._read(key, self._world.insist)
-            check_linearizable(self._histories[key], f"record {key}")
+            check_linearizable(self._histories[key], f"register {key}")
 
     async def clear(self):
         """Tombstones last."""

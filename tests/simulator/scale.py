@@ -8,14 +8,14 @@ from unittest.mock import patch
 
 from msgspec import msgpack
 
-from ringmr.encoding.blocks import checksum
-from ringmr.protocol.manifest import Block, Commit, Manifest
-from ringmr_node.ring.gossip import Gossip
-from ringmr_node.ring.layout import Layout, Share
-from ringmr_node.ring.lineage import Lineage
-from ringmr_node.ring.members import Member
-from ringmr_node.ring.ring import Identity
-from ringmr_node.ring.view import COPIES, PARTITIONS, circle_of
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.manifest import Block, Commit, Manifest
+from ringmr_node.cluster.gossip import Gossip
+from ringmr_node.cluster.layout import Layout, Share
+from ringmr_node.cluster.lineage import Lineage
+from ringmr_node.cluster.members import Member
+from ringmr_node.cluster.ring import Identity
+from ringmr_node.cluster.view import COPIES, PARTITIONS, circle_of
 from simulator.programs import Program
 from simulator.simulation import logging_to
 from simulator.storage import DriveDatabase
@@ -89,7 +89,7 @@ class LargeRing:
             blocks.append(
                 block := Block("feedbeef", world.random.getrandbits(16), checksum(data), len(data), 1)
             )
-            for node in world.hosts[0].process.node.ring.view.keepers(block.spot):
+            for node in world.hosts[0].process.node.ring.view.block_replicas(block.placement):
                 next(host for host in world.hosts if host.id == node).drive.files[f"blocks/{block.name}"] = (
                     data
                 )
@@ -99,8 +99,8 @@ class LargeRing:
         program = Program("group", Operator(keys=_SLOTS, seconds=1.0), _SLOTS)
         plan = program.plan("abcdabcd", blocks)
         with self._measuring("job"):
-            await world.ask(lambda node: node.desk.submit(plan, "toy", 0))
-            result = await world.ask(lambda node: node.desk.result(plan.id, 600), 600)
+            await world.ask(lambda node: node.jobs.submit(plan, "toy", 0))
+            result = await world.ask(lambda node: node.jobs.result(plan.id, 600), 600)
         contents = [
             await world.ask(lambda node, b=block: node.store.blocks.load(b)) for block in result.blocks
         ]
@@ -121,7 +121,7 @@ class LargeRing:
 
     async def death(self):
         world = self._world
-        victim = next(host for host in world.hosts if host.id in host.process.node.ring.layout.sharers())
+        victim = next(host for host in world.hosts if host.id in host.process.node.ring.layout.participants())
         with self._measuring("death"):
             world.retire(victim)
             victim.process.kill()

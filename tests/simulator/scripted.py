@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec import msgpack
 
-from ringmr.encoding.blocks import checksum
-from ringmr.protocol.buckets import Item
-from ringmr.protocol.manifest import Block, Commit, Manifest
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.buckets import Item
+from ringmr.model.manifest import Block, Commit, Manifest
 from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.programs import Program
 from simulator.simulation import logging_to
@@ -25,9 +25,9 @@ async def write_and_read_keys(node):
 
 async def upload(node):
     segment, blocks = node.ring.new_id(), []
-    for spot, record in enumerate(_RECORDS):
+    for placement, record in enumerate(_RECORDS):
         data = msgpack.encode([record])
-        blocks.append(Block(segment, spot, checksum(data), len(data), 1))
+        blocks.append(Block(segment, placement, checksum(data), len(data), 1))
         await node.store.blocks.store(blocks[-1].name, data, leased=True)
     await node.store.datasets.commit(Commit("input", segment, Manifest("pairs", blocks), "overwrite"))
 
@@ -35,8 +35,8 @@ async def upload(node):
 async def run_job(node):
     program, job = Program("regroup", Operator(keys=7, seconds=0.05), 5), node.ring.new_id()
     blocks = (await node.store.datasets.manifest("input")).blocks
-    await node.desk.submit(program.plan(job, blocks), "toy", 0, "output", overwrite=True)
-    result = await node.desk.result(job, 60)
+    await node.jobs.submit(program.plan(job, blocks), "toy", 0, "output", overwrite=True)
+    result = await node.jobs.result(job, 60)
     program.check(
         _RECORDS, [r for block in result.blocks for r in decode(await node.store.blocks.load(block))]
     )

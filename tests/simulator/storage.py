@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 
 from ringmr.errors import DiskFull
-from ringmr_node.ring.database import Database
+from ringmr_node.cluster.database import Database
 
 
 class Drive:

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 
 from ringmr.errors import Unavailable
-from ringmr.protocol.buckets import Item
-from ringmr_node.ring import lineage
+from ringmr.model.buckets import Item
+from ringmr_node.cluster import lineage
 from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.scripted import on_a_ring
 

@@ -26,7 +26,7 @@ def test_one_cut_link_holds_work_up_once_and_briefly(nodes, cut, work):
     async def script(world):
         one = world.hosts[0].process
         # The peer is a keeper of the first block, so that even on a large ring the link is needed.
-        needed = [node for node in one.node.ring.view.keepers(0) if node != one.host.id]
+        needed = [node for node in one.node.ring.view.block_replicas(0) if node != one.host.id]
         other = next(host for host in world.hosts if host.id == needed[0]).process
         way = Counter([(one.host.url, other.host.url)])
         back = Counter([(other.host.url, one.host.url)] * (cut == "both ways"))

@@ -1,7 +1,7 @@
 import asyncio
 
-from ringmr_node.ring import database
-from ringmr_node.ring.database import DatabaseFile
+from ringmr_node.cluster import database
+from ringmr_node.cluster.database import DatabaseFile
 
 
 async def test_a_checkpoint_does_not_lock_out_the_next(tmp_path, monkeypatch):

@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 
-from ringmr.protocol.manifest import Block
-from ringmr_node.jobs.decisions.facts import Abandoned, Run, Started, TaskId
-from ringmr_node.jobs.reports.timeline import BARS_MAX
+from ringmr.model.manifest import Block
+from ringmr_node.engine.decisions.facts import Abandoned, Run, Started, TaskId
+from ringmr_node.engine.reports.timeline import BARS_MAX
 from simulator.programs import Program
 from simulator.scripted import on_a_ring
 from simulator.workers import Operator
@@ -19,22 +19,22 @@ def test_the_node_works_on_while_it_builds_one():
             "abcdabcd", [Block("0" * 8, 0, 0, 1, _ATTEMPTS, b"x")]
         )
         node.engine.runner._dispatch = lambda: None  # Its only attempts are those below.
-        await node.desk.submit(plan, "toy", 0)
+        await node.jobs.submit(plan, "toy", 0)
         job, facts = node.engine.jobs[plan.id], []
         for number in range(_ATTEMPTS):
             task, at = TaskId(0, 0, number // 2, _ATTEMPTS), job.summary.submitted + number / 100
             facts += Started(number, task, node.ring.me, 1, at=at), Abandoned(number, task, at=at + 0.005)
         job.learn([Run("elsewhere", 0, facts)])
 
-        polls, turns = asyncio.gather(*(node.desk.timeline(plan.id) for _ in range(3))), 0
+        polls, turns = asyncio.gather(*(node.jobs.timeline(plan.id) for _ in range(3))), 0
         while not polls.done():
             turns += 1
             await asyncio.sleep(0)
-        first = await node.desk.outcome(plan.id)
-        assert first is await node.desk.outcome(plan.id)
+        first = await node.jobs.outcome(plan.id)
+        assert first is await node.jobs.outcome(plan.id)
         await asyncio.sleep(0.001)  # Here work takes no time, and so nothing is reused for long.
-        assert first is not await node.desk.outcome(plan.id)
-        assert polls.result()[0] is not await node.desk.timeline(plan.id)
+        assert first is not await node.jobs.outcome(plan.id)
+        assert polls.result()[0] is not await node.jobs.timeline(plan.id)
         return turns, polls.result()
 
     async def script(world):

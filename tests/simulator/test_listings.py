@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec.structs import replace
 
-from ringmr.protocol.buckets import Item
-from ringmr.protocol.manifest import Commit, Manifest
-from ringmr_node.store.records.shelves import Entry
+from ringmr.model.buckets import Item
+from ringmr.model.manifest import Commit, Manifest
+from ringmr_node.store.registers.storage import Entry
 from simulator.programs import Program
 from simulator.scripted import on_a_ring
 from simulator.workers import Operator
@@ -15,19 +15,19 @@ from simulator.workers import Operator
 async def make_and_delete(node, name):
     store, job = node.store, node.ring.new_id()
     blocks = (await store.datasets.manifest("input")).blocks
-    await node.desk.submit(Program("map", Operator(keys=2), 1).plan(job, blocks), name, 0)
-    await node.desk.result(job, 60)
+    await node.jobs.submit(Program("map", Operator(keys=2), 1).plan(job, blocks), name, 0)
+    await node.jobs.result(job, 60)
     await store.datasets.commit(Commit(name, job, Manifest("pairs", blocks)))
     await store.buckets.write(name, Item("key", b"", b"1"))
     if name != "kept":
-        await node.engine.ledger.delete(job)
+        await node.engine.job_store.delete(job)
         await store.datasets.remove(name)
         await store.buckets.catalog.drop(name, job)
 
 
 async def listed(node):
     return (
-        [job.name for job in await node.engine.ledger.summaries()],
+        [job.name for job in await node.engine.job_store.summaries()],
         [dataset.name for dataset in await node.store.datasets.all()],
         list(await node.store.buckets.catalog.segments()),
     )
@@ -66,16 +66,16 @@ def test_deleted_names_add_no_work_to_a_listing():
 def test_a_listing_settles_a_delete_that_reached_only_one_holder():
     async def script(world):
         first, *others = (host.process for host in world.hosts)
-        await first.ask(lambda node: node.store.records.update("names", "a", lambda _: Entry(b"head")))
-        shelves = first.node.store.replica.shelves
+        await first.ask(lambda node: node.store.registers.update("names", "a", lambda _: Entry(b"head")))
+        shelves = first.node.store.replica.storage
         (record,), stamp = shelves.records("names", ["a"], 1), shelves.stamps("names", ["a"])["a"]
         epoch, counter, _ = record.ballot
         shelves.put("names", [("a", stamp, replace(record, ballot=(epoch, counter + 1, 1), entry=None))])
         await asyncio.sleep(0.1)
 
         for process in (*others, first):
-            assert await process.ask(lambda node: node.store.records.salvage("names")) == {}
+            assert await process.ask(lambda node: node.store.registers.salvage("names")) == {}
         for process in (first, *others):
-            assert await process.ask(lambda node: node.store.records.heads("names")) == {}
+            assert await process.ask(lambda node: node.store.registers.heads("names")) == {}
 
     on_a_ring(0, "aaa", script)

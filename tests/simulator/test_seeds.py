@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ringmr.encoding.blocks import checksum
-from ringmr.protocol.manifest import Block
-from ringmr_node.jobs import engine, runner, spread
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.manifest import Block
+from ringmr_node.engine import engine, fact_gossip, runner
 from simulator.planted import BUGS
 from simulator.scale import LargeRing
 from simulator.scripted import on_a_ring
@@ -45,7 +45,7 @@ def test_the_promises_hold_for_more_seeds(first):
 
 @pytest.mark.slow
 def test_the_promises_hold_where_facts_are_relayed_as_on_a_large_ring(monkeypatch):
-    for module in (engine, runner, spread):
+    for module in (engine, runner, fact_gossip):
         monkeypatch.setattr(module, "SMALL_RING", 2)
     assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(400, 464))
 

@@ -4,28 +4,28 @@ import pytest
 from msgspec import msgpack
 
 from ringmr.errors import BadInput
-from ringmr.plan import Plan
-from ringmr.protocol.reports import JobSummary
-from ringmr_node.jobs import ledger
-from ringmr_node.store.records.replica import Accept
-from ringmr_node.store.records.shelves import Entry, Record
+from ringmr.model.plan import Plan
+from ringmr.model.reports import JobSummary
+from ringmr_node.engine import job_store
+from ringmr_node.store.registers.replica import Accept
+from ringmr_node.store.registers.storage import Entry, Register
 from simulator.scripted import on_a_ring, run_job
 
-_HEAD = msgpack.encode(ledger.Head(JobSummary("0" * 16, "senseless", "running", 0.0), 0))
-_NO_NODES = msgpack.encode(ledger.Body(Plan(id="0" * 16, code=b"", stages=[], members=[], zones=[])))
+_HEAD = msgpack.encode(job_store.Head(JobSummary("0" * 16, "senseless", "running", 0.0), 0))
+_NO_NODES = msgpack.encode(job_store.Body(Plan(id="0" * 16, code=b"", stages=[], members=[], zones=[])))
 
 
 @pytest.mark.parametrize(
     ("space", "record"),
     [
         *(
-            (space, Record((1, 1, 1), entry=Entry(b"junk")))
+            (space, Register((1, 1, 1), entry=Entry(b"junk")))
             for space in ("job", "dataset", "bucket", "design")
         ),
-        ("job", Record((1, 1, 1), entry=Entry(_HEAD, b"junk"))),
-        ("job", Record((1, 1, 1), entry=Entry(_HEAD, _NO_NODES))),
-        ("other", Record((1, 1 << 63, 1))),
-        ("other", Record((1, 1, 1), version=1 << 63)),
+        ("job", Register((1, 1, 1), entry=Entry(_HEAD, b"junk"))),
+        ("job", Register((1, 1, 1), entry=Entry(_HEAD, _NO_NODES))),
+        ("other", Register((1, 1 << 63, 1))),
+        ("other", Register((1, 1, 1), version=1 << 63)),
     ],
 )
 def test_a_senseless_record_from_a_peer_is_refused_and_the_node_starts_again(space, record):

@@ -6,13 +6,13 @@ from random import Random
 
 import pytest
 
-from ringmr.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DiskFull
-from ringmr.plan import Plan, Stage, Unit
-from ringmr.protocol.manifest import Block, Commit, Manifest
-from ringmr_node.jobs.decisions.owners import Owners
-from ringmr_node.ring.members import Member
-from ringmr_node.ring.view import PARTITIONS, View
+from ringmr.model.manifest import Block, Commit, Manifest
+from ringmr.model.plan import InputSplit, Plan, Stage
+from ringmr_node.cluster.members import Member
+from ringmr_node.cluster.view import PARTITIONS, View
+from ringmr_node.engine.decisions.owners import Owners
 from simulator.scripted import on_a_ring
 
 SHAPES = [(1, 1), (3, 1), (3, 3), (1, 1, 1, 1), (4, 1, 1), (2, 2, 2), (3, 2, 2, 1, 1), (30, 1, 1), (6,) * 5]
@@ -32,7 +32,7 @@ def view_of(zones):
 
 
 def placement(zones):
-    return [set(keepers) for keepers in map(view_of(zones).keepers, range(PARTITIONS))]
+    return [set(block_replicas) for block_replicas in map(view_of(zones).block_replicas, range(PARTITIONS))]
 
 
 def owners_of(zones, stages=()):
@@ -42,9 +42,9 @@ def owners_of(zones, stages=()):
 @shapes
 def test_copies_are_on_three_nodes_in_as_many_zones_as_there_are(sizes):
     zones = ring_of(sizes)
-    for keepers in placement(zones):
-        assert len(keepers) == min(3, len(zones))
-        assert len({zones[node] for node in keepers}) == min(3, len(sizes))
+    for block_replicas in placement(zones):
+        assert len(block_replicas) == min(3, len(zones))
+        assert len({zones[node] for node in block_replicas}) == min(3, len(sizes))
 
 
 def test_one_zone_and_a_zone_for_each_node_place_alike():
@@ -68,7 +68,7 @@ def test_load_is_about_as_even_as_the_zones_allow(sizes):
         best = max(min(3, len(zones)) / len(zones), 1 / min(sizes))
     else:
         best = max((3 - full) / sum(sizes[full:]) for full in range(3))
-    load = Counter(node for keepers in placement(zones) for node in keepers)
+    load = Counter(node for block_replicas in placement(zones) for node in block_replicas)
     assert max(load.values()) / PARTITIONS < 1.45 * best
 
 
@@ -93,7 +93,9 @@ def test_a_slots_pieces_are_in_two_zones_whichever_node_dies(sizes):
 @shapes
 def test_a_map_task_belongs_to_the_nodes_that_keep_its_block(sizes):
     zones = ring_of(sizes)
-    units = [Unit([Block("feedbeef", spot, 0, 1 << 20, 1)], 0, 1) for spot in range(PARTITIONS)]
+    units = [
+        InputSplit([Block("feedbeef", placement, 0, 1 << 20, 1)], 0, 1) for placement in range(PARTITIONS)
+    ]
     owners, view = owners_of(zones, [Stage("map", "toy", b"", scan=units)]), view_of(zones)
     assert [set(owners.near(view, 0, unit)) for unit in range(PARTITIONS)] == placement(zones)
 
@@ -102,7 +104,7 @@ def zones_with(world, block):
     return sorted(host.zone for host in world.hosts if f"blocks/{block.name}" in host.drive.files)
 
 
-BLOCKS = [Block("feedbeef", spot, checksum(b"data"), 4, 1) for spot in range(8)]
+BLOCKS = [Block("feedbeef", placement, checksum(b"data"), 4, 1) for placement in range(8)]
 
 
 def test_a_full_disk_is_passed_over_within_its_zone_and_a_full_zone_refuses():

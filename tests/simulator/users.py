@@ -7,9 +7,9 @@ from itertools import count
 
 from msgspec import msgpack
 
-from ringmr.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DataLost, DiskFull, NotFound, Unavailable
-from ringmr.protocol.manifest import Block, Commit, Manifest
+from ringmr.model.manifest import Block, Commit, Manifest
 from simulator.programs import Program, numbers_in
 from simulator.workers import Operator, decode
 
@@ -97,7 +97,7 @@ class User:
                 program = Program("map", Operator(keys=random.randint(2, 99), seconds=0.03), 1)
                 plan = program.plan(self._new_id(), blocks)
                 programs[plan.id] = program
-                await world.insist(lambda node, p=plan: node.desk.submit(p, "toy", 0, self._name, True, base))
+                await world.insist(lambda node, p=plan: node.jobs.submit(p, "toy", 0, self._name, True, base))
         await asyncio.sleep(random.random() ** 2)
         if has_rival := random.random() < 0.7:
             await self._put("append")
@@ -165,13 +165,13 @@ class User:
         program = Program.pick(random, numbers_in(records))
         plan = program.plan(job, (await self._manifest()).blocks)
         out = self._name if random.random() < 0.3 else None
-        await world.insist(lambda node: node.desk.submit(plan, "toy", 0, out, overwrite=True))
+        await world.insist(lambda node: node.jobs.submit(plan, "toy", 0, out, overwrite=True))
         world.say(f"{self._name}: job {job} into {out} is {program}")
         if not out and random.random() < 0.2:
             await self._remove()
         if cancelled := random.random() < 0.1:
             await asyncio.sleep(2 * random.random())
-            await world.insist(lambda node: node.desk.cancel(job))
+            await world.insist(lambda node: node.jobs.cancel(job))
         outcome = await self._wait(job, lambda result: program.check(records, result))
         status, self._results[job] = outcome.status, None if out else outcome.result
         world.say(f"{self._name}: job {job} is {status.state}: {status.error}")
@@ -180,7 +180,7 @@ class User:
             self.unrepeatable.append(job)
 
         async def read():
-            manifest = await world.insist(lambda node: node.desk.result(job))
+            manifest = await world.insist(lambda node: node.jobs.result(job))
             program.check(records, result := await self._download(manifest, world.insist))
             self._records = result if out else self._records
 
@@ -201,14 +201,14 @@ class User:
         try:
             await reading
         except (NotFound, DataLost):
-            status = (await self._world.insist(lambda node: node.desk.outcome(job))).status
+            status = (await self._world.insist(lambda node: node.jobs.outcome(job))).status
             if not (status.result_dropped == "evicted" and "disk is full" in self._excuses):
                 raise
             self.tally["results evicted"] += 1
 
     async def _wait(self, job, check):
         while True:
-            outcome = await self._world.insist(lambda node: node.desk.outcome(job, 3))
+            outcome = await self._world.insist(lambda node: node.jobs.outcome(job, 3))
             if outcome.status.stored:
                 return outcome
             if outcome.result:  # Served from the facts, for want of a majority.
@@ -226,7 +226,7 @@ class User:
 
     async def _check_result(self, job, result):
         for process in self._world.serving:
-            served = await process.ask(lambda node: node.desk.result(job))
+            served = await process.ask(lambda node: node.jobs.result(job))
             assert served == result, f"nodes serve different results of job {job}"
         await self._download(result, self._world.ask)
 
@@ -238,4 +238,4 @@ class User:
         if self._records:
             await self._remove()
         for job in self._results:
-            await self._world.ask(lambda node, job=job: node.engine.ledger.delete(job))
+            await self._world.ask(lambda node, job=job: node.engine.job_store.delete(job))

@@ -7,11 +7,11 @@ from math import inf
 
 from msgspec import Struct, msgpack
 
-from ringmr.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DiskFull
-from ringmr.plan import RANKS
-from ringmr.protocol.reports import Failure
-from ringmr_node.worker.orders import Crashed, Damaged, Piece, Report
+from ringmr.model.plan import RANKS
+from ringmr.model.reports import Failure
+from ringmr_node.worker.protocol import Crashed, Damaged, Piece, Report
 
 Record = tuple[int, list[int]]
 decode = msgpack.Decoder(list[Record]).decode
@@ -57,31 +57,31 @@ class ToyWorkers:
             records += decode(data)
         return records
 
-    def _input(self, order):
+    def _input(self, spec):
         """The records of the whole unit or slot, and what a range's ends are fractions of."""
-        if order.blocks:
-            records = self._read(order.blocks)
+        if spec.blocks:
+            records = self._read(spec.blocks)
             return records, len(records)
         groups = {}
-        for key, numbers in self._read(extent for shuffle in order.shuffles for extent in shuffle):
+        for key, numbers in self._read(extent for shuffle in spec.shuffles for extent in shuffle):
             groups.setdefault(key, []).extend(numbers)
         return sorted(groups.items()), RANKS
 
-    async def run(self, order, on_split):
-        operator = msgpack.decode(order.operator, type=Operator)
+    async def run(self, spec, on_split):
+        operator = msgpack.decode(spec.operator, type=Operator)
         await asyncio.sleep(0.001)
         try:
-            records, span = self._input(order)
-            shared = self._read(extent for broadcast in order.broadcasts for extent in broadcast)
+            records, span = self._input(spec)
+            shared = self._read(extent for broadcast in spec.broadcasts for extent in broadcast)
         except Damaged as damaged:
             return Report(damaged=damaged.args[0])
-        execution = Execution(self._process, order.start, order.stop)
-        self._executions[order.job, order.operator, order.unit].append(execution)
-        start, stop = (-(-end * len(records) // span) for end in (order.start, order.stop))
+        execution = Execution(self._process, spec.start, spec.stop)
+        self._executions[spec.job, spec.operator, spec.unit].append(execution)
+        start, stop = (-(-end * len(records) // span) for end in (spec.start, spec.stop))
         each = operator.seconds * self.slowness * self._random.uniform(0.8, 1.2)
         await asyncio.sleep(each)
-        if order.slice_seconds and (left := stop - start - 1) * each > order.slice_seconds:
-            parts = min(order.split_max, left, int(left * each / order.slice_seconds) + 1)
+        if spec.slice_seconds and (left := stop - start - 1) * each > spec.slice_seconds:
+            parts = min(spec.split_max, left, int(left * each / spec.slice_seconds) + 1)
             cuts = [(start + 1 + left * part // parts) * span // len(records) for part in range(parts)]
             execution.stop, stop = cuts[0], start + 1
             on_split(cuts)
@@ -90,14 +90,12 @@ class ToyWorkers:
         if operator.raises_on in numbers:
             return Report(failure=Failure("the job's code raised", record=operator.raises_on))
         if operator.crashes_on in numbers:
-            raise Crashed(
-                Failure("the worker died", record=operator.crashes_on if order.careful else None), 1
-            )
+            raise Crashed(Failure("the worker died", record=operator.crashes_on if spec.careful else None), 1)
         if self.crashes:
             self.crashes -= 1
             raise Crashed(Failure("the worker was killed"), 1)
         output = [(self._key(operator, record, shared), record[1]) for record in records[start:stop]]
-        report = self._write(order, operator, output, {"numbers": len(numbers)} if not order.slots else {})
+        report = self._write(spec, operator, output, {"numbers": len(numbers)} if not spec.slots else {})
         if not report.disk_error:
             execution.ended = asyncio.get_running_loop().time()
         return report
@@ -109,22 +107,22 @@ class ToyWorkers:
             return record[0]
         return self._random.randrange(operator.keys) if operator.random else min(record[1]) % operator.keys
 
-    def _write(self, order, operator, output, counters):
+    def _write(self, spec, operator, output, counters):
         parts = {}
         for at, record in enumerate(output):
-            part = record[0] % order.slots if order.slots else at // _RESULT_BLOCK_RECORDS
+            part = record[0] % spec.slots if spec.slots else at // _RESULT_BLOCK_RECORDS
             parts.setdefault(part, []).append(record)
         content, pieces = b"", []
         for part, records in sorted(parts.items()):
             data = msgpack.encode(records)
             pieces.append(
-                Piece(part * bool(order.slots), len(content), len(data), checksum(data), len(records))
+                Piece(part * bool(spec.slots), len(content), len(data), checksum(data), len(records))
             )
             content += data
-        if not content or (operator.inline and len(content) <= order.inline_bytes_max):
+        if not content or (operator.inline and len(content) <= spec.inline_bytes_max):
             return Report(pieces, content, counters=counters)
         try:
-            self._drive.put(order.output, [(0, content)])
+            self._drive.put(spec.output, [(0, content)])
         except DiskFull as error:
             return Report(disk_error=str(error))
         return Report(pieces, counters=counters)

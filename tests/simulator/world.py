@@ -6,8 +6,8 @@ from math import inf
 from random import Random
 
 from ringmr.errors import Conflict, RingError, Unavailable
+from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.node import Machine, Node
-from ringmr_node.ring.tasks import Owner
 from simulator.loop import Clock, Loop
 from simulator.network import Transport, Wires
 from simulator.storage import Drive, DriveDatabase
@@ -47,15 +47,15 @@ class Process:
         return self.node is not None and self.node.serving and not self.loop.dead
 
     async def _run(self, seed):
-        world, host, owner = self._world, self.host, Owner()
-        owner.failure.add_done_callback(self._on_failure)
+        world, host, supervisor = self._world, self.host, Supervisor()
+        supervisor.failure.add_done_callback(self._on_failure)
         transport = Transport(world.wires, host.url, self.loop)
         random = Random(world.random.getrandbits(64))
         workers = ToyWorkers(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
-        database.on_failure = owner.fail
+        database.on_failure = supervisor.fail
         machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall, host.zone)
-        self.node = node = Node(machine, owner, world.partitions)
+        self.node = node = Node(machine, supervisor, world.partitions)
         transport.on_broken = node.ring.gossip.check
         node.ring.agreement.listeners.append(lambda: world.note_layout(node.ring.layout))
         world.wires.listening[host.url] = self

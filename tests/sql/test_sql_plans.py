@@ -7,8 +7,8 @@ import duckdb
 import pytest
 
 from ringmr.errors import BadInput, RingError
-from ringmr_node.worker.sql.compiler.stages import Limits
-from ringmr_node.worker.sql.session import for_planning, for_tasks
+from ringmr_node.frontends.sql.compiler.stages import Limits
+from ringmr_node.frontends.sql.session import for_planning, for_tasks
 from support.sql import BROADCASTING, SHUFFLING, compiled, run_stages
 from support.sql_queries import Queries
 

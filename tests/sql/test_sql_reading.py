@@ -4,10 +4,10 @@ import random
 
 import pyarrow as pa
 
-from ringmr.encoding.blocks import checksum
-from ringmr.formats.tables import TablePacker
-from ringmr_node.worker.orders import Damaged, Extent
-from ringmr_node.worker.sql.reading import columns_in
+from ringmr.data.encoding.blocks import checksum
+from ringmr.data.formats.tables import TablePacker
+from ringmr_node.frontends.sql.inputs import columns_in
+from ringmr_node.worker.protocol import Damaged, Extent
 
 
 def test_a_damaged_block_never_gives_other_rows(tmp_path):

@@ -6,12 +6,12 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from ringmr.compute.shuffle.spill import Scratch
 from ringmr.errors import JobFailed
-from ringmr_node.worker.sql import hashing, runtime
-from ringmr_node.worker.sql.compiler.stages import Limits
-from ringmr_node.worker.sql.session import connect
-from ringmr_node.worker.sql.sorting import Sorted
+from ringmr.operators.exchange.spill import Scratch
+from ringmr_node.frontends.sql import hashing, runtime
+from ringmr_node.frontends.sql.compiler.stages import Limits
+from ringmr_node.frontends.sql.session import connect
+from ringmr_node.frontends.sql.sorting import Sorted
 from support.sql import SHUFFLING, compiled, run_stages, stored
 
 

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from ringmr.errors import BadInput
-from ringmr.protocol.sql import Query
-from ringmr_node.worker.sql.compiler.dialect import syntax_of
-from ringmr_node.worker.sql.compiler.grammar import check_syntax, parts_of
-from ringmr_node.worker.sql.compiler.statement import parse
+from ringmr.model.sql import Query
+from ringmr_node.frontends.sql.compiler.dialect import syntax_of
+from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
+from ringmr_node.frontends.sql.compiler.statement import parse
 from support.sql import compiled, run_stages, same_rows
 
 

@@ -6,18 +6,18 @@ from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
 
-from ringmr.compute.shuffle.spill import Scratch
-from ringmr.formats.tables import TablePacker
-from ringmr.protocol.manifest import Block
-from ringmr.protocol.sql import Query, rows_in
-from ringmr.sizing import Capacity
+from ringmr.data.formats.tables import TablePacker
+from ringmr.model.manifest import Block
+from ringmr.model.sql import Query, rows_in
+from ringmr.operators.exchange.spill import Scratch
+from ringmr_node.frontends.sql import runtime
+from ringmr_node.frontends.sql.calls import Table
+from ringmr_node.frontends.sql.compiler.compiler import compile_statement
+from ringmr_node.frontends.sql.compiler.stages import Limits
+from ringmr_node.frontends.sql.compiler.statement import parse
+from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.cursor import Cursor
-from ringmr_node.worker.orders import Extent, TaskOrder
-from ringmr_node.worker.sql import runtime
-from ringmr_node.worker.sql.compiler.compiler import compile_statement
-from ringmr_node.worker.sql.compiler.stages import Limits
-from ringmr_node.worker.sql.compiler.statement import parse
-from ringmr_node.worker.sql.orders import Table
+from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import JobState, Task
 
 # Small tables then take the paths of large ones.
@@ -58,8 +58,8 @@ def result_blocks(stages, folder, budget=1 << 30):
         (width,) = {stages[each].slots for each in stage.shuffles} or {len(stage.scan)}
         for unit in range(width):
             blocks = stage.scan[unit].blocks if stage.scan else []
-            order = TaskOrder(
-                **dict.fromkeys(TaskOrder.__struct_fields__)
+            order = TaskSpec(
+                **dict.fromkeys(TaskSpec.__struct_fields__)
                 | {"operator": stage.operator, "unit": unit, "width": width, "slots": stage.slots}
                 | {"output": os.devnull, "inline_bytes_max": 1 << 40}
                 | {"blocks": [Extent("", 0, block.size, 0, block.records, block.inline) for block in blocks]}

@@ -1,8 +1,8 @@
 """Tables made as a worker makes them, and a scratch file that is always short of room."""
 
-from ringmr.compute.shuffle import spill
-from ringmr.compute.shuffle.collectors import Rows
-from ringmr.compute.shuffle.table import Table
+from ringmr.operators.exchange import spill
+from ringmr.operators.exchange.collectors import Collector
+from ringmr.operators.exchange.table import Table
 
 
 class Cramped(spill.Scratch):
@@ -21,7 +21,7 @@ class Cramped(spill.Scratch):
 
 
 def collected(pairs):
-    rows = Rows(pickles=True)
+    rows = Collector(pickles=True)
     rows.take(iter(pairs), 1 << 30)
     return rows.drain()
 

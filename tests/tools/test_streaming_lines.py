@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput, JobFailed
-from ringmr.compute.flow.piping import piped, piped_text
-from ringmr.streaming.aggregate import aggregated
+from ringmr.operators.flow.piping import piped, piped_text
 from ringmr.streaming.flags import parse
-from ringmr.streaming.lines import Keys, part_of, rejoined
 from ringmr.streaming.request import Programs
 from ringmr.streaming.settings import Settings, Split, command_of, key_specs
-from ringmr.streaming.sorter import Sorter
+from ringmr_node.frontends.streaming.aggregate import aggregated
+from ringmr_node.frontends.streaming.lines import Keys, part_of, rejoined
+from ringmr_node.frontends.streaming.sorter import Sorter
 
 PLACES = ["-input", "in", "-output", "out"]
 WORD = st.sampled_from([b"", b"a", b"a\x01", b"a b", b"\xff", b"\x00", b"B"])

@@ -9,8 +9,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ringmr.protocol.health import Load, RingStatus
-from ringmr_node.jobs.engine import Engine
+from ringmr.model.health import Load, RingStatus
+from ringmr_node.engine.engine import Engine
 from ringmr_node.monitoring.requests import BOUNDS_SECONDS, Requests
 
 _STATES = ("alive", "suspect", "leaving", "stopping", "stopped", "dead")

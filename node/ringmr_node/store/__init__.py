@@ -1,1 +1,1 @@
-"""Blocks and records on disk: replication, repair, hand-off and collection."""
+"""Blocks and registers on disk: replication, repair, hand-off and collection."""

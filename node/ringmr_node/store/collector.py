@@ -1,14 +1,14 @@
-"""Deleting the segments that no record refers to and no lease holds."""
+"""Deleting the segments that no register refers to and no lease holds."""
 
 import asyncio
 from typing import Protocol
 
 from ringmr.errors import RingError
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import Alarm, now
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import Alarm, now
 from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records.records import Records
+from ringmr_node.store.registers.registers import Registers
 
 _PAUSE_SECONDS = 1.0  # Between two looks. All pauses grow with the ring, since a look asks every node.
 _LEASED_SECONDS = 5.0
@@ -25,10 +25,10 @@ class Holding(Protocol):
 
 
 class Collector:
-    def __init__(self, ring: Ring, blocks: Blocks, records: Records, leases: Leases) -> None:
+    def __init__(self, ring: Ring, blocks: Blocks, registers: Registers, leases: Leases) -> None:
         self.holdings: list[Holding] = [blocks]
         self._ring = ring
-        self._records = records
+        self._registers = registers
         self._leases = leases
         self._alarm = Alarm()
         leases.on_release = self._alarm.ring
@@ -51,7 +51,7 @@ class Collector:
         return bool(garbage - self._segments_here())
 
     async def run(self) -> None:
-        # References pass between leases and records while a look is under way, so one look can miss
+        # References pass between leases and registers while a look is under way, so one look can miss
         # them. A segment goes only when two in a row, with a pause between, find nothing.
         suspects: set[str] = set()
         while True:
@@ -71,10 +71,10 @@ class Collector:
             await self._alarm.wait(pause * scale)
 
     async def _look(self) -> tuple[set[str], set[str]]:
-        """The segments here that no record refers to, and those of them that have no lease either."""
+        """The segments here that no register refers to, and those of them that have no lease either."""
         unnamed = self._segments_here()
         if unnamed:
-            unnamed -= await self._records.segments()
+            unnamed -= await self._registers.segments()
         if not unnamed:
             return unnamed, unnamed
         return unnamed, unnamed - await self._leases.segments()

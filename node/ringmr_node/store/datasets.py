@@ -1,4 +1,4 @@
-"""Datasets: names whose record holds a manifest, so that they appear and change atomically."""
+"""Datasets: names whose register holds a manifest, so that they appear and change atomically."""
 
 from collections.abc import Callable
 
@@ -7,21 +7,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound, RingError, Unavailable
-from ringmr.plan import Output
-from ringmr.protocol.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import now
+from ringmr.model.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
+from ringmr.model.plan import Output
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import now
 from ringmr_node.store.applied import Archive, Resendable
 from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import LEASE_SECONDS, Leases
-from ringmr_node.store.records.records import Records
-from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.registers.registers import Registers
+from ringmr_node.store.registers.storage import Entry, Register
 
 SPACE = "dataset"
 _BY_JOB = "job "  # Begins the id under which a job's output is listed among the requests.
 
 
-class Head(Struct, frozen=True):
+class DatasetHead(Struct, frozen=True):
     info: DatasetInfo | None = None  # None while the name is free.
     generation: int = 0  # Of the latest contents.
     reserved: int = 0  # The highest generation handed out.
@@ -30,11 +30,11 @@ class Head(Struct, frozen=True):
     archived: int = 0  # The number of those before them.
 
 
-_Change = Callable[[Head, Entry | None], Entry | None]
+_Change = Callable[[DatasetHead, Entry | None], Entry | None]
 
 
-def _head(entry: Entry | None) -> Head:
-    return msgspec.msgpack.decode(entry.head or entry.body, type=Head) if entry else Head()
+def _head(entry: Entry | None) -> DatasetHead:
+    return msgspec.msgpack.decode(entry.head or entry.body, type=DatasetHead) if entry else DatasetHead()
 
 
 def _manifest(entry: Entry) -> Manifest:
@@ -49,7 +49,7 @@ def _absent(name: str) -> NotFound:
     return NotFound(f"there is no dataset {name!r}")
 
 
-def _check_publishable(head: Head, output: Output, base: int | None) -> None:
+def _check_publishable(head: DatasetHead, output: Output, base: int | None) -> None:
     """Once this refuses, it always will, so every node comes to the same outcome for the job."""
     if head.generation > output.generation or base not in (None, head.generation):
         last = head.uploads[-1] if head.uploads else ""
@@ -67,24 +67,24 @@ def _check_publishable(head: Head, output: Output, base: int | None) -> None:
 
 
 class Datasets:
-    def __init__(self, ring: Ring, records: Records, blocks: Blocks, leases: Leases) -> None:
+    def __init__(self, ring: Ring, registers: Registers, blocks: Blocks, leases: Leases) -> None:
         self._ring = ring
-        self._records = records
+        self._registers = registers
         self._blocks = blocks
         self._leases = leases
-        self._archive = Archive(records, SPACE)
+        self._archive = Archive(registers, SPACE)
 
-    async def head(self, name: str) -> Head:
-        return _head(await self._records.read(SPACE, check_name(name)))
+    async def head(self, name: str) -> DatasetHead:
+        return _head(await self._registers.read(SPACE, check_name(name)))
 
     async def manifest(self, name: str) -> Manifest:
-        entry = await self._records.read(SPACE, check_name(name))
+        entry = await self._registers.read(SPACE, check_name(name))
         if entry and (manifest := manifest_in(entry)):
             return manifest
         raise _absent(name)
 
     async def all(self) -> list[DatasetInfo]:
-        heads = (_head(Entry(head)) for head in (await self._records.heads(SPACE)).values())
+        heads = (_head(Entry(head)) for head in (await self._registers.heads(SPACE)).values())
         return [head.info for head in heads if head.info]
 
     def _info(self, name: str, manifest: Manifest) -> DatasetInfo:
@@ -92,7 +92,7 @@ class Datasets:
             name, manifest.format, manifest.size, manifest.records, len(manifest.files), self._ring.wall()
         )
 
-    def _entry(self, name: str, head: Head, manifest: Manifest | None) -> Entry:
+    def _entry(self, name: str, head: DatasetHead, manifest: Manifest | None) -> Entry:
         if manifest is None:
             return Entry(b"", msgspec.msgpack.encode(replace(head, info=None)))  # Listings do not read it.
         return Entry(
@@ -101,17 +101,17 @@ class Datasets:
             manifest.segments,
         )
 
-    async def _update(self, name: str, change: _Change) -> Head:
-        def apply(record: Record) -> Entry | None:
-            return change(_head(record.entry), record.entry)
+    async def _update(self, name: str, change: _Change) -> DatasetHead:
+        def apply(register: Register) -> Entry | None:
+            return change(_head(register.entry), register.entry)
 
-        return _head(await self._records.update(SPACE, check_name(name), apply))
+        return _head(await self._registers.update(SPACE, check_name(name), apply))
 
-    async def _update_once(self, name: str, request: str, change: _Change) -> Head:
+    async def _update_once(self, name: str, request: str, change: _Change) -> DatasetHead:
         """`change` gets a head that lists the request. It is not called if an earlier send took effect."""
         send = Resendable(self._archive, name, request)
 
-        def apply(head: Head, entry: Entry | None) -> Entry | None:
+        def apply(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if send.was_applied(head.uploads, head.archived):
                 return entry
             uploads, archived = send.added_to(head.uploads, head.archived)
@@ -120,7 +120,7 @@ class Datasets:
         return await send.run(lambda: self._update(name, apply))
 
     async def commit(self, commit: Commit) -> DatasetInfo:
-        def change(head: Head, entry: Entry | None) -> Entry | None:
+        def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if missing:
                 raise Unavailable(
                     f"block {missing[0].name} of the upload was lost before it ended; upload it again"
@@ -153,7 +153,7 @@ class Datasets:
     async def remove(self, name: str, request: str = "") -> None:
         """A resend with the same `request` id succeeds, and removes nothing newer."""
 
-        def change(head: Head, entry: Entry | None) -> Entry | None:
+        def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if head.info is None:
                 raise _absent(name)
             return self._entry(name, head, None)
@@ -164,7 +164,7 @@ class Datasets:
     async def reserve(self, name: str, job: str, overwrite: bool, after: str | None) -> Output:
         """Hand a job the next generation. Without `overwrite`, the last writer must be `after`."""
 
-        def change(head: Head, entry: Entry | None) -> Entry | None:
+        def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if head.writer == job:
                 return entry
             if not overwrite and (head.info or head.writer != after):
@@ -180,7 +180,7 @@ class Datasets:
         `base` is the only generation that it may replace. With None, it may replace any that is older.
         """
 
-        def change(head: Head, entry: Entry | None) -> Entry | None:
+        def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if head.generation == output.generation:
                 return entry
             _check_publishable(_head(entry), output, base)

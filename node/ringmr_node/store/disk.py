@@ -14,10 +14,10 @@ from itertools import count
 from pathlib import Path
 from typing import Protocol
 
-from ringmr.disk import check_room
-from ringmr.encoding.blocks import Bytes
+from ringmr.data.encoding.blocks import Bytes
+from ringmr.disk import check_free_space
 from ringmr.errors import DiskFull, Unavailable
-from ringmr_node.ring.database import sync_folder
+from ringmr_node.cluster.database import sync_folder
 
 
 class Disk(Protocol):
@@ -70,7 +70,7 @@ class Folder:
         path, draft = self.locate(name), self.locate(f"drafts/{next(self._drafts)}")
 
         def work() -> None:
-            check_room(self._root, len(data))
+            check_free_space(self._root, len(data))
             folder = os.path.dirname(path)
             try:
                 os.makedirs(folder, exist_ok=True)
@@ -88,7 +88,7 @@ class Folder:
         path = self.locate(name)
 
         def work() -> None:
-            check_room(self._root, sum(len(data) for _, data in parts))
+            check_free_space(self._root, sum(len(data) for _, data in parts))
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 for offset, data in parts:

@@ -1,12 +1,12 @@
-"""Leases keep segments that no record refers to yet, or any more, while a transfer needs them."""
+"""Leases keep segments that no register refers to yet, or any more, while a transfer needs them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import all_of, now
-from ringmr_node.ring.view import COPIES
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import all_of, now
+from ringmr_node.cluster.view import COPIES
 
 LEASE_SECONDS = 20.0  # How long the blocks of a client that vanished stay.
 

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes
 from ringmr.disk import RESERVE_BYTES
-from ringmr.encoding.blocks import BLOCK_BYTES, Bytes
 from ringmr.errors import DiskFull, RingError
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import now, outcomes
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import now, outcomes
 from ringmr_node.store.collector import Collector
 from ringmr_node.store.disk import Disk
 
@@ -54,7 +54,7 @@ class Space:
     async def free_some(self, lack: int = 0) -> bool:
         """False if this node has nothing to give up. Callers that come together share one round."""
         if self._freeing is None or self._freeing.done():
-            self._freeing = self._ring.owner.spawn(self._free(lack))
+            self._freeing = self._ring.supervisor.spawn(self._free(lack))
         return await asyncio.shield(self._freeing)
 
     async def _free(self, lack: int) -> bool:

@@ -1,6 +1,6 @@
 """The store layer put together."""
 
-from ringmr_node.ring.ring import Ring
+from ringmr_node.cluster.ring import Ring
 from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.blocks.repair import Repair
 from ringmr_node.store.buckets.buckets import Buckets
@@ -8,9 +8,9 @@ from ringmr_node.store.collector import Collector
 from ringmr_node.store.datasets import Datasets
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records.handoff import Handoff
-from ringmr_node.store.records.records import Records
-from ringmr_node.store.records.replica import Replica
+from ringmr_node.store.registers.handoff import Handoff
+from ringmr_node.store.registers.registers import Registers
+from ringmr_node.store.registers.replica import Replica
 from ringmr_node.store.space import EvictingDisk, Space
 
 
@@ -22,16 +22,16 @@ class Store:
         self.blocks = Blocks(ring, self.disk, self.leases)
         self.repair = Repair(ring, self.blocks)
         self.replica = Replica(ring, disk)
-        self.records = Records(ring)
-        self.datasets = Datasets(ring, self.records, self.blocks, self.leases)
-        self.buckets = Buckets(ring, self.replica, self.records, self.leases, self.space)
-        self.handoff = Handoff(ring, self.replica.shelves)
+        self.registers = Registers(ring)
+        self.datasets = Datasets(ring, self.registers, self.blocks, self.leases)
+        self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.space)
+        self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring
-        self._collector = self.space.collector = Collector(ring, self.blocks, self.records, self.leases)
+        self._collector = self.space.collector = Collector(ring, self.blocks, self.registers, self.leases)
         self._collector.holdings.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release
 
     def start(self) -> None:
         for part in (self.repair, self.handoff, self._collector, self.space):
-            self._ring.owner.spawn(part.run())
+            self._ring.supervisor.spawn(part.run())

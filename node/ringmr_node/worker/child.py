@@ -18,34 +18,34 @@ from typing import Any, NoReturn
 import msgspec
 
 from ringmr.allocator import keep_freed_memory
-from ringmr.compute.failures import describe, is_jobs_frame, plain_record
-from ringmr.compute.shipping import bundle
-from ringmr.compute.shuffle.spill import Scratch, resident
 from ringmr.errors import JobFailed, RingError
-from ringmr.protocol.reports import Failure
+from ringmr.model.reports import Failure
+from ringmr.operators.exchange.spill import Scratch, resident
+from ringmr.operators.failures import describe, is_jobs_frame, plain_record
+from ringmr.shipping import bundle
+from ringmr_node.frontends.python import rehearsal
 from ringmr_node.worker.cursor import Cursor
-from ringmr_node.worker.orders import (
+from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log
+from ringmr_node.worker.protocol import (
     FRAME_HEAD,
     Beat,
     Damaged,
     Done,
-    Errand,
     Forget,
     Refused,
     Reply,
     Report,
     Shortened,
     Stuck,
-    TaskOrder,
+    TaskSpec,
+    WorkerCall,
 )
-from ringmr_node.worker.output import LOG_FILE_BYTES_MAX, take_log
-from ringmr_node.worker.python import rehearsal
 from ringmr_node.worker.replay_case import capture
 from ringmr_node.worker.task import JobState, Task
 
 _WATCH_SECONDS = 0.2
 _GARBAGE_LOOKS = 4  # In that time.
-_ALWAYS_IMPORTED = "numpy.random", "ringmr_node.worker.errands", "ringmr_node.worker.python.runtime"
+_ALWAYS_IMPORTED = "numpy.random", "ringmr_node.web.calls", "ringmr_node.frontends.python.runtime"
 # Importing these changes nothing for a job that does not use them, so one job may warm them for all.
 _COMMON = "ringmr", "ringmr_node", "numpy", "pyarrow", "pandas", "duckdb", "quickjs"
 
@@ -74,17 +74,17 @@ class Child:
         orders = self._connection.makefile("rb")
         while head := orders.read(FRAME_HEAD.size):
             self._serial, size = FRAME_HEAD.unpack(head)
-            order = pickle.loads(orders.read(size))
-            if isinstance(order, Forget):
-                self._jobs.pop(order.job, None)
+            spec = pickle.loads(orders.read(size))
+            if isinstance(spec, Forget):
+                self._jobs.pop(spec.job, None)
                 continue
             self._busy.set()
-            if isinstance(order, TaskOrder):
-                self._send(Done(_encoded(self._run_task(order)), self._newly_imported()))
+            if isinstance(spec, TaskSpec):
+                self._send(Done(_encoded(self._run_task(spec)), self._newly_imported()))
             else:
-                self._send(self._run_errand(order))
+                self._send(self._run_call(spec))
             self._busy.clear()
-            del order
+            del spec
             gc.collect(0)
 
     def _on_fork(self) -> None:
@@ -106,9 +106,9 @@ class Child:
         with self._lock:
             self._connection.sendall(FRAME_HEAD.pack(self._serial, len(data)) + data)
 
-    def _run_errand(self, errand: Errand[Any]) -> Reply:
+    def _run_call(self, call: WorkerCall[Any]) -> Reply:
         try:
-            return Done(_encoded(errand.run()))
+            return Done(_encoded(call.run()))
         except RingError as error:
             return Refused(error.status, str(error))
         except Exception as error:
@@ -116,15 +116,15 @@ class Child:
         finally:
             self._take_log(0)
 
-    def _run_task(self, order: TaskOrder) -> Report:
-        if order.code is not None:
-            self._jobs[order.job] = JobState(order.code)
+    def _run_task(self, spec: TaskSpec) -> Report:
+        if spec.code is not None:
+            self._jobs[spec.job] = JobState(spec.code)
         scratch = Scratch(os.path.dirname(self._stem), self._budget)
-        with open(f"{self._stem}.trail", "wb") if order.careful else open(os.devnull, "rb") as trail:
-            cursor = Cursor(order.start, order.stop, trail.fileno() if order.careful else None)
-            self._task = task = Task(order, self._jobs[order.job], cursor, scratch)
+        with open(f"{self._stem}.trail", "wb") if spec.careful else open(os.devnull, "rb") as trail:
+            cursor = Cursor(spec.start, spec.stop, trail.fileno() if spec.careful else None)
+            self._task = task = Task(spec, self._jobs[spec.job], cursor, scratch)
             try:
-                import_module(f"ringmr_node.worker.{order.runtime}").run(task)
+                import_module(f"ringmr_node.worker.{spec.runtime}").run(task)
                 inline = task.close()
                 counters = {name: _plain_number(n) for name, n in task.counters.items()}
                 report = Report(
@@ -143,7 +143,7 @@ class Child:
                 cursor.rest()
                 self._task = None
                 scratch.close()
-        return msgspec.structs.replace(report, log=self._take_log(order.log_bytes_max))
+        return msgspec.structs.replace(report, log=self._take_log(spec.log_bytes_max))
 
     def _newly_imported(self) -> list[str]:
         known, self._modules = self._modules, len(sys.modules)
@@ -172,15 +172,15 @@ class Child:
             task = self._task
             if task is None or task is not seen:
                 continue
-            order = task.order
-            if order.slice_seconds is not None:
+            spec = task.spec
+            if spec.slice_seconds is not None:
                 task.cursor.split(
-                    order.slice_seconds, order.split_max, lambda cuts: self._send(Shortened(cuts))
+                    spec.slice_seconds, spec.split_max, lambda cuts: self._send(Shortened(cuts))
                 )
-            if order.timeout is not None:
+            if spec.timeout is not None:
                 if stuck_at != (task, position := task.cursor.position) or position is None:
                     stuck_at, stuck_since = (task, position), time.monotonic()
-                elif time.monotonic() - stuck_since > order.timeout:
+                elif time.monotonic() - stuck_since > spec.timeout:
                     self._give_up(task)
                 self._send(Beat())
             seen = task = None
@@ -194,8 +194,8 @@ class Child:
     def _give_up(self, task: Task) -> None:
         stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0])
         where = "".join(traceback.format_list([frame for frame in stack if is_jobs_frame(frame)]))
-        message = f"one record ran past the job's time limit of {task.order.timeout:g} s"
-        log = take_log(f"{self._stem}.log", task.order.log_bytes_max)
+        message = f"one record ran past the job's time limit of {task.spec.timeout:g} s"
+        log = take_log(f"{self._stem}.log", task.spec.log_bytes_max)
         failure = task.cursor.blame(message, where)
         self._send(Stuck(msgspec.structs.replace(failure, log=log, replay=capture(task, failure))))
         _end_group()

@@ -15,9 +15,9 @@ from typing import Any
 
 import msgspec
 
-from ringmr.compute.failures import plain_record
-from ringmr.formats.reading import Batch
-from ringmr.protocol.reports import Failure
+from ringmr.data.formats.block_reader import Batch
+from ringmr.model.reports import Failure
+from ringmr.operators.failures import plain_record
 
 
 class Cursor:

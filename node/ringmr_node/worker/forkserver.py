@@ -14,9 +14,9 @@ from importlib import import_module
 
 import msgspec
 
-from ringmr.compute.shipping.generators import noting_unseeded
+from ringmr.shipping.generators import noting_unseeded
 from ringmr_node.worker import child
-from ringmr_node.worker.orders import End, Fork
+from ringmr_node.worker.protocol import End, Fork
 
 _MESSAGE_BYTES_MAX = 1 << 20
 _PR_SET_PDEATHSIG = 1

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringmr.compute.shipping.environments import install, versions_in
-from ringmr.plan import Environment
+from ringmr.model.plan import Environment
+from ringmr.shipping.environments import install, versions_in
 
 
 class Installs:

@@ -17,12 +17,12 @@ import psutil
 
 from ringmr.allocator import return_freed_memory
 from ringmr.errors import BadInput, RingError
-from ringmr.plan import Environment
-from ringmr.protocol.health import Usage
-from ringmr.protocol.reports import Failure
+from ringmr.model.health import Usage
+from ringmr.model.plan import Environment
+from ringmr.model.reports import Failure
 from ringmr_node.worker.installs import Installs
-from ringmr_node.worker.orders import Crashed, Errand, Forget, R, Report, TaskOrder, reply_decoder
 from ringmr_node.worker.process import WorkerProcess
+from ringmr_node.worker.protocol import Crashed, Forget, R, Report, TaskSpec, WorkerCall, reply_decoder
 from ringmr_node.worker.templates import Template, Templates
 
 NODE_BYTES = 90_000_000  # Of the budget, what the node process itself may need.
@@ -30,7 +30,7 @@ WORKER_BYTES_MIN = 100_000_000
 _SPILL_SHARE = 0.45  # Of its share, what a worker fills before it spills. Spilling needs room too.
 _SPILL_BYTES_MAX = 1 << 30  # Larger tables gain nothing.
 _IMPORT_AHEAD_BYTES_MIN = 1_000_000_000  # A smaller node has no room for templates with libraries.
-_ERRANDS_MAX = 2  # At a time. More wait.
+_CALLS_MAX = 2  # At a time. More wait.
 _IDLE_FOR_EACH = 8  # So many idle workers are kept for each that may run, for jobs that take turns.
 _SPARE_SECONDS = 10.0  # An idle worker ends after this, unless a running job or the shared count needs it.
 _WATCH_SECONDS = 0.05
@@ -60,7 +60,7 @@ class Pool:
         self._idle: list[WorkerProcess] = []  # The longest idle first.
         self._busy: list[WorkerProcess] = []
         self._in_use = asyncio.Event()
-        self._errands = asyncio.Semaphore(_ERRANDS_MAX)
+        self._calls = asyncio.Semaphore(_CALLS_MAX)
         self._node = psutil.Process()
         self._retired_cpu_seconds = 0.0
 
@@ -132,36 +132,34 @@ class Pool:
             if not finished:
                 self._retire(worker)
 
-    async def run(self, order: TaskOrder, on_split: Callable[[list[int]], None]) -> Report:
-        environment = order.environment
+    async def run(self, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
+        environment = spec.environment
         try:
-            packages = await self._installs.folder(order.job, environment)
+            packages = await self._installs.folder(spec.job, environment)
         except BadInput as error:
             return Report(failure=Failure(str(error)))
-        async with self._worker(
-            _SHARED if environment.shared else order.job, packages, environment
-        ) as worker:
-            sent = msgspec.structs.replace(order, code=None) if order.job in worker.jobs else order
-            worker.jobs.add(order.job)
-            done = await worker.ask(sent, on_split, order.timeout)
+        async with self._worker(_SHARED if environment.shared else spec.job, packages, environment) as worker:
+            sent = msgspec.structs.replace(spec, code=None) if spec.job in worker.jobs else spec
+            worker.jobs.add(spec.job)
+            done = await worker.ask(sent, on_split, spec.timeout)
         if not environment.shared:
             self._templates.note_common(done.imported)
         return msgspec.msgpack.decode(done.result, type=Report)
 
-    async def errand(self, errand: Errand[R], job: str = "", environment: Environment | None = None) -> R:
+    async def call(self, call: WorkerCall[R], job: str = "", environment: Environment | None = None) -> R:
         environment = environment or Environment()
         packages = await self._installs.folder(job, environment)
-        async with self._errands:
+        async with self._calls:
             try:
                 async with (
-                    asyncio.timeout(errand.seconds),
-                    self._worker(job or errand.isolation() or _SHARED, packages, environment) as worker,
+                    asyncio.timeout(call.seconds),
+                    self._worker(job or call.isolation() or _SHARED, packages, environment) as worker,
                 ):
-                    done = await worker.ask(errand)
-                result: R = reply_decoder(type(errand)).decode(done.result)
+                    done = await worker.ask(call)
+                result: R = reply_decoder(type(call)).decode(done.result)
                 return result
             except TimeoutError:
-                raise BadInput(f"{errand.doing} ran past the time limit of {errand.seconds:g} s") from None
+                raise BadInput(f"{call.doing} ran past the time limit of {call.seconds:g} s") from None
             except Crashed as crash:
                 raise BadInput(f"{crash.failure.message}\n{crash.failure.log}".strip()) from None
 
@@ -211,7 +209,7 @@ class Pool:
                 if worker.stats and not worker.resident() and worker.alive:
                     worker.condemn()
             if self.memory_used() > self.memory:
-                self._make_room()
+                self._free_memory()
             self._retire_rested()
             self._templates.trim()
             if not self._busy and monotonic() - trimmed > _TRIM_SECONDS:
@@ -227,7 +225,7 @@ class Pool:
             if not (is_plain_spare or worker in shared or worker.owner in worker.jobs):
                 self._retire(worker)
 
-    def _make_room(self) -> None:
+    def _free_memory(self) -> None:
         if self._idle:
             self._retire(max(self._idle, key=WorkerProcess.resident))
         elif (

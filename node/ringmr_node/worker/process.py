@@ -17,8 +17,9 @@ import msgspec
 import psutil
 
 from ringmr.errors import error_for
-from ringmr.protocol.reports import Failure
-from ringmr_node.worker.orders import (
+from ringmr.model.reports import Failure
+from ringmr_node.worker.log_file import take_log
+from ringmr_node.worker.protocol import (
     FRAME_HEAD,
     STRIKES_MAX,
     Beat,
@@ -29,7 +30,6 @@ from ringmr_node.worker.orders import (
     Shortened,
     Stuck,
 )
-from ringmr_node.worker.output import take_log
 from ringmr_node.worker.templates import Template, is_open
 
 _SILENCE_SECONDS = 2.0  # Past a task's time limit, which the worker reports unless C code holds the GIL.

@@ -11,11 +11,11 @@ from importlib import import_module
 import msgspec
 from msgspec.structs import replace
 
-from ringmr.compute.failures import describe
-from ringmr.compute.shipping.environments import restart_with
-from ringmr.compute.shuffle.spill import Scratch
+from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import JobFailed, RingError
-from ringmr.formats.reading import Batch
+from ringmr.operators.exchange.spill import Scratch
+from ringmr.operators.failures import describe
+from ringmr.shipping.environments import restart_with
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.replay_case import Case, restore
 from ringmr_node.worker.task import JobState, Task
@@ -32,7 +32,7 @@ class _Replayed(Task):
 
 def replay(code: bytes, case: Case, debug: bool) -> int:
     with tempfile.TemporaryDirectory(prefix="ringmr-replay-") as folder:
-        order = replace(case.order, output=os.path.join(folder, "output"))
+        order = replace(case.spec, output=os.path.join(folder, "output"))
         scratch = Scratch(folder, _MEMORY_BYTES)
         task = _Replayed(order, JobState(code), Cursor(order.start, order.stop, None), scratch)
         task.record = case.record
@@ -62,7 +62,7 @@ def main() -> None:
     code, case = msgspec.msgpack.decode(os.pread(int(descriptor), size, 0))
     try:
         restored = restore(case)
-        restart_with(restored.order.environment.requires, restored.order.environment.pins)
+        restart_with(restored.spec.environment.requires, restored.spec.environment.pins)
         sys.exit(replay(code, restored, mode == "pdb"))
     except RingError as error:
         sys.exit(f"error: {error}")

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.compute.shuffle.key_column import KeyColumn
-from ringmr.compute.shuffle.table import Table
-from ringmr.encoding import frames
-from ringmr.encoding.blocks import checksum
-from ringmr.protocol.reports import Failure
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.reports import Failure
+from ringmr.operators.exchange.key_column import KeyColumn
+from ringmr.operators.exchange.table import Table
 from ringmr_node.worker.cursor import Cursor
-from ringmr_node.worker.orders import Extent, TaskOrder
+from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import Task
 
 CASE_BYTES_MAX = 4 << 20  # Compressed. It travels to every node, so a larger case is not kept.
@@ -23,7 +23,7 @@ _RAW_BYTES_MAX = 32 << 20
 
 
 class Case(NamedTuple):
-    order: TaskOrder
+    spec: TaskSpec
     record: bytes = b""  # In place of blocks: a Batch's fields, unpickled once the job's classes are there.
 
 
@@ -33,13 +33,13 @@ class _NotKept(Exception):
 
 def capture(task: Task, failure: Failure) -> bytes:
     """Empty if it cannot be kept. Where no one record is to blame, it is the whole task."""
-    narrowings = [_to_key] if task.order.shuffles else [_to_record, _to_position]
+    narrowings = [_to_key] if task.spec.shuffles else [_to_record, _to_position]
     for narrow in [*narrowings * (failure.record is not None), _whole]:
         try:
-            order, record = narrow(task)
-            plain = {name: getattr(order, name) for name in TaskOrder.__struct_fields__}
-            plain |= {"code": None, "broadcasts": list(map(_inlined, order.broadcasts))}
-            case = zlib.compress(pickle.dumps(Case(TaskOrder(**plain), record), 5), 1)
+            spec, record = narrow(task)
+            plain = {name: getattr(spec, name) for name in TaskSpec.__struct_fields__}
+            plain |= {"code": None, "broadcasts": list(map(_inlined, spec.broadcasts))}
+            case = zlib.compress(pickle.dumps(Case(TaskSpec(**plain), record), 5), 1)
         except Exception:  # Whatever broke the task may break this too, and must not hide its failure.
             continue
         if len(case) <= CASE_BYTES_MAX:
@@ -63,10 +63,10 @@ def _inlined(extents: list[Extent]) -> list[Extent]:
 
 
 def _whole(task: Task) -> Case:
-    order = task.order
-    if not (order.blocks or order.shuffles):
+    spec = task.spec
+    if not (spec.blocks or spec.shuffles):
         raise _NotKept  # A bucket is read where it is stored.
-    return Case(replace(order, blocks=_inlined(order.blocks), shuffles=list(map(_inlined, order.shuffles))))
+    return Case(replace(spec, blocks=_inlined(spec.blocks), shuffles=list(map(_inlined, spec.shuffles))))
 
 
 def _position(task: Task) -> int:
@@ -78,35 +78,35 @@ def _position(task: Task) -> int:
 def _to_position(task: Task) -> Case:
     """For a record that cannot be pickled, such as an open file: the blocks that hold it."""
     at, start, needed, blocks = _position(task), 0, False, []
-    for block in task.order.blocks:
+    for block in task.spec.blocks:
         needed = start <= at < start + block.records if block.records else needed
         blocks.append(block if needed else Extent("", 0, 0, 0, block.records))
         start += block.records
     if not blocks:
         raise _NotKept
-    return Case(replace(task.order, blocks=_inlined(blocks), start=at, stop=at + 1))
+    return Case(replace(task.spec, blocks=_inlined(blocks), start=at, stop=at + 1))
 
 
 def _to_record(task: Task) -> Case:
-    if task.order.blocks:
+    if task.spec.blocks:
         at = _position(task)
-        batch = next(Task(task.order, task.job, Cursor(at, at + 1, None), task.scratch).batches())
+        batch = next(Task(task.spec, task.job, Cursor(at, at + 1, None), task.scratch).batches())
         keys = batch.keys[:1] if isinstance(batch.keys, range) else [next(iter(batch.keys))]
         fields = [at, keys, batch.values[:1], batch.path, batch.line]
     else:
         at, (key, value) = 0, task.cursor.current()
         fields = [at, [key], [value]]
-    return Case(replace(task.order, blocks=[], start=at, stop=at + 1), bytes(frames.pickled(fields)))
+    return Case(replace(task.spec, blocks=[], start=at, stop=at + 1), bytes(frames.pickled(fields)))
 
 
 def _to_key(task: Task) -> Case:
     wanted = KeyColumn.of([task.cursor.current()[1]]).hashes[0]
     shuffles, size = list[list[Extent]](), 0
-    for pieces in task.order.shuffles:
+    for pieces in task.spec.shuffles:
         shuffles.append([])
         for table in (Table.decode(piece.read()) for piece in pieces):
             if len(part := table.take((table.keys.hashes == wanted).nonzero()[0])):
                 shuffles[-1].append(_extent(part.encode(), len(part)))
                 if (size := size + shuffles[-1][-1].size) > _RAW_BYTES_MAX:
                     raise _NotKept
-    return Case(replace(task.order, shuffles=shuffles))
+    return Case(replace(task.spec, shuffles=shuffles))

@@ -17,9 +17,9 @@ import msgspec
 import psutil
 
 from ringmr.allocator import HUGE_PAGES
-from ringmr.compute.shipping.environments import job_variables, variables
-from ringmr_node.worker.orders import End, Fork
-from ringmr_node.worker.output import take_log
+from ringmr.shipping.environments import job_variables, variables
+from ringmr_node.worker.log_file import take_log
+from ringmr_node.worker.protocol import End, Fork
 
 _IDLE_SECONDS = 120.0  # A template with imports or packages ends when it has had no child for so long.
 _IDLE_MAX = 6

@@ -10,7 +10,7 @@ from random import Random
 from string import ascii_lowercase
 
 import ringmr
-from ringmr.client.plain.ring import Ring
+from ringmr.client.sync.ring import Ring
 
 _ROWS = 20_000  # Enough for input, shuffle and result to be files rather than part of a message.
 _KEYS = 300

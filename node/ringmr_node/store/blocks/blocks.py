@@ -8,17 +8,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ringmr.encoding.blocks import Bytes, checksum
+from ringmr.data.encoding.blocks import Bytes, checksum
 from ringmr.errors import BadInput, DataLost, DiskFull, RingError, Unavailable
-from ringmr.protocol.manifest import Block
-from ringmr_node.ring.members import NodeId
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import now, outcomes
-from ringmr_node.ring.view import COPIES
+from ringmr.model.manifest import Block
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import now, outcomes
+from ringmr_node.cluster.view import COPIES
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
-from ringmr_node.worker.orders import Extent
+from ringmr_node.worker.protocol import Extent
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class WhichBlocks(Request[list[str]], frozen=True):
     lasting: bool = False  # The caller means to give up its own copy, so a stopping node claims none.
 
 
-def spot_in(name: str) -> int:
+def placement_in(name: str) -> int:
     return int(name.partition("/")[2].partition("-")[0], 16)
 
 
@@ -124,7 +124,7 @@ class Blocks:
             segment = segment_in(request.name)
             self._leases.hold(segment, [segment])
         await self.store_here(request.name, request.data)
-        if request.nodes != self._ring.view.keepers(spot_in(request.name)):
+        if request.nodes != self._ring.view.block_replicas(placement_in(request.name)):
             self.on_misplaced()
 
     async def _on_which(self, request: WhichBlocks) -> list[str]:
@@ -140,13 +140,13 @@ class Blocks:
         """Return once three nodes in three zones have synced it, or as many of both as the ring has."""
         stored: list[NodeId] = []
         errors: dict[NodeId, RingError] = {}
-        deadline, spot = now() + _STORE_SECONDS, spot_in(name)
+        deadline, placement = now() + _STORE_SECONDS, placement_in(name)
         while True:
             view = self._ring.view
             stored = [node for node in stored if view.is_staying(node) or node in view.reserves]
             if stored and view.are_enough(stored):
                 return
-            order = [*(view.stand_ins(spot) if errors else view.clockwise(spot)), *view.reserves]
+            order = [*(view.stand_ins(placement) if errors else view.clockwise(placement)), *view.reserves]
             order = order or [view.me]
             chosen = view.spread([*stored, *(node for node in order if node not in errors)])[:COPIES]
             targets = [node for node in chosen if node not in stored]
@@ -172,10 +172,10 @@ class Blocks:
         view = self._ring.view
         silent = [
             node
-            for node in (*view.keepers(spot_in(name)), *self._ring.layout.members)
+            for node in (*view.block_replicas(placement_in(name)), *self._ring.layout.members)
             if not view.is_up(node)
         ]
-        for node in view.search_order(first + view.clockwise(spot_in(name))):
+        for node in view.search_order(first + view.clockwise(placement_in(name))):
             try:
                 data = await self._ring.network.call(node, FetchBlock(name))
             except Unavailable:
@@ -244,7 +244,7 @@ class Blocks:
         stored = {block.name: block for block in blocks if block.inline is None}
         asked: dict[NodeId, list[str]] = defaultdict(list)
         for name, block in stored.items():
-            for node in view.clockwise(block.spot)[: 2 * COPIES]:
+            for node in view.clockwise(block.placement)[: 2 * COPIES]:
                 asked[node].append(name)
         found, missing = await self.census(asked, lease=lease), []
         for name, block in stored.items():

@@ -1,4 +1,4 @@
-"""Keeping each block on its three keepers, and sound.
+"""Keeping each block on its three block_replicas, and sound.
 
 Holders offer what a keeper lacks, and the keeper fetches it, scarcest first. So a block moves once,
 however many nodes offer it.
@@ -11,12 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ringmr.errors import RingError
-from ringmr_node.ring.members import NodeId
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import Alarm, outcomes
-from ringmr_node.ring.view import COPIES, View
-from ringmr_node.store.blocks.blocks import Blocks, Name, spot_in
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import Alarm, outcomes
+from ringmr_node.cluster.view import COPIES, View
+from ringmr_node.store.blocks.blocks import Blocks, Name, placement_in
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Repair:
         self._round_alarm.ring()
 
     def _on_missing(self, name: str) -> None:
-        if self._ring.me in self._ring.view.keepers(spot_in(name)):
+        if self._ring.me in self._ring.view.block_replicas(placement_in(name)):
             self._wanted.setdefault(name, (COPIES - 1, ()))
             self._fetch_alarm.ring()
 
@@ -73,8 +73,8 @@ class Repair:
         self._fetch_alarm.ring()
 
     async def run(self) -> None:
-        self._ring.owner.spawn(self._fetch_wanted())
-        self._ring.owner.spawn(self._scrub())
+        self._ring.supervisor.spawn(self._fetch_wanted())
+        self._ring.supervisor.spawn(self._scrub())
         patience, before = 1, None
         while True:
             placement, names = self._placement, self._blocks.names_here()
@@ -98,7 +98,7 @@ class Repair:
         """Offer what is missing elsewhere and drop what is surplus here. Returns how much is left to do."""
         asked: dict[NodeId, list[str]] = defaultdict(list)
         for name in names:
-            for node in view.keepers(spot_in(name)):
+            for node in view.block_replicas(placement_in(name)):
                 if node != view.me:
                     asked[node].append(name)
         found = await self._blocks.census(asked)
@@ -108,7 +108,7 @@ class Repair:
                 (1 + len(found[name]), name) for name in asked[node] if node not in found[name]
             ):
                 self._ring.network.tell([node], Offer(view.me, offer[:_OFFER_MAX]))
-        # Only keepers count. Then, however views differ, the best three that have a block all keep it.
+        # Only block_replicas count. Then, however views differ, the best three that have a block all keep it.
         surplus = [name for name in names if len(found[name]) == COPIES] if view.me in view.staying else []
         wanted = set(surplus)
         found = await self._blocks.census(
@@ -137,7 +137,7 @@ class Repair:
                 await self._blocks.store_here(name, data)
                 self.received_bytes += len(data)
                 self.on_received()
-                if self._ring.me not in self._ring.view.keepers(spot_in(name)):
+                if self._ring.me not in self._ring.view.block_replicas(placement_in(name)):
                     self._start_round()
         del self._wanted[name]
 

@@ -1,1 +1,1 @@
-"""Buckets: a name that points to a space of records."""
+"""Buckets: a name that points to a space of registers."""

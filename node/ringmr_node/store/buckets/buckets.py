@@ -1,4 +1,4 @@
-"""Buckets: named sets of keys, each key a linearizable record."""
+"""Buckets: named sets of keys, each key a linearizable register."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -7,18 +7,18 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from xxhash import xxh3_64_digest
 
-from ringmr.encoding.items import check_item
+from ringmr.data.encoding.items import check_item
 from ringmr.errors import Changed, DiskFull, Unavailable
-from ringmr.protocol.buckets import BATCH_BYTES, BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
-from ringmr_node.ring.ring import Ring
-from ringmr_node.ring.tasks import quietly
+from ringmr.model.buckets import BATCH_BYTES, BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import quietly
 from ringmr_node.store.applied import Archive
 from ringmr_node.store.buckets.catalog import Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records.records import Records
-from ringmr_node.store.records.replica import Replica
-from ringmr_node.store.records.shelves import KEYS_SPACE, Entry, Record, holds_keys
-from ringmr_node.store.records.updates import ID_BYTES, Update
+from ringmr_node.store.registers.registers import Registers
+from ringmr_node.store.registers.replica import Replica
+from ringmr_node.store.registers.storage import KEYS_SPACE, Entry, Register, holds_keys
+from ringmr_node.store.registers.updates import ID_BYTES, Update
 from ringmr_node.store.space import Space
 
 T = TypeVar("T")
@@ -30,10 +30,10 @@ def etag_for(write_id: bytes) -> str:
     return f'"{write_id.hex()}"'
 
 
-def item_in(key: str, record: Record) -> Item:
-    if record.entry is None:
+def item_in(key: str, register: Register) -> Item:
+    if register.entry is None:
         return Item(key, b"", None)
-    return Item(key, record.entry.head, record.entry.body, etag_for(record.writes[-ID_BYTES:]))
+    return Item(key, register.entry.head, register.entry.body, etag_for(register.writes[-ID_BYTES:]))
 
 
 def entry_for(item: Item) -> Entry | None:
@@ -63,13 +63,15 @@ ALWAYS = Condition()
 
 
 class Buckets:
-    def __init__(self, ring: Ring, replica: Replica, records: Records, leases: Leases, space: Space) -> None:
-        self.catalog = Catalog(ring, replica, records, leases)
+    def __init__(
+        self, ring: Ring, replica: Replica, registers: Registers, leases: Leases, space: Space
+    ) -> None:
+        self.catalog = Catalog(ring, replica, registers, leases)
         self._ring = ring
         self._space = space
-        self._records = records
-        self._archive = Archive(records, "keys")
-        self._shelves = replica.shelves
+        self._registers = registers
+        self._archive = Archive(registers, "keys")
+        self._storage = replica.storage
 
     async def _reading(self, name: str, read: Callable[[str], Awaitable[T]]) -> T | None:
         """What `read` finds in the bucket's space. None if there is no such bucket."""
@@ -82,13 +84,13 @@ class Buckets:
         return None
 
     async def settle(self, space: str, updates: list[Update]) -> None:
-        """As `Records.settle`, but a holder whose disk is full makes room first."""
+        """As `Registers.settle`, but a holder whose disk is full makes room first."""
         try:
-            await self._records.settle(space, updates)
+            await self._registers.settle(space, updates)
         except DiskFull:
             # A round may carry a batch of other writes too, and a holder wants room for twice the bytes.
             size = 2 * (BATCH_BYTES + sum(len(each.entry.body) for each in updates if each.entry))
-            await self._space.with_room(lambda: self._records.settle(space, updates), size, everywhere=True)
+            await self._space.with_room(lambda: self._registers.settle(space, updates), size, everywhere=True)
 
     async def _write(self, name: str, updates: list[Update], create: bool) -> bool:
         """False if there is no such bucket."""
@@ -104,13 +106,13 @@ class Buckets:
 
     def _note_applied(self, name: str, key: str, id: bytes) -> None:
         """The reply need not wait for this, since the key itself remembers the write for now."""
-        self._ring.owner.spawn(quietly(self._archive.add(name, [id.hex() + key])))
+        self._ring.supervisor.spawn(quietly(self._archive.add(name, [id.hex() + key])))
 
     async def get_some(self, name: str, keys: list[str]) -> list[Item]:
         """The items of the first keys: at least one, and a batch unless they are large."""
         keys = list(map(check_key, keys[:BATCH_KEYS]))
-        records = await self._reading(name, lambda space: self._records.read_some(space, keys))
-        return list(map(item_in, keys, [Record()] * len(keys) if records is None else records))
+        registers = await self._reading(name, lambda space: self._registers.read_some(space, keys))
+        return list(map(item_in, keys, [Register()] * len(keys) if registers is None else registers))
 
     async def get(self, name: str, key: str) -> Item:
         return (await self.get_some(name, [key]))[0]
@@ -119,14 +121,14 @@ class Buckets:
         self, name: str, item: Item, condition: Condition = ALWAYS, id: bytes = b"", since: int | None = None
     ) -> str:
         """Put or delete a key, and return its ETag. A resend with the same `id` changes nothing."""
-        update = Update(check_item(item).key, id or self._records.new_id(), entry_for(item), since=since)
+        update = Update(check_item(item).key, id or self._registers.new_id(), entry_for(item), since=since)
         is_archived = bool(id) and since is None  # With `since`, a send that comes too late is refused.
         if is_archived and await self._was_applied(name, item.key, id):
             return etag_for(id)
         if condition != ALWAYS:
 
-            def change(record: Record) -> Entry | None:
-                condition.check(item_in(item.key, record))
+            def change(register: Register) -> Entry | None:
+                condition.check(item_in(item.key, register))
                 return update.entry
 
             update.change = change
@@ -143,7 +145,7 @@ class Buckets:
 
         A resend of the same items with the same `request` id changes nothing.
         """
-        id = xxh3_64_digest(msgspec.msgpack.encode((request, items))) if request else self._records.new_id()
+        id = xxh3_64_digest(msgspec.msgpack.encode((request, items))) if request else self._registers.new_id()
         if request and await self._was_applied(name, "", id):
             return
         updates = [
@@ -161,7 +163,7 @@ class Buckets:
         """The first keys of the selection's range, in order. A page may be short, or even empty."""
 
         async def read(space: str) -> Page:
-            heads, rest = await self._records.page(
+            heads, rest = await self._registers.page(
                 space, *selection.bounds, max(_ROWS_MIN, min(limit, BATCH_KEYS))
             )
             keys = list(heads)
@@ -169,9 +171,13 @@ class Buckets:
                 keys, rest = keys[:limit], keys[limit]
             if not with_values:
                 return Page([Item(key, b"", None) for key in keys], rest)
-            records = await self._records.read_some(space, keys)
-            items = [item_in(key, record) for key, record in zip(keys, records, strict=False) if record.entry]
-            return Page(items, keys[len(records)] if len(records) < len(keys) else rest)
+            registers = await self._registers.read_some(space, keys)
+            items = [
+                item_in(key, register)
+                for key, register in zip(keys, registers, strict=False)
+                if register.entry
+            ]
+            return Page(items, keys[len(registers)] if len(registers) < len(keys) else rest)
 
         if (page := await self._reading(name, read)) is None:
             raise no_such_bucket(name)
@@ -189,7 +195,7 @@ class Buckets:
             yield page.items
 
     async def _measured(self, segments: dict[str, str]) -> list[BucketInfo]:
-        _, sizes = await self._records.measure([KEYS_SPACE + segment for segment in segments.values()])
+        _, sizes = await self._registers.measure([KEYS_SPACE + segment for segment in segments.values()])
         return [
             BucketInfo(name, sum(keys for keys, _ in each.values()), sum(size for _, size in each.values()))
             for name, each in zip(segments, sizes, strict=True)
@@ -204,9 +210,9 @@ class Buckets:
         return (await self._measured({name: segment}))[0]
 
     def segments_here(self) -> list[str]:
-        return [space.removeprefix(KEYS_SPACE) for space in self._shelves.spaces if holds_keys(space)]
+        return [space.removeprefix(KEYS_SPACE) for space in self._storage.spaces if holds_keys(space)]
 
     async def remove_here(self, segment: str) -> None:
-        for shelf in list(self._shelves.spaces.get(KEYS_SPACE + segment, {}).values()):
-            self._shelves.remove(shelf)
+        for shard in list(self._storage.spaces.get(KEYS_SPACE + segment, {}).values()):
+            self._storage.remove(shard)
             await asyncio.sleep(0)

@@ -1,6 +1,6 @@
 """Which space holds each bucket's keys, and which jobs are writing them.
 
-Dropping or replacing a bucket points its name elsewhere, in one record. A space is a segment, so the
+Dropping or replacing a bucket points its name elsewhere, in one register. A space is a segment, so the
 collector deletes it once neither a name nor a job refers to it.
 
 Holders and learners remember a name's space until the epoch ends, and so spare each operation a read.
@@ -15,15 +15,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound
-from ringmr.plan import BucketOutput
-from ringmr.protocol.buckets import check_bucket
-from ringmr_node.ring.network import Request
-from ringmr_node.ring.ring import Ring
+from ringmr.model.buckets import check_bucket
+from ringmr.model.plan import BucketOutput
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
 from ringmr_node.store.applied import Archive, Resendable
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.records.records import Records
-from ringmr_node.store.records.replica import Replica
-from ringmr_node.store.records.shelves import Entry, Record
+from ringmr_node.store.registers.registers import Registers
+from ringmr_node.store.registers.replica import Replica
+from ringmr_node.store.registers.storage import Entry, Register
 
 SPACE = "bucket"
 
@@ -35,7 +35,7 @@ class Writer(Struct, frozen=True):
     published: bool = False  # Whether its replacement has been the bucket.
 
 
-class Head(Struct, frozen=True):
+class BucketHead(Struct, frozen=True):
     segment: str | None = None  # None while there is no such bucket.
     numbered: int = 0  # The highest number given to a drop or a writer.
     generation: int = 0  # The number of the latest drop or replacement.
@@ -49,11 +49,11 @@ class ForgetBuckets(Request[None], frozen=True):
     epoch: int
 
 
-def _head(entry: Entry | None) -> Head:
-    return msgspec.msgpack.decode(entry.head or entry.body, type=Head) if entry else Head()
+def _head(entry: Entry | None) -> BucketHead:
+    return msgspec.msgpack.decode(entry.head or entry.body, type=BucketHead) if entry else BucketHead()
 
 
-def _entry(head: Head) -> Entry:
+def _entry(head: BucketHead) -> Entry:
     data = msgspec.msgpack.encode(head)
     if head.segment:
         return Entry(data, b"", [head.segment])
@@ -70,11 +70,11 @@ def bucket_taken(name: str) -> Conflict:
 
 
 class Catalog:
-    def __init__(self, ring: Ring, replica: Replica, records: Records, leases: Leases) -> None:
+    def __init__(self, ring: Ring, replica: Replica, registers: Registers, leases: Leases) -> None:
         self._ring = ring
-        self._records = records
+        self._registers = registers
         self._leases = leases
-        self._archive = Archive(records, SPACE)
+        self._archive = Archive(registers, SPACE)
         self._known: dict[str, str] = {}
         ring.agreement.listeners.append(self._forget)
         replica.serve(ForgetBuckets, lambda request: self._forget())
@@ -88,36 +88,36 @@ class Catalog:
             return segment
         known, layout = self._known, self._ring.layout
         head = await self._update(name, lambda head: self._created(head) if create else head)
-        if head.segment and self._ring.me in layout.sharers():
+        if head.segment and self._ring.me in layout.participants():
             known[name] = head.segment
         return head.segment
 
     async def segments(self) -> dict[str, str]:
         """Of every bucket."""
-        heads = {name: _head(Entry(head)) for name, head in (await self._records.heads(SPACE)).items()}
+        heads = {name: _head(Entry(head)) for name, head in (await self._registers.heads(SPACE)).items()}
         for name, head in heads.items():
             if head.announced < head.generation:
                 heads[name] = await self._update(name, lambda head: head)
         return {name: head.segment for name, head in heads.items() if head.segment}
 
-    def _created(self, head: Head) -> Head:
+    def _created(self, head: BucketHead) -> BucketHead:
         return head if head.segment else replace(head, segment=self._ring.new_id())
 
-    async def _update(self, name: str, change: Callable[[Head], Head]) -> Head:
+    async def _update(self, name: str, change: Callable[[BucketHead], BucketHead]) -> BucketHead:
         """Returns the head afterwards, once it counts."""
 
-        async def apply(change: Callable[[Head], Head]) -> Head:
-            def on_record(record: Record) -> Entry | None:
-                if (after := change(before := _head(record.entry))) == before:
-                    return record.entry
+        async def apply(change: Callable[[BucketHead], BucketHead]) -> BucketHead:
+            def on_register(register: Register) -> Entry | None:
+                if (after := change(before := _head(register.entry))) == before:
+                    return register.entry
                 return _entry(after)
 
-            return _head(await self._records.update(SPACE, check_bucket(name), on_record))
+            return _head(await self._registers.update(SPACE, check_bucket(name), on_register))
 
         found = await apply(change)
         if found.announced < found.generation:
-            await self._records.retrying(
-                lambda layout, tries: self._records.ask_sharers(layout, ForgetBuckets(layout.epoch))
+            await self._registers.retrying(
+                lambda layout, tries: self._registers.ask_participants(layout, ForgetBuckets(layout.epoch))
             )
             await apply(lambda head: replace(head, announced=max(head.announced, found.generation)))
             self._leases.release()
@@ -126,7 +126,7 @@ class Catalog:
     async def drop(self, name: str, request: str) -> None:
         send = Resendable(self._archive, name, request)
 
-        def change(head: Head) -> Head:
+        def change(head: BucketHead) -> BucketHead:
             if send.was_applied(head.drops, head.archived):
                 return head
             if head.segment is None:
@@ -141,7 +141,7 @@ class Catalog:
     async def enrol(self, job: str, output: BucketOutput, digest: int) -> dict[str, Writer]:
         """Make the job one of the bucket's writers unless it is one, and return them all."""
 
-        def change(head: Head) -> Head:
+        def change(head: BucketHead) -> BucketHead:
             if job in head.writers:
                 return head
             if output.mode == "create" and head.segment:
@@ -166,7 +166,7 @@ class Catalog:
         If the job read the bucket, `base` is the segment that it read, and it may replace no other.
         """
 
-        def change(head: Head) -> Head:
+        def change(head: BucketHead) -> BucketHead:
             writer = head.writers.get(job)
             if writer is None:  # It is dismissed only after its job has ended.
                 return head

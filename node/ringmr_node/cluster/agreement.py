@@ -1,0 +1,245 @@
+"""Agreeing on the next layout: single-decree Paxos among the present layout's members, with no leader."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from random import Random
+
+from msgspec import Struct
+
+from ringmr.errors import Conflict, RingError, Unavailable
+from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.gossip import SMALL_RING, Gossip
+from ringmr_node.cluster.layout import Layout, next_layout, without
+from ringmr_node.cluster.lineage import Lineage
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.network import Network, Request
+from ringmr_node.cluster.tasks import Alarm, Supervisor, now, outcomes, quietly
+
+log = logging.getLogger(__name__)
+
+Ballot = tuple[int, NodeId]
+_TURN_SECONDS = 0.15  # Nodes wait this much longer each before they propose, so that few collide.
+_COMPARE_SECONDS = 2.0
+_FORCED_EPOCHS = 1 << 20  # A forced layout must outrank whatever the lost majority decided unheard.
+
+
+class Vote(Struct, frozen=True):
+    """A voter's memory of the choice that follows `epoch`."""
+
+    epoch: int
+    promised: Ballot = (0, "")
+    accepted: Ballot = (0, "")
+    layout: Layout | None = None
+
+    def after(self, ballot: Ballot, proposal: Layout | None) -> "Vote":
+        if ballot < self.promised:
+            return self
+        if proposal is None:
+            return Vote(self.epoch, ballot, self.accepted, self.layout)
+        return Vote(self.epoch, ballot, ballot, proposal)
+
+
+class Propose(Request[Vote], frozen=True):
+    """The first phase without a proposal, the second with one."""
+
+    seconds = 1.5
+    base: Layout
+    ballot: Ballot
+    proposal: Layout | None
+
+
+class Decided(Request[None], frozen=True):
+    layout: Layout
+
+
+class LayoutAfter(Request[Layout | int], frozen=True):
+    """Asks for a newer layout. A node that has none replies with its epoch."""
+
+    epoch: int
+
+
+class Agreement:
+    def __init__(
+        self,
+        gossip: Gossip,
+        lineage: Lineage,
+        network: Network,
+        database: Database,
+        supervisor: Supervisor,
+        random: Random,
+    ) -> None:
+        self.layout = database.load("layout", Layout) or Layout(0, (), [])
+        self.listeners: list[Callable[[], None]] = []
+        self._copied: dict[int, int] = {}
+        self._vote = database.load("vote", Vote) or Vote(0)
+        self._round = self._vote.promised[0]
+        self._participants = self.layout.participants()
+        self._gossip = gossip
+        self._lineage = lineage
+        self._network = network
+        self._database = database
+        self._supervisor = supervisor
+        self._random = random
+        self._alarm = Alarm()
+        self._proposing = asyncio.Lock()
+        gossip.listeners.append(self._alarm.ring)
+        gossip.is_needed = lambda node: node in self._participants or node in self.layout.members
+        network.serve(Propose, self._on_propose)
+        network.serve(Decided, self._on_decided)
+        network.serve(
+            LayoutAfter, lambda r: self.layout if self.layout.epoch > r.epoch else self.layout.epoch
+        )
+
+    @property
+    def has_majority(self) -> bool:
+        return self.layout.has_majority(self._gossip.view)
+
+    @property
+    def settled(self) -> bool:
+        learning = any(share.learners for share in self.layout.shares)
+        return not learning and next_layout(self.layout, self._gossip.view, {}) is None
+
+    def adopt(self, layout: Layout) -> None:
+        if layout.epoch <= self.layout.epoch:
+            return
+        layout.check(self._gossip.view.partitions)
+        self.layout, self._participants = layout, layout.participants()
+        self._database.save("layout", layout)
+        log.info("layout %d has %d members", layout.epoch, len(layout.members))
+        self._gossip.expect(sorted({*layout.members, *self._participants}))
+        for node in layout.barred:
+            if node in self._gossip.view.members:
+                self._gossip.bar(node)
+        self._alarm.ring()
+        for listener in self.listeners:
+            listener()
+
+    def promote_me(self, copied: dict[int, int]) -> None:
+        self._copied |= copied
+        self._alarm.ring()
+
+    async def compare(self, node: NodeId) -> None:
+        """Leave this node and that one with the newer of their layouts."""
+        theirs = await self._network.call(node, LayoutAfter(self.layout.epoch))
+        if isinstance(theirs, Layout):
+            await self._lineage.show(node)  # A copy of this node may have taken its place meanwhile.
+            self.adopt(theirs)
+        elif theirs < self.layout.epoch:
+            await self._network.call(node, Decided(self.layout))
+
+    def _on_decided(self, request: Decided) -> Awaitable[None]:
+        self.adopt(request.layout)  # At once, since requests of the new epoch may follow.
+        return self._database.sync()
+
+    async def pass_on(self) -> bool:
+        """Whether the others have saved this layout. Without it, they would wait for this node's vote."""
+        request = Decided(self.layout)
+        return not any(
+            await outcomes(self._network.call(node, request) for node in self._gossip.view.staying)
+        )
+
+    async def _on_propose(self, request: Propose) -> Vote:
+        if request.proposal:
+            request.proposal.check(self._gossip.view.partitions)
+        self.adopt(request.base)
+        if self._vote.epoch < self.layout.epoch:
+            self._vote = Vote(self.layout.epoch)
+        if request.base.epoch == self.layout.epoch:
+            self._vote = self._vote.after(request.ballot, request.proposal)
+            self._database.save("vote", self._vote)
+        vote = self._vote
+        await self._database.sync()
+        return vote
+
+    async def _poll(self, request: Propose) -> list[Vote]:
+        """The votes of a majority in favour. It does not wait for the rest, which may be frozen."""
+        members = request.base.members
+        in_favour: list[Vote] = []
+        answers: asyncio.Queue[Vote | None] = asyncio.Queue()
+
+        async def ask(node: NodeId) -> None:
+            try:
+                vote = await self._network.call(node, request)
+                if vote.epoch > request.base.epoch:
+                    await self.compare(node)
+                answers.put_nowait(vote)
+            except RingError:
+                answers.put_nowait(None)
+
+        for node in members:
+            self._supervisor.spawn(ask(node))
+        for _ in members:
+            if vote := await answers.get():
+                self._round = max(self._round, vote.promised[0])
+                if (vote.epoch, vote.promised) != (request.base.epoch, request.ballot):
+                    break
+                in_favour.append(vote)
+                if 2 * len(in_favour) > len(members):
+                    return in_favour
+        raise Unavailable("no majority for the next layout")
+
+    async def _decide(self, wish: Callable[[Layout], Layout | None]) -> None:
+        async with self._proposing:
+            base = self.layout
+            self._round += 1
+            ballot = self._round, f"{self._network.me}/{self._gossip.me.boot}"
+            votes = await self._poll(Propose(base, ballot, None))
+            if proposal := max(votes, key=lambda vote: vote.accepted).layout or wish(base):
+                await self._poll(Propose(base, ballot, proposal))
+                self._network.tell(self._gossip.view.peers, Decided(proposal))
+                self.adopt(proposal)
+
+    def _wish(self, layout: Layout) -> Layout | None:
+        view = self._gossip.view
+        return None if view.unheard else next_layout(layout, view, self._copied)
+
+    def _turn(self) -> float:
+        """How long to leave it to others."""
+        view = self._gossip.view
+        if any(self.layout.shares[at].learners.get(view.me) == since for at, since in self._copied.items()):
+            return self._random.uniform(0, 0.002 * len(view.up))  # Only this node knows what it has copied.
+        return _TURN_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
+
+    async def run(self) -> None:
+        self._supervisor.spawn(self._compare_now_and_then())
+        due: tuple[int, float] | None = None
+        while True:
+            await self._alarm.wait(due and max(0.0, due[1] - now()))
+            # A stopping node only votes, so a ring that stops as a whole keeps its layout.
+            me = self._gossip.me
+            if me.stopping or not (me.up and self.has_majority and self._wish(self.layout)):
+                due = None
+                continue
+            turn = now() + self._turn()
+            due = self.layout.epoch, min(turn, due[1]) if due and due[0] == self.layout.epoch else turn
+            if due[1] <= now() + 0.001:
+                try:
+                    await self._decide(self._wish)
+                except RingError:
+                    await asyncio.sleep(self._random.uniform(0.01, 0.03 * min(len(self.layout.members), 50)))
+
+    async def _compare_now_and_then(self) -> None:
+        while True:
+            if peers := self._gossip.view.peers:
+                await quietly(self.compare(self._random.choice(peers)))
+            await asyncio.sleep(_COMPARE_SECONDS if self._network.me in self.layout.members else 0.2)
+
+    async def forget(self, node: NodeId) -> None:
+        """Bar a dead node for good. With no majority this rests on the operator's word alone."""
+        await outcomes(self.compare(peer) for peer in self._gossip.view.peers)
+        for _ in range(20):
+            if node in self.layout.barred:
+                return
+            if self._gossip.view.is_up(node):
+                raise Conflict(f"node {node} is up; use `ringmr leave` to remove it")
+            if self.has_majority:
+                await quietly(self._decide(lambda base: without(base, node, self._gossip.view)))
+            else:
+                # At random, so that two nodes which force one at once do not share an epoch.
+                epochs = self._random.randrange(_FORCED_EPOCHS, 2 * _FORCED_EPOCHS)
+                self.adopt(without(self.layout, node, self._gossip.view, epochs))
+                await outcomes(self.compare(peer) for peer in self._gossip.view.peers)
+            await self._database.sync()
+            await asyncio.sleep(self._random.uniform(0, 0.1))
+        raise Unavailable("the ring could not agree to forget the node; try again")

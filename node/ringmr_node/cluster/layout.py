@@ -1,0 +1,105 @@
+"""The layout that the ring agrees on: who votes, and who holds each partition's registers. Pure."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ringmr.errors import BadInput
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.view import COPIES, View
+
+
+class Share(Struct, frozen=True, array_like=True):
+    holders: tuple[NodeId, ...]  # Each has every acknowledged write.
+    learners: dict[NodeId, int] = {}  # Each has had every write since the epoch given, and copies the rest.
+
+    @property
+    def nodes(self) -> tuple[NodeId, ...]:
+        return (*self.holders, *self.learners)
+
+
+class Layout(Struct, frozen=True):
+    epoch: int
+    members: tuple[NodeId, ...]
+    shares: list[Share]
+    barred: tuple[NodeId, ...] = ()
+
+    @classmethod
+    def founding(cls, node: NodeId, partitions: int) -> "Layout":
+        return cls(1, (node,), [Share((node,))] * partitions)
+
+    def check(self, partitions: int) -> None:
+        """One from a peer. Once saved, a malformed one would stop the node at every start."""
+        if (
+            not self.members
+            or len(self.shares) != partitions
+            or not all(each.holders for each in self.shares)
+        ):
+            raise BadInput(
+                f"layout {self.epoch} does not give this ring members, and each partition a holder"
+            )
+
+    def has_majority(self, view: View) -> bool:
+        return 2 * sum(map(view.is_up, self.members)) > len(self.members)
+
+    def participants(self) -> set[NodeId]:
+        return {node for share in self.shares for node in share.nodes}
+
+
+def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout | None:
+    """What this node would have the ring agree on next, if anything.
+
+    `copied` names the partitions that it has copied, each with the epoch since which it was learning.
+    """
+    epoch = layout.epoch + 1
+    shares = [
+        _next_share(share, view, view.clockwise(partition)[:COPIES], copied.get(partition), epoch)
+        for partition, share in enumerate(layout.shares)
+    ]
+    participants = {node for share in shares for node in share.nodes}
+    members = _next_members(layout, view, participants)
+    if not members or (shares == layout.shares and members == layout.members):
+        return None
+    return Layout(epoch, members, shares, layout.barred)
+
+
+def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tuple[NodeId, ...]:
+    members = {*layout.members, *view.staying} - {*layout.barred}
+    # Those that are down go first, so that the ones which still vote are a majority of what is left.
+    for node in sorted(members, key=lambda node: (view.is_up(node), node)):
+        known = view.members.get(node)
+        is_departing = known is not None and (known.leaving or known.state == "left")
+        # A stopping node keeps its vote if the nodes that stay could not be a majority anyway.
+        is_stopping = known is not None and known.stopping and 2 * len(view.staying) > COPIES
+        is_absent = is_stopping or not view.is_up(node)
+        if (is_departing and node not in participants) or (is_absent and len(members) > COPIES):
+            members.remove(node)
+    return tuple(sorted(members))
+
+
+def _next_share(
+    share: Share, view: View, wanted: tuple[NodeId, ...], copied: int | None, epoch: int
+) -> Share:
+    holders = list(share.holders)
+    if copied is not None and share.learners.get(view.me) == copied:
+        holders.append(view.me)
+    # An unreachable holder may have the only copy, so it goes only while another is there.
+    holders = [node for node in holders if view.is_up(node)] or holders
+    if wanted and all(node in holders for node in wanted):
+        holders = [node for node in holders if node in wanted or node in view.reserves]
+    learners = {node: share.learners.get(node, epoch) for node in wanted if node not in holders}
+    return Share(tuple(sorted(holders)), learners)
+
+
+def without(layout: Layout, node: NodeId, view: View, epochs: int = 1) -> Layout:
+    """The layout that gives up on a node. Where it was the only holder, what others still have must do."""
+    shares = []
+    for partition, share in enumerate(layout.shares):
+        holders = tuple(holder for holder in share.holders if holder != node)
+        learners = {learner: since for learner, since in share.learners.items() if learner != node}
+        if not holders:
+            holders = (next(filter(view.is_up, learners), None) or (*view.clockwise(partition), view.me)[0],)
+            learners = {}
+        shares.append(Share(holders, learners))
+    members = tuple(member for member in layout.members if member != node) or (view.me,)
+    return Layout(layout.epoch + epochs, members, shares, (*layout.barred, node))

@@ -1,0 +1,170 @@
+"""The ring layer put together, as the layers above it use it; and founding or joining a ring."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from random import Random
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ringmr.errors import BadInput, Conflict, Unavailable
+from ringmr_node.cluster.agreement import Agreement
+from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.gossip import Forgotten, Gossip
+from ringmr_node.cluster.layout import Layout
+from ringmr_node.cluster.lineage import Lineage
+from ringmr_node.cluster.members import Member, NodeId
+from ringmr_node.cluster.network import Gone, Network, Request, Transport
+from ringmr_node.cluster.tasks import Supervisor, now
+from ringmr_node.cluster.view import PARTITIONS, View
+
+log = logging.getLogger(__name__)
+
+JOIN_SECONDS = 20.0  # How long a new node waits for the one that it joins through to start.
+
+
+class Identity(Struct, frozen=True):
+    """Tied to the data directory. An empty node on an old address is a new node."""
+
+    node: NodeId
+    boot: int = 0
+    ring: str = ""
+    partitions: int = PARTITIONS
+
+
+class Welcome(Struct, frozen=True):
+    ring: str
+    members: list[Member]
+    layout: Layout
+
+
+class Join(Request[Welcome | None], frozen=True):
+    """Changes nothing. The newcomer announces itself once it is ready to serve.
+
+    The reply is None if the node has asked itself, under another of its names.
+    """
+
+    seconds = 2.5
+    newcomer: Member
+    is_new: bool
+
+
+class CallBack(Request[None], frozen=True):
+    """Shows that a new node can be reached where it says."""
+
+    lane = "probe"
+    seconds = 1.5
+
+
+class Ring:
+    def __init__(
+        self,
+        url: str,
+        workers: int,
+        transport: Transport,
+        database: Database,
+        supervisor: Supervisor,
+        random: Random,
+        wall: Callable[[], float],
+        partitions: int = PARTITIONS,
+        zone: str = "",
+    ) -> None:
+        self.database = database
+        self.supervisor = supervisor
+        self.random = random
+        self.wall = wall
+        known = database.load("identity", Identity) or Identity(self.new_id(4), partitions=partitions)
+        self.identity = replace(known, boot=known.boot + 1)
+        self.me = known.node
+        self.network = Network(self.me, transport, supervisor)
+        me = Member(self.me, url, workers, self.identity.boot, zone=zone)
+        self.gossip = Gossip(me, known.partitions, self.network, database, supervisor, random, wall)
+        self.lineage = Lineage(self.gossip, self.network, database, supervisor, random)
+        self.agreement = Agreement(self.gossip, self.lineage, self.network, database, supervisor, random)
+        self.network.serve(Join, self._on_join)
+        self.network.serve(CallBack, lambda request: None)
+
+    @property
+    def view(self) -> View:
+        return self.gossip.view
+
+    @property
+    def layout(self) -> Layout:
+        return self.agreement.layout
+
+    def new_id(self, size: int = 8) -> str:
+        return self.random.randbytes(size).hex()
+
+    async def _on_join(self, request: Join) -> Welcome | None:
+        if request.newcomer.id == self.me:
+            return None
+        if not self.identity.ring:
+            raise Unavailable("that node has not joined a ring yet")
+        try:
+            if request.is_new:
+                await self.network.call_member(request.newcomer, CallBack())
+        except Unavailable as error:
+            raise Unavailable(
+                f"{self.gossip.me.url} cannot reach this node at {request.newcomer.url} ({error}); "
+                "open that port, or name a better address with --advertise"
+            ) from None
+        return Welcome(self.identity.ring, list(self.view.members.values()), self.layout)
+
+    async def enter(self, seed: str | None, has_blocks: bool) -> None:
+        """Join through `seed`, return to the ring that this node was in, or found one. Tells nobody yet."""
+        if self.me in self.layout.barred:
+            raise Forgotten
+        is_new = not self.identity.ring
+        if seed and seed != self.gossip.me.url and (welcome := await self._ask_to_join(seed)):
+            self._join(seed, welcome)
+        elif is_new and has_blocks:  # A new ring would delete them as garbage.
+            raise Conflict(
+                "the data directory has blocks, but its node.sqlite is empty or missing; restore that, "
+                "or give --join another member of its ring, or use an empty directory"
+            )
+        elif is_new:
+            self.identity = replace(self.identity, ring=self.new_id())
+            self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
+            log.info("founded the new ring %s", self.identity.ring)
+        self.database.save("identity", self.identity)
+        await self.lineage.admit(is_new)
+
+    async def _ask_to_join(self, seed: str) -> Welcome | None:
+        """None if the seed is this very node, or if it is out of reach and this node knows other peers."""
+        request, deadline = Join(self.gossip.me, not self.identity.ring), now() + JOIN_SECONDS
+        logged = ""
+        while True:
+            try:
+                return await self.network.call_member(Member("", seed, 0, 0), request)
+            except Unavailable as error:
+                if not request.is_new:
+                    return None
+                reason = str(error)
+                if isinstance(error, Gone) and seed.startswith("https:"):
+                    reason += "; a ring's first node needs this --join too, or it listens on loopback only"
+                elif reason == f"{seed} did not answer":
+                    reason += "; check the address, and that no firewall drops that port"
+                if now() > deadline:
+                    raise Unavailable(f"cannot join: {reason}") from None
+                if reason != logged:
+                    log.info("waiting to join: %s", logged := reason)
+                await asyncio.sleep(0.03)
+
+    def _join(self, seed: str, welcome: Welcome) -> None:
+        if self.identity.ring not in ("", welcome.ring):
+            raise BadInput(
+                f"the data directory belongs to another ring ({self.identity.ring}) than {seed} does "
+                f"({welcome.ring}); use an empty directory, or leave out --join"
+            )
+        self.identity = replace(self.identity, ring=welcome.ring, partitions=len(welcome.layout.shares))
+        self.database.save("identity", self.identity)
+        self.gossip.view.partitions = self.identity.partitions
+        self.gossip.hear(member for member in welcome.members if member.id != self.me)
+        self.agreement.adopt(welcome.layout)
+
+    async def start(self) -> None:
+        self.supervisor.spawn(self.gossip.run())
+        self.supervisor.spawn(self.agreement.run())
+        self.supervisor.spawn(self.lineage.run())
+        await self.gossip.announce()

@@ -1,0 +1,137 @@
+"""One node's picture of the ring at one moment, and where partitions belong in it."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property, lru_cache
+
+from uhashring import HashRing
+from xxhash import xxh3_64_intdigest
+
+from ringmr_node.cluster.members import Member, NodeId
+from ringmr_node.cluster.zones import Zones, spread
+
+COPIES = 3
+PARTITIONS = 256
+_POINTS_PER_NODE = 64
+_ORDERED_MAX = 12  # Only so many nodes are kept from a walk round the ring.
+
+
+class Circle:
+    def __init__(self, nodes: tuple[tuple[NodeId, str], ...]) -> None:
+        self._zones = dict(nodes)
+        self._ring = HashRing(list(self._zones), vnodes=_POINTS_PER_NODE)
+        self._count = min(len(nodes), _ORDERED_MAX)
+        self._orders: dict[int, tuple[NodeId, ...]] = {}
+        self.zones_needed = min(COPIES, len(set(self._zones.values())))
+
+    def clockwise(self, partition: int) -> tuple[NodeId, ...]:
+        """The first three are in as many zones as can be, so the walk goes on until it has met those."""
+        if partition not in self._orders:
+            met, zones = [], set()
+            for found in self._ring.range(partition) if self._count else ():
+                met.append(found["nodename"])
+                zones.add(self._zones[met[-1]])
+                if len(met) >= self._count and len(zones) >= self.zones_needed:
+                    break
+            self._orders[partition] = spread(met, self._zones.__getitem__, COPIES)[:_ORDERED_MAX]
+        return self._orders[partition]
+
+
+_circle = lru_cache(maxsize=32)(Circle)
+
+
+def circle_of(zones: Zones) -> Circle:
+    return _circle(tuple(sorted(zones.items())))
+
+
+class View:
+    def __init__(
+        self,
+        me: NodeId,
+        members: dict[NodeId, Member],
+        partitions: int,
+        unheard: frozenset[NodeId] = frozenset(),
+        excused: frozenset[NodeId] = frozenset(),
+    ) -> None:
+        self.me = me
+        self.members = members
+        self.partitions = partitions
+        self.unheard = unheard  # Named by a peer just now, and so taken to be up.
+        self.excused = excused  # Down or stopping, but expected back: their data is not copied yet.
+
+    @cached_property
+    def up(self) -> tuple[NodeId, ...]:
+        return tuple(sorted(node for node, member in self.members.items() if member.up))
+
+    @cached_property
+    def peers(self) -> tuple[NodeId, ...]:
+        return tuple(node for node in self.up if node != self.me)
+
+    @cached_property
+    def staying(self) -> tuple[NodeId, ...]:
+        """The nodes that take new data and new tasks."""
+        return tuple(node for node in self.up if self.members[node].staying)
+
+    @cached_property
+    def reserves(self) -> tuple[NodeId, ...]:
+        """The stopping nodes, if too few stay. Until they exit they take copies, or a write would get one."""
+        if len(self.staying) >= COPIES:
+            return ()
+        return tuple(node for node in self.up if self.members[node].stopping)
+
+    @cached_property
+    def workers(self) -> int:
+        return max(1, sum(self.members[node].workers for node in self.staying))
+
+    @cached_property
+    def _live_circle(self) -> Circle:
+        return circle_of({node: self.zone_of(node) for node in self.staying})
+
+    @cached_property
+    def _lasting_circle(self) -> Circle:
+        return circle_of({node: self.zone_of(node) for node in (*self.staying, *self.excused)})
+
+    def zone_of(self, node: NodeId) -> str:
+        return self.members[node].zone if node in self.members else ""
+
+    def is_up(self, node: NodeId) -> bool:
+        return self.members[node].up if node in self.members else node in self.unheard
+
+    def is_staying(self, node: NodeId) -> bool:
+        return self.members[node].staying if node in self.members else node in self.unheard
+
+    def is_running(self, node: NodeId, boot: int) -> bool:
+        """Whether that very process may still be at work."""
+        member = self.members.get(node)
+        return (
+            self.is_up(node) if member is None else boot > member.boot or (boot == member.boot and member.up)
+        )
+
+    def partition_of(self, key: str) -> int:
+        return xxh3_64_intdigest(key.encode()) % self.partitions
+
+    def clockwise(self, placement: int) -> tuple[NodeId, ...]:
+        """The first of the staying nodes, clockwise from a partition or a block's placement, new zones first."""
+        return self._live_circle.clockwise(placement % self.partitions)
+
+    def block_replicas(self, placement: int) -> tuple[NodeId, ...]:
+        """Where a block belongs once the excused nodes are back."""
+        return self._lasting_circle.clockwise(placement % self.partitions)[:COPIES]
+
+    def spread(self, nodes: Iterable[NodeId], count: int = COPIES) -> tuple[NodeId, ...]:
+        return spread(nodes, self.zone_of, min(count, self._live_circle.zones_needed))
+
+    def are_enough(self, nodes: Collection[NodeId]) -> bool:
+        """Whether copies on these nodes are as many, and in as many zones, as the staying nodes allow."""
+        zones = set(map(self.zone_of, nodes))
+        needed = min(COPIES, len(self.staying) + len(self.reserves))
+        return len(nodes) >= needed and len(zones) >= self._live_circle.zones_needed
+
+    def stand_ins(self, placement: int) -> list[NodeId]:
+        """Where else a block can go, should one of its first three nodes refuse it."""
+        order = self.clockwise(placement)
+        zones = set(map(self.zone_of, order[:COPIES])) if self._live_circle.zones_needed > 1 else set()
+        return [*order, *(node for node in self.staying if self.zone_of(node) in zones)]
+
+    def search_order(self, first: tuple[NodeId, ...]) -> list[NodeId]:
+        """Every peer that is up, beginning with `first`."""
+        return [node for node in dict.fromkeys(first + self.peers) if node != self.me and self.is_up(node)]

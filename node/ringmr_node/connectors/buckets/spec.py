@@ -1,0 +1,29 @@
+"""What a node tells a worker about a bucket that a task reads."""
+
+from msgspec import Struct
+
+from ringmr.model.plan import BucketPart
+from ringmr_node.worker.protocol import Extent, TaskSpec
+
+
+class ShardRange(Struct, frozen=True):
+    """Where a partition's rows are in the node's database."""
+
+    number: int
+    space: int
+    first: int
+    end: int
+
+
+class BucketScan(Struct, frozen=True):
+    part: BucketPart
+    partitions: int  # Of the ring.
+    database: str
+    shelves: dict[int, ShardRange]  # By partition.
+    copies: dict[int, list[Extent]]  # For partitions that are held elsewhere: lists of items, oldest first.
+
+
+class BucketTaskSpec(TaskSpec, frozen=True, kw_only=True):
+    """The order for a task that reads a bucket instead of blocks."""
+
+    scan: BucketScan

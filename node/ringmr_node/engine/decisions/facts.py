@@ -1,0 +1,141 @@
+"""Facts: all that is known of a job's progress. The set only grows, so nodes merge it without agreeing."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ringmr.model.reports import Failure
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.worker.protocol import Piece
+
+AttemptId = int
+
+
+class TaskId(NamedTuple):
+    stage: int
+    unit: int  # Of the stage's scan, or the slot.
+    start: int
+    stop: int
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """The same for all attempts that repeat one another, since a split moves only the stop."""
+        return self.stage, self.unit, self.start
+
+
+class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True):
+    at: float = 0.0  # The wall time of the node that stated it. It is shown, and decides nothing.
+
+
+class Started(_Fact, frozen=True):
+    """The task's owner gave it to a node, itself or one that asked."""
+
+    attempt: AttemptId
+    task: TaskId
+    node: NodeId
+    boot: int
+
+
+class Split(_Fact, frozen=True):
+    """The task became several. The attempt goes on with the first of them."""
+
+    started: Started
+    cuts: list[int]
+    time: int
+
+    @property
+    def tasks(self) -> list[TaskId]:
+        task = self.started.task
+        ends = zip([task.start, *self.cuts], [*self.cuts, task.stop], strict=True)
+        return [TaskId(task.stage, task.unit, start, stop) for start, stop in ends]
+
+    @property
+    def age(self) -> tuple[int, AttemptId]:
+        return self.time, self.started.attempt
+
+
+class Receipt(_Fact, frozen=True, kw_only=True):
+    attempt: AttemptId
+    task: TaskId
+    node: NodeId
+    time: int  # Logical. It limits waste, and safety does not rest on it.
+    basis: int  # The digest of the upstream output that it read.
+    digest: int  # Of its own output.
+    pieces: list[Piece]
+    inline: bytes | None
+    note: bytes
+    counters: dict[str, int | float]
+    log: str
+    seconds: float
+    input_bytes: int
+    local_bytes: int
+    heavy: dict[str, int] = {}  # How many values its most frequent keys had, by their repr.
+    bad_records: list[Failure] = []
+    drawn: dict[int, str] = {}  # The random states that it drew from, and what to say if another task did.
+
+    @property
+    def age(self) -> tuple[int, AttemptId]:
+        return self.time, self.attempt
+
+
+class Abandoned(_Fact, frozen=True):
+    """The attempt ended with no output. Enough strikes against one task fail the job."""
+
+    attempt: AttemptId
+    task: TaskId
+    strikes: float = 0
+    failure: Failure | None = None
+    full: NodeId | None = None  # It found no room on disk, and leaves the job to nodes that may have some.
+
+
+class Lost(_Fact, frozen=True):
+    """Names an attempt, never a digest, or the rerun's equal receipt would be lost too."""
+
+    attempt: AttemptId
+    task: TaskId
+
+
+class Cancelled(_Fact, frozen=True):
+    pass
+
+
+Fact = Started | Split | Receipt | Abandoned | Lost | Cancelled
+Origin = str  # One boot of one node.
+Counts = dict[Origin, int]
+
+
+class Run(Struct, frozen=True, array_like=True):
+    """Facts that one origin stated one after another."""
+
+    origin: Origin
+    first: int
+    facts: list[Fact]
+
+
+class FactLog:
+    """Each origin's facts in order, with no gaps, so that a count says exactly what a node knows."""
+
+    def __init__(self) -> None:
+        self._facts: dict[Origin, list[Fact]] = {}
+
+    def count(self, origin: Origin) -> int:
+        return len(self._facts.get(origin, ()))
+
+    def counts(self) -> Counts:
+        return {origin: len(facts) for origin, facts in self._facts.items()}
+
+    def add(self, run: Run) -> Run | None:
+        """The part of the run that is new, or None if it would leave a gap."""
+        known = self.count(run.origin)
+        if run.first > known:
+            return None
+        new = run.facts[known - run.first :]
+        self._facts.setdefault(run.origin, []).extend(new)
+        return Run(run.origin, known, new)
+
+    def run_of(self, origin: Origin, first: int) -> Run:
+        return Run(origin, first, self._facts.get(origin, [])[first:])
+
+    def since(self, counts: Counts) -> list[Run]:
+        behind = (origin for origin, facts in self._facts.items() if counts.get(origin, 0) < len(facts))
+        return [self.run_of(origin, counts.get(origin, 0)) for origin in behind]

@@ -1,0 +1,98 @@
+"""The one scheduling decision, which every node makes for itself whenever anything changes. Pure."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.view import View
+from ringmr_node.engine.decisions.facts import AttemptId, Started, TaskId
+from ringmr_node.engine.decisions.owners import Owners
+from ringmr_node.engine.decisions.progress import Progress
+
+_ASKS_MAX = 8  # Tasks named when asking.
+_STRAGGLER_FACTOR = 1.3  # Times the stage's median. Only idle nodes duplicate, so this can be eager.
+_STRAGGLER_SECONDS_MIN = 0.3
+
+
+@dataclass(slots=True)
+class Next:
+    stop: list[AttemptId] = field(default_factory=list)
+    handed: list[Started] = field(default_factory=list)  # Given to this node, and not yet begun.
+    start: list[TaskId] = field(default_factory=list)  # This node's own.
+    ask: list[TaskId] = field(default_factory=list)  # Other owners', those with their input here first.
+    unstarted: int = 0  # In the whole ring.
+
+
+def attempts_by_task(progress: Progress, view: View) -> Counter[TaskId]:
+    return Counter(each.task for each in progress.running.values() if view.is_running(each.node, each.boot))
+
+
+def next_tasks(
+    progress: Progress,
+    owners: Owners,
+    view: View,
+    here: Mapping[AttemptId, int],
+    room: int,
+    ages: Mapping[AttemptId, float],
+) -> Next:
+    """`here` gives the basis of each attempt under way on this node, and `room` how many more fit.
+
+    `ages` gives the seconds since attempts were first heard of, for jobs that duplicate stragglers.
+    """
+    if progress.decided:
+        return Next(stop=list(here))
+    decision = Next()
+    boot = view.members[view.me].boot
+    for started in progress.running.values():
+        if (started.node, started.boot) == (view.me, boot):
+            stage = progress.stages[started.task.stage]
+            if started.attempt not in here:
+                decision.handed += [started] * progress.is_open(started.task)
+            elif stage and (started.task not in stage.open or stage.basis != here[started.attempt]):
+                decision.stop.append(started.attempt)
+    is_full = view.me in progress.full and not progress.full.issuperset(view.staying)
+    if room <= 0 or is_full or not view.is_staying(view.me):
+        return decision
+    attempts = attempts_by_task(progress, view)
+    decision.unstarted = sum(len(s.open) for s in progress.stages if s) - sum(map(progress.is_open, attempts))
+    near: list[TaskId] = []
+    far: list[TaskId] = []
+    free = (task for task in progress.open_tasks() if task not in attempts)
+    for task in free if decision.unstarted else _stragglers(progress, view.me, attempts, ages):
+        holders = owners.near(view, task.stage, task.unit)
+        if holders[0] == view.me:
+            decision.start.append(task)
+            if len(decision.start) >= room:
+                return decision
+        elif len(chosen := near if view.me in holders else far) < _ASKS_MAX:
+            chosen.append(task)
+    decision.ask = near or far
+    return decision
+
+
+def _stragglers(
+    progress: Progress, me: NodeId, attempts: Counter[TaskId], ages: Mapping[AttemptId, float]
+) -> list[TaskId]:
+    found = []
+    for attempt, age in ages.items():
+        started = progress.running[attempt]
+        stage = progress.stages[started.task.stage]
+        if stage and started.task in stage.open and started.node != me and attempts[started.task] == 1:
+            usual = median([receipt.seconds for receipt in stage.chosen.values()] or [1.0])
+            if age > max(_STRAGGLER_SECONDS_MIN, _STRAGGLER_FACTOR * usual):
+                found.append(started.task)
+    return found
+
+
+def grant(
+    progress: Progress, owners: Owners, view: View, asked: list[TaskId], duplicate: bool
+) -> TaskId | None:
+    """The task that an owner hands to a node that asks. It hands each out once, or twice if it straggles."""
+    attempts = attempts_by_task(progress, view)
+    for task in [] if progress.decided else asked:
+        mine = progress.is_open(task) and owners.owner(view, task.stage, task.unit) == view.me
+        if mine and attempts[task] <= (duplicate and progress.plan.speculate):
+            return task
+    return None

@@ -1,0 +1,70 @@
+"""Which nodes a task belongs to. Pure.
+
+A task's homes are fixed by the Plan, so a node that joins changes no owner and nothing runs twice.
+"""
+
+from collections import Counter
+from itertools import zip_longest
+
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.plan import InputSplit, Plan
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.view import COPIES, View, circle_of
+from ringmr_node.cluster.zones import partners
+
+PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
+
+
+class Owners:
+    def __init__(self, plan: Plan, partitions: int) -> None:
+        self._plan = plan
+        self._placement = checksum(plan.id.encode()) % partitions
+        self._load: Counter[NodeId] = Counter()
+        zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
+        self._partners = partners(zones)
+        circle = circle_of(zones)
+        self._homes = [
+            [self._balanced(unit, circle.clockwise(unit.placement % partitions)) for unit in stage.scan]
+            for stage in plan.stages
+        ]
+        self._view: View | None = None
+        self._known: dict[tuple[int, int], tuple[NodeId, ...]] = {}
+
+    def _balanced(self, unit: InputSplit, order: tuple[NodeId, ...]) -> tuple[NodeId, ...]:
+        """The unit's replicas, the least busy first."""
+        replicas = (
+            unit.bucket.holders if unit.bucket else self._plan.members if unit.is_inline else order[:COPIES]
+        )
+        homes = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
+        self._load[homes[0]] += unit.size
+        return homes
+
+    def slot_homes(self, slot: int) -> tuple[NodeId, ...]:
+        """Slots go round the Plan's members clockwise. The second home is in another zone."""
+        members = self._plan.members
+        first, *others = (members[(slot + step) % len(members)] for step in range(COPIES))
+        return tuple(dict.fromkeys((first, self._partners[first], *others)))[:COPIES]
+
+    def _candidates(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
+        """The surviving homes, then the live nodes clockwise. Stage -1 stands for any that reads slots."""
+        if view is not self._view:
+            self._view, self._known = view, {}
+        key = (stage if stage >= 0 and self._homes[stage] else -1), unit
+        if key not in self._known:
+            scan = self._plan.stages[stage].scan if key[0] >= 0 else None
+            homes = self._homes[stage][unit] if scan else self.slot_homes(unit)
+            placement = scan[unit].placement if scan and not scan[unit].is_inline else self._placement + unit
+            nodes = (*filter(view.is_staying, homes), *view.clockwise(placement), view.me)
+            self._known[key] = view.spread(nodes, 1 if scan else PIECE_COPIES)
+        return self._known[key]
+
+    def owner(self, view: View, stage: int, unit: int) -> NodeId:
+        return self._candidates(view, stage, unit)[0]
+
+    def near(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
+        """The nodes that should have the task's input."""
+        return self._candidates(view, stage, unit)[: COPIES if self._homes[stage] else PIECE_COPIES]
+
+    def slot_order(self, view: View, slot: int) -> tuple[NodeId, ...]:
+        """Where a slot's pieces go, and then where else to look for them."""
+        return self._candidates(view, -1, slot)

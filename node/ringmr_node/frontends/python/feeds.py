@@ -1,0 +1,146 @@
+"""Where a stage's items come from: a scan, or a slot that is reduced, joined or sorted.
+
+Every feed walks its input through the cursor, which is how a failure finds its record and a task splits.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, cast
+
+import msgspec
+
+from ringmr.data.columns.pairs import PairColumns
+from ringmr.data.formats.block_reader import Batch
+from ringmr.model.plan import RANKS
+from ringmr.operators.exchange.combining import vectorized
+from ringmr.operators.exchange.grouping import InMemory, OnDisk, by_hash, by_lower_half, group, within
+from ringmr.operators.exchange.joining import joined, tagged, untagged
+from ringmr.operators.exchange.sorting import sort_columns, sorted_values
+from ringmr.operators.exchange.table import Table
+from ringmr.operators.flow.narrow import Place, Transform
+from ringmr.operators.flow.steps import Flow
+from ringmr.operators.reducing.combiner_check import check_combiner, groups_to_check
+from ringmr.operators.reducing.reduction import Reduction
+from ringmr_node.connectors.buckets.spec import BucketTaskSpec
+from ringmr_node.frontends.python.graph import Operator
+from ringmr_node.worker.protocol import Extent
+from ringmr_node.worker.task import Task
+
+Runs = Iterator[Iterable[Any]]
+ColumnsOrRuns = Iterator[PairColumns | Iterable[Any]]
+
+
+def pieces_of(stages: Iterable[list[Extent]]) -> Iterator[bytes]:
+    return (piece.read() for piece in chain.from_iterable(stages))
+
+
+def tables_of(stages: Iterable[list[Extent]]) -> Iterator[Table]:
+    return map(Table.decode, pieces_of(stages))
+
+
+class Feed:
+    def __init__(self, task: Task, operator: Operator, flow: Flow) -> None:
+        self._task = task
+        self._operator = operator
+        self._flow = flow
+        self._branches = {id(flow.actions[step]): branch for step, branch in operator.branches}
+        # The keys being walked, if they are what names a record. Else the records before the task's first.
+        self._keys: Sequence[Any] = ()
+        self._offset = operator.offsets[task.spec.unit] if operator.offsets else 0
+
+    def place(self, step: Transform) -> Place:
+        branch, position = self._branches.get(id(step), ()), self._task.cursor.position
+        at = self._offset + (position or 0) - 1
+        return branch, self._keys[at] if self._keys else at
+
+    def runs(self) -> Runs:
+        """Iterables of items. Use each up before asking for the next."""
+        return cast(Runs, self._runs(whole=False))
+
+    def columns_or_runs(self) -> ColumnsOrRuns:
+        """The same, but with columns for pairs that are ready all at once."""
+        return self._runs(whole=True)
+
+    def _runs(self, whole: bool) -> ColumnsOrRuns:
+        match self._operator.action:
+            case "scan":
+                runs: ColumnsOrRuns = self._scanned()
+            case "reduce":
+                runs = self._reduced(self._flow.actions[self._operator.step], whole)
+            case "sort":
+                runs = self._sorted(whole)
+            case _:
+                runs = self._cogrouped()
+        for run in runs:
+            yield run
+            self._task.cursor.rest()
+
+    def _scanned(self) -> Runs:
+        read, task = self._flow.actions[self._operator.step], self._task
+        for batch in task.batches():
+            if isinstance(task.spec, BucketTaskSpec):  # There, positions do not count records.
+                self._keys, self._offset = cast(list[str], batch.keys), -batch.position
+            yield read(batch, task.cursor.walk(batch))
+
+    def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
+        start, stop = self._task.spec.start, self._task.spec.stop
+        ranking = by_hash if self._operator.in_hash_order else by_lower_half
+        if (start, stop) != (0, RANKS):
+            tables = (within(table, start, stop, ranking) for table in tables)
+        return group(tables, self._task.scratch, start, stop, ranking)
+
+    def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
+        keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
+        self._keys = keys
+        return self._task.cursor.walk_keys(
+            keys, found.ranks if isinstance(found, InMemory) and found.is_all else None
+        )
+
+    def _reduced(self, reduction: Reduction, whole: bool) -> ColumnsOrRuns:
+        for found in self._grouped(tables_of(self._task.spec.shuffles)):
+            groups: Iterable[Sequence[Any]]
+            if isinstance(found, OnDisk):
+                groups = [found.values]
+            elif states := vectorized(reduction.kernel, found.grouped):
+                if not (finish := reduction.built_in and reduction.built_in.finish) and whole:
+                    yield PairColumns(found.grouped.keys.as_column(), states)
+                else:
+                    results = map(finish, states.tolist()) if finish else states.tolist()
+                    yield zip(self._walk(found), results, strict=False)
+                continue
+            else:
+                table = found.grouped.table()
+                check_combiner(reduction, groups_to_check(table))  # Here, values of several tasks meet.
+                groups = table.groups()
+            if order := reduction.sort_values:
+                groups = (sorted_values(values, order, self._task.scratch) for values in groups)
+            yield reduction.reduce(self._walk(found), groups)
+
+    def _cogrouped(self) -> Runs:
+        shuffles, counts = iter(self._task.spec.shuffles), self._operator.sides
+        sides = [tables_of(list(islice(shuffles, count))) for count in counts]
+        step = self._flow.shape.steps[self._operator.step]
+        for found in self._grouped(tagged(sides)):
+            values = untagged(found, len(counts), self._task.scratch)
+            groups = zip(self._walk(found), values, strict=False)
+            yield joined(groups, step.optional) if step.kind == "join" else groups
+
+    def _sorted(self, whole: bool) -> ColumnsOrRuns:
+        """A position is a place in the sorted range, so a slow step after the sort can split it."""
+        task, cursor, position = self._task, self._task.cursor, 0
+        if self._branches and task.spec.unit:  # Each task that cut the ranges has noted their sizes.
+            sizes = map(msgspec.msgpack.decode, filter(None, task.spec.notes))
+            self._offset = sum(sum(each[: task.spec.unit]) for each in sizes)
+        ordered = sort_columns(map(PairColumns.decode, pieces_of(task.spec.shuffles)), task.scratch)
+        if whole and (cursor.start, cursor.stop) == (0, RANKS):
+            yield from ordered
+            return
+        cursor.stop = min(cursor.stop, sum(piece.records for piece in chain(*task.spec.shuffles)))
+        for columns in chain.from_iterable(pairs.lists() for pairs in ordered):
+            if position >= cursor.stop:
+                return
+            if (skipped := max(0, cursor.start - position)) < len(columns):
+                keys = columns.keys[skipped:]
+                values = cursor.walk(Batch(position + skipped, keys, columns.values[skipped:]))
+                yield zip(keys, values, strict=False)
+            position += len(columns)

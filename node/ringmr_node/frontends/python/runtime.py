@@ -1,0 +1,130 @@
+"""The runtime for Python jobs: one stage's feed, through its fused steps, into its sink."""
+
+import msgspec
+
+from ringmr.context import job_context
+from ringmr.data.columns.pairs import PairColumns
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.submission import Code
+from ringmr.operators.exchange.collectors import Collector
+from ringmr.operators.exchange.joining import Lookup, joined_on_disk, looked_up, lookup_of
+from ringmr.operators.exchange.sorting import Boundary, boundaries, cut_into_ranges
+from ringmr.operators.flow.elements import Items, as_records
+from ringmr.operators.flow.narrow import Stream
+from ringmr.operators.flow.steps import Flow
+from ringmr.shipping.code import LoadedCode
+from ringmr.shipping.generators import Watched, seed_hidden
+from ringmr_node.connectors.buckets.writer import BucketSink
+from ringmr_node.frontends.python.feeds import Feed, pieces_of, tables_of
+from ringmr_node.frontends.python.graph import Operator
+from ringmr_node.worker.protocol import Extent
+from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import (
+    HashSink,
+    HoldSink,
+    Pump,
+    ResultSink,
+    Sampled,
+    Sink,
+    note_sizes,
+    write_pieces,
+)
+
+_CUT_BYTES = 16 << 20  # Of encoded pairs, divided into ranges at a time.
+_CUT_SWELLING = 4  # How many times their size that takes.
+
+
+def run(task: Task) -> None:
+    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
+    cache = task.job.cache
+    if "code" not in cache:
+        cache["code"] = LoadedCode(msgspec.msgpack.decode(task.job.code, type=Code))
+    code: LoadedCode = cache["code"]
+    with job_context(code.params) as task.counters, code.active():
+        if operator.action == "cut":
+            return _cut(task)
+        if "flow" not in cache:
+            seed_hidden(checksum(task.spec.job.encode()))  # A job file's constants are then the same in all.
+            program = code.load()
+            seed_hidden()
+            program.prepare()
+            cache.update(flow=program.flow(), generators=Watched())
+        with cache["generators"].drawing(task.drawn):
+            _run_steps(task, operator, cache["flow"])
+
+
+def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
+    reduction = None if operator.reduced_by is None else flow.actions[operator.reduced_by]
+    # All but a scan and a reducer of the user's give pairs with sound keys.
+    sound = not operator.fused and operator.action not in ("scan", "reduce")
+    any_elements = flow.any_elements and operator.output == "result" and not sound
+    sink: Sink
+    if operator.output == "result":
+        sink = ResultSink(task, checks_keys=not (sound or any_elements))
+    elif operator.output == "hash":
+        sink = HashSink(task, reduction, operator.share[1])
+    else:
+        sink = HoldSink(task, operator.share) if operator.output == "hold" else BucketSink(task)
+    rows = (reduction.rows if reduction else Collector)(pickles=sink.takes_pickles)
+    pump, feed = Pump(rows, sink), Feed(task, operator, flow)
+
+    def pour(items: Items) -> None:
+        pump.feed(as_records(items) if any_elements else items)
+
+    if operator.fused:
+        stream = _fused(Stream(feed.runs(), feed.place), task, operator, flow)
+        pour(stream.items)
+        stream.check_ended()
+    else:
+        # A reduction's rows admit each value, so only they cannot be passed by.
+        for found in feed.runs() if reduction else feed.columns_or_runs():
+            pump.write(found) if isinstance(found, PairColumns) else pour(iter(found))
+    task.cursor.rest()
+    pump.close()
+
+
+def _fused(stream: Stream, task: Task, operator: Operator, flow: Flow) -> Stream:
+    broadcasts = iter(task.spec.broadcasts)
+    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], Lookup | None]()
+    for index, side, stages in operator.fused:
+        if not stages:
+            stream = flow.actions[index](stream)
+            continue
+        pieces: list[Extent] = [piece for _ in range(stages) for piece in next(broadcasts)]
+        # The next task on this worker most likely needs the same.
+        name, optional = tuple(piece.checksum for piece in pieces), flow.shape.steps[index].optional
+        lookup = lookups[name] = kept[name] if name in kept else lookup_of(tables_of([pieces]), task.scratch)
+        if lookup is None:
+            stream.items = joined_on_disk(stream.checked(), tables_of([pieces]), side, optional, task.scratch)
+        else:
+            stream.items = looked_up(stream.items, lookup, side, optional)
+    task.job.cache["lookups"] = lookups
+    return stream
+
+
+def _boundaries(task: Task) -> list[Boundary]:
+    notes = tuple(task.spec.notes)
+    if notes not in task.job.cache:
+        samples = [msgspec.msgpack.decode(note, type=Sampled) for note in notes]
+        points = ((sample.origin, sample.stride, frames.decode_column(sample.keys)) for sample in samples)
+        task.job.cache[notes] = boundaries(points, task.spec.slots)
+    found: list[Boundary] = task.job.cache[notes]
+    return found
+
+
+def _cut(task: Task) -> None:
+    def flush() -> None:
+        pairs = PairColumns.joined(held)
+        held.clear()
+        write_pieces(task, cut_into_ranges(pairs, _boundaries(task), task.spec.unit))
+
+    held, size = list[PairColumns](), 0
+    for piece in pieces_of(task.spec.shuffles):
+        held.append(PairColumns.decode(piece))
+        if (size := size + len(piece)) > _CUT_BYTES or task.scratch.is_tight(_CUT_SWELLING * size):
+            flush()
+            size = 0
+    if held:
+        flush()
+    note_sizes(task)

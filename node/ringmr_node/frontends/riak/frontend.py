@@ -1,0 +1,164 @@
+"""Riak's MapReduce jobs."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from ringmr.data.encoding.blocks import Packer, checksum, placement_hash
+from ringmr.errors import BadInput, NotFound
+from ringmr.model.buckets import Selection, check_bucket
+from ringmr.model.manifest import Block
+from ringmr.model.plan import Plan, Source, Stage
+from ringmr_node.connectors.buckets.references import parts_of
+from ringmr_node.frontends.riak.calls import INPUTS, Check, Code, Phase
+from ringmr_node.frontends.scripts.script import Function
+from ringmr_node.planner.sizing import Capacity
+from ringmr_node.store.store import Store
+from ringmr_node.web.decoding import from_json
+from ringmr_node.worker.protocol import Workers
+
+_PHASES_MAX = 100
+_MODULE = "riak_kv_mapreduce"
+# Reducing parts of their input first cannot change what these give.
+_EARLY = {
+    *("Riak.reduceSum", "Riak.reduceMin", "Riak.reduceMax", "Riak.filterNotFound"),
+    *("reduce_sum", "reduce_count_inputs", "reduce_set_union", "reduce_plist_sum"),
+}
+
+
+class _Call(Struct, frozen=True, forbid_unknown_fields=True):
+    language: Literal["javascript", "python", "erlang"] = "javascript"
+    source: str | None = None
+    name: str | None = None
+    bucket: str | None = None  # With `key`: where the source is stored.
+    key: str | None = None
+    module: str | None = None
+    function: str | None = None
+    arg: Raw = msgspec.field(default_factory=Raw)
+    keep: bool | None = None
+
+
+class _Link(Struct, frozen=True, forbid_unknown_fields=True):
+    bucket: str = "_"
+    tag: str = "_"
+    keep: bool | None = None
+
+
+class _Phase(Struct, frozen=True, forbid_unknown_fields=True):
+    map: _Call | None = None
+    reduce: _Call | None = None
+    link: _Link | None = None
+
+
+class _Filtered(Struct, frozen=True, forbid_unknown_fields=True):
+    bucket: str
+    key_filters: list[Raw] = []
+
+
+class Request(Struct, frozen=True, forbid_unknown_fields=True):
+    inputs: str | list[Raw] | _Filtered
+    query: Annotated[list[_Phase], Meta(max_length=_PHASES_MAX)]
+    timeout: Annotated[int, Meta(gt=0, le=1 << 53)] | None = None
+
+    def kept(self) -> list[int]:
+        """With no phases, the inputs count as one."""
+        flags = [
+            next((part.keep for part in (each.map, each.reduce, each.link) if part), None)
+            for each in self.query
+        ]
+        return (
+            [at for at, keep in enumerate(flags) if keep or (keep is None and at == len(flags) - 1)]
+            if flags
+            else [0]
+        )
+
+
+async def _function(call: _Call, number: int, store: Store) -> Function | str:
+    match call.language, call.source or call.name, call.bucket, call.key, call.module, call.function:
+        case "erlang", None, None, None, str(module), str(name) if module == _MODULE:
+            return name
+        case "erlang", *_:
+            raise BadInput(
+                f"phase {number}: of Erlang, only the `module` {_MODULE} is supported, by `function`"
+            )
+        case _, str(source), None, None, None, None if not (call.source and call.name):
+            pass
+        case _, None, str(bucket), str(key), None, None:
+            if (body := (await store.buckets.get(bucket, key)).body) is None:
+                raise BadInput(f"phase {number}: there is no function at the key {key!r:.80} of {bucket!r}")
+            source = body.decode(errors="replace")
+        case _:
+            raise BadInput(f"phase {number} needs exactly one of `source`, `name`, and `bucket` with `key`")
+    return Function(
+        f"the function of phase {number}",
+        "python" if call.language == "python" else "javascript",
+        source,
+        "riak",
+    )
+
+
+async def _phase(given: _Phase, number: int, keep: bool, store: Store) -> Phase:
+    if [given.map, given.reduce, given.link].count(None) != 2:
+        raise BadInput(f"phase {number} must have exactly one of `map`, `reduce` and `link`")
+    if given.link:
+        return Phase("link", keep, "", msgspec.json.encode([given.link.bucket, given.link.tag]))
+    call = given.map or given.reduce
+    assert call
+    function, arg = await _function(call, number, store), bytes(call.arg) or b"null"
+    if given.map:
+        return Phase("map", keep, function, arg)
+    options: dict[str, Any] = from_json(arg, dict, "`arg`") if arg.startswith(b"{") else {}
+    early = (call.name or call.function) in _EARLY or options.get("do_prereduce") is True
+    early |= call.name == "Riak.reduceLimit" and arg.isdigit() and arg != b"0"
+    once = options.get("reduce_phase_only_1") is True or call.name == "Riak.reduceSlice"
+    return Phase("reduce", keep, function, arg, early, once)
+
+
+def _listed(job: str, inputs: list[Raw]) -> list[Source]:
+    # A line end in JSON is only ever white space.
+    lines = b"".join([bytes(each).translate(None, b"\r\n") + b"\n" for each in inputs])
+    if not all(bytes(each).startswith(b"[") for each in inputs):
+        raise BadInput("each of the `inputs` is [bucket, key] or [bucket, key, keydata]")
+    packer = Packer("jsonl")
+    blocks = [*packer.add(lines, len(inputs), "inputs"), *packer.flush()] if inputs else []
+    return [
+        Block(job, placement_hash(job, 0), checksum(data), len(data), records, data)
+        for data, records, *_ in blocks
+    ]
+
+
+async def _scanned(bucket: str, store: Store) -> list[Source]:
+    try:
+        return [*await parts_of(check_bucket(bucket), Selection(), store)]
+    except NotFound:  # In Riak every bucket exists.
+        return []
+
+
+async def plan_for(job: str, request: Request, capacity: Capacity, store: Store, workers: Workers) -> Plan:
+    kept = request.kept()
+    phases = [await _phase(given, at, at in kept, store) for at, given in enumerate(request.query)]
+    inputs = _Filtered(request.inputs) if isinstance(request.inputs, str) else request.inputs
+    if isinstance(inputs, list):
+        code, sources = Code(phases, None, b"[]"), _listed(job, inputs)
+    else:
+        code = Code(phases, inputs.bucket, msgspec.json.encode(inputs.key_filters))
+        sources = await _scanned(inputs.bucket, store)
+    await workers.call(Check(code))
+    first = 0 if code.bucket and phases and phases[0].kind != "reduce" else INPUTS
+    stages: list[Stage] = []
+    for number in range(first, len(phases)):
+        kind = "inputs" if number == INPUTS else phases[number].kind
+        following = phases[number + 1].kind if number + 1 < len(phases) else None
+        stage = Stage(
+            kind,
+            "riak.tasks",
+            b"%d" % number,
+            scan=[] if stages else capacity.units(sources),
+            shuffles=[len(stages) - 1] if stages else [],
+            slots={None: 0, "reduce": 1}.get(following, capacity.slots(0)),
+            runs_empty=kind == "reduce",
+            looks_up=bool(stages) and kind != "reduce",
+        )
+        stages.append(stage)
+    return Plan(job, stages, msgspec.msgpack.encode(code), format="jsonl")

@@ -1,0 +1,133 @@
+"""Calling a phase's function, and where its results go: to the next phase, to the reply, or to both."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from ringmr.data.encoding.frames import FRAME_BYTES
+from ringmr.data.encoding.text import to_json
+from ringmr.errors import JobFailed, RingError
+from ringmr.model.buckets import check_bucket, check_key
+from ringmr_node.connectors.buckets.lookups import Lookup
+from ringmr_node.frontends.riak import erlang
+from ringmr_node.frontends.riak.calls import Code
+from ringmr_node.frontends.scripts.script import Function, Threw
+from ringmr_node.frontends.scripts.tasks import LineSink, running
+from ringmr_node.frontends.scripts.texts import array, decoded, in_batches
+from ringmr_node.worker.task import Task
+
+_LOOKUP_KEYS = 1000  # For one slot at a time.
+_decode_lists = msgspec.json.Decoder(list[list[msgspec.Raw]]).decode
+
+
+class Cargo(msgspec.Struct, array_like=True):
+    texts: list[bytes]  # Values to reduce, each key's keydata, or the results of a kept phase.
+    kept: int | None = None  # That phase. Its results travel on through the later stages.
+
+
+def failure(phase: int, message: object, input: Any = None) -> JobFailed:
+    where = "" if input is None else f" on {to_json(input).decode():.200}"
+    return JobFailed(
+        f"phase {max(0, phase)} failed{where}: {message}", record={"phase": max(0, phase), "input": input}
+    )
+
+
+def call(
+    task: Task, code: Code, number: int, calls: list[bytes], input_at: Callable[[int], Any], name: str = ""
+) -> list[bytes]:
+    """Everything in the lists that the calls return."""
+    phase = code.phases[number]
+    try:
+        if isinstance(phase.function, Function):
+            with running(task, phase.function) as script:
+                results = script.results(calls)
+        else:
+            results = erlang.results(phase.kind, name or phase.function, calls)
+        for at, result in enumerate(results):
+            if not result.startswith(b"["):
+                raise Threw(f"the function must return a list, not {result.decode():.100}", at)
+    except Threw as error:
+        raise failure(number, error, input_at(error.index)) from None
+    try:
+        return [bytes(each) for result in _decode_lists(array(results)) for each in result]
+    except msgspec.DecodeError:  # Half of a surrogate pair.
+        return [to_json(each) for result in results for each in decoded(result)]
+
+
+def reduce(task: Task, code: Code, number: int, values: list[bytes], name: str = "") -> list[bytes]:
+    return call(
+        task, code, number, [b"[%b,%b]" % (array(values), code.phases[number].arg)], lambda at: None, name
+    )
+
+
+class PhaseOutput:
+    def __init__(self, task: Task, code: Code, number: int) -> None:
+        self._task = task
+        self._code = code
+        self._number = number
+        self._next = code.phases[number + 1] if number + 1 < len(code.phases) else None
+        self._keeps = code.phases[number].keep if number >= 0 else not code.phases
+        self._lines = LineSink(task)
+        self._held: list[bytes] = []
+        self._size = 0
+        self._turn = task.spec.unit
+
+    def add(self, texts: list[bytes]) -> None:
+        self._held += texts
+        self._size += sum(map(len, texts)) + 8 * len(texts)
+        if self._size > FRAME_BYTES:
+            self._flush()
+
+    def keep(self, number: int, texts: list[bytes]) -> None:
+        if self._next is None:
+            self._lines.write(texts, str(max(0, number)))
+        else:
+            for some in in_batches(texts, len, FRAME_BYTES):
+                self._write(0, "", [], Cargo(some, number))
+
+    def close(self) -> None:
+        self._flush()
+        self._lines.close()
+
+    def _write(self, slot: int, bucket: str, keys: list[str], cargo: Cargo) -> None:
+        lookup = Lookup(bucket, keys, msgspec.msgpack.encode(cargo))
+        self._task.write(slot, msgspec.msgpack.encode(lookup), len(cargo.texts))
+
+    def _flush(self) -> None:
+        texts, self._held, self._size = self._held, [], 0
+        if self._keeps:
+            self.keep(self._number, texts)
+        if self._next is None or not texts:
+            return
+        if self._next.kind != "reduce":
+            return self._ask_for(texts)
+        if self._next.early:
+            texts = reduce(self._task, self._code, self._number + 1, texts)
+        for some in in_batches(texts, len, FRAME_BYTES):
+            self._write(0, "", [], Cargo(some))
+
+    def _ask_for(self, values: list[bytes]) -> None:
+        wanted: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
+        for value in decoded(array(values)):
+            bucket, key, keydata = self._input_in(value)
+            wanted[bucket].append((key, keydata))
+        for bucket, inputs in wanted.items():
+            for at in range(0, len(inputs), _LOOKUP_KEYS):
+                keys, texts = map(list, zip(*inputs[at : at + _LOOKUP_KEYS], strict=True))
+                self._write(self._turn % self._task.spec.slots, bucket, keys, Cargo(texts))
+                self._turn += at + _LOOKUP_KEYS <= len(inputs)
+
+    def _input_in(self, value: Any) -> tuple[str, str, bytes]:
+        try:
+            match value:
+                case [str(bucket), str(key)]:
+                    return check_bucket(bucket), check_key(key), b""
+                case [str(bucket), str(key), keydata] | {
+                    "not_found": {"bucket": str(bucket), "key": str(key), "keydata": keydata}
+                }:
+                    return check_bucket(bucket), check_key(key), to_json(keydata)
+        except RingError as error:
+            raise failure(self._number + 1, error, value) from None
+        raise failure(self._number + 1, "its inputs must be [bucket, key] or [bucket, key, keydata]", value)

@@ -1,0 +1,69 @@
+"""The route for Riak's MapReduce."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from aiohttp import web
+
+from ringmr.errors import JobFailed
+from ringmr.model.limits import RIAK_JOB_BYTES_MAX
+from ringmr.model.manifest import Manifest
+from ringmr_node.frontends.riak import frontend
+from ringmr_node.node import Node
+from ringmr_node.web.awaited import JOB_HEADER, array_of, run_to_end, spans_of
+from ringmr_node.web.chunks import stream_chunks
+from ringmr_node.web.decoding import from_json
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
+from ringmr_node.web.requests import NODE, body_of, flag, request_id
+
+routes = web.RouteTableDef()
+
+
+async def _lists(node: Node, result: Manifest, kept: list[int]) -> AsyncGenerator[bytes, None]:
+    yield b"[" * (len(kept) != 1)
+    for phase in kept:
+        yield b"," * (phase != kept[0])
+        async with aclosing(array_of(node, result, str(phase))) as chunks:
+            async for chunk in chunks:
+                yield chunk
+    yield b"]" * (len(kept) != 1) + b"\n"
+
+
+async def _parts(node: Node, result: Manifest, boundary: bytes) -> AsyncGenerator[bytes, None]:
+    """No value can hold a boundary, which begins with a line end."""
+    async with aclosing(spans_of(node, result)) as spans:
+        async for phase, values in spans:
+            part = b'{"phase":%d,"data":[%b]}' % (int(phase), values)
+            yield b"\r\n--%b\r\nContent-Type: application/json\r\n\r\n%b" % (boundary, part)
+    yield b"\r\n--%b--\r\n" % boundary
+
+
+@routes.post("/mapred")
+@described(
+    {200: {JSON: list[Any], "multipart/mixed": bytes}},
+    body={JSON: frontend.Request},
+    query={"chunked": about(bool, "Send the results in parts.")},
+    headers=[IDEMPOTENCY_KEY],
+    errors=[*SUBMITTING, JobFailed],
+)
+async def run_riak_job(request: web.Request) -> web.StreamResponse:
+    """Run a job in Riak's format, and reply with its results."""
+    node, chunked = request.app[NODE], flag(request, "chunked")
+    body = await body_of(request, RIAK_JOB_BYTES_MAX)
+    given: frontend.Request = from_json(body, frontend.Request, "the job")
+    plan = await frontend.plan_for(request_id(request), given, node.jobs.capacity, node.store, node.workers)
+    headers = {JOB_HEADER: plan.id}
+    try:
+        result = await run_to_end(request, body, plan, "mapred", given.timeout)
+    except TimeoutError:
+        return web.json_response({"error": "timeout"}, status=500, headers=headers)
+    except JobFailed as error:
+        where = error.record if isinstance(error.record, dict) else {}
+        return web.json_response({**where, "error": error.message}, status=500, headers=headers)
+    if chunked:
+        boundary = node.ring.new_id(16)
+        headers["Content-Type"] = f"multipart/mixed; boundary={boundary}"
+        return await stream_chunks(request, _parts(node, result, boundary.encode()), headers)
+    headers["Content-Type"] = "application/json"
+    return await stream_chunks(request, _lists(node, result, given.kept()), headers)

@@ -1,0 +1,127 @@
+"""What a function in either language looks like from outside: JSON texts in, JSON texts out."""
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, msgpack
+from xxhash import xxh3_128_hexdigest
+
+from ringmr.errors import BadInput, JobFailed
+
+CALL_SECONDS = 5.0  # Of processor time for one call, and a second more for each megabyte of its batch.
+_LOG_LINES_MAX = 100
+
+Language = Literal["javascript", "python"]
+
+
+class Function(Struct, frozen=True):
+    name: str  # For errors.
+    language: Language
+    source: str
+    dialect: Literal["couchdb", "mongodb", "riak"]  # Which globals it expects.
+    scope: bytes = b"{}"  # More globals, as JSON.
+    may_be_body: bool = False  # Whether statements that give no function are taken as a function's body.
+
+
+class Emitted(NamedTuple):
+    """Rows as columns. Equal keys have equal text. A document that threw has no rows."""
+
+    documents: list[int]
+    keys: list[bytes]
+    values: list[bytes]
+    errors: dict[int, str]
+
+
+class Threw(Exception):
+    """The function failed on the item at `index`."""
+
+    def __init__(self, message: str, index: int) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class Stopped(Threw):
+    """It ran into a limit, which says nothing about the item and so is no reason to skip it."""
+
+
+class Script:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.first_scope: dict[str, str] = {}
+        self._log: list[str] = []
+
+    def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
+        """For some items at a time: each call's result or each row's three fields, and the errors."""
+        raise NotImplementedError
+
+    def emitted(self, documents: list[bytes]) -> Iterator[Emitted]:
+        for fields, errors in self.run(documents, emits=True):
+            yield Emitted(list(map(int, fields[::3])), fields[1::3], fields[2::3], errors)
+
+    def results(self, calls: list[bytes]) -> list[bytes]:
+        """Each call is an array of arguments."""
+        results: list[bytes] = []
+        for some, errors in self.run(calls, emits=False):
+            if errors:
+                raise Threw(errors[min(errors)], min(errors))
+            results += some
+        return results
+
+    def scope_texts(self) -> dict[str, str]:
+        """Each variable of the scope as it is now, in any form that shows a change."""
+        raise NotImplementedError
+
+    def check_scope(self) -> None:
+        """Each worker has a copy, so what a change leads to would depend on how the work was divided."""
+        for name, text in self.scope_texts().items() if self.first_scope else ():
+            if text != self.first_scope[name]:
+                raise JobFailed(
+                    f"{self.function.name} changed the `scope` variable {name!r:.80}, which other calls "
+                    "may or may not see; use a local variable, or emit what is to be added up"
+                )
+
+    def log(self, line: str) -> None:
+        if len(self._log) < _LOG_LINES_MAX:
+            self._log.append(printable(line))
+
+    def take_log(self) -> list[str]:
+        lines, self._log = self._log, []
+        return lines
+
+
+def load(function: Function) -> Script:
+    module = import_module(f"ringmr_node.frontends.scripts.{function.language}")
+    try:
+        script: Script = module.Loaded(function)
+        if function.dialect == "mongodb":
+            script.first_scope = script.scope_texts()
+    except Threw as error:
+        raise BadInput(f"{function.name} does not compile: {error}") from None
+    return script
+
+
+def isolation_of(functions: Iterable[Function]) -> str | None:
+    """For a call that loads these. JavaScript can change nothing outside its own context."""
+    python = [function for function in functions if function.language == "python"]
+    return xxh3_128_hexdigest(msgpack.encode(python)) if python else None
+
+
+def seconds_for(items: list[bytes]) -> float:
+    return CALL_SECONDS + sum(map(len, items)) // 10**6
+
+
+def out_of_time(seconds: float) -> str:
+    return f"one call ran past the time limit of {seconds:g} s"
+
+
+def printable(text: Any) -> str:
+    return str(text)[:1000].encode(errors="backslashreplace").decode()
+
+
+def library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise BadInput(f"this node lacks the package {name}; install ringmr[js] on every node") from None

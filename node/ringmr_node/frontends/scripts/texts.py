@@ -1,0 +1,78 @@
+"""JSON that stays text for as long as it can, and a bucket's values as documents."""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from ringmr.data.encoding.items import read_head
+from ringmr.data.encoding.text import finite_json, to_json
+
+T = TypeVar("T")
+
+_ITEM_BYTES = 64  # What holding one more item costs.
+_decode = msgspec.json.Decoder().decode
+
+
+def array(texts: Iterable[bytes]) -> bytes:
+    return b"[%b]" % b",".join(texts)
+
+
+def decoded(text: bytes | msgspec.Raw) -> Any:
+    try:
+        return _decode(text)
+    except msgspec.DecodeError:  # JavaScript's strings may hold half of a surrogate pair.
+        return json.loads(bytes(text))
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 1e21 else value
+    if isinstance(value, dict):
+        return {name: _whole(member) for name, member in value.items()}
+    return list(map(_whole, value)) if isinstance(value, list | tuple) else value
+
+
+def key_text(key: Any) -> bytes:
+    """The same for keys that JSON holds equal: 1 and 1.0, but not true."""
+    return finite_json(key if type(key) is str else _whole(key))
+
+
+def stored_text(head: bytes, body: bytes) -> str | None:
+    try:
+        return body.decode(read_head(head).charset or "utf-8")
+    except (ValueError, LookupError):
+        return None
+
+
+def binary(data: bytes, subtype: int = 0) -> dict[str, Any]:
+    """As Extended JSON writes it."""
+    return {"$binary": {"base64": b64encode(data).decode(), "subType": f"{subtype:02x}"}}
+
+
+def document(key: str, head: bytes, body: bytes) -> bytes:
+    """An object with `_id` first. One that has an `_id` of its own has both, and the later one counts."""
+    name = msgspec.json.encode(key)
+    if head and not read_head(head).is_json:
+        text = stored_text(head, body)
+        body = to_json(binary(body) if text is None else text)
+    elif body.startswith(b'{"'):
+        return b'{"_id":%b,%b' % (name, body[1:])
+    elif (body := body.strip()).startswith(b"{"):
+        members = body[1:].lstrip()
+        return b'{"_id":%b%b%b' % (name, b"" if members == b"}" else b",", members)
+    return b'{"_id":%b,"value":%b}' % (name, body)
+
+
+def in_batches(items: Iterable[T], size_of: Callable[[T], int], room: int) -> Iterator[list[T]]:
+    """Each ends with the item that takes it past `room` bytes."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        if (size := size + size_of(item) + _ITEM_BYTES) > room:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,134 @@
+"""What only DuckDB can say: whether a query is valid, its types, and what kind each function is."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+import pyarrow as pa
+
+from ringmr.data.formats.arrow import arrow_type
+from ringmr.errors import BadInput, TooLarge
+from ringmr.model.schema import Type
+from ringmr.model.sql import folded
+from ringmr_node.frontends.sql.calls import Table
+from ringmr_node.frontends.sql.session import for_planning, no_rows, quoted
+
+_JSON_COLUMNS = ["key", "value", "type", "atom", "id", "parent", "fullkey", "path"]
+# The only ones allowed, with their columns.
+TABLE_FUNCTIONS = {name: [name] for name in ("range", "generate_series", "unnest")} | {
+    "json_each": _JSON_COLUMNS,
+    "json_tree": _JSON_COLUMNS,
+}
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+
+
+class Functions(NamedTuple):
+    aggregates: frozenset[str]
+    volatile: frozenset[str]
+    expanding: frozenset[str]  # They make several rows of one.
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise BadInput(str(error)) from None
+    except RecursionError:
+        raise TooLarge("the query is nested too deeply") from None
+
+
+@cache
+def functions() -> Functions:
+    listed = for_planning().sql(
+        "SELECT DISTINCT lower(function_name), function_type, stability, macro_definition"
+        " FROM duckdb_functions() WHERE function_type IN ('aggregate', 'macro') OR stability = 'VOLATILE'"
+    )
+    rows = listed.fetchall()
+    calls = {
+        name: set(re.findall(r'(\w+)"?\(', body.lower()))
+        for name, _, _, body in rows
+        if body and "SELECT" not in body
+    }
+
+    def with_macros(names: set[str]) -> frozenset[str]:
+        more = {name for name, called in calls.items() if called & names} - names
+        return with_macros(names | more) if more else frozenset(names)
+
+    return Functions(
+        with_macros({name for name, kind, _, _ in rows if kind == "aggregate"}),
+        with_macros(
+            {name for name, kind, stability, _ in rows if (kind, stability) == ("scalar", "VOLATILE")}
+        ),
+        with_macros({"unnest", "unlist"}),
+    )
+
+
+def columns_in(sql: str) -> list[Column]:
+    """Binds the query without running it."""
+    relation = for_planning().sql(sql)
+    return list(map(Column, relation.columns, map(str, relation.types)))
+
+
+def readable(kind: Type) -> Type:
+    """With JSON for each object whose keys DuckDB could not tell apart as the fields of a struct."""
+    if isinstance(kind, list):
+        return list(map(readable, kind))
+    if not isinstance(kind, dict):
+        return kind
+    names = {folded(name) for name in kind if name and "\0" not in name}
+    return {name: readable(each) for name, each in kind.items()} if len(names) == len(kind) > 0 else "json"
+
+
+def _with_json(kind: Type) -> pa.DataType:
+    if isinstance(kind, dict):
+        return pa.struct({name: _with_json(each) for name, each in kind.items()})
+    if isinstance(kind, list):
+        return (pa.list_ if len(kind) == 1 else pa.map_)(*map(_with_json, kind))
+    return pa.json_() if kind == "json" else arrow_type(kind)
+
+
+def columns_of(table: Table) -> list[Column]:
+    """One for each column of its schema. Names that differ only in case get a number."""
+    return _columns_of(msgspec.msgpack.encode((table.schema, table.declared)))
+
+
+@lru_cache(256)
+def _columns_of(encoded: bytes) -> list[Column]:
+    schema, declared = msgspec.msgpack.decode(encoded)
+    schema |= dict.fromkeys(declared, "null")
+    fields = pa.schema({name: _with_json(readable(kind)) for name, kind in schema.items()})
+    relation = for_planning().from_arrow(pa.Table.from_batches([], fields))
+    found = zip(relation.columns, relation.types, schema, strict=True)
+    return [Column(name, declared.get(stored, str(kind))) for name, kind, stored in found]
+
+
+def result_columns(query: str, tables: dict[str, Table]) -> list[Column]:
+    """As DuckDB alone would answer, or its own error, which names near matches."""
+    connection = for_planning()
+    views = [
+        f"CREATE TEMP VIEW {quoted(name)} AS {no_rows(dict(columns_of(table)))}"
+        for name, table in tables.items()
+    ]
+    connection.execute("BEGIN")
+    try:
+        for view in views:
+            connection.execute(view)
+        return [Column(*row[:2]) for row in connection.execute(f"DESCRIBE {query}").fetchall()]
+    except duckdb.Error as error:
+        raise BadInput(_without_describe(str(error))) from None
+    finally:
+        connection.execute("ROLLBACK")
+
+
+def _without_describe(message: str) -> str:
+    """The message quotes the line, with a mark below it."""
+    return re.sub(r"(LINE 1: )DESCRIBE (.*\n) {9}", r"\1\2", message)

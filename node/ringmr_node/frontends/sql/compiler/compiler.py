@@ -1,0 +1,116 @@
+"""From a Statement and its tables to stages."""
+
+import re
+
+import duckdb
+import msgspec
+
+from ringmr.errors import BadInput
+from ringmr.model.plan import Stage
+from ringmr.model.sql import unique_names
+from ringmr_node.frontends.sql.calls import Compiled, Operator, Statement, Table
+from ringmr_node.frontends.sql.compiler.binder import Binder
+from ringmr_node.frontends.sql.compiler.catalog import Column, result_columns, user_errors
+from ringmr_node.frontends.sql.compiler.dialect import refusal, syntax_of
+from ringmr_node.frontends.sql.compiler.estimates import Estimates
+from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
+from ringmr_node.frontends.sql.compiler.parameters import literal
+from ringmr_node.frontends.sql.compiler.placement import Placement
+from ringmr_node.frontends.sql.compiler.pruning import pruned
+from ringmr_node.frontends.sql.compiler.pushdown import Pushdown
+from ringmr_node.frontends.sql.compiler.stages import Distributed, Limits, Stages
+from ringmr_node.planner.sizing import Capacity
+
+_DESCRIPTION = ["column_name", "column_type", "null", "key", "default", "extra"]
+_EXPLANATION = ["stage", "does", "tasks", "reads", "output", "sql"]
+_OUTPUTS = {"hash": "shuffled by hash", "range": "shuffled by range", "sample": "sampled", "keep": "kept"}
+
+
+def compile_statement(
+    statement: Statement,
+    tables: dict[str, Table],
+    capacity: Capacity,
+    limits: Limits = Limits(),  # noqa: B008
+) -> Compiled:
+    stages = Stages(capacity, limits)
+    with user_errors():
+        if statement.kind == "tables":
+            return _listing(stages, ["name"], [[name] for name in tables])
+        columns = result_columns(statement.text, tables)
+        if statement.kind == "describe":
+            return _listing(stages, _DESCRIPTION, [[*each, "YES", None, None, None] for each in columns])
+        compiled = _query(stages, statement, tables, columns)
+        if statement.kind == "explain":
+            rows = [_explained(at, compiled.stages) for at in range(len(compiled.stages))]
+            return _listing(Stages(capacity, limits), _EXPLANATION, rows)
+        return compiled
+
+
+def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Compiled:
+    syntax = syntax_of(statement.text)
+    assert syntax
+    loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
+    if not (tables or loses_collation):  # There is nothing to distribute.
+        ids = [f"__c{at}" for at in range(len(columns))]
+        spread = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
+        return _finish(stages, spread, ids, columns)
+    check_syntax(syntax)
+    binder = Binder(tables, syntax)
+    relation, pushdown = binder.query(syntax, None), Pushdown(Estimates())
+    for definition in binder.definitions:
+        definition.node = pushdown.push(definition.node, [])
+    root = pruned(pushdown.push(relation.node, []), relation.ids, binder.definitions)
+    if len(relation.ids) != len(columns):
+        raise refusal("unnest of a struct", "list its fields")
+    try:
+        spread = Placement(stages).place(root)
+        types = stages.types(spread.parts[0], relation.ids, True)
+    except duckdb.Error as error:
+        raise _failure(str(error).splitlines()[0]) from None
+    for column, kind in zip(columns, types, strict=True):
+        if '"NULL"' not in (kind, column.type) and kind != column.type:
+            raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
+    return _finish(stages, spread, relation.ids, columns)
+
+
+def _failure(message: str) -> BadInput:
+    """DuckDB has accepted the query, but not what the compiler made of it."""
+    if "UNNEST() on a struct" in message:
+        return refusal("unnest of a struct", "list its fields")
+    return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
+
+
+def _finish(stages: Stages, spread: Distributed, ids: list[str], columns: list[Column]) -> Compiled:
+    names = unique_names(each.name for each in columns)
+    renamed = [each._replace(name=name) for name, each in zip(names, columns, strict=True)]
+    return Compiled(stages.result(spread, ids, renamed), names)
+
+
+def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Compiled:
+    ids = [f"__c{at}" for at in range(len(names))]
+    items = ", ".join(f"row[{at}] AS {id}" for at, id in enumerate(ids, 1))
+    listed = literal([[None if cell is None else str(cell) for cell in row] for row in rows])
+    spread = stages.constant(f"SELECT {items} FROM unnest(CAST({listed} AS VARCHAR[][])) AS __rows(row)", ids)
+    return _finish(stages, spread, ids, [Column(name, "VARCHAR") for name in names])
+
+
+def _explained(at: int, stages: list[Stage]) -> list[object]:
+    stage = stages[at]
+    operator = msgspec.msgpack.decode(stage.operator, type=Operator)
+    blocks = sum(len(unit.blocks) for unit in stage.scan)
+    reads = [
+        f"{', '.join(each.schema)} of " + (f"{blocks} block{'s' * (blocks > 1)}" if blocks else "the bucket")
+        for each in operator.inputs
+        if each.kind == "scan"
+    ]
+    reads += [f"a slot of stage {each + 1}" for each in stage.shuffles]
+    reads += [f"all of stage {each + 1}" for each in stage.broadcasts]
+    tasks = len(stage.scan) or stages[stage.shuffles[0]].slots
+    return [
+        at + 1,
+        stage.name,
+        tasks,
+        "; ".join(reads),
+        _OUTPUTS.get(operator.output, "the result"),
+        operator.sql,
+    ]

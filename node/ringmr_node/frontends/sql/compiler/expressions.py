@@ -1,0 +1,254 @@
+"""From DuckDB's parse of an expression to a tree, with ids for names and a stand-in for each subquery."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
+from ringmr_node.frontends.sql.compiler.grammar import meaning
+from ringmr_node.frontends.sql.compiler.printing import INFIXES, Tree
+from ringmr_node.frontends.sql.compiler.scopes import Scope, member, visible
+from ringmr_node.frontends.sql.compiler.terms import Term, call, cast, column, formed, labelled, operation
+
+if TYPE_CHECKING:
+    from ringmr_node.frontends.sql.compiler.binder import Binder
+
+_COMPARISONS = {
+    "COMPARE_EQUAL": exp.EQ,
+    "COMPARE_NOTEQUAL": exp.NEQ,
+    "COMPARE_LESSTHAN": exp.LT,
+    "COMPARE_LESSTHANOREQUALTO": exp.LTE,
+    "COMPARE_GREATERTHAN": exp.GT,
+    "COMPARE_GREATERTHANOREQUALTO": exp.GTE,
+    "COMPARE_DISTINCT_FROM": exp.NullSafeNEQ,
+    "COMPARE_NOT_DISTINCT_FROM": exp.NullSafeEQ,
+}
+_CONNECTORS = {"CONJUNCTION_AND": exp.And, "CONJUNCTION_OR": exp.Or}
+_PATTERNS = {"~~": exp.Like, "~~*": exp.ILike}
+_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "||")  # Other operators are called by name, as functions.
+# They look like calls, but DuckDB has no function of that name.
+_SPECIAL_CALLS = {"OPERATOR_COALESCE": "coalesce", "OPERATOR_TRY": "try", "GROUPING_FUNCTION": "grouping"}
+_DIRECTIONS = {"ORDER_DEFAULT": "ASC", "ASCENDING": "ASC", "DESCENDING": "DESC"}
+_NULL_ORDERS = {"ORDER_DEFAULT": "NULLS LAST", "NULLS LAST": "NULLS LAST", "NULLS FIRST": "NULLS FIRST"}
+_UNITS = ("ROWS", "RANGE", "GROUPS")
+_BOUNDS = {
+    "UNBOUNDED_PRECEDING": ("", "UNBOUNDED PRECEDING"),
+    "UNBOUNDED_FOLLOWING": ("", "UNBOUNDED FOLLOWING"),
+    **{f"CURRENT_ROW_{unit}": (unit, "CURRENT ROW") for unit in _UNITS},
+    **{f"EXPR_{way}_{unit}": (unit, f" {way}") for unit in _UNITS for way in ("PRECEDING", "FOLLOWING")},
+}
+_EXCLUSIONS = {"NO_OTHER": "NO OTHERS", "CURRENT_ROW": "CURRENT ROW", "GROUP": "GROUP", "TIES": "TIES"}
+_SCHEMAS = ("main", "system", "system.main", "pg_catalog", "system.pg_catalog")  # Of DuckDB's functions.
+# Every task must see the same moment.
+_CLOCKS = {
+    **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), "TIMESTAMPTZ"),
+    **dict.fromkeys(("current_timestamp", "pg_conf_load_time", "pg_postmaster_start_time"), "TIMESTAMPTZ"),
+    **dict.fromkeys(("today", "current_date"), "DATE"),
+    **dict.fromkeys(("localtimestamp", "current_localtimestamp"), "TIMESTAMP"),
+    **dict.fromkeys(("current_time", "get_current_time"), "TIMETZ"),
+    **dict.fromkeys(("localtime", "current_localtime"), "TIME"),
+}
+_SESSION = ("user", "current_user", "session_user", "current_role", "current_schema", "current_catalog")
+_NULL = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "NULL_LITERAL", "text": ""}}
+
+
+def direction_of(ordered: Syntax) -> str:
+    return f"{meaning(_DIRECTIONS, ordered['type'])} {meaning(_NULL_ORDERS, ordered['null_order'])}"
+
+
+@dataclass(frozen=True)
+class Expressions:
+    binder: "Binder"
+    scope: Scope
+    parameters: dict[str, str] = field(default_factory=dict)  # The ids of those of the lambdas around.
+    depth: int = 0  # Of lambdas.
+
+    def bind(self, part: Syntax) -> Tree:
+        bind = self.bind
+        match part["class"]:
+            case "CONSTANT":
+                return _constant(part)
+            case "COLUMN_REF":
+                return self._reference(part["column_names"])
+            case "POSITIONAL_REFERENCE":
+                return column(self.scope.at(part["index"]).id)
+            case "FUNCTION":
+                return self._function(part)
+            case "WINDOW":
+                return self._window(part)
+            case "OPERATOR":
+                return _operator(part["type"], list(map(bind, part["children"])))
+            case "CONJUNCTION":
+                terms = [Term(bind(each)) for each in part["children"]]
+                return Term.joining(meaning(_CONNECTORS, part["type"]), terms).tree
+            case "COMPARISON":
+                return operation(meaning(_COMPARISONS, part["type"]), bind(part["left"]), bind(part["right"]))
+            case "BETWEEN":
+                return exp.Between(
+                    this=bind(part["input"]), low=bind(part["lower"]), high=bind(part["upper"])
+                )
+            case "CASE":
+                pieces: list[Tree] = ["CASE"]
+                for each in part["case_checks"]:
+                    pieces += [" WHEN ", bind(each["when_expr"]), " THEN ", bind(each["then_expr"])]
+                return formed(*pieces, " ELSE ", bind(part["else_expr"]), " END")
+            case "CAST":
+                return cast(bind(part["child"]), _type(part), part["try_cast"])
+            case "LAMBDA":
+                return self._lambda(part)
+            case "SUBQUERY":
+                return self._subquery(part)
+            case "COLLATE":
+                raise refusal("COLLATE, other than in a query's ORDER BY,")
+            case "STAR" if len(self.scope.fields) == 1 and printed(part) == "COLUMNS(*)":
+                return column(self.scope.fields[0].id)  # DuckDB parses ARRAY(query) as this.
+            case "STAR":
+                raise refusal(f"{printed(part)} in an expression", "list the columns")
+        raise refusal(part["class"])
+
+    def _reference(self, names: list[str]) -> Tree:
+        first = folded(names[0])
+        is_qualified = names[1:] and visible(self.scope.of_table(first), names[1], hidden=True)
+        if first in self.parameters and not is_qualified:
+            return member(exp.Var(this=self.parameters[first]), names[1:])
+        if (found := self.scope.resolve(names, self.binder.new_id)) is not None:
+            return found
+        if len(names) == 1 and first in _CLOCKS:
+            return self._clock(_CLOCKS[first])
+        if len(names) == 1 and first in _SESSION:
+            return call(first)
+        raise refusal(f"the reference to {'.'.join(names)}")
+
+    def _clock(self, kind: str) -> Tree:
+        now = self.binder.now
+        return cast(exp.Literal.string(str(now.timetz() if kind in ("TIME", "TIMETZ") else now)), kind)
+
+    def _arguments(self, part: Syntax) -> list[Tree]:
+        """x.f(y) is f(x, y), unless x is the schema that the function is in."""
+        *receiver, name = part["qualified_name"]["path"]
+        given = [(each["name"], each["expression"]) for each in part["arguments"]]
+        if receiver and folded(".".join(receiver)) not in _SCHEMAS:
+            given.insert(0, ("", {"class": "COLUMN_REF", "column_names": receiver}))
+        arguments = []
+        for label, value in given:
+            if not label and folded(name) == "struct_pack":  # It names a field after its column.
+                label = self.scope.name_of(value)
+            arguments.append(labelled(label, self.bind(value)) if label else self.bind(value))
+        return arguments
+
+    def _function(self, part: Syntax) -> Tree:
+        name, arguments = folded(part["function_name"]), self._arguments(part)
+        match arguments:
+            case [] if name in _CLOCKS:
+                return self._clock(_CLOCKS[name])
+            case [interval] if name == "ago":
+                return formed("(", self._clock("TIMESTAMPTZ"), " - ", cast(interval, "INTERVAL"), ")")
+            case [moment] if name == "age":
+                return call(name, self._clock("DATE"), moment)
+            case [_] if name == "alias":
+                raise refusal("the function alias", "write the name as a string")
+            case [left, right] if name in _PATTERNS:
+                return operation(_PATTERNS[name], left, right)
+            case [left, right] if name in _ARITHMETIC:
+                return formed("(", left, f" {name} ", right, ")")
+        tree = self._call(part, arguments, part["order_bys"]["orders"], part["filter"])
+        # Only by itself can it be of a struct, and give several columns. Like this, DuckDB refuses those.
+        return formed("coalesce(", tree, ")") if name in ("unnest", "unlist") else tree
+
+    def table_function(self, part: Syntax) -> Tree:
+        return call(folded(part["function_name"]), *self._arguments(part))
+
+    def _call(self, part: Syntax, arguments: list[Tree], orders: list[Syntax], where: Syntax | None) -> Tree:
+        tree = call(folded(part["function_name"]), *arguments)
+        tree.set("distinct", part["distinct"])
+        tree.set("order", self._orders(orders))
+        tree.set("where", where and self.bind(where))
+        return tree
+
+    def _orders(self, orders: list[Syntax]) -> list[Tree]:
+        return [formed(self.bind(each["expression"]), f" {direction_of(each)}") for each in orders]
+
+    def _window(self, part: Syntax) -> Tree:
+        function = self._call(part, self._arguments(part), part["arg_orders"], part["filter_expr"])
+        if part["has_ignore_nulls"]:
+            function.set("nulls", " IGNORE NULLS" if part["ignore_nulls"] else " RESPECT NULLS")
+        keys, order = list(map(self.bind, part["partitions"])), self._orders(part["orders"])
+        return exp.Window(this=function, partition_by=keys, order=order, frame=self._frame(part))
+
+    def _frame(self, part: Syntax) -> list[Tree]:
+        start, end, exclusion = part["start"], part["end"], part["exclude_clause"]
+        if (start, end, exclusion) == ("UNBOUNDED_PRECEDING", "CURRENT_ROW_RANGE", "NO_OTHER"):
+            return []
+        (first_unit, first), (last_unit, last) = meaning(_BOUNDS, start), meaning(_BOUNDS, end)
+        low, high = (self.bind(each) if each else "" for each in (part["start_expr"], part["end_expr"]))
+        unit, excluded = first_unit or last_unit or "ROWS", meaning(_EXCLUSIONS, exclusion)
+        return [formed(f"{unit} BETWEEN ", low, f"{first} AND ", high, f"{last} EXCLUDE {excluded}")]
+
+    def _lambda(self, part: Syntax) -> Tree:
+        left = part["lhs"]
+        if part["syntax_type"] == "SINGLE_ARROW":  # JSON's operator: DuckDB takes no such lambdas.
+            return formed("(", self.bind(left), " -> ", self.bind(part["expr"]), ")")
+        listed = [each["expression"] for each in left["arguments"]] if "arguments" in left else [left]
+        ids = [f"__p{self.depth}_{at}" for at in range(len(listed))]
+        own = {folded(each["column_names"][0]): id for each, id in zip(listed, ids, strict=True)}
+        inner = replace(self, parameters=self.parameters | own, depth=self.depth + 1)
+        return formed(f"lambda {', '.join(ids)}: ", inner.bind(part["expr"]))
+
+    def _subquery(self, part: Syntax) -> Tree:
+        if self.parameters:
+            raise refusal("a subquery in a lambda")
+        test = meaning({"SCALAR": "", "EXISTS": "EXISTS", "ANY": "ANY"}, part["subquery_type"], "subquery")
+        operand = None
+        if test == "ANY":  # DuckDB parses IN and ALL in terms of it.
+            test = f"{INFIXES[meaning(_COMPARISONS, part['comparison_type'])]} ANY"
+            operand = self.bind(part["child"])
+        scope, id = replace(self.scope, lent={}), self.binder.new_id()
+        self.binder.subqueries[id] = self.binder.query(part["subquery"]["node"], scope)
+        lent = [exp.Alias(this=tree, alias=name) for name, tree in scope.lent.items()]
+        tree = exp.Subquery(this=id, test=test, operand=operand, expressions=lent)
+        if Term(tree).expands:
+            raise refusal("unnest that is compared with a subquery", "unnest in FROM instead")
+        return tree
+
+
+def _constant(part: Syntax) -> Tree:
+    match part["literal"]:
+        case {"kind": "INTEGER" | "NUMERIC" | "STRING" as kind, "text": text}:
+            return exp.Literal(this=text, is_string=kind == "STRING")
+        case {"kind": "NULL_LITERAL"}:
+            return exp.Null()
+    return exp.Var(this=printed(part))
+
+
+def _type(part: Syntax) -> str:
+    text = printed(part | {"child": _NULL, "try_cast": False})
+    return text.removeprefix("CAST(NULL AS ").removesuffix(")")
+
+
+def _operator(kind: str, children: list[Tree]) -> Tree:
+    match kind, children:
+        case "OPERATOR_NOT", [value]:
+            return exp.Not(this=value)
+        case "OPERATOR_IS_NULL", [value]:
+            return operation(exp.Is, value, exp.Null())
+        case "OPERATOR_IS_NOT_NULL", [value]:
+            return exp.Not(this=operation(exp.Is, value, exp.Null()))
+        case "COMPARE_IN", [value, *listed]:
+            return exp.In(this=value, expressions=listed)
+        case "COMPARE_NOT_IN", [value, *listed]:
+            return exp.Not(this=exp.In(this=value, expressions=listed))
+        case "STRUCT_EXTRACT", [value, name]:
+            return member(value, [name.name])
+        case "ARRAY_EXTRACT", [value, index]:
+            return formed("(", value, ")[", index, "]")
+        case "ARRAY_SLICE", [value, *bounds]:
+            return formed("(", value, ")[", *_between(bounds, " : "), "]")
+        case "ARRAY_CONSTRUCTOR", _:
+            return formed("(ARRAY[", *_between(children, ", "), "])")
+    name = meaning(_SPECIAL_CALLS, kind)
+    return exp.Anonymous(this=name, text=name, expressions=children)
+
+
+def _between(trees: list[Tree], separator: str) -> list[Tree]:
+    return [piece for tree in trees for piece in (separator, tree)][1:]

@@ -1,0 +1,196 @@
+"""For each node, moves its children's rows to where its plain SQL gives the right answer."""
+
+from dataclasses import replace
+
+from ringmr_node.frontends.sql.compiler import nodes
+from ringmr_node.frontends.sql.compiler.estimates import Estimates
+from ringmr_node.frontends.sql.compiler.grouping import place_group
+from ringmr_node.frontends.sql.compiler.join_placement import Side, check_gathering, meet
+from ringmr_node.frontends.sql.compiler.nodes import Node, listed
+from ringmr_node.frontends.sql.compiler.skipping import without_skipped
+from ringmr_node.frontends.sql.compiler.stages import Distributed, Fragment, Stages
+from ringmr_node.frontends.sql.compiler.terms import Term, equated
+
+
+class Placement:
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._estimates = Estimates()
+        self._held: dict[nodes.Definition, Distributed] = {}
+
+    def place(self, node: Node) -> Distributed:
+        match node:
+            case nodes.Scan():
+                return self._stages.scan(node)
+            case nodes.Constant():
+                return self._stages.constant(node.sql(), node.columns)
+            case nodes.Shared():
+                return self._shared(node)
+            case nodes.Filter() if isinstance(node.child, nodes.Scan):
+                scan = self._stages.scan(without_skipped(node.child, node.conditions))
+                return scan.each(node.sql, node.columns)
+            case nodes.Filter() | nodes.Project():
+                spread = self.place(node.child).each(node.sql, node.columns)
+                values = node.values if isinstance(node, nodes.Project) else {}
+                return _also_named(spread, {id: term.sql for id, term in values.items()})
+            case nodes.Group():
+                return place_group(self._stages, node, self._side(node.child), self._estimates.size(node))
+            case nodes.Window():
+                return self._window(node)
+            case nodes.Join() if not node.is_lateral:
+                return self._join(node)
+            case nodes.Join() | nodes.Apply():
+                return self._dependent(node)
+            case nodes.Combine():
+                return self._combine(node)
+        assert isinstance(node, nodes.Sort)
+        return self._sort(node)
+
+    def _side(self, node: Node) -> Side:
+        return Side(self.place(node), self._estimates.rows(node), self._estimates.size(node))
+
+    def _shared(self, node: nodes.Shared) -> Distributed:
+        if node.definition not in self._held:
+            self._held[node.definition] = self._stages.hold(self.place(node.definition.node))
+        held = self._held[node.definition]
+        items = listed(f"{origin} AS {id}" for id, origin in node.origins.items())
+        spread = held.each(lambda sql: f"SELECT {items} FROM ({sql})", node.columns)
+        return _also_named(spread, node.origins)
+
+    def _window(self, node: nodes.Window) -> Distributed:
+        spread, _, size = self._side(node.child)
+        keys = [key.sql for key in node.keys if key.refs]
+        if not spread.is_grouped_by(keys):
+            if not keys:
+                check_gathering(size, self._stages.limits, "a window function with no PARTITION BY")
+            is_small = not keys or size <= self._stages.limits.one_task_bytes
+            spread = self._stages.gather(spread) if is_small else self._stages.shuffle(spread, keys, size)
+        return spread.each(node.sql, node.columns, "window")
+
+    def _join(self, node: nodes.Join) -> Distributed:
+        left, right = map(self._side, node.children)
+        pairs = equated(node.conditions, *(child.columns for child in node.children))
+        met = meet(self._stages, left, right, pairs, node.kind, f"this {node.kind} JOIN")
+        is_inner = node.kind == "INNER"
+        own, other = (right, left) if met.swapped else (left, right)
+        builds_own = (
+            is_inner and own.rows / self._stages.tasks(met.tasks) ** (not met.other_keys) < other.rows
+        )
+
+        def sql(part: str) -> str:
+            return node.sql(met.other.sql, part) if builds_own else node.sql(part, met.other.sql)
+
+        spread = met.tasks.each(sql, node.columns, "join", met.other)
+        if is_inner and met.other_keys:
+            return replace(
+                spread, keys=tuple(a | b for a, b in zip(spread.keys, met.other_keys, strict=True))
+            )
+        return replace(spread, keys=()) if node.kind == "FULL" else spread
+
+    def _dependent(self, node: nodes.Join | nodes.Apply) -> Distributed:
+        """DuckDB runs the subquery as it is, on each task's rows and all that those can reach."""
+        stages, outer, inner = self._stages, self._side(node.child), node.children[1]
+        parts = _independent(inner, [], node.child.columns)
+        is_in = (
+            isinstance(node, nodes.Apply)
+            and node.test == "= ANY"
+            and len(node.results) == 1
+            and not inner.free
+        )
+        if (
+            isinstance(node, nodes.Apply)
+            and is_in
+            and node.operand
+            and node.operand.refs
+            and not node.operand.volatile
+        ):
+            parts = [(inner, [(node.operand, Term.of(node.results[0]))])]
+        what = "a subquery" if isinstance(node, nodes.Apply) else "a lateral join"
+        read: list[tuple[Node, Fragment]] = []
+        tasks = outer.spread
+        for part, pairs in sorted(parts, key=lambda each: -self._estimates.size(each[0])):
+            side = self._side(part)
+            if read or side.size <= min(stages.limits.one_task_bytes, stages.limits.broadcast_bytes):
+                check_gathering(side.size, stages.limits, f"{what} that reads several large tables")
+                read.append((part, stages.broadcast(side.spread)))
+                continue
+            side = side._replace(spread=stages.hold(side.spread)) if is_in else side
+            tasks, other, _, keys = meet(stages, outer, side, pairs, "LEFT", what)
+            read.append((part, self._with_witnesses(other, side.spread) if is_in and keys else other))
+        waiting = dict(enumerate(read))
+
+        def local(part: Node) -> str:
+            if part.free:
+                return part.sql(*(local(child) for child in part.children))
+            return waiting.pop(next(at for at, (each, _) in waiting.items() if each is part))[1].sql
+
+        subquery = local(inner)
+        return tasks.each(
+            lambda sql: node.sql(sql, subquery),
+            node.columns,
+            "subquery" * bool(read),
+            *(each for _, each in read),
+        )
+
+    def _with_witnesses(self, slot: Fragment, whole: Distributed) -> Fragment:
+        """Where a value is not found, IN depends on whether the list has a NULL, or anything at all."""
+        (id,) = whole.columns
+        witnesses = self._stages.broadcast(
+            whole.each(lambda sql: f"SELECT DISTINCT ON ({id} IS NULL) {id} FROM ({sql})", [id])
+        )
+        return slot.then(f"({slot.sql}) UNION ALL ({witnesses.sql})", "", witnesses)
+
+    def _combine(self, node: nodes.Combine) -> Distributed:
+        sides = list(map(self._side, node.children))
+        if node.columns:
+            firsts = [side.spread.parts[0] for side in sides]
+            types = self._stages.types(
+                firsts[0].then(node.sql(*(each.sql for each in firsts)), "", *firsts), node.columns, True
+            )
+        spreads = []
+        for at, side in enumerate(sides):
+            items = listed(
+                f"CAST({each[at]} AS {types[n]}) AS {id}" for n, (id, each) in enumerate(node.origins.items())
+            )
+            parts = [part.then(f"SELECT {items} FROM ({part.sql})") for part in side.spread.parts]
+            spreads.append(Distributed(parts, node.columns))
+        if node.operator == "UNION ALL":
+            return Distributed([part for spread in spreads for part in spread.parts], node.columns)
+        size = sum(side.size for side in sides)
+        left, right = (self._stages.shuffle(spread, node.columns, size) for spread in spreads)
+        other, step = right.parts[0], node.operator.lower()
+        return left.each(lambda sql: f"({sql}) {node.operator} ({other.sql})", node.columns, step, other)
+
+    def _sort(self, node: nodes.Sort) -> Distributed:
+        spread, rows, size = self._side(node.child)
+        stages, step = self._stages, "sort" if node.keys else "limit"
+        key = stages.sort_key(spread, node)
+        if spread.single:
+            return stages.sort(spread, node, key, step)
+        if node.limit is not None:
+            best = replace(node, limit=min(node.limit + node.offset, (1 << 62) - 1), offset=0)
+            spread, size = (
+                stages.sort(spread, best, key, step),
+                size * min(1, (node.limit + node.offset) / rows),
+            )
+        if node.cuts or size <= stages.limits.one_task_bytes or not key:
+            check_gathering(
+                size, stages.limits, "this LIMIT or OFFSET" if node.cuts else "ORDER BY with COLLATE"
+            )
+            return stages.sort(stages.gather(spread), node, key, step)
+        return stages.sort(stages.cut(spread, key, size), node, key, step)
+
+
+def _also_named(spread: Distributed, expressions: dict[str, str]) -> Distributed:
+    keys = tuple(key | {id for id, each in expressions.items() if each in key} for key in spread.keys)
+    return replace(spread, keys=keys)
+
+
+def _independent(
+    node: Node, conditions: list[Term], outer: list[str]
+) -> list[tuple[Node, list[tuple[Term, Term]]]]:
+    """A subquery's largest parts that use no outer column, with the equalities that tie each to a row."""
+    if not node.free:
+        return [(node, equated(conditions, outer, node.columns))]
+    conditions = conditions + node.conditions if isinstance(node, nodes.Filter) else []
+    return [found for child in node.children for found in _independent(child, conditions, outer)]

@@ -1,0 +1,133 @@
+"""What a name in a query stands for. DuckDB has accepted the query, so every name stands for something."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
+from ringmr_node.frontends.sql.compiler.nodes import Node
+from ringmr_node.frontends.sql.compiler.printing import Tree
+from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, labelled
+from ringmr_node.frontends.sql.session import quoted
+
+SHADOWED = "shadowed"  # In a column's meta: the item of the same name, which counts once grouping drops it.
+
+
+class Field(NamedTuple):
+    name: str
+    id: str
+    table: str = ""  # Folded. A column that USING has made of two has none.
+    hidden: bool = False  # USING has merged it with another, so only its table's name reaches it.
+    synonym: str = ""  # In `FROM range(3) r`, the column is also called r.
+
+    def is_named(self, name: str) -> bool:
+        return folded(name) in (folded(self.name), self.synonym)
+
+
+class Relation(NamedTuple):
+    node: Node
+    fields: list[Field]
+
+    @property
+    def ids(self) -> list[str]:
+        return [each.id for each in self.fields]
+
+
+def visible(fields: list[Field], name: str, hidden: bool = False) -> Field | None:
+    """With `hidden`, also one that needs its table's name."""
+    return next((each for each in fields if each.is_named(name) and (hidden or not each.hidden)), None)
+
+
+def member(tree: Tree, path: list[str]) -> Tree:
+    for name in path:
+        tree = formed("(", tree, f").{quoted(name)}")
+    return tree
+
+
+@dataclass
+class Scope:
+    fields: list[Field]
+    outer: "Scope | None"
+    aliases: dict[str, Tree] = field(default_factory=dict)  # By folded name.
+    lent: dict[str, Tree] = field(default_factory=dict)  # The items that a subquery names, by id.
+
+    def of_table(self, table: str) -> list[Field]:
+        return [each for each in self.fields if each.table == folded(table)]
+
+    def at(self, position: int) -> Field:
+        """For #1, which counts both of the columns that USING merges."""
+        fields = [each for each in self.fields if each.table]
+        if position > len(fields):
+            raise refusal(f"the reference to #{position}", "name the column")
+        return fields[position - 1]
+
+    def name_of(self, item: Syntax) -> str:
+        """What DuckDB calls an expression's value."""
+        match item:
+            case {"alias": alias} if alias:
+                return str(alias)
+            case {"class": "POSITIONAL_REFERENCE"}:
+                return self.at(item["index"]).name
+            case {"class": "COLUMN_REF", "column_names": [*_, str(name)] as names}:
+                found = visible(self.of_table(names[0]) if names[1:] else self.fields, name)
+                return found.name if found else name
+        return printed(item)
+
+    def resolve(self, parts: list[str], new_id: Callable[[], str]) -> Tree | None:
+        scope: Scope | None = self
+        while scope:
+            if found := scope._find(parts):
+                tree, path = found
+                if scope is not self and (not Term(tree).id or SHADOWED in tree.meta):
+                    # Its own query computes it, since only that knows what becomes of it in a group.
+                    scope.lent[id := new_id()] = tree
+                    tree = column(id)
+                return member(tree, path)
+            scope = scope.outer
+        return None
+
+    def _find(self, parts: list[str]) -> tuple[Tree, list[str]] | None:
+        first, *path = parts
+        table = self.of_table(first)
+        if path and (qualified := visible(table, path[0], hidden=True)):
+            return column(qualified.id), path[1:]
+        found, alias = visible(self.fields, first), self.aliases.get(folded(first))
+        if found:
+            tree = column(found.id)
+            if alias is not None and Term(alias).id != found.id:
+                tree.meta[SHADOWED] = alias
+            return tree, path
+        if table and not path:
+            members = (labelled(each.name, column(each.id)) for each in table)
+            return call("struct_pack", *members), path
+        if folded(first) == "alias" and path and folded(path[0]) in self.aliases:
+            return self.aliases[folded(path[0])].copy(), path[1:]
+        return None if alias is None else (alias.copy(), path)
+
+    def expand(self, star: Syntax) -> list[tuple[str, Syntax | Field]]:
+        """What a star stands for: fields, and the expressions that replace some."""
+        table = star["relation_name"]
+        fields = self.of_table(table) if table else [each for each in self.fields if not each.hidden]
+        if not fields or star["columns"]:
+            raise refusal(printed(star), "list the columns")
+
+        def names(reference: Syntax, each: Field) -> bool:
+            if folded(reference["column"]) != folded(each.name):
+                return False
+            if reference["table"] and not each.table:
+                raise refusal(f"{printed(star)}, over a column of USING,", "list the columns")
+            return folded(reference["table"]) in ("", each.table)
+
+        excluded = [{"table": "", "column": name} for name in star["exclude_list"]]
+        excluded += star["qualified_exclude_list"]
+        replaced = {folded(each["key"]): each for each in star["replace_list"]}
+        done: set[str] = set()  # Of several columns with a name that is replaced, only the first stays.
+        items: list[tuple[str, Syntax | Field]] = []
+        for each in fields:
+            if folded(each.name) in done or any(names(reference, each) for reference in excluded):
+                continue
+            done |= replaced.keys() & {folded(each.name)}
+            new = replaced.get(folded(each.name), {"key": each.name, "value": each})
+            renames = (rename["value"] for rename in star["rename_list"] if names(rename["key"], each))
+            items.append((next(renames, new["key"]), new["value"]))
+        return items

@@ -1,0 +1,303 @@
+"""Relations that are spread over tasks, and the stages that come of moving their rows."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+from sqlglot import exp
+
+from ringmr.model.plan import InputSplit, Stage
+from ringmr_node.frontends.sql import hashing
+from ringmr_node.frontends.sql.calls import Input, Operator, Output, Sorting
+from ringmr_node.frontends.sql.compiler.catalog import Column, columns_in, columns_of, readable
+from ringmr_node.frontends.sql.compiler.nodes import NO_COLUMN, Join, Scan, Sort, listed
+from ringmr_node.frontends.sql.compiler.results import (
+    check_sent,
+    comparable,
+    form_of,
+    ids_in,
+    received,
+    sent,
+    stored,
+)
+from ringmr_node.frontends.sql.session import no_rows, with_views
+from ringmr_node.frontends.sql.units import NOTHING, UNIT_BYTES_MAX, UNIT_BYTES_MIN, units_of
+from ringmr_node.planner.sizing import SLOTS_MAX, Capacity
+
+SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
+_FLIPPED = {"INNER": "INNER", "LEFT": "RIGHT", "FULL": "FULL"}
+_MANY = -1  # Stands for the query's slot count, until its largest shuffle is known.
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Sizes are estimates, of just the columns that are needed."""
+
+    broadcast_bytes: int = 32 << 20  # A larger side of a join is shuffled, if the join has keys.
+    gather_bytes: int = 256 << 20  # What would bring more than this to one task is refused.
+    one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
+    slot_bytes: int = 48 << 20
+    stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
+    unit_bytes: int = UNIT_BYTES_MIN
+    unit_bytes_max: int = UNIT_BYTES_MAX
+
+
+def limits_within(memory: int) -> Limits:
+    """DuckDB gets about a quarter of a worker's share, and needs twice the size of the rows that it holds."""
+    usual = Limits()
+    return Limits(
+        broadcast_bytes=min(usual.broadcast_bytes, memory // 24),
+        slot_bytes=min(usual.slot_bytes, memory // 16),
+        unit_bytes_max=min(usual.unit_bytes_max, memory // 16),
+    )
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """SQL that each task of a stage runs. It reads one scan or some shuffles, and any broadcasts."""
+
+    sql: str
+    inputs: tuple[Input, ...] = ()
+    units: list[InputSplit] = field(default_factory=list)
+    steps: tuple[str, ...] = ()
+    sorting: Sorting | None = None  # Of the last sort in it.
+    flips: tuple[tuple[str, str], ...] = ()  # As an Operator's.
+
+    def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
+        inputs = {each.name: each for part in (self, *others) for each in part.inputs}
+        steps = self.steps + (step,) * bool(step and step not in self.steps)
+        return Fragment(sql, tuple(inputs.values()), self.units, steps, self.sorting, self.flips)
+
+
+@dataclass(frozen=True)
+class Distributed:
+    """A relation: all that the tasks of its parts give. With `keys` or `single`, it has one part."""
+
+    parts: list[Fragment]
+    columns: list[str]
+    keys: tuple[frozenset[str], ...] = ()  # Its rows are hashed on these. Each is a set of equal expressions.
+    single: bool = False  # One task has all its rows.
+    stored: Input | None = None  # If it is just the output of earlier stages.
+
+    def each(
+        self, sql: Callable[[str], str], columns: list[str], step: str = "", *others: Fragment
+    ) -> "Distributed":
+        parts = [part.then(sql(part.sql), step, *others) for part in self.parts]
+        return Distributed(parts, columns, self.keys, self.single)
+
+    def joined(self, node: Join, other: Fragment, builds_own: bool) -> "Distributed":
+        """DuckDB cannot spill the rows of one key on the side that it builds, so a task may need a flip."""
+        parts = []
+        for part in self.parts:
+            left, right = (other.sql, part.sql) if builds_own else (part.sql, other.sql)
+            whole = part.then(node.sql(left, right), "join", other)
+            if node.kind in _FLIPPED:
+                flipped = replace(node, kind=_FLIPPED[node.kind]).sql(right, left)
+            else:
+                flipped = node.sql(left, f"SELECT DISTINCT * FROM ({right})")
+            is_large = any(each.kind == "shuffle" for each in other.inputs) and "ASOF" not in node.kind
+            parts.append(replace(whole, flips=((whole.sql, flipped), *whole.flips)) if is_large else whole)
+        return Distributed(parts, node.columns, self.keys, self.single)
+
+    def is_grouped_by(self, expressions: list[str]) -> bool:
+        """Whether rows that agree in these are in one task."""
+        return self.single or (bool(self.keys) and all(not key.isdisjoint(expressions) for key in self.keys))
+
+
+class SortKey(NamedTuple):
+    sql: str  # Gives bytes that are in the order of the rows.
+    types: list[str]  # Of the values that they are made of.
+
+
+class Stages:
+    def __init__(self, capacity: Capacity, limits: Limits) -> None:
+        self.capacity = capacity
+        self.limits = limits
+        self._stages: list[Stage] = []
+        self._numbers = count(1)
+        self._largest = 0.0
+
+    def scan(self, node: Scan) -> Distributed:
+        table = node.table
+        known = dict(zip(table.schema, columns_of(table), strict=True))
+        types = {id: known[name].type for id, name in node.stored.items()}
+        if not (units := units_of(table, self.capacity, self.limits.unit_bytes, self.limits.unit_bytes_max)):
+            return self.constant(no_rows(types), node.columns)
+        schema = {name: readable(table.schema[name]) for name in node.stored.values()}
+        forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
+        given = Input(f"__in{next(self._numbers)}", "scan", types, schema=schema, forms=forms)
+        return Distributed(
+            [Fragment(_reading(given), (given,), units, (f"scan {node.name}",))],
+            node.columns,
+            single=len(units) == 1,
+        )
+
+    def constant(self, sql: str, columns: list[str]) -> Distributed:
+        return Distributed([Fragment(sql, units=[NOTHING])], columns, single=True)
+
+    def tasks(self, spread: Distributed) -> int:
+        return sum(
+            len(part.units) or (1 if spread.single else self.capacity.workers) for part in spread.parts
+        )
+
+    def types(self, part: Fragment, expressions: list[str], bind: bool = False) -> list[str]:
+        """With `bind`, DuckDB is asked even if they are all columns of the inputs."""
+        plain = {id: kind for each in part.inputs for id, kind in each.types.items()}
+        if not bind and all(each in plain for each in expressions):
+            return [plain[each] for each in expressions]
+        views = {each.name: no_rows(each.types) for each in part.inputs}
+        sql = with_views(views, f"SELECT {listed(expressions)} FROM ({part.sql})")
+        return [each.type for each in columns_in(sql)][: len(expressions)]
+
+    def shuffle(self, spread: Distributed, keys: list[str], size: float) -> Distributed:
+        """Integers of all widths hash alike. Other keys that must meet have to be of one type."""
+        self._largest = max(self._largest, size)
+        kinds = self.types(spread.parts[0], keys)
+        hashed = ["BIGINT" if kind in SMALL_INTEGERS else kind for kind in kinds]
+        for kind in hashed:
+            check_sent(kind)
+        # Another version of DuckDB may give an expression another type.
+        wide = [f"CAST({key} AS {kind})" for key, kind in zip(keys, hashed, strict=True)]
+        # DuckDB's own tables use the low and the high bits, which must still vary within a slot.
+        moved = self._move(
+            spread, "hash", _MANY, f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed)
+        )
+        return replace(moved, keys=tuple(frozenset([key]) for key in keys))
+
+    def sort_key(self, spread: Distributed, node: Sort) -> SortKey | None:
+        if not node.keys or any(isinstance(term.tree, exp.Collate) for term in node.terms):
+            return None
+        kinds = self.types(spread.parts[0], [term.sql for term in node.terms])
+        values = [comparable(term.sql, kind) for term, kind in zip(node.terms, kinds, strict=True)]
+        if not all(values):
+            return None
+        keys = ", ".join(f"{value}, '{way}'" for value, (_, way) in zip(values, node.keys, strict=True))
+        # Without the last two arguments, a short key would be a number.
+        return SortKey(f"create_sort_key({keys}, '', 'ASC NULLS LAST')", kinds)
+
+    def cut(self, spread: Distributed, key: SortKey, size: float) -> Distributed:
+        """Slot by slot in the order of the key. A sample only balances them, so its tasks need not agree."""
+        self._largest = max(self._largest, size)
+        sampled = self._move(spread, "sample", _MANY, key.sql)
+        return self._move(sampled, "range", _MANY, key.sql, _fingerprints("create_sort_key", key.types))
+
+    def sort(self, spread: Distributed, node: Sort, key: SortKey | None, step: str) -> Distributed:
+        """Within each task. With a key, the task has a way to sort more than DuckDB can."""
+        ordered = spread.each(node.sql, node.columns, step)
+        if not key:
+            return ordered
+        types = dict(zip(node.columns, self.types(spread.parts[0], node.columns), strict=True))
+        given = Input(f"__in{next(self._numbers)}", "shuffle", types)
+        items, instead = listed(map(sent, types, types.values())), replace(node, keys=[]).sql(_reading(given))
+        parts = [
+            replace(
+                after,
+                sorting=Sorting(
+                    after.sql, f"SELECT {items}, {key.sql} AS __key FROM ({before.sql})", given.name, instead
+                ),
+            )
+            for before, after in zip(spread.parts, ordered.parts, strict=True)
+        ]
+        return replace(ordered, parts=parts)
+
+    def gather(self, spread: Distributed) -> Distributed:
+        return spread if spread.single else self._move(spread, "keep", 1)
+
+    def hold(self, spread: Distributed) -> Distributed:
+        """The same rows in the same places, computed once however often they are read."""
+        if spread.stored:
+            return spread
+        return replace(self._move(spread, "keep", 1 if spread.single else _MANY), keys=spread.keys)
+
+    def broadcast(self, spread: Distributed) -> Fragment:
+        stored = spread.stored or self._move(spread, "keep", 1).stored
+        assert stored
+        given = msgspec.structs.replace(stored, name=f"__in{next(self._numbers)}", kind="broadcast")
+        return Fragment(_reading(given), (given,))
+
+    def _move(
+        self,
+        spread: Distributed,
+        output: Output,
+        slots: int,
+        key: str = "",
+        agreed: hashing.Fingerprints | None = None,
+    ) -> Distributed:
+        types = dict(zip(spread.columns, self.types(spread.parts[0], spread.columns), strict=True))
+        items = listed(map(sent, types, types.values())) + f", {key} AS __key" * bool(key)
+        added = [
+            self._add(
+                part, Operator(output, f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {}), slots
+            )
+            for part in spread.parts
+        ]
+        given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, added)
+        return Distributed(
+            [Fragment(_reading(given), (given,))], spread.columns, single=slots == 1, stored=given
+        )
+
+    def _add(self, part: Fragment, operator: Operator, slots: int) -> int:
+        read: dict[str, list[int]] = {"scan": [], "shuffle": [], "broadcast": []}
+        inputs = []
+        for each in part.inputs:
+            stages = read[each.kind]
+            stages += [stage for stage in each.stages if stage not in stages]
+            inputs.append(msgspec.structs.replace(each, stages=list(map(stages.index, each.stages))))
+        agreed = dict(operator.fingerprints)
+        for function in hashing.FUNCTIONS:
+            if re.search(rf'\b{function}"?\(', part.sql, re.IGNORECASE):  # The query itself calls it.
+                agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
+        operator = msgspec.structs.replace(
+            operator,
+            inputs=inputs,
+            fingerprints=agreed,
+            version=duckdb.__version__,
+            sorting=part.sorting,
+            flips=list(part.flips),
+        )
+        encoded = msgspec.msgpack.encode(operator)
+        name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
+        self._stages.append(
+            Stage(
+                name,
+                "sql.runtime",
+                encoded,
+                part.units,
+                read["shuffle"],
+                read["broadcast"],
+                slots,
+                runs_empty=True,
+            )
+        )
+        return len(self._stages) - 1
+
+    def result(self, spread: Distributed, ids: list[str], columns: list[Column]) -> list[Stage]:
+        """`columns` are those of the result, with names that differ."""
+        kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
+        items = listed(f"{each.sql} AS __out{at}" for at, each in enumerate(kept.values()))
+        declared = {name: each.declared for name, each in kept.items() if each.declared}
+        forms = {name: form_of(kind) for name, kind in declared.items()}
+        for part in spread.parts:
+            sql = f"SELECT {items} FROM ({part.sql})"
+            self._add(part, Operator("result", sql, names=list(kept), declared=declared, forms=forms), 0)
+        workers, nodes = self.capacity.workers, self.capacity.nodes
+        slots = int(max(workers, min(SLOTS_MAX, self._largest // self.limits.slot_bytes)))
+        slots = -(-slots // nodes) * nodes
+        return [
+            msgspec.structs.replace(each, slots=slots) if each.slots == _MANY else each
+            for each in self._stages
+        ]
+
+
+def _fingerprints(function: str, types: list[str]) -> hashing.Fingerprints:
+    return hashing.fingerprints(function, sorted(frozenset().union(*map(ids_in, types))))
+
+
+def _reading(given: Input) -> str:
+    declared = {id for id, name in zip(given.types, given.schema, strict=False) if name in given.forms}
+    items = (received(id, kind, id in declared) for id, kind in given.types.items())
+    return f"SELECT {listed(items)} FROM {given.name}"

@@ -1,0 +1,154 @@
+"""From a request's text to a Statement. What would reach outside the ring's tables is refused here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from ringmr.errors import BadInput, TooLarge
+from ringmr.model.manifest import check_name
+from ringmr.model.sql import Query
+from ringmr_node.frontends.sql.calls import Statement
+from ringmr_node.frontends.sql.compiler.catalog import TABLE_FUNCTIONS, user_errors
+from ringmr_node.frontends.sql.compiler.dialect import Token, folded, refusal, syntax_of, tokens_of
+from ringmr_node.frontends.sql.compiler.grammar import parts_of
+from ringmr_node.frontends.sql.compiler.parameters import filled
+from ringmr_node.frontends.sql.session import for_planning
+
+QUERY_LENGTH_MAX = 4 << 20  # With its parameters. A longer one is refused.
+_STATEMENTS = "SELECT, CREATE TABLE AS, DESCRIBE, EXPLAIN and SHOW TABLES"
+_QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(", "TABLE", "UNPIVOT")
+# These read or change the state of whichever worker runs them, or bind a query that is given as text.
+_BARRED = {
+    *("current_setting", "getenv", "getvariable", "write_log", "nextval", "currval", "setval", "setseed"),
+    *("current_query", "current_query_id", "current_connection_id", "current_transaction_id", "txid_current"),
+    *(
+        "json_serialize_plan",
+        "stats",
+        "vector_type",
+        "pg_get_viewdef",
+        "get_block_size",
+        "pg_get_constraintdef",
+    ),
+}
+
+
+def parse(query: Query) -> Statement:
+    with user_errors():
+        given = query.query.encode()
+        tokens = _tokens(given)
+        text = filled(given, tokens, query.params)
+        if query.params:
+            _check_keys(given, tokens)
+            tokens = _tokens(text)
+        while tokens and tokens[-1].text == ";":
+            text = text[: tokens.pop().start]
+        if any(token.text == ";" for token in tokens):
+            raise BadInput("send one statement at a time")
+        return _statement(text, tokens)
+
+
+def _tokens(text: bytes) -> list[Token]:
+    if len(text) > QUERY_LENGTH_MAX:
+        raise TooLarge(f"the query and its parameters exceed {QUERY_LENGTH_MAX:,} bytes")
+    if b"\0" in text:
+        raise BadInput("the query has a NUL character")
+    return tokens_of(text)
+
+
+def _check_keys(text: bytes, tokens: list[Token]) -> None:
+    """A number that is filled in as a whole key would be taken for an item's position."""
+    start = next((token.start for token in tokens if token.text.upper() in _QUERY_STARTS[:5]), 0)
+    for kind, part in parts_of(syntax_of(text[start:].decode()) or {}):
+        keys = [*part.get("group_expressions", ()), *part.get("distinct_on_targets", ())]
+        for modifier in part["modifiers"] if kind.endswith("_NODE") else ():
+            keys += [each["expression"] for each in modifier.get("orders", ())]
+        if any(key["class"] == "PARAMETER" for key in keys):
+            raise BadInput("a parameter cannot be a whole key of ORDER BY, GROUP BY or DISTINCT ON")
+
+
+def _statement(text: bytes, tokens: list[Token]) -> Statement:
+    words = [token.text.upper() for token in tokens[:9]]
+
+    def after(count: int) -> str:
+        return text[tokens[count - 1].end :].decode()
+
+    def name(at: int) -> str:
+        word = tokens[at].text
+        return check_name(word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "\"'" else word)
+
+    match words:
+        case []:
+            raise BadInput("the query is empty")
+        case ["SHOW", "TABLES"]:
+            return Statement("tables", "", "", [])
+        case ["DESCRIBE" | "DESC", first, *_]:
+            for_planning().extract_statements(text.decode())
+            return replace(_select("FROM " * (first not in _QUERY_STARTS) + after(1)), kind="describe")
+        case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_] | ["EXPLAIN", "(", "ANALYZE" | "ANALYSE", *_]:
+            raise BadInput("EXPLAIN ANALYZE is not supported; run the query, and see `ringmr job ID`")
+        case ["EXPLAIN", "(", option, *_] if option not in _QUERY_STARTS:
+            raise BadInput(f"EXPLAIN ({option:.40}) is not supported; write EXPLAIN query")
+        case ["EXPLAIN", first, *_] if first not in ("EXPLAIN", "SHOW", "DESCRIBE", "DESC"):
+            rest = after(1).encode()
+            return replace(_statement(rest, _tokens(rest)), kind="explain", out=None)
+        case ["CREATE", "OR", "REPLACE", "TABLE", _, "AS", *_]:
+            return replace(_select(after(6)), out=name(4), overwrite=True)
+        case ["CREATE", "TABLE", "IF", "NOT", "EXISTS", _, "AS", *_]:
+            return replace(_select(after(7)), out=name(5), if_absent=True)
+        case ["CREATE", "TABLE", _, "AS", *_]:
+            return replace(_select(after(4)), out=name(2))
+        case ["CREATE", *_] if "TABLE" in words[:5]:
+            for_planning().extract_statements(text.decode())
+            raise BadInput(
+                "this form of CREATE TABLE is not supported; write CREATE TABLE name AS query, "
+                "with no TEMP, schema, constraint or list of columns"
+            )
+        case ["PIVOT", *_]:
+            raise refusal("PIVOT", "use aggregates with FILTER")
+        case [first, *_] if first not in _QUERY_STARTS:
+            for_planning().extract_statements(text.decode())
+            raise BadInput(f"{' '.join(words[:2]):.40} is not supported; the statements are {_STATEMENTS}")
+    return _select(text.decode())
+
+
+def _select(text: str) -> Statement:
+    for_planning().extract_statements(text)
+    if not (syntax := syntax_of(text)):
+        raise BadInput(f"this is not one plain query (it may have a PIVOT); the statements are {_STATEMENTS}")
+    tables = {folded(name): name for name in _tables(syntax, frozenset())}
+    return Statement("select", text, "", list(tables.values()))
+
+
+def _tables(node: Any, defined: frozenset[str]) -> Iterator[str]:
+    """The names that no CTE defines, in DuckDB's own parse of the query."""
+    if isinstance(node, dict):
+        _check(node)
+        if node.get("type") == "RECURSIVE_CTE_NODE":
+            defined |= {folded(node["cte_name"])}
+        for entry in node.get("cte_map", {}).get("map", []):
+            yield from _tables(entry["value"], defined)
+            defined |= {folded(entry["key"])}
+        if node.get("type") == "BASE_TABLE" and folded(node["table_name"]) not in defined:
+            yield node["table_name"]
+        node = [value for key, value in node.items() if key != "cte_map"]
+    for each in node if isinstance(node, list) else ():
+        if isinstance(each, dict | list):
+            yield from _tables(each, defined)
+
+
+def _check(node: dict[str, Any]) -> None:
+    match node:
+        case {"type": "TABLE_FUNCTION", "function": call} if (
+            call["function_name"].lower() not in TABLE_FUNCTIONS
+        ):
+            raise BadInput(
+                f"the table function {call['function_name']} is not allowed: a query reads only datasets, "
+                "buckets and results; store files with `ringmr put`"
+            )
+        case {"function_name": str(name)} if name.lower() in _BARRED:
+            raise BadInput(f"the function {name} is not allowed: it concerns one node's DuckDB")
+        case {"type": "BASE_TABLE", "schema_name": schema, "table_name": name} if schema:
+            raise BadInput(f'there are no schemas; for a table of that name, write "{schema}.{name}"')
+        case {"type": "SHOW_REF"}:
+            raise refusal("DESCRIBE, SHOW or SUMMARIZE inside a query")

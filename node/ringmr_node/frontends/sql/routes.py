@@ -1,0 +1,104 @@
+"""Routes for SQL."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from ringmr.data.formats.transfer import read_ahead
+from ringmr.errors import BadInput, JobCancelled
+from ringmr.model.http import MSGPACK
+from ringmr.model.manifest import Block, Manifest
+from ringmr.model.sql import Accepted, Query
+from ringmr_node.cluster.tasks import quietly
+from ringmr_node.frontends.sql.calls import RenderRows
+from ringmr_node.frontends.sql.frontend import Sql
+from ringmr_node.frontends.sql.tables import Schemas
+from ringmr_node.node import Node
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
+from ringmr_node.web.requests import NODE, body_of, flag, parse, reply, request_id
+from ringmr_node.web.streams import FORMAT_BY_MEDIA, load_block, send, stream
+
+routes = web.RouteTableDef()
+
+_ARROW = "application/vnd.apache.arrow.stream"
+_ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
+_WHAT = "the query's result"
+_schemas: WeakKeyDictionary[Node, Schemas] = WeakKeyDictionary()
+
+
+class QueryReply(Struct):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+@routes.post("/sql")
+@described(
+    {200: {JSON: QueryReply, **dict.fromkeys([_ARROW, *FORMAT_BY_MEDIA], bytes)}, 202: Accepted},
+    body={JSON: Query, MSGPACK: Query, "application/sql": str},
+    query={"detach": about(bool, "Reply at once, with the job's id.")},
+    headers=[IDEMPOTENCY_KEY],
+    errors=[*SUBMITTING, JobCancelled],
+)
+async def run_query(request: web.Request) -> web.StreamResponse:
+    """Run a query. The Accept header chooses the form of the result."""
+    node = request.app[NODE]
+    sql = Sql(
+        node.ring, node.store, node.jobs, node.engine.job_store, node.workers, _schemas.setdefault(node, {})
+    )
+    is_detached = flag(request, "detach")
+    accepted = await sql.submit(request_id(request), await _query(request))
+    if is_detached:
+        return reply(request, accepted, 202)
+    manifest = await sql.finished(accepted.id)
+    if accepted.out:  # As DuckDB answers.
+        accepted = await sql.submit(
+            node.ring.new_id(), Query("SELECT ?::BIGINT AS Count", [manifest.records])
+        )
+        manifest = await sql.finished(accepted.id)
+    try:
+        return await _deliver(request, manifest, accepted.columns)
+    finally:
+        if "Idempotency-Key" not in request.headers:  # With one, a resend reads the same result.
+            node.ring.supervisor.spawn(
+                quietly(node.engine.job_store.drop_results([accepted.id], "delivered"))
+            )
+
+
+async def _deliver(request: web.Request, manifest: Manifest, columns: list[str]) -> web.StreamResponse:
+    listed = (each.partition(";")[0].strip().lower() for each in request.headers.get("Accept", "").split(","))
+    wanted = next((each for each in listed if each in (JSON, _ARROW, *FORMAT_BY_MEDIA)), JSON)
+    if wanted in FORMAT_BY_MEDIA:
+        return await stream(request, manifest, _WHAT, FORMAT_BY_MEDIA[wanted])
+    rows = partial(_rows, request.app[NODE], manifest, columns, wanted == _ARROW)
+    return await send(request, manifest, wanted, rows)
+
+
+async def _query(request: web.Request) -> Query:
+    if request.content_type != "application/sql":
+        return await parse(request, Query)
+    try:
+        return Query((await body_of(request)).decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise BadInput(f"the query is not UTF-8 text: {error}") from None
+
+
+async def _rows(
+    node: Node, manifest: Manifest, columns: list[str], as_arrow: bool, depth: int
+) -> AsyncGenerator[bytes, None]:
+    async def render(block: Block) -> bytes:
+        data = bytes(await load_block(node, block, _WHAT))
+        return await node.workers.call(RenderRows(data, as_arrow, block is manifest.blocks[0]))
+
+    opening, separator = b'{"columns":%b,"rows":[' % msgspec.json.encode(columns), b""
+    async with aclosing(read_ahead(manifest.blocks, render, depth)) as rendered:
+        async for part in rendered:
+            if part:
+                yield part if as_arrow else opening + separator + part
+                opening, separator = b"", b","
+    yield _ARROW_END if as_arrow else opening + b"]}\n"

@@ -1,0 +1,138 @@
+"""One task of a query."""
+
+import errno
+import re
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import duckdb
+import msgspec
+from msgspec.structs import replace
+
+from ringmr.errors import JobFailed
+from ringmr_node.frontends.sql import outputs
+from ringmr_node.frontends.sql.calls import Operator
+from ringmr_node.frontends.sql.hashing import check_agreement
+from ringmr_node.frontends.sql.inputs import Stream, stream_of, survey
+from ringmr_node.frontends.sql.memory import give_back, giving_back
+from ringmr_node.frontends.sql.session import Connection, for_tasks, no_rows, with_views
+from ringmr_node.frontends.sql.sorting import Sorted
+from ringmr_node.worker.task import Task
+
+_BATCH_ROWS_MAX = 16384
+_BATCH_SHARE = 32  # A batch of output has about this part of the budget.
+_ROW_BYTES_MIN = 1024  # Assumed, since a query can make wide rows out of narrow ones.
+_IDLE_BYTES_MAX = 200 << 20  # After a query, a larger worker gives back its free memory.
+
+
+class _OutOfMemory(JobFailed):
+    pass
+
+
+def run(task: Task) -> None:
+    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
+    if operator.output == "survey":
+        return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
+    check_agreement(operator.fingerprints, operator.version)
+    if __name__ not in task.job.cache:
+        task.job.cache[__name__] = weakref.finalize(task.job, give_back, _IDLE_BYTES_MAX)
+    ways = [(operator, False), (operator, True)]  # Each is tried if the one before it runs out of memory.
+    if operator.flips:
+        ways.insert(2 if operator.sorting else 1, (_flipped(operator), True))
+    while ways:
+        way, sparing = ways.pop(0)
+        try:
+            return _attempt(task, way, sparing)
+        except _OutOfMemory:
+            if not ways:
+                raise
+            task.pieces.clear()
+        finally:
+            if sparing:
+                for_tasks.cache_clear()
+            give_back(task.scratch.budget)
+
+
+def _flipped(operator: Operator) -> Operator:
+    def flip(sql: str) -> str:
+        for join, flipped in operator.flips:
+            sql = sql.replace(join, flipped)
+        return sql
+
+    sorting = operator.sorting and replace(
+        operator.sorting, sql=flip(operator.sorting.sql), keyed=flip(operator.sorting.keyed)
+    )
+    return replace(operator, sql=flip(operator.sql), sorting=sorting)
+
+
+def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
+    streams = {each.name: stream for each in operator.inputs if (stream := stream_of(task, each))}
+    empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}
+    row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
+    rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
+    sql, sorting = operator.sql, operator.sorting
+    with ExitStack() as cleanup:
+        if sparing and sorting and sorting.sql in sql:
+            ordered = cleanup.enter_context(closing(Sorted(task.scratch)))
+            with (
+                _connected(task, streams, True, sparing) as connection,
+                connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
+            ):
+                ordered.add(giving_back(reader, task.scratch.budget))
+                streams[sorting.name] = Stream(reader.schema, ordered.tables, task.scratch.budget)
+            sql = sql.replace(sorting.sql, sorting.instead)
+        with _connected(task, streams, operator.output != "result", sparing) as connection:
+            _execute(task, connection, operator, with_views(empty, sql), rows)
+
+
+@contextmanager
+def _connected(task: Task, streams: dict[str, Stream], lossless: bool, sparing: bool) -> Iterator[Connection]:
+    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing)
+    names = list(streams)
+    try:
+        for name in names:
+            connection.register(name, streams[name])
+        yield connection
+    except (duckdb.Error, OSError) as error:
+        cause = next((stream.error for stream in streams.values() if stream.error), None)
+        for_tasks.cache_clear()  # Its state is in doubt.
+        connection.close()
+        raise cause or _explained(error) from None
+    for name in names:
+        connection.unregister(name)
+
+
+def _execute(task: Task, connection: Connection, operator: Operator, sql: str, rows: int) -> None:
+    if operator.output in ("hash", "range"):
+        slot = (
+            f"__key % {task.spec.slots}" if operator.output == "hash" else outputs.range_slot(task, "__key")
+        )
+        sql = f"SELECT * REPLACE (CAST({slot} AS USMALLINT) AS __key) FROM ({sql})"
+    with connection.sql(sql).to_arrow_reader(rows) as reader:
+        batches = giving_back(reader, task.scratch.budget)
+        match operator.output:
+            case "result":
+                outputs.store(task, batches, reader.schema, operator)
+            case "keep":
+                outputs.keep(task, batches)
+            case "sample":
+                outputs.keep_and_sample(task, batches)
+            case _:
+                outputs.scatter(task, batches)
+
+
+def _explained(error: Exception) -> Exception:
+    """DuckDB's errors come as OSError while its result is being streamed."""
+    if getattr(error, "errno", None):
+        return error
+    # The rest quotes the stage's SQL, or suggests settings that a query cannot change.
+    message = str(error).partition("\n\n")[0]
+    message = re.sub(r"(from source column \w+)__\d+$", r"\1", message)  # The number is the compiler's.
+    if "No space left on device" in message:
+        return OSError(errno.ENOSPC, "the disk is full")
+    return (
+        _OutOfMemory(f"{message}; raise --memory")
+        if message.startswith("Out of Memory")
+        else JobFailed(message)
+    )

@@ -1,0 +1,22 @@
+"""The route that submits a Hadoop Streaming job."""
+
+from aiohttp import web
+
+from ringmr.streaming.request import StreamingJob
+from ringmr_node.frontends.streaming.frontend import submit
+from ringmr_node.web.description import IDEMPOTENCY_KEY, SUBMITTING, Id, described
+from ringmr_node.web.requests import NODE, decoded, held_body, reply, request_id
+
+routes = web.RouteTableDef()
+
+
+@routes.post("/streaming")
+@described({202: Id}, body=StreamingJob, headers=[IDEMPOTENCY_KEY], errors=SUBMITTING)
+async def submit_streaming_job(request: web.Request) -> web.Response:
+    """Submit a Hadoop Streaming job."""
+    job, node = request_id(request), request.app[NODE]
+    async with held_body(request) as body:
+        await submit(job, decoded(request, body, StreamingJob), node.jobs, node.store)
+    response = reply(request, Id(job), 202)
+    response.headers["Location"] = f"/jobs/{job}"
+    return response

@@ -1,0 +1,183 @@
+"""The runtime for Hadoop Streaming. Each map task sorts its own output, and a reduce task merges them."""
+
+import io
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+import msgspec
+
+from ringmr.context import job_context
+from ringmr.data.encoding.blocks import Packer, unpack
+from ringmr.data.formats.export import contents_of
+from ringmr.data.formats.lines import without_mark
+from ringmr.shipping import bundle
+from ringmr.shipping.bundle import Bundle, JobFolder
+from ringmr.streaming.request import Operator, Programs
+from ringmr.streaming.settings import Settings
+from ringmr_node.frontends.streaming.aggregate import aggregated
+from ringmr_node.frontends.streaming.lines import Keys, rejoined, with_newlines
+from ringmr_node.frontends.streaming.programs import Launcher
+from ringmr_node.frontends.streaming.sorter import Sorter
+from ringmr_node.worker.protocol import Extent
+from ringmr_node.worker.task import Task
+
+_PIECE_BYTES = 1 << 20
+_HELD_BYTES_MAX = 8 << 20  # For all slots together.
+_HEAVY_KEYS = 5
+_FIRST, _FURTHER = b"1", b"+"  # A piece's first byte tells whether it begins a sorted run.
+
+
+def run(task: Task) -> None:
+    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
+    if not task.job.cache:
+        programs = msgspec.msgpack.decode(task.job.code, type=Programs)
+        task.job.cache.update(programs=programs, folder=JobFolder(Bundle.decode(programs.bundle)))
+    with (
+        job_context({}) as task.counters,
+        tempfile.TemporaryDirectory(dir=bundle.parent_folder) as folder,
+    ):
+        work = _Work(task, operator, task.job.cache["programs"], os.path.realpath(folder))
+        work.map() if operator.action == "map" else work.reduce()
+
+
+class _Work:
+    def __init__(self, task: Task, operator: Operator, programs: Programs, folder: str) -> None:
+        spec, is_map = task.spec, operator.action == "map"
+        self._task = task
+        self._folders = operator.folders
+        self._settings = settings = Settings(programs)
+        self._keys = Keys(settings)
+        files = task.job.cache["folder"].path
+        self._launcher = Launcher(settings, programs.environment, spec.job, is_map, files, folder)
+        self._sorter = Sorter(self._keys.sort_options, folder)
+
+    def map(self) -> None:
+        settings, keys, unit = self._settings, self._keys, self._task.spec.unit
+        chunks: Iterable[bytes] = self._mapped()
+        if not settings.reduces:
+            return self._keep(rejoined(chunks, settings.map_output, settings.output_separator))
+        chunks = self._counting(self._sorter.sorted(keys.sortable(chunks)))
+        if settings.combiner not in (None, ["aggregate"]):
+            chunks = self._launcher.run("combiner", settings.combiner, keys.bare(chunks), unit)
+            chunks = self._sorter.sorted(keys.sortable(chunks, from_combiner=True))
+        self._shuffle(chunks)
+
+    def _mapped(self) -> Iterator[bytes]:
+        """In Hadoop each file has a task of its own, so no two mappers are told the same task's number."""
+        settings, spec = self._settings, self._task.spec
+        folder = self._folders[max(first for first in self._folders if first <= spec.unit)]
+        for index, ((path, _), parts) in enumerate(groupby(_input(self._task), itemgetter(0, 1))):
+            chunks: Iterable[bytes] = map(itemgetter(2), parts)
+            if settings.input_ends_at_cr:
+                chunks = map(with_newlines, chunks)
+            number = spec.unit + index * spec.width
+            yield from self._launcher.run(
+                "mapper", settings.mapper, _whole_lines(chunks), number, folder + path
+            )
+
+    def reduce(self) -> None:
+        settings = self._settings
+        merged = self._keys.bare(self._sorter.merged(_runs(self._task.spec.shuffles[0])))
+        if settings.reducer == ["aggregate"]:
+            return self._keep(aggregated(merged, settings.reduce_input, settings.output_separator))
+        chunks = self._launcher.run("reducer", settings.reducer, merged, self._task.spec.unit)
+        self._keep(rejoined(chunks, settings.reduce_output, settings.output_separator))
+
+    def _counting(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        counts: Counter[bytes] = Counter()
+        for chunk in _evened(chunks):
+            self._keys.count_heavy(chunk, counts)
+            counts = Counter(dict(counts.most_common(8 * _HEAVY_KEYS)))
+            yield chunk
+        heaviest = counts.most_common(_HEAVY_KEYS)
+        self._task.heavy = {repr(key[:80].decode(errors="replace")): lines for key, lines in heaviest}
+
+    def _shuffle(self, chunks: Iterable[bytes]) -> None:
+        held: dict[int, bytearray] = {}
+        begun: set[int] = set()
+
+        def write(slot: int) -> None:
+            piece = held.pop(slot)
+            self._task.write(slot, piece, piece.count(b"\n"))
+            begun.add(slot)
+
+        for chunk in _evened(chunks):
+            for slot, lines in self._keys.by_slot(chunk):
+                held.setdefault(slot, bytearray(_FURTHER if slot in begun else _FIRST)).extend(lines)
+            is_full = sum(map(len, held.values())) > _HELD_BYTES_MAX
+            for slot in [slot for slot in held if is_full or len(held[slot]) > _PIECE_BYTES]:
+                write(slot)
+        for slot in sorted(held):
+            write(slot)
+
+    def _keep(self, chunks: Iterable[bytes]) -> None:
+        packer, name, line = Packer("text"), f"part-{self._task.spec.unit:05}", 1
+        for chunk in _evened(chunks):
+            count = chunk.count(b"\n")
+            for block in packer.add(chunk, count, name, line):
+                self._task.write(0, block.data, block.records)
+            line += count
+        for block in packer.flush():
+            self._task.write(0, block.data, block.records)
+
+
+def _input(task: Task) -> Iterator[tuple[str, int, bytes]]:
+    """The task's lines in runs, each with its file's path and a number that tells equal paths apart."""
+    spec, position, files = task.spec, 0, 0
+    for block in spec.blocks:
+        if position >= spec.stop or position + block.records <= spec.start:
+            position += block.records
+            continue
+        data = block.read()
+        is_text = unpack(data)[0] == "text"
+        for span, content in contents_of(data, "text"):
+            start, stop = spec.start - position, spec.stop - position
+            position += span.records
+            # Only in text is each record surely one line. Any other span goes whole to one task.
+            if stop <= 0 or start >= (span.records if is_text else 1):
+                continue
+            lines = bytes(without_mark(span, content))
+            if is_text and (start > 0 or stop < span.records):
+                # Only a span with notes counts the lines that end at a lone CR.
+                each = lines.splitlines(keepends=True) if span.notes else io.BytesIO(lines).readlines()
+                lines = b"".join(each[max(0, start) : stop])
+            files += bool(span.path) and span.line == 1
+            yield span.path, files, lines
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A file may end without a line feed, and so may a span that ends at a CR."""
+    held: list[bytes] = []
+    for chunk in filter(None, chunks):
+        if end := chunk.rfind(b"\n") + 1:
+            yield b"".join([*held, chunk[:end]]) if held else chunk[:end]
+            held = []
+        if end < len(chunk):
+            held.append(chunk[end:])
+    if held:
+        yield b"".join([*held, b"\n"])
+
+
+def _runs(pieces: list[Extent]) -> list[Iterable[bytes]]:
+    runs: list[list[Extent]] = []
+    for piece in pieces:
+        if piece.read()[:1] == _FIRST:
+            runs.append([])
+        runs[-1].append(piece)
+    return [(piece.read()[1:] for piece in run) for run in runs]
+
+
+def _evened(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut at places that depend on the lines alone, so that a rerun gives the very same blocks."""
+    held = bytearray()
+    for chunk in chunks:
+        held += chunk
+        while end := held.find(b"\n", _PIECE_BYTES) + 1:
+            yield bytes(held[:end])
+            del held[:end]
+    if held:
+        yield bytes(held)

@@ -1,0 +1,1 @@
+"""From a logical graph to a Plan. Pure."""

@@ -1,0 +1,33 @@
+"""Telling a user which stages a Python job has."""
+
+import msgspec
+
+from ringmr.model.plan import Plan
+from ringmr_node.frontends.python.graph import Operator
+
+_OUTPUTS = {
+    "hash": "shuffled into {slots}",
+    "hold": "held for sorting",
+    "range": "cut into {slots}",
+    "result": "the result",
+}
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _listed(stages: list[int]) -> str:
+    return f"stage{'s' * (len(stages) > 1)} {', '.join(str(stage + 1) for stage in stages)}"
+
+
+def explanation(plan: Plan) -> str:
+    lines = []
+    for index, stage in enumerate(plan.stages):
+        reads = _listed(stage.shuffles) if stage.shuffles else f"{sum(u.size for u in stage.scan):,} bytes"
+        parts = [_counted(plan.width(index), "task"), f"reads {reads}"]
+        parts += [f"broadcast from {_listed(stage.broadcasts)}"] if stage.broadcasts else []
+        output = _OUTPUTS[msgspec.msgpack.decode(stage.operator, type=Operator).output]
+        parts.append(output.format(slots=_counted(stage.slots, "slot")))
+        lines.append(f"{index + 1}. {stage.name}  ({'; '.join(parts)})")
+    return "\n".join(lines)

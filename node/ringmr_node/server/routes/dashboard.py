@@ -1,0 +1,87 @@
+"""The dashboard's files, which hold no data and so are public, and the routes that let it follow jobs."""
+
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+from aiohttp import web
+from msgspec import Struct
+
+from ringmr.errors import NotFound, Unauthorized
+from ringmr.model.reports import Timeline
+from ringmr_node.engine.reports.results import share_done
+from ringmr_node.server.routes.signin import TOKEN
+from ringmr_node.web.description import ANY_MEDIA, described
+from ringmr_node.web.requests import NODE, has_token, reply
+
+routes = web.RouteTableDef()
+
+_FOLDER = Path(__file__).parents[2] / "dashboard"
+_CONTENT_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+# With no trusted types to be had, the browser refuses every way of turning text into markup or code.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_PAGE_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Activity(Struct, frozen=True):
+    node: str
+    time: float
+    running: dict[str, float]  # How far each job has come, from 0 to 1.
+    last_ended: str | None
+
+
+@cache
+def _files() -> dict[str, Path]:
+    """Looked up by name, so that no request's text is ever joined to a path."""
+    found = (path for path in _FOLDER.rglob("*") if path.suffix in _CONTENT_TYPES)
+    return {path.relative_to(_FOLDER).as_posix(): path for path in found}
+
+
+@routes.get("/")
+@described({200: {"text/html": str}}, errors=[Unauthorized], public=True)
+async def get_page(request: web.Request) -> web.Response:
+    """The dashboard. A browser gets it without the token, and is then asked to sign in."""
+    page = (_FOLDER / "index.html").read_bytes()
+    if has_token(request, request.app[TOKEN]):  # As from a proxy, which adds it to the page's requests too.
+        page = page.replace(b"<body>", b"<body data-admitted>")
+    elif "text/html" not in request.headers.get("Accept", ""):
+        raise Unauthorized("the ring's token is missing or wrong; open this address in a browser to sign in")
+    return web.Response(body=page, content_type="text/html", charset="utf-8", headers=_PAGE_HEADERS)
+
+
+@routes.get("/dashboard/{file:.+}")
+@described({200: {ANY_MEDIA: bytes}}, errors=[NotFound], public=True)
+async def get_file(request: web.Request) -> web.Response:
+    """A script, style sheet or picture of the dashboard."""
+    name = request.match_info["file"]
+    if (path := _files().get(name)) is None:
+        raise NotFound(f"the dashboard has no file {name!r:.80}")
+    headers = {"Content-Type": f"{_CONTENT_TYPES[path.suffix]}; charset=utf-8", "Cache-Control": "no-cache"}
+    return web.Response(body=path.read_bytes(), headers=headers)
+
+
+@routes.get("/activity")
+@described({200: Activity})
+async def get_activity(request: web.Request) -> web.Response:
+    """The running jobs and the last to end, as this node knows them. It asks no other node."""
+    node = request.app[NODE]
+    running = dict.fromkeys(node.engine.waiting, 0.0) | {
+        name: fmean([share_done(job.progress, index) for index in range(len(job.plan.stages))] or [0])
+        for name, job in node.engine.jobs.items()
+    }
+    return reply(request, Activity(node.ring.me, node.ring.wall(), running, node.engine.last_ended))
+
+
+@routes.get("/jobs/{id}/timeline")
+@described({200: Timeline}, errors=[NotFound])
+async def get_timeline(request: web.Request) -> web.Response:
+    """When and where each attempt at a task ran. In a job with very many, neighbours are merged."""
+    return reply(request, await request.app[NODE].jobs.timeline(request.match_info["id"]))

@@ -1,0 +1,55 @@
+"""Routes about the ring and its nodes."""
+
+from aiohttp import web
+
+from ringmr.errors import Conflict, NotFound
+from ringmr.model.health import Losses, RingStatus
+from ringmr_node.node import Leave
+from ringmr_node.web.description import Id, about, described
+from ringmr_node.web.requests import NODE, flag, reply
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/health")
+@described({200: dict[str, str]}, public=True)
+async def health(request: web.Request) -> web.Response:
+    """Whether this node has joined and serves."""
+    return reply(request, {"status": "ok"})
+
+
+@routes.get("/ring")
+@described({200: RingStatus}, query={"brief": about(bool, "Ask no other node, and so leave out loads.")})
+async def status(request: web.Request) -> web.Response:
+    """The nodes, their loads and the ring's problems."""
+    return reply(request, await request.app[NODE].status(brief=flag(request, "brief")))
+
+
+@routes.post("/ring/nodes/{node}/leave")
+@described({202: Id}, errors=[NotFound, Conflict])
+async def leave(request: web.Request) -> web.Response:
+    """Have a node hand its data over and exit."""
+    node = request.app[NODE]
+    member = node.find_member(request.match_info["node"])
+    if not member.up:
+        raise Conflict(f"node {member.id} is down; start it, or give it up with `ringmr forget`")
+    await node.ring.network.call(member.id, Leave())
+    return reply(request, Id(member.id), 202)
+
+
+@routes.get("/ring/nodes/{node}/losses")
+@described({200: Losses}, errors=[NotFound, Conflict])
+async def losses(request: web.Request) -> web.Response:
+    """What would be lost if this dead node were forgotten."""
+    node = request.app[NODE]
+    return reply(request, await node.losses(node.find_member(request.match_info["node"], prefer_up=False)))
+
+
+@routes.delete("/ring/nodes/{node}")
+@described({204: None}, errors=[NotFound, Conflict])
+async def forget(request: web.Request) -> web.Response:
+    """Give up on a dead node for good."""
+    node, name = request.app[NODE], request.match_info["node"]
+    if name not in node.ring.layout.barred:
+        await node.ring.agreement.forget(node.find_member(name, prefer_up=False).id)
+    return web.Response(status=204)

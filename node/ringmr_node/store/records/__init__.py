@@ -1,1 +1,0 @@
-"""Records change, so each is a Paxos register on the holders that the layout names."""

@@ -1,0 +1,214 @@
+"""One try at a batch of updates whose keys are on the same nodes.
+
+Each key is a Paxos register whose second phase needs all of its holders and learners, since any one may
+be the only survivor. Then one holder suffices for the first phase, and it can promise and accept in one
+step. The keys of a batch share messages and a ballot, and each succeeds or fails by itself.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from ringmr.errors import Conflict, DiskFull, RingError, Unavailable
+from ringmr.model.buckets import BATCH_BYTES
+from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.cluster.tasks import Alarm, all_of, now, quietly
+from ringmr_node.store.registers.key_locks import KeyLocks
+from ringmr_node.store.registers.replica import Accept, ReadBallots, ReadRegisters
+from ringmr_node.store.registers.storage import Ballot, Register
+from ringmr_node.store.registers.updates import BUSY_WRITES_KEPT, WRITES_KEPT, Update
+from ringmr_node.worker.protocol import R
+
+_SHARED_UPDATES_MAX = 64  # A larger batch has a round to itself, and so holds up no single update.
+_ASK_FIRST_BYTES = 1 << 20  # Before a larger write, every node is asked whether it has room.
+_BUSY_CLIENTS = 4
+_PAUSE_SECONDS_MAX = 0.004
+_OUTRUN = "other writes keep coming first"
+
+
+class Again(Unavailable):
+    """This try came to nothing that can be relied on."""
+
+
+class Route(NamedTuple):
+    epoch: int
+    space: str
+    first: NodeId
+    others: tuple[NodeId, ...]
+
+
+_Waiter = tuple[list[Update], asyncio.Future[None]]
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.waiting: list[_Waiter] = []
+        self.expected = 0
+        self.full = Alarm()
+
+
+class Rounds:
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+        self._turns = KeyLocks(ring)
+        self._queues: dict[Route, _Queue] = {}
+        self._met_full_disk = False
+
+    async def call(self, node: NodeId, request: Request[R]) -> R:
+        try:
+            return await self._ring.network.call(node, request)
+        except DiskFull:
+            self._met_full_disk = True
+            raise
+        except RingError as error:
+            if isinstance(error, Conflict) and node != self._ring.me:
+                await quietly(self._ring.agreement.compare(node))
+            raise Again(str(error)) from None
+
+    async def run(self, route: Route, updates: list[Update]) -> None:
+        """Give the updates their outcomes. Those that the round has no room for are left without one."""
+        if len(updates) > _SHARED_UPDATES_MAX:
+            if await self._round(route, updates):
+                raise Again(_OUTRUN)
+            return
+        # What arrives during one round goes together in the next, at the cost of a single update.
+        if (queue := self._queues.get(route)) is None:
+            queue = self._queues[route] = _Queue()
+            self._ring.supervisor.spawn(self._serve(route, queue))
+        done = asyncio.get_running_loop().create_future()
+        queue.waiting.append((updates, done))
+        if len(queue.waiting) == queue.expected:
+            queue.full.ring()
+        await done
+
+    async def _serve(self, route: Route, queue: _Queue) -> None:
+        while waiting := [each for each in queue.waiting if not each[1].done()]:
+            queue.waiting, queue.expected, began = [], 0, now()
+            await self._share(route, waiting)
+            # Busy clients come straight back. Without a pause they fall into two groups that take turns,
+            # which doubles the messages and the syncs.
+            if (clients := len(waiting) + len(queue.waiting)) >= _BUSY_CLIENTS:
+                queue.expected = clients
+                await queue.full.wait(min(now() - began, _PAUSE_SECONDS_MAX))
+        del self._queues[route]
+
+    async def _share(self, route: Route, waiting: list[_Waiter]) -> None:
+        try:
+            lost = await self._round(route, [update for updates, _ in waiting for update in updates])
+        except RingError as error:
+            # A full disk refuses only new data, so reads and deletes go again by themselves.
+            spared = [each for each in waiting if isinstance(error, DiskFull) and not _new_bytes(each[0])]
+            if 0 < len(spared) < len(waiting):
+                await self._share(route, spared)
+            for _, done in waiting:
+                if not done.done():
+                    done.set_exception(type(error)(*error.args))
+            return
+        for updates, done in waiting:
+            if done.done():
+                continue
+            if lost and any(update.key in lost for update in updates):
+                done.set_exception(Again(_OUTRUN))
+            else:
+                done.set_result(None)
+
+    async def _round(self, route: Route, updates: list[Update]) -> dict[str, Ballot]:
+        """Returns the keys on which another write came first."""
+        nodes = route.first, *route.others
+        for node in nodes:
+            if not self._ring.view.is_up(node):
+                raise Again(f"node {node}, which holds it, is down")
+        keys = list({update.key: None for update in updates})
+        if hot := self._turns.hot_among(route.space, keys):
+            async with self._turns.taken(min(nodes), route.space, hot):
+                lost = await self._phases(route, updates, keys, set(hot))
+        else:
+            lost = await self._phases(route, updates, keys, set())
+        if lost:
+            self._turns.collided(route.space, list(lost), nodes)
+        return lost
+
+    async def _phases(
+        self, route: Route, updates: list[Update], keys: list[str], hot: set[str]
+    ) -> dict[str, Ballot]:
+        reading = self.call(route.first, ReadRegisters(route.epoch, route.space, keys))
+        if route.first == self._ring.me or any(update.id for update in updates):
+            registers, seen = await reading, None
+        else:  # Reads need the same ballot everywhere, in no order, so one round trip does.
+            both: list[Awaitable[Any]] = [reading, self._ballots(route, keys)]
+            registers, seen = await all_of(both)
+        present = dict(zip(keys, registers, strict=False))
+        counter = max(
+            [register.ballot[1] for register in present.values()] + [each.counter for each in updates]
+        )
+        ballot = route.epoch, counter + 1, self._ring.random.getrandbits(62) | 1
+        outcomes, wanted = _apply(updates, present, ballot, hot)
+        if kept := [key for key in present if key not in wanted]:
+            for ballots in await self._ballots(route, kept) if seen is None else seen:
+                for key, theirs in zip(kept, ballots, strict=False):
+                    if theirs != present[key].ballot:  # Settle it before relying on it.
+                        wanted[key] = replace(present[key], ballot=ballot)
+        lost: dict[str, Ballot] = {}
+        if wanted:
+            replaces = [present[key].ballot for key in wanted]
+            lost = await self._accept(route, wanted, replaces, _new_bytes(updates[: len(outcomes)]))
+        for update, outcome in zip(updates, outcomes, strict=False):
+            if update.key in lost:
+                update.counter = max(update.counter, lost[update.key][1])
+            else:
+                update.outcome = outcome
+        return lost
+
+    async def _ballots(self, route: Route, keys: list[str]) -> list[list[Ballot]]:
+        request = ReadBallots(route.epoch, route.space, keys)
+        return await all_of(self.call(node, request) for node in route.others)
+
+    async def _accept(
+        self, route: Route, registers: dict[str, Register], replaces: list[Ballot], new_bytes: int
+    ) -> dict[str, Ballot]:
+        epoch, space, first, others = route
+        if new_bytes > _ASK_FIRST_BYTES or (new_bytes and self._met_full_disk):
+            # What one node has accepted, a read writes to the others, and so into a full disk's reserve.
+            await all_of(self.call(node, Accept(epoch, space, {}, None, new_bytes)) for node in others)
+            self._met_full_disk = False
+        lost = await self.call(first, Accept(epoch, space, registers, replaces, new_bytes))
+        if lost:
+            registers = {key: register for key, register in registers.items() if key not in lost}
+        if registers:
+            request = Accept(epoch, space, registers, None, new_bytes)
+            for refused in await all_of(self.call(node, request) for node in others):
+                lost |= refused
+        return lost
+
+
+def _new_bytes(updates: list[Update]) -> int:
+    return sum([len(update.entry.body) + len(update.key) for update in updates if update.entry is not None])
+
+
+def _apply(
+    updates: list[Update], present: dict[str, Register], ballot: Ballot, hot: set[str]
+) -> tuple[list[Register | Exception], dict[str, Register]]:
+    """The outcomes of the first updates, as many as fit, and the registers that must be accepted for them."""
+    outcomes: list[Register | Exception] = []
+    wanted: dict[str, Register] = {}
+    room, queued = BATCH_BYTES, set[str]()
+    if len(updates) > len(present):
+        queued = {key for key, count in Counter(update.key for update in updates).items() if count > 1}
+    for update in updates:
+        key = update.key
+        if room < 0 or key not in present:
+            break
+        register = wanted[key] if key in wanted else present[key]
+        kept = BUSY_WRITES_KEPT if key in hot or key in queued else WRITES_KEPT
+        outcomes.append(outcome := update.apply(register, ballot, kept))
+        if outcome is not register and isinstance(outcome, Register):
+            wanted[key] = outcome
+            room -= 0 if outcome.entry is None else len(outcome.entry.body)
+        elif update.tried_after is not None or update.since is not None:
+            wanted[key] = replace(register, ballot=ballot)  # Some node may yet get an earlier try.
+    return outcomes, wanted

@@ -1,0 +1,134 @@
+"""Worker calls for the HTTP routes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO
+
+import msgspec
+
+from ringmr.data.encoding.blocks import Bytes, Span
+from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.export import Style, contents_of
+from ringmr.data.formats.options import ReadOptions
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.writing import parts_of, write
+from ringmr.disk import check_free_space
+from ringmr.errors import BadInput, DiskFull, JobFailed, RingError
+from ringmr.model.limits import check_expansion
+from ringmr.model.manifest import Bounds, Manifest, StoredFile
+from ringmr.model.plan import Environment
+from ringmr.model.schema import Schema
+from ringmr.model.submission import Code, Shape
+from ringmr_node.worker.protocol import WorkerCall
+
+
+class Examine(WorkerCall[Environment], frozen=True):
+    """Learn from a job file's text what its processes need."""
+
+    doing = "reading the job"
+    code: bytes
+
+    def run(self) -> Environment:
+        from ringmr.shipping.code import environment_of
+
+        return environment_of(msgspec.msgpack.decode(self.code, type=Code))
+
+
+class Inspect(WorkerCall[Shape], frozen=True):
+    """Load a job's code, to refuse it early if it is wrong and to learn which stages it needs."""
+
+    doing = "loading the job"
+    code: bytes
+
+    def run(self) -> Shape:
+        from ringmr.context import job_context
+        from ringmr.operators.failures import describe
+        from ringmr.shipping.code import LoadedCode
+
+        code = LoadedCode(msgspec.msgpack.decode(self.code, type=Code))
+        try:
+            with job_context(code.params), code.active():
+                return code.load().shape
+        except BadInput:
+            raise
+        except (Exception, SystemExit) as error:
+            message, traceback = describe(error)
+            raise BadInput(f"loading the job failed: {message}\n{traceback}".strip()) from None
+
+
+def spool(file: IO[bytes], data: Bytes) -> None:
+    """Write to a file that passes between the node and a worker."""
+    try:
+        check_free_space(os.path.dirname(file.name), len(data))
+        file.write(data)
+    except OSError as error:
+        raise DiskFull(f"the node has no room for a temporary copy: {error.strerror}") from None
+
+
+@contextmanager
+def refusing_bad_data() -> Iterator[None]:
+    try:
+        yield
+    except JobFailed as error:
+        raise BadInput(str(error)) from None
+    except (RingError, OSError):
+        raise
+    except Exception as error:  # Clients make blocks, and unpickling or Arrow may raise anything.
+        raise BadInput(f"the data cannot be decoded: {error!r:.300}") from None
+
+
+class Render(WorkerCall[list[tuple[Span, bytes]]], frozen=True):
+    """A block's spans as lines."""
+
+    block: bytes
+    style: Style
+
+    def run(self) -> list[tuple[Span, bytes]]:
+        with refusing_bad_data():
+            return [(span, bytes(content)) for span, content in contents_of(self.block, self.style)]
+
+
+class Convert(WorkerCall[None], frozen=True):
+    """Write the blocks that follow one another in one file as another file."""
+
+    seconds = None  # It grows with the file.
+    blocks: str
+    sizes: list[int]
+    converted: str
+    format: str
+    schema: Schema | None
+
+    def run(self) -> None:
+        with refusing_bad_data(), open(self.blocks, "rb") as blocks, open(self.converted, "wb") as file:
+            write(parts_of(map(blocks.read, self.sizes)), file, self.format, self.schema)
+
+
+class CutReport(msgspec.Struct, frozen=True):
+    format: str
+    files: list[StoredFile]
+    schema: Schema
+    blocks: list[tuple[int, int, Bounds | None]]  # Each one's size, records and bounds.
+
+
+class CutFile(WorkerCall[CutReport], frozen=True):
+    """Cut a copy of an upload, and write the blocks one after another into a file."""
+
+    seconds = None  # It grows with the file.
+    copy: str
+    path: str
+    options: ReadOptions
+    schema: Schema  # Of the dataset that is appended to.
+    blocks: str
+    sent: int  # The bytes that it took on the wire.
+
+    def run(self) -> CutReport:
+        size, check_size = os.path.getsize(self.copy), partial(check_expansion, self.sent)
+        source = Source(self.path, size, lambda: open(self.copy, "rb"), check_size=check_size)  # noqa: SIM115
+        cut, blocks = FileCut([source], self.options, Manifest("", schema=self.schema)), []
+        with open(self.blocks, "wb") as file:
+            for packed in cut:
+                spool(file, packed.data)
+                blocks.append((len(packed.data), packed.records, packed.bounds))
+        return CutReport(cut.format, cut.files, cut.schema, blocks)

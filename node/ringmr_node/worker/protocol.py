@@ -1,0 +1,205 @@
+"""What a node and its workers say to each other.
+
+Orders are pickled, so that each brings its own `run`. Replies are msgpack: a node loads no pickle.
+"""
+
+import os
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.limits import CALL_SECONDS_MAX
+from ringmr.model.plan import Environment
+from ringmr.model.reports import Failure
+
+R = TypeVar("R")
+
+FRAME_HEAD = struct.Struct("!QI")  # An order's serial number, which its replies repeat, and the size.
+
+
+class Damaged(Exception):
+    """A file that should hold an input is missing or fails its checksum."""
+
+
+class Extent(Struct, frozen=True, array_like=True, gc=False):
+    """Where a block or a piece is on this node."""
+
+    path: str
+    offset: int
+    size: int
+    checksum: int
+    records: int
+    inline: bytes | None = None
+
+    def read_ahead(self) -> None:
+        """Blocks are written past the page cache, so the first reading of one waits for the disk."""
+        if self.inline is None and self.size:
+            with suppress(OSError), open(self.path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), self.offset, self.size, os.POSIX_FADV_WILLNEED)
+
+    def read(self) -> bytes:
+        if self.inline is not None:
+            return self.inline
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                file.seek(self.offset)
+                data = file.read(self.size)
+        except OSError:
+            raise Damaged(self) from None
+        if checksum(data) != self.checksum:
+            raise Damaged(self)
+        return data
+
+
+class Piece(Struct, frozen=True, array_like=True, gc=False):
+    """Part of a task's output. In the result's stage it is a block, and has no slot."""
+
+    slot: int
+    offset: int
+    size: int
+    checksum: int
+    records: int
+
+
+class Report(Struct, frozen=True):
+    pieces: list[Piece] = []
+    inline: bytes | None = None  # The whole output, if it is small. There is no file then.
+    note: bytes = b""  # For every task of the stages that read this one.
+    counters: dict[str, int | float] = {}
+    log: str = ""
+    failure: Failure | None = None
+    damaged: Extent | None = None
+    disk_error: str | None = None
+    bad_records: list[Failure] = []
+    heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.
+    drawn: dict[int, str] = {}  # Digests of random states that it drew from, which no other task may.
+
+
+class WorkerCall(Struct, Generic[R], frozen=True):
+    """Work that the event loop must not do itself, because it decodes records or runs a user's code."""
+
+    seconds: ClassVar[float | None] = CALL_SECONDS_MAX  # Then its worker is killed.
+    doing: ClassVar[str] = "the work for this request"
+
+    def run(self) -> R:
+        """Called in a worker. Import heavy modules here, so that the node does not load them."""
+        raise NotImplementedError
+
+    def isolation(self) -> str | None:
+        """If it runs a user's Python: a name for that code. Only calls with one name share a process."""
+        return None
+
+
+class TaskSpec(Struct, frozen=True, kw_only=True):
+    job: str
+    code: bytes | None = None  # None once this worker has it.
+    runtime: str
+    operator: bytes
+    unit: int = 0  # Which of the stage's `width` units or slots this is.
+    width: int = 1
+    start: int = 0
+    stop: int
+    blocks: list[Extent] = []
+    shuffles: list[list[Extent]] = []  # For each stage read: this slot's pieces, in input order.
+    broadcasts: list[list[Extent]] = []
+    notes: list[bytes] = []
+    slots: int = 0
+    output: str = ""
+    inline_bytes_max: int = 16 << 10
+    log_bytes_max: int = 2048
+    slice_seconds: float | None = None  # With more work than this left, the task hands the rest on.
+    split_max: int = 1
+    timeout: float | None = None
+    careful: bool = False  # Write down each record before touching it, since an earlier attempt crashed.
+    max_bad_records: int = 0
+    environment: Environment = Environment()
+
+
+class Fork(Struct, tag=True, array_like=True):
+    """To a template, with a socket: start a worker on it or, with `imports`, another template."""
+
+    stem: str  # Of its files' names.
+    imports: list[str] | None
+
+
+class End(Struct, tag=True, array_like=True):
+    """To a template: end and reap that child."""
+
+    stem: str
+
+
+class Forget(Struct, frozen=True):
+    job: str
+
+
+class Done(Struct, tag=True, array_like=True):
+    result: msgspec.Raw
+    imported: list[str] = []  # Modules that later workers had better find imported.
+
+
+class Refused(Struct, tag=True, array_like=True):
+    status: int
+    message: str
+
+
+class Shortened(Struct, tag=True, array_like=True):
+    """The running task now stops at the first cut. The ranges after it are for new tasks."""
+
+    cuts: list[int]
+
+
+class Beat(Struct, tag=True, array_like=True):
+    """The task is within its time limit."""
+
+
+class Stuck(Struct, tag=True, array_like=True):
+    """A record is past the time limit. The worker ends itself after saying so."""
+
+    failure: Failure
+
+
+Reply = Done | Refused | Shortened | Beat | Stuck
+
+
+class Crashed(Exception):
+    """The worker died, or had to be killed. `strikes` weighs how surely the task is to blame."""
+
+    def __init__(self, failure: Failure, strikes: int) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+        self.strikes = strikes
+
+
+STRIKES_MAX = 4  # A task with so many fails its job.
+
+
+class Workers(Protocol):
+    """The pool, as the rest of the node sees it."""
+
+    count: int
+
+    async def run(self, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
+        """Cancelling this kills the worker."""
+
+    async def call(self, call: WorkerCall[R], job: str = "", environment: Environment | None = None) -> R:
+        """Cancelling this does too. With a `job`, it runs in one of that job's own processes."""
+
+    async def resolve(self, environment: Environment) -> Environment:
+        """With the versions that its packages come to on this node."""
+
+    def prepare(self, job: str, environment: Environment) -> bool:
+        """Install the job's packages in the background. True once its tasks need not wait for that."""
+
+    def forget(self, job: str) -> None: ...
+
+
+@cache
+def reply_decoder(kind: type) -> msgspec.msgpack.Decoder[Any]:
+    """A decoder for R, given a subclass of a struct that is generic in R."""
+    return msgspec.msgpack.Decoder(get_args(kind.__orig_bases__[0])[0])  # type: ignore[attr-defined]

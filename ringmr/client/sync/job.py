@@ -1,0 +1,51 @@
+"""The plain client's handle on a job."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ringmr import aio
+from ringmr.client.portal import Portal, blocking
+from ringmr.data.formats.export import all_pairs
+from ringmr.model.reports import JobState
+
+
+class Job:
+    """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
+
+    def __init__(self, portal: Portal, inner: aio.Job) -> None:
+        self.id = inner.id
+        self._portal = portal
+        self._inner = inner
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    status = blocking(aio.Job.status)
+    wait = blocking(aio.Job.wait)
+    manifest = blocking(aio.Job.manifest)
+    take = blocking(aio.Job.take)
+    to_arrow = blocking(aio.Job.to_arrow)
+    to_pandas = blocking(aio.Job.to_pandas)
+    save = blocking(aio.Job.save)
+    bad_records = blocking(aio.Job.bad_records)
+    logs = blocking(aio.Job.logs)
+    cancel = blocking(aio.Job.cancel)
+    delete = blocking(aio.Job.delete)
+
+    @property
+    def state(self) -> JobState:
+        return self.status().state
+
+    @property
+    def counters(self) -> dict[str, int | float]:
+        return self.status().counters
+
+    def blocks(self) -> Iterator[bytes]:
+        manifest = self.manifest()
+        if all(block.inline for block in manifest.blocks):
+            return (block.inline or b"" for block in manifest.blocks)
+        return self._portal.iterate(self._inner.blocks(manifest))
+
+    def result(self) -> Iterator[tuple[Any, Any]]:
+        """Wait, then stream the (key, value) pairs."""
+        return all_pairs(self.blocks())

@@ -1,0 +1,132 @@
+"""The plain client's ring."""
+
+import atexit
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
+
+from ringmr import aio
+from ringmr.client.inputs import JobInput
+from ringmr.client.portal import Portal, blocking
+from ringmr.client.ring import PATIENCE_SECONDS
+from ringmr.client.sql import Params, Tables
+from ringmr.client.sync.job import Job
+from ringmr.data.formats.export import all_pairs
+from ringmr.launch.processes import NodeProcess
+
+if TYPE_CHECKING:
+    from ringmr.client.sync.bucket import Bucket
+    from ringmr.client.sync.dataset import Dataset
+    from ringmr.client.sync.sql import Result
+
+P = ParamSpec("P")
+
+
+def _as_job(method: Callable[Concatenate[Any, P], aio.Job]) -> Callable[Concatenate[Any, P], Job]:
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Job:
+        return Job(self._portal, method(self, *args, **kwargs))
+
+    return call
+
+
+class Ring:
+    """A connection that learns the other nodes and fails over between them."""
+
+    def __init__(self, inner: aio.Ring) -> None:
+        self.nodes: list[NodeProcess] = []  # The processes of a temporary ring.
+        self.on_close: Callable[[], None] = lambda: None
+        self._portal = Portal()
+        self._inner = inner
+        try:
+            self._portal.run(inner.open())
+        except BaseException:
+            self._portal.close()
+            raise
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if not self._portal.closed:
+            self._portal.close(self._inner.close())
+            self.on_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def urls(self) -> list[str]:
+        return sorted(self._inner.connection.urls)
+
+    @property
+    def token(self) -> str:
+        return self._inner.connection.token
+
+    status = blocking(aio.Ring.status)
+    leave = blocking(aio.Ring.leave)
+    losses = blocking(aio.Ring.losses)
+    forget = blocking(aio.Ring.forget)
+    datasets = blocking(aio.Ring.datasets)
+    find = blocking(aio.Ring.find)
+    put = blocking(aio.Ring.put)
+    put_records = blocking(aio.Ring.put_records)
+    get = blocking(aio.Ring.get)
+    take = blocking(aio.Ring.take)
+    to_arrow = blocking(aio.Ring.to_arrow)
+    to_pandas = blocking(aio.Ring.to_pandas)
+    remove = blocking(aio.Ring.remove)
+    submit = _as_job(blocking(aio.Ring.submit))
+    jobs = blocking(aio.Ring.jobs)
+    buckets = blocking(aio.Ring.buckets)
+
+    def bucket(self, name: str) -> "Bucket":
+        """It comes to exist with its first key."""
+        from ringmr.client.sync.bucket import Bucket
+
+        return Bucket(self._portal, self._inner.bucket(name))
+
+    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> "Dataset":
+        """A lazy pipeline over anything that `submit` reads. Local files are uploaded by each action."""
+        return self._plain(self._inner.dataset(input, **reading))
+
+    def range(self, *start_stop_step: int) -> "Dataset":
+        """The numbers that Python's `range` gives, with no file behind them."""
+        return self._plain(self._inner.range(*start_stop_step))
+
+    def _plain(self, dataset: aio.Dataset) -> "Dataset":
+        from ringmr.client.sync.dataset import Dataset
+
+        return Dataset(self._portal, self._inner, dataset.vertex)
+
+    def sql(
+        self, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
+    ) -> "Result":
+        """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
+        from ringmr.client.sync.sql import Result
+
+        return Result(
+            self._portal, self._portal.run(self._inner.sql(query, params, tables=tables, wait=wait))
+        )
+
+    def job(self, id: str) -> Job:
+        return Job(self._portal, self._inner.job(id))
+
+    def blocks(self, name: str) -> Iterator[bytes]:
+        return self._portal.iterate(self._inner.blocks(name))
+
+    def records(self, name: str) -> Iterator[tuple[Any, Any]]:
+        """A dataset's (key, value) pairs, as a mapper would be given them."""
+        return all_pairs(self.blocks(name))
+
+
+def connect(
+    address: str | Sequence[str] | None = None,
+    token: str | None = None,
+    *,
+    patience: float = PATIENCE_SECONDS,
+) -> Ring:
+    """Connect through any node. The defaults are RINGMR_URL or the nodes on this machine, and their token."""
+    return Ring(aio.connect(address, token, patience=patience))

@@ -1,0 +1,27 @@
+"""A query's result, for the plain client."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ringmr.client import sql
+from ringmr.client.portal import Portal
+from ringmr.client.sync.job import Job
+from ringmr.model.sql import rows_in
+
+
+class Result(Job):
+    """A query's job. It can be the input of another job, or a table of another query."""
+
+    def __init__(self, portal: Portal, inner: sql.Result) -> None:
+        super().__init__(portal, inner)
+        self.columns = inner.columns
+        self.out = inner.out
+
+    def rows(self) -> Iterator[sql.Row]:
+        """Wait, then stream the rows as tuples."""
+        return chain.from_iterable(map(rows_in, self.blocks()))
+
+    __iter__ = rows
+
+    def fetchall(self) -> list[sql.Row]:
+        return list(self.rows())

@@ -1,0 +1,1 @@
+"""Keys, values and columns as bytes, and the formats of files."""

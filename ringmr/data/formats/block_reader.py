@@ -1,0 +1,72 @@
+"""Reading a range of records from blocks, in batches."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.blocks import Bytes, Span, unpack
+from ringmr.data.formats.batches import Batch
+from ringmr.data.formats.extras import require
+from ringmr.data.formats.lines import read_jsonl, read_text
+from ringmr.data.formats.whole import Assembly
+
+__all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span"]
+
+EVERY = 1 << 62  # A `stop` past any record.
+SpanReader = Callable[[Span, memoryview, int, int], Iterator[Batch]]
+
+
+class Reader:
+    """Reads blocks in order. While it is `unfinished`, it needs the next one for a whole file's sake."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self._assembly = Assembly(folder)
+
+    @property
+    def unfinished(self) -> bool:
+        return self._assembly.unfinished
+
+    def read(self, data: Bytes, position: int = 0, start: int = 0, stop: int = EVERY) -> Iterator[Batch]:
+        """The records from `start` to `stop`, in a block whose first is at `position`. Some may be `bad`."""
+        encoding, spans = unpack(data)
+        for span, content in spans:
+            wanted = span.records and position < stop and start < position + span.records
+            if encoding == "file":
+                if wanted or self.unfinished:
+                    yield from self._assembly.add(span, content, position)
+            elif wanted:
+                for batch in _reader(encoding)(span, content, max(0, start - position), stop - position):
+                    yield batch._replace(position=position + batch.position)
+            position += span.records
+
+
+def strictly(batches: Iterator[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        if batch.bad:
+            raise batch.bad
+        yield batch
+
+
+def read_block(data: Bytes, position: int, start: int, stop: int) -> Iterator[Batch]:
+    """As `Reader.read`, for a block that stands alone. A bad record raises JobFailed."""
+    return strictly(Reader().read(data, position, start, stop))
+
+
+def read_span(encoding: str, span: Span, content: memoryview) -> Iterator[Batch]:
+    """Records that are to be written out, so a time that Python would round comes as text."""
+    return strictly(_reader(encoding, True)(span, content, 0, EVERY)) if span.records else iter(())
+
+
+def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
+    keys, values = frames.decode(content)
+    yield Batch(start, keys[start:stop], values[start:stop])
+
+
+def _reader(encoding: str, exact: bool = False) -> SpanReader:
+    if encoding not in ("csv", "arrow"):
+        return {"text": read_text, "jsonl": read_jsonl, "pairs": _read_pairs}[encoding]
+    require("pyarrow", "reading a table")
+    from ringmr.data.formats.arrow import read_arrow
+    from ringmr.data.formats.delimited.spans import read_csv
+
+    return read_csv if encoding == "csv" else partial(read_arrow, exact=exact)

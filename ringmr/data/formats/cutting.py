@@ -1,0 +1,127 @@
+"""Cutting files and pairs into blocks at record boundaries. Line formats keep their bytes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import groupby
+from typing import Any, Protocol
+
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.blocks import Packed, Packer
+from ringmr.data.encoding.keys import canonical_keys
+from ringmr.data.formats.extras import require
+from ringmr.data.formats.lines import cut_json, cut_lines
+from ringmr.data.formats.opening import Content, opened, rereadable
+from ringmr.data.formats.options import ReadOptions, checked, format_of
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.whole import cut_whole
+from ringmr.model.manifest import Manifest, StoredFile
+from ringmr.model.schema import Schema, merged
+from ringmr.operators.exchange.collectors import Collector
+
+SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
+_ENCODINGS = {"json": "jsonl", "tsv": "csv"}  # Of blocks, where the format's name differs.
+
+
+class Cut(Protocol):
+    """Blocks, and once they have all been taken, what they were made of."""
+
+    format: str
+    files: list[StoredFile]
+    schema: Schema
+
+    def __iter__(self) -> Iterator[Packed]: ...
+
+
+class FileCut:
+    def __init__(self, sources: list[Source], options: ReadOptions, present: Manifest | None = None) -> None:
+        """`present` is the dataset that is appended to, whose columns keep their types."""
+        self._options = checked(options, [source.path for source in sources])
+        self._sources = sources
+        self._present = present or Manifest("")
+        self.format = "+".join(sorted(set(map(self._format_of, sources)))) or "text"
+        self.files: list[StoredFile] = []
+        self.schema: Schema = {}
+
+    def _format_of(self, source: Source) -> str:
+        return format_of(source.path, self._options["format"])
+
+    def _open(self, source: Source) -> Any:
+        return opened(source, self._format_of(source), self._options.get("encoding"))
+
+    def __iter__(self) -> Iterator[Packed]:
+        with ExitStack() as copies:
+            sources = [
+                copies.enter_context(rereadable(each)) if self._format_of(each) in ("csv", "tsv") else each
+                for each in self._sources
+            ]
+            cut_csv = self._survey([each for each in sources if self._format_of(each) in ("csv", "tsv")])
+            for format, run in groupby(sources, self._format_of):
+                if format == "parquet":
+                    yield from self._cut_parquet(run)
+                    continue
+                packer = Packer(_ENCODINGS.get(format, format))
+                cut = {"file": cut_whole, "json": cut_json, "csv": cut_csv, "tsv": cut_csv}.get(format)
+                for source in run:
+                    with self._open(source) as content:
+                        before = packer.records
+                        if cut:
+                            yield from cut(content, packer)
+                        else:
+                            yield from cut_lines(content, packer, source.size, is_json=format == "jsonl")
+                        self.files.append(content.finish(packer.records - before))
+                yield from packer.flush()
+
+    def _survey(self, sources: list[Source]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
+        """CSV is read twice, since a column's type depends on every row of every file."""
+        if not sources:
+            return None
+        require("pyarrow", "CSV")
+        from ringmr.data.formats.delimited.inference import TypeInference
+
+        survey = TypeInference(self._options, self._present.schema)
+        for source in sources:
+            with self._open(source) as content:
+                survey.add(content, self._format_of(source))
+        self.schema = survey.conclude()
+        return survey.cut
+
+    def _cut_parquet(self, sources: Iterable[Source]) -> Iterator[Packed]:
+        require("pyarrow", "Parquet")
+        from ringmr.data.formats.parquet import read_parquet
+        from ringmr.data.formats.partitions import Partitions, with_constants
+        from ringmr.data.formats.tables import TablePacker
+
+        packer = TablePacker(with_bounds=True)
+        partitions = Partitions((source.path for source in self._sources), self._present.schema, {})
+        for source in sources:
+            with self._open(source) as content:
+                row = 1
+                for table in read_parquet(content):
+                    constants = partitions.of(source.path, table.column_names)
+                    yield from packer.add(with_constants(table, constants), source.path, row)
+                    row += len(table)
+                self.files.append(content.finish(row - 1))
+        yield from packer.flush()
+        self.schema = merged(self.schema, packer.schema)
+
+
+class PairCut:
+    format = "pairs"
+
+    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        self._pairs = pairs
+        self.files: list[StoredFile] = []
+        self.schema: Schema = {}
+
+    def __iter__(self) -> Iterator[Packed]:
+        packer, rows, pairs = Packer("pairs"), Collector(), iter(self._pairs)
+        wanted = 16
+        while rows.take(pairs, wanted):
+            size, (keys, values) = 0, rows.drain()
+            for frame, records in frames.encode_bounded(
+                frames.Columns(canonical_keys(keys), values), SPAN_BYTES
+            ):
+                size += len(frame)
+                yield from packer.add(frame, records)
+            wanted = max(1, min(wanted * 4, wanted * SPAN_BYTES // size))
+        yield from packer.flush()

@@ -1,0 +1,178 @@
+"""Opening a source as the bytes that are stored: decompressed, and in UTF-8."""
+
+import codecs
+import io
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+from xxhash import xxh3_64
+
+from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
+from ringmr.data.formats.compression import COMPRESSIONS, compression_by_signature, decompressed
+from ringmr.data.formats.sources import Source
+from ringmr.data.formats.wide import check_not_wide
+from ringmr.errors import BadInput
+from ringmr.model.manifest import StoredFile
+
+_STEP_BYTES = 1 << 20
+_BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def compression_in(path: str, head: bytes) -> str | None:
+    """By the extension or else, as for stdin, by the first bytes."""
+    return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
+
+
+class Pulled(io.RawIOBase):
+    """A file whose bytes come from a function, which returns none at the end."""
+
+    def __init__(self, pull: Callable[[], bytes]) -> None:
+        self._pull = pull
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(self._pull())
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+class Content:
+    """Counts and hashes what is read."""
+
+    def __init__(self, path: str, file: IO[bytes], encoding: str) -> None:
+        self.path = path
+        self.size = 0
+        self.file = file
+        self._encoding = encoding
+        self._digest = xxh3_64()
+
+    def read(self, size: int = _STEP_BYTES) -> bytes:
+        return self._noted(self.file.read(size))
+
+    def readline(self, size: int) -> bytes:
+        return self._noted(self.file.readline(size))
+
+    def _noted(self, data: bytes) -> bytes:
+        self._digest.update(data)
+        self.size += len(data)
+        return data
+
+    @property
+    def checksum(self) -> int:
+        return self._digest.intdigest()
+
+    def finish(self, records: int = 0) -> StoredFile:
+        while self.read():
+            pass
+        return StoredFile(self.path, self.size, self.checksum, self._encoding, records)
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise BadInput(f"cannot read {path}: it is truncated") from None
+    except (OSError, zlib.error) as error:
+        raise BadInput(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextmanager
+def opened(source: Source, format: str, encoding: str | None) -> Iterator[Content]:
+    with _blaming(source.path), source.open() as raw:
+        file: Any = raw
+        if format != "file":
+            file, head = _with_head(file)
+            name = source.path
+            if compression := compression_in(name, head):
+                file, head = _with_head(_limited(decompressed(file, compression, head), source.check_size))
+                name = os.path.splitext(name)[0]
+                if compression_by_signature(head):
+                    raise BadInput(f"{source.path} is compressed twice; decompress it first")
+            if format != "parquet":
+                refuse_binary(source.path, os.path.splitext(name)[1], head)
+                if encoding is None:
+                    check_not_wide(source.path, head)
+        if format in ("file", "parquet"):
+            encoding = None
+        elif encoding in (None, "utf-16"):
+            encoding = _BY_MARK.get(file.peek(2)[:2], encoding)
+        if encoding not in (None, "utf-8"):
+            file = _recoded(source.path, file, encoding or "")
+        yield Content(source.path, file, encoding or "utf-8")
+
+
+def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:
+    """The same bytes, and the first of them. A pipe may give a `peek` only a few."""
+    if len(head := file.peek(HEAD_BYTES)[:HEAD_BYTES]) == HEAD_BYTES or file.seekable():
+        return file, head
+    head = file.read(HEAD_BYTES)
+    pieces = chain([head], iter(partial(file.read1, _STEP_BYTES), b""))
+    return io.BufferedReader(Pulled(partial(next, pieces, b""))), head
+
+
+def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> io.BufferedReader:
+    size = 0
+
+    def pull() -> bytes:
+        nonlocal size
+        data = next(filter(None, pieces), b"")
+        check_size(size := size + len(data))
+        return data
+
+    return io.BufferedReader(Pulled(pull))
+
+
+def _recoded(path: str, file: IO[bytes], encoding: str) -> IO[bytes]:
+    text = io.TextIOWrapper(file, encoding, newline="")
+
+    def pull() -> bytes:
+        try:
+            return text.read(_STEP_BYTES).encode()
+        except UnicodeError as error:
+            raise BadInput(f"{path} is not {encoding} text: {getattr(error, 'reason', error)}") from None
+
+    return io.BufferedReader(Pulled(pull))
+
+
+@contextmanager
+def rereadable(source: Source) -> Iterator[Source]:
+    """The source itself or, for a stream, a temporary copy."""
+    if not source.is_stream:
+        yield source
+        return
+    descriptor, copy = tempfile.mkstemp(prefix="ringmr-")
+    try:
+        # The copy is closed while it waits, since an upload may have more files than a process may open.
+        with _blaming(source.path), open(descriptor, "wb") as written, source.open() as file:
+            shutil.copyfileobj(file, written, _STEP_BYTES)
+        yield source._replace(size=os.path.getsize(copy), open=lambda: open(copy, "rb"), is_stream=False)  # noqa: SIM115
+    finally:
+        os.unlink(copy)
+
+
+@contextmanager
+def on_disk(content: Content) -> Iterator[IO[bytes]]:
+    """All of the content, in a file that can seek and be mapped."""
+    file = content.file
+    if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable() and file.tell() == 0:
+        content.finish()
+        yield file
+        file.seek(content.size)  # Or the content would count a part of the file twice.
+        return
+    with tempfile.TemporaryFile() as copy:
+        while data := content.read():
+            copy.write(data)
+        copy.flush()
+        yield copy

@@ -1,0 +1,74 @@
+"""Folders such as `year=2024/`, in which Spark, Hive and pyarrow keep a column that the files leave out."""
+
+import re
+from collections.abc import Container, Iterable, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from ringmr.data.formats.arrow import arrow_type
+from ringmr.data.formats.options import EVERY_COLUMN
+from ringmr.errors import BadInput
+from ringmr.model.schema import Schema
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class Constant(NamedTuple):
+    """A column with one value for a whole file."""
+
+    name: str
+    type: str
+    text: str | None
+
+    def repeated(self, rows: int) -> pa.Array:
+        return pa.repeat(pa.scalar(self.text, pa.string()).cast(arrow_type(self.type)), rows)
+
+
+def _fields(path: str) -> dict[str, str | None]:
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        unquote(name): None if value == _NULL else unquote(value)
+        for name, equals, value in folders
+        if name and equals
+    }
+
+
+class Partitions:
+    """A column is of integers if every folder spells one, and else of text."""
+
+    def __init__(self, paths: Iterable[str], present: Schema, chosen: Mapping[str, str]) -> None:
+        """`present` has the columns of the dataset that is appended to, and `chosen` the user's types."""
+        self.types: dict[str, str] = {}
+        for path in paths:
+            for name, value in _fields(path).items():
+                if value is not None and not _INTEGER.fullmatch(value):
+                    self.types[name] = "string"
+                self.types.setdefault(name, "int64")
+        for name in self.types:
+            kind = chosen.get(name, chosen.get(EVERY_COLUMN)) or present.get(name)
+            if isinstance(kind, str) and kind != "null":
+                self.types[name] = kind
+
+    def of(self, path: str, own: Container[str]) -> list[Constant]:
+        """A column that the file has itself stays as it is."""
+        found = [
+            Constant(name, self.types[name], text) for name, text in _fields(path).items() if name not in own
+        ]
+        for constant in found:
+            try:
+                constant.repeated(1)
+            except pa.ArrowException:
+                raise BadInput(
+                    f"the column {constant.name!r} has the type {constant.type}, "
+                    f"which its folder in {path} does not fit"
+                ) from None
+        return found
+
+
+def with_constants(table: pa.Table, constants: Iterable[Constant]) -> pa.Table:
+    for constant in constants:
+        table = table.append_column(constant.name, constant.repeated(len(table)))
+    return table

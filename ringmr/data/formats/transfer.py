@@ -1,0 +1,74 @@
+"""Moving blocks several at a time, in either direction. Clients and the HTTP routes share this."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from ringmr.data.encoding.blocks import checksum, placement_hash
+from ringmr.data.formats.cutting import Cut
+from ringmr.model.manifest import Block, Bounds, Manifest
+
+INLINE_BYTES_MAX = 16 << 10  # An upload no larger than this stays in its manifest, and needs no file.
+
+T = TypeVar("T")
+OffLoop = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+async def upload(
+    cut: Cut,
+    segment: str,
+    store: Callable[[Block, bytes], Awaitable[None]],
+    off_loop: OffLoop,
+    in_flight: int,
+) -> Manifest:
+    """`off_loop` runs the blocking steps that read the input, which waits while `in_flight` blocks are."""
+    packs = iter(cut)
+    blocks: list[Block] = []
+    bounds: dict[str, Bounds] = {}
+    sending: deque[asyncio.Future[None]] = deque()
+
+    def next_block() -> tuple[Block, bytes] | None:
+        if (packed := next(packs, None)) is None:
+            return None
+        data, records = packed.data, packed.records
+        inline = data if not blocks and len(data) <= INLINE_BYTES_MAX else None
+        # The parts of one record stay together, for the one task that reads them all.
+        placement = blocks[-1].placement if blocks and not records else placement_hash(segment, len(blocks))
+        block = Block(segment, placement, checksum(data), len(data), records, inline)
+        if packed.bounds:
+            bounds[block.name] = packed.bounds
+        return block, data
+
+    try:
+        while found := await off_loop(next_block):
+            blocks.append(found[0])
+            if found[0].inline is None:
+                sending.append(asyncio.ensure_future(store(*found)))
+            if len(sending) >= in_flight:
+                await sending.popleft()
+        while sending:
+            await sending.popleft()
+    finally:
+        for each in sending:
+            each.cancel()
+        await asyncio.gather(*sending, return_exceptions=True)
+    return Manifest(cut.format, blocks, cut.files, cut.schema, bounds)
+
+
+async def read_ahead(
+    blocks: list[Block], load: Callable[[Block], Awaitable[T]], depth: int
+) -> AsyncGenerator[T, None]:
+    """Each block's load in order, with up to `depth` under way."""
+    loading: deque[asyncio.Future[T]] = deque()
+    try:
+        for block in blocks:
+            loading.append(asyncio.ensure_future(load(block)))
+            if len(loading) >= depth:
+                yield await loading.popleft()
+        while loading:
+            yield await loading.popleft()
+    finally:
+        for each in loading:
+            each.cancel()
+        await asyncio.gather(*loading, return_exceptions=True)

@@ -1,0 +1,183 @@
+"""Writing records as one file in a chosen format, or as one Arrow table."""
+
+import csv
+import pickle
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import chain
+from types import SimpleNamespace
+from typing import IO, Any
+
+import msgspec
+
+from ringmr.data.encoding.blocks import Bytes, Span, unpack
+from ringmr.data.encoding.text import Unwritable, as_text, utf8
+from ringmr.data.formats.block_reader import read_span
+from ringmr.data.formats.delimited.formulas import guarded
+from ringmr.data.formats.export import Concatenation, content_of
+from ringmr.data.formats.extras import require
+from ringmr.data.formats.lines import FROM_DOCUMENT
+from ringmr.data.formats.rows import check_width, columns_in
+from ringmr.errors import BadInput
+from ringmr.model.schema import Schema, merged
+
+OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
+_ROW_GROUP_BYTES = 32 << 20
+_NO_COLUMNS: Schema = {"key": "null", "value": "null"}  # A file of no records still needs some.
+_BARE = frozenset({int, float, Decimal, date, datetime, time, timedelta, type(None)})  # Never a formula.
+
+Part = tuple[str, Span, memoryview]  # An encoding, and a span with its bytes.
+
+
+def check_output(format: str) -> str:
+    if format.lower() not in OUTPUTS:
+        raise BadInput(f"there is no output format {format!r:.40}; choose from {' '.join(OUTPUTS)}")
+    return format.lower()
+
+
+def parts_of(blocks: Iterable[Bytes]) -> Iterator[Part]:
+    for block in blocks:
+        encoding, spans = unpack(block)
+        yield from ((encoding, span, content) for span, content in spans)
+
+
+def write(parts: Iterable[Part], file: IO[bytes], format: str, schema: Schema | None = None) -> None:
+    """With no `schema`, a table's columns are learnt from all the records first."""
+    if format in ("csv", "tsv"):
+        with _with_columns(parts, schema, _names_in) as (columns, again):
+            _write_csv(again, file, list(columns), "," if format == "csv" else "\t")
+    elif format in ("parquet", "arrow"):
+        with _as_tables(parts, schema) as (arrow_schema, tables):
+            _write_tables(tables, file, arrow_schema, format)
+    elif format == "json":
+        _write_array(parts, file)
+    else:
+        joiner = Concatenation()
+        for part in parts:
+            file.write(joiner.join([(part[1], content_of(*part, "text" if format == "text" else "json"))]))
+
+
+def to_arrow(parts: Iterable[Part], schema: Schema | None = None) -> Any:
+    with _as_tables(parts, schema) as (arrow_schema, tables):
+        return require("pyarrow", "Arrow").concat_tables([arrow_schema.empty_table(), *tables])
+
+
+@contextmanager
+def _with_columns(
+    parts: Iterable[Part], schema: Schema | None, schema_of: Callable[..., Schema]
+) -> Iterator[tuple[Schema, Iterable[Part]]]:
+    if schema:
+        yield schema, parts
+        return
+    with tempfile.TemporaryFile() as spool:
+        found: Schema = {}
+        count = 0
+        for encoding, span, content in parts:
+            check_width(found := merged(found, schema_of(encoding, span, content)))
+            pickle.dump((encoding, span, bytes(content)), spool)
+            count += 1
+        spool.seek(0)
+        stored = (pickle.load(spool) for _ in range(count))
+        yield found or _NO_COLUMNS, ((encoding, span, memoryview(data)) for encoding, span, data in stored)
+
+
+@contextmanager
+def _as_tables(parts: Iterable[Part], schema: Schema | None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    require("pyarrow", "Parquet or Arrow output")
+    from ringmr.data.formats.tables import arrow_schema, span_schema, span_table
+
+    with _with_columns(parts, schema, span_schema) as (columns, again):
+        yield arrow_schema(columns), (span_table(*part, columns) for part in again)
+
+
+def _write_tables(tables: Iterator[Any], file: IO[bytes], schema: Any, format: str) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with (pq.ParquetWriter if format == "parquet" else pa.ipc.new_file)(file, schema) as writer:
+        held, size = [], 0
+        for table in chain(tables, [None]):
+            if table is not None:
+                held.append(table)
+                size += table.nbytes
+            if held and (table is None or size > _ROW_GROUP_BYTES):
+                writer.write_table(pa.concat_tables(held))
+                held, size = [], 0
+
+
+def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
+    if encoding in ("csv", "arrow"):
+        require("pyarrow", "reading a table")
+        from ringmr.data.formats.tables import span_schema
+
+        return span_schema(encoding, span, content)
+    return dict.fromkeys(columns_in(encoding, span, content)[0], "null")
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is str:
+        return guarded(value)
+    if type(value) in _BARE:
+        return value
+    text = as_text(value)
+    try:
+        return guarded(text if isinstance(text, str) else text.decode())
+    except UnicodeDecodeError:
+        raise Unwritable(
+            f"the bytes {text!r:.80} are not UTF-8 text, so CSV cannot hold them; "
+            "write Parquet, or their hex()"
+        ) from None
+
+
+def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimiter: str) -> None:
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
+    blank = f" \t{delimiter}"
+
+    def ended(line: str) -> str:
+        if line.lstrip(blank):
+            return f"{line}\n"
+        first, *rest = line.partition(delimiter)  # Readers skip a row of spaces and delimiters alone.
+        return f'"{first}"{"".join(rest)}\n'
+
+    def write_rows(rows: Iterable[Iterable[Any]]) -> None:
+        writer.writerows(rows)
+        # The writer ends rows with CRLF, so that it quotes both.
+        file.write(
+            utf8("".join([ended(line[:-2]) if line[0] in blank else f"{line[:-2]}\n" for line in lines]))
+        )
+        lines.clear()
+
+    write_rows([map(guarded, names)])
+    for part in parts:
+        columns, count = columns_in(*part)
+        cells = (columns.get(name) or [None] * count for name in names)
+        plain = (each if set(map(type, each)) <= {int, float} else map(_cell, each) for each in cells)
+        write_rows(zip(*plain, strict=True))
+
+
+def _write_array(parts: Iterable[Part], file: IO[bytes]) -> None:
+    opening = b"[\n"
+    for encoding, span, content in parts:
+        lines = bytes(content_of(encoding, span, content, "json"))
+        if encoding == "jsonl" and span.notes != FROM_DOCUMENT:  # It may have blank lines, or bad ones.
+            deque(read_span(encoding, span, content), maxlen=0)
+            elements = b",\n".join(_texts_in(lines))
+        else:
+            elements = lines[:-1].replace(b"\n", b",\n")
+        if elements:
+            file.write(opening + elements)
+            opening = b",\n"
+    file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
+
+
+def _texts_in(lines: bytes) -> Iterable[Any]:
+    """Each value of valid JSON Lines as it was written. Decoding would round its numbers."""
+    try:
+        return msgspec.json.Decoder(msgspec.Raw).decode_lines(lines)
+    except msgspec.DecodeError:  # Python's own encoder writes NaN and Infinity.
+        return filter(None, (line.decode().strip().encode() for line in lines.split(b"\n")))

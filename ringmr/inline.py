@@ -1,0 +1,157 @@
+"""Running a job in the calling process."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ringmr.context import job_context
+from ringmr.data.encoding.keys import canonical, sorted_positions
+from ringmr.data.encoding.values import snapshot
+from ringmr.data.formats.block_reader import Batch
+from ringmr.errors import BadInput, JobFailed
+from ringmr.model.submission import Code
+from ringmr.operators.exchange.collectors import Collector, as_pair
+from ringmr.operators.exchange.joining import joined
+from ringmr.operators.failures import describe
+from ringmr.operators.flow.elements import Items, as_records
+from ringmr.operators.flow.narrow import Place, Stream, Transform
+from ringmr.operators.flow.program import Program
+from ringmr.operators.flow.steps import Flow
+from ringmr.operators.reducing.combiner_check import check_combiner
+from ringmr.operators.reducing.ranking import sorted_by
+from ringmr.operators.reducing.reduction import Reduction
+from ringmr.shipping.code import LoadedCode, code_of_file
+
+Records = Callable[[], Iterable[Batch]]  # Reads the input anew, in batches of one.
+
+
+def run_inline(
+    pairs: Iterable[tuple[Any, Any]],
+    *,
+    file: str | Path | None = None,
+    params: Mapping[str, Any] | None = None,
+    **functions: Any,
+) -> list[Any]:
+    """Run a job over (key, value) pairs with no ring, and return its pairs.
+
+    Takes the functions of `Ring.submit`, with `sort`, `steps` and `pipeline`, or a job file.
+    """
+    if file and (extra := [name for name, given in functions.items() if given and name != "sort"]):
+        raise BadInput(f"give a job as `file` or as functions, not as both `file` and `{extra[0]}`")
+    listed = list(map(as_pair, pairs))
+    code = replace(code_of_file(file) if file else Code(), params=dict(params or {}))
+    return run_code(code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions)[0]
+
+
+def run_code(
+    code: Code, records: Records, functions: dict[str, Any], as_stored: bool = False
+) -> tuple[list[Any], dict[str, int | float]]:
+    """The result and the counters. With `as_stored`, elements that are not pairs are given a key."""
+    loaded = LoadedCode(code)
+    with job_context(code.params) as counters, loaded.active():
+        run = None
+        try:
+            program = loaded.load() if code.source is not None else Program(**functions)
+            if code.source is not None and functions.get("sort"):
+                program = dataclasses.replace(program, sort=True)
+            program.prepare()
+            run = _Run(flow := program.flow(), records)
+            result = run.result()
+            result = list(as_records(iter(result))) if as_stored and flow.any_elements else result
+            return result, counters
+        except Exception as error:
+            if isinstance(error, JobFailed) or (run is None and isinstance(error, BadInput)):
+                raise
+            file, line, record = (*run.place, run.record) if run else (None, None, None)
+            raise JobFailed(*describe(error), file, line, record) from error
+
+
+def _in_key_order(pairs: list[Any]) -> list[Any]:
+    return [pairs[at] for at in sorted_positions([key for key, _ in pairs])]
+
+
+class _Run:
+    """The steps of a Flow, with dicts for shuffles."""
+
+    def __init__(self, flow: Flow, records: Records) -> None:
+        self.record: Any = None  # The value being mapped, or the key being reduced.
+        self.place: tuple[str | None, int | None] = None, None  # Its file and line.
+        self._flow = flow
+        self._records = records
+        self._shuffled: dict[tuple[int, Reduction | None], list[Any]] = {}
+
+    def result(self) -> list[Any]:
+        last = len(self._flow.actions) - 1
+        if self._flow.any_elements:
+            return [snapshot(element) for element in self._stream(last).checked()]
+        return self._collected(last)
+
+    def _collected(self, index: int, reduction: Reduction | None = None) -> list[Any]:
+        if (index, reduction) not in self._shuffled:
+            rows, pairs = reduction.rows() if reduction else Collector(), self._stream(index).checked()
+            while rows.take(pairs, 1):
+                rows.keys[-1] = canonical(rows.keys[-1])
+            self._shuffled[index, reduction] = list(zip(rows.keys, rows.values, strict=True))
+        return [(key, snapshot(value)) for key, value in self._shuffled[index, reduction]]
+
+    def _stream(self, index: int) -> Stream:
+        step = self._flow.shape.steps[index]
+        if step.kind == "narrow":
+            stream: Stream = self._flow.actions[index](self._stream(step.parents[0]))
+            return stream
+        record: object = None
+        parent: tuple[int, Stream] | None = None
+
+        def runs() -> Iterator[Iterable[Any]]:
+            nonlocal record, parent
+            if step.kind == "union":
+                for parent in enumerate(map(self._stream, step.parents)):
+                    yield parent[1].checked()
+            else:
+                for record, run in self._runs(index):  # noqa: B007
+                    yield run
+
+        def place(asker: Transform) -> Place:
+            if parent is None:
+                return (), record
+            branch, within = parent[1].place(asker)
+            return (*branch, parent[0]), within
+
+        return Stream(runs(), place)
+
+    def _runs(self, index: int) -> Iterator[tuple[object, Iterable[Any]]]:
+        """The items that come from each record or key, after its position or the key."""
+        step, action = self._flow.shape.steps[index], self._flow.actions[index]
+        if step.kind == "scan":
+            for position, batch in enumerate(self._records()):
+                self.record, self.place = batch.values[0], (batch.path, batch.line or None)
+                yield position, action(batch._replace(position=position), iter(batch.values))
+            self.place = None, None
+        elif step.kind == "sort":
+            yield from enumerate([pair] for pair in _in_key_order(self._collected(step.parents[0])))
+        else:
+            groups: dict[Any, tuple[list[Any], ...]] = {}
+            for side, parent in enumerate(step.parents):
+                for key, value in self._collected(parent, action):
+                    groups.setdefault(key, tuple([] for _ in step.parents))[side].append(value)
+            if action:
+                check_combiner(action, ((key, sides[0]) for key, sides in groups.items()))
+            for key, sides in groups.items():
+                self.record = key
+                if action:
+                    yield key, _reduced(action, key, sides[0])
+                elif step.kind == "join":
+                    yield key, joined([(key, sides)], step.optional)
+                else:
+                    yield key, [(key, sides)]
+
+
+def _reduced(reduction: Reduction, key: Any, values: list[Any]) -> Items:
+    if not callable(reduction.reducer) or (reduction.combiner and len(values) > 1):
+        values = [reduction.combine(key, values)]
+    if reduction.sort_values:
+        values = sorted_by(reduction.sort_values, values)
+    return reduction.reduce([key], [values])

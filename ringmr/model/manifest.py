@@ -1,0 +1,167 @@
+"""How stored data is described: blocks, and the manifest that lists a dataset's blocks."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from ringmr.data.formats.urls import shown
+from ringmr.errors import BadInput, Conflict
+from ringmr.model.schema import merged
+
+NAME_LENGTH_MAX = 200
+
+# Segments name folders on disk, so their form is checked wherever one is decoded.
+Segment = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
+Natural = Annotated[int, Meta(ge=0)]
+WriteMode = Literal["create", "overwrite", "append"]
+# For some of a block's columns, the least and greatest value that is not null, as Arrow casts them to text.
+Bounds = dict[str, tuple[str, str]]
+
+
+class Block(Struct, frozen=True, array_like=True, gc=False):
+    """Bytes that never change. A segment is the blocks of one upload or one job."""
+
+    segment: Segment
+    placement: (
+        Natural  # Its place on the ring. Neighbours share one, so that a task can read several locally.
+    )
+    checksum: Natural
+    size: Natural
+    records: Natural  # 0 for a block that continues the previous block's last record.
+    inline: bytes | None = None  # A small block is kept in whatever refers to it.
+
+    @property
+    def name(self) -> str:
+        return f"{self.segment}/{self.placement:x}-{self.checksum:016x}"
+
+
+class StoredFile(Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    size: Natural
+    checksum: Natural
+    encoding: str = "utf-8"  # Of the file that was put. Blocks hold UTF-8.
+    records: Natural = 0
+    # Where a dataset's file came from, so that an append knows it again; see formats/appending.py.
+    origin: str = ""
+    stamp: str = ""
+    generation: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0  # The number of earlier files from that origin.
+
+
+class Manifest(Struct, frozen=True):
+    format: str
+    blocks: list[Block] = []
+    files: list[StoredFile] = []  # In the order of their blocks.
+    schema: dict[str, Any] = {}  # The columns of its CSV and Parquet files; see formats/schema.py.
+    bounds: dict[str, Bounds] = {}  # By block name, for the blocks of Parquet files.
+
+    @property
+    def formats(self) -> set[str]:
+        return set(self.format.split("+"))
+
+    @property
+    def has_schema(self) -> bool:
+        """Whether `schema` covers every record."""
+        return bool(self.schema) and self.formats <= {"csv", "tsv", "parquet", "arrow"}
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files) if self.files else sum(b.size for b in self.blocks)
+
+    @property
+    def records(self) -> int:
+        return sum(block.records for block in self.blocks)
+
+    @property
+    def segments(self) -> list[str]:
+        return segments_of(self.blocks)
+
+
+class Commit(Struct, frozen=True):
+    """The request that gives uploaded blocks a name."""
+
+    name: str
+    upload: Segment  # Makes a resend safe.
+    manifest: Manifest
+    mode: WriteMode = "create"
+
+
+class DatasetInfo(Struct, frozen=True):
+    name: str
+    format: str
+    size: int
+    records: int
+    files: int
+    modified: float
+
+
+class Stored(DatasetInfo, frozen=True):
+    """A dataset after files were put, and their paths in it."""
+
+    added: list[str]
+    skipped: list[str]  # It had these already.
+
+    @staticmethod
+    def of(info: DatasetInfo, added: list[str], skipped: list[str]) -> "Stored":
+        return Stored(**asdict(info), added=added, skipped=skipped)
+
+
+def segments_of(blocks: list[Block]) -> list[str]:
+    return sorted({block.segment for block in blocks if block.inline is None})
+
+
+def appended(name: str, old: Manifest, new: Manifest) -> Manifest:
+    """Whoever made `new` left out the files that `old` had then. Raises Conflict if one has come since."""
+    if (old.format == "pairs") != (new.format == "pairs") or bool(old.files) < bool(new.files):
+        raise BadInput(f"the dataset {name!r} holds {old.format}; {new.format} cannot be appended to it")
+    paths = {file.path for file in old.files}
+    origins = {(file.origin, file.generation) for file in old.files if file.origin}
+    for file in new.files:
+        if file.path in paths or (file.origin, file.generation) in origins:
+            raise Conflict(f"the dataset has a file {file.path!r} already")
+    return Manifest(
+        "+".join(sorted(old.formats | new.formats)) if new.blocks else old.format,
+        old.blocks + new.blocks,
+        old.files + new.files,
+        merged(old.schema, new.schema),
+        old.bounds | new.bounds,
+    )
+
+
+def write_mode(append: bool, overwrite: bool) -> WriteMode:
+    if append and overwrite:
+        raise BadInput("choose append or overwrite, not both")
+    return "append" if append else "overwrite" if overwrite else "create"
+
+
+def check_name(name: str) -> str:
+    if not (
+        0 < len(name) <= NAME_LENGTH_MAX
+        and name.isprintable()
+        and name == name.strip()
+        and name not in (".", "..")
+        and not set(name) & set("/:")
+    ):
+        raise BadInput(
+            f"{shown(name)!r:.80} cannot be a name: use 1 to {NAME_LENGTH_MAX} printable characters, "
+            "with no '/' or ':' and no space at either end"
+        )
+    return name
+
+
+def name_taken(name: str) -> Conflict:
+    return Conflict(f"the dataset {name!r} exists; overwrite it, or choose another name")
+
+
+def has_file(manifest: Manifest, file: StoredFile) -> bool:
+    """For one that is known by its path alone. Raises Conflict if that path has other content."""
+    checksums = [each.checksum for each in manifest.files if each.path == file.path]
+    if checksums and file.checksum not in checksums:
+        raise file_changed(file.path)
+    return bool(checksums)
+
+
+def file_changed(path: str) -> Conflict:
+    return Conflict(
+        f"the dataset has a file {path!r} with other content; overwrite the dataset, or rename the file"
+    )

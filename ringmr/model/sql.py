@@ -1,0 +1,61 @@
+"""A query as a client sends it, and what a node answers."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from ringmr.data.encoding.blocks import unpack
+from ringmr.data.formats.extras import require
+from ringmr.model.submission import Input
+
+
+class Query(Struct, frozen=True, forbid_unknown_fields=True):
+    query: str
+    # A value is a scalar, a list, or {"type": "DATE", "value": "2024-05-01"}.
+    params: list[Any] | dict[str, Any] = []
+    tables: dict[str, Input] = {}  # Further names, for this query only.
+
+
+class Accepted(Struct, frozen=True):
+    id: str  # Of the job.
+    columns: list[str]
+    out: str | None = None  # The dataset that CREATE TABLE makes.
+
+
+class Form(Struct, frozen=True, array_like=True):
+    """What the values of a result's column are, where their Arrow type does not tell."""
+
+    kind: str = ""  # hugeint, uhugeint, uuid, timetz, variant or geometry; tuple for an ARRAY too.
+    parts: list["Form"] = []  # Of a list's items, a map's keys and values, or a struct's fields.
+
+    def part(self, at: int) -> "Form":
+        return self.parts[at] if self.parts else Form()
+
+
+def folded(name: str) -> bytes:
+    """DuckDB's names are the same in either case, but only of ASCII letters."""
+    return name.encode(errors="surrogatepass").lower()
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """As DuckDB renames columns for a table: a, a_1, a_2."""
+    taken: dict[bytes, str] = {}
+    repeats: dict[str, int] = {}
+    for name in names:
+        unique = name
+        while folded(unique) in taken:
+            repeats[name] = repeats.get(name, 0) + 1
+            unique = f"{name}_{repeats[name]}"
+        taken[folded(unique)] = unique
+    return list(taken.values())
+
+
+def rows_in(block: bytes, exact: bool = False) -> list[tuple[Any, ...]]:
+    """A block of a query's result. With `exact`, a time that Python would round comes as text."""
+    require("pyarrow", "reading a query's result")
+    from ringmr.data.formats import arrow
+    from ringmr.data.formats.values import columns_as_values
+
+    tables = (arrow.decode(content) for _, content in unpack(block)[1])
+    return [row for table in tables for row in zip(*columns_as_values(table, exact), strict=True)]

@@ -1,0 +1,182 @@
+"""Many keys in one buffer: hashing them, and finding the equal ones, with no Python step for each."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringmr.data.columns.building import column_of
+from ringmr.data.columns.column import Array, Column, Indexes, bounds_of
+from ringmr.data.columns.nested import joined
+from ringmr.data.columns.ragged import Texts, bounds_by_nul, gather, windows
+from ringmr.data.encoding.blocks import checksum
+from ringmr.data.encoding.key_bytes import are_texts, decode_keys, encode_keys
+
+Words = NDArray[np.uint64]
+
+_LONG_BYTES = 256  # Longer keys are handled one by one, which their length pays for.
+_FEW_ROWS = 64  # So few are quicker in a dict.
+_ROUNDS_MAX = 4  # Of matching by hash. What is still unmatched was probably made to collide.
+_CHUNK_WORDS = 1 << 15  # Few enough to stay in the processor's cache between passes.
+# By a key's length: the bytes that are its own.
+_MASKS = (np.tri(_LONG_BYTES + 1, _LONG_BYTES, -1, np.uint8) * np.uint8(255)).view(np.uint64)
+_FACTORS = np.array([checksum(bytes([at])) | 1 for at in range(_LONG_BYTES // 8)], np.uint64)
+
+
+def words_of(padded: bytes, starts: Indexes, lengths: Indexes, count: int) -> Words:
+    """A row of `count` words for each range, with zeros past its length. The padding must cover them."""
+    words: Words = windows(padded, 8 * count)[starts].view("<u8").reshape(-1, count)
+    masks = np.ascontiguousarray(_MASKS[: 8 * count + 1, :count]).view(f"V{8 * count}")[:, 0]
+    words &= masks.take(lengths, mode="clip").view(np.uint64).reshape(-1, count)
+    return words
+
+
+def _hashed(words: Words) -> Words:
+    """Words of zeros add nothing, so a key's hash does not depend on the width of its row."""
+    folded = words >> np.uint64(29)
+    folded ^= words
+    count = words.shape[1]
+    hashes: Words = folded @ _FACTORS[:count] if count > 1 else folded[:, 0] * _FACTORS[0]
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _FACTORS[-1]
+    hashes ^= hashes >> np.uint64(32)
+    return hashes
+
+
+def _first_alike(hashes: Words, round: int) -> Indexes:
+    """For each row, the first whose hash falls in the same cell of a table."""
+    bits = len(hashes).bit_length()
+    cells = hashes * _FACTORS[round]
+    cells >>= np.uint64(64 - bits)
+    table = np.empty(1 << bits, np.int32)
+    table[cells.view(np.intp)[::-1]] = np.arange(len(hashes) - 1, -1, -1, dtype=np.int32)  # The last stays.
+    firsts: Indexes = table.take(cells.view(np.intp)).astype(np.intp)
+    return firsts
+
+
+class _Band(NamedTuple):
+    """Keys of about one length. No key outside it equals one in it."""
+
+    rows: Indexes
+    words: Words
+    hashes: Words
+
+    def unlike(self, others: Indexes) -> Indexes:
+        """The places whose key is not the one at the place that `others` gives."""
+        if (width := self.words.shape[1]) == 1:
+            return np.flatnonzero(self.words.take(others) != self.words[:, 0])
+        whole, differs = self.words.view(f"V{8 * width}")[:, 0], np.zeros(len(others), bool)
+        places = np.flatnonzero(others != np.arange(len(others)))
+        for at in range(0, len(places), step := _CHUNK_WORDS // width):
+            own = places[at : at + step]
+            unequal = whole[own].view(np.uint64) != whole[others.take(own)].view(np.uint64)
+            differs[own.take(np.flatnonzero(unequal) // width)] = True
+        return np.flatnonzero(differs)
+
+
+class KeyColumn:
+    def __init__(self, data: bytes, count: int, originals: Column | None = None) -> None:
+        self.data = data
+        self.count = count
+        self.originals = originals
+
+    @classmethod
+    def of(cls, keys: list[Any]) -> "KeyColumn":
+        data, originals = encode_keys(keys)
+        return cls(data, len(keys), None if originals is None else column_of(originals))
+
+    @classmethod
+    def joined(cls, parts: Sequence["KeyColumn"]) -> "KeyColumn":
+        originals = None
+        if any(part.originals is not None for part in parts):
+            originals = joined([part.as_column() for part in parts])
+        return cls(b"".join([part.data for part in parts]), sum(part.count for part in parts), originals)
+
+    def tolist(self) -> list[Any]:
+        return decode_keys(self.data) if self.originals is None else self.originals.tolist()
+
+    def as_column(self) -> Column:
+        if self.originals is not None:
+            return self.originals
+        if are_texts(self.data):
+            return Texts(self.data, np.diff(self._bounds))
+        return Array.of_objects(self.tolist())
+
+    @cached_property
+    def _bounds(self) -> Indexes:
+        return bounds_by_nul(self.data)
+
+    def _bytes_at(self, rows: Indexes) -> list[bytes]:
+        spans = map(slice, self._bounds.take(rows).tolist(), self._bounds.take(rows + 1).tolist())
+        return list(map(self.data.__getitem__, spans))
+
+    @cached_property
+    def _bands(self) -> tuple[list[_Band], Indexes]:
+        """And the rows that are too long for any. Bands keep a few long keys from widening every row."""
+        bands, padded = [], self.data + bytes(_LONG_BYTES)
+        rows, starts, lengths = np.arange(self.count), self._bounds[:-1], np.diff(self._bounds)
+        lengths -= 1
+        while len(rows) and lengths.min() <= _LONG_BYTES:
+            longest = min(_LONG_BYTES, int(lengths.max()), 2 * int(lengths.sum()) // len(rows))
+            width = max(1, -(-longest // 8))
+            later = np.flatnonzero(lengths > 8 * width)
+            own = np.flatnonzero(lengths <= 8 * width) if len(later) else slice(None)
+            bands.append(_band(padded, rows[own], starts[own], lengths[own], width))
+            rows, starts, lengths = rows.take(later), starts.take(later), lengths.take(later)
+        return bands, rows
+
+    @cached_property
+    def hashes(self) -> Words:
+        """The same on every machine, since it decides a key's slot."""
+        bands, long = self._bands
+        if len(bands) == 1 and not len(long):
+            return bands[0].hashes
+        hashes = np.empty(self.count, np.uint64)
+        for band in bands:
+            hashes[band.rows] = band.hashes
+        hashes[long] = list(map(checksum, self._bytes_at(long)))
+        return hashes
+
+    def firsts(self) -> Indexes:
+        """For each row, the first that has its key."""
+        firsts, (bands, long) = np.empty(self.count, np.intp), self._bands
+        unmatched = [long]
+        for band in bands:
+            for round in range(_ROUNDS_MAX):
+                if len(band.rows) <= _FEW_ROWS:
+                    break
+                alike = _first_alike(band.hashes, round)
+                if len(band.rows) == self.count:
+                    firsts = alike
+                else:
+                    firsts[band.rows] = band.rows.take(alike)
+                unlike = band.unlike(alike)
+                band = _Band(
+                    band.rows.take(unlike), band.words.take(unlike, axis=0), band.hashes.take(unlike)
+                )
+            unmatched.append(band.rows)
+        rows, seen = np.concatenate(unmatched), dict[bytes, int]()
+        firsts[rows] = list(map(seen.setdefault, self._bytes_at(rows), rows.tolist()))
+        return firsts
+
+    def part(self, start: int, stop: int) -> "KeyColumn":
+        originals = None if self.originals is None else self.originals[start:stop]
+        return KeyColumn(self.data[self._bounds[start] : self._bounds[stop]], stop - start, originals)
+
+    def take(self, rows: Indexes) -> "KeyColumn":
+        starts, originals = self._bounds.take(rows), None if self.originals is None else self.originals[rows]
+        sizes = self._bounds.take(rows + 1) - starts
+        taken = KeyColumn(bytes(gather(self.data, starts, sizes)), len(rows), originals)
+        taken._bounds = bounds_of(sizes)
+        return taken
+
+
+def _band(padded: bytes, rows: Indexes, starts: Indexes, lengths: Indexes, width: int) -> _Band:
+    band = _Band(rows, np.empty((len(rows), width), np.uint64), np.empty(len(rows), np.uint64))
+    for at in range(0, len(rows), step := _CHUNK_WORDS // width):
+        chunk = slice(at, at + step)
+        band.words[chunk] = words = words_of(padded, starts[chunk], lengths[chunk], width)
+        band.hashes[chunk] = _hashed(words)
+    return band

@@ -1,0 +1,96 @@
+"""The map side of a shuffle: gathering pairs into tables, combining them, and cutting them into slots."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from ringmr.data.encoding.frames import Columns
+from ringmr.operators.exchange.combining import combined, folded, folded_by_key, vectorized
+from ringmr.operators.exchange.grouping import by_hash, working_bytes
+from ringmr.operators.exchange.key_column import Words
+from ringmr.operators.exchange.table import Grouped, Table
+from ringmr.operators.reducing.combiner_check import check_combiner, groups_to_check
+from ringmr.operators.reducing.reduction import Reduction
+
+_ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
+_ROWS_FOR_EACH_CARRIED = 6  # Combined values are grouped again, which so many new ones must pay for.
+_ONE_SLOT_BYTES_MAX = 256 << 10  # A couple of thousand small pairs. A slow reducer splits its task.
+_HALF = np.uint64(32)
+_HEAVY_KEYS = 8  # Reported by each task.
+
+
+class Shuffler:
+    def __init__(self, reduction: Reduction | None, slots: int) -> None:
+        self.working_bytes = 0
+        self._reduction = reduction
+        self._combines = bool(reduction and (reduction.folder or reduction.tables or reduction.combiner))
+        self._heavy: Counter[str] = Counter()
+        self._carried = 0  # How many of the values held have been combined already.
+        self._slots = slots
+        self._held: list[Table] = []
+        self._rows = 0
+        self._is_untouched = True
+
+    def add(self, columns: Columns) -> Iterator[tuple[int, Table]]:
+        """Yields each slot's table whenever enough has come together."""
+        self._hold(Table.of(columns))
+        if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
+            table, places = self._combine()
+            if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:
+                self._carried = len(table)
+                self._hold(table)
+            else:
+                yield from self._cut(table, places)
+
+    def flush(self, is_all: bool = False) -> Iterator[tuple[int, Table]]:
+        """If these are all the pairs that the reduce gets, and few, one task is quicker than many."""
+        if is_all and self._is_untouched and self.working_bytes <= _ONE_SLOT_BYTES_MAX:
+            self._slots = 1
+        if self._held:
+            yield from self._cut(*self._combine())
+
+    @property
+    def heavy(self) -> dict[str, int]:
+        """About how many values the most frequent keys had before they were combined, by each key's repr."""
+        return dict(self._heavy.most_common(_HEAVY_KEYS))
+
+    def _hold(self, table: Table) -> None:
+        self._held.append(table)
+        self._rows += len(table)
+        self.working_bytes += working_bytes(table, table.values.unpacked_bytes * self._combines) // 2
+
+    def _combine(self) -> tuple[Table, Words]:
+        table = Table.joined(self._held)
+        self._held, self._rows, self.working_bytes = [], 0, 0
+        self._is_untouched = False
+        grouped = table.grouped(by_hash)  # The reducer then reads each piece front to back.
+        self._weigh(grouped)
+        return self._combined(grouped), grouped.ranks
+
+    def _combined(self, grouped: Grouped) -> Table:
+        if (reduction := self._reduction) is None or not self._combines:
+            return grouped.table()
+        if reduction.combiner is None:
+            folder = reduction.folder
+            return folded(folder, grouped) if folder else folded_by_key(reduction.combine, grouped.table())
+        if totals := vectorized(reduction.kernel, grouped):
+            return Table(grouped.keys, totals)
+        check_combiner(reduction, groups_to_check(table := grouped.table()))
+        return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
+
+    def _weigh(self, grouped: Grouped) -> None:
+        carried, self._carried = bool(self._carried), 0
+        counts = grouped.counts()
+        rows = np.argpartition(-counts, min(_HEAVY_KEYS, len(counts) - 1))[:_HEAVY_KEYS]
+        for key, count in zip(grouped.keys.take(rows).tolist(), counts[rows].tolist(), strict=True):
+            with suppress(ValueError):  # An int too long to print.
+                self._heavy[f"{key!r:.100}"] += count - carried
+
+    def _cut(self, table: Table, places: Words) -> Iterator[tuple[int, Table]]:
+        slots = (places >> _HALF) * np.uint64(self._slots) >> _HALF
+        cuts = table.bounds[np.searchsorted(slots, np.arange(self._slots + 1, dtype=np.uint64))].tolist()
+        for slot in range(self._slots):
+            if cuts[slot] < cuts[slot + 1]:
+                yield slot, table.part(cuts[slot], cuts[slot + 1])

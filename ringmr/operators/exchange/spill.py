@@ -1,0 +1,77 @@
+"""Watching a worker's memory, and the scratch file that takes what does not fit."""
+
+import mmap
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import IO, NamedTuple
+
+from ringmr.allocator import return_freed_memory
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.frames import Encodable
+from ringmr.disk import check_free_space
+
+_SLACK_BYTES = 24 << 20
+
+
+def resident() -> int:
+    """This process's memory in bytes. Asked often, so on Linux it is one system call."""
+    if sys.platform == "linux":
+        return int(os.pread(_statm(), 64, 0).split()[1]) * mmap.PAGESIZE
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
+@cache
+def _statm() -> int:
+    return os.open("/proc/self/statm", os.O_RDONLY)
+
+
+os.register_at_fork(after_in_child=_statm.cache_clear)  # The descriptor still tells of the parent.
+
+
+class Stored(NamedTuple):
+    offset: int
+    size: int
+    records: int
+
+
+class Scratch:
+    def __init__(self, folder: str, budget: int) -> None:
+        self.budget = budget
+        self.folder = folder
+        self._limit = budget
+        self._file: IO[bytes] | None = None
+        self._size = 0
+
+    def is_tight(self, needed: int = 0) -> bool:
+        return resident() + needed > self._limit
+
+    def note_spilled(self) -> None:
+        """What is still held belongs to the job's own code or the allocator; spilling cannot free it."""
+        return_freed_memory()
+        self._limit = max(self.budget, resident() + min(_SLACK_BYTES, self.budget // 4))
+
+    def write(self, pairs: Encodable, frame_bytes: int = frames.FRAME_BYTES) -> list[Stored]:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+        stored = []
+        for frame, records in frames.encode_bounded(pairs, frame_bytes):
+            check_free_space(self.folder, len(frame))
+            self._file.write(frame)
+            stored.append(Stored(self._size, len(frame), records))
+            self._size += len(frame)
+        self._file.flush()
+        return stored
+
+    def read(self, stored: Iterable[Stored]) -> Iterator[bytes]:
+        for offset, size, _ in stored:
+            assert self._file is not None
+            yield os.pread(self._file.fileno(), size, offset)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

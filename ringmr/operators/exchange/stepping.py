@@ -1,0 +1,67 @@
+"""Taking pairs in steps that suit their size, which is only known once they have come."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from itertools import accumulate
+from operator import add
+from sys import getsizeof
+
+from ringmr.data.encoding.frames import Columns
+from ringmr.operators.exchange.collectors import Collector, Pairs
+from ringmr.operators.exchange.spill import resident
+
+_STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
+_STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
+_GROWTH_BYTES_MAX = 8 << 20  # A step ends early when memory has grown by so much within it.
+_LOOK_SECONDS = 0.004
+
+
+class _Watch:
+    """Looks at the memory from a thread, since a look for each pair would cost more than most pairs do."""
+
+    def __init__(self, rows: Collector) -> None:
+        self.before = resident()
+        self.ended = threading.Event()
+        threading.Thread(target=self._watch, args=[rows], name="memory watch", daemon=True).start()
+
+    def _watch(self, rows: Collector) -> None:
+        while not self.ended.wait(_LOOK_SECONDS):
+            if resident() - self.before > _GROWTH_BYTES_MAX:
+                rows.is_full = True
+
+
+class Stepper:
+    def __init__(self, rows: Collector) -> None:
+        self.step = 1
+        self._rows = rows
+        self._watch = _Watch(rows)
+        self.close = weakref.finalize(self, self._watch.ended.set)
+
+    def steps(self, pairs: Pairs) -> Iterator[Columns]:
+        """Pairs too few for a step stay in the rows."""
+        rows = self._rows
+        while True:
+            wanted = self.step - len(rows.keys)
+            # Never ask again after the end: `map` goes on after the job's own StopIteration.
+            if rows.take(pairs, wanted) < wanted and not rows.ended_early:
+                return
+            # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
+            count, last = len(rows.keys), getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
+            grown = max(resident() - self._watch.before, count * last)
+            if rows.ended_early:
+                yield from _in_parts(rows.drain())
+            else:
+                yield rows.drain()
+            self._watch.before, rows.is_full = resident(), False
+            self.step = max(1, min(_STEP_MAX, count * 4, count * _STEP_BYTES // grown))
+
+
+def _in_parts(columns: Columns) -> Iterator[Columns]:
+    """Of a step that has turned out large. Handing pairs on takes a few copies of them."""
+    keys, values = columns
+    while keys:
+        sizes = accumulate(map(add, map(getsizeof, keys), map(getsizeof, values)))
+        count = next((at for at, size in enumerate(sizes, 1) if size > _STEP_BYTES), len(keys))
+        yield Columns(keys[:count], values[:count], columns.shared)
+        del keys[:count], values[:count]

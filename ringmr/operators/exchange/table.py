@@ -1,0 +1,157 @@
+"""Pairs as columns, which is how they are grouped, combined and shuffled."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ringmr.data.columns import nested
+from ringmr.data.columns.building import column_of
+from ringmr.data.columns.column import Array, Column, Encoded, Indexes, bounds_of
+from ringmr.data.columns.pairs import listed_at_a_time
+from ringmr.data.encoding.frames import Columns
+from ringmr.operators.exchange.key_column import KeyColumn, Words
+
+
+def runs_of(values: Column, bounds: Indexes) -> Iterator[list[Any]]:
+    """The values between each two bounds. Few become objects at a time."""
+
+    def between(first: int, last: int) -> Iterator[list[Any]]:
+        ends = (bounds[first : last + 1] - bounds[first]).tolist()
+        listed = values[bounds[first] : bounds[last]].tolist()
+        return iter([listed]) if last - first == 1 else map(listed.__getitem__, map(slice, ends, ends[1:]))
+
+    step = listed_at_a_time(values.sample_bytes()) if len(values) else 1
+    marks = np.searchsorted(bounds, np.arange(step, len(values), step))
+    cuts = sorted({0, *marks.tolist(), len(bounds) - 1})
+    return chain.from_iterable(map(between, cuts, cuts[1:]))
+
+
+class _Encoded(msgspec.Struct, array_like=True):
+    keys: bytes
+    count: int
+    originals: Encoded | None
+    counts: Encoded | None
+    values: Encoded
+
+
+class Table:
+    """Each key has one value or, with `counts`, so many. A key may occur again further on."""
+
+    def __init__(self, keys: KeyColumn, values: Column, counts: Indexes | None = None) -> None:
+        self.keys = keys
+        self.values = values
+        self.counts = None if keys.count == len(values) else counts
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Table":
+        return cls(KeyColumn.of(columns.keys), column_of(columns.values, columns.shared))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def bounds(self) -> Indexes:
+        """Where each key's values start, and where the last end."""
+        return np.arange(len(self) + 1) if self.counts is None else bounds_of(self.counts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        if len(parts) == 1:
+            return parts[0]
+        grouped = any(part.counts is not None for part in parts)
+        counts = np.concatenate([part.sizes for part in parts]) if grouped else None
+        keys = KeyColumn.joined([part.keys for part in parts])
+        return cls(keys, nested.joined([part.values for part in parts]), counts)
+
+    @property
+    def sizes(self) -> Indexes:
+        return np.ones(len(self), np.intp) if self.counts is None else self.counts
+
+    def places_of(self, rows: Indexes) -> Indexes:
+        """Where the values of these keys are."""
+        if self.counts is None:
+            return rows
+        counts = self.counts.take(rows)
+        places = np.repeat(self.bounds.take(rows) - bounds_of(counts)[:-1], counts)
+        places += np.arange(len(places))
+        return places
+
+    def take(self, rows: Indexes) -> "Table":
+        counts = None if self.counts is None else self.counts.take(rows)
+        return Table(self.keys.take(rows), self.values[self.places_of(rows)], counts)
+
+    def grouped(self, rank: Callable[[Words], Words]) -> "Grouped":
+        """`rank` turns hashes into the numbers by whose upper half the keys are to go."""
+        firsts = self.keys.firsts()
+        rows = np.flatnonzero(firsts == np.arange(len(firsts)))
+        # Plain numbers sort fastest, so each key's row takes the place of its rank's low bits.
+        low = np.uint64((1 << len(firsts).bit_length()) - 1)
+        ranks = rank(self.keys.hashes.take(rows)) & ~low | rows.view(np.uint64)
+        ranks.sort()
+        rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
+        if ((ranks[1:] ^ ranks[:-1]) <= low).any():  # Rarely, the bits that were left out decide.
+            rows = rows.take(np.argsort(rank(self.keys.hashes.take(rows)), kind="stable"))
+        numbers[rows] = np.arange(len(rows))
+        return Grouped(self.keys.take(rows), ranks, self, numbers.take(firsts))
+
+    def groups(self) -> Iterator[list[Any]]:
+        return runs_of(self.values, self.bounds)
+
+    def part(self, start: int, stop: int) -> "Table":
+        """By values, so a key at either end may keep only some of its own."""
+        if self.counts is None:
+            return Table(self.keys.part(start, stop), self.values[start:stop])
+        first = int(np.searchsorted(self.bounds, start, "right")) - 1
+        last = int(np.searchsorted(self.bounds, stop))
+        counts = np.diff(self.bounds[first : last + 1].clip(start, stop))
+        return Table(self.keys.part(first, last), self.values[start:stop], counts)
+
+    def sample_bytes(self) -> int:
+        """About how much one value takes, with its share of the keys."""
+        return self.values.sample_bytes() + len(self.keys.data) // len(self)
+
+    def encode(self) -> bytes:
+        keys = self.keys
+        originals = None if keys.originals is None else keys.originals.encode()
+        counts = None if self.counts is None else Array(self.counts).encode()
+        return msgspec.msgpack.encode(
+            _Encoded(keys.data, keys.count, originals, counts, self.values.encode())
+        )
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Table":
+        found = msgspec.msgpack.decode(data, type=_Encoded)
+        originals = None if found.originals is None else nested.decode(found.originals)
+        counts = None if found.counts is None else Array.decode(found.counts).array
+        return cls(KeyColumn(found.keys, found.count, originals), nested.decode(found.values), counts)
+
+
+class Grouped(NamedTuple):
+    """Each key of a table once. Its values are still in input order, which is all that a sum needs."""
+
+    keys: KeyColumn
+    ranks: Words
+    source: Table
+    numbers: Indexes  # For each key of the source, its place in `keys`.
+
+    def owners(self) -> Indexes:
+        """For each value of the source, its key's place."""
+        return self.numbers if self.source.counts is None else np.repeat(self.numbers, self.source.counts)
+
+    def counts(self) -> Indexes:
+        return np.bincount(self.numbers, self.source.counts).astype(np.intp, copy=False)
+
+    def table(self) -> Table:
+        """With each key's values together, in order."""
+        numbers = self.numbers
+        if self.keys.count == len(numbers):
+            order = nested.inverse_of(numbers)
+        else:  # numpy sorts 16 bits at a time in linear time.
+            order = np.argsort(numbers.astype(np.uint16), kind="stable")
+            if self.keys.count > 1 << 16:
+                order = order.take(np.argsort((numbers >> 16).astype(np.uint16).take(order), kind="stable"))
+        return Table(self.keys, self.source.values[self.source.places_of(order)], self.counts())

@@ -1,0 +1,49 @@
+"""Describing an exception in a job's code the way its author wants to read it."""
+
+import json
+import os
+import traceback
+from typing import Any
+
+import msgpack
+
+from ringmr.data.encoding.text import to_json
+from ringmr.errors import RingError
+
+RECORD_BYTES_MAX = 64 << 10  # A larger record is reported by its start.
+_TEXT_MAX = 16 << 10
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OUR_PATHS = tuple(
+    os.path.join(_PACKAGE, name) for name in ("compute/", "encoding/", "formats/", "streaming/", "disk.py")
+)
+
+
+def is_jobs_frame(frame: traceback.FrameSummary) -> bool:
+    ours = frame.filename.startswith(_OUR_PATHS) or "ringmr_node" in frame.filename.split(os.sep)
+    return not ours and not frame.filename.startswith("<frozen ")
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """The message, and the traceback without the engine's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if is_jobs_frame(frame)]
+    message = str(error) if isinstance(error, RingError) else "".join(report.format_exception_only()).strip()
+    frames = "".join(report.format()) if report.stack else ""
+    return _sendable(message[:_TEXT_MAX]), _sendable(frames[-_TEXT_MAX:])
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def plain_record(record: Any) -> Any:
+    """The record as JSON data of bounded size, which any client can be given."""
+    try:
+        text = to_json(record)
+        if len(text) <= RECORD_BYTES_MAX:
+            plain = json.loads(text)
+            msgpack.packb(plain)  # Big ints and lone surrogates cannot travel between nodes.
+            return plain
+    except (ValueError, OverflowError, RecursionError):
+        pass
+    return _sendable((record if isinstance(record, str) else repr(record))[: RECORD_BYTES_MAX // 4])

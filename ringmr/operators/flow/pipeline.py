@@ -1,0 +1,226 @@
+"""The lazy half of a Dataset: each method adds steps to a graph, and runs nothing."""
+
+import secrets
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
+from typing import Any, Literal, Self
+
+from ringmr.data.encoding.text import as_text
+from ringmr.errors import BadInput
+from ringmr.model.submission import Step
+from ringmr.operators.flow import narrow
+from ringmr.operators.flow.descending import inverted
+from ringmr.operators.flow.elements import Items
+from ringmr.operators.flow.functions import check_runs
+from ringmr.operators.flow.narrow import EachCall, EachItem, Function, Sampling, WholeTask
+from ringmr.operators.flow.steps import Vertex
+from ringmr.operators.reducing.aggregators import AGGREGATORS, Aggregators
+from ringmr.operators.reducing.reduction import Reduction, TwoAtATime, as_they_are
+
+How = Literal["inner", "left", "right", "outer"]
+_OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}
+# The steps that can use a generator. After a `map`, a later one may iterate it.
+_MAY_YIELD = ("map", "map_values", "flat_map", "flat_map_values", "map_partitions")
+
+
+class Pipeline:
+    def __init__(self, vertex: Vertex) -> None:
+        self.vertex = vertex
+
+    def __repr__(self) -> str:
+        names = [each.step.name for each in self.vertex.graph() if each.step.name]
+        return f"<ringmr Dataset: {', '.join(names if len(names) < 12 else ['...', *names[-10:]])}>"
+
+    def _at(self, vertex: Vertex) -> Self:
+        derived = copy(self)
+        derived.vertex = vertex
+        return derived
+
+    def _each(self, name: str, wrap: Function, argument: Any) -> Self:
+        return self._at(self.vertex.then(name, EachItem(wrap, argument)))
+
+    def _calling(self, name: str, wrap: Function, function: Function, grows: bool = False) -> Self:
+        call = EachCall(name, wrap, _function(name, function), may_yield=name in _MAY_YIELD)
+        return self._at(self.vertex.then(name, call, grows))
+
+    def _whole(self, name: str, function: Function, grows: bool = False) -> Self:
+        return self._at(self.vertex.then(name, WholeTask(function), grows))
+
+    def _reduced(self, name: str, reduction: Reduction) -> Self:
+        return self._at(Vertex(Step("reduce", name), reduction, (self.vertex,)))
+
+    def _with(self, step: Step, others: Sequence["Pipeline"]) -> Self:
+        for other in others:
+            if not isinstance(other, Pipeline):
+                raise BadInput(f"`{step.name}` takes another Dataset, not {other!r:.100}")
+        return self._at(Vertex(step, None, (self.vertex, *(other.vertex for other in others))))
+
+    def map(self, function: Function) -> Self:
+        """`function(element)` in place of each element."""
+        return self._calling("map", map, function)
+
+    def flat_map(self, function: Function) -> Self:
+        """All that `function(element)` yields or lists, in place of each element."""
+        return self._calling("flat_map", narrow.flat_map, function, grows=True)
+
+    def filter(self, function: Function) -> Self:
+        """The elements for which `function(element)` is true."""
+        return self._calling("filter", filter, function)
+
+    def map_partitions(self, function: Function) -> Self:
+        """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
+        return self._whole("map_partitions", _function("map_partitions", function), grows=True)
+
+    def map_values(self, function: Function) -> Self:
+        """`(key, function(value))` for each pair."""
+        return self._calling("map_values", narrow.map_values, function)
+
+    def flat_map_values(self, function: Function) -> Self:
+        """`(key, each)` for all that `function(value)` yields or lists."""
+        return self._calling("flat_map_values", narrow.flat_map_values, function, grows=True)
+
+    def key_by(self, function: Function) -> Self:
+        """`(function(element), element)` for each element."""
+        return self._calling("key_by", narrow.key_by, function)
+
+    def keys(self) -> Self:
+        return self._each("keys", narrow.field, 0)
+
+    def values(self) -> Self:
+        return self._each("values", narrow.field, 1)
+
+    def sample(self, fraction: float, seed: int | None = None) -> Self:
+        """Each element with that probability. Every action on the result sees the same ones."""
+        if isinstance(fraction, bool) or not (isinstance(fraction, int | float) and 0 <= fraction <= 1):
+            raise BadInput(f"`sample` takes a fraction from 0 to 1, not {fraction!r:.100}")
+        earlier = sum(isinstance(each.action, Sampling) for each in self.vertex.graph())
+        sampling = Sampling(fraction, secrets.randbits(64) if seed is None else seed, earlier)
+        # A sort by one key keeps the order, and gives each element a position of its own again.
+        placed = self.sort_by(_no_key) if _may_read_ahead(self.vertex) else self
+        return self._at(placed.vertex.then("sample", sampling))
+
+    def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None) -> Self:
+        """The lines that a program prints when given each element as a line. A str goes through the shell."""
+        return self._whole("pipe", partial(_piped, command, env), grows=True)
+
+    def union(self, *others: "Pipeline") -> Self:
+        """These elements and then the others', duplicates included."""
+        return self._with(Step("union", "union"), others)
+
+    def reduce_by_key(self, reducer: Function | Aggregators) -> Self:
+        """One pair for each key, by an aggregator or by an associative function of two values."""
+        if (
+            getattr(reducer, "__module__", None) == "builtins"
+            and getattr(reducer, "__name__", "") in AGGREGATORS
+        ):
+            reducer = reducer.__name__  # type: ignore[union-attr]
+        if isinstance(reducer, str | dict):
+            return self._reduced("reduce_by_key", Reduction(reducer))
+        fold = TwoAtATime(_function("reduce_by_key", reducer))
+        return self._reduced("reduce_by_key", Reduction(fold, fold))
+
+    def group_by_key(self, sort_values: Function | None = None) -> Self:
+        """`(key, values)` for each key, in input order or by `sort_values`. A large group stays on disk."""
+        order = sort_values and _function("group_by_key", sort_values)
+        return self._reduced("group_by_key", Reduction(as_they_are, sort_values=order))
+
+    def group_by(self, function: Function) -> Self:
+        """`(function(element), elements)` for each value of the function."""
+        return self.key_by(function).group_by_key()
+
+    def distinct(self) -> Self:
+        """Each element once. Elements must be fit to be keys."""
+        return (
+            self._each("", narrow.with_value, 1)
+            ._reduced("distinct", Reduction("max"))
+            ._each("", narrow.field, 0)
+        )
+
+    def join(self, other: "Pipeline", how: How = "inner", *, broadcast: bool | None = None) -> Self:
+        """`(key, (value, other's value))` for each match, with None for a side that `how` lets be missing.
+
+        A side that is known to be small is sent to every task in place of a shuffle. `broadcast` overrides
+        that choice, for `other` or, in a right join, for this side.
+        """
+        if how not in _OPTIONAL_SIDES:
+            raise BadInput(f"`how` is one of {', '.join(_OPTIONAL_SIDES)}, not {how!r:.100}")
+        if broadcast and how == "outer":
+            raise BadInput("an outer join cannot broadcast: no task would know which keys found no match")
+        step = Step("join", "join", grows=True, optional=_OPTIONAL_SIDES[how], broadcast=broadcast)
+        return self._with(step, [other])
+
+    def cogroup(self, *others: "Pipeline") -> Self:
+        """`(key, (values, other's values, ...))` for each key that any side has."""
+        return self._with(Step("cogroup", "cogroup"), others)
+
+    def sort_by(self, key: Function, reverse: bool = False) -> Self:
+        """In the order of `sorted`, and as stable. `key(element)` must be fit to be a key."""
+        key = _function("sort_by", key)
+        keyed = self._each("", narrow.key_by, partial(_inverted, key) if reverse else key)
+        return self._at(Vertex(Step("sort", "sort_by"), None, (keyed.vertex,)))._each("", narrow.field, 1)
+
+    def sort_by_key(self, reverse: bool = False) -> Self:
+        """Pairs in the order of their keys."""
+        if reverse:
+            return self.sort_by(narrow.key_of, reverse=True)
+        return self._at(Vertex(Step("sort", "sort_by_key"), None, (self.vertex,)))
+
+    def _first(self, count: int) -> Self:
+        """Each task's first elements, among which are the first of all."""
+        return self._whole("take", partial(narrow.first, _natural("take", count)))
+
+    def _counted(self) -> Self:
+        return self._whole("count", narrow.counted)._as_one("sum")
+
+    def _largest(self, count: int, key: Function | None) -> Self:
+        choose = partial(narrow.largest, _natural("top", count), key and _function("top", key))
+        gathered = (
+            self._whole("top", choose)._each("", narrow.with_key, None)._reduced("", Reduction(as_they_are))
+        )
+        return gathered._each("", narrow.field, 1)._each("top", narrow.flat_map, choose)
+
+    def _as_one(self, reducer: Function | str) -> Self:
+        """At most one element: all of them, reduced."""
+        return self._each("", narrow.with_key, None).reduce_by_key(reducer)._each("", narrow.field, 1)
+
+
+def _function(method: str, given: Any) -> Function:
+    if not callable(given):
+        raise BadInput(f"`{method}` takes a function, not {given!r:.100}")
+    check_runs(method, given, may_yield=method in _MAY_YIELD)
+    return given  # type: ignore[no-any-return]
+
+
+def _natural(method: str, given: Any) -> int:
+    if not isinstance(given, int) or given < 0:
+        raise BadInput(f"`{method}` takes a whole number, 0 or more, not {given!r:.100}")
+    return given
+
+
+def _may_read_ahead(last: Vertex) -> bool:
+    """Whether a step since the last shuffle may part elements from the records that they come from."""
+    ahead: dict[Vertex, bool] = {}
+    for each in last.graph():
+        is_fused = each.step.kind in ("narrow", "union")
+        ahead[each] = isinstance(each.action, WholeTask) or (is_fused and any(map(ahead.get, each.parents)))
+    return ahead[last]
+
+
+def _no_key(element: Any) -> None:
+    return None
+
+
+def _inverted(key: Function, element: Any) -> Any:
+    return inverted(key(element))
+
+
+def _piped(command: str | Sequence[str], environment: dict[str, str] | None, elements: Items) -> Items:
+    from ringmr.operators.flow.piping import piped_text
+
+    return piped_text(command, map(_line, elements), environment)
+
+
+def _line(element: Any) -> str:
+    text = element if type(element) is str else as_text(element)
+    return text if isinstance(text, str) else text.decode(errors="surrogateescape")

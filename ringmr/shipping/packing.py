@@ -1,0 +1,164 @@
+"""Pickling a job's functions on the client, with what they use of the user's own modules."""
+
+import functools
+import io
+import linecache
+import sys
+import threading
+from collections.abc import Callable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from ringmr.errors import BadInput
+from ringmr.shipping.bundling import imported_by, is_users_own
+from ringmr.shipping.generators import hidden_generator, module_hiding
+from ringmr.shipping.unpicklable import Holder, place_of
+
+_CACHED = type(functools.cache(len))
+_registry_lock = threading.Lock()
+
+
+class Packed(NamedTuple):
+    pickle: bytes
+    imports: list[str]  # Modules that a worker must be able to import.
+    installed: set[str]  # Those that the pickle refers to and that are not the user's own.
+
+
+class _Shell(NamedTuple):
+    """Arrives as an empty module."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_module, (self.name,)
+
+
+class _Globals(dict[str, Any]):
+    """Arrives as a module's own dict. cloudpickle would give its functions another, and they would drift."""
+
+    def __init__(self, shell: _Shell) -> None:
+        self.shell = shell
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return vars, (self.shell,), None, None, iter(self.items())
+
+
+def _empty_module(name: str) -> ModuleType:
+    return ModuleType(name)
+
+
+def _whole_module(module: ModuleType, is_plain: bool) -> ModuleType:
+    """An import inside a function then finds this very module."""
+    if is_plain and sys.modules.setdefault(module.__name__, module) is module:
+        cloudpickle.register_pickle_by_value(module)
+    return module
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**parameters)(function)  # type: ignore[no-any-return]
+
+
+def _code_from(
+    make: Callable[..., CodeType], arguments: tuple[Any, ...], file: str, lines: dict[int, str]
+) -> CodeType:
+    entry = linecache.cache.get(file, ())
+    known = list(entry[2]) if len(entry) == 4 else []
+    known += [""] * (max(lines, default=0) - len(known))
+    for number, text in lines.items():
+        known[number - 1] = text
+    linecache.cache[file] = (0, None, known, file)
+    return make(*arguments).replace(co_filename=file)
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the user's own modules by value, since a worker lacks them or has a stale copy."""
+
+    def __init__(self, file: io.BytesIO, as_source: set[str]) -> None:
+        super().__init__(file, 5)
+        self.registered: list[ModuleType] = []
+        self.imports: list[str] = []
+        self.installed: set[str] = set()
+        self.holders: list[Holder] = []  # Those sent by value, in order.
+        self.last: object = None
+        self._as_source = as_source
+
+    def _own_module(self, value: object) -> ModuleType | None:
+        name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        module = sys.modules.get(name) if isinstance(name, str) else None
+        file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
+        if module is None:
+            return None
+        if not is_users_own(module.__name__, file):
+            self.installed.add(module.__name__)
+            return None
+        if (top := module.__name__.partition(".")[0]) in self._as_source or file.endswith(".so"):
+            self.imports.append(top)
+            return None
+        if id(vars(module)) not in self.globals_ref:
+            self.globals_ref[id(vars(module))] = _Globals(_Shell(module.__name__))
+        if name not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(module)
+            self.registered.append(module)
+        return module
+
+    def reducer_override(self, value: object) -> object:
+        self.last = value
+        if hiding := module_hiding(value):  # `from random import random` must not take the state along.
+            return hidden_generator, (hiding,)
+        module = self._own_module(value)
+        is_users = module is not None or getattr(value, "__module__", None) == "__main__"
+        if is_users and isinstance(value, Holder):
+            self.holders.append(value)
+        match value:
+            case CodeType():  # cloudpickle leaves out the file's name, and tracebacks need it.
+                make, arguments = self.dispatch_table[CodeType](value)
+                spanned = {line for _, _, line in value.co_lines() if line}
+                lines = {line: linecache.getline(value.co_filename, line) for line in sorted(spanned)}
+                return _code_from, (make, arguments, value.co_filename, lines)
+            case ModuleType() if module:
+                names = vars(module)
+                shell = self.globals_ref[id(names)].shell
+                state = {name: names[name] for name in names if name not in ("__builtins__", "__loader__")}
+                is_plain = "." not in module.__name__ and "__path__" not in names
+                return _whole_module, (shell, is_plain), state | {"__spec__": None}
+            case FunctionType() if is_users:
+                self.imports += imported_by(value.__code__, value.__globals__.get("__package__") or "")
+            case _ if is_users and type(value) is _CACHED:
+                return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def pack(program: object) -> Packed:
+    """All of a job's functions in one pickle, so that they share their globals."""
+    as_source: set[str] = set()
+    while True:
+        buffer = io.BytesIO()
+        packer = _Packer(buffer, as_source)
+        with _registry_lock:
+            try:
+                packer.dump(program)
+                return Packed(buffer.getvalue(), packer.imports, packer.installed)
+            except Exception as error:
+                problem = str(error)
+            finally:
+                for module in packer.registered:
+                    cloudpickle.unregister_pickle_by_value(module)
+        holder, path = place_of(packer.last, packer.holders, program)
+        # A helper module that makes a lock or a connection when imported can do so on the worker too.
+        home = holder and _top_module(holder)
+        if home and home not in ("__main__", _top_module(packer.holders[0]), *as_source):
+            as_source.add(home)
+            continue
+        kind = type(packer.last)
+        what = f"a {kind.__module__}.{kind.__qualname__}".replace(" builtins.", " ")
+        user = f"`{holder.__name__}`" if holder else "the job"
+        raise BadInput(
+            f"{user} uses {f'`{path}`, ' if path else ''}{what}, which cannot be sent to the ring "
+            f"({problem}); make it in `setup()` or inside the function"
+        )
+
+
+def _top_module(holder: Holder) -> str:
+    return (holder.__name__ if isinstance(holder, ModuleType) else holder.__module__).partition(".")[0]
