@@ -128,6 +128,10 @@ class JobFailed(RingError):
         return "\n".join(lines)
 
 
+class JobRefused(JobFailed, BadInput):
+    """The job's request proved wrong once its inputs were known, which was after it had been accepted."""
+
+
 _BY_STATUS: dict[int, type[RingError]] = {
     kind.status: kind
     for kind in list(globals().values())

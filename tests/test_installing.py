@@ -28,7 +28,7 @@ def test_a_wheel_built_from_the_git_url_runs_outside_the_checkout(tmp_path, monk
         == b"a\t2\nb\t1\n"
     )
     assert list(tmp_path.glob("venv/lib/*/site-packages/ringmr/py.typed"))
-    assert list(tmp_path.glob("venv/lib/*/site-packages/ringmr_node/dashboard/ring/picture.js"))
+    assert list(tmp_path.glob("venv/lib/*/site-packages/ringmr_node/server/dashboard/ring/picture.js"))
 
 
 def test_honcho_starts_a_ring_of_three(fresh_cli, tmp_path):

@@ -15,6 +15,7 @@ from ringmr import machine, settings
 from ringmr.allocator import keep_freed_memory
 from ringmr.errors import BadInput, RingError
 from ringmr_node.defaults import KEEP_SECONDS
+from ringmr_node.frontends import WARM_UP
 from ringmr_node.monitoring.logs import start_log
 from ringmr_node.server.address import default_host, listen, public_url, zone_of
 from ringmr_node.server.directory import claimed, wipe
@@ -64,7 +65,9 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     data = (given["data"] or settings.home() / f"node-{given['port']}").expanduser().resolve()
     memory = settings.parse_size(given["memory"] or machine.default_memory(workers or 1))
-    pool = Pool(data / "workers", workers or min(machine.default_workers(), workers_within(memory)), memory)
+    pool = Pool(
+        data / "workers", workers or min(machine.default_workers(), workers_within(memory)), memory, WARM_UP
+    )
     join = given["join"] and settings.node_url(given["join"])
     host = given["host"] or default_host(join, given["advertise"])
     listener = listen(host, given["port"]) if descriptor is None else socket.socket(fileno=descriptor)

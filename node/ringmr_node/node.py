@@ -1,7 +1,7 @@
 """A node, put together from its layers. The real process and the simulator differ only in the Machine."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from random import Random
 
@@ -14,13 +14,14 @@ from ringmr_node.cluster.network import Request, Transport
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.cluster.view import PARTITIONS
+from ringmr_node.connectors.inputs import Inputs
+from ringmr_node.connectors.registry import connectors_for
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.engine import job_store
 from ringmr_node.engine.engine import Engine
 from ringmr_node.engine.history import History
-from ringmr_node.engine.planning import Waiting
+from ringmr_node.engine.planning import Planning
 from ringmr_node.engine.service import JobService
-from ringmr_node.frontends.couchdb.views import Views
 from ringmr_node.monitoring.status import StatusService
 from ringmr_node.register_checks import register_checks
 from ringmr_node.stopping import hand_over
@@ -72,11 +73,16 @@ class Node:
         )
         self.store = Store(self.ring, machine.disk)
         self.store.replica.storage.checks = register_checks(self.ring)
-        self.engine = Engine(self.ring, self.store, machine.workers)
-        self.jobs = JobService(self.ring, self.store, self.engine, machine.usage().memory_limit)
-        self._history = History(self.ring, self.store.replica.storage, self.engine, keep_seconds)
-        self.engine.watch = Waiting(self.ring, self.store, self.engine, self.jobs, machine.workers).watch
-        self.views = Views(self.ring, self.store, machine.workers)
+        connectors = connectors_for(self.ring, self.store, self.workers)
+        self.engine = Engine(self.ring, self.store, self.workers, connectors)
+        self.jobs = JobService(self.ring, self.store, self.engine, connectors, machine.usage().memory_limit)
+        self.inputs = Inputs(self.jobs, self.store)
+        self.engine.planning = self.planning = Planning(
+            self.ring, self.store, self.engine, self.jobs, self.workers, self.inputs.resolve
+        )
+        # Run from the start on. Front ends may add their own.
+        self.loops = [History(self.ring, self.store.replica.storage, self.engine, keep_seconds).run]
+        self.on_bucket_dropped: list[Callable[[str], Awaitable[None]]] = []
         self.serving = False
         self.left = asyncio.Event()
         self.survey = StatusService(self.ring, self.store, self.engine, machine.usage, lambda: self.serving)
@@ -89,8 +95,8 @@ class Node:
         await ring.start()
         self.store.start()
         self.engine.start()
-        ring.supervisor.spawn(self._history.run())
-        ring.supervisor.spawn(self.views.run())
+        for loop in self.loops:
+            ring.supervisor.spawn(loop())
         self.serving = True
 
     async def stop(self) -> None:

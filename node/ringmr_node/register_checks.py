@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from msgspec import msgpack
 
+from ringmr.model.plan import Plan
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.engine import job_store
 from ringmr_node.engine.decisions.validation import check_plan
-from ringmr_node.frontends.couchdb import designs
 from ringmr_node.store import datasets
 from ringmr_node.store.buckets import catalog
 from ringmr_node.store.registers.storage import Entry
@@ -21,12 +21,11 @@ def register_checks(ring: Ring) -> dict[str, Callable[[Entry], object]]:
 
     def check_job(entry: Entry) -> None:
         job_store.head_of(entry.head)
-        if plan := msgpack.decode(entry.body, type=job_store.Body).plan:
-            check_plan(plan, ring.view.partitions)
+        if isinstance(job := msgpack.decode(entry.body, type=job_store.Body).job, Plan):
+            check_plan(job, ring.view.partitions)
 
     return {
         job_store.SPACE: check_job,
         datasets.SPACE: lambda entry: msgpack.decode(entry.head or entry.body, type=datasets.DatasetHead),
         catalog.SPACE: lambda entry: msgpack.decode(entry.head or entry.body, type=catalog.BucketHead),
-        designs.SPACE: lambda entry: msgpack.decode(entry.head, type=list[str]),
     }

@@ -11,11 +11,12 @@ import asyncio
 import logging
 from collections import defaultdict
 
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.layout import Layout
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import outcomes
-from ringmr_node.cluster.view import COPIES, View
+from ringmr_node.cluster.view import View
 from ringmr_node.engine.engine import Engine
 from ringmr_node.store.blocks.blocks import placement_in
 from ringmr_node.store.store import Store

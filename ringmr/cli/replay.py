@@ -59,7 +59,7 @@ def replay(id: str, debug: bool, job_file: str | None) -> None:
         file.write(msgspec.msgpack.encode((_edited(code, job_file) if job_file else code, case)))
         file.flush()
         os.set_inheritable(file.fileno(), True)
-        module = ["-P", "-m", "ringmr_node.worker.replay", str(file.fileno()), "pdb" if debug else "run"]
+        module = ["-P", "-m", "ringmr_node.replay", str(file.fileno()), "pdb" if debug else "run"]
         os.execve(
             sys.executable, [sys.executable, *module], os.environ | variables(None) | {"PYTHONHASHSEED": "0"}
         )

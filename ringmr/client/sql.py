@@ -13,6 +13,7 @@ from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
 from ringmr.data.encoding.text import from_numpy
 from ringmr.errors import BadInput
+from ringmr.model.reports import JobStatus
 from ringmr.model.sql import Accepted, Query, rows_in
 
 if TYPE_CHECKING:
@@ -28,8 +29,13 @@ class Result(Job):
 
     def __init__(self, connection: Connection, accepted: Accepted) -> None:
         super().__init__(connection, accepted.id)
-        self.columns = accepted.columns
+        self.columns = accepted.columns  # None if the query had to wait, until `wait` has returned.
         self.out = accepted.out
+
+    async def wait(self, timeout: float | None = None) -> JobStatus:
+        status = await super().wait(timeout)
+        self.columns = status.columns
+        return status
 
     async def rows(self) -> AsyncGenerator[Row, None]:
         """Wait, then stream the rows as tuples."""

@@ -20,7 +20,7 @@ OutMode = Literal["replace", "merge", "reduce"]
 
 
 class Item(Struct, array_like=True, gc=False):
-    """A key with its value as it is stored. `ringmr.data.encoding.items` reads and writes heads and bodies."""
+    """A key with its value as it is stored. `encoding/items.py` reads and writes heads and bodies."""
 
     key: str
     head: bytes  # The content type and the links. Empty for plain JSON.

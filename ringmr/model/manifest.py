@@ -10,6 +10,7 @@ from ringmr.errors import BadInput, Conflict
 from ringmr.model.schema import merged
 
 NAME_LENGTH_MAX = 200
+COPIES = 3  # Of every block and every register.
 
 # Segments name folders on disk, so their form is checked wherever one is decoded.
 Segment = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
@@ -42,7 +43,7 @@ class StoredFile(Struct, frozen=True, array_like=True, gc=False):
     checksum: Natural
     encoding: str = "utf-8"  # Of the file that was put. Blocks hold UTF-8.
     records: Natural = 0
-    # Where a dataset's file came from, so that an append knows it again; see formats/appending.py.
+    # Where a dataset's file came from, so that an append knows it again; see appending.py.
     origin: str = ""
     stamp: str = ""
     generation: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0  # The number of earlier files from that origin.
@@ -52,7 +53,7 @@ class Manifest(Struct, frozen=True):
     format: str
     blocks: list[Block] = []
     files: list[StoredFile] = []  # In the order of their blocks.
-    schema: dict[str, Any] = {}  # The columns of its CSV and Parquet files; see formats/schema.py.
+    schema: dict[str, Any] = {}  # The columns of its CSV and Parquet files; see schema.py.
     bounds: dict[str, Bounds] = {}  # By block name, for the blocks of Parquet files.
 
     @property

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from ringmr.errors import JobFailed
+from ringmr.errors import JobFailed, JobRefused
 
 JobState = Literal["running", "done", "failed", "cancelled"]
 # delivered: an action returned it, and no Job for it. evicted: a full disk needed the room.
@@ -65,9 +65,12 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
     stages: list[StageStatus] = []
     counters: dict[str, int | float] = {}
     bad_records: list[Failure] = []  # Those that were set aside, once the job has ended.
+    columns: list[str] | None = None  # Of a query's result, once it is planned.
+    refused: bool = False  # Whether it failed because its request proved wrong when it was planned.
 
     def failure(self) -> JobFailed:
-        return JobFailed(self.error or "", self.traceback, self.file, self.line, self.record)
+        kind = JobRefused if self.refused else JobFailed
+        return kind(self.error or "", self.traceback, self.file, self.line, self.record)
 
 
 # done: its output is part of the result. unused: another attempt's was chosen, or its input was redone.

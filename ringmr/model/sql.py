@@ -19,7 +19,7 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Accepted(Struct, frozen=True):
     id: str  # Of the job.
-    columns: list[str]
+    columns: list[str] | None  # None while the tables' columns are unknown. The job's status then gets them.
     out: str | None = None  # The dataset that CREATE TABLE makes.
 
 

@@ -14,7 +14,7 @@ RECORD_BYTES_MAX = 64 << 10  # A larger record is reported by its start.
 _TEXT_MAX = 16 << 10
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_PATHS = tuple(
-    os.path.join(_PACKAGE, name) for name in ("compute/", "encoding/", "formats/", "streaming/", "disk.py")
+    os.path.join(_PACKAGE, name) for name in ("operators/", "data/", "shipping/", "disk.py", "inline.py")
 )
 
 

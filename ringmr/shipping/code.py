@@ -2,7 +2,6 @@
 
 import linecache
 import os
-import pickle
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator
@@ -14,8 +13,9 @@ from pathlib import Path
 from types import ModuleType
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.data.encoding.stored_pickles import loads
 from ringmr.errors import BadInput
-from ringmr.model.plan import Environment
+from ringmr.model.graph import Environment
 from ringmr.model.submission import Code
 from ringmr.operators.flow.program import Program
 from ringmr.shipping.bundle import Bundle
@@ -112,7 +112,7 @@ class LoadedCode:
         code = self._code
         if code.pickle is not None:
             check_python(code.python)
-            program: Program = pickle.loads(code.pickle)
+            program: Program = loads(code.pickle)
             return program
         source = (code.source or "").removeprefix("\ufeff")
         try:

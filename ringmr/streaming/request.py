@@ -29,4 +29,4 @@ class Operator(Struct, frozen=True):
     """What the streaming runtime does in one stage."""
 
     action: Literal["map", "reduce"]
-    folders: dict[int, str] = {}  # As in StreamingJob, by the first unit of each input.
+    folders: list[str] = []  # As in StreamingJob.

@@ -15,8 +15,9 @@ from msgspec import inspect
 
 import ringmr_node.node  # noqa: F401  It defines, or imports, every message.
 from ringmr.model.manifest import Block
-from ringmr.model.plan import InputSplit, Plan, Stage
+from ringmr.model.plan import Plan, Stage
 from ringmr.model.reports import JobSummary
+from ringmr.model.sources import BlockSplit
 from ringmr_node.cluster.link import FRAME_BYTES_MAX
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.sockets import LINK_PATH, PROTOCOL, TO_HEADER
@@ -122,7 +123,11 @@ def test_a_senseless_message_does_not_stop_the_node(lone_node, rounds):
 def announcement(node, job, **fields):
     members = [node("GET", "/activity").json()["node"]]
     summary = msgspec.to_builtins(JobSummary(job, "senseless", "running", 0.0))
-    return ["Announce", summary, {"id": job, "code": b"", "members": members, "zones": [""], **fields}]
+    return [
+        "Announce",
+        summary,
+        {"type": "Plan", "id": job, "runtime": "", "members": members, "zones": [""], **fields},
+    ]
 
 
 @pytest.mark.parametrize("rounds", [150, pytest.param(2000, marks=pytest.mark.slow)])
@@ -133,18 +138,18 @@ def test_a_senseless_plan_does_not_stop_the_node(lone_node, rounds):
         for number in range(rounds):
             plan = example(inspect.type_info(Plan), random)
             fields = {name: plan[name] for name in plan.keys() - {"id", "members", "zones"}}
-            fields |= random.choice([{"waits": None}, {"stages": []}])
+            fields |= random.choice([{}, {"stages": []}])
             statuses.add(call(link, msgspec.msgpack.encode(announcement(node, f"{number:08}", **fields)))[0])
     assert statuses == {0, 400}
     eventually(lambda: not node("GET", "/activity").json()["running"])
 
 
 def test_senseless_tasks_and_facts_cost_only_their_job(lone_node):
-    """The first stage has the node itself look up keys, and gives it no pieces that name them."""
+    """The first stage has the node itself write a bucket, though the job has none."""
     node, random = lone_node(), Random(3)
     node.may_log_faults = True
-    scan = [InputSplit([Block("0" * 8, 0, 0, 1, 1, b"x")], 0, 1)]
-    stages = [Stage("a", "", b"", scan, slots=1, looks_up=True), Stage("b", "", b"", shuffles=[0])]
+    scan = [BlockSplit(0, 1, [Block("0" * 8, 0, 0, 1, 1, b"x")])]
+    stages = [Stage("a", scan=scan, slots=1, sink="bucket"), Stage("b", shuffles=[0])]
     with linked(node) as link:
         for job in (f"{number:08}" for number in range(60)):
             facts = example(inspect.type_info(Facts), random)

@@ -9,7 +9,7 @@ import pytest
 from ringmr.model.buckets import Selection
 from ringmr.model.plan import POSITION_BITS, BucketPart
 from ringmr_node.connectors.buckets import scan
-from ringmr_node.connectors.buckets.spec import BucketScan, BucketTaskSpec, ShardRange
+from ringmr_node.connectors.buckets.spec import BucketScan, ShardRange
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Damaged
 
@@ -37,11 +37,10 @@ def write(database, key):
 
 def scanned(folder):
     part = BucketPart("b", "s", 0, ("n",), {0: 1}, Selection())
-    order = BucketTaskSpec(
-        **dict.fromkeys(set(BucketTaskSpec.__struct_fields__) - {"scan"}),
-        scan=BucketScan(part, 1, str(folder / "node"), {0: ShardRange(1, 0, 0, 1 << 40)}, {}),
+    spec = SimpleNamespace(
+        scan=BucketScan(part, 1, str(folder / "node"), {0: ShardRange(1, 0, 0, 1 << 40)}, {})
     )
-    return scan.rows(SimpleNamespace(order=order, cursor=Cursor(0, 1 << POSITION_BITS, None)))
+    return scan.rows(SimpleNamespace(spec=spec, cursor=Cursor(0, 1 << POSITION_BITS, None)))
 
 
 @pytest.mark.parametrize("whole_bytes", [3000, 1 << 20])

@@ -52,7 +52,11 @@ def test_only_the_dashboards_own_files_are_public(http):
     assert stranger("GET", "/").status == 401
     assert stranger("GET", "/", headers={"Accept": "text/html"}).status == 200
     assert stranger("GET", "/dashboard/main.js").headers.get_content_type() == "text/javascript"
-    for path in ("/dashboard/../node.py", "/dashboard/..%2Fworker/scripts/riak.js", "/dashboard/lib"):
+    for path in (
+        "/dashboard/../app.py",
+        "/dashboard/..%2F..%2Ffrontends/scripts/driver.js",
+        "/dashboard/lib",
+    ):
         assert stranger("GET", path).status in (401, 404)
     for path in ("/activity", "/jobs/1/timeline", "/jobs/1/preview", "/buckets/b/preview"):
         assert stranger("GET", path).status == 401

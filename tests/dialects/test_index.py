@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from ringmr.errors import Conflict
 from ringmr_node.frontends.couchdb.calls import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
+from ringmr_node.frontends.couchdb.index import query as index_query
 from ringmr_node.frontends.couchdb.index import refreshing, spans
 from ringmr_node.frontends.scripts.collation import COUCHDB, encode, group_prefix
 from ringmr_node.frontends.scripts.texts import document
@@ -166,7 +167,7 @@ def is_free(path):
 
 def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 2)
-    monkeypatch.setattr(reading, "_PAGE_BYTES", 100)
+    monkeypatch.setattr(index_query, "_PAGE_BYTES", 100)
     shelves, querying = PartitionStorage(tmp_path), tmp_path / "querying"
     map = f"{IS_FREE}\nlambda d: [([d['n'], is_free({shelves.path!r})], 1)]"
     reduce = f"import os\n{IS_FREE}\nlambda: os.path.exists('{querying}') and is_free({shelves.index!r})"

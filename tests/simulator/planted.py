@@ -37,6 +37,10 @@ async def _at_once(*_):
     return 0
 
 
+async def _without_waiting(*_):
+    return None
+
+
 def _same_for_any_input(value):
     return 0
 
@@ -53,7 +57,9 @@ BUGS = {
     "a stage accepts work that read other input": Bug(
         progress, "digest_of", _same_for_any_input, "reruns", is_rare=True
     ),
-    "a write is acknowledged before it is synced": Bug(database.Database, "sync", _at_once, "crashes"),
+    "a write is acknowledged before it is synced": Bug(
+        database.Database, "sync", _without_waiting, "crashes", is_rare=True
+    ),
     "a voter forgets its promises": Bug(agreement.Vote, "after", _vote_for_anything, "churn"),
     "a learner holds records that it never copied": Bug(
         layout, "_next_share", _promote_without_copying, "churn"

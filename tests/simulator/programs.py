@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from ringmr.model.plan import InputSplit, Plan, Stage
+from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transform
+from ringmr.model.manifest import Manifest
+from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.sinks import DatasetTarget, ResultTarget
+from ringmr.model.sources import JobInput
 from simulator.workers import Operator
 
 _REGROUP_KEYS = 3
@@ -35,40 +39,39 @@ class Program:
     def poison(self):
         return self.mapper.raises_on or self.mapper.crashes_on
 
-    def plan(self, job, blocks):
-        units = [InputSplit([block], 0, block.records) for block in blocks]
-        mapper, slots = self.mapper, self.slots
+    def spec(self, job, blocks, out=None, overwrite=False, base=None):
+        """As a front end would give it. Each block is a task, and the slots are as many as were picked."""
+        graph, mapper = Graph(runtime="toy"), self.mapper
         reducer = replace(mapper, keys=0)
-        stages = {
-            "map": [(mapper, {"scan": units})],
-            "group": [
-                (mapper, {"scan": units, "slots": slots}),
-                (reducer, {"shuffles": [0], "tasks_min": 1}),
-            ],
-            "regroup": [
-                (mapper, {"scan": units, "slots": slots}),
-                (replace(mapper, keys=_REGROUP_KEYS), {"shuffles": [0], "slots": 2}),
-                (reducer, {"shuffles": [1]}),
-            ],
-            "join": [
-                (mapper, {"scan": units[:1], "slots": slots}),
-                (mapper, {"scan": units[1:], "slots": slots}),
-                (reducer, {"shuffles": [0, 1], "tasks_min": 1}),
-            ],
-            "broadcast": [
-                (mapper, {"scan": units, "slots": 1}),
-                (mapper, {"scan": units, "broadcasts": [0]}),
-            ],
-        }[self.shape]
-        return Plan(
-            job,
-            [
-                Stage(f"stage {at}", "toy", msgpack.encode(replace(op, stage=at)), **links)
-                for at, (op, links) in enumerate(stages)
-            ],
-            b"",
-            speculate=self.speculate,
-        )
+        inputs = [blocks[:1], blocks[1:]] if self.shape == "join" else [blocks]
+
+        def step(operator, *parents):
+            payload = msgpack.encode(replace(operator, stage=len(graph.nodes)))
+            return graph.add(Transform(parents, payload, f"step {len(graph.nodes)}"))
+
+        def scan(index, *sides):
+            return step(mapper, graph.add(Source((index,), Splitting(bytes_max=1))), *sides)
+
+        def shuffled(parent, slots=self.slots):
+            return graph.add(Exchange((parent,), "hash", partitions=slots))
+
+        match self.shape:
+            case "map":
+                last = scan(0)
+            case "group":
+                last = step(reducer, shuffled(scan(0)))
+            case "regroup":
+                last = step(
+                    reducer, shuffled(step(replace(mapper, keys=_REGROUP_KEYS), shuffled(scan(0))), 2)
+                )
+            case "join":
+                last = step(reducer, shuffled(scan(0)), shuffled(scan(1)))
+            case "broadcast":
+                last = scan(0, graph.add(Exchange((scan(0),), "broadcast")))
+        graph.add(Sink((last,)))
+        target = DatasetTarget(out, overwrite, base) if out else ResultTarget()
+        given = [JobInput("the input", Manifest("toy", each)) for each in inputs]
+        return JobSpec(job, given, graph, JobOptions(target, speculate=self.speculate))
 
     def _answer(self, records):
         mapped = [(min(numbers) % self.mapper.keys, numbers) for _, numbers in records]

@@ -9,13 +9,13 @@ from unittest.mock import patch
 from msgspec import msgpack
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.model.manifest import Block, Commit, Manifest
+from ringmr.model.manifest import COPIES, Block, Commit, Manifest
 from ringmr_node.cluster.gossip import Gossip
 from ringmr_node.cluster.layout import Layout, Share
 from ringmr_node.cluster.lineage import Lineage
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.ring import Identity
-from ringmr_node.cluster.view import COPIES, PARTITIONS, circle_of
+from ringmr_node.cluster.view import PARTITIONS, circle_of
 from simulator.programs import Program
 from simulator.simulation import logging_to
 from simulator.storage import DriveDatabase
@@ -97,7 +97,7 @@ class LargeRing:
             lambda node: node.store.datasets.commit(Commit("input", "feedbeef", Manifest("pairs", blocks)))
         )
         program = Program("group", Operator(keys=_SLOTS, seconds=1.0), _SLOTS)
-        plan = program.plan("abcdabcd", blocks)
+        plan = program.spec("abcdabcd", blocks)
         with self._measuring("job"):
             await world.ask(lambda node: node.jobs.submit(plan, "toy", 0))
             result = await world.ask(lambda node: node.jobs.result(plan.id, 600), 600)

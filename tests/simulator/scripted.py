@@ -35,7 +35,7 @@ async def upload(node):
 async def run_job(node):
     program, job = Program("regroup", Operator(keys=7, seconds=0.05), 5), node.ring.new_id()
     blocks = (await node.store.datasets.manifest("input")).blocks
-    await node.jobs.submit(program.plan(job, blocks), "toy", 0, "output", overwrite=True)
+    await node.jobs.submit(program.spec(job, blocks, "output", overwrite=True), "toy", 0)
     result = await node.jobs.result(job, 60)
     program.check(
         _RECORDS, [r for block in result.blocks for r in decode(await node.store.blocks.load(block))]

@@ -15,7 +15,7 @@ _ATTEMPTS = 20_000
 
 def test_the_node_works_on_while_it_builds_one():
     async def request(node):
-        plan = Program("map", Operator(keys=2), 1).plan(
+        plan = Program("map", Operator(keys=2), 1).spec(
             "abcdabcd", [Block("0" * 8, 0, 0, 1, _ATTEMPTS, b"x")]
         )
         node.engine.runner._dispatch = lambda: None  # Its only attempts are those below.

@@ -15,7 +15,7 @@ from simulator.workers import Operator
 async def make_and_delete(node, name):
     store, job = node.store, node.ring.new_id()
     blocks = (await store.datasets.manifest("input")).blocks
-    await node.jobs.submit(Program("map", Operator(keys=2), 1).plan(job, blocks), name, 0)
+    await node.jobs.submit(Program("map", Operator(keys=2), 1).spec(job, blocks), name, 0)
     await node.jobs.result(job, 60)
     await store.datasets.commit(Commit(name, job, Manifest("pairs", blocks)))
     await store.buckets.write(name, Item("key", b"", b"1"))

@@ -12,7 +12,7 @@ from ringmr_node.store.registers.storage import Entry, Register
 from simulator.scripted import on_a_ring, run_job
 
 _HEAD = msgpack.encode(job_store.Head(JobSummary("0" * 16, "senseless", "running", 0.0), 0))
-_NO_NODES = msgpack.encode(job_store.Body(Plan(id="0" * 16, code=b"", stages=[], members=[], zones=[])))
+_NO_NODES = msgpack.encode(job_store.Body(Plan(id="0" * 16, runtime="", stages=[], members=[], zones=[])))
 
 
 @pytest.mark.parametrize(

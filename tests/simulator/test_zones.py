@@ -9,7 +9,8 @@ import pytest
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DiskFull
 from ringmr.model.manifest import Block, Commit, Manifest
-from ringmr.model.plan import InputSplit, Plan, Stage
+from ringmr.model.plan import Plan, Stage
+from ringmr.model.sources import BlockSplit
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.view import PARTITIONS, View
 from ringmr_node.engine.decisions.owners import Owners
@@ -36,7 +37,9 @@ def placement(zones):
 
 
 def owners_of(zones, stages=()):
-    return Owners(Plan("job", list(stages), b"", members=list(zones), zones=list(zones.values())), PARTITIONS)
+    return Owners(
+        Plan("job", list(stages), "toy", members=list(zones), zones=list(zones.values())), PARTITIONS
+    )
 
 
 @shapes
@@ -93,10 +96,8 @@ def test_a_slots_pieces_are_in_two_zones_whichever_node_dies(sizes):
 @shapes
 def test_a_map_task_belongs_to_the_nodes_that_keep_its_block(sizes):
     zones = ring_of(sizes)
-    units = [
-        InputSplit([Block("feedbeef", placement, 0, 1 << 20, 1)], 0, 1) for placement in range(PARTITIONS)
-    ]
-    owners, view = owners_of(zones, [Stage("map", "toy", b"", scan=units)]), view_of(zones)
+    units = [BlockSplit(0, 1, [Block("feedbeef", at, 0, 1 << 20, 1)]) for at in range(PARTITIONS)]
+    owners, view = owners_of(zones, [Stage("map", scan=units)]), view_of(zones)
     assert [set(owners.near(view, 0, unit)) for unit in range(PARTITIONS)] == placement(zones)
 
 

@@ -95,9 +95,9 @@ class User:
         async with self._leased(self._new_id(), Manifest("pairs", blocks).segments):
             for _ in range(random.choice([1, 2])):
                 program = Program("map", Operator(keys=random.randint(2, 99), seconds=0.03), 1)
-                plan = program.plan(self._new_id(), blocks)
+                plan = program.spec(self._new_id(), blocks, self._name, True, base)
                 programs[plan.id] = program
-                await world.insist(lambda node, p=plan: node.jobs.submit(p, "toy", 0, self._name, True, base))
+                await world.insist(lambda node, p=plan: node.jobs.submit(p, "toy", 0))
         await asyncio.sleep(random.random() ** 2)
         if has_rival := random.random() < 0.7:
             await self._put("append")
@@ -163,9 +163,10 @@ class User:
     async def _run_job(self):
         world, random, job, records = self._world, self._random, self._new_id(), self._records
         program = Program.pick(random, numbers_in(records))
-        plan = program.plan(job, (await self._manifest()).blocks)
+        blocks = (await self._manifest()).blocks
         out = self._name if random.random() < 0.3 else None
-        await world.insist(lambda node: node.jobs.submit(plan, "toy", 0, out, overwrite=True))
+        spec = program.spec(job, blocks, out, overwrite=True)
+        await world.insist(lambda node: node.jobs.submit(spec, "toy", 0))
         world.say(f"{self._name}: job {job} into {out} is {program}")
         if not out and random.random() < 0.2:
             await self._remove()

@@ -68,7 +68,7 @@ class ToyWorkers:
         return sorted(groups.items()), RANKS
 
     async def run(self, spec, on_split):
-        operator = msgpack.decode(spec.operator, type=Operator)
+        operator = msgpack.decode(spec.operators[0].payload, type=Operator)
         await asyncio.sleep(0.001)
         try:
             records, span = self._input(spec)
@@ -76,7 +76,7 @@ class ToyWorkers:
         except Damaged as damaged:
             return Report(damaged=damaged.args[0])
         execution = Execution(self._process, spec.start, spec.stop)
-        self._executions[spec.job, spec.operator, spec.unit].append(execution)
+        self._executions[spec.job, spec.operators[0].payload, spec.unit].append(execution)
         start, stop = (-(-end * len(records) // span) for end in (spec.start, spec.stop))
         each = operator.seconds * self.slowness * self._random.uniform(0.8, 1.2)
         await asyncio.sleep(each)
@@ -122,7 +122,7 @@ class ToyWorkers:
         if not content or (operator.inline and len(content) <= spec.inline_bytes_max):
             return Report(pieces, content, counters=counters)
         try:
-            self._drive.put(spec.output, [(0, content)])
+            self._drive.put(spec.path, [(0, content)])
         except DiskFull as error:
             return Report(disk_error=str(error))
         return Report(pieces, counters=counters)

@@ -12,8 +12,8 @@ from ringmr.data.encoding.blocks import unpack
 from ringmr.errors import BadInput, JobFailed
 from ringmr.model.manifest import Block
 from ringmr.model.sql import rows_in
-from ringmr_node.frontends.sql.calls import Table, columns_of_all
 from ringmr_node.frontends.sql.inputs import span_columns
+from ringmr_node.frontends.sql.model import Table, columns_of_all
 from support.sql import SHUFFLING, compiled, result_blocks, run_stages
 
 LONG = "INTERVAL '1 second' * 1e10 + INTERVAL '1 microsecond'"  # More hours than Arrow holds.

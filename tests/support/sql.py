@@ -8,13 +8,15 @@ from itertools import chain
 
 from ringmr.data.formats.tables import TablePacker
 from ringmr.model.manifest import Block
+from ringmr.model.plan import JobSpec
 from ringmr.model.sql import Query, rows_in
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql import runtime
-from ringmr_node.frontends.sql.calls import Table
 from ringmr_node.frontends.sql.compiler.compiler import compile_statement
 from ringmr_node.frontends.sql.compiler.stages import Limits
 from ringmr_node.frontends.sql.compiler.statement import parse
+from ringmr_node.frontends.sql.model import Table
+from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Extent, TaskSpec
@@ -39,9 +41,9 @@ def stored(table, block_rows):
 
 def compiled(query, tables, limits=BROADCASTING, params=()):
     statement = parse(Query(query, params if isinstance(params, dict) else list(params)))
-    return compile_statement(
-        statement, {name: tables[name] for name in statement.tables}, Capacity(3, 3), limits
-    )
+    tables = {name: tables[name] for name in statement.tables}
+    graph = compile_statement(statement, tables, Capacity(3, 3), limits)
+    return plan_of(JobSpec("", [each.as_input() for each in tables.values()], graph), graph, Capacity(3, 3))
 
 
 def run_stages(stages, folder, budget=1 << 30):
@@ -57,11 +59,19 @@ def result_blocks(stages, folder, budget=1 << 30):
         assert bool(stage.scan) != bool(stage.shuffles)
         (width,) = {stages[each].slots for each in stage.shuffles} or {len(stage.scan)}
         for unit in range(width):
+            if not (stage.scan or stage.runs_empty or any(outputs[each][unit] for each in stage.shuffles)):
+                continue
             blocks = stage.scan[unit].blocks if stage.scan else []
             order = TaskSpec(
                 **dict.fromkeys(TaskSpec.__struct_fields__)
-                | {"operator": stage.operator, "unit": unit, "width": width, "slots": stage.slots}
-                | {"output": os.devnull, "inline_bytes_max": 1 << 40}
+                | {
+                    "operators": stage.operators,
+                    "output": stage.output,
+                    "unit": unit,
+                    "width": width,
+                    "slots": stage.slots,
+                }
+                | {"path": os.devnull, "inline_bytes_max": 1 << 40}
                 | {"blocks": [Extent("", 0, block.size, 0, block.records, block.inline) for block in blocks]}
                 | {"shuffles": [outputs[each][unit] for each in stage.shuffles]}
                 | {"broadcasts": [list(chain(*outputs[each].values())) for each in stage.broadcasts]}

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ringmr.errors import BadInput
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.view import COPIES, View
+from ringmr_node.cluster.view import View
 
 
 class Share(Struct, frozen=True, array_like=True):

@@ -6,10 +6,10 @@ from functools import cached_property, lru_cache
 from uhashring import HashRing
 from xxhash import xxh3_64_intdigest
 
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.zones import Zones, spread
 
-COPIES = 3
 PARTITIONS = 256
 _POINTS_PER_NODE = 64
 _ORDERED_MAX = 12  # Only so many nodes are kept from a walk round the ring.
@@ -110,7 +110,7 @@ class View:
         return xxh3_64_intdigest(key.encode()) % self.partitions
 
     def clockwise(self, placement: int) -> tuple[NodeId, ...]:
-        """The first of the staying nodes, clockwise from a partition or a block's placement, new zones first."""
+        """The first staying nodes, clockwise from a partition or a placement hash, new zones first."""
         return self._live_circle.clockwise(placement % self.partitions)
 
     def block_replicas(self, placement: int) -> tuple[NodeId, ...]:

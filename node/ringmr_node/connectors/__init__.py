@@ -1,1 +1,1 @@
-"""What the node does for a task that reads or writes a bucket."""
+"""Sources and sinks: how blocks, datasets and buckets become a job's input, and take its output."""

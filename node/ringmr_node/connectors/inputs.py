@@ -1,16 +1,22 @@
-"""Turning the names of a job's inputs into the blocks that they have at this moment."""
+"""Turning the names of a job's inputs into what they hold at this moment."""
 
 import re
+from collections.abc import Sequence
 
 from ringmr.data.encoding.blocks import checksum, unpack
 from ringmr.data.formats.options import FORMATS
 from ringmr.errors import BadInput
+from ringmr.model.buckets import PREFIX, check_bucket, parse_reference
 from ringmr.model.manifest import Manifest
+from ringmr.model.ranges import RANGE_PREFIX, range_blocks
 from ringmr.model.schema import Type
+from ringmr.model.sources import JobInput
 from ringmr.model.submission import Input
+from ringmr_node.connectors.buckets.references import parts_of
 from ringmr_node.engine.service import JobService
 from ringmr_node.store.store import Store
 
+JOB_PREFIX = "job:"
 _FORMATS = {*FORMATS, "pairs", "arrow"}
 _COUNT_MAX = 1 << 53
 _SCALAR = re.compile(r"(?!timestamp\[(?![mun]?s\b)).{1,200}")
@@ -44,20 +50,42 @@ def check_manifest(manifest: Manifest) -> Manifest:
     return manifest
 
 
-async def base_of(out: str | None, given: Input | list[Input], store: Store) -> int | None:
-    """The generation of the dataset `out`, if it is an input too. Ask before the inputs are looked up."""
-    inputs = given if isinstance(given, list) else [given]
-    if out and ":" not in out and (out in inputs or f"dataset:{out}" in inputs):
-        return (await store.datasets.head(out)).generation
-    return None
+class Inputs:
+    def __init__(self, jobs: JobService, store: Store) -> None:
+        self._jobs = jobs
+        self._store = store
 
+    async def resolve_all(self, inputs: Sequence[Input]) -> list[JobInput]:
+        if not inputs:
+            raise BadInput("the job has no input")
+        return [await self.resolve(given) for given in inputs]
 
-async def manifest_of(given: Input, jobs: JobService, store: Store) -> tuple[Manifest, str]:
-    """With what to call it in an error."""
-    if isinstance(given, Manifest):
-        first = given.files[0].path if given.files else "records"
-        return check_manifest(given), f"the upload of {first}" + " and more" * (len(given.files) > 1)
-    if given.startswith("job:"):
-        return await jobs.result(given[4:]), f"the result of job {given[4:]}"
-    name = given.removeprefix("dataset:")
-    return await store.datasets.manifest(name), f"dataset {name!r}"
+    async def resolve(self, given: Input) -> JobInput:
+        """A job that has not ended is only named. One that wrote a bucket stands for that bucket."""
+        if isinstance(given, Manifest):
+            first = given.files[0].path if given.files else "records"
+            more = " and more" if len(given.files) > 1 else ""
+            return JobInput(f"the upload of {first}{more}", check_manifest(given))
+        if given.startswith(RANGE_PREFIX):
+            return JobInput(given, Manifest("range", range_blocks(given)))
+        if given.startswith(PREFIX):
+            return JobInput(given, parts=await parts_of(*parse_reference(given), self._store))
+        if not given.startswith(JOB_PREFIX):
+            name = given.removeprefix("dataset:")
+            return JobInput(f"dataset {name!r}", await self._store.datasets.manifest(name))
+        job = given.removeprefix(JOB_PREFIX)
+        status, label = (await self._jobs.outcome(job)).status, f"the result of job {job}"
+        if status.state != "done":
+            return JobInput(label, job=job)
+        if status.out and status.out.startswith(PREFIX):
+            return await self.resolve(status.out)
+        return JobInput(label, await self._jobs.result(job))
+
+    async def resolve_bucket(self, given: str) -> tuple[str, JobInput]:
+        """For front ends that read only buckets: a name, or `job:ID` for the bucket which that job writes."""
+        if not given.startswith(JOB_PREFIX):
+            return given, await self.resolve(PREFIX + check_bucket(given))
+        out = (await self._jobs.outcome(given.removeprefix(JOB_PREFIX))).status.out or ""
+        if not out.startswith(PREFIX):
+            raise BadInput(f"{given} writes no bucket, so it cannot stand for one")
+        return out.removeprefix(PREFIX), await self.resolve(given)

@@ -1,26 +1,29 @@
-"""A job's life on this node: adopting it, proposing its outcome, and clearing up when it has ended."""
+"""The shell around each job's lifecycle: it turns news into events, and does what each phase calls for."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ringmr.errors import RingError
-from ringmr.model.plan import Plan
-from ringmr.model.reports import JobStatus, JobSummary
+from ringmr.model.plan import JobSpec, Plan
+from ringmr.model.reports import JobState, JobStatus, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import Alarm, quietly
-from ringmr_node.engine.decisions.facts import Lost, Run
+from ringmr_node.cluster.tasks import quietly
+from ringmr_node.engine.connectors import Connectors
+from ringmr_node.engine.decisions.facts import Cancelled, Lost, Run
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.eviction import Eviction
 from ringmr_node.engine.fact_gossip import Announce, DescribeJob, Ended, FactGossip
 from ringmr_node.engine.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of
+from ringmr_node.engine.lifecycle import PLANNED, UNPLANNED, Event, Lifecycle, Phase
 from ringmr_node.engine.piece_repair import PieceRepair
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.engine.queue import Queue
@@ -34,239 +37,278 @@ from ringmr_node.worker.protocol import Workers
 
 log = logging.getLogger(__name__)
 
+STAGGER_SECONDS = 0.25  # Nodes wait this much longer each before they propose a Plan or an outcome.
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
-_TURN_SECONDS = 0.25  # Nodes wait this much longer each before they propose an outcome.
 _RECHECK_SECONDS = 5.0  # A running job's register is read this often, in case news of its end was lost.
 _UNCROWDED_JOBS = 100
-_DOUBT_SECONDS = 0.5
+_RETRY_SECONDS = 0.5
 
 
-class Waiter(NamedTuple):
-    """A job that has no stages yet."""
+@dataclass(eq=False)
+class Tracked:
+    """All that a node holds about a job that has not ended."""
 
-    watch: asyncio.Task[None]
-    plan: Plan
+    id: str
+    life: Lifecycle = field(default_factory=Lifecycle)
+    stored: Announce | None = None  # From WAITING on: its summary, with its JobSpec or its Plan.
+    job: Job | None = None  # Once it is planned.
+    subjobs: list[str] = field(default_factory=list)  # Those that its planning needs.
+    activity: asyncio.Task[None] | None = None  # The phase's own work, which ends with the phase.
+    deadline: asyncio.Task[None] | None = None
+    lookup: asyncio.Task[None] | None = None  # Of its register, because a peer knows more.
+    changed: asyncio.Event = field(default_factory=asyncio.Event)  # Set, and replaced, with each new phase.
+
+
+class Planning(Protocol):
+    async def wait(self, tracked: Tracked) -> None: ...
+
+    async def plan(self, tracked: Tracked) -> None: ...
 
 
 class Engine:
-    def __init__(self, ring: Ring, store: Store, workers: Workers) -> None:
-        self.jobs: dict[str, Job] = {}
-        self.waiting: dict[str, Waiter] = {}
-        self.last_ended: str | None = None
-        self.watch: Callable[[JobSummary, Plan], Coroutine[Any, Any, None]]
-        self.tally = JobCounters()
-        self.job_store = JobStore(store)
+    planning: Planning
+
+    def __init__(self, ring: Ring, store: Store, workers: Workers, connectors: Connectors) -> None:
+        self.tracked: dict[str, Tracked] = {}
+        self.jobs: dict[str, Job] = {}  # Of those, the ones that are planned.
+        self.counters = JobCounters()
+        self.job_store = JobStore(store, connectors)
         self.pieces = Pieces(ring, store.disk, self._is_over)
         self._queue = Queue(lambda: ring.view.workers)
-        self.runner = Runner(self._queue.served, ring, store, self.pieces, workers)
-        self.spread = FactGossip(self.jobs, ring, self._has_ended, self._look_into, self.end)
+        self.runner = Runner(self._queue.served, ring, store, self.pieces, workers, connectors)
+        self.gossip = FactGossip(self.jobs, ring, self._has_ended, self._look_into, self.end)
         self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_over)
         self._ring = ring
         self._store = store
         self._ended: dict[str, None] = {}
-        self._doubted: dict[str, None] = {}  # Jobs that left a trace here, but are neither running nor ended.
-        self._looking: set[str] = set()
-        self._doubt_alarm = Alarm()
         define_facts(ring.database)
-        store.space.evict = Eviction(ring, store, self.job_store, self.plans).evict
-        store.replica.storage.watchers[SPACE] = self._on_record
+        store.space.evict = Eviction(ring, store, self.job_store, self.unfinished).evict
+        store.replica.storage.watchers[SPACE] = self._on_register
         ring.gossip.listeners.append(self._queue.refresh)
-        ring.network.serve(Announce, self._on_announce)
+        ring.network.serve(Announce, lambda request: self._adopt(request, fresh=True))
         ring.network.serve(DescribeJob, self._on_describe)
 
-    @property
-    def unfinished(self) -> int:
-        return len(self.jobs) + len(self.waiting)
+    def unfinished(self) -> list[JobSpec | Plan]:
+        return [each.stored.job for each in self.tracked.values() if each.stored]
 
-    def plans(self) -> list[Plan]:
-        """Of the unfinished jobs."""
-        return [job.plan for job in self.jobs.values()] + [waiter.plan for waiter in self.waiting.values()]
+    @property
+    def last_ended(self) -> str | None:
+        return next(reversed(self._ended), None)
 
     @property
     def crowding(self) -> float:
         """How much rarer than usual each job's periodic checks are, so that their sum has a bound."""
-        return max(1.0, self.unfinished / _UNCROWDED_JOBS, len(self._ring.view.up) / SMALL_RING)
+        return max(1.0, len(self.tracked) / _UNCROWDED_JOBS, len(self._ring.view.up) / SMALL_RING)
 
     def start(self) -> None:
         for job in jobs_with_facts(self._ring.database):
-            self._doubt(job)
+            self._track(job)
         for job, _, head in self._store.replica.heads(SPACE):
-            self._on_record(job, None if head is None else Entry(head))
-        for loop in (self.runner.run(), self.spread.run(), self._settle_doubts(), self.piece_repair.run()):
+            self._on_register(job, None if head is None else Entry(head))
+        for loop in (self.runner.run(), self.gossip.run(), self.piece_repair.run()):
             self._ring.supervisor.spawn(loop)
 
-    def launch(self, summary: JobSummary, plan: Plan) -> None:
-        """Start a job whose register has just been stored."""
-        self._ring.network.tell(self._ring.view.peers, Announce(summary, plan))
-        self._adopt(summary, plan, fresh=True)
+    def launch(self, summary: JobSummary, job: JobSpec | Plan) -> None:
+        """Tell every node of what has just been stored."""
+        self._ring.network.tell(self._ring.view.peers, news := Announce(summary, job))
+        self._adopt(news, fresh=True)
+
+    def handle(self, tracked: Tracked, event: Event) -> None:
+        if tracked.life.handle(event):
+            self._enter(tracked, event)
+
+    def _enter(self, tracked: Tracked, event: Event | None) -> None:
+        phase = tracked.life.phase
+        assert (phase in PLANNED) == (tracked.id in self.jobs) or phase is Phase.ENDED
+        tracked.changed.set()
+        tracked.changed = asyncio.Event()
+        if event in (Event.MAJORITY_LOST, Event.MAJORITY_BACK):
+            return  # The same commit goes on.
+        if tracked.activity:
+            tracked.activity.cancel()
+        activities: dict[Phase, Callable[[Tracked], Coroutine[Any, Any, None]]] = {
+            Phase.UNKNOWN: self._look_up,
+            Phase.WAITING: self.planning.wait,
+            Phase.PLANNING: self.planning.plan,
+            Phase.RECOVERING: self._catch_up,
+            Phase.RUNNING: self._watch,
+            Phase.COMMITTING: self._commit,
+        }
+        if phase in activities:
+            tracked.activity = self._ring.supervisor.spawn(activities[phase](tracked))
+        else:
+            self._untrack(tracked)
+        if tracked.job:  # Not at once, since the runner may be going through the jobs.
+            asyncio.get_running_loop().call_soon(self._queue.refresh)
+            self.runner.alarm.ring()
+
+    def _track(self, name: str) -> Tracked | None:
+        """None if it has ended."""
+        if name not in self.tracked and name not in self._ended:
+            self.tracked[name] = Tracked(name)
+            self._enter(self.tracked[name], None)
+        return self.tracked.get(name)
+
+    def _untrack(self, tracked: Tracked) -> None:
+        del self.tracked[tracked.id]
+        if tracked.deadline:
+            tracked.deadline.cancel()
+        if tracked.job:
+            del self.jobs[tracked.id]
+            self._queue.remove(tracked.job)
+        delete_facts(self._ring.database, tracked.id)
+        self._ring.supervisor.spawn(self._clear(tracked))
+
+    async def _clear(self, tracked: Tracked) -> None:
+        if job := tracked.job:
+            await self.runner.drop(job)
+        if (stored := tracked.stored) and (
+            stored.summary.out or stored.job.segments or not job or state_of(job.progress) != "done"
+        ):
+            self._store.leases.on_release()
+        await self.pieces.files.remove(tracked.id)
+
+    def _adopt(self, news: Announce, *, fresh: bool) -> None:
+        job = news.job
+        if isinstance(job, Plan):
+            check_plan(job, self._ring.view.partitions)
+        if (tracked := self._track(job.id)) is None:
+            return
+        if tracked.stored is None and job.options.timeout is not None:
+            # Clocks differ, so the time is counted from now if the job is new.
+            passed = 0.0 if fresh else self._ring.wall() - news.summary.submitted
+            tracked.deadline = self._ring.supervisor.spawn(self._expire(tracked, job.options.timeout, passed))
+        if isinstance(job, JobSpec):
+            tracked.stored = tracked.stored or news
+            return self.handle(tracked, Event.STORED)
+        if tracked.job is None:
+            log.info("job %s: running", job.id)
+            tracked.stored = news
+            tracked.job = self.jobs[job.id] = Job(news.summary, job, tracked.life, self._ring, self._on_news)
+            self._queue.add(tracked.job)
+            self.gossip.alarm.ring()
+        self.handle(tracked, Event.PLANNED if fresh else Event.FOUND_RUNNING)
+
+    def end(self, name: str, how: str = "ended") -> None:
+        if tracked := self._track(name):
+            if tracked.stored:
+                log.info("job %s: %s", name, how)
+            self._ended[name] = None
+            if len(self._ended) > _ENDED_KEPT:
+                del self._ended[next(iter(self._ended))]
+            self.handle(tracked, Event.OUTCOME_STORED)
+            for subjob in filter(None, map(self.jobs.get, tracked.subjobs)):
+                subjob.state(Cancelled())
+
+    def _on_news(self, job: Job, runs: list[Run]) -> None:
+        self.handle(self.tracked[job.id], Event.DECIDED if job.progress.decided else Event.REOPENED)
+        self.runner.alarm.ring()
+        self.gossip.tell_soon(job, runs)
+        for fact in (fact for run in runs if run.origin == job.origin for fact in run.facts):
+            self.counters.stated(job, fact)
+
+    def _on_register(self, job: str, entry: Entry | None) -> None:
+        # The accepting node may die between storing the job and announcing it.
+        if entry and head_of(entry.head).summary.state == "running":
+            self._track(job)
+
+    def _on_describe(self, request: DescribeJob) -> Announce | None:
+        return self.tracked[request.job].stored if request.job in self.jobs else None
 
     def _has_ended(self, job: str) -> bool:
         return job in self._ended
 
     def _is_over(self, job: str) -> bool:
-        self._doubt(job)
-        return job in self._ended
+        return self._track(job) is None
 
-    def _on_announce(self, request: Announce, *, fresh: bool = True) -> None:
-        check_plan(request.plan, self._ring.view.partitions)
-        self._adopt(request.summary, request.plan, fresh=fresh)
-
-    def _on_describe(self, request: DescribeJob) -> Announce | None:
-        job = self.jobs.get(request.job)
-        return Announce(job.summary, job.plan) if job else None
-
-    def _adopt(self, summary: JobSummary, plan: Plan, *, fresh: bool) -> None:
-        if plan.waits:
-            if not any(plan.id in known for known in (self.jobs, self.waiting, self._ended)):
-                log.info("job %s: waits for %s", plan.id, ", ".join(plan.waits.jobs))
-                watch = self._ring.supervisor.spawn(self.watch(summary, plan))
-                self.waiting[plan.id] = Waiter(watch, plan)
-            return
-        self._stop_watching(plan.id)
-        if plan.id not in self.jobs and plan.id not in self._ended:
-            log.info("job %s: running", plan.id)
-            job = self.jobs[plan.id] = Job(summary, plan, self._ring, self._on_news)
-            self._queue.add(job)
-            job.overseer = self._ring.supervisor.spawn(self._see_through(job, fresh))
-            self.spread.alarm.ring()
-        if fresh and plan.id in self.jobs:
-            self.jobs[plan.id].caught_up = True
-            self.runner.alarm.ring()
-
-    def _on_news(self, job: Job, runs: list[Run]) -> None:
-        if job.progress.decided:  # Not at once, since the runner may be going through the jobs.
-            asyncio.get_running_loop().call_soon(self._on_decided)
-        self.runner.alarm.ring()
-        self.spread.tell_soon(job, runs)
-        for fact in (fact for run in runs if run.origin == job.origin for fact in run.facts):
-            self.tally.stated(job, fact)
-
-    def _on_decided(self) -> None:
-        self._queue.refresh()
-        self.runner.alarm.ring()
-
-    def _stop_watching(self, name: str) -> None:
-        if waiter := self.waiting.pop(name, None):
-            waiter.watch.cancel()
-
-    async def end_unplanned(self, status: JobStatus) -> None:
-        """Fail or cancel a job that waits."""
-        await self._conclude(Outcome(replace(status, ended=self._ring.wall(), stored=True), None, ""))
-        self._store.leases.on_release()
-
-    async def _conclude(self, outcome: Outcome) -> None:
-        news = Ended(outcome.status.id)
-        if status := await self.job_store.conclude(news.job, outcome):
-            self.tally.concluded(status)
-            news = Ended(news.job, status.state)
-        self._ring.network.tell(self._ring.view.peers, news)
-        self.end(news.job, news.how)
-
-    def end(self, name: str, how: str = "ended") -> None:
-        self._stop_watching(name)
-        if name in self._ended:
-            return
-        self._ended[name] = None
-        self.last_ended = name
-        if len(self._ended) > _ENDED_KEPT:
-            del self._ended[next(iter(self._ended))]
-        if job := self.jobs.pop(name, None):
-            log.info("job %s: %s", name, how)
-            self._queue.remove(job)
-            self.runner.alarm.ring()
-            job.ended = True
-            job.answerable.set()
-            if job.overseer:
-                job.overseer.cancel()
-        self._ring.supervisor.spawn(self._clear(name, job))
-
-    async def _clear(self, name: str, job: Job | None) -> None:
-        delete_facts(self._ring.database, name)
-        if job:
-            await self.runner.drop(job)
-            if job.plan.input_segments or state_of(job.progress) != "done" or job.summary.out:
-                self._store.leases.on_release()
-        await self.pieces.files.remove(name)
-
-    def _on_record(self, job: str, entry: Entry | None) -> None:
-        # The accepting node may die between storing the Plan and announcing it.
-        if entry and head_of(entry.head).summary.state == "running":
-            self._doubt(job)
-
-    def _doubt(self, job: str) -> None:
-        if job not in self.jobs and job not in self._ended:
-            self._doubted[job] = None
-            self._doubt_alarm.ring()
-
-    async def _settle_doubts(self) -> None:
-        while True:
-            await self._doubt_alarm.wait(0 if self._doubted else None)
-            await asyncio.sleep(_DOUBT_SECONDS)
-            for job in list(self._doubted):
-                with suppress(RingError):
-                    if job not in self.jobs and job not in self._ended:
-                        await self.follow_record(job)
-                    del self._doubted[job]
-
-    async def follow_record(self, name: str) -> None:
-        """Run the job if its register says that it is running, and end it otherwise."""
-        was_running = name in self.jobs or name in self.waiting
-        register = await self.job_store.read(name)
-        if register and register.body.plan and register.body.outcome:
-            await self.job_store.conclude(name, None)
-            self.end(name)
-        elif register and register.body.plan:
-            self._adopt(register.head.summary, register.body.plan, fresh=False)
-        elif register or was_running:
-            self.end(name)
-        elif name not in self.jobs:
-            # Its register may yet be written, so the id is not remembered as ended.
-            await self._clear(name, None)
-
-    def _look_into(self, job: str, teller: NodeId) -> None:
+    def _look_into(self, name: str, teller: NodeId) -> None:
         async def look() -> None:
             try:
-                await self.follow_record(job)
-                if job not in self.jobs:
-                    self._ring.network.tell([teller], Ended(job))
+                await self.follow_register(name)
+                if name not in self.jobs:
+                    self._ring.network.tell([teller], Ended(name))
             except RingError:  # With no majority, a peer that runs it is the best evidence there is.
                 with suppress(RingError):
-                    if found := await self._ring.network.call(teller, DescribeJob(job)):
-                        self._on_announce(found, fresh=False)
-            finally:
-                self._looking.remove(job)
-            if job in self.jobs:
-                self.spread.compare_soon(teller)
+                    if found := await self._ring.network.call(teller, DescribeJob(name)):
+                        self._adopt(found, fresh=False)
+            if name in self.jobs:
+                self.gossip.compare_soon(teller)
 
-        if job not in self._looking:
-            self._looking.add(job)
-            self._ring.supervisor.spawn(look())
+        if (tracked := self._track(name)) and (tracked.lookup is None or tracked.lookup.done()):
+            tracked.lookup = self._ring.supervisor.spawn(look())
 
-    async def _see_through(self, job: Job, fresh: bool) -> None:
-        if not fresh:
-            await self.spread.catch_up()
-            job.caught_up = True
-            self.runner.alarm.ring()
-        while not job.ended:
-            if not job.progress.decided:
-                job.unstored = False
-                job.answerable.clear()
-                await job.decided.wait(_RECHECK_SECONDS * self.crowding)
-                if not job.progress.decided:
-                    self._ring.supervisor.spawn(quietly(self.follow_record(job.id)))
-                continue
+    async def follow_register(self, name: str) -> None:
+        """Bring the job's phase up to what its register says."""
+        was_stored = name in self.tracked and self.tracked[name].stored is not None
+        found = await self.job_store.read(name)
+        if found is None and not was_stored:
+            if name in self.tracked:
+                self.handle(self.tracked[name], Event.NOT_STORED)
+        elif found is None or found.head.summary.state != "running":
+            self.end(name)
+        elif found.body.job is None:  # Its Plan is an earlier release's.
+            error = "the ring was upgraded while this job ran; submit it again"
+            await self.conclude(ended_as(found.head.summary, "failed", error))
+        elif found.body.outcome:
+            await self.job_store.conclude(name, None)
+            self.end(name)
+        else:
+            self._adopt(Announce(found.head.summary, found.body.job), fresh=False)
+
+    async def cancel(self, tracked: Tracked, reason: str = "") -> None:
+        if tracked.job:
+            tracked.job.state(Cancelled(reason=reason))
+        elif tracked.stored and tracked.life.phase in UNPLANNED:
+            await self.conclude(ended_as(tracked.stored.summary, "cancelled", reason or None))
+
+    async def conclude(self, outcome: Outcome, *, if_unplanned: bool = False) -> None:
+        """Propose an outcome. Whichever stands, the job then ends."""
+        name = outcome.status.id
+        outcome = replace(outcome, status=replace(outcome.status, ended=self._ring.wall(), stored=True))
+        if status := await self.job_store.conclude(name, outcome, if_unplanned):
+            self.counters.concluded(status)
+        elif if_unplanned:
+            return await self.follow_register(name)
+        self._ring.network.tell(
+            self._ring.view.peers, news := Ended(name, status.state if status else "ended")
+        )
+        self.end(name, news.how)
+
+    async def _expire(self, tracked: Tracked, timeout: float, passed: float) -> None:
+        await asyncio.sleep(timeout - passed)
+        while not (tracked.job and tracked.job.progress.cancelled):
+            await quietly(self.cancel(tracked, f"it ran past its time limit of {timeout:g} s"))
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _look_up(self, tracked: Tracked) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            await quietly(self.follow_register(tracked.id))
+
+    async def _catch_up(self, tracked: Tracked) -> None:
+        await self.gossip.catch_up()
+        self.handle(tracked, Event.CAUGHT_UP)
+
+    async def _watch(self, tracked: Tracked) -> None:
+        assert tracked.job
+        if tracked.job.progress.decided:
+            return self.handle(tracked, Event.DECIDED)
+        while True:
+            await asyncio.sleep(_RECHECK_SECONDS * self.crowding)
+            self._ring.supervisor.spawn(quietly(self.follow_register(tracked.id)))
+
+    async def _commit(self, tracked: Tracked) -> None:
+        job = tracked.job
+        assert job
+        while tracked.life.phase in (Phase.COMMITTING, Phase.UNSTORED):
+            if place := job.owners.slot_order(self._ring.view, 0).index(self._ring.me):
+                await asyncio.sleep(STAGGER_SECONDS * place * self._ring.random.uniform(1, 1 + place / 4))
             try:
-                await self._take_turn(job)
                 await self._propose(job)
             except RingError:
-                job.unstored = not (self._ring.agreement.has_majority or job.summary.out)
-                (job.answerable.set if job.unstored else job.answerable.clear)()
-                await asyncio.sleep(2 * _TURN_SECONDS)
-
-    async def _take_turn(self, job: Job) -> None:
-        order = job.owners.slot_order(self._ring.view, 0)
-        if turn := order.index(self._ring.me):
-            await asyncio.sleep(_TURN_SECONDS * turn * self._ring.random.uniform(1, 1 + turn / 4))
+                can_wait = self._ring.agreement.has_majority or job.summary.out
+                self.handle(tracked, Event.MAJORITY_BACK if can_wait else Event.MAJORITY_LOST)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _propose(self, job: Job) -> None:
         if (outcome := await outcome_of(job, self._ring.view, self._ring.wall())) is None:
@@ -278,4 +320,9 @@ class Engine:
                 for attempt, task in lost.items():
                     job.state(Lost(attempt, task))
                 return
-        await self._conclude(outcome)
+        await self.conclude(outcome)
+
+
+def ended_as(summary: JobSummary, state: JobState, error: str | None, **details: Any) -> Outcome:
+    """The outcome of a job that ran no task."""
+    return Outcome(replace(JobStatus(**asdict(summary)), state=state, error=error, **details), None, "")

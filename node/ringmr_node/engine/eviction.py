@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from ringmr.model.plan import Plan
+from ringmr.model.plan import JobSpec, Plan
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.engine.job_store import JobStore
 from ringmr_node.store.store import Store
@@ -18,12 +18,12 @@ _UNCLAIMED_SECONDS = 2.0  # Whoever waited for a job has so long to begin readin
 
 class Eviction:
     def __init__(
-        self, ring: Ring, store: Store, job_store: JobStore, plans: Callable[[], list[Plan]]
+        self, ring: Ring, store: Store, job_store: JobStore, unfinished: Callable[[], list[JobSpec | Plan]]
     ) -> None:
         self._ring = ring
         self._store = store
         self._job_store = job_store
-        self._plans = plans
+        self._unfinished = unfinished
 
     async def evict(self, lack: int) -> bool:
         """The oldest results that have blocks here and that nothing reads. False if there are none."""
@@ -54,8 +54,8 @@ class Eviction:
 
     async def _in_use(self) -> set[str]:
         used = await self._store.leases.segments()
-        for plan in self._plans():
-            used.update(plan.input_segments, plan.waits.jobs if plan.waits else ())
+        for job in self._unfinished():
+            used.update(job.segments, job.awaited)
         return used
 
     async def _bytes_here(self, segment: str) -> int:

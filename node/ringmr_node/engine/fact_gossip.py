@@ -12,7 +12,7 @@ from math import isfinite
 from msgspec import Struct, convert
 
 from ringmr.model.manifest import Segment
-from ringmr.model.plan import Plan
+from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.reports import JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
@@ -30,11 +30,11 @@ _RELAY_SECONDS = 0.05  # Raising it saves messages, and delays each stage by log
 
 class Announce(Request[None], frozen=True):
     summary: JobSummary
-    plan: Plan
+    job: JobSpec | Plan
 
     def __post_init__(self) -> None:
-        if convert(self.plan.id, Segment) != self.summary.id or not isfinite(self.summary.submitted):
-            raise ValueError("the summary is not of this Plan")
+        if convert(self.job.id, Segment) != self.summary.id or not isfinite(self.summary.submitted):
+            raise ValueError("the summary is not of this job")
 
 
 class Facts(Request[None], frozen=True):

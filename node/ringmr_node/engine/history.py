@@ -51,7 +51,7 @@ class History:
             shares = self._ring.layout.shares
             mine = {at for at, share in enumerate(shares) if share.holders[0] == self._ring.me}
             kept = await self._kept(mine) if mine else []
-            awaited = {job for plan in self._engine.plans() if plan.waits for job in plan.waits.jobs}
+            awaited = {job for each in self._engine.unfinished() for job in each.awaited}
             for job in surplus(kept, len(mine) / len(shares), self._ring.wall(), self._keep_seconds):
                 if job not in awaited:
                     with suppress(RingError):

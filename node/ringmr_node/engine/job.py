@@ -10,12 +10,13 @@ from ringmr.model.plan import Plan
 from ringmr.model.reports import JobSummary, Timeline
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import Alarm, now
+from ringmr_node.cluster.tasks import now
 from ringmr_node.engine.decisions.facts import AttemptId, Fact, FactLog, Run, Started
 from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.engine.decisions.progress import Progress
 from ringmr_node.engine.decisions.validation import is_of
 from ringmr_node.engine.job_store import Outcome
+from ringmr_node.engine.lifecycle import Lifecycle, Phase
 
 log = logging.getLogger(__name__)
 
@@ -47,24 +48,20 @@ class Job:
         self,
         summary: JobSummary,
         plan: Plan,
+        life: Lifecycle,
         ring: Ring,
         on_news: Callable[["Job", list[Run]], None],
     ) -> None:
         self.summary = summary
         self.plan = plan
         self.id = plan.id
+        self.life = life
         self.log = FactLog()
         self.progress = Progress(plan)
         self.owners = Owners(plan, ring.view.partitions)
         self.origin = f"{ring.me}/{ring.identity.boot}"
         self.heard_at: dict[AttemptId, float] = {}
-        self.caught_up = False  # Until then it starts nothing, lest it redo what others have finished.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
-        self.decided = Alarm()
-        self.unstored = False  # Decided, but the outcome cannot be agreed on.
-        self.answerable = asyncio.Event()  # Ended, or unstored.
-        self.ended = False
-        self.overseer: asyncio.Task[None] | None = None
         self.so_far: Outcome | None = None  # For a while after a poll.
         self.timeline: asyncio.Task[Timeline] | None = None  # While it is built, and for a while after.
         self._ring = ring
@@ -90,15 +87,13 @@ class Job:
         return self._add(fitting)
 
     def _add(self, runs: list[Run]) -> bool:
-        if self.ended:
+        if self.life.phase is Phase.ENDED:
             return True
         absorbed = [self._absorb(run) for run in runs]
         if news := [run for run in absorbed if run and run.facts]:
             rows = [(self.id, msgspec.msgpack.encode(run)) for run in news]
             self._ring.database.write_many("INSERT INTO facts VALUES (?, ?)", rows, synced=False)
             self._on_news(self, news)
-            if self.progress.decided:
-                self.decided.ring()
         return None not in absorbed
 
     def state(self, fact: Fact) -> None:

@@ -1,4 +1,4 @@
-"""Job registers: the Plan from before the submission is acknowledged, and then the one agreed outcome."""
+"""Each job's register: its JobSpec or Plan from before the submission is acknowledged, then its outcome."""
 
 from functools import partial
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
-from ringmr.model.plan import Plan
+from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.reports import Dropped, JobStatus, JobSummary, Timeline
+from ringmr.model.sinks import Target
+from ringmr_node.engine.connectors import Connectors
 from ringmr_node.store.registers.storage import Entry, Register
 from ringmr_node.store.registers.updates import Update
 from ringmr_node.store.store import Store
@@ -21,7 +23,6 @@ SPACE = "job"
 class JobHead(Struct, frozen=True):
     summary: JobSummary
     request: int  # A digest of the submission, so that an idempotency key cannot be reused for another.
-    base: int | None = None  # If given, the only generation of the named dataset that the job may replace.
 
     def is_for(self, request: int) -> bool:
         if request != self.request:
@@ -35,13 +36,13 @@ class Outcome(Struct, frozen=True):
     log: str
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     code: bytes = b""  # Kept if the job failed, to replay it.
-    replay: bytes = b""  # The failing task, cut down to the failing register.
+    replay: bytes = b""  # The failing task, cut down to the failing record.
 
 
 class Body(Struct, frozen=True):
-    plan: Plan | None  # Dropped when the job ends, and with it the hold on its input.
-    outcome: Outcome | None = None  # With both, the output's name is still to be published.
-    generation: int = 0  # Of the named output.
+    job: JobSpec | Plan | None = None  # Dropped when the job ends, and with it the hold on its input.
+    outcome: Outcome | None = None  # With both, the output's name is still to be committed.
+    generation: int = 0  # The version that the sink gave the output.
 
 
 class StoredJob(NamedTuple):
@@ -84,8 +85,14 @@ def no_such_job(job: str) -> NotFound:
     return NotFound(f"there is no job {job!r:.80}")
 
 
+async def is_running(store: Store, job: str) -> bool:
+    entry = await store.registers.read(SPACE, job)
+    return entry is not None and head_of(entry.head).summary.state == "running"
+
+
 class JobStore:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, connectors: Connectors) -> None:
+        self._sinks = connectors.sinks
         self._store = store
         self._registers = store.registers
 
@@ -96,62 +103,62 @@ class JobStore:
         heads = map(head_of, (await self._registers.heads(SPACE)).values())
         return sorted((head.summary for head in heads), key=lambda summary: -summary.submitted)
 
-    async def create(self, head: JobHead, plan: Plan) -> bool:
+    async def create(self, head: JobHead, job: JobSpec | Plan) -> bool:
         """False if an earlier send of the same request came first."""
-        entry = _encoded(head, Body(plan), [plan.id, *plan.input_segments])
+        entry = _encoded(head, Body(job), [job.id, *job.segments])
         stored = await self._registers.update(
-            SPACE, plan.id, lambda register: register.entry if register.version else entry
+            SPACE, job.id, lambda register: register.entry if register.version else entry
         )
         return stored is not None and head_of(stored.head).is_for(head.request) and stored == entry
 
     async def settle_plan(self, plan: Plan) -> bool:
-        """Give a job that waits its stages. False if another node came first, or the job has ended."""
+        """Put a Plan in the place of its JobSpec. False if another node came first, or the job has ended."""
 
         def change(register: Register) -> Entry | None:
             found = _decoded(register.entry)
-            if found and found.body.plan and found.body.plan.waits:
-                return _encoded(found.head, Body(plan), [plan.id, *plan.input_segments])
+            if found and isinstance(found.body.job, JobSpec):
+                return _encoded(found.head, Body(plan), [plan.id, *plan.segments])
             return register.entry
 
         stored = await self._registers.update(SPACE, plan.id, change)
         return stored is not None and stored.body == msgspec.msgpack.encode(Body(plan))
 
-    async def conclude(self, job: str, outcome: Outcome | None) -> JobStatus | None:
-        """The job's final status, if this outcome came first. Whoever finds one unpublished publishes it."""
+    async def conclude(
+        self, job: str, outcome: Outcome | None, if_unplanned: bool = False
+    ) -> JobStatus | None:
+        """The job's final status, if this outcome came first. Whoever finds one uncommitted commits it."""
 
         def decide(register: Register) -> Entry | None:
             found = _decoded(register.entry)
-            if not (found and register.entry and outcome) or found.body.outcome:
+            if not (found and register.entry and outcome) or found.head.summary.state != "running":
+                return register.entry
+            if isinstance(found.body.job, Plan) and (found.body.outcome or if_unplanned):
                 return register.entry
             if outcome.result and found.head.summary.out:
                 return _encoded(found.head, replace(found.body, outcome=outcome), register.entry.segments)
-            return _closed(found, outcome)
+            return _closed(found.head, Body(None, outcome))
 
-        def close(final: Outcome, register: Register) -> Entry | None:
+        def close(final: Body, register: Register) -> Entry | None:
             found = _decoded(register.entry)
-            return _closed(found, final) if found and found.body.plan else register.entry
+            return _closed(found.head, final) if found and found.body.job else register.entry
 
         decided = _decoded(await self._registers.update(SPACE, job, decide))
-        if decided and decided.body.plan and decided.body.outcome:
-            final = await self._publish(decided.body.plan, decided.head.base, decided.body.outcome)
+        if decided and decided.body.job and decided.body.outcome:
+            final = await self._commit(job, decided.body.job.options.target, decided.body.outcome)
             decided = _decoded(await self._registers.update(SPACE, job, partial(close, final)))
         stands = decided and decided.body.outcome
         return stands.status if outcome and stands and stands.status.ended == outcome.status.ended else None
 
-    async def _publish(self, plan: Plan, base: int | None, outcome: Outcome) -> Outcome:
+    async def _commit(self, job: str, target: Target, outcome: Outcome) -> Body:
         """A job is done only if its output has been under its name. Otherwise it has failed."""
         assert outcome.result
         try:
-            if plan.output:
-                await self._store.datasets.publish(plan.id, plan.output, base, outcome.result)
-            elif into := plan.bucket_output:
-                parts = (unit.bucket for stage in plan.stages for unit in stage.scan if unit.bucket)
-                read = next((part.segment for part in parts if part.name == into.name), None)
-                await self._store.buckets.catalog.publish(plan.id, into, read)
+            return Body(
+                None, outcome, await self._sinks[target.connector].commit(job, target, outcome.result)
+            )
         except Conflict as error:
             status = replace(outcome.status, state="failed", error=str(error))
-            return replace(outcome, status=status, result=None)
-        return outcome
+            return Body(None, replace(outcome, status=status, result=None))
 
     async def drop_results(self, jobs: list[str], why: Dropped) -> list[str]:
         """Delete the unnamed results of those that are done, and say which. The rest of each job stays."""
@@ -174,14 +181,15 @@ class JobStore:
         self._store.leases.release()
 
 
-def _closed(register: StoredJob, outcome: Outcome) -> Entry:
-    plan, summary = register.body.plan, register.head.summary
+def _closed(head: JobHead, body: Body) -> Entry:
+    outcome = body.outcome
+    assert outcome and outcome.status.state != "running" and body.job is None
     # A named output is kept by its name alone, so that removing the name frees the disk.
-    kept = outcome.result if outcome.result and not summary.out else Manifest("")
+    kept = outcome.result if outcome.result and not head.summary.out else Manifest("")
     status = replace(outcome.status, result_bytes=kept.size)
-    summary = replace(summary, state=status.state, ended=status.ended, result_bytes=kept.size)
-    body = Body(None, replace(outcome, status=status), plan.output.generation if plan and plan.output else 0)
-    return _encoded(replace(register.head, summary=summary), body, kept.segments)
+    summary = replace(head.summary, state=status.state, ended=status.ended, result_bytes=kept.size)
+    body = replace(body, outcome=replace(outcome, status=status))
+    return _encoded(replace(head, summary=summary), body, kept.segments)
 
 
 def _without_result(why: Dropped, register: Register) -> Entry | None:

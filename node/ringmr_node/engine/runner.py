@@ -12,9 +12,11 @@ from ringmr_node.cluster.network import Request, fault_text
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, now
 from ringmr_node.engine.attempt import Attempt
+from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
 from ringmr_node.engine.decisions.next_tasks import Next, grant, next_tasks
 from ringmr_node.engine.job import Job
+from ringmr_node.engine.lifecycle import SCHEDULED
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import STRIKES_MAX, Workers
@@ -39,7 +41,13 @@ class AskForTask(Request[list[Run]], frozen=True):
 
 class Runner:
     def __init__(
-        self, jobs: dict[str, Job], ring: Ring, store: Store, pieces: Pieces, workers: Workers
+        self,
+        jobs: dict[str, Job],
+        ring: Ring,
+        store: Store,
+        pieces: Pieces,
+        workers: Workers,
+        connectors: Connectors,
     ) -> None:
         self.alarm = Alarm()
         self.attempts: dict[AttemptId, tuple[Attempt, asyncio.Task[None]]] = {}
@@ -47,7 +55,7 @@ class Runner:
         self._ring = ring
         self._workers = workers
         self._new_attempt: Callable[[Job, Started], Attempt] = lambda job, started: Attempt(
-            job, started, ring, store, pieces, workers
+            job, started, ring, store, pieces, connectors
         )
         self._used: Counter[str] = Counter()  # Milliseconds, by job.
         self._waiting_since: dict[str, float] = {}
@@ -78,7 +86,7 @@ class Runner:
         decisions = {
             job: self._decide(job, max(room, not busy[job.id]))
             for job in self._jobs.values()
-            if job.caught_up and job.id not in preparing
+            if job.life.phase in SCHEDULED and job.id not in preparing
         }
         while ready := [job for job, decision in decisions.items() if decision.handed or decision.start]:
             job = min(ready, key=lambda job: (busy[job.id], self._used[job.id]))
@@ -96,7 +104,9 @@ class Runner:
     def _decide(self, job: Job, room: int) -> Next:
         here = {key: attempt.basis for key, (attempt, _) in self.attempts.items() if attempt.job is job}
         ages = {
-            key: now() - job.heard_at.get(key, now()) for key in job.progress.running if job.plan.speculate
+            key: now() - job.heard_at.get(key, now())
+            for key in job.progress.running
+            if job.plan.options.speculate
         }
         if ages and room > 0:
             self._wake_within(_STRAGGLER_CHECK_SECONDS)
@@ -130,7 +140,7 @@ class Runner:
 
         def ended(_: object) -> None:
             del self.attempts[started.attempt]
-            if not job.ended:
+            if job.life.phase in SCHEDULED:
                 self._used[job.id] += int((now() - began) * 1000)
             self.alarm.ring()
 
@@ -176,7 +186,7 @@ class Runner:
             runs = []
         self._asking -= 1
         job.learn(runs)
-        if not runs and not job.ended and any(map(job.progress.is_open, request.tasks)):
+        if not runs and job.life.phase in SCHEDULED and any(map(job.progress.is_open, request.tasks)):
             self._ask_after[job.id] = now() + _REFUSED_SECONDS / (
                 1 if len(self._ring.view.up) > SMALL_RING else 10
             )
@@ -184,7 +194,7 @@ class Runner:
 
     def _on_ask(self, request: AskForTask) -> list[Run]:
         job = self._jobs.get(request.job)
-        if job is None or not job.caught_up:
+        if job is None or job.life.phase not in SCHEDULED:
             return []
         self._dispatch()  # The owner comes first, since it has the input.
         if task := grant(job.progress, job.owners, self._ring.view, request.tasks, request.duplicate):

@@ -7,20 +7,23 @@ from contextlib import asynccontextmanager, suppress
 from msgspec.structs import asdict, replace
 
 from ringmr.errors import Busy, Conflict, NotFound, Unavailable
-from ringmr.model.buckets import PREFIX
+from ringmr.model.graph import Graph
 from ringmr.model.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.model.manifest import Manifest
-from ringmr.model.plan import Plan
+from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.reports import JobState, JobStatus, JobSummary, Timeline
+from ringmr.model.sinks import connector_for
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
-from ringmr_node.engine.decisions.facts import Cancelled
+from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.validation import check_plan
-from ringmr_node.engine.engine import Engine
+from ringmr_node.engine.engine import Engine, Tracked
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job
+from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
 from ringmr_node.engine.reports.results import log_of, result_of, state_of, status_of
 from ringmr_node.engine.reports.timeline import timeline_of
+from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.store.store import Store
 
@@ -31,13 +34,14 @@ _REUSE_SECONDS_MAX = 15.0
 
 
 class JobService:
-    def __init__(self, ring: Ring, store: Store, engine: Engine, memory: int) -> None:
-        self.memory = memory  # This node's budget.
+    def __init__(self, ring: Ring, store: Store, engine: Engine, connectors: Connectors, memory: int) -> None:
         self._ring = ring
+        self.memory = memory  # This node's budget.
+        self._sinks = connectors.sinks
         self._store = store
         self._engine = engine
         self._code_bytes_max = max(2 * BODY_BYTES_MAX, int(memory * UNFINISHED_MEMORY_SHARE))
-        self._accepting: dict[object, Plan] = {}
+        self._accepting: dict[object, JobSpec] = {}
 
     @property
     def capacity(self) -> Capacity:
@@ -56,98 +60,82 @@ class JobService:
         register = await self._engine.job_store.read(job)
         return register is not None and register.head.is_for(request)
 
-    def placed(self, plan: Plan) -> Plan:
-        """With the nodes that are live now as its members."""
+    def planned(self, spec: JobSpec, graph: Graph) -> Plan:
+        """For the nodes that are live now."""
         view = self._ring.view
-        near = view.clockwise(view.partition_of(plan.id))
-        members = list(dict.fromkeys(near + view.staying)) or [view.me]
+        members = list(dict.fromkeys(view.clockwise(view.partition_of(spec.id)) + view.staying)) or [view.me]
+        plan = plan_of(spec, graph, self.capacity)
         plan = replace(plan, members=members, zones=list(map(view.zone_of, members)))
         check_plan(plan, view.partitions)
         return plan
 
-    async def submit(
-        self,
-        plan: Plan,
-        name: str,
-        request: int,
-        out: str | None = None,
-        overwrite: bool = False,
-        base: int | None = None,
-    ) -> None:
-        """Returns once the job can outlive this node. A resend of the same request changes nothing.
-
-        If the job reads the dataset `out`, `base` is the generation that it had before it was read.
-        """
-        if refusal := self._refusal(plan):
-            if await self._was_submitted(plan.id, request):
+    async def submit(self, spec: JobSpec, name: str, request: int) -> None:
+        """Returns once the job can outlive this node. A resend of the same `request` changes nothing."""
+        if not spec.options.parent and (refusal := self._refusal(spec)):
+            if await self._was_submitted(spec.id, request):
                 return
             raise Busy(f"{refusal}; wait for some to end, or cancel some")
-        self._accepting[key := object()] = plan
+        self._accepting[key := object()] = spec
         try:
-            await self._accept(self.placed(plan), name, request, out, overwrite, base)
+            with self._store.leases.holding(spec.segments):
+                await self._accept(spec, name, request)
         finally:
             del self._accepting[key]
 
-    def _refusal(self, plan: Plan) -> str | None:
+    def _refusal(self, spec: JobSpec) -> str | None:
         """Every node keeps every unfinished job's code in memory."""
-        plans = {each.id: each for each in (*self._engine.plans(), *self._accepting.values(), plan)}
-        if len(plans) > UNFINISHED_JOBS_MAX:
+        unfinished: list[JobSpec | Plan] = [*self._engine.unfinished(), *self._accepting.values(), spec]
+        jobs = {each.id: each for each in unfinished}
+        if len(jobs) > UNFINISHED_JOBS_MAX:
             return f"the ring has {UNFINISHED_JOBS_MAX:,} unfinished jobs, which is its limit"
-        if sum(len(each.code) for each in plans.values()) > self._code_bytes_max:
+        if sum(len(each.code) for each in jobs.values()) > self._code_bytes_max:
             return (
                 f"the code and files of the unfinished jobs would exceed {self._code_bytes_max >> 20} MiB, "
                 "which is the limit for this node's --memory"
             )
         return None
 
-    async def _accept(
-        self, plan: Plan, name: str, request: int, out: str | None, overwrite: bool, base: int | None
-    ) -> None:
-        with self._store.leases.holding(plan.input_segments):
-            if out is not None and not plan.bucket_output:
-                head = await self._store.datasets.head(out)
-                writer, base = head.writer, base if overwrite else head.generation
-                if not overwrite and writer not in (None, plan.id):
-                    earlier = await self._engine.job_store.read(writer or "")
-                    if earlier and earlier.body.plan:
-                        raise Conflict(f"job {writer} is still writing the dataset {out!r}")
-                plan = replace(
-                    plan, output=await self._store.datasets.reserve(out, plan.id, overwrite, writer)
-                )
-            summary = JobSummary(plan.id, name, "running", self._ring.wall(), out=out)
-            if await self._engine.job_store.create(JobHead(summary, request, base), plan):
-                self._engine.tally.accepted(summary)
-                self._engine.launch(summary, plan)
+    async def _accept(self, spec: JobSpec, name: str, request: int) -> None:
+        # Even if the job must wait, so that what is wrong with it is refused now.
+        plan = spec.graph and self.planned(spec, spec.graph)
+        target = await self._sinks[spec.options.target.connector].reserve(spec.id, spec.options.target)
+        job: JobSpec | Plan = replace(spec, planners=[self._ring.me])
+        if plan and plan.environment.is_resolved and not spec.awaited:
+            job = plan  # One write then does for both.
+        job = replace(job, options=replace(spec.options, target=target))
+        summary = JobSummary(spec.id, name, "running", self._ring.wall(), out=target.out)
+        if await self._engine.job_store.create(JobHead(summary, request), job):
+            self._engine.counters.accepted(summary)
+            self._engine.launch(summary, job)
 
     async def _find(self, name: str, wait: float = 0) -> Job | Body:
-        """The job if it is still running here after `wait` seconds, else its register's body."""
+        """The job if it still runs here after `wait` seconds, else what is stored of it."""
         deadline = now() + wait
         for _ in range(4):
-            if job := self._engine.jobs.get(name):
-                if job.unstored and not self._serves_unstored(job):
-                    job.unstored = False  # Or the wait would end at once, with no answer to give.
-                    job.answerable.clear()
-                if wait:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout_at(deadline):
-                            await job.answerable.wait()
-                if not job.ended:
-                    return job
-            register = await self._engine.job_store.read(name)
-            if register is None:
+            if (tracked := self._engine.tracked.get(name)) and tracked.stored:
+                await self._until_answerable(tracked, deadline)
+                if tracked.life.phase in UNPLANNED:
+                    return Body(None, Outcome(JobStatus(**asdict(tracked.stored.summary)), None, ""))
+                if tracked.job and tracked.life.phase is not Phase.ENDED:
+                    return tracked.job
+            if (found := await self._engine.job_store.read(name)) is None:
                 raise no_such_job(name)
-            if register.body.plan is None:
-                return register.body
-            await self._engine.follow_record(name)
-            if waiter := self._engine.waiting.get(name):
-                await asyncio.wait([waiter.watch], timeout=max(0, deadline - now()))
-                if name in self._engine.waiting:
-                    return Body(None, Outcome(JobStatus(**asdict(register.head.summary)), None, ""))
+            if found.head.summary.state != "running":
+                return found.body
+            await self._engine.follow_register(name)
         raise Unavailable(f"job {name} is just ending; ask again")
+
+    async def _until_answerable(self, tracked: Tracked, deadline: float) -> None:
+        if self._ring.agreement.has_majority:
+            self._engine.handle(tracked, Event.MAJORITY_BACK)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                while tracked.life.phase not in (Phase.UNSTORED, Phase.ENDED) and now() < deadline:
+                    await tracked.changed.wait()
 
     def _serves_unstored(self, job: Job) -> bool:
         """Once the majority is back, it may turn out to have stored another result."""
-        return job.unstored and not self._ring.agreement.has_majority
+        return job.life.phase is Phase.UNSTORED and not self._ring.agreement.has_majority
 
     def _outcome(self, found: Job | Body) -> Outcome:
         if isinstance(found, Body):
@@ -188,9 +176,9 @@ class JobService:
 
     async def result(self, name: str, wait: float = 0) -> Manifest:
         found = await self._find(name, wait)
-        if isinstance(found, Job) and not self._serves_unstored(found):
+        if self._outcome(found).status.state == "running":
             # The caller may have heard of its end from another node, before this one did.
-            await self._engine.follow_record(name)
+            await self._engine.follow_register(name)
             found = await self._find(name)
         outcome = self._outcome(found)
         status = outcome.status
@@ -198,22 +186,15 @@ class JobService:
         if outcome.result is None:
             detail = f": {status.error}" if status.error else ""
             raise Conflict(f"job {name} has no result, since it is {status.state}{detail}")
-        if status.out and status.out.startswith(PREFIX):
-            raise Conflict(f"job {name} keeps no result of its own: it wrote to {status.out}")
-        if status.out and isinstance(found, Body):
-            head = await self._store.datasets.head(status.out)
-            if head.info is None or head.generation != found.generation:
-                kept = head.info and await self._store.datasets.manifest(status.out)
-                if not kept or kept.blocks[: len(outcome.result.blocks)] != outcome.result.blocks:
-                    raise NotFound(
-                        f"the result of job {name}, the dataset {status.out!r}, was removed or replaced"
-                    )
+        if isinstance(found, Body):
+            await self._sinks[connector_for(status.out)].check_readable(
+                status, found.generation, outcome.result
+            )
         return outcome.result
 
     async def cancel(self, name: str) -> JobStatus:
         """A job that has already ended stays as it is."""
-        if isinstance(found := await self._find(name), Job):
-            found.state(Cancelled())
-        elif (status := self._outcome(found).status).state == "running":
-            await self._engine.end_unplanned(replace(status, state="cancelled"))
+        await self._find(name)
+        if tracked := self._engine.tracked.get(name):
+            await self._engine.cancel(tracked)
         return (await self.outcome(name, _CANCEL_SECONDS)).status

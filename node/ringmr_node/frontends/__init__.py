@@ -1,1 +1,7 @@
-"""Each dialect compiles one kind of request to a Plan."""
+"""Front ends. Each turns one kind of request into a logical graph, and owns the code that its tasks run.
+
+A front end's `routes` module has a table `routes`. If it needs more of a node, it also has `attach(app)`.
+"""
+
+FRONTENDS = "python", "sql", "streaming", "couchdb", "riak", "mongodb"
+WARM_UP = "ringmr_node.frontends.python.rehearsal"

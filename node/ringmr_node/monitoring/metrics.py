@@ -66,8 +66,8 @@ class Scrape(Collector):
         yield _metric("block_bytes", "The size of those.", load.block_bytes)
 
     def _jobs(self) -> Iterator[Metric]:
-        engine, tally = self.engine, self.engine.tally
-        unfinished = {"running": len(engine.jobs), "waiting": len(engine.waiting)}
+        engine, tally = self.engine, self.engine.counters
+        unfinished = {"running": len(engine.jobs), "waiting": len(engine.unfinished()) - len(engine.jobs)}
         yield _metric("jobs", "Unfinished, in the whole ring.", unfinished, "state")
         yield _metric("jobs_submitted_total", "Accepted by this node.", tally.submitted)
         yield _metric("jobs_ended_total", "Whose outcome this node stored.", tally.jobs, "state")

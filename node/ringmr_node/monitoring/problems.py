@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from ringmr.disk import RESERVE_BYTES
 from ringmr.model.health import NodeStatus, Problem, RingStatus, Severity
 from ringmr.model.limits import UNFINISHED_JOBS_MAX
+from ringmr.model.manifest import COPIES
 from ringmr.settings import is_loopback
 from ringmr_node.cluster.layout import Layout
-from ringmr_node.cluster.view import COPIES
 
 _FULL_BYTES = RESERVE_BYTES + (4 << 20)  # With less free, not one more block fits.
 _LOW_BYTES = 1 << 30  # With less free, or less than a tenth of what the node stores, a disk is nearly full.

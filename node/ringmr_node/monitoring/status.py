@@ -85,7 +85,7 @@ class StatusService:
             settled=self._serving() and up == view.up and repair.settled and self._ring.agreement.settled,
             uptime=now() - self._started,
             tasks=len(self._engine.runner.attempts),
-            jobs=self._engine.unfinished,
+            jobs=len(self._engine.unfinished()),
             blocks=self._blocks,
             block_bytes=self._block_bytes,
             repair_backlog=repair.backlog,

@@ -1,16 +1,8 @@
-"""Telling a user which stages a Python job has."""
-
-import msgspec
+"""Telling a user which stages a job has."""
 
 from ringmr.model.plan import Plan
-from ringmr_node.frontends.python.graph import Operator
 
-_OUTPUTS = {
-    "hash": "shuffled into {slots}",
-    "hold": "held for sorting",
-    "range": "cut into {slots}",
-    "result": "the result",
-}
+_OUTPUTS = {"sample": "held for sorting", "range": "cut into {slots}", "result": "the result"}
 
 
 def _counted(number: int, noun: str) -> str:
@@ -27,7 +19,7 @@ def explanation(plan: Plan) -> str:
         reads = _listed(stage.shuffles) if stage.shuffles else f"{sum(u.size for u in stage.scan):,} bytes"
         parts = [_counted(plan.width(index), "task"), f"reads {reads}"]
         parts += [f"broadcast from {_listed(stage.broadcasts)}"] if stage.broadcasts else []
-        output = _OUTPUTS[msgspec.msgpack.decode(stage.operator, type=Operator).output]
+        output = _OUTPUTS.get(stage.output.kind, "shuffled into {slots}")
         parts.append(output.format(slots=_counted(stage.slots, "slot")))
         lines.append(f"{index + 1}. {stage.name}  ({'; '.join(parts)})")
     return "\n".join(lines)

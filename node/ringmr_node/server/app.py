@@ -15,7 +15,7 @@ from ringmr_node.cluster.sockets import LINK_PATH
 from ringmr_node.monitoring.requests import Requests, Route
 from ringmr_node.node import Node
 from ringmr_node.server.connections import Connection
-from ringmr_node.server.routes import all_routes, metrics, signin
+from ringmr_node.server.routes import all_routes, metrics, route_modules, signin
 from ringmr_node.web.description import description_of
 from ringmr_node.web.memory_budget import MEMORY_BUDGET, MemoryBudget
 from ringmr_node.web.requests import NODE, error_reply, has_token
@@ -106,4 +106,7 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
     app[signin.TOKEN] = token
     app.on_response_prepare.append(stamp)
     app.add_routes(all_routes())
+    for module in route_modules():
+        if hasattr(module, "attach"):
+            module.attach(app)
     return app

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound, RingError, Unavailable
 from ringmr.model.manifest import Commit, DatasetInfo, Manifest, appended, check_name, name_taken
-from ringmr.model.plan import Output
+from ringmr.model.sinks import DatasetTarget
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
 from ringmr_node.store.applied import Archive, Resendable
@@ -49,14 +49,14 @@ def _absent(name: str) -> NotFound:
     return NotFound(f"there is no dataset {name!r}")
 
 
-def _check_publishable(head: DatasetHead, output: Output, base: int | None) -> None:
+def _check_publishable(head: DatasetHead, output: DatasetTarget) -> None:
     """Once this refuses, it always will, so every node comes to the same outcome for the job."""
-    if head.generation > output.generation or base not in (None, head.generation):
+    if head.generation > output.generation or output.base not in (None, head.generation):
         last = head.uploads[-1] if head.uploads else ""
         change = f"was written by {last if last.startswith(_BY_JOB) else 'another request'}"
     elif head.info and not output.overwrite:
         change = "was created by another job"
-    elif base is not None and output.overwrite and not head.info:
+    elif output.base is not None and output.overwrite and not head.info:
         change = "was removed"
     else:
         return
@@ -161,7 +161,7 @@ class Datasets:
         await self._update_once(name, request or self._ring.new_id(), change)
         self._leases.release()
 
-    async def reserve(self, name: str, job: str, overwrite: bool, after: str | None) -> Output:
+    async def reserve(self, name: str, job: str, overwrite: bool, after: str | None) -> int:
         """Hand a job the next generation. Without `overwrite`, the last writer must be `after`."""
 
         def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
@@ -172,18 +172,15 @@ class Datasets:
             head = replace(head, reserved=head.reserved + 1, writer=job)
             return replace(entry or Entry(b""), head=msgspec.msgpack.encode(head))
 
-        return Output(name, (await self._update(name, change)).reserved, overwrite)
+        return (await self._update(name, change)).reserved
 
-    async def publish(self, job: str, output: Output, base: int | None, manifest: Manifest) -> None:
-        """Give a job's result its name, once. Raises Conflict if that would undo a write made meanwhile.
-
-        `base` is the only generation that it may replace. With None, it may replace any that is older.
-        """
+    async def publish(self, job: str, output: DatasetTarget, manifest: Manifest) -> None:
+        """Give a job's result its name, once. Raises Conflict if that would undo a write made meanwhile."""
 
         def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if head.generation == output.generation:
                 return entry
-            _check_publishable(_head(entry), output, base)
+            _check_publishable(_head(entry), output)
             return self._entry(output.name, replace(head, generation=output.generation), manifest)
 
         await self._update_once(output.name, _BY_JOB + job, change)

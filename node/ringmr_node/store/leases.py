@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
-from ringmr_node.cluster.view import COPIES
 
 LEASE_SECONDS = 20.0  # How long the blocks of a client that vanished stay.
 

@@ -9,8 +9,7 @@ from ringmr.data.encoding.blocks import checksum, unpack
 from ringmr.data.formats.transfer import read_ahead
 from ringmr.errors import JobCancelled, naming
 from ringmr.model.manifest import Manifest
-from ringmr.model.plan import Plan
-from ringmr_node.cluster.tasks import now
+from ringmr.model.plan import JobSpec
 from ringmr_node.engine.job_store import check_kept
 from ringmr_node.node import Node
 from ringmr_node.web.requests import NODE
@@ -19,24 +18,22 @@ JOB_HEADER = "Ringmr-Job"
 _LOOK_SECONDS = 1.0
 
 
-async def run_to_end(
-    request: web.Request, body: bytes, plan: Plan, name: str, milliseconds: int | None, out: str | None = None
-) -> Manifest:
-    """Raises TimeoutError past the time given. A job whose result nobody can still get is cancelled."""
-    jobs, deadline = request.app[NODE].jobs, now() + (milliseconds or 1e15) / 1000
-    await jobs.submit(plan, name, checksum(request.path.encode(errors="replace") + body), out)
-    is_wanted_anyway = out or "Idempotency-Key" in request.headers
+async def run_to_end(request: web.Request, body: bytes, spec: JobSpec, name: str) -> Manifest:
+    """Raises TimeoutError past the job's time limit. A job whose result nobody can still get is cancelled."""
+    jobs = request.app[NODE].jobs
+    await jobs.submit(spec, name, checksum(request.path.encode(errors="replace") + body))
+    is_wanted_anyway = spec.options.target.out or "Idempotency-Key" in request.headers
     while True:
-        outcome = await jobs.outcome(plan.id, max(0.001, min(_LOOK_SECONDS, deadline - now())))
+        outcome = await jobs.outcome(spec.id, _LOOK_SECONDS)
         check_kept(outcome.status)
         if outcome.result is not None:
             return outcome.result
         if outcome.status.state == "failed":
             raise outcome.status.failure()
         if outcome.status.state == "cancelled":
-            raise TimeoutError if now() >= deadline else JobCancelled(f"job {plan.id} was cancelled")
-        if now() >= deadline or (request.transport is None and not is_wanted_anyway):
-            await jobs.cancel(plan.id)
+            raise TimeoutError if outcome.status.error else JobCancelled(f"job {spec.id} was cancelled")
+        if request.transport is None and not is_wanted_anyway:
+            await jobs.cancel(spec.id)
 
 
 async def spans_of(node: Node, result: Manifest) -> AsyncGenerator[tuple[str, bytes], None]:

@@ -23,6 +23,7 @@ from ringmr_node.web.description import JSON, description_of
 T = TypeVar("T")
 
 NODE = web.AppKey("node", Node)
+BUCKET = "/buckets/{name:[^/]+}"
 
 
 def has_token(request: web.Request, token: str) -> bool:

@@ -18,12 +18,12 @@ from typing import Any, NoReturn
 import msgspec
 
 from ringmr.allocator import keep_freed_memory
+from ringmr.data.formats.extras import LIBRARIES
 from ringmr.errors import JobFailed, RingError
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.failures import describe, is_jobs_frame, plain_record
 from ringmr.shipping import bundle
-from ringmr_node.frontends.python import rehearsal
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log
 from ringmr_node.worker.protocol import (
@@ -45,9 +45,8 @@ from ringmr_node.worker.task import JobState, Task
 
 _WATCH_SECONDS = 0.2
 _GARBAGE_LOOKS = 4  # In that time.
-_ALWAYS_IMPORTED = "numpy.random", "ringmr_node.web.calls", "ringmr_node.frontends.python.runtime"
 # Importing these changes nothing for a job that does not use them, so one job may warm them for all.
-_COMMON = "ringmr", "ringmr_node", "numpy", "pyarrow", "pandas", "duckdb", "quickjs"
+_COMMON = "ringmr", "ringmr_node", "numpy", *LIBRARIES
 
 
 class Child:
@@ -64,13 +63,13 @@ class Child:
         self._busy = threading.Event()
         self._collected_at = resident()
 
-    def serve(self) -> None:
+    def serve(self, warm_up: str) -> None:
         self._connection.sendall(self._pid.to_bytes(4))
         os.register_at_fork(after_in_child=self._on_fork)
         threading.Thread(target=self._watch, daemon=True).start()
         if not select.select([self._connection], [], [], 0)[0]:
-            rehearsal.rehearse(self._run_task)
-            del self._jobs[rehearsal.JOB]
+            import_module(warm_up).rehearse(self._run_task)
+            self._jobs.clear()
         orders = self._connection.makefile("rb")
         while head := orders.read(FRAME_HEAD.size):
             self._serial, size = FRAME_HEAD.unpack(head)
@@ -124,7 +123,7 @@ class Child:
             cursor = Cursor(spec.start, spec.stop, trail.fileno() if spec.careful else None)
             self._task = task = Task(spec, self._jobs[spec.job], cursor, scratch)
             try:
-                import_module(f"ringmr_node.worker.{spec.runtime}").run(task)
+                import_module(spec.runtime).run(task)
                 inline = task.close()
                 counters = {name: _plain_number(n) for name, n in task.counters.items()}
                 report = Report(
@@ -244,22 +243,20 @@ def _end_group() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def prepare(budget: int) -> None:
+def prepare(budget: int, warm_up: str) -> None:
     """In the first template, for every worker that is forked from it."""
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     # Tasks build millions of small objects and few cycles, so cycles are collected by memory use instead.
     gc.disable()
     keep_freed_memory(min(128 << 20, budget // 8))
-    for name in _ALWAYS_IMPORTED:
-        import_module(name)
-    rehearsal.code()
+    import_module(warm_up)
 
 
-def main(connection: socket.socket, stem: str, budget: int) -> None:
+def main(connection: socket.socket, stem: str, budget: int, warm_up: str) -> None:
     bundle.parent_folder = stem
     try:
         with suppress(ConnectionError):  # The node is gone.
-            Child(connection, stem, budget).serve()
+            Child(connection, stem, budget).serve(warm_up)
         _end_group()
     except BaseException as error:
         _exit(error)

@@ -106,14 +106,14 @@ def _import(names: list[str]) -> None:
 
 
 def main() -> None:
-    descriptor, budget = map(int, sys.argv[1:])
+    descriptor, budget, warm_up = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
     os.nice(5)  # The node must get the processor in time to answer probes.
-    child.prepare(budget)
+    child.prepare(budget, warm_up)
     request, connection = _serve(socket.socket(fileno=descriptor))
     while request.imports is not None:
         _import(request.imports)
         request, connection = _serve(connection)
-    child.main(connection, request.stem, budget)
+    child.main(connection, request.stem, budget, warm_up)
 
 
 if __name__ == "__main__":

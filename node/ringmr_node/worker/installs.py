@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringmr.model.plan import Environment
+from ringmr.model.graph import Environment
 from ringmr.shipping.environments import install, versions_in
 
 

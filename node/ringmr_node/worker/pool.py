@@ -17,8 +17,8 @@ import psutil
 
 from ringmr.allocator import return_freed_memory
 from ringmr.errors import BadInput, RingError
+from ringmr.model.graph import Environment
 from ringmr.model.health import Usage
-from ringmr.model.plan import Environment
 from ringmr.model.reports import Failure
 from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.process import WorkerProcess
@@ -43,7 +43,8 @@ def workers_within(memory: int) -> int:
 
 
 class Pool:
-    def __init__(self, folder: Path, workers: int, memory: int) -> None:
+    def __init__(self, folder: Path, workers: int, memory: int, warm_up: str) -> None:
+        """`warm_up` is a module that every worker has imported, and whose `rehearse` a spare one runs."""
         if memory < NODE_BYTES + workers * WORKER_BYTES_MIN:
             least = (NODE_BYTES + workers * WORKER_BYTES_MIN) // 10**6
             raise BadInput(
@@ -54,7 +55,9 @@ class Pool:
         self.memory = memory
         self._spill_bytes = min(_SPILL_BYTES_MAX, int((memory - NODE_BYTES) / workers * _SPILL_SHARE))
         self._numbers = count()
-        self._templates = Templates(self._new_stem, self._spill_bytes, memory >= _IMPORT_AHEAD_BYTES_MIN)
+        self._templates = Templates(
+            self._new_stem, self._spill_bytes, warm_up, memory >= _IMPORT_AHEAD_BYTES_MIN
+        )
         self._spares_max = 2 if memory >= _IMPORT_AHEAD_BYTES_MIN else 1
         self._installs = Installs(folder.with_name("environments"))
         self._idle: list[WorkerProcess] = []  # The longest idle first.

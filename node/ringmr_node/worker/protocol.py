@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.model.graph import Environment
 from ringmr.model.limits import CALL_SECONDS_MAX
-from ringmr.model.plan import Environment
+from ringmr.model.plan import Operator, Output, Side
 from ringmr.model.reports import Failure
 
 R = TypeVar("R")
@@ -100,17 +101,22 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     job: str
     code: bytes | None = None  # None once this worker has it.
     runtime: str
-    operator: bytes
+    operators: tuple[Operator, ...] = ()
+    output: Output = Output()
     unit: int = 0  # Which of the stage's `width` units or slots this is.
     width: int = 1
     start: int = 0
     stop: int
     blocks: list[Extent] = []
+    offset: int = 0  # The source's records before those blocks.
+    input: int = 0  # Which of the job's inputs they are of.
+    reader: str = ""  # In place of blocks: a source's module whose `batches(task)` reads `scan`.
+    scan: Any = None
     shuffles: list[list[Extent]] = []  # For each stage read: this slot's pieces, in input order.
     broadcasts: list[list[Extent]] = []
     notes: list[bytes] = []
     slots: int = 0
-    output: str = ""
+    path: str = ""  # Of the file for its output.
     inline_bytes_max: int = 16 << 10
     log_bytes_max: int = 2048
     slice_seconds: float | None = None  # With more work than this left, the task hands the rest on.
@@ -119,6 +125,11 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     careful: bool = False  # Write down each record before touching it, since an earlier attempt crashed.
     max_bad_records: int = 0
     environment: Environment = Environment()
+
+    def pieces(self, side: Side) -> list[Extent]:
+        """Those that an operator gets from one of its parents, in input order."""
+        stages = self.broadcasts if side.kind == "broadcast" else self.shuffles
+        return [piece for at in side.stages for piece in stages[at]]
 
 
 class Fork(Struct, tag=True, array_like=True):

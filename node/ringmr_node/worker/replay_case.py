@@ -37,19 +37,15 @@ def capture(task: Task, failure: Failure) -> bytes:
     for narrow in [*narrowings * (failure.record is not None), _whole]:
         try:
             spec, record = narrow(task)
-            plain = {name: getattr(spec, name) for name in TaskSpec.__struct_fields__}
-            plain |= {"code": None, "broadcasts": list(map(_inlined, spec.broadcasts))}
-            case = zlib.compress(pickle.dumps(Case(TaskSpec(**plain), record), 5), 1)
+            spec = replace(
+                spec, code=None, reader="", scan=None, broadcasts=list(map(_inlined, spec.broadcasts))
+            )
+            case = zlib.compress(pickle.dumps(Case(spec, record), 5), 1)
         except Exception:  # Whatever broke the task may break this too, and must not hide its failure.
             continue
         if len(case) <= CASE_BYTES_MAX:
             return case
     return b""
-
-
-def restore(data: bytes) -> Case:
-    case: Case = pickle.loads(zlib.decompress(data))
-    return case
 
 
 def _extent(data: bytes, records: int) -> Extent:

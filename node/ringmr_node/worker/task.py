@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
+from importlib import import_module
 from typing import IO, Any
 
 from ringmr.data.encoding.blocks import Bytes, checksum
@@ -12,8 +13,6 @@ from ringmr.errors import JobFailed
 from ringmr.model.ranges import RANGE_MARK
 from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_bad
 from ringmr.operators.exchange.spill import Scratch
-from ringmr_node.connectors.buckets import scan as bucket_scan
-from ringmr_node.connectors.buckets.spec import BucketTaskSpec
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Piece, TaskSpec
 
@@ -51,8 +50,8 @@ class Task:
 
     def batches(self) -> Iterator[Batch]:
         """The records of a scan. Walk each batch with `cursor.walk`."""
-        if isinstance(self.spec, BucketTaskSpec):
-            yield from bucket_scan.batches(self)
+        if self.spec.reader:
+            yield from import_module(self.spec.reader).batches(self)
         position, cursor, reader = 0, self.cursor, Reader(self.scratch.folder)
         for index, block in enumerate(self.spec.blocks):
             is_in_range = block.records and position < cursor.stop and cursor.start < position + block.records
@@ -93,8 +92,8 @@ class Task:
         """Add a piece for `slot` or, in the result's stage, a block."""
         if isinstance(self._output, io.BytesIO) and self._size + len(data) > self.spec.inline_bytes_max:
             held = self._output.getvalue()
-            os.makedirs(os.path.dirname(self.spec.output), exist_ok=True)
-            self._output = open(self.spec.output, "wb")  # noqa: SIM115
+            os.makedirs(os.path.dirname(self.spec.path), exist_ok=True)
+            self._output = open(self.spec.path, "wb")  # noqa: SIM115
             self._output.write(held)
         if not isinstance(self._output, io.BytesIO):
             check_free_space(self.scratch.folder, len(data))

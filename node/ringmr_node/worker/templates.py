@@ -52,12 +52,12 @@ class Template:
         self._socket, self._theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._starting: asyncio.Task[None] | None = None
 
-    def execute(self, budget: int) -> None:
+    def execute(self, budget: int, warm_up: str) -> None:
         command = [sys.executable, "-P", "-m", "ringmr_node.worker.forkserver"]
         environment = HUGE_PAGES | _DEFAULTS | job_variables() | variables(self.packages)
         with self._theirs, self.stem.with_suffix(".log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*command, str(self._theirs.fileno()), str(budget)],
+                [*command, str(self._theirs.fileno()), str(budget), warm_up],
                 env=environment | {"PYTHONHASHSEED": "0"},
                 pass_fds=[self._theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -122,10 +122,11 @@ class Template:
 
 
 class Templates:
-    def __init__(self, new_stem: Callable[[], Path], budget: int, imports_ahead: bool) -> None:
+    def __init__(self, new_stem: Callable[[], Path], budget: int, warm_up: str, imports_ahead: bool) -> None:
         self.all: dict[tuple[Path | None, frozenset[str]], Template] = {}
         self._new_stem = new_stem
         self._budget = budget
+        self._warm_up = warm_up
         self._imports_ahead = imports_ahead
         self._common: frozenset[str] = frozenset()
 
@@ -136,7 +137,7 @@ class Templates:
             self._remove(self.all[key])
         if key not in self.all:
             self.all[key] = Template(self._new_stem(), *key)
-            self.all[key].execute(self._budget)
+            self.all[key].execute(self._budget, self._warm_up)
         return self.all[key]
 
     def note_common(self, modules: Iterable[str]) -> None:

@@ -14,8 +14,15 @@ class Result(Job):
 
     def __init__(self, portal: Portal, inner: sql.Result) -> None:
         super().__init__(portal, inner)
-        self.columns = inner.columns
+        self._result = inner
         self.out = inner.out
+
+    @property
+    def columns(self) -> list[str]:
+        """If they were not known at submission, this waits for the query."""
+        if self._result.columns is None:
+            self.wait()
+        return self._result.columns or []
 
     def rows(self) -> Iterator[sql.Row]:
         """Wait, then stream the rows as tuples."""

@@ -14,6 +14,7 @@ import msgpack
 import msgspec
 
 from ringmr.data.encoding.row_pickles import Glossary, load_rows
+from ringmr.data.encoding.stored_pickles import loads
 from ringmr.errors import BadInput, TooLarge
 
 FRAME_BYTES = 1 << 20
@@ -150,14 +151,14 @@ def decode_column(data: memoryview) -> list[Any]:
         column: list[Any] = decode_texts(data[1:])
     elif mark == _ROWS_MARK:
         glossary, rows = _decode_frame(data[1:])
-        column = load_rows(rows, tuple(pickle.loads(glossary)))
+        column = load_rows(rows, tuple(loads(glossary)))
     elif mark == _REPEAT_MARK:
-        column = pickle.loads(data[5:]) * int.from_bytes(data[1:5])
+        column = loads(data[5:]) * int.from_bytes(data[1:5])
     elif mark in NUMBER_MARKS.values():
         count = (len(data) - 1) // struct.calcsize(b"<" + mark)
         column = list(struct.unpack_from(b"<%d%s" % (count, mark), data, 1))
     else:
-        column = msgpack.unpackb(data) if data[0] in _MSGPACK_ARRAYS else pickle.loads(data)
+        column = msgpack.unpackb(data) if data[0] in _MSGPACK_ARRAYS else loads(data)
     return column
 
 

@@ -15,6 +15,8 @@ _EXTRAS = {
     "sqlglot": "sql",
 }
 
+LIBRARIES = "duckdb", "pandas", "pyarrow", "quickjs"  # Those that take long to import.
+
 
 def require(module: str, purpose: str) -> Any:
     try:

@@ -1,4 +1,4 @@
-"""Keys that a job names only while it runs. The node reads them for the stage that `looks_up`."""
+"""Keys that a job names only while it runs. The node reads them for a transform that `fetches` them."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -7,6 +7,8 @@ import msgspec
 
 from ringmr.model.buckets import Item
 from ringmr_node.worker.protocol import TaskSpec
+
+LOOKUP = "lookup"  # The source connector.
 
 
 class Lookup(msgspec.Struct, frozen=True, array_like=True):

@@ -1,7 +1,7 @@
 """A task's range of a bucket, read from the node's own database while the node goes on writing it.
 
 Any runtime can take `rows(task)` for the stored bytes; `batches(task)` decodes them for Python. The range
-is read in steps of positions, and no key is in two steps. StoredItems are handed over only between transactions:
+is read in steps of positions, and no key is in two steps. Items are handed over only between transactions:
 the node cannot reuse its log while a reader is in it, and a job's code may take any time.
 """
 
@@ -21,8 +21,8 @@ from xxhash import xxh3_64_intdigest
 from ringmr.data.encoding.items import json_values, values_of
 from ringmr.data.formats.block_reader import Batch
 from ringmr.model.buckets import Item
-from ringmr.model.plan import POSITION_BITS
-from ringmr_node.connectors.buckets.spec import BucketScan, BucketTaskSpec, ShardRange
+from ringmr.model.sources import POSITION_BITS
+from ringmr_node.connectors.buckets.spec import BucketScan, ShardRange
 from ringmr_node.worker.protocol import Damaged, Extent
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def rows(task: "Task") -> Iterator[StoredItems]:
 
 
 def _scan(task: "Task") -> Iterator[tuple[int, _Found]]:
-    assert isinstance(task.spec, BucketTaskSpec)
+    assert isinstance(task.spec.scan, BucketScan)
     scan, cursor = task.spec.scan, task.cursor
     at, step = cursor.start, _SPAN >> 12
     with closing(sqlite3.connect(f"{Path(scan.database).absolute().as_uri()}?mode=ro", uri=True)) as database:

@@ -4,18 +4,21 @@ It begins only when all of the job's own code has run. Every key that a job chan
 a duplicate or a node that wakes late finds the mark and leaves the key alone.
 """
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from functools import partial
 
 import msgspec
 
 from ringmr.errors import BadInput, Changed, Conflict, Unavailable
 from ringmr.model.buckets import BATCH_BYTES, BATCH_KEYS, Item
-from ringmr.model.plan import BucketOutput, Plan
-from ringmr.model.reports import Failure
+from ringmr.model.manifest import Manifest
+from ringmr.model.plan import Plan
+from ringmr.model.reports import Failure, JobStatus
+from ringmr.model.sinks import BucketTarget, Target
 from ringmr_node.connectors.buckets.pieces import read_piece
 from ringmr_node.connectors.buckets.writer import DIGEST_MASK, Fold, clash_in
-from ringmr_node.engine.job_store import JobStore
+from ringmr_node.engine.connectors import SinkConnector
+from ringmr_node.engine.job_store import is_running
 from ringmr_node.store.buckets.buckets import entry_for, item_in
 from ringmr_node.store.buckets.catalog import Writer
 from ringmr_node.store.registers.storage import KEYS_SPACE, Entry, Register
@@ -35,8 +38,26 @@ def _in_place_of(old: Register, item: Item, register: Register) -> Entry | None:
     return entry_for(item)
 
 
-class SlotWriter:
-    def __init__(self, plan: Plan, output: BucketOutput, store: Store, workers: Workers) -> None:
+class BucketSink(SinkConnector):
+    def __init__(self, store: Store, workers: Workers) -> None:
+        super().__init__(workers)
+        self._store = store
+
+    async def run(self, plan: Plan, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
+        assert isinstance(plan.options.target, BucketTarget)
+        return await _SlotWriter(plan, plan.options.target, self._store, self._workers).run(spec)
+
+    async def commit(self, job: str, target: Target, result: Manifest) -> int:
+        assert isinstance(target, BucketTarget)
+        await self._store.buckets.catalog.publish(job, target)
+        return 0
+
+    async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
+        raise Conflict(f"job {status.id} keeps no result of its own: it wrote to {status.out}")
+
+
+class _SlotWriter:
+    def __init__(self, plan: Plan, output: BucketTarget, store: Store, workers: Workers) -> None:
         self._plan = plan
         self._output = output
         self._store = store
@@ -59,15 +80,13 @@ class SlotWriter:
         return Report(inline=b"")
 
     async def _enrol(self, digest: int) -> tuple[Writer, Once]:
-        job, catalog, job_store = self._plan.id, self._store.buckets.catalog, JobStore(self._store)
+        job, catalog = self._plan.id, self._store.buckets.catalog
         try:
             writers = await catalog.enrol(job, self._output, digest)
         except Conflict as error:
             raise _Failed(Failure(str(error))) from None
         # Only ended jobs are dismissed. So a job that is still running now has had one number all along.
-        ended = [
-            each for each in writers if not ((register := await job_store.read(each)) and register.body.plan)
-        ]
+        ended = [each for each in writers if not await is_running(self._store, each)]
         if ended:
             await catalog.dismiss(self._output.name, ended)
         if job in ended:

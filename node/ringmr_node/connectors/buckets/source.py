@@ -2,28 +2,44 @@
 
 import msgspec
 
-from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import Conflict, Unavailable
-from ringmr.model.plan import POSITION_BITS, BucketPart
+from ringmr.model.plan import Plan
+from ringmr.model.sources import POSITION_BITS, BucketPart, BucketSplit, InputSplit
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.connectors.buckets.spec import BucketScan, BucketTaskSpec, ShardRange
+from ringmr_node.connectors.buckets.spec import BucketScan, ShardRange
+from ringmr_node.engine.connectors import SourceConnector, Staging
 from ringmr_node.store.buckets.buckets import item_in
 from ringmr_node.store.registers.handoff import CopyRegisters, Want
 from ringmr_node.store.registers.storage import KEYS_SPACE
 from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import Extent, TaskSpec
+from ringmr_node.worker.protocol import Extent, Report, TaskSpec
 
 _NO_CHANGES = (1 << 63) - 1  # A seq after which there are none.
 
 
-async def bucket_order(
-    spec: TaskSpec, part: BucketPart, ring: Ring, store: Store, file: str, files: list[str]
-) -> BucketTaskSpec:
-    """Fetched pages go to files named after `file`, which are added to `files` for the caller to remove."""
-    scan = BucketScan(part, ring.view.partitions, store.disk.locate("node.sqlite"), {}, {})
-    space = KEYS_SPACE + part.segment
+class BucketSource(SourceConnector):
+    def __init__(self, ring: Ring, store: Store) -> None:
+        self._ring = ring
+        self._store = store
 
-    async def fetch(partition: int) -> list[Extent]:
+    async def open(self, plan: Plan, split: InputSplit | None, spec: TaskSpec, staging: Staging) -> TaskSpec:
+        assert isinstance(split, BucketSplit)
+        part, store = split.part, self._store
+        scan = BucketScan(part, self._ring.view.partitions, store.disk.locate("node.sqlite"), {}, {})
+        for partition in list(part.sizes)[spec.start >> POSITION_BITS : (spec.stop - 1 >> POSITION_BITS) + 1]:
+            if not store.handoff.holds(part.epoch, [partition]):
+                scan.copies[partition] = await self._fetch(part, partition, staging)
+            elif shard := store.replica.storage.find(KEYS_SPACE + part.segment, partition):
+                scan.shelves[partition] = ShardRange(shard.number, shard.space_number, shard.first, shard.end)
+        await self._ring.database.sync()  # The worker sees only what is committed.
+        return msgspec.structs.replace(spec, reader="ringmr_node.connectors.buckets.scan", scan=scan)
+
+    async def examine(self, split: InputSplit | None, report: Report) -> None:
+        if report.failure and report.failure.message.startswith("sqlite3."):
+            await self._ring.database.verify()  # If the node's is at fault, the task runs elsewhere.
+
+    async def _fetch(self, part: BucketPart, partition: int, staging: Staging) -> list[Extent]:
+        ring, space = self._ring, KEYS_SPACE + part.segment
         holders = [node for node in ring.layout.shares[partition].holders if ring.view.is_up(node)]
         if not holders:
             raise Unavailable(f"no node that holds a part of the bucket {part.name!r} is in reach")
@@ -40,24 +56,7 @@ async def bucket_order(
                 await ring.agreement.compare(holder)
                 raise
             data = msgspec.msgpack.encode(list(map(item_in, page.registers, page.registers.values())))
-            files.append(name := f"{file}.{len(files)}")
-            await store.disk.write(name, [(0, data)])
-            extents.append(Extent(store.disk.locate(name), 0, len(data), checksum(data), len(page.registers)))
+            extents.append(await staging.add(data, len(page.registers)))
             if page.digest is not None:
                 return extents
             want = want.after_page(page)
-
-    for partition in list(part.sizes)[spec.start >> POSITION_BITS : (spec.stop - 1 >> POSITION_BITS) + 1]:
-        if not store.handoff.holds(part.epoch, [partition]):
-            scan.copies[partition] = await fetch(partition)
-        elif shard := store.replica.storage.find(space, partition):
-            scan.shelves[partition] = ShardRange(shard.number, shard.space_number, shard.first, shard.end)
-    await ring.database.sync()  # The worker sees only what is committed.
-    return BucketTaskSpec(**msgspec.structs.asdict(spec), scan=scan)
-
-
-def bytes_read(spec: BucketTaskSpec) -> tuple[int, int]:
-    """About how much the task read, and how much of that was fetched."""
-    scan = spec.scan
-    size = scan.part.size * (spec.stop - spec.start) // (len(scan.part.sizes) << POSITION_BITS)
-    return size, min(size, sum(page.size for pages in scan.copies.values() for page in pages))

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from ringmr.model.plan import BucketPart
-from ringmr_node.worker.protocol import Extent, TaskSpec
+from ringmr.model.sources import BucketPart
+from ringmr_node.worker.protocol import Extent
 
 
 class ShardRange(Struct, frozen=True):
@@ -21,9 +21,3 @@ class BucketScan(Struct, frozen=True):
     database: str
     shelves: dict[int, ShardRange]  # By partition.
     copies: dict[int, list[Extent]]  # For partitions that are held elsewhere: lists of items, oldest first.
-
-
-class BucketTaskSpec(TaskSpec, frozen=True, kw_only=True):
-    """The order for a task that reads a bucket instead of blocks."""
-
-    scan: BucketScan

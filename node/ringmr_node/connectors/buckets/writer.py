@@ -52,7 +52,7 @@ def clash_in(notes: Iterable[bytes]) -> Failure | None:
     return None
 
 
-class BucketSink(Sink):
+class BucketWriter(Sink):
     """The output of a stage that feeds one with `writes`. Any runtime can hand it pairs, or finished items.
 
     The note is the kinds of keys, and a digest that does not depend on how items were divided among tasks.
@@ -99,7 +99,7 @@ class Fold(WorkerCall[list[Item] | Failure], frozen=True):
     def run(self) -> list[Item] | Failure:
         key, folded = None, []
         try:
-            with import_module(f"ringmr_node.worker.{self.module}").folder(self.code) as fold:
+            with import_module(self.module).folder(self.code) as fold:
                 for old, new in self.pairs:
                     key = new.key
                     folded.append(fold(old, new))

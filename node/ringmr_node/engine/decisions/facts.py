@@ -95,8 +95,8 @@ class Lost(_Fact, frozen=True):
     task: TaskId
 
 
-class Cancelled(_Fact, frozen=True):
-    pass
+class Cancelled(_Fact, frozen=True, kw_only=True):
+    reason: str = ""  # Unless a user asked for it.
 
 
 Fact = Started | Split | Receipt | Abandoned | Lost | Cancelled

@@ -49,7 +49,8 @@ def next_tasks(
         if (started.node, started.boot) == (view.me, boot):
             stage = progress.stages[started.task.stage]
             if started.attempt not in here:
-                decision.handed += [started] * progress.is_open(started.task)
+                if progress.is_open(started.task):
+                    decision.handed.append(started)
             elif stage and (started.task not in stage.open or stage.basis != here[started.attempt]):
                 decision.stop.append(started.attempt)
     is_full = view.me in progress.full and not progress.full.issuperset(view.staying)
@@ -91,8 +92,11 @@ def grant(
 ) -> TaskId | None:
     """The task that an owner hands to a node that asks. It hands each out once, or twice if it straggles."""
     attempts = attempts_by_task(progress, view)
-    for task in [] if progress.decided else asked:
+    if progress.decided:
+        return None
+    allowed = 2 if duplicate and progress.plan.options.speculate else 1
+    for task in asked:
         mine = progress.is_open(task) and owners.owner(view, task.stage, task.unit) == view.me
-        if mine and attempts[task] <= (duplicate and progress.plan.speculate):
+        if mine and attempts[task] < allowed:
             return task
     return None

@@ -7,9 +7,11 @@ from collections import Counter
 from itertools import zip_longest
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.model.plan import InputSplit, Plan
+from ringmr.model.manifest import COPIES
+from ringmr.model.plan import Plan
+from ringmr.model.sources import InputSplit
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.view import COPIES, View, circle_of
+from ringmr_node.cluster.view import Circle, View, circle_of
 from ringmr_node.cluster.zones import partners
 
 PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
@@ -24,17 +26,16 @@ class Owners:
         self._partners = partners(zones)
         circle = circle_of(zones)
         self._homes = [
-            [self._balanced(unit, circle.clockwise(unit.placement % partitions)) for unit in stage.scan]
-            for stage in plan.stages
+            [self._balanced(split, circle, partitions) for split in stage.scan] for stage in plan.stages
         ]
         self._view: View | None = None
         self._known: dict[tuple[int, int], tuple[NodeId, ...]] = {}
 
-    def _balanced(self, unit: InputSplit, order: tuple[NodeId, ...]) -> tuple[NodeId, ...]:
-        """The unit's replicas, the least busy first."""
-        replicas = (
-            unit.bucket.holders if unit.bucket else self._plan.members if unit.is_inline else order[:COPIES]
-        )
+    def _balanced(self, unit: InputSplit, circle: Circle, partitions: int) -> tuple[NodeId, ...]:
+        """The split's replicas, the least busy first."""
+        replicas = unit.replicas or self._plan.members
+        if not unit.replicas and unit.placement is not None:
+            replicas = circle.clockwise(unit.placement % partitions)[:COPIES]
         homes = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
         self._load[homes[0]] += unit.size
         return homes
@@ -53,7 +54,9 @@ class Owners:
         if key not in self._known:
             scan = self._plan.stages[stage].scan if key[0] >= 0 else None
             homes = self._homes[stage][unit] if scan else self.slot_homes(unit)
-            placement = scan[unit].placement if scan and not scan[unit].is_inline else self._placement + unit
+            placement = scan[unit].placement if scan else None
+            if placement is None:
+                placement = self._placement + unit
             nodes = (*filter(view.is_staying, homes), *view.clockwise(placement), view.me)
             self._known[key] = view.spread(nodes, 1 if scan else PIECE_COPIES)
         return self._known[key]

@@ -86,7 +86,7 @@ class Progress:
         self.struck: set[tuple[int, int]] = set()  # Stage and unit.
         self.full: set[NodeId] = set()
         self.failure: Failure | None = None
-        self.cancelled = False
+        self.cancelled: Cancelled | None = None
         self.clock = 0
         self._bad: dict[tuple[int, int, str, int], Failure] = {}  # By place, so that a rerun adds none.
         self._drawn: dict[int, tuple[int, ...]] = {}  # The place of the task that drew from each state.
@@ -128,7 +128,7 @@ class Progress:
                 self.lost.add(attempt)
                 self._touch(task, 0)
             case Cancelled():
-                self.cancelled = True
+                self.cancelled = self.cancelled or fact
 
     def _note_running(self, started: Started) -> None:
         known = self.running.get(started.attempt, started)
@@ -146,7 +146,7 @@ class Progress:
     def _count_bad(self, receipt: Receipt) -> None:
         for bad in receipt.bad_records:
             self._bad[receipt.task.stage, receipt.task.unit, bad.file or "", bad.line or 0] = bad
-        if receipt.bad_records and len(self._bad) > (limit := self.plan.max_bad_records):
+        if receipt.bad_records and len(self._bad) > (limit := self.plan.options.max_bad_records):
             last = self._bad[max(self._bad)]
             self.failure = replace(last, message=too_many_bad(limit, last.message))
 
@@ -261,4 +261,4 @@ class Progress:
     @property
     def decided(self) -> bool:
         """Whether there is nothing left to run."""
-        return self.cancelled or self.failure is not None or self.complete
+        return self.cancelled is not None or self.failure is not None or self.complete

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from ringmr.errors import BadInput
-from ringmr.model.plan import BucketPart, InputSplit, Plan, Stage
+from ringmr.model.plan import Plan, Stage
 from ringmr_node.engine.decisions.facts import Abandoned, Cancelled, Fact, Split, TaskId
 
 _SLOTS_MAX = 1 << 16  # Far above the workers of any ring.
@@ -13,8 +13,8 @@ def check_plan(plan: Plan, partitions: int) -> None:
     if not plan.members or len(plan.zones) != len(plan.members):
         raise BadInput(f"the Plan of job {plan.id} does not name its nodes and their zones")
     for index, stage in enumerate(plan.stages):
-        units_fit = all(_is_unit(unit, partitions) for unit in stage.scan)
-        if plan.waits or not (units_fit and _follows(stage, plan.stages[:index])):
+        units_fit = all(split.is_valid(partitions) for split in stage.scan)
+        if not (units_fit and _follows(stage, plan.stages[:index])):
             raise BadInput(f"stage {index} of job {plan.id} does not fit its input")
 
 
@@ -23,15 +23,6 @@ def _follows(stage: Stage, earlier: list[Stage]) -> bool:
         return False
     widths = {earlier[index].slots for index in stage.shuffles}
     return 0 <= stage.slots <= _SLOTS_MAX and len(widths) + bool(stage.scan) <= 1
-
-
-def _is_unit(unit: InputSplit, partitions: int) -> bool:
-    has_input = _is_part(unit.bucket, partitions) if unit.bucket else bool(unit.blocks)
-    return has_input and 0 <= unit.start < unit.stop
-
-
-def _is_part(part: BucketPart, partitions: int) -> bool:
-    return bool(part.holders and part.sizes) and all(0 <= each < partitions for each in part.sizes)
 
 
 def is_of(plan: Plan, fact: Fact) -> bool:

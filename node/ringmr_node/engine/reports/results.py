@@ -64,6 +64,8 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
     if bad_records:
         counters["bad_records"] = counters.get("bad_records", 0) + len(bad_records)
     failure = progress.failure if state == "failed" and progress.failure else Failure("")
+    if state == "cancelled" and progress.cancelled:
+        failure = Failure(progress.cancelled.reason)
     running = Counter(
         task.stage for task in attempts_by_task(progress, view).elements() if state == "running"
     )
@@ -74,12 +76,13 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
         summary.submitted,
         out=summary.out,
         error=failure.message or None,
+        columns=progress.plan.columns,
         traceback=failure.traceback,
         file=failure.file,
         line=failure.line,
         record=failure.record,
         stages=[_stage_status(progress, index, running[index]) for index in range(len(progress.stages))],
-        bad_records=bad_records[: progress.plan.max_bad_records] if state != "running" else [],
+        bad_records=bad_records[: progress.plan.options.max_bad_records] if state != "running" else [],
         counters={name: n if abs(n) < 1 << 63 else float(n) for name, n in sorted(counters.items())},
     )
 

@@ -34,6 +34,10 @@ def _check_rev(register: Register, rev: str | None) -> None:
         raise Conflict(f"the design document has changed since the revision {rev!r:.80}")
 
 
+def signatures_in(entry: Entry) -> list[str]:
+    return msgspec.msgpack.decode(entry.head, type=list[str])
+
+
 class Designs:
     def __init__(self, registers: Registers) -> None:
         self._registers = registers

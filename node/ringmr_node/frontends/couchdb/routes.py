@@ -15,16 +15,16 @@ from msgspec.structs import fields
 from ringmr.errors import BadInput, Conflict, DiskFull, JobFailed, NotFound, RingError
 from ringmr.model.http import MSGPACK
 from ringmr.model.limits import DESIGN_BYTES_MAX
-from ringmr_node.frontends.couchdb import requests
+from ringmr_node.frontends.couchdb import designs, requests
 from ringmr_node.frontends.couchdb.calls import Check, Definition, Reading
-from ringmr_node.frontends.couchdb.views import Result
+from ringmr_node.frontends.couchdb.views import Result, Views
 from ringmr_node.frontends.scripts.script import Language
-from ringmr_node.server.routes.bucket_keys import BUCKET
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.description import JSON, UnknownParameter, about, described
-from ringmr_node.web.requests import NODE, body_of, json_reply
+from ringmr_node.web.requests import BUCKET, NODE, body_of, json_reply
 
 routes = web.RouteTableDef()
+VIEWS = web.AppKey("views", Views)
 _DESIGN = BUCKET + "/_design/{design:[^/]+}"
 _REV = {"rev": about(str, "The design document's revision.")}
 _IN_JSON = about(str, "As JSON.")
@@ -133,8 +133,8 @@ async def put_design(request: web.Request) -> web.Response:
         await node.workers.call(Check(design.views))
     rev = _rev(request) or rev
     await node.store.buckets.catalog.segment(bucket, create=True)
-    rev = await node.views.designs.put(bucket, name, design, rev)
-    node.views.sweep()
+    rev = await request.app[VIEWS].designs.put(bucket, name, design, rev)
+    request.app[VIEWS].sweep()
     return json_reply(Saved(True, f"_design/{name}", rev), 201)
 
 
@@ -144,7 +144,7 @@ async def put_design(request: web.Request) -> web.Response:
 async def get_design(request: web.Request) -> web.Response:
     """The design document, with its `_id` and `_rev`."""
     bucket, name = _names(request)
-    design = await request.app[NODE].views.designs.get(bucket, name)
+    design = await request.app[VIEWS].designs.get(bucket, name)
     if _rev(request) not in (None, design.rev):
         raise NotFound("only the latest revision is kept")
     members = {"_id": f"_design/{name}", "_rev": design.rev, **requests.members_of(design.text)}
@@ -156,7 +156,7 @@ async def get_design(request: web.Request) -> web.Response:
 @_described({200: {JSON: Saved}}, query=_REV, headers=["If-Match"])
 async def delete_design(request: web.Request) -> web.Response:
     """Remove the design document and its indexes."""
-    views, (bucket, name) = request.app[NODE].views, _names(request)
+    views, (bucket, name) = request.app[VIEWS], _names(request)
     await views.designs.delete(bucket, name, _rev(request))
     views.sweep()
     return json_reply(Saved(True, f"_design/{name}"))
@@ -167,7 +167,7 @@ async def delete_design(request: web.Request) -> web.Response:
 @_described({200: {JSON: DesignInfo}})
 async def get_info(request: web.Request) -> web.Response:
     """Bring each view up to date, and tell its size and the documents on which its map threw."""
-    views, (bucket, name), found = request.app[NODE].views, _names(request), {}
+    views, (bucket, name), found = request.app[VIEWS], _names(request), {}
     for view, definition in (await views.designs.get(bucket, name)).views.items():
         async with views.query(bucket, definition, Reading([])) as (total, _, skips, _):
             found[view] = ViewInfo(total, skips.count, [Skipped(*each) for each in skips.first])
@@ -182,7 +182,7 @@ async def get_info(request: web.Request) -> web.Response:
 )
 async def query_view(request: web.Request) -> web.StreamResponse:
     """The rows of a view. It takes CouchDB's parameters, in the URL or in the body."""
-    design, view = await request.app[NODE].views.designs.get(*_names(request)), request.match_info["view"]
+    design, view = await request.app[VIEWS].designs.get(*_names(request)), request.match_info["view"]
     if view not in design.views:
         raise NotFound(f"the design document has no view {view!r:.80}")
     return await _answer(request, design.views[view], requests.members_of(await body_of(request)))
@@ -207,7 +207,7 @@ async def _answer(
     with _called("query_parse_error"):
         query = requests.query_in(request.query.items(), members)
         reading = await requests.reading_for(query, view, node.workers)
-    async with node.views.query(bucket, view, reading, query.skip, query.updating) as result:
+    async with request.app[VIEWS].query(bucket, view, reading, query.skip, query.updating) as result:
         headers = {"Content-Type": "application/json", "Ringmr-Skipped": str(result.skips.count)}
         for id, reason in result.skips.first[:1]:
             headers["Ringmr-Skipped-First"] = json.dumps({"id": id[:200], "reason": reason[:200]})
@@ -224,3 +224,11 @@ async def _chunks(result: Result, reading: Reading, with_skips: bool) -> AsyncGe
         yield (opening or b",\n") + b",\n".join(rows)
         opening = b""
     yield opening + b"\n]}\n"
+
+
+def attach(app: web.Application) -> None:
+    node = app[NODE]
+    app[VIEWS] = views = Views(node.ring, node.store, node.workers)
+    node.loops.append(views.run)
+    node.on_bucket_dropped.append(views.drop)
+    node.store.replica.storage.checks[designs.SPACE] = designs.signatures_in

@@ -6,16 +6,17 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from ringmr.errors import BadInput
-from ringmr.model.buckets import PREFIX, OutMode, Selection
-from ringmr.model.plan import Plan, Stage
-from ringmr_node.connectors.buckets.references import output_for, parts_of
+from ringmr.model.buckets import PREFIX, OutMode
+from ringmr.model.graph import Exchange, ExchangeKind, Graph, Sink, Source, Transform
+from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.sinks import ResultTarget, Target
+from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.mongodb.calls import Check, Code
 from ringmr_node.frontends.scripts.script import Function, Language
-from ringmr_node.planner.sizing import Capacity
-from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import Workers
+from ringmr_node.node import Node
 
-_RUNTIME = "mongo.tasks"
+_RUNTIME = "ringmr_node.frontends.mongodb.runtime"
+_FOLD = "ringmr_node.frontends.mongodb.reducing"
 _Count = Annotated[int, Meta(ge=0, le=1 << 53)]
 
 
@@ -74,32 +75,35 @@ def _code(command: Command) -> Code:
     )
 
 
-async def plan_for(
-    job: str, bucket: str, command: Command, capacity: Capacity, store: Store, workers: Workers
-) -> Plan:
+def _graph(code: Code) -> Graph:
+    graph = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(code))
+    last = graph.add(Source((0,)))
+
+    def then(action: str, exchange: ExchangeKind | None = None) -> int:
+        parent = graph.add(Exchange((last,), exchange)) if exchange else last
+        return graph.add(Transform((parent,), action.encode(), action))
+
+    if code.limit:
+        last = then("select")
+        last = then("take", "gather")
+    else:
+        last = then("map")
+    last = then("reduce", "hash")
+    if code.out == "inline":
+        last = then("list", "gather")
+    graph.add(Sink((last,), "jsonl"))
+    return graph
+
+
+async def job_for(job: str, bucket: str, command: Command, node: Node) -> JobSpec:
     if {command.collection, command.old_spelling} - {None, bucket}:
         raise BadInput(f"`mapReduce` names another collection than the bucket {bucket!r:.80} in the URL")
     code, (mode, name) = _code(command), command.target()
-    await workers.call(Check(code))
-    parts = await parts_of(bucket, Selection(), store)
-    into = (
-        None
-        if mode == "inline"
-        else await output_for(job, PREFIX + name, mode, False, store, "mongo.reducing")
-    )
-    slots = capacity.slots(sum(part.size for part in parts))
-    steps = [("select", 1), ("take", slots)] if code.limit else [("map", slots)]
-    steps += [("reduce", slots)] if into else [("reduce", 1), ("list", 0)]
-    stages = [
-        Stage(
-            action,
-            _RUNTIME,
-            action.encode(),
-            [] if at else capacity.units(parts),
-            [at - 1] if at else [],
-            slots=outputs,
+    await node.workers.call(Check(code))
+    target: Target = ResultTarget()
+    if mode != "inline":
+        target = await target_for(
+            job, PREFIX + name, node.store, mode=mode, fold=_FOLD, inputs=[PREFIX + bucket]
         )
-        for at, (action, outputs) in enumerate(steps)
-    ]
-    stages += [into.stage(after=len(stages) - 1)] if into else []
-    return Plan(job, stages, msgspec.msgpack.encode(code), format="jsonl")
+    _, given = await node.inputs.resolve_bucket(bucket)
+    return JobSpec(job, [given], _graph(code), JobOptions(target, command.milliseconds / 1000 or None))

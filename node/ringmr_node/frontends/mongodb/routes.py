@@ -15,12 +15,11 @@ from ringmr.model.manifest import Manifest
 from ringmr_node.cluster.tasks import now
 from ringmr_node.frontends.mongodb import frontend
 from ringmr_node.node import Node
-from ringmr_node.server.routes.bucket_keys import BUCKET
 from ringmr_node.web.awaited import JOB_HEADER, array_of, run_to_end
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.decoding import from_json
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, described
-from ringmr_node.web.requests import NODE, body_of, json_reply, request_id
+from ringmr_node.web.requests import BUCKET, NODE, body_of, json_reply, request_id
 
 routes = web.RouteTableDef()
 _CODES = {400: (2, "BadValue"), 404: (26, "NamespaceNotFound"), 503: (6, "HostUnreachable")}
@@ -83,16 +82,14 @@ async def run_mongodb_job(request: web.Request) -> web.StreamResponse:
     """Run MongoDB's mapReduce command on the bucket."""
     node, bucket, body, began = request.app[NODE], request.match_info["name"], await body_of(request), now()
     command: frontend.Command = from_json(body, frontend.Command, "the command")
-    plan = await frontend.plan_for(
-        request_id(request), bucket, command, node.jobs.capacity, node.store, node.workers
-    )
-    into, headers = plan.bucket_output, {JOB_HEADER: plan.id}
-    result = await run_to_end(
-        request, body, plan, "mapReduce", command.milliseconds, PREFIX + into.name if into else None
-    )
+    spec = await frontend.job_for(request_id(request), bucket, command, node)
+    out, headers = spec.options.target.out, {JOB_HEADER: spec.id}
+    result = await run_to_end(request, body, spec, "mapReduce")
     milliseconds = round(1000 * (now() - began)) if command.verbose else None
-    if into:
-        return json_reply(MongoReply(result=into.name, milliseconds=milliseconds, ok=1), headers=headers)
+    if out:
+        return json_reply(
+            MongoReply(result=out.removeprefix(PREFIX), milliseconds=milliseconds, ok=1), headers=headers
+        )
     return await stream_chunks(
         request, _inline(node, result, milliseconds), headers | {"Content-Type": "application/json"}
     )

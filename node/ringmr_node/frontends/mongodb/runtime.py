@@ -16,7 +16,7 @@ from ringmr.errors import JobFailed
 from ringmr.operators.exchange.grouping import InMemory, group
 from ringmr.operators.exchange.sorting import sort_columns, sorted_values
 from ringmr.operators.exchange.table import Table
-from ringmr_node.connectors.buckets.writer import BucketSink
+from ringmr_node.connectors.buckets.writer import BucketWriter
 from ringmr_node.frontends.mongodb.calls import Code
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
@@ -37,7 +37,7 @@ _Chosen = tuple[list[str], list[bytes], list[bytes]]  # Keys, documents and, to 
 
 def run(task: Task) -> None:
     action = {b"map": _map, b"select": _select, b"take": _take, b"reduce": _reduce, b"list": _list}
-    action[task.spec.operator](task, msgspec.msgpack.decode(task.job.code, type=Code))
+    action[task.spec.operators[0].payload](task, msgspec.msgpack.decode(task.job.code, type=Code))
 
 
 def _pieces(task: Task) -> Iterator[bytes]:
@@ -154,7 +154,7 @@ def _take(task: Task, code: Code) -> None:
 
 
 def _reduce(task: Task, code: Code) -> None:
-    sink = BucketSink(task)
+    sink = BucketWriter(task)
     for found in group(map(Table.decode, _pieces(task)), task.scratch):
         groups: Iterable[Sequence[Any]]
         names, groups = (

@@ -4,7 +4,7 @@ Every feed walks its input through the cursor, which is how a failure finds its 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, cast
 
 import msgspec
@@ -13,7 +13,7 @@ from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.formats.block_reader import Batch
 from ringmr.model.plan import RANKS
 from ringmr.operators.exchange.combining import vectorized
-from ringmr.operators.exchange.grouping import InMemory, OnDisk, by_hash, by_lower_half, group, within
+from ringmr.operators.exchange.grouping import InMemory, OnDisk, by_hash, group, within
 from ringmr.operators.exchange.joining import joined, tagged, untagged
 from ringmr.operators.exchange.sorting import sort_columns, sorted_values
 from ringmr.operators.exchange.table import Table
@@ -21,8 +21,7 @@ from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.reducing.reduction import Reduction
-from ringmr_node.connectors.buckets.spec import BucketTaskSpec
-from ringmr_node.frontends.python.graph import Operator
+from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.worker.protocol import Extent
 from ringmr_node.worker.task import Task
 
@@ -39,14 +38,16 @@ def tables_of(stages: Iterable[list[Extent]]) -> Iterator[Table]:
 
 
 class Feed:
-    def __init__(self, task: Task, operator: Operator, flow: Flow) -> None:
+    def __init__(self, task: Task, flow: Flow) -> None:
         self._task = task
-        self._operator = operator
+        first, *fused = task.spec.operators
+        self._operator = decode_operator(first.payload)
+        self._sides = [task.spec.pieces(side) for side in first.sides]
         self._flow = flow
-        self._branches = {id(flow.actions[step]): branch for step, branch in operator.branches}
+        self._branches = {id(flow.actions[decode_operator(each.payload).step]): each.branch for each in fused}
         # The keys being walked, if they are what names a record. Else the records before the task's first.
         self._keys: Sequence[Any] = ()
-        self._offset = operator.offsets[task.spec.unit] if operator.offsets else 0
+        self._offset = task.spec.offset
 
     def place(self, step: Transform) -> Place:
         branch, position = self._branches.get(id(step), ()), self._task.cursor.position
@@ -62,7 +63,7 @@ class Feed:
         return self._runs(whole=True)
 
     def _runs(self, whole: bool) -> ColumnsOrRuns:
-        match self._operator.action:
+        match self._operator.kind:
             case "scan":
                 runs: ColumnsOrRuns = self._scanned()
             case "reduce":
@@ -78,16 +79,15 @@ class Feed:
     def _scanned(self) -> Runs:
         read, task = self._flow.actions[self._operator.step], self._task
         for batch in task.batches():
-            if isinstance(task.spec, BucketTaskSpec):  # There, positions do not count records.
+            if task.spec.reader:  # There, positions do not count records.
                 self._keys, self._offset = cast(list[str], batch.keys), -batch.position
             yield read(batch, task.cursor.walk(batch))
 
     def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
         start, stop = self._task.spec.start, self._task.spec.stop
-        ranking = by_hash if self._operator.in_hash_order else by_lower_half
         if (start, stop) != (0, RANKS):
-            tables = (within(table, start, stop, ranking) for table in tables)
-        return group(tables, self._task.scratch, start, stop, ranking)
+            tables = (within(table, start, stop, by_hash) for table in tables)
+        return group(tables, self._task.scratch, start, stop, by_hash)
 
     def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
         keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
@@ -97,7 +97,7 @@ class Feed:
         )
 
     def _reduced(self, reduction: Reduction, whole: bool) -> ColumnsOrRuns:
-        for found in self._grouped(tables_of(self._task.spec.shuffles)):
+        for found in self._grouped(tables_of(self._sides)):
             groups: Iterable[Sequence[Any]]
             if isinstance(found, OnDisk):
                 groups = [found.values]
@@ -117,11 +117,10 @@ class Feed:
             yield reduction.reduce(self._walk(found), groups)
 
     def _cogrouped(self) -> Runs:
-        shuffles, counts = iter(self._task.spec.shuffles), self._operator.sides
-        sides = [tables_of(list(islice(shuffles, count))) for count in counts]
+        sides = [tables_of([pieces]) for pieces in self._sides]
         step = self._flow.shape.steps[self._operator.step]
         for found in self._grouped(tagged(sides)):
-            values = untagged(found, len(counts), self._task.scratch)
+            values = untagged(found, len(sides), self._task.scratch)
             groups = zip(self._walk(found), values, strict=False)
             yield joined(groups, step.optional) if step.kind == "join" else groups
 

@@ -4,39 +4,32 @@ A fork shares its memory until it touches it. Touching what most jobs need takes
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import msgspec
+import numpy.random  # noqa: F401  Every task seeds it.
 
-from ringmr.model.plan import RANKS
+from ringmr.model.plan import RANKS, Operator, Output, Side
 from ringmr.model.ranges import RANGE_MARK
 from ringmr.model.submission import Code
 from ringmr.operators.flow.program import Program
 from ringmr.shipping.code import PYTHON
 from ringmr.shipping.packing import pack
-from ringmr_node.frontends.python.graph import Operator
+from ringmr_node.frontends.python import calls, runtime  # noqa: F401  So that templates have imported them.
+from ringmr_node.frontends.python.graph import RUNTIME, StepOperator
 from ringmr_node.worker.protocol import Extent, Report, TaskSpec
 
-JOB = "rehearsal"
-
-
-@cache
-def code() -> bytes:
-    program = Program(lambda key, value: [(word, 1) for word in f"a {value}".split()], reducer="sum")
-    return msgspec.msgpack.encode(Code(pickle=pack(program).pickle, python=PYTHON))
+_PROGRAM = Program(lambda key, value: [(word, 1) for word in f"a {value}".split()], reducer="sum")
+_CODE = msgspec.msgpack.encode(Code(pickle=pack(_PROGRAM).pickle, python=PYTHON))
+_SCAN, _REDUCE = StepOperator("scan", 0).encode(), StepOperator("reduce", 1).encode()
 
 
 def rehearse(run: Callable[[TaskSpec], Report]) -> None:
-    mapping = TaskSpec(
-        job=JOB,
-        code=code(),
-        runtime="python.runtime",
-        operator=msgspec.msgpack.encode(Operator("scan", 0, output="hash", reduced_by=1)),
-        stop=2,
-        blocks=[Extent("", 0, 0, 0, 2, RANGE_MARK)],
-        slots=1,
+    spec = TaskSpec(job="rehearsal", runtime=RUNTIME, stop=RANKS)
+    numbers = [Extent("", 0, 0, 0, 2, RANGE_MARK)]
+    mapping = msgspec.structs.replace(spec, code=_CODE, blocks=numbers, stop=2, slots=1)
+    mapped = run(
+        msgspec.structs.replace(mapping, operators=(Operator(_SCAN),), output=Output("hash", _REDUCE))
     )
-    mapped = run(mapping)
     pieces = [Extent("", 0, each.size, each.checksum, each.records, mapped.inline) for each in mapped.pieces]
-    operator = msgspec.msgpack.encode(Operator("reduce", 1, (1,)))
-    run(TaskSpec(job=JOB, runtime=mapping.runtime, operator=operator, stop=RANKS, shuffles=[pieces]))
+    reducing = Operator(_REDUCE, (Side("shuffle", (0,)),))
+    run(msgspec.structs.replace(spec, operators=(reducing,), shuffles=[pieces]))

@@ -15,10 +15,9 @@ from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.steps import Flow
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched, seed_hidden
-from ringmr_node.connectors.buckets.writer import BucketSink
+from ringmr_node.connectors.buckets.writer import BucketWriter
 from ringmr_node.frontends.python.feeds import Feed, pieces_of, tables_of
-from ringmr_node.frontends.python.graph import Operator
-from ringmr_node.worker.protocol import Extent
+from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import (
     HashSink,
@@ -36,13 +35,12 @@ _CUT_SWELLING = 4  # How many times their size that takes.
 
 
 def run(task: Task) -> None:
-    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
     cache = task.job.cache
     if "code" not in cache:
         cache["code"] = LoadedCode(msgspec.msgpack.decode(task.job.code, type=Code))
     code: LoadedCode = cache["code"]
     with job_context(code.params) as task.counters, code.active():
-        if operator.action == "cut":
+        if task.spec.output.kind == "range":
             return _cut(task)
         if "flow" not in cache:
             seed_hidden(checksum(task.spec.job.encode()))  # A job file's constants are then the same in all.
@@ -51,29 +49,31 @@ def run(task: Task) -> None:
             program.prepare()
             cache.update(flow=program.flow(), generators=Watched())
         with cache["generators"].drawing(task.drawn):
-            _run_steps(task, operator, cache["flow"])
+            _run_steps(task, cache["flow"])
 
 
-def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
-    reduction = None if operator.reduced_by is None else flow.actions[operator.reduced_by]
+def _run_steps(task: Task, flow: Flow) -> None:
+    (first, *fused), output = task.spec.operators, task.spec.output
+    is_combined = output.kind == "hash" and output.payload
+    reduction = flow.actions[decode_operator(output.payload).step] if is_combined else None
     # All but a scan and a reducer of the user's give pairs with sound keys.
-    sound = not operator.fused and operator.action not in ("scan", "reduce")
-    any_elements = flow.any_elements and operator.output == "result" and not sound
+    sound = not fused and decode_operator(first.payload).kind not in ("scan", "reduce")
+    any_elements = flow.any_elements and output.kind == "result" and not sound
     sink: Sink
-    if operator.output == "result":
+    if output.kind == "result":
         sink = ResultSink(task, checks_keys=not (sound or any_elements))
-    elif operator.output == "hash":
-        sink = HashSink(task, reduction, operator.share[1])
+    elif output.kind == "hash":
+        sink = HashSink(task, reduction, output.share[1])
     else:
-        sink = HoldSink(task, operator.share) if operator.output == "hold" else BucketSink(task)
+        sink = HoldSink(task, output.share) if output.kind == "sample" else BucketWriter(task)
     rows = (reduction.rows if reduction else Collector)(pickles=sink.takes_pickles)
-    pump, feed = Pump(rows, sink), Feed(task, operator, flow)
+    pump, feed = Pump(rows, sink), Feed(task, flow)
 
     def pour(items: Items) -> None:
         pump.feed(as_records(items) if any_elements else items)
 
-    if operator.fused:
-        stream = _fused(Stream(feed.runs(), feed.place), task, operator, flow)
+    if fused:
+        stream = _fused(Stream(feed.runs(), feed.place), task, flow)
         pour(stream.items)
         stream.check_ended()
     else:
@@ -84,14 +84,15 @@ def _run_steps(task: Task, operator: Operator, flow: Flow) -> None:
     pump.close()
 
 
-def _fused(stream: Stream, task: Task, operator: Operator, flow: Flow) -> Stream:
-    broadcasts = iter(task.spec.broadcasts)
+def _fused(stream: Stream, task: Task, flow: Flow) -> Stream:
     kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], Lookup | None]()
-    for index, side, stages in operator.fused:
-        if not stages:
+    for operator in task.spec.operators[1:]:
+        kind, index = decode_operator(operator.payload)
+        if kind != "join":
             stream = flow.actions[index](stream)
             continue
-        pieces: list[Extent] = [piece for _ in range(stages) for piece in next(broadcasts)]
+        side = [each.kind for each in operator.sides].index("broadcast")
+        pieces = task.spec.pieces(operator.sides[side])
         # The next task on this worker most likely needs the same.
         name, optional = tuple(piece.checksum for piece in pieces), flow.shape.steps[index].optional
         lookup = lookups[name] = kept[name] if name in kept else lookup_of(tables_of([pieces]), task.scratch)

@@ -5,19 +5,21 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from ringmr.data.encoding.blocks import Packer, checksum, placement_hash
+from ringmr.data.encoding.blocks import Packer, checksum
 from ringmr.errors import BadInput, NotFound
-from ringmr.model.buckets import Selection, check_bucket
-from ringmr.model.manifest import Block
-from ringmr.model.plan import Plan, Source, Stage
-from ringmr_node.connectors.buckets.references import parts_of
+from ringmr.model.graph import Exchange, Graph, Sink, Source, Transform
+from ringmr.model.manifest import Block, Manifest
+from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.sources import JobInput
+from ringmr_node.connectors.buckets.lookups import LOOKUP
+from ringmr_node.connectors.inputs import JOB_PREFIX
 from ringmr_node.frontends.riak.calls import INPUTS, Check, Code, Phase
 from ringmr_node.frontends.scripts.script import Function
-from ringmr_node.planner.sizing import Capacity
+from ringmr_node.node import Node
 from ringmr_node.store.store import Store
 from ringmr_node.web.decoding import from_json
-from ringmr_node.worker.protocol import Workers
 
+_RUNTIME = "ringmr_node.frontends.riak.runtime"
 _PHASES_MAX = 100
 _MODULE = "riak_kv_mapreduce"
 # Reducing parts of their input first cannot change what these give.
@@ -115,50 +117,50 @@ async def _phase(given: _Phase, number: int, keep: bool, store: Store) -> Phase:
     return Phase("reduce", keep, function, arg, early, once)
 
 
-def _listed(job: str, inputs: list[Raw]) -> list[Source]:
+def _listed(job: str, inputs: list[Raw]) -> JobInput:
     # A line end in JSON is only ever white space.
     lines = b"".join([bytes(each).translate(None, b"\r\n") + b"\n" for each in inputs])
     if not all(bytes(each).startswith(b"[") for each in inputs):
         raise BadInput("each of the `inputs` is [bucket, key] or [bucket, key, keydata]")
     packer = Packer("jsonl")
     blocks = [*packer.add(lines, len(inputs), "inputs"), *packer.flush()] if inputs else []
-    return [
-        Block(job, placement_hash(job, 0), checksum(data), len(data), records, data)
-        for data, records, *_ in blocks
-    ]
+    inline = [Block(job, 0, checksum(data), len(data), records, data) for data, records, *_ in blocks]
+    return JobInput("the inputs", Manifest("jsonl", inline))
 
 
-async def _scanned(bucket: str, store: Store) -> list[Source]:
+async def _scanned(bucket: str, node: Node) -> tuple[str, JobInput]:
     try:
-        return [*await parts_of(check_bucket(bucket), Selection(), store)]
-    except NotFound:  # In Riak every bucket exists.
-        return []
+        return await node.inputs.resolve_bucket(bucket)
+    except NotFound:
+        if bucket.startswith(JOB_PREFIX):
+            raise
+        return bucket, JobInput(bucket)  # In Riak every bucket exists.
 
 
-async def plan_for(job: str, request: Request, capacity: Capacity, store: Store, workers: Workers) -> Plan:
-    kept = request.kept()
-    phases = [await _phase(given, at, at in kept, store) for at, given in enumerate(request.query)]
-    inputs = _Filtered(request.inputs) if isinstance(request.inputs, str) else request.inputs
-    if isinstance(inputs, list):
-        code, sources = Code(phases, None, b"[]"), _listed(job, inputs)
-    else:
-        code = Code(phases, inputs.bucket, msgspec.json.encode(inputs.key_filters))
-        sources = await _scanned(inputs.bucket, store)
-    await workers.call(Check(code))
+def _graph(code: Code) -> Graph:
+    graph, phases = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(code)), code.phases
     first = 0 if code.bucket and phases and phases[0].kind != "reduce" else INPUTS
-    stages: list[Stage] = []
+    last = graph.add(Source((0,)))
     for number in range(first, len(phases)):
         kind = "inputs" if number == INPUTS else phases[number].kind
-        following = phases[number + 1].kind if number + 1 < len(phases) else None
-        stage = Stage(
-            kind,
-            "riak.tasks",
-            b"%d" % number,
-            scan=[] if stages else capacity.units(sources),
-            shuffles=[len(stages) - 1] if stages else [],
-            slots={None: 0, "reduce": 1}.get(following, capacity.slots(0)),
-            runs_empty=kind == "reduce",
-            looks_up=bool(stages) and kind != "reduce",
+        fetches = LOOKUP if number != first and kind != "reduce" else ""
+        if number != first:
+            last = graph.add(Exchange((last,), "fixed" if fetches else "gather"))
+        last = graph.add(
+            Transform((last,), b"%d" % number, kind, runs_empty=kind == "reduce", fetches=fetches)
         )
-        stages.append(stage)
-    return Plan(job, stages, msgspec.msgpack.encode(code), format="jsonl")
+    graph.add(Sink((last,), "jsonl"))
+    return graph
+
+
+async def job_for(job: str, request: Request, node: Node) -> JobSpec:
+    kept = request.kept()
+    phases = [await _phase(given, at, at in kept, node.store) for at, given in enumerate(request.query)]
+    inputs = _Filtered(request.inputs) if isinstance(request.inputs, str) else request.inputs
+    if isinstance(inputs, list):
+        code, given = Code(phases, None, b"[]"), _listed(job, inputs)
+    else:
+        bucket, given = await _scanned(inputs.bucket, node)
+        code = Code(phases, bucket, msgspec.json.encode(inputs.key_filters))
+    await node.workers.call(Check(code))
+    return JobSpec(job, [given], _graph(code), JobOptions(timeout=request.timeout and request.timeout / 1000))

@@ -52,10 +52,10 @@ async def run_riak_job(request: web.Request) -> web.StreamResponse:
     node, chunked = request.app[NODE], flag(request, "chunked")
     body = await body_of(request, RIAK_JOB_BYTES_MAX)
     given: frontend.Request = from_json(body, frontend.Request, "the job")
-    plan = await frontend.plan_for(request_id(request), given, node.jobs.capacity, node.store, node.workers)
-    headers = {JOB_HEADER: plan.id}
+    spec = await frontend.job_for(request_id(request), given, node)
+    headers = {JOB_HEADER: spec.id}
     try:
-        result = await run_to_end(request, body, plan, "mapred", given.timeout)
+        result = await run_to_end(request, body, spec, "mapred")
     except TimeoutError:
         return web.json_response({"error": "timeout"}, status=500, headers=headers)
     except JobFailed as error:

@@ -8,7 +8,6 @@ import msgspec
 from ringmr.data.encoding.frames import FRAME_BYTES
 from ringmr.data.encoding.text import to_json
 from ringmr_node.connectors.buckets.lookups import Lookup, looked_up
-from ringmr_node.connectors.buckets.spec import BucketTaskSpec
 from ringmr_node.frontends.riak.calls import INPUTS, Code
 from ringmr_node.frontends.riak.erlang import instead_of_missing
 from ringmr_node.frontends.riak.key_filters import key_filter
@@ -24,7 +23,7 @@ _REDUCE_BYTES = 16 << 20  # Past so much new input a reduce is called, and sees 
 
 
 def run(task: Task) -> None:
-    code, number = msgspec.msgpack.decode(task.job.code, type=Code), int(task.spec.operator)
+    code, number = msgspec.msgpack.decode(task.job.code, type=Code), int(task.spec.operators[0].payload)
     outlet = PhaseOutput(task, code, number)
     if number == INPUTS and code.bucket is None:
         for batch in task.batches():
@@ -32,9 +31,7 @@ def run(task: Task) -> None:
     elif number != INPUTS and code.phases[number].kind == "reduce":
         _reduce(task, code, number, outlet)
     else:
-        for bucket, inputs in (
-            _scanned(task, code) if isinstance(task.spec, BucketTaskSpec) else _fetched(task, outlet)
-        ):
+        for bucket, inputs in _scanned(task, code) if task.spec.reader else _fetched(task, outlet):
             if number == INPUTS:
                 outlet.add([to_json([bucket, each[0]]) for each in inputs])
             elif code.phases[number].kind == "link":

@@ -1,98 +1,85 @@
-"""SQL. The node finds the tables; a worker parses the query and compiles it."""
-
-from contextlib import suppress
+"""From a query to a job. The node finds the tables, and a worker parses the query and compiles it."""
 
 import msgspec
+from msgspec.structs import replace
 
-from ringmr.errors import BadInput, Conflict, RingError
+from ringmr.errors import BadInput, Conflict
+from ringmr.model.graph import Graph
 from ringmr.model.manifest import Manifest
-from ringmr.model.plan import Environment, Plan, Stage
+from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.model.sql import Accepted, Query
-from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of
 from ringmr_node.engine.decisions.progress import digest_of
-from ringmr_node.engine.job_store import JobStore
-from ringmr_node.engine.service import JobService
-from ringmr_node.frontends.sql.calls import Compile, Operator, Parse, Statement, Table, columns_of_all
-from ringmr_node.frontends.sql.tables import Schemas, Tables, ended
-from ringmr_node.frontends.sql.units import units_of
-from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import Workers
+from ringmr_node.frontends.sql.calls import Compile, Parse
+from ringmr_node.frontends.sql.model import Statement, Table
+from ringmr_node.frontends.sql.tables import Tables
+from ringmr_node.node import Node
 
+_FRONTEND = "sql"
 _NAME_LENGTH = 120  # Of the query, as the job's name.
-_SHARED = Environment(shared=True)
-_NOTHING_TO_DO = Statement("select", "SELECT 0 AS Count WHERE false", "", [])
+_WAIT_SECONDS = 60.0
 
 
 class Sql:
-    """One request's."""
-
-    def __init__(
-        self,
-        ring: Ring,
-        store: Store,
-        jobs: JobService,
-        job_store: JobStore,
-        workers: Workers,
-        schemas: Schemas,
-    ) -> None:
-        self._ring = ring
-        self._store = store
-        self._jobs = jobs
-        self._job_store = job_store
-        self._workers = workers
-        self._tables = Tables(store, jobs, schemas, self._survey)
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._tables = Tables(node)
+        node.planning.compilers[_FRONTEND] = self._compile_stored
 
     async def submit(self, job: str, query: Query) -> Accepted:
-        statement = await self._workers.call(Parse(query))
-        if statement.if_absent and statement.out:
-            head = await self._store.datasets.head(statement.out)
-            statement = _NOTHING_TO_DO if head.info and head.writer != job else statement
-        if statement.out and await self._tables.is_bucket(statement.out):
-            if not statement.if_absent:
-                raise Conflict(
-                    f"{statement.out!r} is a bucket, which a table would hide; choose another name"
-                )
-            statement = _NOTHING_TO_DO
-        before = await self._store.datasets.head(statement.out) if statement.out else None
-        given = {name.lower(): each for name, each in query.tables.items()}
-        found = await all_of(self._tables.open(given.get(name.lower(), name)) for name in statement.tables)
-        tables = dict(zip(statement.tables, found, strict=True))
-        if statement.kind == "tables":
-            tables = dict.fromkeys(sorted({*await self._tables.names(), *query.tables}), Table({}))
-        share = self._jobs.memory // self._workers.count
-        compiled = await self._workers.call(Compile(statement, tables, self._jobs.capacity, share))
-        plan = Plan(job, compiled.stages, b"", self._tables.sources, format="arrow", environment=_SHARED)
-        name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
+        """If a table's columns are not known yet, the query is stored as it is and compiled when they are."""
+        node, statement = self._node, await self._node.workers.call(Parse(query))
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
-        base = before.generation if before and statement.out in self._tables.datasets else None
-        async with self._jobs.unless_resent(job, request):
-            await self._jobs.submit(plan, name, request, statement.out, statement.overwrite, base)
-        return Accepted(job, compiled.columns, statement.out)
+        accepted = Accepted(job, None, statement.out)
+        async with node.jobs.unless_resent(job, request):
+            if statement.out and not await self._creates(job, statement.out, statement.if_absent):
+                statement = await node.workers.call(Parse(Query("SELECT 0 AS Count WHERE false")))
+            spec = await self._spec(job, statement, query)
+            with node.store.leases.holding(spec.segments):
+                tables = dict(zip(statement.tables, map(self._tables.known, spec.inputs), strict=True))
+                if statement.kind == "tables":
+                    tables = dict.fromkeys(sorted({*await self._tables.names(), *query.tables}), Table({}))
+                if len(known := {name: table for name, table in tables.items() if table}) == len(tables):
+                    spec = replace(spec, graph=await self._compile(statement, known))
+                name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
+                await node.jobs.submit(spec, name, request)
+            accepted = Accepted(job, spec.graph.columns if spec.graph else None, statement.out)
+        return accepted
 
-    async def finished(self, job: str) -> Manifest:
-        """Waits for the result. A query that fails is the request's fault."""
-        if (status := await ended(job, self._jobs)).state == "failed":
+    async def _creates(self, job: str, name: str, if_absent: bool) -> bool:
+        if await self._tables.is_bucket(name):
+            if not if_absent:
+                raise Conflict(f"{name!r} is a bucket, which a table would hide; choose another name")
+            return False
+        head = await self._node.store.datasets.head(name)
+        return not (if_absent and head.info and head.writer != job)
+
+    async def _spec(self, job: str, statement: Statement, query: Query) -> JobSpec:
+        out = statement.out
+        before = await self._node.store.datasets.head(out) if out else None
+        given = {name.lower(): each for name, each in query.tables.items()}
+        found = await all_of(self._tables.resolve(given.get(name.lower(), name)) for name in statement.tables)
+        target: Target = ResultTarget()
+        if out and before:
+            is_read = any(name in (out, f"dataset:{out}") for name, _ in found)
+            target = DatasetTarget(out, statement.overwrite, before.generation if is_read else None)
+        inputs = [each for _, each in found]
+        return JobSpec(job, inputs, None, JobOptions(target), _FRONTEND, msgspec.msgpack.encode(statement))
+
+    async def _compile_stored(self, spec: JobSpec) -> Graph:
+        statement = msgspec.msgpack.decode(spec.request, type=Statement)
+        tables = dict(zip(statement.tables, await self._tables.surveyed(spec), strict=True))
+        return await self._compile(statement, tables)
+
+    async def _compile(self, statement: Statement, tables: dict[str, Table]) -> Graph:
+        jobs, workers = self._node.jobs, self._node.workers
+        return await workers.call(Compile(statement, tables, jobs.capacity, jobs.memory // workers.count))
+
+    async def finished(self, job: str) -> tuple[Manifest, list[str]]:
+        """Waits for the result and its columns. A query that fails is the request's fault."""
+        while (status := (await self._node.jobs.outcome(job, _WAIT_SECONDS)).status).state == "running":
+            pass
+        if status.state == "failed":
             raise BadInput(str(status.failure()))
-        return await self._jobs.result(job)
-
-    async def _survey(self, table: Table) -> Table:
-        """Records with no schema are all read, by a job of their own: a sample would miss rare fields."""
-        if not (units := units_of(table, self._jobs.capacity)):
-            return Table({})
-        stage = Stage("find columns", "sql.runtime", msgspec.msgpack.encode(Operator("survey")), units)
-        plan = Plan(
-            self._ring.new_id(),
-            [stage],
-            b"",
-            dict(self._tables.sources),
-            format="schema",
-            environment=_SHARED,
-        )
-        await self._jobs.submit(plan, "the columns of a table", 0)
-        try:
-            found = await all_of(map(self._store.blocks.load, (await self.finished(plan.id)).blocks))
-        finally:
-            with suppress(RingError):
-                await self._job_store.delete(plan.id)
-        return columns_of_all([msgspec.msgpack.decode(each, type=Table) for each in found])
+        return await self._node.jobs.result(job), status.columns or []

@@ -16,13 +16,13 @@ from ringmr.data.formats.rows import columns_of, type_of
 from ringmr.data.formats.tables import arrow_schema, span_schema, table_from, table_of
 from ringmr.data.formats.values import form_in
 from ringmr.errors import BadInput
+from ringmr.model.plan import Side
 from ringmr.model.schema import Schema, merged
 from ringmr.model.sql import Form
 from ringmr_node.connectors.buckets import scan as bucket_scan
-from ringmr_node.connectors.buckets.spec import BucketTaskSpec
-from ringmr_node.frontends.sql.calls import DECLARED, Input, Table, columns_of_all
 from ringmr_node.frontends.sql.forms import as_written, scanned_field
 from ringmr_node.frontends.sql.memory import giving_back
+from ringmr_node.frontends.sql.model import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.protocol import Extent
 from ringmr_node.worker.task import Task
 
@@ -62,13 +62,12 @@ class Stream:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
 
-def stream_of(task: Task, given: Input) -> Stream | None:
+def stream_of(task: Task, given: Input, side: Side) -> Stream | None:
     """None if nothing was sent."""
     if given.kind == "scan":
         schema = _scanned_schema(given)
         return Stream(schema, partial(_scan, task, given, schema), task.scratch.budget)
-    sent = task.spec.shuffles if given.kind == "shuffle" else task.spec.broadcasts
-    if not (pieces := list(chain.from_iterable(sent[place] for place in given.stages))):
+    if not (pieces := task.spec.pieces(side)):
         return None
 
     def decode(piece: Extent) -> pa.Table:
@@ -87,7 +86,7 @@ def _scanned_schema(given: Input) -> pa.Schema:
 
 
 def _scan(task: Task, given: Input, schema: pa.Schema) -> Iterator[pa.Table]:
-    if isinstance(task.spec, BucketTaskSpec):
+    if task.spec.reader:
         tables = (table_from(columns, len(keys), given.schema) for keys, columns in _documents(task))
     elif given.forms:
         blocks = (block.read() for block in task.spec.blocks if block.records)
@@ -138,7 +137,7 @@ def _documents(task: Task) -> Iterator[tuple[list[str], dict[str, list[Any]]]]:
 
 def survey(task: Task) -> Table:
     """The columns of everything that the task scans."""
-    if isinstance(task.spec, BucketTaskSpec):
+    if task.spec.reader:
         found = ({name: type_of(values) for name, values in each.items()} for _, each in _documents(task))
         return Table(reduce(merged, found, {}))
     blocks = (unpack(block.read()) for block in task.spec.blocks if block.records)

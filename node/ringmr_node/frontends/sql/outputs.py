@@ -10,8 +10,8 @@ from ringmr.data.formats import arrow
 from ringmr.data.formats.tables import TablePacker
 from ringmr.data.formats.values import FORM
 from ringmr.model.sql import Form
-from ringmr_node.frontends.sql.calls import DECLARED, Operator
 from ringmr_node.frontends.sql.forms import to_store
+from ringmr_node.frontends.sql.model import DECLARED, Operator
 from ringmr_node.worker.task import Task
 
 _PIECE_BYTES = 4 << 20  # Before compression.

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import msgspec
 from aiohttp import web
@@ -18,7 +17,6 @@ from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import quietly
 from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
-from ringmr_node.frontends.sql.tables import Schemas
 from ringmr_node.node import Node
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.web.requests import NODE, body_of, flag, parse, reply, request_id
@@ -29,12 +27,16 @@ routes = web.RouteTableDef()
 _ARROW = "application/vnd.apache.arrow.stream"
 _ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 _WHAT = "the query's result"
-_schemas: WeakKeyDictionary[Node, Schemas] = WeakKeyDictionary()
+_SQL = web.AppKey("sql", Sql)
 
 
 class QueryReply(Struct):
     columns: list[str]
     rows: list[list[Any]]
+
+
+def attach(app: web.Application) -> None:
+    app[_SQL] = Sql(app[NODE])
 
 
 @routes.post("/sql")
@@ -47,22 +49,19 @@ class QueryReply(Struct):
 )
 async def run_query(request: web.Request) -> web.StreamResponse:
     """Run a query. The Accept header chooses the form of the result."""
-    node = request.app[NODE]
-    sql = Sql(
-        node.ring, node.store, node.jobs, node.engine.job_store, node.workers, _schemas.setdefault(node, {})
-    )
+    node, sql = request.app[NODE], request.app[_SQL]
     is_detached = flag(request, "detach")
     accepted = await sql.submit(request_id(request), await _query(request))
     if is_detached:
         return reply(request, accepted, 202)
-    manifest = await sql.finished(accepted.id)
+    manifest, columns = await sql.finished(accepted.id)
     if accepted.out:  # As DuckDB answers.
         accepted = await sql.submit(
             node.ring.new_id(), Query("SELECT ?::BIGINT AS Count", [manifest.records])
         )
-        manifest = await sql.finished(accepted.id)
+        manifest, columns = await sql.finished(accepted.id)
     try:
-        return await _deliver(request, manifest, accepted.columns)
+        return await _deliver(request, manifest, columns)
     finally:
         if "Idempotency-Key" not in request.headers:  # With one, a resend reads the same result.
             node.ring.supervisor.spawn(

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from ringmr.errors import JobFailed
 from ringmr_node.frontends.sql import outputs
-from ringmr_node.frontends.sql.calls import Operator
 from ringmr_node.frontends.sql.hashing import check_agreement
 from ringmr_node.frontends.sql.inputs import Stream, stream_of, survey
 from ringmr_node.frontends.sql.memory import give_back, giving_back
+from ringmr_node.frontends.sql.model import Operator
 from ringmr_node.frontends.sql.session import Connection, for_tasks, no_rows, with_views
 from ringmr_node.frontends.sql.sorting import Sorted
 from ringmr_node.worker.task import Task
@@ -31,8 +31,8 @@ class _OutOfMemory(JobFailed):
 
 
 def run(task: Task) -> None:
-    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
-    if operator.output == "survey":
+    operator = msgspec.msgpack.decode(task.spec.operators[0].payload, type=Operator)
+    if not operator.sql:
         return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
     check_agreement(operator.fingerprints, operator.version)
     if __name__ not in task.job.cache:
@@ -67,7 +67,8 @@ def _flipped(operator: Operator) -> Operator:
 
 
 def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
-    streams = {each.name: stream for each in operator.inputs if (stream := stream_of(task, each))}
+    reads = zip(operator.inputs, task.spec.operators[0].sides, strict=False)
+    streams = {each.name: stream for each, side in reads if (stream := stream_of(task, each, side))}
     empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}
     row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
     rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
@@ -82,7 +83,7 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
                 ordered.add(giving_back(reader, task.scratch.budget))
                 streams[sorting.name] = Stream(reader.schema, ordered.tables, task.scratch.budget)
             sql = sql.replace(sorting.sql, sorting.instead)
-        with _connected(task, streams, operator.output != "result", sparing) as connection:
+        with _connected(task, streams, task.spec.output.kind != "result", sparing) as connection:
             _execute(task, connection, operator, with_views(empty, sql), rows)
 
 
@@ -104,17 +105,19 @@ def _connected(task: Task, streams: dict[str, Stream], lossless: bool, sparing: 
 
 
 def _execute(task: Task, connection: Connection, operator: Operator, sql: str, rows: int) -> None:
-    if operator.output in ("hash", "range"):
+    if task.spec.output.kind in ("hash", "range"):
         slot = (
-            f"__key % {task.spec.slots}" if operator.output == "hash" else outputs.range_slot(task, "__key")
+            f"__key % {task.spec.slots}"
+            if task.spec.output.kind == "hash"
+            else outputs.range_slot(task, "__key")
         )
         sql = f"SELECT * REPLACE (CAST({slot} AS USMALLINT) AS __key) FROM ({sql})"
     with connection.sql(sql).to_arrow_reader(rows) as reader:
         batches = giving_back(reader, task.scratch.budget)
-        match operator.output:
+        match task.spec.output.kind:
             case "result":
                 outputs.store(task, batches, reader.schema, operator)
-            case "keep":
+            case "forward":
                 outputs.keep(task, batches)
             case "sample":
                 outputs.keep_and_sample(task, batches)

@@ -1,106 +1,104 @@
-"""From the names in a query to tables: their blocks or partitions at this moment, and their columns."""
+"""From the names in a query to its inputs, and from those to tables with columns."""
 
 import difflib
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import groupby
 
+import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.formats.rows import check_width
 from ringmr.errors import BadInput, NotFound
-from ringmr.model.buckets import PREFIX, parse_reference
+from ringmr.model.buckets import PREFIX
+from ringmr.model.graph import Sink, Source, Transform
 from ringmr.model.manifest import Manifest
-from ringmr.model.reports import JobStatus
+from ringmr.model.plan import JobSpec
 from ringmr.model.schema import Schema
+from ringmr.model.sources import JobInput
 from ringmr.model.submission import Input
-from ringmr_node.connectors.buckets.references import parts_of
-from ringmr_node.connectors.inputs import manifest_of
+from ringmr_node.cluster.tasks import all_of
 from ringmr_node.engine.decisions.progress import digest_of
-from ringmr_node.engine.service import JobService
-from ringmr_node.frontends.sql.calls import Table
-from ringmr_node.store.store import Store
-
-Schemas = dict[int, Table]  # By a digest of blocks, which never change. The latest used is last.
+from ringmr_node.engine.planning import Subjob
+from ringmr_node.frontends.sql.model import Operator, Table, columns_of_all, new_graph, splitting_for
+from ringmr_node.node import Node
 
 _SCHEMAS_KEPT = 256
-_WAIT_SECONDS = 60.0
 _NO_COLUMNS: Schema = {"key": "string", "value": "null"}  # A table of no records still needs some.
 
 
-async def ended(job: str, jobs: JobService) -> JobStatus:
-    while (status := (await jobs.outcome(job, _WAIT_SECONDS)).status).state == "running":
-        pass
-    return status
-
-
 class Tables:
-    def __init__(
-        self, store: Store, jobs: JobService, schemas: Schemas, survey: Callable[[Table], Awaitable[Table]]
-    ) -> None:
-        self.sources: dict[str, str] = {}  # What to call each segment.
-        self.datasets: set[str] = set()  # Those that have been opened.
-        self._store = store
-        self._jobs = jobs
-        self._schemas = schemas
-        self._survey = survey
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._store = node.store
+        self._schemas: dict[int, Table] = {}  # By a digest of blocks, which never change. The latest is last.
 
     async def names(self) -> list[str]:
         datasets = [each.name for each in await self._store.datasets.all()]
         buckets = await self._store.buckets.catalog.segments()
-        return datasets + [PREFIX * (name in datasets) + name for name in buckets]
+        return datasets + [PREFIX + name if name in datasets else name for name in buckets]
 
     async def is_bucket(self, name: str) -> bool:
         """Whether a query that has this name reads a bucket."""
         is_listed = name in await self._store.buckets.catalog.segments()
         return is_listed and not (await self._store.datasets.head(name)).info
 
-    async def open(self, given: Input) -> Table:
-        found = await (
-            self._find(given) if isinstance(given, str) and ":" not in given else self._locate(given)
-        )
-        if isinstance(found, Table):
-            columns = await self._survey(found)
-        else:
-            columns, found = await self._columns(found), Table({}, found.blocks, found.bounds)
-        check_width(columns.schema)
-        return replace(found, schema=columns.schema or _NO_COLUMNS, declared=columns.declared)
-
-    async def _find(self, name: str) -> Manifest | Table:
-        """A dataset or else a bucket, in the same case if there is one."""
-        for given in (name, PREFIX + name):
+    async def resolve(self, given: Input) -> tuple[Input, JobInput]:
+        """A bare name is a dataset or else a bucket, in the same case if there is one. Says which it was."""
+        if not isinstance(given, str) or ":" in given:
+            return given, await self._node.inputs.resolve(given)
+        for name in (given, PREFIX + given):
             with suppress(NotFound, BadInput):
-                return await self._locate(given)
+                return name, await self._node.inputs.resolve(name)
         names = await self.names()
-        same = [each for each in names if each.lower() == name.lower() and each != name]
+        same = [each for each in names if each.lower() == given.lower() and each != given]
         if len(same) == 1:
-            return await self._find(same[0])
-        near = same or difflib.get_close_matches(name[:200], names)
+            return await self.resolve(same[0])
+        near = same or difflib.get_close_matches(given[:200], names)
         hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "a table is a dataset or a bucket"
-        raise BadInput(f"there is no table {name!r:.200}; {hint}")
+        raise BadInput(f"there is no table {given!r:.200}; {hint}")
 
-    async def _locate(self, given: Input) -> Manifest | Table:
-        if isinstance(given, str) and given.startswith(PREFIX):
-            return Table({}, parts=await parts_of(*parse_reference(given), self._store))
-        if isinstance(given, str) and given.startswith("job:"):
-            await ended(given.removeprefix("job:"), self._jobs)
-        manifest, what = await manifest_of(given, self._jobs, self._store)
-        self.sources |= dict.fromkeys(manifest.segments, what)
-        if isinstance(given, str):
-            self.datasets.add(given.removeprefix("dataset:"))
-        return manifest
+    def known(self, given: JobInput) -> Table | None:
+        """The table, if its columns are known without reading it."""
+        if given.job or given.parts:
+            return None
+        if given.manifest.has_schema or not given.manifest.blocks:
+            return _table(given, Table(given.manifest.schema))
+        if columns := self._schemas.pop(key := _key(given), None):
+            self._schemas[key] = columns
+        return columns and _table(given, columns)
 
-    async def _columns(self, manifest: Manifest) -> Table:
-        if manifest.has_schema:
-            return Table(manifest.schema)
-        blocks = manifest.blocks
-        if manifest.format == "arrow":
-            # All blocks of one query have the same columns, even one with no rows, which a task would skip.
-            blocks = [
-                replace(next(run), records=1) for _, run in groupby(blocks, lambda block: block.segment)
-            ]
-        key = digest_of([block.name for block in blocks])
-        self._schemas[key] = columns = self._schemas.pop(key, None) or await self._survey(Table({}, blocks))
-        if len(self._schemas) > _SCHEMAS_KEPT:
+    async def surveyed(self, spec: JobSpec) -> list[Table]:
+        """Records with no schema are all read, by a subjob: a sample would miss rare fields."""
+        tables = list(map(self.known, spec.inputs))
+        surveys = {at: _survey(spec.inputs[at]) for at, table in enumerate(tables) if table is None}
+        for at, result in (await self._node.planning.results_of(spec, surveys)).items():
+            found = await all_of(map(self._store.blocks.load, result.blocks))
+            columns = columns_of_all([msgspec.msgpack.decode(each, type=Table) for each in found])
+            tables[at] = _table(spec.inputs[at], columns)
+            if not spec.inputs[at].parts:
+                self._schemas[_key(spec.inputs[at])] = columns
+        while len(self._schemas) > _SCHEMAS_KEPT:
             del self._schemas[next(iter(self._schemas))]
-        return columns
+        return [table for table in tables if table is not None]
+
+
+def _key(given: JobInput) -> int:
+    return digest_of([block.name for block in given.manifest.blocks])
+
+
+def _table(given: JobInput, columns: Table) -> Table:
+    check_width(columns.schema)
+    schema = columns.schema or _NO_COLUMNS
+    return Table(schema, given.manifest.blocks, given.manifest.bounds, given.parts, columns.declared)
+
+
+def _survey(given: JobInput) -> Subjob:
+    if given.manifest.format == "arrow":
+        # All blocks of one query have the same columns, even one with no rows, which a task would skip.
+        runs = groupby(given.manifest.blocks, lambda block: block.segment)
+        given = replace(given, manifest=Manifest("arrow", [replace(next(run), records=1) for _, run in runs]))
+    graph = new_graph()
+    source = graph.add(Source((0,), splitting_for(Table({}, parts=given.parts))))
+    survey = graph.add(Transform((source,), msgspec.msgpack.encode(Operator()), "find columns"))
+    graph.add(Sink((survey,), "schema"))
+    return Subjob("the columns of a table", graph, given)

@@ -16,7 +16,7 @@ async def submit_streaming_job(request: web.Request) -> web.Response:
     """Submit a Hadoop Streaming job."""
     job, node = request_id(request), request.app[NODE]
     async with held_body(request) as body:
-        await submit(job, decoded(request, body, StreamingJob), node.jobs, node.store)
+        await submit(job, decoded(request, body, StreamingJob), node)
     response = reply(request, Id(job), 202)
     response.headers["Location"] = f"/jobs/{job}"
     return response

@@ -32,7 +32,7 @@ _FIRST, _FURTHER = b"1", b"+"  # A piece's first byte tells whether it begins a 
 
 
 def run(task: Task) -> None:
-    operator = msgspec.msgpack.decode(task.spec.operator, type=Operator)
+    operator = msgspec.msgpack.decode(task.spec.operators[0].payload, type=Operator)
     if not task.job.cache:
         programs = msgspec.msgpack.decode(task.job.code, type=Programs)
         task.job.cache.update(programs=programs, folder=JobFolder(Bundle.decode(programs.bundle)))
@@ -48,7 +48,7 @@ class _Work:
     def __init__(self, task: Task, operator: Operator, programs: Programs, folder: str) -> None:
         spec, is_map = task.spec, operator.action == "map"
         self._task = task
-        self._folders = operator.folders
+        self._folder = "".join(operator.folders[spec.input : spec.input + 1])
         self._settings = settings = Settings(programs)
         self._keys = Keys(settings)
         files = task.job.cache["folder"].path
@@ -69,7 +69,7 @@ class _Work:
     def _mapped(self) -> Iterator[bytes]:
         """In Hadoop each file has a task of its own, so no two mappers are told the same task's number."""
         settings, spec = self._settings, self._task.spec
-        folder = self._folders[max(first for first in self._folders if first <= spec.unit)]
+        folder = self._folder
         for index, ((path, _), parts) in enumerate(groupby(_input(self._task), itemgetter(0, 1))):
             chunks: Iterable[bytes] = map(itemgetter(2), parts)
             if settings.input_ends_at_cr:

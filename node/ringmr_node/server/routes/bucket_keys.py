@@ -11,10 +11,9 @@ from ringmr.model.buckets import VALUE_BYTES_MAX, Item, Write, Written
 from ringmr_node.store.buckets.buckets import Condition, matches
 from ringmr_node.store.registers.updates import Overtaken
 from ringmr_node.web.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
-from ringmr_node.web.requests import NODE, decoded, held_body, reply
+from ringmr_node.web.requests import BUCKET, NODE, decoded, held_body, reply
 
 routes = web.RouteTableDef()
-BUCKET = "/buckets/{name:[^/]+}"
 _IN_PATH = BUCKET + r"/keys/{key:[\s\S]+}"
 _KEY = {"key": about(str, "The key, where the path has none.")}
 _CONDITIONS = ("If-Match", "If-None-Match")

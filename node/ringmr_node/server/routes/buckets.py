@@ -24,11 +24,11 @@ from ringmr.model.buckets import (
     check_key,
 )
 from ringmr.model.http import MSGPACK
-from ringmr_node.server.routes.bucket_keys import BUCKET, write_id
+from ringmr_node.server.routes.bucket_keys import write_id
 from ringmr_node.web.bodies import Body
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.description import IDEMPOTENCY_KEY, LINES, about, described
-from ringmr_node.web.requests import NODE, decoded, flag, held_body, parse, reply, request_id
+from ringmr_node.web.requests import BUCKET, NODE, decoded, flag, held_body, parse, reply, request_id
 
 routes = web.RouteTableDef()
 _LINE_BYTES_MAX = 2 * VALUE_BYTES_MAX  # MemoryBudget for the largest value in base64.
@@ -83,7 +83,8 @@ async def create_bucket(request: web.Request) -> web.Response:
 async def drop_bucket(request: web.Request) -> web.Response:
     """Remove the bucket, with its keys and views."""
     await request.app[NODE].store.buckets.catalog.drop(request.match_info["name"], request_id(request))
-    await request.app[NODE].views.drop(request.match_info["name"])
+    for listener in request.app[NODE].on_bucket_dropped:
+        await listener(request.match_info["name"])
     return web.Response(status=204)
 
 

@@ -16,7 +16,7 @@ from ringmr_node.web.requests import NODE, has_token, reply
 
 routes = web.RouteTableDef()
 
-_FOLDER = Path(__file__).parents[2] / "dashboard"
+_FOLDER = Path(__file__).parents[1] / "dashboard"
 _CONTENT_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # With no trusted types to be had, the browser refuses every way of turning text into markup or code.
 _POLICY = (
@@ -73,7 +73,7 @@ async def get_file(request: web.Request) -> web.Response:
 async def get_activity(request: web.Request) -> web.Response:
     """The running jobs and the last to end, as this node knows them. It asks no other node."""
     node = request.app[NODE]
-    running = dict.fromkeys(node.engine.waiting, 0.0) | {
+    running = {job.id: 0.0 for job in node.engine.unfinished()} | {
         name: fmean([share_done(job.progress, index) for index in range(len(job.plan.stages))] or [0])
         for name, job in node.engine.jobs.items()
     }

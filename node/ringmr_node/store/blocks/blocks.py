@@ -10,12 +10,11 @@ from msgspec import Meta
 
 from ringmr.data.encoding.blocks import Bytes, checksum
 from ringmr.errors import BadInput, DataLost, DiskFull, RingError, Unavailable
-from ringmr.model.manifest import Block
+from ringmr.model.manifest import COPIES, Block
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, outcomes
-from ringmr_node.cluster.view import COPIES
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
 from ringmr_node.worker.protocol import Extent

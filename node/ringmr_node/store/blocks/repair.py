@@ -11,11 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ringmr.errors import RingError
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, outcomes
-from ringmr_node.cluster.view import COPIES, View
+from ringmr_node.cluster.view import View
 from ringmr_node.store.blocks.blocks import Blocks, Name, placement_in
 
 log = logging.getLogger(__name__)

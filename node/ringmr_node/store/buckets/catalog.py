@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.buckets import check_bucket
-from ringmr.model.plan import BucketOutput
+from ringmr.model.sinks import BucketTarget
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.store.applied import Archive, Resendable
@@ -138,7 +138,7 @@ class Catalog:
 
         await send.run(lambda: self._update(name, change))
 
-    async def enrol(self, job: str, output: BucketOutput, digest: int) -> dict[str, Writer]:
+    async def enrol(self, job: str, output: BucketTarget, digest: int) -> dict[str, Writer]:
         """Make the job one of the bucket's writers unless it is one, and return them all."""
 
         def change(head: BucketHead) -> BucketHead:
@@ -160,11 +160,8 @@ class Catalog:
             lambda head: replace(head, writers={j: w for j, w in head.writers.items() if j not in ended}),
         )
 
-    async def publish(self, job: str, output: BucketOutput, base: str | None) -> None:
-        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced.
-
-        If the job read the bucket, `base` is the segment that it read, and it may replace no other.
-        """
+    async def publish(self, job: str, output: BucketTarget) -> None:
+        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced."""
 
         def change(head: BucketHead) -> BucketHead:
             writer = head.writers.get(job)
@@ -175,7 +172,7 @@ class Catalog:
             if output.mode != "replace":
                 is_stale = writer.segment != head.segment
             else:
-                is_stale = writer.number < head.generation or base not in (None, head.segment)
+                is_stale = writer.number < head.generation or output.base not in (None, head.segment)
             if is_stale:
                 raise Conflict(
                     f"the bucket {output.name!r} was dropped or replaced while this job ran, so "

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from ringmr.errors import Conflict
 from ringmr.model.buckets import BATCH_BYTES
+from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, outcomes
-from ringmr_node.cluster.view import COPIES
 from ringmr_node.store.registers.storage import EMPTY_REGISTER, NO_STAMP, PartitionStorage, Register
 
 _PAGE_ROWS = 4000

@@ -143,11 +143,7 @@ class PartitionStorage:
         self, space: str, start: str, stop: str | None, limit: int
     ) -> list[tuple[str, Ballot, bytes | None]]:
         """In key order: the listed names, or a bucket's keys with the deleted ones."""
-        rows = (
-            "registers WHERE"
-            if holds_keys(space)
-            else f"registers INDEXED BY listed WHERE {_LISTED_NAME} AND"
-        )
+        rows = "records WHERE" if holds_keys(space) else f"records INDEXED BY listed WHERE {_LISTED_NAME} AND"
         query = (
             f"SELECT key, epoch, counter, writer, head FROM {rows} space = ? AND key >= ? AND key < ?"
             " ORDER BY key LIMIT ?"

@@ -8,7 +8,6 @@ from itertools import count
 
 from sqlglot import exp
 
-from ringmr_node.frontends.sql.calls import Table
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, refusal
 from ringmr_node.frontends.sql.compiler.expressions import Expressions
 from ringmr_node.frontends.sql.compiler.grammar import meaning, parts_of
@@ -27,6 +26,7 @@ from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope, vi
 from ringmr_node.frontends.sql.compiler.selects import Selection
 from ringmr_node.frontends.sql.compiler.sources import renamed
 from ringmr_node.frontends.sql.compiler.terms import Term
+from ringmr_node.frontends.sql.model import Table
 
 _SET_OPERATORS = {"UNION": "UNION", "UNION_BY_NAME": "UNION", "EXCEPT": "EXCEPT", "INTERSECT": "INTERSECT"}
 

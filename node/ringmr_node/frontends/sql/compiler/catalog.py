@@ -14,7 +14,7 @@ from ringmr.data.formats.arrow import arrow_type
 from ringmr.errors import BadInput, TooLarge
 from ringmr.model.schema import Type
 from ringmr.model.sql import folded
-from ringmr_node.frontends.sql.calls import Table
+from ringmr_node.frontends.sql.model import Table
 from ringmr_node.frontends.sql.session import for_planning, no_rows, quoted
 
 _JSON_COLUMNS = ["key", "value", "type", "atom", "id", "parent", "fullkey", "path"]

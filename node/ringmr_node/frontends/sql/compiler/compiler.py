@@ -1,4 +1,4 @@
-"""From a Statement and its tables to stages."""
+"""From a Statement and its tables to a logical graph."""
 
 import re
 
@@ -6,9 +6,10 @@ import duckdb
 import msgspec
 
 from ringmr.errors import BadInput
-from ringmr.model.plan import Stage
+from ringmr.model.graph import Graph
+from ringmr.model.plan import JobSpec, Plan
+from ringmr.model.sources import BlockSplit
 from ringmr.model.sql import unique_names
-from ringmr_node.frontends.sql.calls import Compiled, Operator, Statement, Table
 from ringmr_node.frontends.sql.compiler.binder import Binder
 from ringmr_node.frontends.sql.compiler.catalog import Column, result_columns, user_errors
 from ringmr_node.frontends.sql.compiler.dialect import refusal, syntax_of
@@ -19,11 +20,13 @@ from ringmr_node.frontends.sql.compiler.placement import Placement
 from ringmr_node.frontends.sql.compiler.pruning import pruned
 from ringmr_node.frontends.sql.compiler.pushdown import Pushdown
 from ringmr_node.frontends.sql.compiler.stages import Distributed, Limits, Stages
+from ringmr_node.frontends.sql.model import Operator, Statement, Table
+from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 
 _DESCRIPTION = ["column_name", "column_type", "null", "key", "default", "extra"]
 _EXPLANATION = ["stage", "does", "tasks", "reads", "output", "sql"]
-_OUTPUTS = {"hash": "shuffled by hash", "range": "shuffled by range", "sample": "sampled", "keep": "kept"}
+_OUTPUTS = {"hash": "shuffled by hash", "range": "shuffled by range", "sample": "sampled", "forward": "kept"}
 
 
 def compile_statement(
@@ -31,8 +34,9 @@ def compile_statement(
     tables: dict[str, Table],
     capacity: Capacity,
     limits: Limits = Limits(),  # noqa: B008
-) -> Compiled:
+) -> Graph:
     stages = Stages(capacity, limits)
+    tables = {name: msgspec.structs.replace(each, input=at) for at, (name, each) in enumerate(tables.items())}
     with user_errors():
         if statement.kind == "tables":
             return _listing(stages, ["name"], [[name] for name in tables])
@@ -41,12 +45,15 @@ def compile_statement(
             return _listing(stages, _DESCRIPTION, [[*each, "YES", None, None, None] for each in columns])
         compiled = _query(stages, statement, tables, columns)
         if statement.kind == "explain":
-            rows = [_explained(at, compiled.stages) for at in range(len(compiled.stages))]
+            plan = plan_of(
+                JobSpec("", [each.as_input() for each in tables.values()], None), compiled, capacity
+            )
+            rows = [_explained(at, plan) for at in range(len(plan.stages))]
             return _listing(Stages(capacity, limits), _EXPLANATION, rows)
         return compiled
 
 
-def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Compiled:
+def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Graph:
     syntax = syntax_of(statement.text)
     assert syntax
     loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
@@ -80,13 +87,13 @@ def _failure(message: str) -> BadInput:
     return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
 
 
-def _finish(stages: Stages, spread: Distributed, ids: list[str], columns: list[Column]) -> Compiled:
+def _finish(stages: Stages, spread: Distributed, ids: list[str], columns: list[Column]) -> Graph:
     names = unique_names(each.name for each in columns)
     renamed = [each._replace(name=name) for name, each in zip(names, columns, strict=True)]
-    return Compiled(stages.result(spread, ids, renamed), names)
+    return stages.result(spread, ids, renamed)
 
 
-def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Compiled:
+def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Graph:
     ids = [f"__c{at}" for at in range(len(names))]
     items = ", ".join(f"row[{at}] AS {id}" for at, id in enumerate(ids, 1))
     listed = literal([[None if cell is None else str(cell) for cell in row] for row in rows])
@@ -94,10 +101,10 @@ def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Comp
     return _finish(stages, spread, ids, [Column(name, "VARCHAR") for name in names])
 
 
-def _explained(at: int, stages: list[Stage]) -> list[object]:
-    stage = stages[at]
-    operator = msgspec.msgpack.decode(stage.operator, type=Operator)
-    blocks = sum(len(unit.blocks) for unit in stage.scan)
+def _explained(at: int, plan: Plan) -> list[object]:
+    stage = plan.stages[at]
+    operator = msgspec.msgpack.decode(stage.operators[0].payload, type=Operator)
+    blocks = sum(len(unit.blocks) for unit in stage.scan if isinstance(unit, BlockSplit))
     reads = [
         f"{', '.join(each.schema)} of " + (f"{blocks} block{'s' * (blocks > 1)}" if blocks else "the bucket")
         for each in operator.inputs
@@ -105,12 +112,12 @@ def _explained(at: int, stages: list[Stage]) -> list[object]:
     ]
     reads += [f"a slot of stage {each + 1}" for each in stage.shuffles]
     reads += [f"all of stage {each + 1}" for each in stage.broadcasts]
-    tasks = len(stage.scan) or stages[stage.shuffles[0]].slots
+    tasks = plan.width(at)
     return [
         at + 1,
         stage.name,
         tasks,
         "; ".join(reads),
-        _OUTPUTS.get(operator.output, "the result"),
+        _OUTPUTS.get(stage.output.kind, "the result"),
         operator.sql,
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from ringmr_node.frontends.sql.calls import Table
+from ringmr_node.frontends.sql.model import Table
 from ringmr_node.frontends.sql.compiler import nodes
 from ringmr_node.frontends.sql.compiler.nodes import Node
 from ringmr_node.frontends.sql.compiler.printing import Tree

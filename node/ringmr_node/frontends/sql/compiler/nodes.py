@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from ringmr_node.frontends.sql.calls import Table
 from ringmr_node.frontends.sql.compiler.terms import Term
+from ringmr_node.frontends.sql.model import Table
 
 NO_COLUMN = "__none"  # Stands in where only the number of rows matters.
 

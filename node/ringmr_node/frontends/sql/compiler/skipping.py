@@ -73,5 +73,7 @@ def without_skipped(scan: Scan, conditions: list[Term]) -> Scan:
         verdicts = for_planning().execute(sql, [msgspec.json.encode(ends).decode()]).fetchall()
     except duckdb.Error:  # The tasks will meet the same error, if any row does.
         return scan
-    blocks = [block for block, (kept,) in zip(table.blocks, verdicts, strict=True) if kept]
-    return replace(scan, table=msgspec.structs.replace(table, blocks=blocks))
+    chosen = [at for at, (is_possible,) in enumerate(verdicts) if is_possible]
+    kept = chosen if table.kept is None else [table.kept[at] for at in chosen]
+    blocks = [table.blocks[at] for at in chosen]
+    return replace(scan, table=msgspec.structs.replace(table, blocks=blocks, kept=kept))

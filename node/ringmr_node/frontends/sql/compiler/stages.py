@@ -1,8 +1,8 @@
-"""Relations that are spread over tasks, and the stages that come of moving their rows."""
+"""Relations that are distributed over tasks, and the logical graph that comes of moving their rows."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -10,9 +10,8 @@ import duckdb
 import msgspec
 from sqlglot import exp
 
-from ringmr.model.plan import InputSplit, Stage
+from ringmr.model.graph import Exchange, ExchangeKind, Graph, Sink, Source, Transform
 from ringmr_node.frontends.sql import hashing
-from ringmr_node.frontends.sql.calls import Input, Operator, Output, Sorting
 from ringmr_node.frontends.sql.compiler.catalog import Column, columns_in, columns_of, readable
 from ringmr_node.frontends.sql.compiler.nodes import NO_COLUMN, Join, Scan, Sort, listed
 from ringmr_node.frontends.sql.compiler.results import (
@@ -24,13 +23,20 @@ from ringmr_node.frontends.sql.compiler.results import (
     sent,
     stored,
 )
+from ringmr_node.frontends.sql.model import (
+    TASK_BYTES_MAX,
+    TASK_BYTES_MIN,
+    Input,
+    Operator,
+    Sorting,
+    new_graph,
+    splitting_for,
+)
 from ringmr_node.frontends.sql.session import no_rows, with_views
-from ringmr_node.frontends.sql.units import NOTHING, UNIT_BYTES_MAX, UNIT_BYTES_MIN, units_of
-from ringmr_node.planner.sizing import SLOTS_MAX, Capacity
+from ringmr_node.planner.sizing import Capacity
 
 SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
 _FLIPPED = {"INNER": "INNER", "LEFT": "RIGHT", "FULL": "FULL"}
-_MANY = -1  # Stands for the query's slot count, until its largest shuffle is known.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +48,8 @@ class Limits:
     one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
     slot_bytes: int = 48 << 20
     stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
-    unit_bytes: int = UNIT_BYTES_MIN
-    unit_bytes_max: int = UNIT_BYTES_MAX
+    unit_bytes: int = TASK_BYTES_MIN
+    unit_bytes_max: int = TASK_BYTES_MAX
 
 
 def limits_within(memory: int) -> Limits:
@@ -62,7 +68,7 @@ class Fragment:
 
     sql: str
     inputs: tuple[Input, ...] = ()
-    units: list[InputSplit] = field(default_factory=list)
+    scan_tasks: int = 0  # If it reads no shuffle.
     steps: tuple[str, ...] = ()
     sorting: Sorting | None = None  # Of the last sort in it.
     flips: tuple[tuple[str, str], ...] = ()  # As an Operator's.
@@ -70,7 +76,7 @@ class Fragment:
     def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
         inputs = {each.name: each for part in (self, *others) for each in part.inputs}
         steps = self.steps + (step,) * bool(step and step not in self.steps)
-        return Fragment(sql, tuple(inputs.values()), self.units, steps, self.sorting, self.flips)
+        return Fragment(sql, tuple(inputs.values()), self.scan_tasks, steps, self.sorting, self.flips)
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class Stages:
     def __init__(self, capacity: Capacity, limits: Limits) -> None:
         self.capacity = capacity
         self.limits = limits
-        self._stages: list[Stage] = []
+        self._graph = new_graph()
         self._numbers = count(1)
         self._largest = 0.0
 
@@ -125,23 +131,25 @@ class Stages:
         table = node.table
         known = dict(zip(table.schema, columns_of(table), strict=True))
         types = {id: known[name].type for id, name in node.stored.items()}
-        if not (units := units_of(table, self.capacity, self.limits.unit_bytes, self.limits.unit_bytes_max)):
+        splitting = splitting_for(table, self.limits.unit_bytes, self.limits.unit_bytes_max)
+        if not (tasks := len(self.capacity.splits({0: table.as_input()}, splitting))):
             return self.constant(no_rows(types), node.columns)
         schema = {name: readable(table.schema[name]) for name in node.stored.values()}
         forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
-        given = Input(f"__in{next(self._numbers)}", "scan", types, schema=schema, forms=forms)
+        source = self._graph.add(Source((table.input,), splitting, table.kept, single=tasks == 1))
+        given = Input(f"__in{next(self._numbers)}", "scan", types, source, schema, forms)
         return Distributed(
-            [Fragment(_reading(given), (given,), units, (f"scan {node.name}",))],
+            [Fragment(_reading(given), (given,), tasks, (f"scan {node.name}",))],
             node.columns,
-            single=len(units) == 1,
+            single=tasks == 1,
         )
 
     def constant(self, sql: str, columns: list[str]) -> Distributed:
-        return Distributed([Fragment(sql, units=[NOTHING])], columns, single=True)
+        return Distributed([Fragment(sql, scan_tasks=1)], columns, single=True)
 
     def tasks(self, spread: Distributed) -> int:
         return sum(
-            len(part.units) or (1 if spread.single else self.capacity.workers) for part in spread.parts
+            part.scan_tasks or (1 if spread.single else self.capacity.workers) for part in spread.parts
         )
 
     def types(self, part: Fragment, expressions: list[str], bind: bool = False) -> list[str]:
@@ -163,9 +171,7 @@ class Stages:
         # Another version of DuckDB may give an expression another type.
         wide = [f"CAST({key} AS {kind})" for key, kind in zip(keys, hashed, strict=True)]
         # DuckDB's own tables use the low and the high bits, which must still vary within a slot.
-        moved = self._move(
-            spread, "hash", _MANY, f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed)
-        )
+        moved = self._move(spread, "hash", f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed))
         return replace(moved, keys=tuple(frozenset([key]) for key in keys))
 
     def sort_key(self, spread: Distributed, node: Sort) -> SortKey | None:
@@ -182,8 +188,7 @@ class Stages:
     def cut(self, spread: Distributed, key: SortKey, size: float) -> Distributed:
         """Slot by slot in the order of the key. A sample only balances them, so its tasks need not agree."""
         self._largest = max(self._largest, size)
-        sampled = self._move(spread, "sample", _MANY, key.sql)
-        return self._move(sampled, "range", _MANY, key.sql, _fingerprints("create_sort_key", key.types))
+        return self._move(spread, "range", key.sql, _fingerprints("create_sort_key", key.types))
 
     def sort(self, spread: Distributed, node: Sort, key: SortKey | None, step: str) -> Distributed:
         """Within each task. With a key, the task has a way to sort more than DuckDB can."""
@@ -205,92 +210,82 @@ class Stages:
         return replace(ordered, parts=parts)
 
     def gather(self, spread: Distributed) -> Distributed:
-        return spread if spread.single else self._move(spread, "keep", 1)
+        return spread if spread.single else self._move(spread, "gather")
 
     def hold(self, spread: Distributed) -> Distributed:
         """The same rows in the same places, computed once however often they are read."""
         if spread.stored:
             return spread
-        return replace(self._move(spread, "keep", 1 if spread.single else _MANY), keys=spread.keys)
+        return replace(self._move(spread, "gather" if spread.single else "forward"), keys=spread.keys)
 
     def broadcast(self, spread: Distributed) -> Fragment:
-        stored = spread.stored or self._move(spread, "keep", 1).stored
+        stored = spread.stored or self._move(spread, "gather").stored
         assert stored
-        given = msgspec.structs.replace(stored, name=f"__in{next(self._numbers)}", kind="broadcast")
+        exchange = self._graph.add(Exchange((stored.node,), "broadcast"))
+        given = Input(f"__in{next(self._numbers)}", "broadcast", stored.types, exchange)
         return Fragment(_reading(given), (given,))
 
     def _move(
         self,
         spread: Distributed,
-        output: Output,
-        slots: int,
+        kind: ExchangeKind,
         key: str = "",
         agreed: hashing.Fingerprints | None = None,
     ) -> Distributed:
+        """The last column of what goes into a hash or a range is its key."""
         types = dict(zip(spread.columns, self.types(spread.parts[0], spread.columns), strict=True))
-        items = listed(map(sent, types, types.values())) + f", {key} AS __key" * bool(key)
-        added = [
-            self._add(
-                part, Operator(output, f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {}), slots
+        items = listed(map(sent, types, types.values())) + (f", {key} AS __key" if key else "")
+        given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, 0)
+
+        def sending(part: Fragment, is_final: bool) -> Operator:
+            return Operator(
+                f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {} if is_final else {}
             )
-            for part in spread.parts
-        ]
-        given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, added)
+
+        parents = tuple(self._add(part, sending(part, kind != "range")) for part in spread.parts)
+        held = Fragment(_reading(given), (given,))
+        cutting = self._encoded(held, sending(held, True)) if kind == "range" else b""
+        given = msgspec.structs.replace(given, node=self._graph.add(Exchange(parents, kind, cutting)))
         return Distributed(
-            [Fragment(_reading(given), (given,))], spread.columns, single=slots == 1, stored=given
+            [replace(held, inputs=(given,))], spread.columns, single=kind == "gather", stored=given
         )
 
-    def _add(self, part: Fragment, operator: Operator, slots: int) -> int:
-        read: dict[str, list[int]] = {"scan": [], "shuffle": [], "broadcast": []}
-        inputs = []
-        for each in part.inputs:
-            stages = read[each.kind]
-            stages += [stage for stage in each.stages if stage not in stages]
-            inputs.append(msgspec.structs.replace(each, stages=list(map(stages.index, each.stages))))
+    def _add(self, part: Fragment, operator: Operator) -> int:
+        parents = [each.node for each in part.inputs]
+        if all(each.kind == "broadcast" for each in part.inputs):
+            parents.append(self._graph.add(Source(())))
+        name, encoded = ", ".join(part.steps) or "select", self._encoded(part, operator)
+        return self._graph.add(Transform(tuple(parents), encoded, name, runs_empty=True))
+
+    def _encoded(self, part: Fragment, operator: Operator) -> bytes:
         agreed = dict(operator.fingerprints)
         for function in hashing.FUNCTIONS:
             if re.search(rf'\b{function}"?\(', part.sql, re.IGNORECASE):  # The query itself calls it.
                 agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
-        operator = msgspec.structs.replace(
+        whole = msgspec.structs.replace(
             operator,
-            inputs=inputs,
+            inputs=list(part.inputs),
             fingerprints=agreed,
             version=duckdb.__version__,
             sorting=part.sorting,
             flips=list(part.flips),
         )
-        encoded = msgspec.msgpack.encode(operator)
-        name = ", ".join(part.steps) or {"range": "cut"}.get(operator.output, "select")
-        self._stages.append(
-            Stage(
-                name,
-                "sql.runtime",
-                encoded,
-                part.units,
-                read["shuffle"],
-                read["broadcast"],
-                slots,
-                runs_empty=True,
-            )
-        )
-        return len(self._stages) - 1
+        return msgspec.msgpack.encode(whole)
 
-    def result(self, spread: Distributed, ids: list[str], columns: list[Column]) -> list[Stage]:
+    def result(self, spread: Distributed, ids: list[str], columns: list[Column]) -> Graph:
         """`columns` are those of the result, with names that differ."""
         kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
         items = listed(f"{each.sql} AS __out{at}" for at, each in enumerate(kept.values()))
         declared = {name: each.declared for name, each in kept.items() if each.declared}
         forms = {name: form_of(kind) for name, kind in declared.items()}
-        for part in spread.parts:
-            sql = f"SELECT {items} FROM ({part.sql})"
-            self._add(part, Operator("result", sql, names=list(kept), declared=declared, forms=forms), 0)
-        workers, nodes = self.capacity.workers, self.capacity.nodes
-        slots = int(max(workers, min(SLOTS_MAX, self._largest // self.limits.slot_bytes)))
-        slots = -(-slots // nodes) * nodes
-        return [
-            msgspec.structs.replace(each, slots=slots) if each.slots == _MANY else each
-            for each in self._stages
-        ]
+        storing = Operator(names=list(kept), declared=declared, forms=forms)
+        parents = (
+            self._add(part, msgspec.structs.replace(storing, sql=f"SELECT {items} FROM ({part.sql})"))
+            for part in spread.parts
+        )
+        self._graph.add(Sink(tuple(parents), "arrow"))
+        sizes = {"slot_bytes": self.limits.slot_bytes, "exchange_bytes": int(min(self._largest, 1 << 60)) + 1}
+        return msgspec.structs.replace(self._graph, columns=list(kept), **sizes)
 
 
 def _fingerprints(function: str, types: list[str]) -> hashing.Fingerprints:

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from ringmr.errors import BadInput, TooLarge
 from ringmr.model.manifest import check_name
 from ringmr.model.sql import Query
-from ringmr_node.frontends.sql.calls import Statement
 from ringmr_node.frontends.sql.compiler.catalog import TABLE_FUNCTIONS, user_errors
 from ringmr_node.frontends.sql.compiler.dialect import Token, folded, refusal, syntax_of, tokens_of
 from ringmr_node.frontends.sql.compiler.grammar import parts_of
 from ringmr_node.frontends.sql.compiler.parameters import filled
+from ringmr_node.frontends.sql.model import Statement
 from ringmr_node.frontends.sql.session import for_planning
 
 QUERY_LENGTH_MAX = 4 << 20  # With its parameters. A longer one is refused.
@@ -81,7 +81,7 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
         case []:
             raise BadInput("the query is empty")
         case ["SHOW", "TABLES"]:
-            return Statement("tables", "", "", [])
+            return Statement("tables", "", [])
         case ["DESCRIBE" | "DESC", first, *_]:
             for_planning().extract_statements(text.decode())
             return replace(_select("FROM " * (first not in _QUERY_STARTS) + after(1)), kind="describe")
@@ -117,7 +117,7 @@ def _select(text: str) -> Statement:
     if not (syntax := syntax_of(text)):
         raise BadInput(f"this is not one plain query (it may have a PIVOT); the statements are {_STATEMENTS}")
     tables = {folded(name): name for name in _tables(syntax, frozenset())}
-    return Statement("select", text, "", list(tables.values()))
+    return Statement("select", text, list(tables.values()))
 
 
 def _tables(node: Any, defined: frozenset[str]) -> Iterator[str]:

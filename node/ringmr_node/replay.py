@@ -2,22 +2,24 @@
 
 import os
 import pdb
-import pickle
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from importlib import import_module
 
 import msgspec
 from msgspec.structs import replace
 
+from ringmr.data.encoding.stored_pickles import loads
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import JobFailed, RingError
 from ringmr.operators.exchange.spill import Scratch
 from ringmr.operators.failures import describe
 from ringmr.shipping.environments import restart_with
+from ringmr_node.frontends.python.migration import REPLACED
 from ringmr_node.worker.cursor import Cursor
-from ringmr_node.worker.replay_case import Case, restore
+from ringmr_node.worker.replay_case import Case
 from ringmr_node.worker.task import JobState, Task
 
 _MEMORY_BYTES = 1 << 30
@@ -27,17 +29,17 @@ class _Replayed(Task):
     record = b""
 
     def batches(self) -> Iterator[Batch]:
-        return iter([Batch(*pickle.loads(self.record))]) if self.record else super().batches()
+        return iter([Batch(*loads(self.record))]) if self.record else super().batches()
 
 
 def replay(code: bytes, case: Case, debug: bool) -> int:
     with tempfile.TemporaryDirectory(prefix="ringmr-replay-") as folder:
-        order = replace(case.spec, output=os.path.join(folder, "output"))
+        spec = replace(case.spec, path=os.path.join(folder, "output"))
         scratch = Scratch(folder, _MEMORY_BYTES)
-        task = _Replayed(order, JobState(code), Cursor(order.start, order.stop, None), scratch)
+        task = _Replayed(spec, JobState(code), Cursor(spec.start, spec.stop, None), scratch)
         task.record = case.record
         try:
-            import_module(f"ringmr_node.worker.{order.runtime}").run(task)
+            import_module(spec.runtime).run(task)
         except (Exception, SystemExit) as error:
             _show(error, debug)
             return 1
@@ -61,7 +63,7 @@ def main() -> None:
     size = os.fstat(int(descriptor)).st_size
     code, case = msgspec.msgpack.decode(os.pread(int(descriptor), size, 0))
     try:
-        restored = restore(case)
+        restored: Case = loads(zlib.decompress(case), REPLACED)
         restart_with(restored.spec.environment.requires, restored.spec.environment.pins)
         sys.exit(replay(code, restored, mode == "pdb"))
     except RingError as error:

@@ -1,0 +1,54 @@
+"""Blocks as a task's input: those of a dataset, an upload, a range or another job's result."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from ringmr.errors import DataLost, Unavailable
+from ringmr.model.manifest import Block
+from ringmr.model.plan import Plan
+from ringmr.model.reports import Failure
+from ringmr.model.sources import BlockSplit, InputSplit
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.engine.connectors import Abandon, SourceConnector, Staging
+from ringmr_node.store.store import Store
+from ringmr_node.worker.protocol import STRIKES_MAX, Extent, Report, TaskSpec
+
+_STARVED_STRIKES = 0.25  # For each second that an input is out of reach.
+
+
+class BlockSource(SourceConnector):
+    def __init__(self, ring: Ring, store: Store) -> None:
+        self._ring = ring
+        self._blocks = store.blocks
+
+    async def open(self, plan: Plan, split: InputSplit | None, spec: TaskSpec, staging: Staging) -> TaskSpec:
+        assert isinstance(split, BlockSplit)
+        position, extents, is_needed = 0, [], False
+        for block in split.blocks:
+            if block.records:
+                is_needed = position < spec.stop and spec.start < position + block.records
+            skipped = Extent("", 0, 0, 0, block.records)
+            extents.append(await self._bring(plan, block, staging) if is_needed else skipped)
+            position += block.records
+        return replace(spec, blocks=extents, offset=split.offset, input=split.input)
+
+    async def _bring(self, plan: Plan, block: Block, staging: Staging) -> Extent:
+        if extent := self._blocks.extent_here(block):
+            return extent
+        try:
+            data = await self._blocks.fetch(block.name)
+        except (DataLost, Unavailable) as error:
+            failure = Failure(f"cannot read {plan.labels.get(block.segment, 'the input')}: {error}")
+            if isinstance(error, DataLost):
+                raise Abandon(STRIKES_MAX / 2, failure) from None
+            await asyncio.sleep(1)
+            # A node that is cut off must not fail a job that the others can finish.
+            raise Abandon(_STARVED_STRIKES if self._ring.agreement.has_majority else 0, failure) from None
+        return await staging.add(data, block.records)
+
+    async def examine(self, split: InputSplit | None, report: Report) -> None:
+        assert isinstance(split, BlockSplit)
+        for block in split.blocks:
+            if report.damaged and block.checksum == report.damaged.checksum:
+                await self._blocks.read_here(block.name)  # Which has it replaced if it is damaged.

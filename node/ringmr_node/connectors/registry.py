@@ -1,0 +1,30 @@
+"""Every source and sink, under the name by which Plans call for it."""
+
+from ringmr.model.sinks import BucketTarget, DatasetTarget, ResultTarget
+from ringmr.model.sources import BlockSplit, BucketSplit
+from ringmr_node.cluster.ring import Ring
+from ringmr_node.connectors.blocks import BlockSource
+from ringmr_node.connectors.buckets.lookup_source import LookupSource
+from ringmr_node.connectors.buckets.lookups import LOOKUP
+from ringmr_node.connectors.buckets.sink import BucketSink
+from ringmr_node.connectors.buckets.source import BucketSource
+from ringmr_node.connectors.datasets import DatasetSink
+from ringmr_node.engine.connectors import Connectors, SinkConnector, SourceConnector
+from ringmr_node.store.store import Store
+from ringmr_node.worker.protocol import Workers
+
+
+def connectors_for(ring: Ring, store: Store, workers: Workers) -> Connectors:
+    return Connectors(
+        sources={
+            "exchange": SourceConnector(),
+            BlockSplit.connector: BlockSource(ring, store),
+            BucketSplit.connector: BucketSource(ring, store),
+            LOOKUP: LookupSource(store),
+        },
+        sinks={
+            ResultTarget.connector: SinkConnector(workers),
+            DatasetTarget.connector: DatasetSink(store, workers),
+            BucketTarget.connector: BucketSink(store, workers),
+        },
+    )

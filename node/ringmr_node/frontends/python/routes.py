@@ -1,0 +1,73 @@
+"""The routes that submit and explain a Python job."""
+
+import msgspec
+from aiohttp import web
+
+from ringmr.errors import BadInput, Conflict, NotFound
+from ringmr.model.buckets import OutMode
+from ringmr.model.http import MSGPACK
+from ringmr.model.submission import BAD_RECORDS_MAX, Submission
+from ringmr_node.frontends.python.frontend import explain, submit
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, Id, about, described
+from ringmr_node.web.requests import NODE, decoded, held_body, parse, reply, request_id
+
+routes = web.RouteTableDef()
+_JOB_FILE_QUERY = {
+    "input": about(list[str], "With a job file as the body, the query has the submission's other fields."),
+    "param": about(list[str], "A parameter, as NAME=VALUE."),
+    "name": about(str, "What lists call the job.", max_length=200),
+    "sort": about(bool, "Give the result in key order."),
+    "out": about(str, "The dataset, or bucket:NAME, that gets the result."),
+    "out_mode": about(OutMode, "For a bucket that exists."),
+    "overwrite": about(bool, "Replace `out` if it exists."),
+    "task_timeout": about(float, "Seconds that one task may take.", gt=0, le=1e9),
+    "speculate": about(bool, "Run slow tasks a second time elsewhere."),
+    "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
+}
+
+
+def _job_file(request: web.Request, body: bytes) -> Submission:
+    """The body is the job file, and the query has the other fields."""
+    query = request.query
+    if "input" not in query:
+        raise BadInput("a query goes with a job file as the body, and names the input, as in ?input=NAME")
+    try:
+        fields = {
+            **{name: value for name, value in query.items() if name != "param"},
+            "input": query.getall("input"),
+            "params": dict(each.partition("=")[::2] for each in query.getall("param", [])),
+            "source": body.decode("utf-8-sig"),
+        }
+        return msgspec.convert(fields, Submission, strict=False)
+    except UnicodeError as error:
+        raise BadInput(f"the job file is not UTF-8 text: {error}") from None
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the query is not valid: {error}") from None
+
+
+@routes.post("/jobs")
+@described(
+    {202: Id},
+    body={JSON: Submission, MSGPACK: Submission, "text/x-python": str},
+    query=_JOB_FILE_QUERY,
+    headers=[IDEMPOTENCY_KEY],
+    errors=SUBMITTING,
+)
+async def submit_job(request: web.Request) -> web.Response:
+    """Submit a job. The reply comes once the job can outlive this node."""
+    is_file = request.content_type in ("text/x-python", "application/x-python") or bool(request.query)
+    job, node = request_id(request), request.app[NODE]
+    async with held_body(request) as body:
+        submission = _job_file(request, body) if is_file else decoded(request, body, Submission)
+        await submit(job, submission, node)
+    response = reply(request, Id(job), 202)
+    response.headers["Location"] = f"/jobs/{job}"
+    return response
+
+
+@routes.post("/jobs/explain")
+@described({200: str}, body=Submission, errors=[NotFound, Conflict])
+async def explain_job(request: web.Request) -> web.Response:
+    """The stages that a job would have."""
+    node = request.app[NODE]
+    return reply(request, await explain(await parse(request, Submission), node))

@@ -1,0 +1,41 @@
+"""Loading stored pickles. Blocks never change, so those from format 1 name modules that have since moved."""
+
+import io
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+# The first that a module's name begins with applies.
+_MOVED = {
+    "ringmr.client.plain": "ringmr.client.sync",
+    "ringmr.compute.columns": "ringmr.data.columns",
+    "ringmr.compute.inline": "ringmr.inline",
+    "ringmr.compute.shipping": "ringmr.shipping",
+    "ringmr.compute.shuffle": "ringmr.operators.exchange",
+    "ringmr.compute": "ringmr.operators",
+    "ringmr.encoding": "ringmr.data.encoding",
+    "ringmr.formats": "ringmr.data.formats",
+    "ringmr.protocol": "ringmr.model",
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes | memoryview, replaced: Mapping[str, Any]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._replaced = replaced
+
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" in self._replaced:
+            return self._replaced[f"{module}.{name}"]
+        old = next((old for old in _MOVED if f"{module}.".startswith(f"{old}.")), None)
+        return super().find_class(module.replace(old, _MOVED[old], 1) if old else module, name)
+
+
+def loads(data: bytes | memoryview, replaced: Mapping[str, Any] | None = None) -> Any:
+    """`replaced` gives what stands for classes that are gone, by their full names."""
+    try:
+        return pickle.loads(data)
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("ringmr"):
+            raise
+    return _Unpickler(data, replaced or {}).load()

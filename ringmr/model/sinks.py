@@ -1,0 +1,69 @@
+"""Where a job's output goes."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from ringmr.model.buckets import PREFIX, OutMode
+
+
+class _Target(Struct, frozen=True, tag=True):
+    connector: ClassVar[str]  # The sink connector that reserves and commits it.
+    # Whether the connector writes the output in a last stage of its own. Otherwise tasks write blocks.
+    has_stage: ClassVar[bool] = False
+
+    @property
+    def out(self) -> str | None:
+        """Its name, as users give it."""
+        return None
+
+    @property
+    def segments(self) -> list[str]:
+        """What must be kept while the job runs, besides the job's own blocks."""
+        return []
+
+
+class ResultTarget(_Target, frozen=True):
+    """The output stays with the job, and has no name."""
+
+    connector = "result"
+
+
+class DatasetTarget(_Target, frozen=True):
+    connector = "dataset"
+    name: str
+    overwrite: bool = False
+    base: int | None = None  # If given, the only generation of the dataset that the job may replace.
+    generation: int = 0  # The one that was reserved for the job.
+
+    @property
+    def out(self) -> str:
+        return self.name
+
+
+class BucketTarget(_Target, frozen=True):
+    connector = "bucket"
+    has_stage = True
+    name: str
+    mode: OutMode | Literal["create"]
+    segment: str  # Where a replacement is built.
+    fold: str = ""  # To reduce: the module whose `folder` joins a stored value and a new one.
+    base: str | None = None  # If the job reads the bucket: the segment that it read, and alone may replace.
+
+    @property
+    def out(self) -> str:
+        return PREFIX + self.name
+
+    @property
+    def segments(self) -> list[str]:
+        return [self.segment]
+
+
+Target = ResultTarget | DatasetTarget | BucketTarget
+
+
+def connector_for(out: str | None) -> str:
+    """The sink connector of an output by that name."""
+    if out is None:
+        return ResultTarget.connector
+    return BucketTarget.connector if out.startswith(PREFIX) else DatasetTarget.connector
