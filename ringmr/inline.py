@@ -8,19 +8,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringmr.context import job_context
+from ringmr.data.encoding.collectors import Collector, as_pair
 from ringmr.data.encoding.keys import canonical, sorted_positions
 from ringmr.data.encoding.values import snapshot
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import BadInput, JobFailed
 from ringmr.model.submission import Code
-from ringmr.operators.exchange.collectors import Collector, as_pair
+from ringmr.operators.exchange.combiner_check import check_combiner
 from ringmr.operators.exchange.joining import joined
 from ringmr.operators.failures import describe
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.narrow import Place, Stream, Transform
 from ringmr.operators.flow.program import Program
 from ringmr.operators.flow.steps import Flow
-from ringmr.operators.reducing.combiner_check import check_combiner
 from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr.shipping.code import LoadedCode, code_of_file

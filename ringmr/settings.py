@@ -6,12 +6,11 @@ import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_state_path
 
-from ringmr.data.formats.urls import shown
-from ringmr.errors import BadInput, Unauthorized
+from ringmr.errors import BadInput
+from ringmr.urls import shown
 
 DEFAULT_PORT = 8701
 TLS_NAME = "node.ringmr.invalid"  # In every node's certificate, so that its address need not be.
@@ -85,18 +84,3 @@ def parse_size(text: str | int) -> int:
         raise BadInput(f"{text!r} is not a size; write it as 400MB or 2GB")
     base: int = 1024 if found[3] else 1000
     return int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
-
-
-def tls_options(url: str, token: str) -> dict[str, Any]:
-    """The keywords with which asyncio and aiohttp check that a node has the token."""
-    if not url.startswith("https:"):
-        return {}
-    from ringmr.trust.tls import client_context
-
-    return {"ssl": client_context(token), "server_hostname": TLS_NAME}
-
-
-def unproven(url: str) -> Unauthorized:
-    return Unauthorized(
-        f"{url} did not prove that it has this token; `ringmr token` prints it on a node's machine"
-    )

@@ -86,7 +86,7 @@ def certificate(hosts: tuple[str, ...]) -> None:
     It vouches only for the HOSTs, by default those in RINGMR_URL, so that nobody can pose as another site.
     """
     from ringmr import settings
-    from ringmr.launch.registry import configured_urls
+    from ringmr.registry import configured_urls
     from ringmr.trust import tls
 
     names = tls.hosts_in(hosts or [url for url in configured_urls() if url.startswith("https:")])

@@ -21,7 +21,7 @@ _BAD_RECORDS_SHOWN = 20
 
 def ring_or_temporary(needs_lasting: str | None) -> "Ring":
     """The configured ring, or a temporary one if there is none. `needs_lasting` names what rules that out."""
-    from ringmr.launch.registry import configured_urls
+    from ringmr.registry import configured_urls
 
     if configured_urls():
         return ringmr.connect()
@@ -37,7 +37,7 @@ def is_named(given: str) -> bool:
 def resolve_input(ring: "Ring", given: str) -> str | Path:
     """A bare word is a path or a dataset, whichever exists."""
     from ringmr.data.formats.sources import is_url, matches
-    from ringmr.launch.registry import configured_urls
+    from ringmr.registry import configured_urls
 
     if given == "-":
         return Path(given)

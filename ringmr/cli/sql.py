@@ -50,6 +50,7 @@ def sql(
     running, a temporary one is used.
     """
     from ringmr.data.formats.writing import check_output
+    from ringmr.launch.temporary import LocalRing
 
     query = sys.stdin.read() if query == "-" else query
     format = format or ("jsonl" if as_json else "table" if sys.stdout.isatty() else "csv")
@@ -61,7 +62,7 @@ def sql(
         try:
             result = ring.sql(query, params, tables=named, wait=False)
         except BadInput:
-            if ring.nodes and not tables:
+            if isinstance(ring, LocalRing) and not tables:
                 say("this is a temporary ring with no tables; start yours with `ringmr up`, or give --table")
             raise
         if detach:
@@ -83,7 +84,7 @@ def _print_table(result: "Result", count: int) -> None:
     from rich.text import Text
 
     from ringmr.data.encoding.text import text_field
-    from ringmr.model.sql import rows_in
+    from ringmr.data.formats.query_rows import rows_in
 
     def cell(value: object) -> Text:
         """A control character must not reach the terminal."""

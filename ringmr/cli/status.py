@@ -19,7 +19,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "notice": None}
 
 def _ask() -> tuple["RingStatus", list[int]]:
     """With the sizes of the unnamed results, if those can be listed."""
-    from ringmr.launch import registry
+    from ringmr import registry
 
     try:
         with ringmr.connect(patience=0) as ring:

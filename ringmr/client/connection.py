@@ -18,7 +18,7 @@ from ringmr.client.delivered import Delivered
 from ringmr.errors import RingError, Unavailable, error_for
 from ringmr.model.health import RingStatus
 from ringmr.model.http import MISDIRECTED, MSGPACK, RING_HEADER
-from ringmr.settings import tls_options, unproven
+from ringmr.trust.dialing import tls_options, unproven
 
 T = TypeVar("T")
 

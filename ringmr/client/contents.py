@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from ringmr.client.connection import Connection
 from ringmr.client.transfer import consume, download
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.extras import require
 from ringmr.data.formats.saving import destination, save
 from ringmr.data.formats.writing import parts_of, to_arrow
+from ringmr.extras import require
 from ringmr.model.manifest import Manifest
 
 T = TypeVar("T")

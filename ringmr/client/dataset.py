@@ -21,9 +21,9 @@ from ringmr.model.manifest import Block, Manifest
 from ringmr.model.ranges import RANGE_PREFIX
 from ringmr.model.submission import Step, Submission
 from ringmr.operators.flow.elements import elements_of
-from ringmr.operators.flow.narrow import Function
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow, Vertex
+from ringmr.operators.reducing.reduction import Function
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack, cast
 
 from msgspec.structs import replace
 
-from ringmr import settings
+from ringmr import registry, settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
@@ -25,14 +25,13 @@ from ringmr.data.formats import sources
 from ringmr.data.formats.cutting import PairCut
 from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import BadInput, NotFound, Unavailable
-from ringmr.launch import registry
 from ringmr.model.buckets import BucketInfo, OutMode
 from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, Stored, check_name, write_mode
 from ringmr.model.reports import JobSummary
 from ringmr.model.submission import Input
-from ringmr.operators.flow.narrow import Function
 from ringmr.operators.flow.pipeline import Pipeline
+from ringmr.operators.reducing.reduction import Function
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
 

@@ -12,9 +12,10 @@ from ringmr.client.connection import Connection
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
 from ringmr.data.encoding.text import from_numpy
+from ringmr.data.formats.query_rows import rows_in
 from ringmr.errors import BadInput
 from ringmr.model.reports import JobStatus
-from ringmr.model.sql import Accepted, Query, rows_in
+from ringmr.model.sql import Accepted, Query
 
 if TYPE_CHECKING:
     from ringmr.client.ring import Ring

@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from ringmr import settings
+from ringmr import registry, settings
 from ringmr.errors import BadInput, Conflict, RingError
-from ringmr.launch import registry
 from ringmr.launch.processes import NodeProcess, await_ring, shares, stop
 
 _SETTLE_SECONDS = 3.0  # A grown ring is usable while its data still moves.

@@ -2,17 +2,27 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ringmr.client.ring import connect
+from ringmr.client.sync.ring import Ring
 from ringmr.launch.processes import START_SECONDS, NodeProcess, await_ring, shares
 from ringmr.settings import new_token
 
-if TYPE_CHECKING:
-    from ringmr.client.sync.ring import Ring
+
+class LocalRing(Ring):
+    def __init__(self, nodes: list[NodeProcess], token: str, remove: Callable[[], None]) -> None:
+        self.nodes = nodes
+        self._remove = remove
+        super().__init__(connect([node.url for node in nodes], token))
+
+    def close(self) -> None:
+        super().close()
+        self._remove()
 
 
-def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None) -> "Ring":
+def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None) -> LocalRing:
     """Start a ring of real node processes that ends, with its data, when it is closed or this process ends.
 
     `workers` and `memory` are for each node. By default the nodes share the machine.
@@ -30,13 +40,8 @@ def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | Non
         for index, own in enumerate(options):
             join = ["--join", started[0].url] if started else []
             started.append(NodeProcess(folder / str(index + 1), token, own + join, temporary=True))
-        urls = [node.url for node in started]
-        await_ring(started, urls, token, START_SECONDS)
-        from ringmr.client.sync.ring import connect
-
-        ring = connect(urls, token)
+        await_ring(started, [node.url for node in started], token, START_SECONDS)
+        return LocalRing(started, token, remove)
     except BaseException:
         remove()
         raise
-    ring.nodes, ring.on_close = started, remove
-    return ring

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from ringmr.data.formats.urls import shown
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.schema import merged
+from ringmr.urls import shown
 
 NAME_LENGTH_MAX = 200
 COPIES = 3  # Of every block and every register.

@@ -5,8 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from ringmr.data.encoding.blocks import unpack
-from ringmr.data.formats.extras import require
 from ringmr.model.submission import Input
 
 
@@ -49,13 +47,3 @@ def unique_names(names: Iterable[str]) -> list[str]:
             unique = f"{name}_{repeats[name]}"
         taken[folded(unique)] = unique
     return list(taken.values())
-
-
-def rows_in(block: bytes, exact: bool = False) -> list[tuple[Any, ...]]:
-    """A block of a query's result. With `exact`, a time that Python would round comes as text."""
-    require("pyarrow", "reading a query's result")
-    from ringmr.data.formats import arrow
-    from ringmr.data.formats.values import columns_as_values
-
-    tables = (arrow.decode(content) for _, content in unpack(block)[1])
-    return [row for table in tables for row in zip(*columns_as_values(table, exact), strict=True)]

@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from ringmr import aio
 from ringmr.client.connection import new_id
+from ringmr.client.job import Job
+from ringmr.client.ring import Ring
 from ringmr.data.encoding.blocks import unpack
 from ringmr.data.formats.sources import is_url, matches
-from ringmr.data.formats.urls import shown
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import check_name
 from ringmr.model.submission import Input
 from ringmr.streaming.request import Programs, StreamingJob
+from ringmr.urls import shown
 
 
 def _folder_of(paths: list[Path]) -> str:
@@ -46,7 +47,7 @@ def _grouped(inputs: list[str | Path]) -> list[list[str | Path]]:
     return groups
 
 
-async def submit(ring: aio.Ring, inputs: list[str | Path], programs: Programs, out: str | None) -> aio.Job:
+async def submit(ring: Ring, inputs: list[str | Path], programs: Programs, out: str | None) -> Job:
     resolved: list[Input] = []
     folders: list[str] = []
     async with AsyncExitStack() as uploads:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from ringmr.launch.processes import NodeProcess
-from ringmr.settings import tls_options
+from ringmr.trust.dialing import tls_options
 from support.interfaces import Http, eventually
 
 

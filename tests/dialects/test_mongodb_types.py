@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import BadInput
+from ringmr_node.frontends.mongodb.extended import canonical, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
 from ringmr_node.frontends.scripts import pcre
-from ringmr_node.frontends.scripts.extended import canonical, typed
 from ringmr_node.frontends.scripts.script import Function, Threw, load
 
 BIG = 1234567890123456789

@@ -19,9 +19,9 @@ from ringmr.data.columns import nested
 from ringmr.data.columns.building import column_of
 from ringmr.data.columns.pairs import PairColumns, ResultColumns
 from ringmr.data.encoding import frames
+from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.frames import Columns
 from ringmr.data.encoding.text import json_lines
-from ringmr.operators.exchange.collectors import Collector
 from ringmr.operators.exchange.grouping import group
 from ringmr.operators.exchange.table import Table
 from support import oracle

@@ -12,7 +12,8 @@ import pytest
 import ringmr
 from faults.nodes import Node
 from faults.work import until
-from ringmr.launch import background, registry
+from ringmr import registry
+from ringmr.launch import background
 from ringmr_node.server.directory import claimed
 from support.interfaces import Cli
 

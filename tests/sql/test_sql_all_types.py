@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 from ringmr.data.encoding.blocks import unpack
+from ringmr.data.formats.query_rows import rows_in
 from ringmr.errors import BadInput, JobFailed
 from ringmr.model.manifest import Block
-from ringmr.model.sql import rows_in
 from ringmr_node.frontends.sql.inputs import span_columns
 from ringmr_node.frontends.sql.model import Table, columns_of_all
 from support.sql import SHUFFLING, compiled, result_blocks, run_stages

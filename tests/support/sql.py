@@ -6,10 +6,11 @@ from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
 
+from ringmr.data.formats.query_rows import rows_in
 from ringmr.data.formats.tables import TablePacker
 from ringmr.model.manifest import Block
 from ringmr.model.plan import JobSpec
-from ringmr.model.sql import Query, rows_in
+from ringmr.model.sql import Query
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql import runtime
 from ringmr_node.frontends.sql.compiler.compiler import compile_statement

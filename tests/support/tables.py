@@ -1,7 +1,7 @@
 """Tables made as a worker makes them, and a scratch file that is always short of room."""
 
+from ringmr.data.encoding.collectors import Collector
 from ringmr.operators.exchange import spill
-from ringmr.operators.exchange.collectors import Collector
 from ringmr.operators.exchange.table import Table
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from ringmr.errors import BadInput, RingError, Unavailable, error_for
-from ringmr.settings import tls_options, unproven
+from ringmr.trust.dialing import tls_options, unproven
 from ringmr_node.cluster.link import Link
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.network import Gone, Lane

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from msgspec import DecodeError
 
-from ringmr.launch import registry
+from ringmr import registry
 from ringmr_node.cluster.database import DatabaseFile
 from ringmr_node.cluster.gossip import Forgotten
 from ringmr_node.cluster.sockets import Sockets

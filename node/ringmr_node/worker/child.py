@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 import msgspec
 
 from ringmr.allocator import keep_freed_memory
-from ringmr.data.formats.extras import LIBRARIES
 from ringmr.errors import JobFailed, RingError
+from ringmr.extras import LIBRARIES
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.failures import describe, is_jobs_frame, plain_record

@@ -9,10 +9,10 @@ from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.columns.pairs import PairColumns, ResultColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Packed, Packer
+from ringmr.data.encoding.collectors import Collector, Pairs
 from ringmr.data.encoding.frames import Columns, Encodable
 from ringmr.data.formats.cutting import SPAN_BYTES
 from ringmr.errors import JobFailed
-from ringmr.operators.exchange.collectors import Collector, Pairs
 from ringmr.operators.exchange.shuffling import Shuffler
 from ringmr.operators.exchange.sorting import Sample
 from ringmr.operators.exchange.stepping import Stepper

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, Self
 
-from ringmr import aio
 from ringmr.client import dataset
 from ringmr.client.portal import Portal, blocking
+from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.sync.job import Job
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Vertex
@@ -19,7 +19,7 @@ class Dataset(Pipeline):
     Every action takes the options of `Ring.submit`, such as `params`, `setup` and `requires`.
     """
 
-    def __init__(self, portal: Portal, ring: aio.Ring, vertex: Vertex) -> None:
+    def __init__(self, portal: Portal, ring: AsyncRing, vertex: Vertex) -> None:
         super().__init__(vertex)
         self._portal = portal
         self._ring = ring

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ringmr import aio
+from ringmr.client.job import Job as AsyncJob
 from ringmr.client.portal import Portal, blocking
 from ringmr.data.formats.export import all_pairs
 from ringmr.model.reports import JobState
@@ -12,7 +12,7 @@ from ringmr.model.reports import JobState
 class Job:
     """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
 
-    def __init__(self, portal: Portal, inner: aio.Job) -> None:
+    def __init__(self, portal: Portal, inner: AsyncJob) -> None:
         self.id = inner.id
         self._portal = portal
         self._inner = inner
@@ -20,17 +20,17 @@ class Job:
     def __repr__(self) -> str:
         return repr(self._inner)
 
-    status = blocking(aio.Job.status)
-    wait = blocking(aio.Job.wait)
-    manifest = blocking(aio.Job.manifest)
-    take = blocking(aio.Job.take)
-    to_arrow = blocking(aio.Job.to_arrow)
-    to_pandas = blocking(aio.Job.to_pandas)
-    save = blocking(aio.Job.save)
-    bad_records = blocking(aio.Job.bad_records)
-    logs = blocking(aio.Job.logs)
-    cancel = blocking(aio.Job.cancel)
-    delete = blocking(aio.Job.delete)
+    status = blocking(AsyncJob.status)
+    wait = blocking(AsyncJob.wait)
+    manifest = blocking(AsyncJob.manifest)
+    take = blocking(AsyncJob.take)
+    to_arrow = blocking(AsyncJob.to_arrow)
+    to_pandas = blocking(AsyncJob.to_pandas)
+    save = blocking(AsyncJob.save)
+    bad_records = blocking(AsyncJob.bad_records)
+    logs = blocking(AsyncJob.logs)
+    cancel = blocking(AsyncJob.cancel)
+    delete = blocking(AsyncJob.delete)
 
     @property
     def state(self) -> JobState:

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
-from ringmr import aio
+from ringmr.client.dataset import Dataset as AsyncDataset
 from ringmr.client.inputs import JobInput
+from ringmr.client.job import Job as AsyncJob
 from ringmr.client.portal import Portal, blocking
 from ringmr.client.ring import PATIENCE_SECONDS
+from ringmr.client.ring import Ring as AsyncRing
+from ringmr.client.ring import connect as connect_async
 from ringmr.client.sql import Params, Tables
 from ringmr.client.sync.job import Job
 from ringmr.data.formats.export import all_pairs
-from ringmr.launch.processes import NodeProcess
 
 if TYPE_CHECKING:
     from ringmr.client.sync.bucket import Bucket
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-def _as_job(method: Callable[Concatenate[Any, P], aio.Job]) -> Callable[Concatenate[Any, P], Job]:
+def _as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         return Job(self._portal, method(self, *args, **kwargs))
@@ -33,9 +35,7 @@ def _as_job(method: Callable[Concatenate[Any, P], aio.Job]) -> Callable[Concaten
 class Ring:
     """A connection that learns the other nodes and fails over between them."""
 
-    def __init__(self, inner: aio.Ring) -> None:
-        self.nodes: list[NodeProcess] = []  # The processes of a temporary ring.
-        self.on_close: Callable[[], None] = lambda: None
+    def __init__(self, inner: AsyncRing) -> None:
         self._portal = Portal()
         self._inner = inner
         try:
@@ -49,7 +49,6 @@ class Ring:
         atexit.unregister(self.close)
         if not self._portal.closed:
             self._portal.close(self._inner.close())
-            self.on_close()
 
     def __enter__(self) -> Self:
         return self
@@ -65,22 +64,22 @@ class Ring:
     def token(self) -> str:
         return self._inner.connection.token
 
-    status = blocking(aio.Ring.status)
-    leave = blocking(aio.Ring.leave)
-    losses = blocking(aio.Ring.losses)
-    forget = blocking(aio.Ring.forget)
-    datasets = blocking(aio.Ring.datasets)
-    find = blocking(aio.Ring.find)
-    put = blocking(aio.Ring.put)
-    put_records = blocking(aio.Ring.put_records)
-    get = blocking(aio.Ring.get)
-    take = blocking(aio.Ring.take)
-    to_arrow = blocking(aio.Ring.to_arrow)
-    to_pandas = blocking(aio.Ring.to_pandas)
-    remove = blocking(aio.Ring.remove)
-    submit = _as_job(blocking(aio.Ring.submit))
-    jobs = blocking(aio.Ring.jobs)
-    buckets = blocking(aio.Ring.buckets)
+    status = blocking(AsyncRing.status)
+    leave = blocking(AsyncRing.leave)
+    losses = blocking(AsyncRing.losses)
+    forget = blocking(AsyncRing.forget)
+    datasets = blocking(AsyncRing.datasets)
+    find = blocking(AsyncRing.find)
+    put = blocking(AsyncRing.put)
+    put_records = blocking(AsyncRing.put_records)
+    get = blocking(AsyncRing.get)
+    take = blocking(AsyncRing.take)
+    to_arrow = blocking(AsyncRing.to_arrow)
+    to_pandas = blocking(AsyncRing.to_pandas)
+    remove = blocking(AsyncRing.remove)
+    submit = _as_job(blocking(AsyncRing.submit))
+    jobs = blocking(AsyncRing.jobs)
+    buckets = blocking(AsyncRing.buckets)
 
     def bucket(self, name: str) -> "Bucket":
         """It comes to exist with its first key."""
@@ -96,7 +95,7 @@ class Ring:
         """The numbers that Python's `range` gives, with no file behind them."""
         return self._plain(self._inner.range(*start_stop_step))
 
-    def _plain(self, dataset: aio.Dataset) -> "Dataset":
+    def _plain(self, dataset: AsyncDataset) -> "Dataset":
         from ringmr.client.sync.dataset import Dataset
 
         return Dataset(self._portal, self._inner, dataset.vertex)
@@ -129,4 +128,4 @@ def connect(
     patience: float = PATIENCE_SECONDS,
 ) -> Ring:
     """Connect through any node. The defaults are RINGMR_URL or the nodes on this machine, and their token."""
-    return Ring(aio.connect(address, token, patience=patience))
+    return Ring(connect_async(address, token, patience=patience))

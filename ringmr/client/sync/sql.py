@@ -6,7 +6,7 @@ from itertools import chain
 from ringmr.client import sql
 from ringmr.client.portal import Portal
 from ringmr.client.sync.job import Job
-from ringmr.model.sql import rows_in
+from ringmr.data.formats.query_rows import rows_in
 
 
 class Result(Job):

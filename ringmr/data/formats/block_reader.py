@@ -6,9 +6,9 @@ from functools import partial
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Bytes, Span, unpack
 from ringmr.data.formats.batches import Batch
-from ringmr.data.formats.extras import require
 from ringmr.data.formats.lines import read_jsonl, read_text
 from ringmr.data.formats.whole import Assembly
+from ringmr.extras import require
 
 __all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span"]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
 
-from ringmr.data.formats.extras import require
+from ringmr.extras import require
 
 _STEP_BYTES = 1 << 20
 _CHUNK_BYTES_MAX = 64 << 20  # Of Hadoop's framing, which writes 256 KiB. A larger chunk is taken for damage.

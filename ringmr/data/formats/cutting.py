@@ -7,16 +7,16 @@ from typing import Any, Protocol
 
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Packed, Packer
+from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.keys import canonical_keys
-from ringmr.data.formats.extras import require
 from ringmr.data.formats.lines import cut_json, cut_lines
 from ringmr.data.formats.opening import Content, opened, rereadable
 from ringmr.data.formats.options import ReadOptions, checked, format_of
 from ringmr.data.formats.sources import Source
 from ringmr.data.formats.whole import cut_whole
+from ringmr.extras import require
 from ringmr.model.manifest import Manifest, StoredFile
 from ringmr.model.schema import Schema, merged
-from ringmr.operators.exchange.collectors import Collector
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
 _ENCODINGS = {"json": "jsonl", "tsv": "csv"}  # Of blocks, where the format's name differs.

@@ -17,11 +17,11 @@ from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
 from ringmr.data.formats import listing
-from ringmr.data.formats.extras import require
 from ringmr.data.formats.opening import Pulled
 from ringmr.data.formats.sources import Source
-from ringmr.data.formats.urls import gives_away, shown, user_of
 from ringmr.errors import BadInput, RingError
+from ringmr.extras import require
+from ringmr.urls import gives_away, shown, user_of
 
 _STALL_SECONDS = 60  # A server that sends nothing for so long is given up.
 _STEP_BYTES = 1 << 20

@@ -16,10 +16,10 @@ from ringmr.data.formats.compression import compressing
 from ringmr.data.formats.lines import FROM_DOCUMENT
 from ringmr.data.formats.options import compression_of, extension_of, format_of
 from ringmr.data.formats.sources import is_plain_path, is_url
-from ringmr.data.formats.urls import shown
 from ringmr.data.formats.writing import OUTPUTS, Part, check_output, parts_of, write
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import Manifest
+from ringmr.urls import shown
 
 # Text under such a name would pass for a file of that format.
 _FOREIGN = (

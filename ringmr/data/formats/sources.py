@@ -14,8 +14,8 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from ringmr.data.formats import listing
-from ringmr.data.formats.urls import shown
 from ringmr.errors import BadInput, TooLarge
+from ringmr.urls import shown
 
 FILES_MAX = 500_000  # In one dataset.
 

@@ -19,10 +19,10 @@ from ringmr.data.encoding.text import Unwritable, as_text, utf8
 from ringmr.data.formats.block_reader import read_span
 from ringmr.data.formats.delimited.formulas import guarded
 from ringmr.data.formats.export import Concatenation, content_of
-from ringmr.data.formats.extras import require
 from ringmr.data.formats.lines import FROM_DOCUMENT
 from ringmr.data.formats.rows import check_width, columns_in
 from ringmr.errors import BadInput
+from ringmr.extras import require
 from ringmr.model.schema import Schema, merged
 
 OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")

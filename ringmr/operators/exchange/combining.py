@@ -8,7 +8,7 @@ import numpy as np
 from ringmr.data.columns.building import column_of
 from ringmr.data.columns.column import Array, Column, Indexes
 from ringmr.data.columns.nested import Tuples, joined
-from ringmr.operators.exchange.collectors import Collector
+from ringmr.data.encoding.collectors import Collector
 from ringmr.operators.exchange.table import Grouped, Table
 from ringmr.operators.reducing.aggregators import Aggregator, subtotal_and_count
 from ringmr.operators.reducing.float_sums import Floats, layers_of, rounded

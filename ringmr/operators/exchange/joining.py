@@ -9,8 +9,8 @@ import numpy as np
 
 from ringmr.data.columns.column import Array
 from ringmr.data.columns.nested import Tuples
+from ringmr.data.encoding.collectors import Collector, as_pair
 from ringmr.data.encoding.keys import PLAIN, canonical, canonical_keys
-from ringmr.operators.exchange.collectors import Collector, as_pair
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, ValuesOnDisk, group
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.exchange.stepping import Stepper

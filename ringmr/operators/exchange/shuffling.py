@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from ringmr.data.encoding.frames import Columns
+from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import combined, folded, folded_by_key, vectorized
 from ringmr.operators.exchange.grouping import by_hash, working_bytes
 from ringmr.operators.exchange.key_column import Words
 from ringmr.operators.exchange.table import Grouped, Table
-from ringmr.operators.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.reducing.reduction import Reduction
 
 _ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.

@@ -7,8 +7,8 @@ from itertools import accumulate
 from operator import add
 from sys import getsizeof
 
+from ringmr.data.encoding.collectors import Collector, Pairs
 from ringmr.data.encoding.frames import Columns
-from ringmr.operators.exchange.collectors import Collector, Pairs
 from ringmr.operators.exchange.spill import resident
 
 _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.

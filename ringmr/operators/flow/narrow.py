@@ -12,14 +12,13 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
+from ringmr.data.encoding.collectors import as_pair
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import BadInput
-from ringmr.operators.exchange.collectors import as_pair
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import checked_result, with_checked_result
 from ringmr.operators.reducing.ranking import rank
-
-Function = Callable[..., Any]
+from ringmr.operators.reducing.reduction import Function
 
 # Where an item comes from, in terms that depend neither on tasks and slots nor on the steps still to come:
 # which parent of each union it has come through, and then a key or a position among all records.

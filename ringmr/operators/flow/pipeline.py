@@ -13,10 +13,10 @@ from ringmr.operators.flow import narrow
 from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
-from ringmr.operators.flow.narrow import EachCall, EachItem, Function, Sampling, WholeTask
+from ringmr.operators.flow.narrow import EachCall, EachItem, Sampling, WholeTask
 from ringmr.operators.flow.steps import Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, Aggregators
-from ringmr.operators.reducing.reduction import Reduction, TwoAtATime, as_they_are
+from ringmr.operators.reducing.reduction import Function, Reduction, TwoAtATime, as_they_are
 
 How = Literal["inner", "left", "right", "outer"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}

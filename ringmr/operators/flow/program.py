@@ -8,22 +8,22 @@ from itertools import chain, starmap
 from types import GeneratorType
 from typing import Any
 
+from ringmr.data.encoding.collectors import Pairs, as_pair
 from ringmr.data.encoding.keys import canonical
 from ringmr.data.encoding.values import snapshot
 from ringmr.data.formats.block_reader import Batch
 from ringmr.data.formats.export import keyed
 from ringmr.errors import BadInput
 from ringmr.model.submission import Shape, Step
-from ringmr.operators.exchange.collectors import Pairs, as_pair
 from ringmr.operators.flow import narrow
 from ringmr.operators.flow.elements import Items, elements_of
 from ringmr.operators.flow.functions import check_runs, checked_result
 from ringmr.operators.flow.job_file import definitions
-from ringmr.operators.flow.narrow import EachCall, EachItem, Function
+from ringmr.operators.flow.narrow import EachCall, EachItem
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow, Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, aggregator
-from ringmr.operators.reducing.reduction import Reducer, Reduction, as_they_are
+from ringmr.operators.reducing.reduction import Function, Reducer, Reduction, as_they_are
 
 _ARGUMENTS = {
     "mapper": ("key", "value"),

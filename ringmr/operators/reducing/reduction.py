@@ -2,20 +2,20 @@
 
 import inspect
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
 from types import GeneratorType
 from typing import Any
 
+from ringmr.data.encoding.collectors import Collector, Pairs
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import BadInput
-from ringmr.operators.exchange.collectors import Collector, Pairs
-from ringmr.operators.flow.narrow import Function
 from ringmr.operators.reducing.aggregators import Aggregator, Aggregators, aggregator
 from ringmr.operators.reducing.sums import addable
 
+Function = Callable[..., Any]
 Reducer = Function | Aggregators
 
 

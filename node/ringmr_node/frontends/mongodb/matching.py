@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from ringmr.errors import BadInput
+from ringmr_node.frontends.mongodb.extended import MARKS, Long, Special, Unsupported, typed
 from ringmr_node.frontends.mongodb.ordering import NUMBERS, UNDEFINED, encode
 from ringmr_node.frontends.scripts import pcre
 from ringmr_node.frontends.scripts.collation import reversing
-from ringmr_node.frontends.scripts.extended import MARKS, Long, Special, Unsupported, typed
 
 Matcher = Callable[[Any], bool]
 Test = Callable[[list[Any]], bool]  # Of everything that a path reaches.

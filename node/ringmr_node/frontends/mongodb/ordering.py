@@ -4,8 +4,8 @@ import math
 from decimal import Decimal
 from typing import Any
 
+from ringmr_node.frontends.mongodb.extended import Long, Special, Unsupported
 from ringmr_node.frontends.scripts.collation import END, by_code_point, double, reversing
-from ringmr_node.frontends.scripts.extended import Long, Special, Unsupported
 
 NUMBERS = (int, float, Long, Decimal)
 

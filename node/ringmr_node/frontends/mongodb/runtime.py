@@ -18,10 +18,10 @@ from ringmr.operators.exchange.sorting import sort_columns, sorted_values
 from ringmr.operators.exchange.table import Table
 from ringmr_node.connectors.buckets.writer import BucketWriter
 from ringmr_node.frontends.mongodb.calls import Code
+from ringmr_node.frontends.mongodb.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
 from ringmr_node.frontends.mongodb.reducing import finalized, item_for, reduced, result_text
-from ringmr_node.frontends.scripts.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.frontends.scripts.script import CALL_SECONDS, Threw
 from ringmr_node.frontends.scripts.tasks import LineSink, running, stored
 from ringmr_node.frontends.scripts.texts import array, document, in_batches

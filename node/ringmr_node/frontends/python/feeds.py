@@ -12,6 +12,7 @@ import msgspec
 from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.formats.block_reader import Batch
 from ringmr.model.plan import RANKS
+from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import vectorized
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, by_hash, group, within
 from ringmr.operators.exchange.joining import joined, tagged, untagged
@@ -19,7 +20,6 @@ from ringmr.operators.exchange.sorting import sort_columns, sorted_values
 from ringmr.operators.exchange.table import Table
 from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
-from ringmr.operators.reducing.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.worker.protocol import Extent

@@ -6,8 +6,8 @@ from ringmr.context import job_context
 from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
+from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
-from ringmr.operators.exchange.collectors import Collector
 from ringmr.operators.exchange.joining import Lookup, joined_on_disk, looked_up, lookup_of
 from ringmr.operators.exchange.sorting import Boundary, boundaries, cut_into_ranges
 from ringmr.operators.flow.elements import Items, as_records

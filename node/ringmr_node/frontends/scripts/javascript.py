@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from ringmr.data.encoding.text import to_json
-from ringmr_node.frontends.scripts import extended
+from ringmr_node.frontends.mongodb import extended
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
     Function,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ringmr.data.encoding.text import finite_json
-from ringmr_node.frontends.scripts import extended
+from ringmr_node.frontends.mongodb import extended
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
     Function,

@@ -1,8 +1,9 @@
 """What a node asks of a worker about a query."""
 
-from ringmr.data.formats.extras import require
+from ringmr.data.formats.query_rows import rows_in
+from ringmr.extras import require
 from ringmr.model.graph import Graph
-from ringmr.model.sql import Query, rows_in
+from ringmr.model.sql import Query
 from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.protocol import WorkerCall

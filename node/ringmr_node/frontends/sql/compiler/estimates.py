@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from ringmr_node.frontends.sql.model import Table
 from ringmr_node.frontends.sql.compiler import nodes
 from ringmr_node.frontends.sql.compiler.nodes import Node
 from ringmr_node.frontends.sql.compiler.printing import Tree
 from ringmr_node.frontends.sql.compiler.terms import Term, bare, equated
+from ringmr_node.frontends.sql.model import Table
 
 _DOCUMENT_BYTES = 100  # In a bucket.
 _TEXT_BYTES = 32
