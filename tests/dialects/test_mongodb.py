@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ringmr.errors import BadInput
 from ringmr_node.frontends.mongodb import reducing
+from ringmr_node.frontends.mongodb.extended import DIALECT
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.scripts.script import Function, load
 
@@ -131,9 +132,7 @@ def test_errors(command, bucket):
 def test_a_key_with_many_values_is_reduced_in_parts(monkeypatch):
     monkeypatch.setattr(reducing, "_CALL_BYTES", 1000)
     script = load(
-        Function(
-            "f", "javascript", "(key, values) => values.length > 20 ? NaN : Array.sum(values)", "mongodb"
-        )
+        Function("f", "javascript", "(key, values) => values.length > 20 ? NaN : Array.sum(values)", DIALECT)
     )
     assert reducing.reduced(script, [b"1", b"2"], [[b"1"], [b"2"] * 500]) == [b"1", b"1000"]
 

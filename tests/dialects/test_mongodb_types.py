@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import BadInput
-from ringmr_node.frontends.mongodb.extended import canonical, typed
+from ringmr_node.frontends.mongodb.extended import DIALECT, canonical, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
 from ringmr_node.frontends.scripts import pcre
@@ -57,7 +57,7 @@ def read(value):
 
 
 def called(source, *arguments):
-    script = load(Function("f", "javascript", source, "mongodb"))
+    script = load(Function("f", "javascript", source, DIALECT))
     return json.loads(script.results([json.dumps(arguments).encode()])[0])
 
 
@@ -178,7 +178,7 @@ def test_what_javascript_cannot_do_exactly_is_refused(expression, value, named):
 def test_python_gets_its_own_types():
     source = "lambda day, price, n: [day.replace(year=2000), price * 2, n + 1, float('inf'), b'a']"
     given = [{"$date": "2024-01-05T00:00:00Z"}, {"$numberDecimal": "0.10"}, {"$numberLong": str(BIG)}]
-    (result,) = load(Function("f", "python", source, "mongodb")).results([json.dumps(given).encode()])
+    (result,) = load(Function("f", "python", source, DIALECT)).results([json.dumps(given).encode()])
     assert json.loads(result) == [
         *({"$date": "2000-01-05T00:00:00.000Z"}, {"$numberDecimal": "0.20"}, BIG + 1),
         *({"$numberDouble": "Infinity"}, {"$binary": {"base64": "YQ==", "subType": "00"}}),

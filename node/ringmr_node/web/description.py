@@ -19,7 +19,7 @@ HEADERS = {
     IDEMPOTENCY_KEY: "Any text that is new for each request. It makes a resend safe, to any node.",
     "If-Match": "Go on only if the ETag or the revision is this.",
     "If-None-Match": "Go on only if the ETag is not this. With `*`, only if the key does not exist.",
-    "Link": "The value's links, as in Riak.",
+    "Link": "The value's links to other keys.",
 }
 
 # A type stands for what `parse` and `reply` speak: JSON, or msgpack. A dict gives a type for each media type.

@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from ringmr.data.encoding.text import to_json
+from ringmr_node.frontends.scripts.script import Codec, Dialect
 from ringmr_node.frontends.scripts.texts import binary, decoded, key_text
 
 _SAFE = (1 << 53) - 1  # Up to here, a double tells every integer from the next.
@@ -44,7 +45,7 @@ class Special:
 
 class Unsupported(ValueError):
     def __init__(self, value: Special) -> None:
-        shown = json.dumps(value.wrapper, default=lambda inner: _plain(inner, False))
+        shown = json.dumps(value.wrapper, default=lambda inner: _as_json(inner, False))
         super().__init__(f"{shown:.200} is not valid Extended JSON, or its type is not supported")
 
 
@@ -126,7 +127,7 @@ def _natural(value: Any) -> Any:
         return int(value) if type(value) is Long else value
     if value.kind == "date" and value.content in _YEARS_1_TO_9999:
         return _EPOCH + value.content * _MILLISECOND
-    return _plain(value.wrapper, False)
+    return _as_json(value.wrapper, False)
 
 
 def for_python(text: bytes) -> Any:
@@ -145,7 +146,7 @@ def _simplest(number: Decimal) -> Any:
     return {"$numberDecimal": str(Decimal(f"{'-' * sign}{kept}E{number.adjusted() + 1 - len(kept)}"))}
 
 
-def _plain(value: Any, is_key: bool) -> Any:
+def _as_json(value: Any, is_key: bool) -> Any:
     match value:
         case str() | bool() | None:
             return value
@@ -154,20 +155,20 @@ def _plain(value: Any, is_key: bool) -> Any:
         case float():
             return value if math.isfinite(value) else {"$numberDouble": json.dumps(value)}
         case dict():
-            return {name: _plain(member, is_key) for name, member in value.items()}
+            return {name: _as_json(member, is_key) for name, member in value.items()}
         case list() | tuple() | set() | frozenset():
-            return [_plain(each, is_key) for each in value]
+            return [_as_json(each, is_key) for each in value]
         case Special(kind="invalid") if is_key:
             raise Unsupported(value)
         case Special():
-            return _plain(value.wrapper, False)
+            return _as_json(value.wrapper, False)
         case Decimal():
             return _simplest(value) if is_key else {"$numberDecimal": str(value)}
         case datetime():
             return _date_at(value).wrapper
         case bytes() | bytearray():
             return binary(bytes(value))
-    return _plain(value.tolist(), is_key) if hasattr(value, "tolist") else value
+    return _as_json(value.tolist(), is_key) if hasattr(value, "tolist") else value
 
 
 def _is_json(value: Any) -> bool:
@@ -182,11 +183,11 @@ def _is_json(value: Any) -> bool:
 
 def python_key(key: Any) -> bytes:
     """With wrappers for what JSON would turn into something else."""
-    return to_json(key) if type(key) is str else key_text(key if _is_json(key) else _plain(key, False))
+    return to_json(key) if type(key) is str else key_text(key if _is_json(key) else _as_json(key, False))
 
 
 def python_value(value: Any) -> bytes:
-    return to_json(value if _is_json(value) else _plain(value, False))
+    return to_json(value if _is_json(value) else _as_json(value, False))
 
 
 def _has_long_digits(text: bytes) -> bool:
@@ -201,7 +202,7 @@ def has_other_spellings(text: bytes) -> bool:
 
 def canonical(key: bytes) -> bytes:
     """The same text for all keys that MongoDB holds equal."""
-    return key_text(_plain(typed(key), True)) if has_other_spellings(key) else key
+    return key_text(_as_json(typed(key), True)) if has_other_spellings(key) else key
 
 
 def _with_unsafe_integers(form: bytes, text: bytes) -> bytes:
@@ -220,3 +221,7 @@ def from_javascript(text: bytes) -> bytes:
     """It writes a large double as if it were an integer, and a NumberLong in a wrapper."""
     text = _with_unsafe_integers(b"%b.0", text)
     return _WRAPPED_LONG.sub(rb"\1", text) if b'"$numberLong"' in text else text
+
+
+CODEC = Codec(for_python, python_key, python_value, for_javascript, from_javascript)
+DIALECT = Dialect(__package__, f"{__name__}:CODEC", checks_scope=True)

@@ -70,7 +70,7 @@ def _reached(value: Any, path: list[str]) -> list[Any]:
             found = _reached(value[int(step)], path[at + 1 :]) if is_index and int(step) < len(value) else []
             objects = (each for each in value if type(each) is dict and (step in each or not is_index))
             found += [leaf for each in objects for leaf in _reached(each, path[at:])]
-            return found or [_MISSING] * is_index
+            return [_MISSING] if is_index and not found else found
         value = value.get(step, _MISSING) if type(value) is dict else _MISSING
     return [value]
 
@@ -175,18 +175,18 @@ def _element_matcher(condition: dict[str, Any]) -> Matcher:
 
 
 def _operator(
-    name: str, operand: Any, siblings: dict[str, Any], spread: Callable[[list[Any]], Iterator[Any]]
+    name: str, operand: Any, siblings: dict[str, Any], values_in: Callable[[list[Any]], Iterator[Any]]
 ) -> Test:
     if name not in ("$regex", "$not", "$elemMatch") and _is_operators(operand):
         raise BadInput(f"`{next(iter(operand)):.40}` is not supported as a value")
     if matches := _of_value(name, operand, siblings):
-        return lambda found: any(map(matches, spread(found)))
+        return lambda found: any(map(matches, values_in(found)))
     match name, operand:
         case ("$ne", _) | ("$nin", list()):
-            opposite = _operator("$eq" if name == "$ne" else "$in", operand, siblings, spread)
+            opposite = _operator("$eq" if name == "$ne" else "$in", operand, siblings, values_in)
             return lambda found: not opposite(found)
         case "$not", _ if _is_operators(operand) or _is_regex(operand):
-            opposite = _test(operand, spread)
+            opposite = _test(operand, values_in)
             return lambda found: not opposite(found)
         case "$exists", _:
             wanted = operand not in (False, None)
@@ -194,7 +194,7 @@ def _operator(
         case "$size", int() | float() if type(operand) is not bool and operand >= 0 and operand % 1 == 0:
             return lambda found: any(type(value) is list and len(value) == operand for value in found)
         case "$all", list():
-            tests = [_test(each, spread) for each in operand]
+            tests = [_test(each, values_in) for each in operand]
             return lambda found: bool(tests) and all(test(found) for test in tests)
         case "$elemMatch", dict():
             fits = _element_matcher(operand)
@@ -204,11 +204,11 @@ def _operator(
     raise BadInput(f"`{name:.40}` with {operand!r:.80} is not supported in a query")
 
 
-def _test(condition: Any, spread: Callable[[list[Any]], Iterator[Any]] = _candidates) -> Test:
+def _test(condition: Any, values_in: Callable[[list[Any]], Iterator[Any]] = _candidates) -> Test:
     operators = (
         condition if _is_operators(condition) else {"$regex" if _is_regex(condition) else "$eq": condition}
     )
-    tests = [_operator(name, operand, operators, spread) for name, operand in operators.items()]
+    tests = [_operator(name, operand, operators, values_in) for name, operand in operators.items()]
     return tests[0] if len(tests) == 1 else lambda found: all(test(found) for test in tests)
 
 

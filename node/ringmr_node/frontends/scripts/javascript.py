@@ -6,7 +6,6 @@ from importlib.resources import files
 from typing import Any
 
 from ringmr.data.encoding.text import to_json
-from ringmr_node.frontends.mongodb import extended
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
     Function,
@@ -23,28 +22,29 @@ MEMORY_BYTES = 512 << 20
 
 
 @cache
-def _source(name: str) -> str:
-    return (files(__package__) / f"{name}.js").read_text(encoding="utf-8")
+def _source(package: str, name: str) -> str:
+    if not (files(package) / name).is_file():
+        package, name = __package__, package.rpartition(".")[2] + ".js"
+    return (files(package) / name).read_text(encoding="utf-8")
 
 
-class Loaded(Script):
+class Interpreter(Script):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._quickjs = library("quickjs")
-        self._is_extended = function.dialect == "mongodb"
         self._start()
 
     def _start(self) -> None:
         self._context = self._quickjs.Context()
         self._context.set_memory_limit(MEMORY_BYTES)
-        self._driver = self._context.eval(_source("driver"))
-        self._context.eval(_source(self.function.dialect))
+        self._driver = self._context.eval(_source(__package__, "driver.js"))
+        self._context.eval(_source(self.dialect.package, "globals.js"))
         self._usable = True
         source, scope = to_json(self.function.source).decode(), self._readable(self.function.scope)
         self._command(CALL_SECONDS, "load", source, scope, self.function.may_be_body)
 
     def _readable(self, text: bytes) -> str:
-        return (extended.for_javascript(text) if self._is_extended else text).decode()
+        return self.codec.for_javascript(text).decode()
 
     def scope_texts(self) -> dict[str, str]:
         return dict(decoded(self._command(seconds_for([self.function.scope]), "scope").encode()))
@@ -59,8 +59,8 @@ class Loaded(Script):
             message = str(error).partition("\n")[0]
             if message == "InternalError: interrupted":
                 message = out_of_time(seconds)
-            elif message in ("null", "InternalError: out of memory"):  # No room for an error gives null.
-                doubt = ", or it threw null" * (message == "null")
+            elif message in ("null", "InternalError: out of memory"):  # With no memory, it throws null.
+                doubt = ", or it threw null" if message == "null" else ""
                 message = f"it needs more than JavaScript's memory limit of {MEMORY_BYTES >> 20} MiB{doubt}"
             self._context.set_memory_limit(-1)
             self._context.set_time_limit(-1)
@@ -75,7 +75,7 @@ class Loaded(Script):
         batch, done, seconds = self._readable(array(items)), 0, seconds_for(items)
         while done < len(items):
             reply = self._command(seconds, "emit" if emits else "call", batch).encode()
-            *fields, last = (extended.from_javascript(reply) if self._is_extended else reply).split(b"\n")
+            *fields, last = self.codec.from_javascript(reply).split(b"\n")
             done, errors, lines = decoded(last)
             batch = ""
             for line in lines:

@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ringmr.data.encoding.text import finite_json
-from ringmr_node.frontends.mongodb import extended
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
     Function,
@@ -16,7 +14,7 @@ from ringmr_node.frontends.scripts.script import (
     printable,
     seconds_for,
 )
-from ringmr_node.frontends.scripts.texts import array, decoded, key_text
+from ringmr_node.frontends.scripts.texts import array
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
 
 _FIELDS_MAX = 100_000  # Handed on at a time.
@@ -40,16 +38,13 @@ def _defined_by(source: str, names: dict[str, Any]) -> Callable[..., Any]:
     return found
 
 
-class Loaded(Script):
+class Interpreter(Script):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._fields: list[bytes] = []
         self._limit = TimeLimit(CALL_SECONDS)
-        is_extended = function.dialect == "mongodb"
-        self._read = extended.for_python if is_extended else decoded
-        self._key = extended.python_key if is_extended else key_text
-        self._text = extended.python_value if is_extended else finite_json
-        scope = self._read(function.scope)
+        self._key, self._text = self.codec.python_key, self.codec.python_value
+        scope = self.codec.for_python(function.scope)
         self._scope = list(scope)
         self._names = names = {"emit": self._emit, "log": self.log, **scope}
         try:
@@ -81,7 +76,7 @@ class Loaded(Script):
             self._fields.append(self._text(list(result) if isinstance(result, Iterator) else result))
 
     def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
-        values = self._read(array(items))
+        values = self.codec.for_python(array(items))
         self._limit = limit = TimeLimit(seconds_for(items))
         while limit.position < len(values):
             self._fields = fields = list[bytes]()

@@ -1,14 +1,17 @@
 """What a function in either language looks like from outside: JSON texts in, JSON texts out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_128_hexdigest
 
+from ringmr.data.encoding.text import finite_json
 from ringmr.errors import BadInput, JobFailed
+from ringmr_node.frontends.scripts.texts import decoded, key_text
 
 CALL_SECONDS = 5.0  # Of processor time for one call, and a second more for each megabyte of its batch.
 _LOG_LINES_MAX = 100
@@ -16,11 +19,29 @@ _LOG_LINES_MAX = 100
 Language = Literal["javascript", "python"]
 
 
+class Codec(NamedTuple):
+    """How values pass between JSON text and a function. A dialect may have more types than JSON."""
+
+    for_python: Callable[[bytes], Any] = decoded
+    python_key: Callable[[Any], bytes] = key_text
+    python_value: Callable[[Any], bytes] = finite_json
+    for_javascript: Callable[[bytes], bytes] = bytes
+    from_javascript: Callable[[bytes], bytes] = bytes
+
+
+class Dialect(Struct, frozen=True):
+    """What a front end adds to the languages."""
+
+    package: str  # Its file `globals.js` runs before any JavaScript of the user's.
+    codec: str | None = None  # As `module:name`.
+    checks_scope: bool = False  # Whether a change to a variable of the scope fails the job.
+
+
 class Function(Struct, frozen=True):
     name: str  # For errors.
     language: Language
     source: str
-    dialect: Literal["couchdb", "mongodb", "riak"]  # Which globals it expects.
+    dialect: Dialect | str
     scope: bytes = b"{}"  # More globals, as JSON.
     may_be_body: bool = False  # Whether statements that give no function are taken as a function's body.
 
@@ -49,6 +70,12 @@ class Stopped(Threw):
 class Script:
     def __init__(self, function: Function) -> None:
         self.function = function
+        dialect = function.dialect
+        if isinstance(dialect, str):
+            home = f"ringmr_node.frontends.{dialect}"
+            dialect = Dialect(home, f"{home}.extended:CODEC", True) if dialect == "mongodb" else Dialect(home)
+        self.dialect = dialect
+        self.codec: Codec = resolve_name(dialect.codec) if dialect.codec else Codec()
         self.first_scope: dict[str, str] = {}
         self._log: list[str] = []
 
@@ -94,8 +121,8 @@ class Script:
 def load(function: Function) -> Script:
     module = import_module(f"ringmr_node.frontends.scripts.{function.language}")
     try:
-        script: Script = module.Loaded(function)
-        if function.dialect == "mongodb":
+        script: Script = module.Interpreter(function)
+        if script.dialect.checks_scope:
             script.first_scope = script.scope_texts()
     except Threw as error:
         raise BadInput(f"{function.name} does not compile: {error}") from None

@@ -66,12 +66,12 @@ def document(key: str, head: bytes, body: bytes) -> bytes:
     return b'{"_id":%b,"value":%b}' % (name, body)
 
 
-def in_batches(items: Iterable[T], size_of: Callable[[T], int], room: int) -> Iterator[list[T]]:
-    """Each ends with the item that takes it past `room` bytes."""
+def in_batches(items: Iterable[T], size_of: Callable[[T], int], bytes_max: int) -> Iterator[list[T]]:
+    """Each ends with the item that takes it past `bytes_max` bytes."""
     batch, size = [], 0
     for item in items:
         batch.append(item)
-        if (size := size + size_of(item) + _ITEM_BYTES) > room:
+        if (size := size + size_of(item) + _ITEM_BYTES) > bytes_max:
             yield batch
             batch, size = [], 0
     if batch:
