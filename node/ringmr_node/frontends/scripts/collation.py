@@ -10,7 +10,7 @@ from ringmr_node.frontends.scripts.script import library
 from ringmr_node.frontends.scripts.texts import array, decoded
 
 END = b"\0"  # Of a string, an array or an object.
-_EXACT = b"\x80"
+EXACT = b"\x80"
 _SIGN = 1 << 63
 _pack = struct.Struct(">d").pack
 
@@ -52,7 +52,7 @@ def _number(number: float) -> bytes:
     if abs(number) >= 1 << 1023 and isinstance(number, int):
         number = math.inf if number > 0 else -math.inf
     if (nearest := float(number)) == number:
-        return double(nearest) + _EXACT
+        return double(nearest) + EXACT
     return double(nearest) + (b"\x7f" if number < nearest else b"\x81") + double(number - int(nearest))
 
 
@@ -113,7 +113,7 @@ def group_prefix(encoded: bytes, level: int) -> bytes:
         if kind == COUCHDB.string:
             at = encoded.index(END, at) + 1
         elif kind == COUCHDB.number:
-            at += 9 if encoded[at + 8 : at + 9] == _EXACT else 17
+            at += 9 if encoded[at + 8 : at + 9] == EXACT else 17
         elif kind in (COUCHDB.array, COUCHDB.object):
             depth += 1
             continue
