@@ -8,9 +8,10 @@ from xxhash import xxh3_128_hexdigest
 from ringmr.data.encoding.text import to_json
 from ringmr.model.buckets import Item
 from ringmr.model.limits import BATCH_CALL_SECONDS_MAX
-from ringmr_node.frontends.scripts.script import Function, Language, isolation_of
+from ringmr_node.frontends.scripts.script import Dialect, Function, Language, isolation_of
 from ringmr_node.worker.protocol import WorkerCall
 
+DIALECT = Dialect(__package__)
 WHOLE_KEY = 1 << 31  # As a group level.
 SKIPS_SHOWN = 10  # Of the documents on which the map function failed.
 HIGHEST = b"\xff"  # Above every row's place.
@@ -38,9 +39,7 @@ class Definition(Struct, frozen=True):
         return [self.function("map", self.map), *reduce]
 
     def function(self, role: str, source: str) -> Function:
-        return Function(
-            f"the {role} function", self.language, source, "couchdb", b'{"_lib":%b}' % self.modules
-        )
+        return Function(f"the {role} function", self.language, source, DIALECT, b'{"_lib":%b}' % self.modules)
 
 
 class Reading(Struct, frozen=True):

@@ -10,8 +10,9 @@ from contextlib import closing, contextmanager, suppress
 
 from ringmr.errors import BadInput, Conflict, DiskFull
 from ringmr_node.frontends.couchdb.calls import HIGHEST, Bound
+from ringmr_node.frontends.couchdb.index.collation import view_keys
 from ringmr_node.frontends.couchdb.index.connections import connected
-from ringmr_node.frontends.scripts.collation import END, by_code_point, view_keys
+from ringmr_node.frontends.scripts.collation import END, by_code_point
 
 _TABLES = """
 CREATE TABLE rows (place BLOB PRIMARY KEY, id BLOB, key BLOB, value BLOB) WITHOUT ROWID;

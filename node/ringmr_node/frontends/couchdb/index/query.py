@@ -23,10 +23,11 @@ from ringmr_node.frontends.couchdb.calls import (
     Row,
     Skips,
 )
+from ringmr_node.frontends.couchdb.index.collation import group_prefix
 from ringmr_node.frontends.couchdb.index.file import opened
 from ringmr_node.frontends.couchdb.index.reducers import Emissions, Reducer, reducer_for
 from ringmr_node.frontends.couchdb.index.spans import Span, Spans
-from ringmr_node.frontends.scripts.collation import group_prefix, reversing
+from ringmr_node.frontends.scripts.collation import reversing
 from ringmr_node.frontends.scripts.texts import decoded, in_batches
 
 _PAGE_BYTES = 512 << 10

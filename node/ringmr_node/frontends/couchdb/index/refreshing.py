@@ -13,10 +13,10 @@ import msgspec
 from ringmr.disk import check_free_space
 from ringmr.errors import Conflict, DiskFull, RingError
 from ringmr_node.frontends.couchdb.calls import Progress, Refresh
+from ringmr_node.frontends.couchdb.index.collation import view_keys
 from ringmr_node.frontends.couchdb.index.file import id_part, opened
 from ringmr_node.frontends.couchdb.index.reducers import reducer_for
 from ringmr_node.frontends.couchdb.index.spans import Spans
-from ringmr_node.frontends.scripts.collation import view_keys
 from ringmr_node.frontends.scripts.script import Emitted, Stopped, load
 from ringmr_node.frontends.scripts.texts import document
 
