@@ -31,3 +31,7 @@ def gives_away(url: str, message: str) -> bool:
     parts = _PARTS.fullmatch(url)
     hidden = f"{parts['user'] or ''}&{parts['query'] or ''}" if parts else ""
     return any(each in message or unquote(each) in message for each in re.findall(r"[^&:/?#@\s]+", hidden))
+
+
+def is_url(given: object) -> bool:
+    return isinstance(given, str) and re.match(r"[A-Za-z][A-Za-z0-9+]+://", given) is not None

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import ringmr
-from ringmr.data.formats.sources import find
+from ringmr.data.filesystems.finding import find
 
 
 def python_manual(folder: Path) -> Path:

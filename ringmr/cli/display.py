@@ -73,7 +73,7 @@ def upload_bar(paths: list[str]) -> Iterator[Callable[[int], None] | None]:
     if not (paths and sys.stderr.isatty()):
         yield None
         return
-    from ringmr.data.formats.sources import find
+    from ringmr.data.filesystems.finding import find
 
     total = sum(source.size for source in find(paths))
     with _bars() as bars:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import ringmr
 from ringmr.cli.display import print_blocks, say
-from ringmr.cli.run import is_named
+from ringmr.cli.inputs import is_named
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ def _code(options: dict[str, Any]) -> "Code":
 
 
 def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["Batch"]]:
+    from ringmr.data.filesystems.finding import find
     from ringmr.data.formats.cutting import FileCut
-    from ringmr.data.formats.sources import find
 
     return partial(_read, [block.data for block in FileCut(find(paths), reading)])
 

@@ -9,6 +9,7 @@ import click
 
 import ringmr
 from ringmr.cli.display import print_blocks, say, upload_bar, watch
+from ringmr.cli.inputs import resolve_input
 from ringmr.cli.read_options import reading_options
 from ringmr.errors import BadInput
 
@@ -28,32 +29,6 @@ def ring_or_temporary(needs_lasting: str | None) -> "Ring":
     if needs_lasting:
         raise BadInput(f"{needs_lasting} needs a ring that lasts; start one with `ringmr up`")
     return ringmr.local(1)  # Copies on one machine would protect nothing that outlives this command.
-
-
-def is_named(given: str) -> bool:
-    return given.startswith(("dataset:", "job:", "range:", "bucket:"))
-
-
-def resolve_input(ring: "Ring", given: str) -> str | Path:
-    """A bare word is a path or a dataset, whichever exists."""
-    from ringmr.data.formats.sources import is_url, matches
-    from ringmr.registry import configured_urls
-
-    if given == "-":
-        return Path(given)
-    if is_url(given) or is_named(given):
-        return given
-    is_path = bool(matches(given))
-    try:
-        is_dataset = ring.find(given) is not None
-    except BadInput:
-        is_dataset = False  # No dataset can have that name.
-    if is_path and is_dataset:
-        raise BadInput(f"{given!r} is both a path and a dataset; write ./{given} or dataset:{given}")
-    if not (is_path or is_dataset):
-        hint = "" if configured_urls() else "; for a dataset, start its ring with `ringmr up`"
-        raise BadInput(f"there is no file, folder or dataset that matches {given!r}{hint}")
-    return Path(given) if is_path else f"dataset:{given}"
 
 
 def parameters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -125,7 +100,7 @@ def run(
 
 def _check_save(path: str, detach: bool, overwrite: bool) -> None:
     """Better said before the job than after."""
-    from ringmr.data.formats.saving import destination
+    from ringmr.data.filesystems.destinations import destination
 
     if detach:
         raise BadInput("--save needs the job to end; with --detach, use `ringmr get job:ID PATH` later")

@@ -5,7 +5,8 @@ import time
 import click
 
 from ringmr.cli.display import say
-from ringmr.cli.run import resolve_input, ring_or_temporary, see_through
+from ringmr.cli.inputs import resolve_input
+from ringmr.cli.run import ring_or_temporary, see_through
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -29,7 +30,7 @@ def stream(flags: tuple[str, ...]) -> None:
     -partitioner CLASS    KeyFieldBasedPartitioner.
     -D NAME=VALUE         A Hadoop setting.
     """
-    from ringmr.client.portal import blocking
+    from ringmr.client.loop_runner import blocking
     from ringmr.streaming.client import PartFolder, submit
     from ringmr.streaming.flags import local_path, parse
     from ringmr.streaming.settings import Settings

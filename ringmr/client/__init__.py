@@ -1,1 +1,1 @@
-"""The asyncio client. `plain` wraps it for code that does not await."""
+"""The asyncio client. `sync` wraps it for code that does not await."""

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Unpack
 
 from ringmr.client.bucket_loading import items_in
 from ringmr.client.connection import Connection, new_id, path_of
-from ringmr.client.portal import off_loop
+from ringmr.client.loop_runner import off_loop
 from ringmr.client.views import Views
 from ringmr.data.encoding.items import item_for, read_head, value_of
+from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.options import ReadOptions
-from ringmr.data.formats.sources import Paths
 from ringmr.errors import BadInput, Changed, TooLarge, Unavailable
 from ringmr.model.buckets import (
     BATCH_BYTES,

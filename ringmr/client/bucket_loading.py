@@ -7,7 +7,8 @@ from itertools import chain, islice
 from ringmr.data.encoding.blocks import Packed
 from ringmr.data.encoding.item_lines import line_reader
 from ringmr.data.encoding.items import item_for, key_from
-from ringmr.data.formats import sources
+from ringmr.data.filesystems.files import SourceFile
+from ringmr.data.filesystems.finding import Paths, find
 from ringmr.data.formats.block_reader import read_block
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.opening import rereadable
@@ -16,9 +17,9 @@ from ringmr.errors import BadInput, JobFailed, TooLarge
 from ringmr.model.buckets import Item
 
 
-def items_in(paths: sources.Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:
+def items_in(paths: Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:
     """Records under the key that their `field` gives. With none, the lines of an export."""
-    read_line, found = line_reader(field), sources.find(paths)
+    read_line, found = line_reader(field), find(paths)
     blocks = (
         FileCut(found, {**reading, "format": "text"}) if field is None else _blocks(found, field, reading)
     )
@@ -38,7 +39,7 @@ def items_in(paths: sources.Paths, field: str | None, reading: ReadOptions) -> I
             raise BadInput(f"{error.file}, line {error.line}: {error.message}") from None
 
 
-def _blocks(found: list[sources.Source], field: str, reading: ReadOptions) -> Iterator[Packed]:
+def _blocks(found: list[SourceFile], field: str, reading: ReadOptions) -> Iterator[Packed]:
     """A CSV column of keys that looks like fractions or times is read as text: 1.10 is not the key 1.1."""
     if not any(format_of(each.path, reading.get("format")) in ("csv", "tsv") for each in found):
         yield from FileCut(found, reading)

@@ -6,15 +6,28 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from ringmr.client.connection import Connection
+from ringmr.client.connection import Connection, path_of
 from ringmr.client.transfer import consume, download
+from ringmr.data.filesystems.destinations import destination
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.saving import destination, save
+from ringmr.data.formats.saving import save
 from ringmr.data.formats.writing import parts_of, to_arrow
+from ringmr.errors import NotFound
 from ringmr.extras import require
-from ringmr.model.manifest import Manifest
+from ringmr.model.manifest import Manifest, check_name
 
 T = TypeVar("T")
+
+
+async def manifest_of(connection: Connection, name: str) -> Manifest:
+    return await connection.call("GET", path_of("datasets", check_name(name), "manifest"), Manifest)
+
+
+async def find_manifest(connection: Connection, name: str) -> Manifest | None:
+    try:
+        return await manifest_of(connection, name)
+    except NotFound:
+        return None
 
 
 class Contents:

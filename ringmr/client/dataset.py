@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from ringmr.client.inputs import is_files, staged
+from ringmr.client.inputs import Files, is_files
 from ringmr.client.job import Job
-from ringmr.client.portal import off_loop
-from ringmr.data.formats import sources
+from ringmr.client.loop_runner import off_loop
+from ringmr.client.submitting import Submitter
+from ringmr.data.filesystems.finding import find
 from ringmr.data.formats.block_reader import EVERY, read_block
 from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import BadInput
@@ -24,14 +25,6 @@ from ringmr.operators.flow.elements import elements_of
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow, Vertex
 from ringmr.operators.reducing.reduction import Function
-
-if TYPE_CHECKING:
-    from ringmr.client.ring import Ring
-
-
-class _Files(NamedTuple):
-    paths: list[Any]
-    options: ReadOptions
 
 
 def _scan(source: Any, name: str) -> Vertex:
@@ -44,7 +37,7 @@ def scan_of(given: Any, options: dict[str, Any]) -> Vertex:
     if not items:
         raise BadInput("a Dataset needs an input")
     if all(map(is_files, items)):
-        return _scan(_Files(items, cast(ReadOptions, options)), _name_of(items[0]))
+        return _scan(Files(items, cast(ReadOptions, options)), _name_of(items[0]))
     if len(items) > 1:
         parents = (scan_of(item, options if is_files(item) else {}) for item in items)
         return Vertex(Step("union", "union"), None, tuple(parents))
@@ -78,22 +71,13 @@ def elements_in(block: bytes) -> Iterator[Any]:
 class Dataset(Pipeline):
     """Every action takes the options of `Ring.submit`, such as `params`, `setup` and `requires`."""
 
-    def __init__(self, ring: "Ring", vertex: Vertex) -> None:
+    def __init__(self, ring: Submitter, vertex: Vertex) -> None:
         super().__init__(vertex)
         self._ring = ring
 
     async def submit(self, **options: Any) -> Job:
         """Start the job, and return once the ring has stored it."""
-        flow: Any = Flow.ending_in(self.vertex, any_elements=True)
-        names = [step.name for step in flow.shape.steps if step.name]
-        async with AsyncExitStack() as uploads:
-            inputs = [
-                await uploads.enter_async_context(staged(self._ring.connection, *each))
-                if isinstance(each, _Files)
-                else each
-                for each in self.vertex.sources()
-            ]
-            return await self._ring.submit(inputs, flow, **{"name": " > ".join(names[-3:]), **options})
+        return await self._ring.submit_pipeline(self, **options)
 
     @asynccontextmanager
     async def _read_once(self, options: dict[str, Any]) -> AsyncIterator[Job]:
@@ -103,11 +87,6 @@ class Dataset(Pipeline):
             yield job
         finally:
             self._ring.connection.delivered.add(job.id)
-
-    async def as_input(self) -> Any:
-        """What another job reads in order to have these elements."""
-        bare = self.vertex.source
-        return await self.submit() if bare is None or isinstance(bare, _Files) else bare
 
     async def save(self, target: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Job:
         """Store the elements and wait: under a dataset's name, in `bucket:NAME`, or in a Path or a URL."""
@@ -173,7 +152,7 @@ class Dataset(Pipeline):
         """The stages that the job would have on this ring, with its inputs as they are now."""
         inputs = [
             await off_loop(partial(_as_large_as, each))
-            if isinstance(each, _Files)
+            if isinstance(each, Files)
             else await self._ring.reference(each)
             for each in self.vertex.sources()
         ]
@@ -187,7 +166,7 @@ def _only(found: list[Any], action: str) -> Any:
     return found[0]
 
 
-def _as_large_as(files: _Files) -> Manifest:
+def _as_large_as(files: Files) -> Manifest:
     """Stands in for an upload. Its one block can be divided anywhere."""
-    size = sum(file.size for file in sources.find(files.paths))
+    size = sum(file.size for file in find(files.paths))
     return Manifest("text", [Block("0" * 8, 0, 0, size, size)])

@@ -1,57 +1,56 @@
 """Storing files and pairs under a name."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from ringmr.client.connection import new_id, path_of
-from ringmr.client.portal import off_loop
+from ringmr.client.connection import Connection, new_id, path_of
+from ringmr.client.contents import find_manifest
+from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
-from ringmr.data.formats import appending, sources
+from ringmr.data.filesystems.files import SourceFile
+from ringmr.data.filesystems.finding import Paths, find
+from ringmr.data.formats import appending
 from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import Conflict
 from ringmr.model.manifest import Commit, DatasetInfo, Manifest, Stored, WriteMode, check_name, name_taken
 
-if TYPE_CHECKING:
-    from ringmr.client.ring import Ring
-
 
 async def put_files(
-    ring: "Ring",
+    connection: Connection,
     name: str,
-    paths: sources.Paths,
+    paths: Paths,
     mode: WriteMode,
     reading: ReadOptions,
     on_bytes: OnBytes | None,
 ) -> Stored:
-    files = await off_loop(partial(sources.find, paths))
+    files = await off_loop(partial(find, paths))
     reading = checked(reading, [each.path for each in files])
     if mode == "append":  # What comes through a pipe is new each time.
         files = [each if each.origin else _renamed(each) for each in files]
-    present = await ring.find(name) if mode == "append" else None
+    present = await find_manifest(connection, name) if mode == "append" else None
     while True:
         addition = await off_loop(partial(appending.plan, files, present or Manifest(""), reading))
         cut = FileCut(addition.sources, reading, present)
         try:
-            info = await put_cut(ring, name, cut, mode, on_bytes, addition)
+            info = await put_cut(connection, name, cut, mode, on_bytes, addition)
         except Conflict:
             # Another append came first, with one of these files or paths. A pipe cannot be read again.
             if mode != "append" or not all(each.origin for each in files):
                 raise
-            earlier, present = present, await ring.find(name)
+            earlier, present = present, await find_manifest(connection, name)
             if present == earlier:
                 raise
         else:
             return Stored.of(info, [each.path for each in addition.sources], addition.skipped)
 
 
-def _renamed(pipe: sources.Source) -> sources.Source:
+def _renamed(pipe: SourceFile) -> SourceFile:
     stem, dot, extension = pipe.path.partition(".")
     return pipe._replace(path=f"{stem}-{new_id()[:8]}{dot}{extension}")
 
 
 async def put_cut(
-    ring: "Ring",
+    connection: Connection,
     name: str,
     cut: Cut,
     mode: WriteMode,
@@ -59,8 +58,8 @@ async def put_cut(
     addition: appending.Addition | None = None,
 ) -> DatasetInfo:
     path = path_of("datasets", check_name(name), "manifest")
-    if mode == "create" and await ring.find(name):  # Better said before the upload than after.
+    if mode == "create" and await find_manifest(connection, name):  # Better said before the upload.
         raise name_taken(name)
-    async with uploaded(ring.connection, cut, on_bytes) as (upload, manifest):
+    async with uploaded(connection, cut, on_bytes) as (upload, manifest):
         commit = Commit(name, upload, addition.traced(manifest) if addition else manifest, mode)
-        return await ring.connection.call("POST", path, DatasetInfo, send=commit)
+        return await connection.call("POST", path, DatasetInfo, send=commit)

@@ -2,41 +2,33 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from itertools import groupby
-from pathlib import Path
-from typing import Any, Self, Unpack, cast
-
-from msgspec.structs import replace
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from contextlib import aclosing
+from typing import Any, Self, Unpack
 
 from ringmr import registry, settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
-from ringmr.client.contents import Contents
+from ringmr.client.contents import Contents, find_manifest, manifest_of
 from ringmr.client.dataset import Dataset, range_of, scan_of
-from ringmr.client.inputs import BucketHandle, JobHandle, JobInput, is_files, staged
-from ringmr.client.job import Job
+from ringmr.client.inputs import JobInput
 from ringmr.client.putting import put_cut, put_files
-from ringmr.client.submitting import describe_code
+from ringmr.client.submitting import Submitter
 from ringmr.client.transfer import OnBytes, pairs_in
-from ringmr.data.formats import sources
+from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.cutting import PairCut
-from ringmr.data.formats.options import ReadOptions, checked
-from ringmr.errors import BadInput, NotFound, Unavailable
-from ringmr.model.buckets import BucketInfo, OutMode
+from ringmr.data.formats.options import ReadOptions
+from ringmr.errors import Unavailable
+from ringmr.model.buckets import BucketInfo
 from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, Stored, check_name, write_mode
 from ringmr.model.reports import JobSummary
-from ringmr.model.submission import Input
-from ringmr.operators.flow.pipeline import Pipeline
-from ringmr.operators.reducing.reduction import Function
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
 
 
-class Ring:
+class Ring(Submitter):
     """Await it or enter it to connect."""
 
     def __init__(self, urls: list[str], token: str, patience: float) -> None:
@@ -87,19 +79,16 @@ class Ring:
         return await self.connection.call("GET", "/datasets", list[DatasetInfo])
 
     async def manifest(self, name: str) -> Manifest:
-        return await self.connection.call("GET", path_of("datasets", check_name(name), "manifest"), Manifest)
+        return await manifest_of(self.connection, name)
 
     async def find(self, name: str) -> Manifest | None:
         """The dataset's manifest, if there is such a dataset."""
-        try:
-            return await self.manifest(name)
-        except NotFound:
-            return None
+        return await find_manifest(self.connection, name)
 
     async def put(
         self,
         name: str,
-        paths: sources.Paths,
+        paths: Paths,
         *,
         append: bool = False,
         overwrite: bool = False,
@@ -107,13 +96,13 @@ class Ring:
         **reading: Unpack[ReadOptions],
     ) -> Stored:
         """Store files, folders, globs or URLs. Appending skips the files that the dataset has already."""
-        return await put_files(self, name, paths, write_mode(append, overwrite), reading, on_bytes)
+        return await put_files(self.connection, name, paths, write_mode(append, overwrite), reading, on_bytes)
 
     async def put_records(
         self, name: str, pairs: Iterable[tuple[Any, Any]], *, append: bool = False, overwrite: bool = False
     ) -> DatasetInfo:
         """Store (key, value) pairs as a dataset."""
-        return await put_cut(self, name, PairCut(pairs), write_mode(append, overwrite))
+        return await put_cut(self.connection, name, PairCut(pairs), write_mode(append, overwrite))
 
     async def blocks(self, name: str) -> AsyncGenerator[bytes, None]:
         async with aclosing((await self._contents(name)).blocks()) as blocks:
@@ -167,98 +156,7 @@ class Ring:
         """The numbers that Python's `range` gives, with no file behind them."""
         return Dataset(self, range_of(*start_stop_step))
 
-    async def submit(
-        self,
-        input: JobInput | Sequence[JobInput],
-        mapper: Function | None = None,
-        reducer: Function | str | Mapping[str, str] | None = None,
-        *,
-        combiner: Function | str | None = None,
-        finalize: Function | None = None,
-        sort_values: Function | None = None,
-        setup: Function | None = None,
-        file: str | os.PathLike[str] | None = None,
-        builtin: str | None = None,
-        params: Mapping[str, Any] | None = None,
-        sort: bool = False,
-        out: str | None = None,
-        overwrite: bool = False,
-        out_mode: OutMode | None = None,
-        include: Sequence[str | os.PathLike[str]] = (),
-        files: Sequence[str | os.PathLike[str]] = (),
-        requires: Sequence[str] = (),
-        task_timeout: float | None = None,
-        speculate: bool = False,
-        max_bad_records: int = 0,
-        name: str | None = None,
-        on_bytes: OnBytes | None = None,
-        **reading: Unpack[ReadOptions],
-    ) -> Job:
-        """Start a job, and return once the ring has stored it.
-
-        A str names a dataset, a Path or a URL names files, and a Job stands for its output.
-        """
-        functions = (mapper, combiner, reducer, finalize, sort_values, setup)
-        submission = describe_code(functions, file, builtin, params or {}, include, files, requires)
-        if out is not None:
-            check_name(out.removeprefix("bucket:"))
-        async with self.inputs(input, on_bytes, **reading) as inputs:
-            given = [option for option, value in reading.items() if value is not None]
-            if given and not any(isinstance(each, Manifest) for each in inputs):
-                raise BadInput(f"`{given[0]}` is for reading files; a dataset keeps what it was put with")
-            submission = replace(
-                submission,
-                input=inputs,
-                name=(name or submission.name)[:200],
-                sort=sort,
-                out=out,
-                out_mode=out_mode,
-                overwrite=overwrite,
-                task_timeout=task_timeout,
-                speculate=speculate,
-                max_bad_records=max_bad_records,
-            )
-            reply = await self.connection.call("POST", "/jobs", dict[str, str], send=submission, once=True)
-        return self.job(reply["id"])
-
-    @asynccontextmanager
-    async def inputs(
-        self,
-        input: JobInput | Sequence[JobInput],
-        on_bytes: OnBytes | None = None,
-        **reading: Unpack[ReadOptions],
-    ) -> AsyncIterator[list[Input]]:
-        """A job's inputs as a submission names them, with files and URLs `staged`."""
-        items = input if isinstance(input, Sequence) and not isinstance(input, str) else [input]
-        checked(reading, [])
-        async with AsyncExitStack() as uploads:
-            inputs: list[Input] = []
-            for are_files, run in groupby(items, is_files):
-                if are_files:
-                    staging = staged(self.connection, cast(list[Path], list(run)), reading, on_bytes)
-                    inputs.append(await uploads.enter_async_context(staging))
-                else:
-                    inputs += [await self.reference(item) for item in run]
-            yield inputs
-
-    async def reference(self, item: object) -> Input:
-        """How a submission names an input that is on the ring. A Dataset's job is started for that."""
-        if isinstance(item, str | Manifest):
-            return item
-        if isinstance(item, Pipeline):
-            return await self.reference(await Dataset(self, item.vertex).as_input())
-        if isinstance(item, BucketHandle):
-            return item.select()
-        if not isinstance(item, JobHandle):
-            raise BadInput(
-                f"an input is a dataset's name, a Path or a Job, not {item!r:.80}; see `put_records`"
-            )
-        return f"job:{item.id}"
-
     sql = queries.sql
-
-    def job(self, id: str) -> Job:
-        return Job(self.connection, id)
 
     async def jobs(self) -> list[JobSummary]:
         """The newest first."""

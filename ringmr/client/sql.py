@@ -5,20 +5,18 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 from ringmr.client.connection import Connection
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
+from ringmr.client.submitting import Submitter
 from ringmr.data.encoding.text import from_numpy
 from ringmr.data.formats.query_rows import rows_in
 from ringmr.errors import BadInput
 from ringmr.model.reports import JobStatus
 from ringmr.model.sql import Accepted, Query
-
-if TYPE_CHECKING:
-    from ringmr.client.ring import Ring
 
 Params = Sequence[Any] | Mapping[str, Any]
 Tables = Mapping[str, JobInput]
@@ -53,7 +51,7 @@ class Result(Job):
 
 
 async def sql(
-    self: "Ring", query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
+    self: Submitter, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
 ) -> Result:
     """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
     if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):

@@ -1,61 +1,133 @@
-"""Putting a job's code into a submission, in whichever form it was given."""
+"""Starting jobs: the part of the asyncio client on which datasets and queries are built."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Unpack, cast
 
-import msgspec
+from msgspec.structs import replace
 
+from ringmr.client.connection import Connection
+from ringmr.client.inputs import BucketHandle, Files, JobHandle, JobInput, is_files, staged
+from ringmr.client.job import Job
+from ringmr.client.job_code import describe_code
+from ringmr.client.transfer import OnBytes
+from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import BadInput
-from ringmr.model.submission import Submission
-from ringmr.operators.flow.program import Program
-from ringmr.shipping.bundling import Bundler, PathLike, bundle_for
-from ringmr.shipping.code import PYTHON, code_of_file, version_of
-from ringmr.shipping.isolation import expect_classes
-from ringmr.shipping.packing import pack
+from ringmr.model.buckets import OutMode
+from ringmr.model.manifest import Manifest, check_name
+from ringmr.model.submission import Input
+from ringmr.operators.flow.pipeline import Pipeline
+from ringmr.operators.flow.steps import Flow
+from ringmr.operators.reducing.reduction import Function
 
 
-def describe_code(
-    functions: tuple[Any, ...],
-    file: PathLike | None,
-    builtin: str | None,
-    params: Mapping[str, Any],
-    include: Sequence[PathLike],
-    files: Sequence[PathLike],
-    requires: Sequence[str],
-) -> Submission:
-    """`functions` are in the order of Program's fields."""
-    has_functions = any(function is not None for function in functions)
-    if has_functions + (file is not None) + (builtin is not None) != 1:
-        raise BadInput(
-            "give a job in exactly one way: as functions (`mapper=`), as `file=`, or as `builtin=`"
-        )
-    if builtin is not None:
-        encoded = bundle_for(Bundler(), include, files, requires).encode()
-        return Submission([], builtin=builtin, bundle=encoded, name=builtin, params=_plain(params))
-    if file is not None:
-        code = code_of_file(file, include, files, requires)
-        return Submission([], code.source, bundle=code.bundle, name=code.filename, params=_plain(params))
-    program = Program(*functions)
-    packed, bundler = pack(program), Bundler()
-    bundler.add_modules(packed.imports)
-    bundler.note_imports(packed.installed)
-    bundle = bundle_for(bundler, include, files, requires)
-    encoded = bundle.encode()
-    expect_classes(version_of(None, encoded), bundle)
-    return Submission(
-        [],
-        pickle=packed.pickle,
-        python=PYTHON,
-        bundle=encoded,
-        shape=program.shape,
-        name=getattr(program.mapper or program.reducer, "__name__", "job"),
-        params=_plain(params),
-    )
+class Submitter:
+    connection: Connection
 
+    def job(self, id: str) -> Job:
+        return Job(self.connection, id)
 
-def _plain(params: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        msgspec.msgpack.encode(values := dict(params))
-    except (TypeError, OverflowError, UnicodeError, RecursionError) as error:
-        raise BadInput(f"parameters must be JSON data: {error}") from None
-    return values
+    async def submit(
+        self,
+        input: JobInput | Sequence[JobInput],
+        mapper: Function | None = None,
+        reducer: Function | str | Mapping[str, str] | None = None,
+        *,
+        combiner: Function | str | None = None,
+        finalize: Function | None = None,
+        sort_values: Function | None = None,
+        setup: Function | None = None,
+        file: str | os.PathLike[str] | None = None,
+        builtin: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        sort: bool = False,
+        out: str | None = None,
+        overwrite: bool = False,
+        out_mode: OutMode | None = None,
+        include: Sequence[str | os.PathLike[str]] = (),
+        files: Sequence[str | os.PathLike[str]] = (),
+        requires: Sequence[str] = (),
+        task_timeout: float | None = None,
+        speculate: bool = False,
+        max_bad_records: int = 0,
+        name: str | None = None,
+        on_bytes: OnBytes | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> Job:
+        """Start a job, and return once the ring has stored it.
+
+        A str names a dataset, a Path or a URL names files, and a Job stands for its output.
+        """
+        functions = (mapper, combiner, reducer, finalize, sort_values, setup)
+        submission = describe_code(functions, file, builtin, params or {}, include, files, requires)
+        if out is not None:
+            check_name(out.removeprefix("bucket:"))
+        async with self.inputs(input, on_bytes, **reading) as inputs:
+            given = [option for option, value in reading.items() if value is not None]
+            if given and not any(isinstance(each, Manifest) for each in inputs):
+                raise BadInput(f"`{given[0]}` is for reading files; a dataset keeps what it was put with")
+            submission = replace(
+                submission,
+                input=inputs,
+                name=(name or submission.name)[:200],
+                sort=sort,
+                out=out,
+                out_mode=out_mode,
+                overwrite=overwrite,
+                task_timeout=task_timeout,
+                speculate=speculate,
+                max_bad_records=max_bad_records,
+            )
+            reply = await self.connection.call("POST", "/jobs", dict[str, str], send=submission, once=True)
+        return self.job(reply["id"])
+
+    @asynccontextmanager
+    async def inputs(
+        self,
+        input: JobInput | Sequence[JobInput],
+        on_bytes: OnBytes | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> AsyncIterator[list[Input]]:
+        """A job's inputs as a submission names them, with files and URLs `staged`."""
+        items = input if isinstance(input, Sequence) and not isinstance(input, str) else [input]
+        checked(reading, [])
+        async with AsyncExitStack() as uploads:
+            inputs: list[Input] = []
+            for are_files, run in groupby(items, is_files):
+                if are_files:
+                    staging = staged(self.connection, cast(list[Path], list(run)), reading, on_bytes)
+                    inputs.append(await uploads.enter_async_context(staging))
+                else:
+                    inputs += [await self.reference(item) for item in run]
+            yield inputs
+
+    async def reference(self, item: object) -> Input:
+        """How a submission names an input that is on the ring. A Dataset's job is started for that."""
+        if isinstance(item, str | Manifest):
+            return item
+        if isinstance(item, Pipeline):
+            source = item.vertex.source
+            needs_job = source is None or isinstance(source, Files)
+            return await self.reference(await self.submit_pipeline(item) if needs_job else source)
+        if isinstance(item, BucketHandle):
+            return item.select()
+        if not isinstance(item, JobHandle):
+            raise BadInput(
+                f"an input is a dataset's name, a Path or a Job, not {item!r:.80}; see `put_records`"
+            )
+        return f"job:{item.id}"
+
+    async def submit_pipeline(self, pipeline: Pipeline, /, **options: Any) -> Job:
+        flow: Any = Flow.ending_in(pipeline.vertex, any_elements=True)
+        names = [step.name for step in flow.shape.steps if step.name]
+        async with AsyncExitStack() as uploads:
+            inputs = [
+                await uploads.enter_async_context(staged(self.connection, *each))
+                if isinstance(each, Files)
+                else each
+                for each in pipeline.vertex.sources()
+            ]
+            return await self.submit(inputs, flow, **{"name": " > ".join(names[-3:]), **options})

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ringmr.client.connection import Connection, new_id, path_of
-from ringmr.client.portal import off_loop
+from ringmr.client.loop_runner import off_loop
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import Cut

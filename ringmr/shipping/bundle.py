@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ringmr.data.formats.sources import is_plain_path
+from ringmr.data.filesystems.files import is_plain_path
 from ringmr.errors import BadInput
 
 parent_folder: str | None = None  # A worker names one that its node removes, however the worker ends.

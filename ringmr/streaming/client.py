@@ -11,12 +11,12 @@ from ringmr.client.connection import new_id
 from ringmr.client.job import Job
 from ringmr.client.ring import Ring
 from ringmr.data.encoding.blocks import unpack
-from ringmr.data.formats.sources import is_url, matches
+from ringmr.data.filesystems.local import matches
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import check_name
 from ringmr.model.submission import Input
 from ringmr.streaming.request import Programs, StreamingJob
-from ringmr.urls import shown
+from ringmr.urls import is_url, shown
 
 
 def _folder_of(paths: list[Path]) -> str:

@@ -12,7 +12,7 @@ from itertools import product
 import psutil
 
 from faults.nodes import Node
-from ringmr.client.portal import Portal
+from ringmr.client.loop_runner import LoopRunner
 from ringmr_node.cluster.sockets import LINK_PATH
 
 Route = tuple[Node | None, Node | None]  # From, to. None is a client.
@@ -21,7 +21,7 @@ _CHUNK_BYTES = 1 << 20
 
 class Links:
     def __init__(self) -> None:
-        self._portal = Portal()
+        self._runner = LoopRunner()
         self._servers: dict[Node, asyncio.Server] = {}
         self._relays: set[asyncio.Task[None]] = set()
         self._cut: set[Route] = set()
@@ -36,7 +36,7 @@ class Links:
             self._relays.add(relay := asyncio.create_task(self._relay(node, reader, writer)))
             relay.add_done_callback(self._relays.remove)
 
-        server = self._servers[node] = self._portal.run(asyncio.start_server(accept, "127.0.0.1", 0))
+        server = self._servers[node] = self._runner.run(asyncio.start_server(accept, "127.0.0.1", 0))
         return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
     @contextmanager
@@ -45,11 +45,11 @@ class Links:
         routes: set[Route] = set(product(these, those))
         if not one_way:
             routes |= {(to, sender) for sender, to in routes}
-        self._portal.run(self._set(self._cut | routes))
+        self._runner.run(self._set(self._cut | routes))
         try:
             yield
         finally:
-            self._portal.run(self._set(self._cut - routes))
+            self._runner.run(self._set(self._cut - routes))
 
     def close(self) -> None:
         async def stop() -> None:
@@ -59,8 +59,8 @@ class Links:
                 relay.cancel()
             await asyncio.gather(*self._relays, return_exceptions=True)
 
-        self._portal.run(stop())
-        self._portal.close()
+        self._runner.run(stop())
+        self._runner.close()
 
     async def _set(self, cut: set[Route]) -> None:
         async with self._changed:

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from ringmr.data.encoding.blocks import Packer, checksum, unpack
 from ringmr.data.encoding.item_lines import line_reader, lines_for
 from ringmr.data.encoding.items import head_for
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.cutting import FileCut, PairCut
-from ringmr.data.formats.sources import Source
 from ringmr.errors import BadInput, RingError
 from ringmr.model.buckets import Item
 from ringmr.model.http import MSGPACK
@@ -31,7 +31,7 @@ COUNT = "def mapper(key, value):\n    yield 0, 1\n"
 
 def sample(path):
     """A sound block, and a manifest that lacks it."""
-    source = Source(path, 0, lambda: nullcontext(BufferedReader(BytesIO(FILES[path]))))
+    source = SourceFile(path, 0, lambda: nullcontext(BufferedReader(BytesIO(FILES[path]))))
     cut = FileCut([source], {}) if path in FILES else PairCut([("a", 1), ("b", [2.0])])
     (packed,) = cut
     return packed.data, Manifest(cut.format, [], cut.files, cut.schema)

@@ -12,8 +12,8 @@ import pytest
 from xxhash import xxh3_64_intdigest
 
 from ringmr import Conflict
+from ringmr.data.filesystems.finding import find
 from ringmr.data.formats.appending import plan
-from ringmr.data.formats.sources import find
 from ringmr.model.manifest import Manifest, StoredFile
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from ringmr import BadInput
-from ringmr.data.formats.opening import Pulled, opened
-from ringmr.data.formats.sources import Source
+from ringmr.data.filesystems.files import Pulled, SourceFile
+from ringmr.data.formats.opening import opened
 
 
 def hadoop(codec, data, chunk_bytes=700):
@@ -43,7 +43,7 @@ WHOLE = b"".join(PARTS)
 def read(path, data, step=1 << 20):
     """The content, or None if the file is refused. Its bytes arrive `step` at a time."""
     raw = io.BytesIO(data)
-    source = Source(path, 0, lambda: io.BufferedReader(Pulled(lambda: raw.read(step))), is_stream=True)
+    source = SourceFile(path, 0, lambda: io.BufferedReader(Pulled(lambda: raw.read(step))), is_stream=True)
     try:
         with opened(source, "text", None) as content:
             return b"".join(iter(content.read, b""))

@@ -11,18 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr import BadInput, JobFailed, RingError
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut, PairCut
 from ringmr.data.formats.delimited import scanning
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.writing import parts_of, write
 
 
 def blocks_of(*files, **options):
     contents = [each.encode() if isinstance(each, str) else each for each in files]
     sources = [
-        Source(f"{at}.csv", len(data), lambda data=data: io.BufferedReader(io.BytesIO(data)))
+        SourceFile(f"{at}.csv", len(data), lambda data=data: io.BufferedReader(io.BytesIO(data)))
         for at, data in enumerate(contents)
     ]
     return [packed.data for packed in FileCut(sources, options)]

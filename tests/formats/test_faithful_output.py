@@ -22,9 +22,9 @@ from hypothesis import strategies as st
 
 from ringmr import BadInput
 from ringmr.data.encoding.text import exact_json, finite_json, strict_json, text_field, to_json, value_lines
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.cutting import FileCut, PairCut
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.tables import to_pandas
 from ringmr.data.formats.writing import OUTPUTS, parts_of, write
 
@@ -55,7 +55,7 @@ def written(values, format):
 def from_file(name, data):
     return [
         each.data
-        for each in FileCut([Source(name, len(data), lambda: io.BufferedReader(io.BytesIO(data)))], {})
+        for each in FileCut([SourceFile(name, len(data), lambda: io.BufferedReader(io.BytesIO(data)))], {})
     ]
 
 

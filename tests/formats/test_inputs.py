@@ -186,10 +186,10 @@ sys.modules.update(pyarrow=None, fsspec=None)
 from ringmr import BadInput
 from ringmr.data.formats import cutting
 from ringmr.data.formats import export
-from ringmr.data.formats import sources
+from ringmr.data.filesystems.finding import find
 for path in "a.jsonl", "a.csv", "a.parquet", "s3://bucket/a":
     try:
-        print(*export.all_pairs(each.data for each in cutting.FileCut(sources.find(path), {})))
+        print(*export.all_pairs(each.data for each in cutting.FileCut(find(path), {})))
     except BadInput as error:
         print(str(error).split()[-1])
 """

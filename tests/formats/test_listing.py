@@ -10,8 +10,8 @@ import s3fs
 from moto.server import ThreadedMotoServer
 
 from ringmr import BadInput
+from ringmr.data.filesystems.finding import find
 from ringmr.data.formats.cutting import FileCut
-from ringmr.data.formats.sources import find
 
 
 @pytest.fixture(scope="module")

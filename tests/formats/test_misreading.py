@@ -11,19 +11,19 @@ import pytest
 
 from ringmr import BadInput, JobFailed
 from ringmr.data.encoding import blocks
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats import lines
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.delimited import scanning
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.wide import check_not_wide
 from ringmr.data.formats.writing import parts_of, write
 
 
 def blocks_of(name, text, **options):
     data = text.encode() if isinstance(text, str) else text
-    source = Source(name, len(data), lambda: io.BufferedReader(io.BytesIO(data)))
+    source = SourceFile(name, len(data), lambda: io.BufferedReader(io.BytesIO(data)))
     return [packed.data for packed in FileCut([source], options)]
 
 

@@ -1,11 +1,11 @@
-"""The plain client's bucket."""
+"""The sync client's bucket."""
 
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 from ringmr.client import bucket
-from ringmr.client.portal import Portal, blocking
+from ringmr.client.loop_runner import LoopRunner, blocking
 from ringmr.client.sync.views import Views
 from ringmr.model.buckets import Item, Selection
 
@@ -13,11 +13,11 @@ from ringmr.model.buckets import Item, Selection
 class Bucket:
     """Keys are text. Bytes are stored as they are, a str as text, and any other value as JSON."""
 
-    def __init__(self, portal: Portal, inner: bucket.Bucket) -> None:
+    def __init__(self, runner: LoopRunner, inner: bucket.Bucket) -> None:
         self.name = inner.name
         self.select = inner.select
-        self.views = Views(portal, inner.views)
-        self._portal = portal
+        self.views = Views(runner, inner.views)
+        self._runner = runner
         self._inner = inner
 
     def __repr__(self) -> str:
@@ -39,7 +39,7 @@ class Bucket:
     put_items = blocking(bucket.Bucket.put_items)
 
     def pages(self, selection: Selection, with_values: bool) -> Iterator[list[Item]]:
-        return self._portal.iterate(self._inner.pages(selection, with_values))
+        return self._runner.iterate(self._inner.pages(selection, with_values))
 
     def keys(self, prefix: str = "", *, start: str = "", end: str | None = None) -> Iterator[str]:
         """In order, from `start` up to but not including `end`."""

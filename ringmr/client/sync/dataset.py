@@ -1,4 +1,4 @@
-"""The plain client's Dataset."""
+"""The sync client's Dataset."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, Self
 
 from ringmr.client import dataset
-from ringmr.client.portal import Portal, blocking
+from ringmr.client.loop_runner import LoopRunner, blocking
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.sync.job import Job
 from ringmr.operators.flow.pipeline import Pipeline
@@ -19,9 +19,9 @@ class Dataset(Pipeline):
     Every action takes the options of `Ring.submit`, such as `params`, `setup` and `requires`.
     """
 
-    def __init__(self, portal: Portal, ring: AsyncRing, vertex: Vertex) -> None:
+    def __init__(self, runner: LoopRunner, ring: AsyncRing, vertex: Vertex) -> None:
         super().__init__(vertex)
-        self._portal = portal
+        self._runner = runner
         self._ring = ring
 
     @property
@@ -40,16 +40,16 @@ class Dataset(Pipeline):
 
     def __iter__(self) -> Iterator[Any]:
         """Run the job, and stream its elements."""
-        return chain.from_iterable(map(dataset.elements_in, self._portal.iterate(self._inner.blocks())))
+        return chain.from_iterable(map(dataset.elements_in, self._runner.iterate(self._inner.blocks())))
 
     def submit(self, **options: Any) -> Job:
         """Start the job, and return once the ring has stored it."""
-        return Job(self._portal, self._portal.run(self._inner.submit(**options)))
+        return Job(self._runner, self._runner.run(self._inner.submit(**options)))
 
     def save(self, target: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Job:
         """Store the elements and wait: under a dataset's name, in `bucket:NAME`, or in a Path or a URL."""
-        return Job(self._portal, self._portal.run(self._inner.save(target, overwrite=overwrite, **options)))
+        return Job(self._runner, self._runner.run(self._inner.save(target, overwrite=overwrite, **options)))
 
     def cache(self, **options: Any) -> Self:
         """Start computing the elements now, and give a Dataset that reads them as they were stored."""
-        return self._at(self._portal.run(self._inner.cache(**options)).vertex)
+        return self._at(self._runner.run(self._inner.cache(**options)).vertex)

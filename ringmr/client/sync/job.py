@@ -1,10 +1,10 @@
-"""The plain client's handle on a job."""
+"""The sync client's handle on a job."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from ringmr.client.job import Job as AsyncJob
-from ringmr.client.portal import Portal, blocking
+from ringmr.client.loop_runner import LoopRunner, blocking
 from ringmr.data.formats.export import all_pairs
 from ringmr.model.reports import JobState
 
@@ -12,9 +12,9 @@ from ringmr.model.reports import JobState
 class Job:
     """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
 
-    def __init__(self, portal: Portal, inner: AsyncJob) -> None:
+    def __init__(self, runner: LoopRunner, inner: AsyncJob) -> None:
         self.id = inner.id
-        self._portal = portal
+        self._runner = runner
         self._inner = inner
 
     def __repr__(self) -> str:
@@ -44,7 +44,7 @@ class Job:
         manifest = self.manifest()
         if all(block.inline for block in manifest.blocks):
             return (block.inline or b"" for block in manifest.blocks)
-        return self._portal.iterate(self._inner.blocks(manifest))
+        return self._runner.iterate(self._inner.blocks(manifest))
 
     def result(self) -> Iterator[tuple[Any, Any]]:
         """Wait, then stream the (key, value) pairs."""

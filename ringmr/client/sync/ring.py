@@ -1,4 +1,4 @@
-"""The plain client's ring."""
+"""The sync client's ring."""
 
 import atexit
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 from ringmr.client.dataset import Dataset as AsyncDataset
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job as AsyncJob
-from ringmr.client.portal import Portal, blocking
+from ringmr.client.loop_runner import LoopRunner, blocking
 from ringmr.client.ring import PATIENCE_SECONDS
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.ring import connect as connect_async
@@ -27,7 +27,7 @@ P = ParamSpec("P")
 def _as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Job:
-        return Job(self._portal, method(self, *args, **kwargs))
+        return Job(self._runner, method(self, *args, **kwargs))
 
     return call
 
@@ -36,19 +36,19 @@ class Ring:
     """A connection that learns the other nodes and fails over between them."""
 
     def __init__(self, inner: AsyncRing) -> None:
-        self._portal = Portal()
+        self._runner = LoopRunner()
         self._inner = inner
         try:
-            self._portal.run(inner.open())
+            self._runner.run(inner.open())
         except BaseException:
-            self._portal.close()
+            self._runner.close()
             raise
         atexit.register(self.close)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if not self._portal.closed:
-            self._portal.close(self._inner.close())
+        if not self._runner.closed:
+            self._runner.close(self._inner.close())
 
     def __enter__(self) -> Self:
         return self
@@ -85,20 +85,20 @@ class Ring:
         """It comes to exist with its first key."""
         from ringmr.client.sync.bucket import Bucket
 
-        return Bucket(self._portal, self._inner.bucket(name))
+        return Bucket(self._runner, self._inner.bucket(name))
 
     def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> "Dataset":
         """A lazy pipeline over anything that `submit` reads. Local files are uploaded by each action."""
-        return self._plain(self._inner.dataset(input, **reading))
+        return self._sync(self._inner.dataset(input, **reading))
 
     def range(self, *start_stop_step: int) -> "Dataset":
         """The numbers that Python's `range` gives, with no file behind them."""
-        return self._plain(self._inner.range(*start_stop_step))
+        return self._sync(self._inner.range(*start_stop_step))
 
-    def _plain(self, dataset: AsyncDataset) -> "Dataset":
+    def _sync(self, dataset: AsyncDataset) -> "Dataset":
         from ringmr.client.sync.dataset import Dataset
 
-        return Dataset(self._portal, self._inner, dataset.vertex)
+        return Dataset(self._runner, self._inner, dataset.vertex)
 
     def sql(
         self, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
@@ -107,14 +107,14 @@ class Ring:
         from ringmr.client.sync.sql import Result
 
         return Result(
-            self._portal, self._portal.run(self._inner.sql(query, params, tables=tables, wait=wait))
+            self._runner, self._runner.run(self._inner.sql(query, params, tables=tables, wait=wait))
         )
 
     def job(self, id: str) -> Job:
-        return Job(self._portal, self._inner.job(id))
+        return Job(self._runner, self._inner.job(id))
 
     def blocks(self, name: str) -> Iterator[bytes]:
-        return self._portal.iterate(self._inner.blocks(name))
+        return self._runner.iterate(self._inner.blocks(name))
 
     def records(self, name: str) -> Iterator[tuple[Any, Any]]:
         """A dataset's (key, value) pairs, as a mapper would be given them."""

@@ -1,10 +1,10 @@
-"""A query's result, for the plain client."""
+"""A query's result, for the sync client."""
 
 from collections.abc import Iterator
 from itertools import chain
 
 from ringmr.client import sql
-from ringmr.client.portal import Portal
+from ringmr.client.loop_runner import LoopRunner
 from ringmr.client.sync.job import Job
 from ringmr.data.formats.query_rows import rows_in
 
@@ -12,8 +12,8 @@ from ringmr.data.formats.query_rows import rows_in
 class Result(Job):
     """A query's job. It can be the input of another job, or a table of another query."""
 
-    def __init__(self, portal: Portal, inner: sql.Result) -> None:
-        super().__init__(portal, inner)
+    def __init__(self, runner: LoopRunner, inner: sql.Result) -> None:
+        super().__init__(runner, inner)
         self._result = inner
         self.out = inner.out
 

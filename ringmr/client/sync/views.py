@@ -1,12 +1,12 @@
-"""The plain client's views."""
+"""The sync client's views."""
 
 from ringmr.client import views
-from ringmr.client.portal import Portal, blocking
+from ringmr.client.loop_runner import LoopRunner, blocking
 
 
 class Views:
-    def __init__(self, portal: Portal, inner: views.Views) -> None:
-        self._portal = portal
+    def __init__(self, runner: LoopRunner, inner: views.Views) -> None:
+        self._runner = runner
         self._inner = inner
 
     define = blocking(views.Views.define)

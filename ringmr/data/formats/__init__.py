@@ -8,7 +8,6 @@ Every block stands alone and names its encoding:
     file          whole files; a large one goes on in blocks that have no records
     pairs         keys and values: `put_records`, and the results of Python jobs
 
-`reading` gives records, `tables` Arrow tables, and `writing` the bytes of files, which `saving` puts in
-place. A node may import `cutting`, `export`, `options`, `schema`, `sources` and `transfer`, which load no
-table library.
+`block_reader` gives records, `tables` Arrow tables, and `writing` the bytes of files, which `saving` puts in
+place. A node may import `cutting`, `export`, `options` and `transfer`, which load no table library.
 """

@@ -15,10 +15,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.data.formats.compression import COMPRESSIONS
+from ringmr.data.filesystems.compression import COMPRESSIONS
+from ringmr.data.filesystems.files import SourceFile
+from ringmr.data.filesystems.finding import find
+from ringmr.data.filesystems.local import names_in, stamp_at
 from ringmr.data.formats.opening import opened
 from ringmr.data.formats.options import ReadOptions, format_of
-from ringmr.data.formats.sources import Source, find, names_in, stamp_at
 from ringmr.errors import Conflict
 from ringmr.model.manifest import Manifest, StoredFile, file_changed
 
@@ -28,7 +30,7 @@ _ROTATIONS_MAX = 400  # A greater number in a name is a date or an id, which rot
 
 
 class Addition(NamedTuple):
-    sources: list[Source]  # Under their paths in the dataset.
+    sources: list[SourceFile]  # Under their paths in the dataset.
     skipped: list[str]  # The paths under which the dataset has the others.
     generations: dict[str, int]  # By path: how many files the dataset has from the same origin.
 
@@ -47,7 +49,7 @@ class Addition(NamedTuple):
         return replace(manifest, files=files)
 
 
-def plan(sources: list[Source], present: Manifest, options: ReadOptions) -> Addition:
+def plan(sources: list[SourceFile], present: Manifest, options: ReadOptions) -> Addition:
     """Raises Conflict for a file that can be neither added nor skipped without risk."""
     stored = _Stored(present.files, options)
     found = stored.match(sources) if present.files else {}
@@ -69,12 +71,12 @@ def plan(sources: list[Source], present: Manifest, options: ReadOptions) -> Addi
     return addition
 
 
-def _folders_above(source: Source, path: str) -> list[str]:
+def _folders_above(source: SourceFile, path: str) -> list[str]:
     """Those that `path` leaves out, nearest first."""
     return [name for name in source.place.split("/")[: -len(path.split("/"))][::-1] if name]
 
 
-def _with_partitions(source: Source, present: Manifest, options: ReadOptions) -> str:
+def _with_partitions(source: SourceFile, present: Manifest, options: ReadOptions) -> str:
     """A path that keeps folders such as `day=31`, or their column would be lost when one is put alone."""
     if format_of(source.path, options.get("format")) not in ("csv", "tsv", "parquet"):
         return source.path
@@ -86,7 +88,7 @@ def _with_partitions(source: Source, present: Manifest, options: ReadOptions) ->
     return "/".join([*above[:kept][::-1], source.path])
 
 
-def _other_paths(source: Source, path: str, generation: int) -> Iterator[str]:
+def _other_paths(source: SourceFile, path: str, generation: int) -> Iterator[str]:
     """Its folders tell a file from one elsewhere, and a number from an earlier one in the same place."""
     longer = path
     for folder in [] if generation else _folders_above(source, path):
@@ -127,7 +129,7 @@ class _Stored:
         self._checksums: dict[tuple[str, int | None], int] = {}
         self._found_at: dict[str, str] = {}  # By a stored file's path, the origin that has it now.
 
-    def match(self, sources: list[Source]) -> dict[int, StoredFile]:
+    def match(self, sources: list[SourceFile]) -> dict[int, StoredFile]:
         """By a source's index, the stored file that it is. No file is matched from two origins."""
         found: dict[int, StoredFile] = {}
         everything = [*sources, *self._rotations_beside(sources)]
@@ -140,7 +142,7 @@ class _Stored:
                         break
         return {index: file for index, file in found.items() if index < len(sources)}
 
-    def _rotations_beside(self, sources: list[Source]) -> Iterator[Source]:
+    def _rotations_beside(self, sources: list[SourceFile]) -> Iterator[SourceFile]:
         """Files that were not asked for, but may show that a changed source is a new log."""
         changed = {each.origin for each in sources if any(map(_has_left, self._latest(each)))}
         given = {each.origin for each in sources}
@@ -149,7 +151,7 @@ class _Stored:
                 if not changed.isdisjoint(_earlier_names(path)) and os.path.isfile(path):
                     yield from find(path)
 
-    def check_new(self, source: Source, path: str) -> None:
+    def check_new(self, source: SourceFile, path: str) -> None:
         """Refuse a source that matched no file, if adding it might store records twice."""
         latest = self._latest(source)
         for file in (*latest, *self._rotated(source), *self._untraced(source)):
@@ -176,27 +178,27 @@ class _Stored:
                     "content; leave it out or, to store both, append it from a folder further up"
                 )
 
-    def _untouched(self, source: Source) -> list[StoredFile]:
+    def _untouched(self, source: SourceFile) -> list[StoredFile]:
         return [file for file in self.by_origin.get(source.origin, ()) if file.stamp == source.stamp]
 
-    def _moved(self, source: Source) -> list[StoredFile]:
+    def _moved(self, source: SourceFile) -> list[StoredFile]:
         return [file for file in self._by_stamp.get(source.stamp, ()) if _has_left(file)]
 
-    def _latest(self, source: Source) -> list[StoredFile]:
+    def _latest(self, source: SourceFile) -> list[StoredFile]:
         return self.by_origin.get(source.origin, [])[-1:]
 
-    def _rotated(self, source: Source) -> list[StoredFile]:
+    def _rotated(self, source: SourceFile) -> list[StoredFile]:
         names = _earlier_names(source.origin)
         earlier = (file for name in names for file in reversed(self._by_log.get(name, [])))
         return [file for file in earlier if file.origin != source.origin and _has_left(file)]
 
-    def _untraced(self, source: Source) -> list[StoredFile]:
+    def _untraced(self, source: SourceFile) -> list[StoredFile]:
         """Files with no origin, whose path the source would have below some root."""
         names = source.place.split("/")
         files = (self._by_path.get("/".join(names[start:])) for start in range(len(names)))
         return [file for file in files if file and not file.origin]
 
-    def _has_content(self, source: Source, file: StoredFile) -> bool:
+    def _has_content(self, source: SourceFile, file: StoredFile) -> bool:
         if self._checksum(source) == file.checksum:
             return True
         # In manifests of `ringmr 1`, the size and checksum of a Parquet file count its end twice.
@@ -208,7 +210,7 @@ class _Stored:
             content.file.seek(source.size - repeated)
             return content.finish().checksum == file.checksum
 
-    def _checksum(self, source: Source, size: int | None = None) -> int:
+    def _checksum(self, source: SourceFile, size: int | None = None) -> int:
         """Of its content, or of the first `size` bytes of that."""
         if (key := (source.origin, size)) not in self._checksums:
             format = format_of(source.path, self._options.get("format"))

@@ -9,10 +9,10 @@ from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Packed, Packer
 from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.keys import canonical_keys
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.lines import cut_json, cut_lines
 from ringmr.data.formats.opening import Content, opened, rereadable
 from ringmr.data.formats.options import ReadOptions, checked, format_of
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.whole import cut_whole
 from ringmr.extras import require
 from ringmr.model.manifest import Manifest, StoredFile
@@ -33,7 +33,9 @@ class Cut(Protocol):
 
 
 class FileCut:
-    def __init__(self, sources: list[Source], options: ReadOptions, present: Manifest | None = None) -> None:
+    def __init__(
+        self, sources: list[SourceFile], options: ReadOptions, present: Manifest | None = None
+    ) -> None:
         """`present` is the dataset that is appended to, whose columns keep their types."""
         self._options = checked(options, [source.path for source in sources])
         self._sources = sources
@@ -42,10 +44,10 @@ class FileCut:
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
 
-    def _format_of(self, source: Source) -> str:
+    def _format_of(self, source: SourceFile) -> str:
         return format_of(source.path, self._options["format"])
 
-    def _open(self, source: Source) -> Any:
+    def _open(self, source: SourceFile) -> Any:
         return opened(source, self._format_of(source), self._options.get("encoding"))
 
     def __iter__(self) -> Iterator[Packed]:
@@ -71,7 +73,7 @@ class FileCut:
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
 
-    def _survey(self, sources: list[Source]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
+    def _survey(self, sources: list[SourceFile]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
         """CSV is read twice, since a column's type depends on every row of every file."""
         if not sources:
             return None
@@ -85,7 +87,7 @@ class FileCut:
         self.schema = survey.conclude()
         return survey.cut
 
-    def _cut_parquet(self, sources: Iterable[Source]) -> Iterator[Packed]:
+    def _cut_parquet(self, sources: Iterable[SourceFile]) -> Iterator[Packed]:
         require("pyarrow", "Parquet")
         from ringmr.data.formats.parquet import read_parquet
         from ringmr.data.formats.partitions import Partitions, with_constants

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from xxhash import xxh3_64
 
+from ringmr.data.filesystems.compression import COMPRESSIONS, compression_by_signature, decompressed
+from ringmr.data.filesystems.files import Pulled, SourceFile
 from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
-from ringmr.data.formats.compression import COMPRESSIONS, compression_by_signature, decompressed
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.wide import check_not_wide
 from ringmr.errors import BadInput
 from ringmr.model.manifest import StoredFile
@@ -28,23 +28,6 @@ _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 def compression_in(path: str, head: bytes) -> str | None:
     """By the extension or else, as for stdin, by the first bytes."""
     return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
-
-
-class Pulled(io.RawIOBase):
-    """A file whose bytes come from a function, which returns none at the end."""
-
-    def __init__(self, pull: Callable[[], bytes]) -> None:
-        self._pull = pull
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(self._pull())
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
 
 
 class Content:
@@ -89,7 +72,7 @@ def _blaming(path: str) -> Iterator[None]:
 
 
 @contextmanager
-def opened(source: Source, format: str, encoding: str | None) -> Iterator[Content]:
+def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Content]:
     with _blaming(source.path), source.open() as raw:
         file: Any = raw
         if format != "file":
@@ -147,7 +130,7 @@ def _recoded(path: str, file: IO[bytes], encoding: str) -> IO[bytes]:
 
 
 @contextmanager
-def rereadable(source: Source) -> Iterator[Source]:
+def rereadable(source: SourceFile) -> Iterator[SourceFile]:
     """The source itself or, for a stream, a temporary copy."""
     if not source.is_stream:
         yield source

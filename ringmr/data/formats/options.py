@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import TypedDict
 
-from ringmr.data.formats.compression import COMPRESSIONS
+from ringmr.data.filesystems.compression import compression_of
 from ringmr.errors import BadInput
 
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "file")
@@ -43,11 +43,6 @@ class ReadOptions(TypedDict, total=False):
     types: str | Mapping[str, str | type] | None  # "text", "zip=text,n=int" or {"zip": str}.
     decimal: str | None  # "." or ","
     dates: str | None  # "dmy", "mdy" or "ymd"
-
-
-def compression_of(path: str) -> str | None:
-    suffix = os.path.splitext(path)[1].lower()
-    return suffix if suffix in COMPRESSIONS else None
 
 
 def extension_of(path: str) -> str:

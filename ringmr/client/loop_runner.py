@@ -1,4 +1,4 @@
-"""Calling the asyncio client from plain code, even where an event loop is already running."""
+"""Calling the asyncio client from sync code, even where an event loop is already running."""
 
 import asyncio
 import threading
@@ -22,7 +22,7 @@ _END: Any = object()
 
 
 async def off_loop(work: Callable[[], T]) -> T:
-    """Run blocking work in the plain caller's own thread, which its iterators may be tied to."""
+    """Run blocking work in the sync caller's own thread, which its iterators may be tied to."""
 
     def call() -> T:
         try:
@@ -37,7 +37,7 @@ async def off_loop(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(result)
 
 
-class Portal:
+class LoopRunner:
     """An event loop in a thread of its own."""
 
     def __init__(self) -> None:
@@ -116,11 +116,11 @@ class Portal:
 def blocking(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Any, P], T]:
-    """An asyncio method as that of a plain object, which has a `_portal` and the asyncio one as `_inner`."""
+    """An asyncio method as that of a sync object, which has a `_runner` and the asyncio one as `_inner`."""
 
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        portal: Portal = self._portal
-        return portal.run(method(self._inner, *args, **kwargs))
+        runner: LoopRunner = self._runner
+        return runner.run(method(self._inner, *args, **kwargs))
 
     return call

@@ -1,4 +1,4 @@
-"""Files behind URLs, which the client reads and writes: HTTP by itself, and s3:// and others by fsspec."""
+"""Files behind URLs: HTTP by urllib, and s3:// and others by fsspec."""
 
 import hashlib
 import io
@@ -16,9 +16,8 @@ from urllib.error import HTTPError
 from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
-from ringmr.data.formats import listing
-from ringmr.data.formats.opening import Pulled
-from ringmr.data.formats.sources import Source
+from ringmr.data.filesystems import listing
+from ringmr.data.filesystems.files import Pulled, SourceFile
 from ringmr.errors import BadInput, RingError
 from ringmr.extras import require
 from ringmr.urls import gives_away, shown, user_of
@@ -60,10 +59,10 @@ def file_system(url: str) -> tuple[Any, str]:
         return system, path.rstrip("/")
 
 
-def find_urls(urls: list[str]) -> list[Source]:
+def find_urls(urls: list[str]) -> list[SourceFile]:
     """Named from the deepest folder that holds them all."""
     roots: list[str] = []
-    found: dict[str, Source] = {}
+    found: dict[str, SourceFile] = {}
     checked: set[str] = set()
     for url in urls:
         with reaching(url):
@@ -82,7 +81,7 @@ def _plain(path: str) -> str:
     return "/".join(_PLAIN_NAMES.get(name, name) for name in path.split("/") if name)
 
 
-def _page(url: str) -> tuple[str, list[Source]]:
+def _page(url: str) -> tuple[str, list[SourceFile]]:
     """The URL's folder, and its file."""
     parts = urlsplit(_without_user(url))
     place = _plain(f"{parts.netloc}/{unquote(parts.path).strip('/') or 'index'}")
@@ -90,7 +89,7 @@ def _page(url: str) -> tuple[str, list[Source]]:
     # A signature differs each time for one file. Any other query may choose the file, and hold a secret too.
     if parts.query and not any(_SECRET_PARAMETER.search(name) for name, _ in parse_qsl(parts.query)):
         origin += f"?{hashlib.sha256(parts.query.encode()).hexdigest()[:12]}"
-    source = Source("", 0, partial(_download, url), is_stream=True, place=place, origin=origin)
+    source = SourceFile("", 0, partial(_download, url), is_stream=True, place=place, origin=origin)
     return posixpath.dirname(place), [source]
 
 
@@ -99,7 +98,7 @@ def _without_user(url: str) -> str:
     return url if user is None else url.replace(f"{user}@", "", 1)
 
 
-def _objects(url: str, is_alone: bool, checked: set[str]) -> tuple[str, list[Source]]:
+def _objects(url: str, is_alone: bool, checked: set[str]) -> tuple[str, list[SourceFile]]:
     """The folder that the URL starts from, and its files. A name that exists is never taken for a glob."""
     system, pattern = file_system(url)
     root = pattern
@@ -122,7 +121,7 @@ def _objects(url: str, is_alone: bool, checked: set[str]) -> tuple[str, list[Sou
         names_in = partial(_names_in, system) if rest else _listed_names(system, root, sizes)
         listing.refuse_tables(listing.folders_of_table_data(files), names_in, checked, scheme)
     return _plain(root), [
-        Source(
+        SourceFile(
             "",
             sizes[path],
             partial(_fetch, url, system, path),

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -37,6 +38,11 @@ _SIGNATURES = {
     ".lz4": re.compile(re.escape(_LZ4_FRAME)),
     ".snappy": re.compile(re.escape(_SNAPPY_FRAME)),
 }
+
+
+def compression_of(path: str) -> str | None:
+    suffix = os.path.splitext(path)[1].lower()
+    return suffix if suffix in COMPRESSIONS else None
 
 
 def compression_by_signature(head: bytes) -> str | None:

@@ -1,0 +1,61 @@
+"""Putting a job's code into a submission, in whichever form it was given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ringmr.errors import BadInput
+from ringmr.model.submission import Submission
+from ringmr.operators.flow.program import Program
+from ringmr.shipping.bundling import Bundler, PathLike, bundle_for
+from ringmr.shipping.code import PYTHON, code_of_file, version_of
+from ringmr.shipping.isolation import expect_classes
+from ringmr.shipping.packing import pack
+
+
+def describe_code(
+    functions: tuple[Any, ...],
+    file: PathLike | None,
+    builtin: str | None,
+    params: Mapping[str, Any],
+    include: Sequence[PathLike],
+    files: Sequence[PathLike],
+    requires: Sequence[str],
+) -> Submission:
+    """`functions` are in the order of Program's fields."""
+    has_functions = any(function is not None for function in functions)
+    if has_functions + (file is not None) + (builtin is not None) != 1:
+        raise BadInput(
+            "give a job in exactly one way: as functions (`mapper=`), as `file=`, or as `builtin=`"
+        )
+    if builtin is not None:
+        encoded = bundle_for(Bundler(), include, files, requires).encode()
+        return Submission([], builtin=builtin, bundle=encoded, name=builtin, params=_plain(params))
+    if file is not None:
+        code = code_of_file(file, include, files, requires)
+        return Submission([], code.source, bundle=code.bundle, name=code.filename, params=_plain(params))
+    program = Program(*functions)
+    packed, bundler = pack(program), Bundler()
+    bundler.add_modules(packed.imports)
+    bundler.note_imports(packed.installed)
+    bundle = bundle_for(bundler, include, files, requires)
+    encoded = bundle.encode()
+    expect_classes(version_of(None, encoded), bundle)
+    return Submission(
+        [],
+        pickle=packed.pickle,
+        python=PYTHON,
+        bundle=encoded,
+        shape=program.shape,
+        name=getattr(program.mapper or program.reducer, "__name__", "job"),
+        params=_plain(params),
+    )
+
+
+def _plain(params: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        msgspec.msgpack.encode(values := dict(params))
+    except (TypeError, OverflowError, UnicodeError, RecursionError) as error:
+        raise BadInput(f"parameters must be JSON data: {error}") from None
+    return values
