@@ -13,7 +13,7 @@ class Parse(WorkerCall[Statement], frozen=True):
     query: Query
 
     def run(self) -> Statement:
-        for module in ("sqlglot", "duckdb", "pyarrow"):  # The first one's extra brings the others.
+        for module in ("duckdb", "pyarrow"):
             require(module, "SQL")
         from ringmr_node.frontends.sql.compiler.statement import parse
 

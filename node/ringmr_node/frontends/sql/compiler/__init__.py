@@ -1,8 +1,9 @@
-"""Compiles a query to stages that each run plain DuckDB SQL. It runs in a worker.
+"""Compiles a query to stages that each run DuckDB's own SQL. It runs in a worker.
 
 statement   the text: parameters, what may be called, which tables are named
 grammar     the syntax that is known; all else in DuckDB's parse of the query is refused
-binder      that parse to `nodes`, in which every column has a name of its own
+binder      that parse to `nodes`, in which every column has a name of its own. It builds on `selects`,
+            and those on `sources`, `expressions`, `subqueries` and `terms`, in that order
 pushdown    filters towards the scans, and the order of joins; pruning drops unused columns
 placement   where rows must be for each node to run as it is; `stages` cuts the query there
 """

@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sqlglot import exp
-
-from ringmr_node.frontends.sql.compiler.printing import filter_of, text_of
 from ringmr_node.frontends.sql.compiler.stages import SMALL_INTEGERS
-from ringmr_node.frontends.sql.compiler.terms import Term, function_name
+from ringmr_node.frontends.sql.compiler.terms import Term
 
 _OF_THEMSELVES = {"min", "max", "any_value", "bool_and", "bool_or", "bit_and", "bit_or"}
 _SUMS = {"sum", "fsum", "kahan_sum", "sumkahan", "count_if", "countif"}
@@ -21,8 +18,8 @@ _EXTREMES = {
     "max_by": "max",
 }
 # What to subtract from the count, and whether to take the root.
-_SPREADS = {"var_pop": (0, False), "stddev_pop": (0, True), "var_samp": (1, False), "variance": (1, False)}
-_SPREADS |= {"stddev_samp": (1, True), "stddev": (1, True)}
+_VARIANCES = {"var_pop": (0, False), "stddev_pop": (0, True), "var_samp": (1, False), "variance": (1, False)}
+_VARIANCES |= {"stddev_samp": (1, True), "stddev": (1, True)}
 # An expression can tell equal values of these apart: 0.0 and -0.0, or a month and 30 days.
 _LOOSELY_EQUAL = ("FLOAT", "DOUBLE", "INTERVAL", "VARIANT")
 
@@ -37,20 +34,21 @@ class Aggregate:
     def __init__(self, id: str, term: Term) -> None:
         self.id = id
         self.term = term
-        tree = term.tree
-        self._filter = filter_of(tree)
-        self.name = function_name(tree)
+        self.name = term.function
+        self._filter = where.sql if (where := term.clause("FILTER")) else ""
         # Steps would lose an order, and they know the arguments by position.
-        self._is_whole = bool(tree.args.get("order")) or exp.Kwarg in map(type, tree.expressions)
-        self.is_distinct = bool(tree.args.get("distinct"))
-        self.arguments = list(map(text_of, tree.expressions))
+        self._is_whole = bool(term.clause("ORDER BY")) or any(each.kind == "label" for each in term.parts)
+        self.is_distinct = bool(term.clause("DISTINCT"))
+        self.arguments = [each.sql for each in term.arguments]
 
     def ignores_repeats(self, type_of: Callable[[str], str]) -> bool:
         """Whether it is the same over rows of which none equals another."""
         if self.term.volatile or not (self.is_distinct or self.name in _OF_THEMSELVES):
             return False
-        is_plain = not self._filter and self.term.refs.issuperset(self.arguments)
-        return is_plain or not any(kind in type_of(id) for id in self.term.refs for kind in _LOOSELY_EQUAL)
+        is_of_columns = not self._filter and self.term.refs.issuperset(self.arguments)
+        return is_of_columns or not any(
+            kind in type_of(id) for id in self.term.refs for kind in _LOOSELY_EQUAL
+        )
 
     @property
     def distinct_value(self) -> str | None:
@@ -59,7 +57,7 @@ class Aggregate:
         return self.arguments[0] if splits and not (self._is_whole or self.term.volatile) else None
 
     def _call(self, name: str) -> str:
-        return f"{name}({'DISTINCT ' * self.is_distinct}{', '.join(self.arguments)}){self._filter}"
+        return f"{name}({'DISTINCT ' if self.is_distinct else ''}{', '.join(self.arguments)}){self._filter}"
 
     def steps(self, type_of: Callable[[str], str], apart: str | None = None) -> Steps | None:
         """No value of `apart` is in two tasks."""
@@ -84,20 +82,21 @@ class Aggregate:
             value, key = self.arguments
             best = f"{_EXTREMES[name]}(CASE WHEN {value} IS NOT NULL THEN {key} END){self._filter} AS {id}k"
             return Steps([*whole, best], [f"{name}({id}p, {id}k) AS {id}"], id)
-        return self._spread(*_SPREADS[name]) if name in _SPREADS else None
+        return self._variance(*_VARIANCES[name]) if name in _VARIANCES else None
 
-    def _spread(self, less: int, root: bool) -> Steps:
+    def _variance(self, less: int, root: bool) -> Steps:
         """Sums of squares would cancel each other, so each task gives its own mean and variance."""
         id, p = self.id, f"{self.id}p"
         state = f"{{'n': {self._call('count')}, 'mean': {self._call('avg')}, 'var': {self._call('var_pop')}}}"
         merged = [
             f"list({p}) AS {id}s",
             f"sum({p}.n) AS {id}n",
-            # Equal values have no spread at all, which rounding must not change.
+            # Equal values have no variance at all, which rounding must not change.
             f"if(min({p}.mean) = max({p}.mean), min({p}.mean), sum({p}.n * {p}.mean) / sum({p}.n)) AS {id}m",
         ]
         squares = f"list_sum(list_transform({id}s, lambda p: p.n * (p.var + (p.mean - {id}m) ** 2)))"
-        final = f"{'sqrt' * root}(CASE WHEN {id}n > {less} THEN {squares} / ({id}n - {less}) END) AS {id}"
+        variance = f"(CASE WHEN {id}n > {less} THEN {squares} / ({id}n - {less}) END)"
+        final = f"sqrt{variance} AS {id}" if root else f"{variance} AS {id}"
         return Steps([f"{state} AS {p}"], merged, final)
 
 

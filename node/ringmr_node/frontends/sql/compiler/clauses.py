@@ -1,46 +1,39 @@
 """The parts of binding a SELECT that need none of its state."""
 
-from sqlglot import exp
-
 from ringmr_node.frontends.sql.compiler.catalog import functions
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.frontends.sql.compiler.nodes import Filter, Node, Window
-from ringmr_node.frontends.sql.compiler.printing import Tree, text_of
-from ringmr_node.frontends.sql.compiler.scopes import SHADOWED
 from ringmr_node.frontends.sql.compiler.terms import (
     Term,
     call,
     column,
     formed,
-    function_name,
+    number,
     operation,
-    rewritten,
+    window,
 )
 from ringmr_node.frontends.sql.session import for_planning
 
 
-def is_aggregate(tree: Tree) -> bool:
+def is_aggregate(term: Term) -> bool:
     """Whether it is an aggregate's call, and no window's function."""
-    name = function_name(tree)
-    if name not in functions().aggregates and name != "grouping":
-        return False
-    return not (isinstance(tree.parent, exp.Window) and tree.arg_key == "this")
+    return term.function in functions().aggregates or term.function == "grouping"
 
 
-def has_aggregate(tree: Tree) -> bool:
-    return any(map(is_aggregate, tree.find_all(exp.Anonymous)))
+def has_aggregate(term: Term) -> bool:
+    return any(map(is_aggregate, term.walk()))
 
 
-def aliases_first(tree: Tree, sets: list[list[Tree]]) -> Tree:
+def aliases_first(term: Term, sets: list[list[Term]]) -> Term:
     """In HAVING, outside aggregates, an item's name hides a column that is not itself a key."""
-    keys = {Term(key).id for keys in sets for key in keys}
+    keys = {key.id for keys in sets for key in keys}
 
-    def change(part: Tree) -> Tree | None:
-        if isinstance(part, exp.Column) and SHADOWED in part.meta and part.name not in keys:
-            return part.meta[SHADOWED].copy()
-        return part.copy() if is_aggregate(part) else None
+    def change(part: Term) -> Term | None:
+        if part.shadowed and part.name not in keys:
+            return part.shadowed
+        return part if is_aggregate(part) else None
 
-    return rewritten(tree, change)
+    return term.rewritten(change)
 
 
 def position_in(operation: Syntax, key: Syntax) -> int | None:
@@ -63,14 +56,14 @@ def position_in(operation: Syntax, key: Syntax) -> int | None:
 
 def firsts(id: str, node: Node, unique: list[str], keys: list[tuple[Term, str]]) -> Node:
     """DISTINCT ON. `id` is a new one."""
-    order = [formed(term.tree.copy(), f" {direction}") for term, direction in keys]
-    number = exp.Window(this=call("row_number"), partition_by=list(map(column, unique)), order=order)
-    node = Window((node,), node.columns, {id: Term(number)}, list(map(Term.of, unique)))
-    return Filter((node,), [Term(operation(exp.EQ, column(id), exp.Literal.number(1)))])
+    order = [formed(term, f" {direction}") for term, direction in keys]
+    rank = window(call("row_number"), list(map(column, unique)), order)
+    node = Window((node,), node.columns, {id: rank}, list(map(column, unique)))
+    return Filter((node,), [operation("=", column(id), number(1))])
 
 
-def row_count(value: Tree, clause: str) -> int | None:
-    if value.find(exp.Subquery, exp.Column):
-        raise refusal(f"a subquery or a column in {clause}")
-    count: int | None = for_planning().sql(f"SELECT CAST({text_of(value)} AS BIGINT)").fetchall()[0][0]
+def row_count(value: Term, words: str) -> int | None:
+    if value.refs or value.has("subquery"):
+        raise refusal(f"a subquery or a column in {words}")
+    count: int | None = for_planning().sql(f"SELECT CAST({value.sql} AS BIGINT)").fetchall()[0][0]
     return count

@@ -59,8 +59,8 @@ def _query(stages: Stages, statement: Statement, tables: dict[str, Table], colum
     loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
     if not (tables or loses_collation):  # There is nothing to distribute.
         ids = [f"__c{at}" for at in range(len(columns))]
-        spread = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
-        return _finish(stages, spread, ids, columns)
+        placed = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
+        return _finish(stages, placed, ids, columns)
     check_syntax(syntax)
     binder = Binder(tables, syntax)
     relation, pushdown = binder.query(syntax, None), Pushdown(Estimates())
@@ -70,14 +70,14 @@ def _query(stages: Stages, statement: Statement, tables: dict[str, Table], colum
     if len(relation.ids) != len(columns):
         raise refusal("unnest of a struct", "list its fields")
     try:
-        spread = Placement(stages).place(root)
-        types = stages.types(spread.parts[0], relation.ids, True)
+        placed = Placement(stages).place(root)
+        types = stages.types(placed.parts[0], relation.ids, True)
     except duckdb.Error as error:
         raise _failure(str(error).splitlines()[0]) from None
     for column, kind in zip(columns, types, strict=True):
         if '"NULL"' not in (kind, column.type) and kind != column.type:
             raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
-    return _finish(stages, spread, relation.ids, columns)
+    return _finish(stages, placed, relation.ids, columns)
 
 
 def _failure(message: str) -> BadInput:
@@ -87,18 +87,18 @@ def _failure(message: str) -> BadInput:
     return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
 
 
-def _finish(stages: Stages, spread: Distributed, ids: list[str], columns: list[Column]) -> Graph:
+def _finish(stages: Stages, placed: Distributed, ids: list[str], columns: list[Column]) -> Graph:
     names = unique_names(each.name for each in columns)
     renamed = [each._replace(name=name) for name, each in zip(names, columns, strict=True)]
-    return stages.result(spread, ids, renamed)
+    return stages.result(placed, ids, renamed)
 
 
 def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Graph:
     ids = [f"__c{at}" for at in range(len(names))]
     items = ", ".join(f"row[{at}] AS {id}" for at, id in enumerate(ids, 1))
     listed = literal([[None if cell is None else str(cell) for cell in row] for row in rows])
-    spread = stages.constant(f"SELECT {items} FROM unnest(CAST({listed} AS VARCHAR[][])) AS __rows(row)", ids)
-    return _finish(stages, spread, ids, [Column(name, "VARCHAR") for name in names])
+    placed = stages.constant(f"SELECT {items} FROM unnest(CAST({listed} AS VARCHAR[][])) AS __rows(row)", ids)
+    return _finish(stages, placed, ids, [Column(name, "VARCHAR") for name in names])
 
 
 def _explained(at: int, plan: Plan) -> list[object]:

@@ -25,7 +25,7 @@ class Token(NamedTuple):
 
 
 def refusal(construct: str, advice: str = "") -> BadInput:
-    return BadInput(f"{construct} cannot be distributed" + f"; {advice}" * bool(advice))
+    return BadInput(f"{construct} cannot be distributed" + (f"; {advice}" if advice else ""))
 
 
 def folded(name: str) -> str:
@@ -34,8 +34,8 @@ def folded(name: str) -> str:
 
 
 def identifier(name: str) -> str:
-    is_plain = name.isascii() and name.isidentifier() and name.lower() not in _keywords()
-    return name if is_plain else quoted(name)
+    needs_no_quotes = name.isascii() and name.isidentifier() and name.lower() not in _keywords()
+    return name if needs_no_quotes else quoted(name)
 
 
 @cache
@@ -57,7 +57,7 @@ def tokens_of(text: bytes) -> list[Token]:
 
 
 def syntax_of(query: str) -> Syntax | None:
-    """None if it is not one plain query."""
+    """None if it is not a single query."""
     ((serialized,),) = for_planning().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
     parsed = json.loads(serialized)
     if parsed["error"] or len(parsed["statements"]) != 1:

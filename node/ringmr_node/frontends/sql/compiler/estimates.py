@@ -4,19 +4,20 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from ringmr_node.frontends.sql.compiler import nodes
 from ringmr_node.frontends.sql.compiler.nodes import Node
-from ringmr_node.frontends.sql.compiler.printing import Tree
-from ringmr_node.frontends.sql.compiler.terms import Term, bare, equated
+from ringmr_node.frontends.sql.compiler.terms import (
+    Term,
+    column,
+    equated,
+)
 from ringmr_node.frontends.sql.model import Table
 
 _DOCUMENT_BYTES = 100  # In a bucket.
 _TEXT_BYTES = 32
 _NUMBER_BYTES = 8
 _BLOCK_HEAD_BYTES = 4096  # At most, of what a block holds besides its rows.
-_SHARES = {exp.EQ: 0.1, exp.Like: 0.1, exp.ILike: 0.1, exp.Between: 0.2, exp.NEQ: 0.9, exp.Is: 0.1}
+_SHARES = {"=": 0.1, "LIKE": 0.1, "ILIKE": 0.1, "BETWEEN": 0.2, "<>": 0.9, "IS": 0.1}
 _FEW_VALUES = 30
 _BLOCKS_MIN = 4
 _COARSE = {"date_part", "year", "quarter", "month", "day", "hour"}  # They give few values.
@@ -97,18 +98,18 @@ class Estimates:
                 self._origins |= {id: self._origin(origin) for id, origin in node.origins.items()}
                 return rows
             case nodes.Constant():
-                return _generated(bare(node.source.tree)) if node.source else 1
+                return _generated(node.source) if node.source else 1
             case nodes.Filter() if isinstance(node.child, nodes.Group):
                 return children[0] * _HAVING_SHARE
             case nodes.Filter():
-                return children[0] * prod(self._share(each.tree) for each in node.conditions)
+                return children[0] * prod(map(_share, node.conditions))
             case nodes.Project():
                 for id, term in node.values.items():
                     if len(term.refs) == 1:
                         origin, is_coarse = self._origin(*term.refs), not _COARSE.isdisjoint(term.calls)
                         self._origins[id] = origin._replace(values=_FEW_VALUES) if is_coarse else origin
             case nodes.Group():
-                return min(children[0], self.values(map(Term.of, node.kept)))
+                return min(children[0], self.values(map(column, node.kept)))
             case nodes.Join():
                 return self._join(node, *children)
             case nodes.Combine():
@@ -130,27 +131,22 @@ class Estimates:
             node.kind, rows + left + right
         )
 
-    def _share(self, tree: Tree) -> float:
-        match tree := bare(tree):
-            case exp.And():
-                return self._share(tree.this) * self._share(tree.expression)
-            case exp.Or():
-                return min(1, self._share(tree.this) + self._share(tree.expression))
-            case exp.Not():
-                return max(0.5, 1 - self._share(tree.this))
-            case exp.In():
-                return min(0.5, len(tree.expressions) * _SHARES[exp.EQ] / 2)
-        return _SHARES.get(type(tree), _OTHER_SHARE)
+
+def _share(condition: Term) -> float:
+    parts = condition.bare.parts
+    match condition.bare.kind:
+        case "AND":
+            return prod(map(_share, parts))
+        case "OR":
+            return min(1, sum(map(_share, parts)))
+        case "NOT":
+            return max(0.5, 1 - _share(parts[0]))
+        case "IN":
+            return min(0.5, (len(parts) - 1) * _SHARES["="] / 2)
+    return _SHARES.get(condition.bare.kind, _OTHER_SHARE)
 
 
-def _generated(tree: Tree) -> float:
-    if isinstance(tree, exp.Values):
-        return len(tree.expressions)
-    return max(
-        (
-            int(each.name)
-            for each in tree.expressions
-            if isinstance(each, exp.Literal) and each.name.isdecimal()
-        ),
-        default=10,
-    )
+def _generated(source: Term) -> float:
+    if source.kind == "VALUES":
+        return len(source.parts)
+    return max((int(each.sql) for each in source.parts if each.sql.isdecimal()), default=10)

@@ -1,42 +1,54 @@
-"""From DuckDB's parse of an expression to a tree, with ids for names and a stand-in for each subquery."""
+"""From DuckDB's parse of an expression to a term, with ids for names and a stand-in for each subquery."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
-from sqlglot import exp
-
-from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
+from ringmr_node.frontends.sql.compiler.context import Context
+from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, identifier, printed, refusal
 from ringmr_node.frontends.sql.compiler.grammar import meaning
-from ringmr_node.frontends.sql.compiler.printing import INFIXES, Tree
 from ringmr_node.frontends.sql.compiler.scopes import Scope, member, visible
-from ringmr_node.frontends.sql.compiler.terms import Term, call, cast, column, formed, labelled, operation
-
-if TYPE_CHECKING:
-    from ringmr_node.frontends.sql.compiler.binder import Binder
+from ringmr_node.frontends.sql.compiler.subqueries import Subquery
+from ringmr_node.frontends.sql.compiler.terms import (
+    NOT_DISTINCT,
+    NULL,
+    Term,
+    call,
+    cast,
+    clause,
+    column,
+    formed,
+    labelled,
+    number,
+    operation,
+    separated,
+    string,
+    window,
+)
 
 _COMPARISONS = {
-    "COMPARE_EQUAL": exp.EQ,
-    "COMPARE_NOTEQUAL": exp.NEQ,
-    "COMPARE_LESSTHAN": exp.LT,
-    "COMPARE_LESSTHANOREQUALTO": exp.LTE,
-    "COMPARE_GREATERTHAN": exp.GT,
-    "COMPARE_GREATERTHANOREQUALTO": exp.GTE,
-    "COMPARE_DISTINCT_FROM": exp.NullSafeNEQ,
-    "COMPARE_NOT_DISTINCT_FROM": exp.NullSafeEQ,
+    "COMPARE_EQUAL": "=",
+    "COMPARE_NOTEQUAL": "<>",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+    "COMPARE_DISTINCT_FROM": "IS DISTINCT FROM",
+    "COMPARE_NOT_DISTINCT_FROM": NOT_DISTINCT,
 }
-_CONNECTORS = {"CONJUNCTION_AND": exp.And, "CONJUNCTION_OR": exp.Or}
-_PATTERNS = {"~~": exp.Like, "~~*": exp.ILike}
-_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "||")  # Other operators are called by name, as functions.
+_CONNECTORS = {"CONJUNCTION_AND": "AND", "CONJUNCTION_OR": "OR"}
+# Other operators are called by name, as functions.
+_INFIXES = {"~~": "LIKE", "~~*": "ILIKE"} | {each: each for each in ("+", "-", "*", "/", "//", "%", "||")}
 # They look like calls, but DuckDB has no function of that name.
 _SPECIAL_CALLS = {"OPERATOR_COALESCE": "coalesce", "OPERATOR_TRY": "try", "GROUPING_FUNCTION": "grouping"}
 _DIRECTIONS = {"ORDER_DEFAULT": "ASC", "ASCENDING": "ASC", "DESCENDING": "DESC"}
 _NULL_ORDERS = {"ORDER_DEFAULT": "NULLS LAST", "NULLS LAST": "NULLS LAST", "NULLS FIRST": "NULLS FIRST"}
-_UNITS = ("ROWS", "RANGE", "GROUPS")
+_FRAME_TYPES = ("ROWS", "RANGE", "GROUPS")
 _BOUNDS = {
     "UNBOUNDED_PRECEDING": ("", "UNBOUNDED PRECEDING"),
     "UNBOUNDED_FOLLOWING": ("", "UNBOUNDED FOLLOWING"),
-    **{f"CURRENT_ROW_{unit}": (unit, "CURRENT ROW") for unit in _UNITS},
-    **{f"EXPR_{way}_{unit}": (unit, f" {way}") for unit in _UNITS for way in ("PRECEDING", "FOLLOWING")},
+    **{f"CURRENT_ROW_{unit}": (unit, "CURRENT ROW") for unit in _FRAME_TYPES},
+    **{
+        f"EXPR_{way}_{unit}": (unit, f" {way}") for unit in _FRAME_TYPES for way in ("PRECEDING", "FOLLOWING")
+    },
 }
 _EXCLUSIONS = {"NO_OTHER": "NO OTHERS", "CURRENT_ROW": "CURRENT ROW", "GROUP": "GROUP", "TIES": "TIES"}
 _SCHEMAS = ("main", "system", "system.main", "pg_catalog", "system.pg_catalog")  # Of DuckDB's functions.
@@ -59,12 +71,12 @@ def direction_of(ordered: Syntax) -> str:
 
 @dataclass(frozen=True)
 class Expressions:
-    binder: "Binder"
+    context: Context
     scope: Scope
     parameters: dict[str, str] = field(default_factory=dict)  # The ids of those of the lambdas around.
     depth: int = 0  # Of lambdas.
 
-    def bind(self, part: Syntax) -> Tree:
+    def bind(self, part: Syntax) -> Term:
         bind = self.bind
         match part["class"]:
             case "CONSTANT":
@@ -80,16 +92,14 @@ class Expressions:
             case "OPERATOR":
                 return _operator(part["type"], list(map(bind, part["children"])))
             case "CONJUNCTION":
-                terms = [Term(bind(each)) for each in part["children"]]
-                return Term.joining(meaning(_CONNECTORS, part["type"]), terms).tree
+                return operation(meaning(_CONNECTORS, part["type"]), *map(bind, part["children"]))
             case "COMPARISON":
                 return operation(meaning(_COMPARISONS, part["type"]), bind(part["left"]), bind(part["right"]))
             case "BETWEEN":
-                return exp.Between(
-                    this=bind(part["input"]), low=bind(part["lower"]), high=bind(part["upper"])
-                )
+                value, low, high = bind(part["input"]), bind(part["lower"]), bind(part["upper"])
+                return formed("(", value, " BETWEEN ", low, " AND ", high, ")", kind="BETWEEN")
             case "CASE":
-                pieces: list[Tree] = ["CASE"]
+                pieces: list[str | Term] = ["CASE"]
                 for each in part["case_checks"]:
                     pieces += [" WHEN ", bind(each["when_expr"]), " THEN ", bind(each["then_expr"])]
                 return formed(*pieces, " ELSE ", bind(part["else_expr"]), " END")
@@ -107,12 +117,12 @@ class Expressions:
                 raise refusal(f"{printed(part)} in an expression", "list the columns")
         raise refusal(part["class"])
 
-    def _reference(self, names: list[str]) -> Tree:
+    def _reference(self, names: list[str]) -> Term:
         first = folded(names[0])
         is_qualified = names[1:] and visible(self.scope.of_table(first), names[1], hidden=True)
         if first in self.parameters and not is_qualified:
-            return member(exp.Var(this=self.parameters[first]), names[1:])
-        if (found := self.scope.resolve(names, self.binder.new_id)) is not None:
+            return member(formed(self.parameters[first], kind="word"), names[1:])
+        if (found := self.scope.resolve(names, self.context.new_id)) is not None:
             return found
         if len(names) == 1 and first in _CLOCKS:
             return self._clock(_CLOCKS[first])
@@ -120,11 +130,11 @@ class Expressions:
             return call(first)
         raise refusal(f"the reference to {'.'.join(names)}")
 
-    def _clock(self, kind: str) -> Tree:
-        now = self.binder.now
-        return cast(exp.Literal.string(str(now.timetz() if kind in ("TIME", "TIMETZ") else now)), kind)
+    def _clock(self, kind: str) -> Term:
+        now = self.context.now
+        return cast(string(str(now.timetz() if kind in ("TIME", "TIMETZ") else now)), kind)
 
-    def _arguments(self, part: Syntax) -> list[Tree]:
+    def _arguments(self, part: Syntax) -> list[Term]:
         """x.f(y) is f(x, y), unless x is the schema that the function is in."""
         *receiver, name = part["qualified_name"]["path"]
         given = [(each["name"], each["expression"]) for each in part["arguments"]]
@@ -137,7 +147,7 @@ class Expressions:
             arguments.append(labelled(label, self.bind(value)) if label else self.bind(value))
         return arguments
 
-    def _function(self, part: Syntax) -> Tree:
+    def _function(self, part: Syntax) -> Term:
         name, arguments = folded(part["function_name"]), self._arguments(part)
         match arguments:
             case [] if name in _CLOCKS:
@@ -148,44 +158,48 @@ class Expressions:
                 return call(name, self._clock("DATE"), moment)
             case [_] if name == "alias":
                 raise refusal("the function alias", "write the name as a string")
-            case [left, right] if name in _PATTERNS:
-                return operation(_PATTERNS[name], left, right)
-            case [left, right] if name in _ARITHMETIC:
-                return formed("(", left, f" {name} ", right, ")")
-        tree = self._call(part, arguments, part["order_bys"]["orders"], part["filter"])
+            case [left, right] if name in _INFIXES:
+                return operation(_INFIXES[name], left, right)
+        term = self._call(part, arguments, part["order_bys"]["orders"], part["filter"])
         # Only by itself can it be of a struct, and give several columns. Like this, DuckDB refuses those.
-        return formed("coalesce(", tree, ")") if name in ("unnest", "unlist") else tree
+        return formed("coalesce(", term, ")") if name in ("unnest", "unlist") else term
 
-    def table_function(self, part: Syntax) -> Tree:
+    def table_function(self, part: Syntax) -> Term:
         return call(folded(part["function_name"]), *self._arguments(part))
 
-    def _call(self, part: Syntax, arguments: list[Tree], orders: list[Syntax], where: Syntax | None) -> Tree:
-        tree = call(folded(part["function_name"]), *arguments)
-        tree.set("distinct", part["distinct"])
-        tree.set("order", self._orders(orders))
-        tree.set("where", where and self.bind(where))
-        return tree
+    def _call(
+        self, part: Syntax, arguments: list[Term], orders: list[Syntax], where: Syntax | None, nulls: str = ""
+    ) -> Term:
+        name, order = folded(part["function_name"]), clause("ORDER BY", self._orders(orders))
+        distinct = formed("DISTINCT ", kind="clause", name="DISTINCT") if part["distinct"] else ""
+        pieces = [f"{identifier(name)}(", distinct, *separated(arguments), order, nulls, ")"]
+        if name == "mode" and order and not arguments:
+            pieces = ["mode() WITHIN GROUP (", order, ")"]
+        if where:
+            pieces.append(formed(" FILTER (WHERE ", self.bind(where), ")", kind="clause", name="FILTER"))
+        return Term(pieces, "call", name)
 
-    def _orders(self, orders: list[Syntax]) -> list[Tree]:
+    def _orders(self, orders: list[Syntax]) -> list[Term]:
         return [formed(self.bind(each["expression"]), f" {direction_of(each)}") for each in orders]
 
-    def _window(self, part: Syntax) -> Tree:
-        function = self._call(part, self._arguments(part), part["arg_orders"], part["filter_expr"])
+    def _window(self, part: Syntax) -> Term:
+        nulls = ""
         if part["has_ignore_nulls"]:
-            function.set("nulls", " IGNORE NULLS" if part["ignore_nulls"] else " RESPECT NULLS")
+            nulls = " IGNORE NULLS" if part["ignore_nulls"] else " RESPECT NULLS"
+        function = self._call(part, self._arguments(part), part["arg_orders"], part["filter_expr"], nulls)
         keys, order = list(map(self.bind, part["partitions"])), self._orders(part["orders"])
-        return exp.Window(this=function, partition_by=keys, order=order, frame=self._frame(part))
+        return window(function, keys, order, self._frame(part))
 
-    def _frame(self, part: Syntax) -> list[Tree]:
+    def _frame(self, part: Syntax) -> Term | str:
         start, end, exclusion = part["start"], part["end"], part["exclude_clause"]
         if (start, end, exclusion) == ("UNBOUNDED_PRECEDING", "CURRENT_ROW_RANGE", "NO_OTHER"):
-            return []
+            return ""
         (first_unit, first), (last_unit, last) = meaning(_BOUNDS, start), meaning(_BOUNDS, end)
         low, high = (self.bind(each) if each else "" for each in (part["start_expr"], part["end_expr"]))
         unit, excluded = first_unit or last_unit or "ROWS", meaning(_EXCLUSIONS, exclusion)
-        return [formed(f"{unit} BETWEEN ", low, f"{first} AND ", high, f"{last} EXCLUDE {excluded}")]
+        return formed(f" {unit} BETWEEN ", low, f"{first} AND ", high, f"{last} EXCLUDE {excluded}")
 
-    def _lambda(self, part: Syntax) -> Tree:
+    def _lambda(self, part: Syntax) -> Term:
         left = part["lhs"]
         if part["syntax_type"] == "SINGLE_ARROW":  # JSON's operator: DuckDB takes no such lambdas.
             return formed("(", self.bind(left), " -> ", self.bind(part["expr"]), ")")
@@ -195,30 +209,32 @@ class Expressions:
         inner = replace(self, parameters=self.parameters | own, depth=self.depth + 1)
         return formed(f"lambda {', '.join(ids)}: ", inner.bind(part["expr"]))
 
-    def _subquery(self, part: Syntax) -> Tree:
+    def _subquery(self, part: Syntax) -> Term:
         if self.parameters:
             raise refusal("a subquery in a lambda")
         test = meaning({"SCALAR": "", "EXISTS": "EXISTS", "ANY": "ANY"}, part["subquery_type"], "subquery")
-        operand = None
+        operands = []
         if test == "ANY":  # DuckDB parses IN and ALL in terms of it.
-            test = f"{INFIXES[meaning(_COMPARISONS, part['comparison_type'])]} ANY"
-            operand = self.bind(part["child"])
-        scope, id = replace(self.scope, lent={}), self.binder.new_id()
-        self.binder.subqueries[id] = self.binder.query(part["subquery"]["node"], scope)
-        lent = [exp.Alias(this=tree, alias=name) for name, tree in scope.lent.items()]
-        tree = exp.Subquery(this=id, test=test, operand=operand, expressions=lent)
-        if Term(tree).expands:
+            test = f"{meaning(_COMPARISONS, part['comparison_type'])} ANY"
+            operands.append(self.bind(part["child"]))
+        scope, id = replace(self.scope, lent={}), self.context.new_id()
+        relation = self.context.query(part["subquery"]["node"], scope)
+        operands += [labelled(name, value) for name, value in scope.lent.items()]
+        term = Subquery([f"<{id} ", *separated(operands), ">"], "subquery", id, relation=relation, test=test)
+        if term.expands:
             raise refusal("unnest that is compared with a subquery", "unnest in FROM instead")
-        return tree
+        return term
 
 
-def _constant(part: Syntax) -> Tree:
+def _constant(part: Syntax) -> Term:
     match part["literal"]:
-        case {"kind": "INTEGER" | "NUMERIC" | "STRING" as kind, "text": text}:
-            return exp.Literal(this=text, is_string=kind == "STRING")
+        case {"kind": "INTEGER" | "NUMERIC", "text": text}:
+            return number(text)
+        case {"kind": "STRING", "text": text}:
+            return string(text)
         case {"kind": "NULL_LITERAL"}:
-            return exp.Null()
-    return exp.Var(this=printed(part))
+            return NULL
+    return formed(printed(part), kind="word")
 
 
 def _type(part: Syntax) -> str:
@@ -226,29 +242,23 @@ def _type(part: Syntax) -> str:
     return text.removeprefix("CAST(NULL AS ").removesuffix(")")
 
 
-def _operator(kind: str, children: list[Tree]) -> Tree:
+def _operator(kind: str, children: list[Term]) -> Term:
     match kind, children:
         case "OPERATOR_NOT", [value]:
-            return exp.Not(this=value)
+            return formed("(NOT ", value, ")", kind="NOT")
         case "OPERATOR_IS_NULL", [value]:
-            return operation(exp.Is, value, exp.Null())
-        case "OPERATOR_IS_NOT_NULL", [value]:
-            return exp.Not(this=operation(exp.Is, value, exp.Null()))
+            return operation("IS", value, NULL)
         case "COMPARE_IN", [value, *listed]:
-            return exp.In(this=value, expressions=listed)
-        case "COMPARE_NOT_IN", [value, *listed]:
-            return exp.Not(this=exp.In(this=value, expressions=listed))
+            return formed("(", value, " IN (", *separated(listed), "))", kind="IN")
+        case "OPERATOR_IS_NOT_NULL" | "COMPARE_NOT_IN", _:
+            return _operator("OPERATOR_NOT", [_operator(kind.replace("NOT_", ""), children)])
         case "STRUCT_EXTRACT", [value, name]:
             return member(value, [name.name])
         case "ARRAY_EXTRACT", [value, index]:
             return formed("(", value, ")[", index, "]")
         case "ARRAY_SLICE", [value, *bounds]:
-            return formed("(", value, ")[", *_between(bounds, " : "), "]")
+            return formed("(", value, ")[", *separated(bounds, " : "), "]")
         case "ARRAY_CONSTRUCTOR", _:
-            return formed("(ARRAY[", *_between(children, ", "), "])")
-    name = meaning(_SPECIAL_CALLS, kind)
-    return exp.Anonymous(this=name, text=name, expressions=children)
-
-
-def _between(trees: list[Tree], separator: str) -> list[Tree]:
-    return [piece for tree in trees for piece in (separator, tree)][1:]
+            return formed("(ARRAY[", *separated(children), "])")
+    function = meaning(_SPECIAL_CALLS, kind)
+    return formed(f"{function}(", *separated(children), ")", kind="call", name=function)

@@ -17,7 +17,7 @@ _FEW = 4  # A side with this many times fewer rows is worth using as a filter on
 
 
 class Side(NamedTuple):
-    spread: Distributed
+    relation: Distributed
     rows: float
     size: float
 
@@ -46,21 +46,22 @@ def meet(
     options: list[tuple[float, Callable[[], Colocated]]] = []
 
     def consider(tasks: Side, sent: Side, swapped: bool) -> None:
-        cost = sent.size * (1 + _BUILD_COST * stages.tasks(tasks.spread))
-        met = lambda: Colocated(tasks.spread, stages.broadcast(sent.spread), swapped)  # noqa: E731
+        cost = sent.size * (1 + _BUILD_COST * stages.tasks(tasks.relation))
+        met = lambda: Colocated(tasks.relation, stages.broadcast(sent.relation), swapped)  # noqa: E731
         if sent.size <= limit or not keys:
             options.append((cost, met))
 
-    keys = _comparable(stages, left.spread, right.spread, pairs)
-    if kind != "FULL" or left.spread.single:
+    keys = _comparable(stages, left.relation, right.relation, pairs)
+    if kind != "FULL" or left.relation.single:
         consider(left, right, False)
     if kind == "INNER":
         consider(right, left, True)
     if keys:
         filters = kind not in ("INNER", "FULL") and left.size <= limit and left.rows * _FEW < right.rows
-        chosen = _kept(left.spread, keys, 0) or _kept(right.spread, keys, 1) or keys
+        chosen = _kept(left.relation, keys, 0) or _kept(right.relation, keys, 1) or keys
         moving = [
-            not _is_hashed(side.spread, [key[at] for key in chosen]) for at, side in enumerate((left, right))
+            not _is_hashed(side.relation, [key[at] for key in chosen])
+            for at, side in enumerate((left, right))
         ]
         right_cost = (
             right.size * (_FILTER_COST + left.rows / right.rows) + 2 * left.size if filters else right.size
@@ -71,7 +72,7 @@ def meet(
         )
     elif kind == "FULL":
         check_gathering(left.size + right.size, stages.limits, f"{what} with no equality")
-        return Colocated(stages.gather(left.spread), stages.broadcast(right.spread))
+        return Colocated(stages.gather(left.relation), stages.broadcast(right.relation))
     else:
         check_gathering(
             min(left.size, right.size) if kind == "INNER" else right.size,
@@ -115,23 +116,23 @@ def _common_type(first: str, second: str) -> str | None:
         return None
 
 
-def _is_hashed(spread: Distributed, keys: list[str]) -> bool:
-    return len(spread.keys) == len(keys) and all(
-        key in equal for key, equal in zip(keys, spread.keys, strict=True)
+def _is_hashed(relation: Distributed, keys: list[str]) -> bool:
+    return len(relation.keys) == len(keys) and all(
+        key in equal for key, equal in zip(keys, relation.keys, strict=True)
     )
 
 
-def _kept(spread: Distributed, keys: list[tuple[str, str]], side: int) -> list[tuple[str, str]]:
+def _kept(relation: Distributed, keys: list[tuple[str, str]], side: int) -> list[tuple[str, str]]:
     """The keys that this side is hashed on already, if it is."""
-    found = [key for equal in spread.keys for key in [each for each in keys if each[side] in equal][:1]]
-    return found if len(found) == len(spread.keys) else []
+    found = [key for equal in relation.keys for key in [each for each in keys if each[side] in equal][:1]]
+    return found if len(found) == len(relation.keys) else []
 
 
 def _shuffled(
     stages: Stages, left: Side, right: Side, keys: list[tuple[str, str]], filters: bool
 ) -> Colocated:
     lefts, rights = ([key[at] for key in keys] for at in (0, 1))
-    first, second, size = left.spread, right.spread, left.size + right.size
+    first, second, size = left.relation, right.relation, left.size + right.size
     if not _is_hashed(first, lefts):
         first = stages.shuffle(first, lefts, size)
     if not _is_hashed(second, rights):

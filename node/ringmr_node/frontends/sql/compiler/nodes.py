@@ -49,6 +49,17 @@ class Node:
         used = self.refs.union(*(child.free for child in self.children))
         return used.difference(*(child.columns for child in self.children))
 
+    @property
+    def volatile(self) -> bool:
+        return any(term.volatile for each in self.walk() for term in each.terms)
+
+    @property
+    def may_differ(self) -> bool:
+        """Whether computing it twice may give other rows: by chance, or by how ties are broken."""
+        return self.volatile or any(
+            isinstance(each, Group | Window) or (isinstance(each, Sort) and each.cuts) for each in self.walk()
+        )
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for child in self.children:
@@ -92,12 +103,13 @@ class Constant(Node):
         ids = listed(self.ids)
         if not self.source:
             return f"SELECT {ids}"
-        return f"SELECT {ids} FROM {self.source.sql}{' WITH ORDINALITY' * self.numbered} AS __rows({ids})"
+        ordinality = " WITH ORDINALITY" if self.numbered else ""
+        return f"SELECT {ids} FROM {self.source.sql}{ordinality} AS __rows({ids})"
 
 
 @dataclass(eq=False)
 class Definition:
-    """Constant that are computed once, and read in several places."""
+    """Rows that are computed once, and read in several places."""
 
     node: Node
 
@@ -165,7 +177,7 @@ class Group(Computing):
 
 def grouped(child: str, keys: list[str], values: list[str]) -> str:
     items = ", ".join([*keys, *values]) or f"count(*) > 0 AS {NO_COLUMN}"
-    return f"SELECT {items} FROM ({child})" + f" GROUP BY {', '.join(keys)}" * bool(keys)
+    return f"SELECT {items} FROM ({child})" + (f" GROUP BY {', '.join(keys)}" if keys else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,10 +262,9 @@ class Sort(Node):
         return self.limit is not None or self.offset > 0
 
     def sql(self, *children: str) -> str:
-        order = ", ".join(f"{term.sql} {direction}" for term, direction in self.keys)
-        return (
-            f"SELECT {listed(self.columns)} FROM ({children[0]})"
-            + f" ORDER BY {order}" * bool(order)
-            + f" LIMIT {self.limit}" * (self.limit is not None)
-            + f" OFFSET {self.offset}" * bool(self.offset)
-        )
+        sql = f"SELECT {listed(self.columns)} FROM ({children[0]})"
+        if self.keys:
+            sql += " ORDER BY " + ", ".join(f"{term.sql} {direction}" for term, direction in self.keys)
+        if self.limit is not None:
+            sql += f" LIMIT {self.limit}"
+        return f"{sql} OFFSET {self.offset}" if self.offset else sql

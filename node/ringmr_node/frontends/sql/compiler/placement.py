@@ -1,4 +1,4 @@
-"""For each node, moves its children's rows to where its plain SQL gives the right answer."""
+"""For each node, moves its children's rows to where its SQL for one machine gives the right answer."""
 
 from dataclasses import replace
 
@@ -9,7 +9,11 @@ from ringmr_node.frontends.sql.compiler.join_placement import Side, check_gather
 from ringmr_node.frontends.sql.compiler.nodes import Node, listed
 from ringmr_node.frontends.sql.compiler.skipping import without_skipped
 from ringmr_node.frontends.sql.compiler.stages import Distributed, Fragment, Stages
-from ringmr_node.frontends.sql.compiler.terms import Term, equated
+from ringmr_node.frontends.sql.compiler.terms import (
+    Term,
+    column,
+    equated,
+)
 
 
 class Placement:
@@ -30,9 +34,9 @@ class Placement:
                 scan = self._stages.scan(without_skipped(node.child, node.conditions))
                 return scan.each(node.sql, node.columns)
             case nodes.Filter() | nodes.Project():
-                spread = self.place(node.child).each(node.sql, node.columns)
+                relation = self.place(node.child).each(node.sql, node.columns)
                 values = node.values if isinstance(node, nodes.Project) else {}
-                return _also_named(spread, {id: term.sql for id, term in values.items()})
+                return _also_named(relation, {id: term.sql for id, term in values.items()})
             case nodes.Group():
                 return place_group(self._stages, node, self._side(node.child), self._estimates.size(node))
             case nodes.Window():
@@ -54,18 +58,20 @@ class Placement:
             self._held[node.definition] = self._stages.hold(self.place(node.definition.node))
         held = self._held[node.definition]
         items = listed(f"{origin} AS {id}" for id, origin in node.origins.items())
-        spread = held.each(lambda sql: f"SELECT {items} FROM ({sql})", node.columns)
-        return _also_named(spread, node.origins)
+        relation = held.each(lambda sql: f"SELECT {items} FROM ({sql})", node.columns)
+        return _also_named(relation, node.origins)
 
     def _window(self, node: nodes.Window) -> Distributed:
-        spread, _, size = self._side(node.child)
+        relation, _, size = self._side(node.child)
         keys = [key.sql for key in node.keys if key.refs]
-        if not spread.is_grouped_by(keys):
+        if not relation.is_grouped_by(keys):
             if not keys:
                 check_gathering(size, self._stages.limits, "a window function with no PARTITION BY")
             is_small = not keys or size <= self._stages.limits.one_task_bytes
-            spread = self._stages.gather(spread) if is_small else self._stages.shuffle(spread, keys, size)
-        return spread.each(node.sql, node.columns, "window")
+            relation = (
+                self._stages.gather(relation) if is_small else self._stages.shuffle(relation, keys, size)
+            )
+        return relation.each(node.sql, node.columns, "window")
 
     def _join(self, node: nodes.Join) -> Distributed:
         left, right = map(self._side, node.children)
@@ -73,19 +79,14 @@ class Placement:
         met = meet(self._stages, left, right, pairs, node.kind, f"this {node.kind} JOIN")
         is_inner = node.kind == "INNER"
         own, other = (right, left) if met.swapped else (left, right)
-        builds_own = (
-            is_inner and own.rows / self._stages.tasks(met.tasks) ** (not met.other_keys) < other.rows
-        )
-
-        def sql(part: str) -> str:
-            return node.sql(met.other.sql, part) if builds_own else node.sql(part, met.other.sql)
-
-        spread = met.tasks.each(sql, node.columns, "join", met.other)
+        own_rows = own.rows if met.other_keys else own.rows / self._stages.tasks(met.tasks)
+        builds_own = is_inner and own_rows < other.rows
+        relation = met.tasks.joined(node, met.other, builds_own)
         if is_inner and met.other_keys:
             return replace(
-                spread, keys=tuple(a | b for a, b in zip(spread.keys, met.other_keys, strict=True))
+                relation, keys=tuple(a | b for a, b in zip(relation.keys, met.other_keys, strict=True))
             )
-        return replace(spread, keys=()) if node.kind == "FULL" else spread
+        return replace(relation, keys=()) if node.kind == "FULL" else relation
 
     def _dependent(self, node: nodes.Join | nodes.Apply) -> Distributed:
         """DuckDB runs the subquery as it is, on each task's rows and all that those can reach."""
@@ -104,19 +105,19 @@ class Placement:
             and node.operand.refs
             and not node.operand.volatile
         ):
-            parts = [(inner, [(node.operand, Term.of(node.results[0]))])]
+            parts = [(inner, [(node.operand, column(node.results[0]))])]
         what = "a subquery" if isinstance(node, nodes.Apply) else "a lateral join"
         read: list[tuple[Node, Fragment]] = []
-        tasks = outer.spread
+        tasks = outer.relation
         for part, pairs in sorted(parts, key=lambda each: -self._estimates.size(each[0])):
             side = self._side(part)
             if read or side.size <= min(stages.limits.one_task_bytes, stages.limits.broadcast_bytes):
                 check_gathering(side.size, stages.limits, f"{what} that reads several large tables")
-                read.append((part, stages.broadcast(side.spread)))
+                read.append((part, stages.broadcast(side.relation)))
                 continue
-            side = side._replace(spread=stages.hold(side.spread)) if is_in else side
+            side = side._replace(relation=stages.hold(side.relation)) if is_in else side
             tasks, other, _, keys = meet(stages, outer, side, pairs, "LEFT", what)
-            read.append((part, self._with_witnesses(other, side.spread) if is_in and keys else other))
+            read.append((part, self._with_witnesses(other, side.relation) if is_in and keys else other))
         waiting = dict(enumerate(read))
 
         def local(part: Node) -> str:
@@ -128,7 +129,7 @@ class Placement:
         return tasks.each(
             lambda sql: node.sql(sql, subquery),
             node.columns,
-            "subquery" * bool(read),
+            "subquery" if read else "",
             *(each for _, each in read),
         )
 
@@ -143,47 +144,47 @@ class Placement:
     def _combine(self, node: nodes.Combine) -> Distributed:
         sides = list(map(self._side, node.children))
         if node.columns:
-            firsts = [side.spread.parts[0] for side in sides]
+            firsts = [side.relation.parts[0] for side in sides]
             types = self._stages.types(
                 firsts[0].then(node.sql(*(each.sql for each in firsts)), "", *firsts), node.columns, True
             )
-        spreads = []
+        relations = []
         for at, side in enumerate(sides):
             items = listed(
                 f"CAST({each[at]} AS {types[n]}) AS {id}" for n, (id, each) in enumerate(node.origins.items())
             )
-            parts = [part.then(f"SELECT {items} FROM ({part.sql})") for part in side.spread.parts]
-            spreads.append(Distributed(parts, node.columns))
+            parts = [part.then(f"SELECT {items} FROM ({part.sql})") for part in side.relation.parts]
+            relations.append(Distributed(parts, node.columns))
         if node.operator == "UNION ALL":
-            return Distributed([part for spread in spreads for part in spread.parts], node.columns)
+            return Distributed([part for relation in relations for part in relation.parts], node.columns)
         size = sum(side.size for side in sides)
-        left, right = (self._stages.shuffle(spread, node.columns, size) for spread in spreads)
+        left, right = (self._stages.shuffle(relation, node.columns, size) for relation in relations)
         other, step = right.parts[0], node.operator.lower()
         return left.each(lambda sql: f"({sql}) {node.operator} ({other.sql})", node.columns, step, other)
 
     def _sort(self, node: nodes.Sort) -> Distributed:
-        spread, rows, size = self._side(node.child)
+        relation, rows, size = self._side(node.child)
         stages, step = self._stages, "sort" if node.keys else "limit"
-        key = stages.sort_key(spread, node)
-        if spread.single:
-            return stages.sort(spread, node, key, step)
+        key = stages.sort_key(relation, node)
+        if relation.single:
+            return stages.sort(relation, node, key, step)
         if node.limit is not None:
             best = replace(node, limit=min(node.limit + node.offset, (1 << 62) - 1), offset=0)
-            spread, size = (
-                stages.sort(spread, best, key, step),
+            relation, size = (
+                stages.sort(relation, best, key, step),
                 size * min(1, (node.limit + node.offset) / rows),
             )
         if node.cuts or size <= stages.limits.one_task_bytes or not key:
             check_gathering(
                 size, stages.limits, "this LIMIT or OFFSET" if node.cuts else "ORDER BY with COLLATE"
             )
-            return stages.sort(stages.gather(spread), node, key, step)
-        return stages.sort(stages.cut(spread, key, size), node, key, step)
+            return stages.sort(stages.gather(relation), node, key, step)
+        return stages.sort(stages.cut(relation, key, size), node, key, step)
 
 
-def _also_named(spread: Distributed, expressions: dict[str, str]) -> Distributed:
-    keys = tuple(key | {id for id, each in expressions.items() if each in key} for key in spread.keys)
-    return replace(spread, keys=keys)
+def _also_named(relation: Distributed, expressions: dict[str, str]) -> Distributed:
+    keys = tuple(key | {id for id, each in expressions.items() if each in key} for key in relation.keys)
+    return replace(relation, keys=keys)
 
 
 def _independent(

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from itertools import combinations
 
-from sqlglot import exp
-
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
 from ringmr_node.frontends.sql.compiler.nodes import (
     Apply,
@@ -17,7 +15,11 @@ from ringmr_node.frontends.sql.compiler.nodes import (
     Window,
     filtered,
 )
-from ringmr_node.frontends.sql.compiler.terms import Term, equated
+from ringmr_node.frontends.sql.compiler.terms import (
+    Term,
+    equated,
+    operation,
+)
 
 _IMPLIED_TERMS_MAX = 64  # Of an OR that is searched for what all its parts demand.
 
@@ -121,7 +123,7 @@ def _passing(node: Node) -> list[str]:
     match node:
         case Project():
             # A literal adapts its type to where it stands, which a column does not.
-            values = {id: term for id, term in node.values.items() if not isinstance(term.tree, exp.Literal)}
+            values = {id: term for id, term in node.values.items() if term.kind != "literal"}
             return node.kept + [id for id, term in values.items() if not (term.volatile or term.expands)]
         case Group():
             return node.kept
@@ -135,10 +137,10 @@ def _passing(node: Node) -> list[str]:
 
 
 def _alternatives(condition: Term) -> list[list[Term]]:
-    parts = condition.split(exp.Or)
+    parts = condition.split("OR")
     if condition.volatile or not 1 < len(parts) <= _IMPLIED_TERMS_MAX:
         return []
-    return [part.split(exp.And) for part in parts]
+    return [part.split("AND") for part in parts]
 
 
 def _factored(condition: Term) -> list[Term]:
@@ -152,8 +154,4 @@ def _factored(condition: Term) -> list[Term]:
 def _implied(condition: Term, columns: list[str]) -> Term | None:
     """What an OR over several tables demands of one."""
     parts = [_divided(part, columns)[0] for part in _alternatives(condition)]
-    return (
-        Term.joining(exp.Or, (Term.joining(exp.And, part) for part in parts))
-        if parts and all(parts)
-        else None
-    )
+    return operation("OR", *(operation("AND", *part) for part in parts)) if parts and all(parts) else None

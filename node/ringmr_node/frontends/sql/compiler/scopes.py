@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.frontends.sql.compiler.nodes import Node
-from ringmr_node.frontends.sql.compiler.printing import Tree
-from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, labelled
+from ringmr_node.frontends.sql.compiler.terms import (
+    Term,
+    call,
+    column,
+    formed,
+    labelled,
+)
 from ringmr_node.frontends.sql.session import quoted
-
-SHADOWED = "shadowed"  # In a column's meta: the item of the same name, which counts once grouping drops it.
 
 
 class Field(NamedTuple):
@@ -38,18 +41,18 @@ def visible(fields: list[Field], name: str, hidden: bool = False) -> Field | Non
     return next((each for each in fields if each.is_named(name) and (hidden or not each.hidden)), None)
 
 
-def member(tree: Tree, path: list[str]) -> Tree:
+def member(term: Term, path: list[str]) -> Term:
     for name in path:
-        tree = formed("(", tree, f").{quoted(name)}")
-    return tree
+        term = formed("(", term, f").{quoted(name)}")
+    return term
 
 
 @dataclass
 class Scope:
     fields: list[Field]
     outer: "Scope | None"
-    aliases: dict[str, Tree] = field(default_factory=dict)  # By folded name.
-    lent: dict[str, Tree] = field(default_factory=dict)  # The items that a subquery names, by id.
+    aliases: dict[str, Term] = field(default_factory=dict)  # By folded name.
+    lent: dict[str, Term] = field(default_factory=dict)  # The items that a subquery names, by id.
 
     def of_table(self, table: str) -> list[Field]:
         return [each for each in self.fields if each.table == folded(table)]
@@ -73,36 +76,33 @@ class Scope:
                 return found.name if found else name
         return printed(item)
 
-    def resolve(self, parts: list[str], new_id: Callable[[], str]) -> Tree | None:
+    def resolve(self, parts: list[str], new_id: Callable[[], str]) -> Term | None:
         scope: Scope | None = self
         while scope:
             if found := scope._find(parts):
-                tree, path = found
-                if scope is not self and (not Term(tree).id or SHADOWED in tree.meta):
+                term, path = found
+                if scope is not self and (not term.id or term.shadowed):
                     # Its own query computes it, since only that knows what becomes of it in a group.
-                    scope.lent[id := new_id()] = tree
-                    tree = column(id)
-                return member(tree, path)
+                    scope.lent[id := new_id()] = term
+                    term = column(id)
+                return member(term, path)
             scope = scope.outer
         return None
 
-    def _find(self, parts: list[str]) -> tuple[Tree, list[str]] | None:
+    def _find(self, parts: list[str]) -> tuple[Term, list[str]] | None:
         first, *path = parts
         table = self.of_table(first)
         if path and (qualified := visible(table, path[0], hidden=True)):
             return column(qualified.id), path[1:]
         found, alias = visible(self.fields, first), self.aliases.get(folded(first))
         if found:
-            tree = column(found.id)
-            if alias is not None and Term(alias).id != found.id:
-                tree.meta[SHADOWED] = alias
-            return tree, path
+            return column(found.id, alias if alias and alias.id != found.id else None), path
         if table and not path:
             members = (labelled(each.name, column(each.id)) for each in table)
             return call("struct_pack", *members), path
         if folded(first) == "alias" and path and folded(path[0]) in self.aliases:
-            return self.aliases[folded(path[0])].copy(), path[1:]
-        return None if alias is None else (alias.copy(), path)
+            return self.aliases[folded(path[0])], path[1:]
+        return None if alias is None else (alias, path)
 
     def expand(self, star: Syntax) -> list[tuple[str, Syntax | Field]]:
         """What a star stands for: fields, and the expressions that replace some."""

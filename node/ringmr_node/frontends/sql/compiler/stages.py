@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import duckdb
 import msgspec
-from sqlglot import exp
 
 from ringmr.model.graph import Exchange, ExchangeKind, Graph, Sink, Source, Transform
 from ringmr_node.frontends.sql import hashing
@@ -75,7 +74,7 @@ class Fragment:
 
     def then(self, sql: str, step: str = "", *others: "Fragment") -> "Fragment":
         inputs = {each.name: each for part in (self, *others) for each in part.inputs}
-        steps = self.steps + (step,) * bool(step and step not in self.steps)
+        steps = (*self.steps, step) if step and step not in self.steps else self.steps
         return Fragment(sql, tuple(inputs.values()), self.scan_tasks, steps, self.sorting, self.flips)
 
 
@@ -147,9 +146,9 @@ class Stages:
     def constant(self, sql: str, columns: list[str]) -> Distributed:
         return Distributed([Fragment(sql, scan_tasks=1)], columns, single=True)
 
-    def tasks(self, spread: Distributed) -> int:
+    def tasks(self, relation: Distributed) -> int:
         return sum(
-            part.scan_tasks or (1 if spread.single else self.capacity.workers) for part in spread.parts
+            part.scan_tasks or (1 if relation.single else self.capacity.workers) for part in relation.parts
         )
 
     def types(self, part: Fragment, expressions: list[str], bind: bool = False) -> list[str]:
@@ -161,23 +160,23 @@ class Stages:
         sql = with_views(views, f"SELECT {listed(expressions)} FROM ({part.sql})")
         return [each.type for each in columns_in(sql)][: len(expressions)]
 
-    def shuffle(self, spread: Distributed, keys: list[str], size: float) -> Distributed:
+    def shuffle(self, relation: Distributed, keys: list[str], size: float) -> Distributed:
         """Integers of all widths hash alike. Other keys that must meet have to be of one type."""
         self._largest = max(self._largest, size)
-        kinds = self.types(spread.parts[0], keys)
+        kinds = self.types(relation.parts[0], keys)
         hashed = ["BIGINT" if kind in SMALL_INTEGERS else kind for kind in kinds]
         for kind in hashed:
             check_sent(kind)
         # Another version of DuckDB may give an expression another type.
         wide = [f"CAST({key} AS {kind})" for key, kind in zip(keys, hashed, strict=True)]
         # DuckDB's own tables use the low and the high bits, which must still vary within a slot.
-        moved = self._move(spread, "hash", f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed))
+        moved = self._move(relation, "hash", f"hash({', '.join(wide)}) >> 24", _fingerprints("hash", hashed))
         return replace(moved, keys=tuple(frozenset([key]) for key in keys))
 
-    def sort_key(self, spread: Distributed, node: Sort) -> SortKey | None:
-        if not node.keys or any(isinstance(term.tree, exp.Collate) for term in node.terms):
+    def sort_key(self, relation: Distributed, node: Sort) -> SortKey | None:
+        if not node.keys or any(term.kind == "COLLATE" for term in node.terms):
             return None
-        kinds = self.types(spread.parts[0], [term.sql for term in node.terms])
+        kinds = self.types(relation.parts[0], [term.sql for term in node.terms])
         values = [comparable(term.sql, kind) for term, kind in zip(node.terms, kinds, strict=True)]
         if not all(values):
             return None
@@ -185,17 +184,17 @@ class Stages:
         # Without the last two arguments, a short key would be a number.
         return SortKey(f"create_sort_key({keys}, '', 'ASC NULLS LAST')", kinds)
 
-    def cut(self, spread: Distributed, key: SortKey, size: float) -> Distributed:
+    def cut(self, relation: Distributed, key: SortKey, size: float) -> Distributed:
         """Slot by slot in the order of the key. A sample only balances them, so its tasks need not agree."""
         self._largest = max(self._largest, size)
-        return self._move(spread, "range", key.sql, _fingerprints("create_sort_key", key.types))
+        return self._move(relation, "range", key.sql, _fingerprints("create_sort_key", key.types))
 
-    def sort(self, spread: Distributed, node: Sort, key: SortKey | None, step: str) -> Distributed:
+    def sort(self, relation: Distributed, node: Sort, key: SortKey | None, step: str) -> Distributed:
         """Within each task. With a key, the task has a way to sort more than DuckDB can."""
-        ordered = spread.each(node.sql, node.columns, step)
+        ordered = relation.each(node.sql, node.columns, step)
         if not key:
             return ordered
-        types = dict(zip(node.columns, self.types(spread.parts[0], node.columns), strict=True))
+        types = dict(zip(node.columns, self.types(relation.parts[0], node.columns), strict=True))
         given = Input(f"__in{next(self._numbers)}", "shuffle", types)
         items, instead = listed(map(sent, types, types.values())), replace(node, keys=[]).sql(_reading(given))
         parts = [
@@ -205,21 +204,21 @@ class Stages:
                     after.sql, f"SELECT {items}, {key.sql} AS __key FROM ({before.sql})", given.name, instead
                 ),
             )
-            for before, after in zip(spread.parts, ordered.parts, strict=True)
+            for before, after in zip(relation.parts, ordered.parts, strict=True)
         ]
         return replace(ordered, parts=parts)
 
-    def gather(self, spread: Distributed) -> Distributed:
-        return spread if spread.single else self._move(spread, "gather")
+    def gather(self, relation: Distributed) -> Distributed:
+        return relation if relation.single else self._move(relation, "gather")
 
-    def hold(self, spread: Distributed) -> Distributed:
+    def hold(self, relation: Distributed) -> Distributed:
         """The same rows in the same places, computed once however often they are read."""
-        if spread.stored:
-            return spread
-        return replace(self._move(spread, "gather" if spread.single else "forward"), keys=spread.keys)
+        if relation.stored:
+            return relation
+        return replace(self._move(relation, "gather" if relation.single else "forward"), keys=relation.keys)
 
-    def broadcast(self, spread: Distributed) -> Fragment:
-        stored = spread.stored or self._move(spread, "gather").stored
+    def broadcast(self, relation: Distributed) -> Fragment:
+        stored = relation.stored or self._move(relation, "gather").stored
         assert stored
         exchange = self._graph.add(Exchange((stored.node,), "broadcast"))
         given = Input(f"__in{next(self._numbers)}", "broadcast", stored.types, exchange)
@@ -227,13 +226,13 @@ class Stages:
 
     def _move(
         self,
-        spread: Distributed,
+        relation: Distributed,
         kind: ExchangeKind,
         key: str = "",
         agreed: hashing.Fingerprints | None = None,
     ) -> Distributed:
         """The last column of what goes into a hash or a range is its key."""
-        types = dict(zip(spread.columns, self.types(spread.parts[0], spread.columns), strict=True))
+        types = dict(zip(relation.columns, self.types(relation.parts[0], relation.columns), strict=True))
         items = listed(map(sent, types, types.values())) + (f", {key} AS __key" if key else "")
         given = Input(f"__in{next(self._numbers)}", "shuffle", types or {NO_COLUMN: "BOOLEAN"}, 0)
 
@@ -242,12 +241,12 @@ class Stages:
                 f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {} if is_final else {}
             )
 
-        parents = tuple(self._add(part, sending(part, kind != "range")) for part in spread.parts)
+        parents = tuple(self._add(part, sending(part, kind != "range")) for part in relation.parts)
         held = Fragment(_reading(given), (given,))
         cutting = self._encoded(held, sending(held, True)) if kind == "range" else b""
         given = msgspec.structs.replace(given, node=self._graph.add(Exchange(parents, kind, cutting)))
         return Distributed(
-            [replace(held, inputs=(given,))], spread.columns, single=kind == "gather", stored=given
+            [replace(held, inputs=(given,))], relation.columns, single=kind == "gather", stored=given
         )
 
     def _add(self, part: Fragment, operator: Operator) -> int:
@@ -272,7 +271,7 @@ class Stages:
         )
         return msgspec.msgpack.encode(whole)
 
-    def result(self, spread: Distributed, ids: list[str], columns: list[Column]) -> Graph:
+    def result(self, relation: Distributed, ids: list[str], columns: list[Column]) -> Graph:
         """`columns` are those of the result, with names that differ."""
         kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
         items = listed(f"{each.sql} AS __out{at}" for at, each in enumerate(kept.values()))
@@ -281,7 +280,7 @@ class Stages:
         storing = Operator(names=list(kept), declared=declared, forms=forms)
         parents = (
             self._add(part, msgspec.structs.replace(storing, sql=f"SELECT {items} FROM ({part.sql})"))
-            for part in spread.parts
+            for part in relation.parts
         )
         self._graph.add(Sink(tuple(parents), "arrow"))
         sizes = {"slot_bytes": self.limits.slot_bytes, "exchange_bytes": int(min(self._largest, 1 << 60)) + 1}

@@ -1,55 +1,54 @@
 """Taking subqueries out of expressions: as semi and anti joins where that is the same, else as columns."""
 
-from typing import TYPE_CHECKING
-
-from sqlglot import exp
+from dataclasses import dataclass
 
 from ringmr_node.frontends.sql.compiler.nodes import Apply, Filter, Group, Join, Node, Project, Sort, filtered
-from ringmr_node.frontends.sql.compiler.printing import Tree
 from ringmr_node.frontends.sql.compiler.scopes import Relation
-from ringmr_node.frontends.sql.compiler.terms import Term, bare, column, function_name, operation, rewritten
-
-if TYPE_CHECKING:
-    from ringmr_node.frontends.sql.compiler.binder import Binder
-
-
-def has_subquery(tree: Tree) -> bool:
-    return tree.find(exp.Subquery) is not None
+from ringmr_node.frontends.sql.compiler.terms import (
+    Term,
+    column,
+    operation,
+)
 
 
-def needs(binder: "Binder", tree: Tree) -> frozenset[str]:
+@dataclass(eq=False, kw_only=True)
+class Subquery(Term):
+    """Its parts are the value that it is compared with, if any, and the items that it names, labelled by id.
+
+    Its text never reaches DuckDB, but tells two expressions apart.
+    """
+
+    relation: Relation
+    test: str  # As an Apply's.
+
+    @property
+    def lent(self) -> dict[str, Term]:
+        return {each.name: each.parts[0] for each in self.parts if each.kind == "label"}
+
+
+def needs(term: Term) -> frozenset[str]:
     """The columns that an expression reads, in its subqueries too."""
-    return Term(tree).refs.union(
-        *(
-            binder.subqueries[each.name].node.free - {lent.alias for lent in each.expressions}
-            for each in tree.find_all(exp.Subquery)
-        )
-    )
+    subqueries = [each for each in term.walk() if isinstance(each, Subquery)]
+    return term.refs.union(*(each.relation.node.free.difference(each.lent) for each in subqueries))
 
 
-def lifted(binder: "Binder", node: Node, tree: Tree) -> tuple[Node, Term]:
+def lifted(node: Node, term: Term) -> tuple[Node, Term]:
     """The node with a column for each subquery of the expression, and the expression over those."""
 
-    def inner(part: Tree) -> Term:
+    def change(part: Term) -> Term | None:
         nonlocal node
-        node, term = lifted(binder, node, part.copy())
-        return term
-
-    def change(part: Tree) -> Tree | None:
-        nonlocal node
-        if not isinstance(part, exp.Subquery):
+        if not isinstance(part, Subquery):
             return None
-        id, test, operand = part.name, part.args["test"], part.args.get("operand")
-        if id not in node.columns:
-            if lent := {each.alias: inner(each.this) for each in part.expressions}:
+        if part.name not in node.columns:
+            if lent := {id: each.rewritten(change) for id, each in part.lent.items()}:
                 node = Project((node,), node.columns, lent)
-            term = None if operand is None else inner(operand)
-            subquery = binder.subqueries[id]
-            results = [] if test == "EXISTS" else subquery.ids
-            node = Apply((node, _no_more_than_needed(subquery, test)), id, results, test, term)
-        return column(id)
+            operand = part.parts[0].rewritten(change) if part.test.endswith("ANY") else None
+            results = [] if part.test == "EXISTS" else part.relation.ids
+            inner = _no_more_than_needed(part.relation, part.test)
+            node = Apply((node, inner), part.name, results, part.test, operand)
+        return column(part.name)
 
-    term = Term(rewritten(tree, change) if has_subquery(tree) else tree)
+    term = term.rewritten(change)
     return node, term
 
 
@@ -61,42 +60,40 @@ def _no_more_than_needed(subquery: Relation, test: str) -> Node:
     return Sort((subquery.node,), [], 1 if test else 2)  # A second row is an error, which DuckDB raises.
 
 
-def restricted(binder: "Binder", node: Node, conditions: list[Term]) -> Node:
+def restricted(node: Node, conditions: list[Term]) -> Node:
     """Conditions that use a query around this one come last, so that the rest can run ahead of it."""
     own = set(node.columns)
-    plain: list[Term] = []
-    nested: list[Term] = []
-    correlated: list[Term] = []
-    for each in conditions:
-        is_own = needs(binder, each.tree) <= own
-        (correlated if not is_own else nested if has_subquery(each.tree) else plain).append(each)
-    node = filtered(node, plain)
-    for each in nested:
-        node = (not node.free and _as_join(binder, node, each.tree)) or _tested(binder, node, each)
-    node = filtered(node, [each for each in correlated if not has_subquery(each.tree)])
+    inside = [each for each in conditions if needs(each) <= own]
+    correlated = [each for each in conditions if each not in inside]
+    node = filtered(node, [each for each in inside if not each.has("subquery")])
+    for each in inside:
+        if each.has("subquery"):
+            node = (not node.free and _as_join(node, each)) or _tested(node, each)
+    node = filtered(node, [each for each in correlated if not each.has("subquery")])
     for each in correlated:
-        node = _tested(binder, node, each) if has_subquery(each.tree) else node
+        if each.has("subquery"):
+            node = _tested(node, each)
     return node
 
 
-def _tested(binder: "Binder", node: Node, condition: Term) -> Node:
-    node, term = lifted(binder, node, condition.tree)
+def _tested(node: Node, condition: Term) -> Node:
+    node, term = lifted(node, condition)
     return Filter((node,), [term])
 
 
-def _as_join(binder: "Binder", node: Node, tree: Tree) -> Node | None:
+def _as_join(node: Node, condition: Term) -> Node | None:
     """NOT IN is no anti join, because of NULLs."""
-    negated = isinstance(tree := bare(tree), exp.Not)
-    tree = bare(tree.this) if negated else tree
-    if not isinstance(tree, exp.Subquery) or tree.expressions:
+    negated = condition.bare.kind == "NOT"
+    subquery = condition.bare.parts[0].bare if negated else condition.bare
+    if not isinstance(subquery, Subquery) or subquery.lent:
         return None
-    subquery, test = binder.subqueries[tree.name], tree.args["test"]
-    operand: Tree = tree.args.get("operand")
-    inner = subquery.node
-    if test == "= ANY" and not (negated or inner.free or has_subquery(operand)) and len(subquery.ids) == 1:
-        condition = Term(operation(exp.EQ, operand.copy(), column(subquery.ids[0])))
-        is_row = function_name(operand) == "row"  # Its parts may be compared one by one.
-        return None if condition.volatile or is_row else Join((node, inner), "SEMI", [condition])
+    inner, ids, test = subquery.relation.node, subquery.relation.ids, subquery.test
+    if test == "= ANY" and not (negated or inner.free) and len(ids) == 1:
+        (operand,) = subquery.parts
+        # The parts of a row may be compared one by one.
+        if operand.has("subquery") or operand.volatile or operand.function == "row":
+            return None
+        return Join((node, inner), "SEMI", [operation("=", operand, column(ids[0]))])
     while isinstance(inner, Project) and not any(term.expands for term in inner.terms):
         inner = inner.child
     if test == "EXISTS" and isinstance(inner, Filter) and inner.free and not inner.child.free:

@@ -1,104 +1,55 @@
 """Expressions whose columns have been resolved. Every column of a query has an id that no other has."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
-
-from sqlglot import exp
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ringmr_node.frontends.sql.compiler.catalog import functions
 from ringmr_node.frontends.sql.compiler.dialect import identifier
-from ringmr_node.frontends.sql.compiler.printing import Tree, text_of
+
+NOT_DISTINCT = "IS NOT DISTINCT FROM"
 
 
-def column(id: str) -> Tree:
-    return exp.Column(this=exp.Identifier(this=id, quoted=False))
-
-
-def call(name: str, *arguments: Tree) -> Tree:
-    return exp.Anonymous(this=name, text=identifier(name), expressions=list(arguments))
-
-
-def formed(*pieces: str | Tree) -> Tree:
-    """Syntax that the compiler need not look into: SQL, and the expressions in between."""
-    return exp.Operator(
-        expressions=[exp.Var(this=each) if isinstance(each, str) else each for each in pieces]
-    )
-
-
-def labelled(name: str, tree: Tree) -> Tree:
-    """A named argument."""
-    return exp.Kwarg(this=exp.Var(this=identifier(name)), expression=tree)
-
-
-def cast(tree: Tree, kind: str, tries: bool = False) -> Tree:
-    return formed("TRY_CAST(" if tries else "CAST(", tree, f" AS {kind})")
-
-
-def operation(kind: type[Tree], left: Tree, right: Tree) -> Tree:
-    return kind(this=left, expression=right)
-
-
-def bare(tree: Tree) -> Tree:
-    while isinstance(tree, exp.Paren):
-        tree = tree.this
-    return tree
-
-
-def function_name(tree: Tree) -> str:
-    return str(tree.name) if isinstance(tree, exp.Anonymous) else ""
-
-
-def rewritten(tree: Tree, change: Callable[[Tree], Tree | None]) -> Tree:
-    """A copy in which each outermost part that `change` has something for is replaced by that."""
-
-    def visit(part: Tree) -> Tree:
-        return part if (other := change(part)) is None else other
-
-    return tree.transform(visit)
-
-
-def operands(tree: Tree, connector: type[Tree]) -> Iterator[Tree]:
-    """The parts of a chain of AND, or of OR."""
-    waiting = [tree]
-    while waiting:
-        if isinstance(inner := bare(part := waiting.pop()), connector):
-            waiting += [inner.expression, inner.this]
-        else:
-            yield part
-
-
+@dataclass(eq=False)
 class Term:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+    """SQL text with other terms in it. It never changes, and has the parentheses to stand anywhere.
 
-    @classmethod
-    def of(cls, id: str) -> "Term":
-        return cls(column(id))
+    `kind` is an operator such as `=`, `AND` or `IN`, or a word such as `column`, `literal`, `call` or
+    `window`. It is empty for syntax that the compiler need not look into.
+    """
 
-    @classmethod
-    def joining(cls, connector: type[Tree], terms: Iterable["Term"]) -> "Term":
-        trees = [term.tree.copy() for term in terms]
-        while len(trees) > 1:  # As a balanced tree, since a long chain would be nested too deeply.
-            pairs = (trees[at : at + 2] for at in range(0, len(trees), 2))
-            trees = [operation(connector, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
-        return cls(trees[0])
+    pieces: Sequence["str | Term"]
+    kind: str = ""
+    name: str = ""  # Of a column, function, clause or argument, or a string's value.
+    shadowed: "Term | None" = None  # The item with this column's name, which counts once grouping drops it.
 
-    @cached_property
-    def id(self) -> str | None:
-        """If it is just a column."""
-        return inner.name if isinstance(inner := bare(self.tree), exp.Column) else None
+    def __post_init__(self) -> None:
+        self.parts: list[Term] = [each for each in self.pieces if isinstance(each, Term)]
+        self.id: str | None = (
+            self.bare.name if self.bare.kind == "column" else None
+        )  # If it is just a column.
+        self.sql: str = self.id or "".join(
+            [each if isinstance(each, str) else each.sql for each in self.pieces]
+        )
+        self.refs: frozenset[str] = frozenset([self.id] if self.id else [])
+        self.calls: frozenset[str] = frozenset([self.name] if self.kind in ("call", "window call") else [])
+        if self.parts:
+            self.refs = self.refs.union(*[each.refs for each in self.parts])
+            self.calls = self.calls.union(*[each.calls for each in self.parts])
 
-    @cached_property
-    def sql(self) -> str:
-        return self.id or text_of(self.tree)
+    @property
+    def bare(self) -> "Term":
+        return self.parts[0].bare if self.kind == "parentheses" else self
 
-    @cached_property
-    def refs(self) -> frozenset[str]:
-        return frozenset(each.name for each in self.tree.find_all(exp.Column))
+    @property
+    def function(self) -> str:
+        return self.name if self.kind == "call" else ""
 
-    @cached_property
-    def calls(self) -> set[str]:
-        return set(map(function_name, self.tree.find_all(exp.Anonymous)))
+    @property
+    def arguments(self) -> list["Term"]:
+        return [each for each in self.parts if each.kind != "clause"]
+
+    def clause(self, name: str) -> "Term | None":
+        return next((each for each in self.parts if each.kind == "clause" and each.name == name), None)
 
     @property
     def volatile(self) -> bool:
@@ -108,27 +59,83 @@ class Term:
     def expands(self) -> bool:
         return not self.calls.isdisjoint(functions().expanding)
 
-    def split(self, connector: type[Tree]) -> list["Term"]:
-        return list(map(Term, operands(self.tree, connector)))
+    def walk(self) -> Iterator["Term"]:
+        waiting = [self]
+        while waiting:
+            yield (term := waiting.pop())
+            waiting += term.parts
+
+    def has(self, kind: str) -> bool:
+        return any(each.kind == kind for each in self.walk())
+
+    def split(self, connector: str) -> list["Term"]:
+        """The parts of a chain of AND, or of OR."""
+        if self.bare.kind != connector:
+            return [self]
+        return [each for part in self.bare.parts for each in part.split(connector)]
+
+    def rewritten(self, change: Callable[["Term"], "Term | None"]) -> "Term":
+        """With each outermost part that `change` has something for replaced by that."""
+        if changed := change(self):
+            return changed
+        pieces = [each if isinstance(each, str) else each.rewritten(change) for each in self.pieces]
+        return self if pieces == list(self.pieces) else replace(self, pieces=pieces)
 
     def substituted(self, terms: Mapping[str, "Term"]) -> "Term":
-        if all(terms[id].id == id for id in self.refs if id in terms):
-            return self
+        return self.rewritten(lambda part: terms.get(part.name) if part.kind == "column" else None)
 
-        def change(part: Tree) -> Tree | None:
-            return (
-                terms[part.name].tree.copy() if isinstance(part, exp.Column) and part.name in terms else None
-            )
 
-        return Term(rewritten(self.tree, change))
+NULL = Term(["NULL"], "word")
 
-    @cached_property
-    def sides(self) -> tuple["Term", "Term"] | None:
-        """If it says that two values are equal."""
-        inner = bare(self.tree)
-        if isinstance(inner, exp.EQ | exp.NullSafeEQ) and not self.volatile:
-            return Term(inner.this), Term(inner.expression)
-        return None
+
+def column(id: str, shadowed: Term | None = None) -> Term:
+    return Term([id], "column", id, shadowed)
+
+
+def number(value: float | str) -> Term:
+    return Term([f"({value})" if str(value).startswith("-") else str(value)], "literal")
+
+
+def string(text: str) -> Term:
+    return Term(["'" + text.replace("'", "''") + "'"], "literal", text)
+
+
+def formed(*pieces: str | Term, kind: str = "", name: str = "") -> Term:
+    return Term(pieces, kind, name)
+
+
+def separated(terms: Iterable[Term], separator: str = ", ") -> list[str | Term]:
+    return [piece for term in terms for piece in (separator, term)][1:]
+
+
+def call(name: str, *arguments: Term) -> Term:
+    return formed(f"{identifier(name)}(", *separated(arguments), ")", kind="call", name=name)
+
+
+def clause(words: str, terms: Sequence[Term]) -> Term | str:
+    return formed(f" {words} ", *separated(terms), kind="clause", name=words) if terms else ""
+
+
+def window(
+    function: Term, keys: Sequence[Term] = (), order: Sequence[Term] = (), frame: Term | str = ""
+) -> Term:
+    over = clause("PARTITION BY", keys), clause("ORDER BY", order), frame
+    return formed(replace(function, kind="window call"), " OVER (", *over, ")", kind="window")
+
+
+def labelled(name: str, term: Term) -> Term:
+    """A named argument."""
+    return formed(f"{identifier(name)} := ", term, kind="label", name=name)
+
+
+def cast(term: Term, kind: str, tries: bool = False) -> Term:
+    return formed("TRY_CAST(" if tries else "CAST(", term, f" AS {kind})")
+
+
+def operation(operator: str, *operands: Term) -> Term:
+    if len(operands) == 1:
+        return operands[0]
+    return formed("(", *separated(operands, f" {operator} "), ")", kind=operator)
 
 
 def equated(conditions: Iterable[Term], left: Iterable[str], right: Iterable[str]) -> list[tuple[Term, Term]]:
@@ -137,7 +144,7 @@ def equated(conditions: Iterable[Term], left: Iterable[str], right: Iterable[str
     return [
         (first, second)
         for condition in conditions
-        if condition.sides
-        for first, second in (condition.sides, condition.sides[::-1])
+        if condition.bare.kind in ("=", NOT_DISTINCT) and not condition.volatile
+        for first, second in (condition.bare.parts, condition.bare.parts[::-1])
         if first.refs and second.refs and first.refs <= lefts and second.refs <= rights
     ]
