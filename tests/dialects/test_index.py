@@ -15,7 +15,8 @@ from ringmr.errors import Conflict
 from ringmr_node.frontends.couchdb.calls import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
 from ringmr_node.frontends.couchdb.index import query as index_query
 from ringmr_node.frontends.couchdb.index import refreshing, spans
-from ringmr_node.frontends.scripts.collation import COUCHDB, encode, group_prefix
+from ringmr_node.frontends.couchdb.index.collation import COUCHDB, group_prefix
+from ringmr_node.frontends.scripts.collation import encode
 from ringmr_node.frontends.scripts.texts import document
 
 VALUES = st.recursive(

@@ -3,12 +3,13 @@
 import pytest
 
 from ringmr.errors import BadInput
+from ringmr_node.frontends.couchdb.calls import DIALECT
 from ringmr_node.frontends.scripts import javascript, python, time_limit
 from ringmr_node.frontends.scripts.script import Function, Stopped, Threw, load
 
 
 def script(source, language="javascript"):
-    return load(Function("f", language, source, "couchdb"))
+    return load(Function("f", language, source, DIALECT))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ringmr_node.frontends.couchdb.calls import DIALECT
 from ringmr_node.frontends.scripts.script import Function, load
 
 
@@ -11,7 +12,7 @@ def test_a_global_lasts_for_one_call():
         d.n.push(require("views/lib/m") && kept);
         emit(globalThis.last ?? null, d.n);
     }"""
-    script = load(Function("f", "javascript", source, "couchdb", b'{"_lib": {"m": "kept = 1"}}'))
+    script = load(Function("f", "javascript", source, DIALECT, b'{"_lib": {"m": "kept = 1"}}'))
     for _ in range(2):
         slices = list(script.emitted([b'{"n": []}', b'{"a": 7, "n": []}', b'{"n": []}']))
         assert [key for each in slices for key in each.keys] == [b"null", b"7", b"null"]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _READ_BYTES = 64 << 10
 _LINGER_SECONDS = 1.0  # Closing while a request still arrives would destroy the reply to it.
 _RETRY_SECONDS = 0.2
-_ACCEPTS_MAX = 32  # In one turn of the loop. A busy node's turns are long, and a burst would need many.
+_ACCEPTS_MAX = 32  # In one iteration of the loop. On a busy node those are long.
 _ONLY_TLS = (
     b"HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
     b'{"error": "this node speaks only TLS; begin its address with https://"}\n'
@@ -49,7 +49,8 @@ class Connection(web.RequestHandler):
         )
         self.listener = listener
         self.address = address
-        self._head_room = limits.FIRST_HEAD_BYTES_MAX
+        self._head_bytes_left = limits.FIRST_HEAD_BYTES_MAX
+        self._head_tail: bytes | None = b""  # The last bytes of its first request's head. None past its end.
         self._is_refused = False
 
     def connection_lost(self, exc: BaseException | None) -> None:
@@ -57,12 +58,17 @@ class Connection(web.RequestHandler):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if not self._request_count:
-            head, data = data[: self._head_room], data[self._head_room :]
-            self._head_room -= len(head)
+        if (tail := self._head_tail) is not None:
+            head, data = data[: self._head_bytes_left], data[self._head_bytes_left :]
+            self._head_bytes_left -= len(head)
             super().data_received(head)
-            if not (self._head_room or self._request_count):
-                self._head_room, data = -1, b"\0"  # The parser has no limit on the sum, but refuses a NUL.
+            seen = tail + head if tail else head.lstrip(b"\r\n")  # Blank lines may come before a request.
+            self._head_tail = None if b"\r\n\r\n" in seen else seen[-3:]
+            if not self._head_bytes_left and self._head_tail is not None:
+                self._head_bytes_left, data = (
+                    -1,
+                    b"\0",
+                )  # The parser has no such limit, but refuses a NUL.
         if not self._is_refused:
             super().data_received(data)
 
@@ -77,7 +83,7 @@ class Connection(web.RequestHandler):
             response = error_reply(414, f"the URL exceeds {limits.URL_BYTES_MAX >> 10} KiB")
         elif isinstance(exc, LineTooLong):
             response = error_reply(431, f"a header exceeds {limits.HEADER_BYTES_MAX >> 10} KiB")
-        elif self._head_room < 0:
+        elif self._head_bytes_left < 0:
             response = error_reply(431, f"the URL and headers exceed {limits.FIRST_HEAD_BYTES_MAX >> 10} KiB")
         elif "Too many headers" in (message or ""):
             response = error_reply(431, f"the request has more than {limits.HEADERS_MAX} headers")
@@ -117,10 +123,7 @@ class Listener:
         self._stranger_count = 0
         self._clients: set[Connection] = set()
         # Connections inherit this. Only the kernel sees how a reader gets on.
-        if hasattr(socket, "TCP_USER_TIMEOUT"):
-            listener.setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.UNREAD_SECONDS * 1000)
-            )
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.UNREAD_SECONDS * 1000))
 
     def open(self) -> None:
         if self._listener.fileno() >= 0:
@@ -156,7 +159,7 @@ class Listener:
                 del self._strangers[connection.address]
 
     def _accept(self) -> None:
-        """In a flood, one for each turn of the loop, so that those who came before get on meanwhile."""
+        """In a flood, one for each iteration of the loop, so that those who came before get on meanwhile."""
         for _ in range(_ACCEPTS_MAX):
             if not self._accept_one() or self._stranger_count > self._strangers_max // 2:
                 return
@@ -194,7 +197,7 @@ class Listener:
         with suppress(OSError):
             accepted.setblocking(False)
             if self._tls and (await self._first_byte(accepted)).isalpha():
-                await self._refuse_plain_http(accepted)
+                await self._refuse_without_tls(accepted)
             else:
                 await self._loop.connect_accepted_socket(lambda: connection, accepted, ssl=self._tls)
                 return
@@ -211,7 +214,7 @@ class Listener:
             self._loop.remove_reader(accepted.fileno())
         return accepted.recv(1, socket.MSG_PEEK)
 
-    async def _refuse_plain_http(self, accepted: socket.socket) -> None:
+    async def _refuse_without_tls(self, accepted: socket.socket) -> None:
         """With no redirect, since a client that followed it would go on sending its token in clear text."""
         await self._loop.sock_sendall(accepted, _ONLY_TLS)
         accepted.shutdown(socket.SHUT_WR)

@@ -31,7 +31,7 @@ _CONTENTS = (
 )
 # 9p and virtiofs are left out, since sandboxes and virtual machines show local disks as those.
 _NETWORK_FILE_SYSTEMS = re.compile(
-    r"(fuse\.)?(nfs4?|cifs|smb3|smbfs|afpfs|webdav|davfs|afs|ceph|ceph-fuse|glusterfs|lustre|gpfs|beegfs|panfs"
+    r"(fuse\.)?(nfs4?|cifs|smb3|davfs|afs|ceph|ceph-fuse|glusterfs|lustre|gpfs|beegfs|panfs"
     r"|wekafs|pvfs2|gfs2|ocfs2|mfs|juicefs|sshfs|s3fs|gcsfuse|goofys|rclone|blobfuse2?|mountpoint-s3)"
 )
 

@@ -24,9 +24,8 @@ class PreviewTable(Struct, frozen=True):
 
 def cell(value: Any) -> str:
     text = value if isinstance(value, str) else text_field(value)
-    return text[:CELL_LENGTH_MAX].encode(errors="backslashreplace").decode() + "…" * (
-        len(text) > CELL_LENGTH_MAX
-    )
+    shown = text[:CELL_LENGTH_MAX].encode(errors="backslashreplace").decode()
+    return f"{shown}…" if len(text) > CELL_LENGTH_MAX else shown
 
 
 def _first_pairs(block: bytes) -> Iterator[tuple[Any, Any]]:

@@ -12,6 +12,7 @@ from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec
 from ringmr_node.engine.job_store import check_kept
 from ringmr_node.node import Node
+from ringmr_node.web.description import IDEMPOTENCY_KEY
 from ringmr_node.web.requests import NODE
 
 JOB_HEADER = "Ringmr-Job"
@@ -22,7 +23,7 @@ async def run_to_end(request: web.Request, body: bytes, spec: JobSpec, name: str
     """Raises TimeoutError past the job's time limit. A job whose result nobody can still get is cancelled."""
     jobs = request.app[NODE].jobs
     await jobs.submit(spec, name, checksum(request.path.encode(errors="replace") + body))
-    is_wanted_anyway = spec.options.target.out or "Idempotency-Key" in request.headers
+    is_wanted_anyway = spec.options.target.out or IDEMPOTENCY_KEY in request.headers
     while True:
         outcome = await jobs.outcome(spec.id, _LOOK_SECONDS)
         check_kept(outcome.status)

@@ -84,15 +84,13 @@ class Body:
         """Until the end of the `with`. `held` is the most of the body that the handler keeps at a time."""
         if self._size_max <= SMALL_BYTES and not expands:
             return
-        room, amount = (
-            self._request.app[MEMORY_BUDGET],
-            _COPIES * (held if expands else min(held, self._size_max)),
-        )
-        while not (give_back := room.direct.try_take(amount)):
+        budget = self._request.app[MEMORY_BUDGET]
+        amount = _COPIES * (held if expands else min(held, self._size_max))
+        while not (give_back := budget.direct.try_take(amount)):
             if not (chunk := await self._received()):
-                give_back = await room.by_file.take(amount)
+                give_back = await budget.by_file.take(amount)
                 break
-            self._file = self._file or room.new_file()
+            self._file = self._file or budget.new_file()
             await asyncio.to_thread(spool, self._file, chunk)
             self._check(self._request.content.total_bytes)
         self._give_back = give_back

@@ -28,7 +28,7 @@ def spool(file: IO[bytes], data: Bytes) -> None:
         check_free_space(os.path.dirname(file.name), len(data))
         file.write(data)
     except OSError as error:
-        raise DiskFull(f"the node has no room for a temporary copy: {error.strerror}") from None
+        raise DiskFull(f"the node has no space for a temporary copy: {error.strerror}") from None
 
 
 @contextmanager

@@ -59,7 +59,7 @@ class described:
     needs_body: bool = True
     query: Mapping[str, Any] = field(default_factory=dict)
     checks_query: bool = True  # If not, the handler decides about parameters that are not listed.
-    headers: Sequence[str] = ()
+    headers: Sequence[str] | dict[str, str] = ()  # Some of HEADERS, or any with their descriptions.
     errors: Sequence[type[RingError]] = ()  # Besides those that any request or any body can meet.
     error_shape: type = Error
     public: bool = False  # Whether it is served without the token.

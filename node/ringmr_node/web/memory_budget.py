@@ -1,6 +1,6 @@
 """A node's memory for the bodies of requests and replies.
 
-A transfer that finds none free goes by way of a file, and takes turns at a second allowance only while it
+A transfer that finds none free goes by way of a file, and takes from a second allowance only while it
 works on the data. Those who hold that one wait for no client, so slow clients hold up nobody else.
 """
 
@@ -26,7 +26,7 @@ class Allowance:
     def __init__(self, size: int) -> None:
         self.size = size
         self._used = 0
-        self._turn = asyncio.Lock()  # First come, first served.
+        self._queue = asyncio.Lock()  # First come, first served.
         self._freed = asyncio.Event()
 
     def try_take(self, amount: int) -> Callable[[], None] | None:
@@ -41,7 +41,7 @@ class Allowance:
         return give_back
 
     async def take(self, amount: int) -> Callable[[], None]:
-        async with self._turn:
+        async with self._queue:
             while not (give_back := self.try_take(amount)):
                 self._freed.clear()
                 await self._freed.wait()
@@ -89,4 +89,4 @@ class MemoryBudget:
         return True
 
 
-MEMORY_BUDGET = web.AppKey("room", MemoryBudget)
+MEMORY_BUDGET = web.AppKey("memory_budget", MemoryBudget)

@@ -18,7 +18,7 @@ from ringmr.model.limits import BODY_BYTES_MAX
 from ringmr_node.node import Node
 from ringmr_node.web.bodies import Body
 from ringmr_node.web.decoding import from_json, from_msgpack
-from ringmr_node.web.description import JSON, description_of
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, description_of
 
 T = TypeVar("T")
 
@@ -112,5 +112,5 @@ def seconds(request: web.Request, name: str) -> float | None:
 
 def request_id(request: web.Request) -> str:
     """The same for every send that carries the same Idempotency-Key, and otherwise new."""
-    key = request.headers.get("Idempotency-Key")
+    key = request.headers.get(IDEMPOTENCY_KEY)
     return f"{checksum(key.encode(errors='replace')):016x}" if key else request.app[NODE].ring.new_id()

@@ -107,12 +107,10 @@ async def _converted(
             for block in manifest.blocks:
                 await node.store.space.make_room(block.size)
                 await asyncio.to_thread(spool, file, await load_block(node, block, what))
-        sizes, schema = (
-            [block.size for block in manifest.blocks],
-            manifest.schema if manifest.has_schema else None,
-        )
-        order = Convert(blocks, sizes, converted, format, schema)
-        await node.store.space.with_room(lambda: node.workers.call(order), None)
+        sizes = [block.size for block in manifest.blocks]
+        schema = manifest.schema if manifest.has_schema else None
+        convert = Convert(blocks, sizes, converted, format, schema)
+        await node.store.space.with_room(lambda: node.workers.call(convert), None)
         with open(converted, "rb") as result:
             while part := await asyncio.to_thread(result.read, 8 * SMALL_BYTES):
                 yield part

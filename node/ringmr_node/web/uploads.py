@@ -112,8 +112,8 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
                 while data := await off_loop(partial(file.read, BLOCK_BYTES)):
                     await node.store.space.make_room(len(data))
                     await off_loop(partial(spool, spooled, data))
-            order = CutFile(copy, path, options, schema, blocks, body.sent)
+            cut_file = CutFile(copy, path, options, schema, blocks, body.sent)
             async with request.app[MEMORY_BUDGET].cutting:
-                report = await node.store.space.with_room(lambda: node.workers.call(order), None)
+                report = await node.store.space.with_room(lambda: node.workers.call(cut_file), None)
             cut = _SpooledCut(report, blocks)
         return await upload(cut, segment, store, off_loop, in_flight)

@@ -47,4 +47,5 @@ class RenderRows(WorkerCall[bytes], frozen=True):
         if not self.as_arrow:
             return strict_json(rows_in(self.block, exact=True))[1:-1]
         table = streamed(self.block)
-        return b"".join(each.serialize() for each in [table.schema] * self.first + table.to_batches())
+        messages = [table.schema, *table.to_batches()] if self.first else table.to_batches()
+        return b"".join(each.serialize() for each in messages)

@@ -69,7 +69,7 @@ class Sql:
 
     async def _compile_stored(self, spec: JobSpec) -> Graph:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)
-        tables = dict(zip(statement.tables, await self._tables.surveyed(spec), strict=True))
+        tables = dict(zip(statement.tables, await self._tables.with_schemas(spec), strict=True))
         return await self._compile(statement, tables)
 
     async def _compile(self, statement: Statement, tables: dict[str, Table]) -> Graph:

@@ -63,7 +63,7 @@ async def run_query(request: web.Request) -> web.StreamResponse:
     try:
         return await _deliver(request, manifest, columns)
     finally:
-        if "Idempotency-Key" not in request.headers:  # With one, a resend reads the same result.
+        if IDEMPOTENCY_KEY not in request.headers:  # With one, a resend reads the same result.
             node.ring.supervisor.spawn(
                 quietly(node.engine.job_store.drop_results([accepted.id], "delivered"))
             )

@@ -49,7 +49,7 @@ def for_tasks(folder: str, budget: int, lossless: bool, sparing: bool = False) -
             shutil.rmtree(left, ignore_errors=True)
     return connect(
         f"SET streaming_buffer_size = '{min(_STREAMING_BYTES_MAX, budget // 64)}B';"
-        + "PRAGMA verify_parallelism;" * sparing,
+        + ("PRAGMA verify_parallelism;" if sparing else ""),
         temp_directory=f"{folder}/sql-{os.getpid()}-{lossless:d}{sparing:d}",
         memory_limit=f"{max(_MEMORY_BYTES_MIN, budget * 3 // 4)}B",
         arrow_lossless_conversion=lossless,

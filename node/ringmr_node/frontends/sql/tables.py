@@ -67,11 +67,11 @@ class Tables:
             self._schemas[key] = columns
         return columns and _table(given, columns)
 
-    async def surveyed(self, spec: JobSpec) -> list[Table]:
+    async def with_schemas(self, spec: JobSpec) -> list[Table]:
         """Records with no schema are all read, by a subjob: a sample would miss rare fields."""
         tables = list(map(self.known, spec.inputs))
-        surveys = {at: _survey(spec.inputs[at]) for at, table in enumerate(tables) if table is None}
-        for at, result in (await self._node.planning.results_of(spec, surveys)).items():
+        subjobs = {at: _schema_inference(spec.inputs[at]) for at, table in enumerate(tables) if table is None}
+        for at, result in (await self._node.planning.results_of(spec, subjobs)).items():
             found = await all_of(map(self._store.blocks.load, result.blocks))
             columns = columns_of_all([msgspec.msgpack.decode(each, type=Table) for each in found])
             tables[at] = _table(spec.inputs[at], columns)
@@ -92,13 +92,13 @@ def _table(given: JobInput, columns: Table) -> Table:
     return Table(schema, given.manifest.blocks, given.manifest.bounds, given.parts, columns.declared)
 
 
-def _survey(given: JobInput) -> Subjob:
+def _schema_inference(given: JobInput) -> Subjob:
     if given.manifest.format == "arrow":
         # All blocks of one query have the same columns, even one with no rows, which a task would skip.
         runs = groupby(given.manifest.blocks, lambda block: block.segment)
         given = replace(given, manifest=Manifest("arrow", [replace(next(run), records=1) for _, run in runs]))
     graph = new_graph()
     source = graph.add(Source((0,), splitting_for(Table({}, parts=given.parts))))
-    survey = graph.add(Transform((source,), msgspec.msgpack.encode(Operator()), "find columns"))
-    graph.add(Sink((survey,), "schema"))
+    inference = graph.add(Transform((source,), msgspec.msgpack.encode(Operator()), "find columns"))
+    graph.add(Sink((inference,), "schema"))
     return Subjob("the columns of a table", graph, given)

@@ -36,7 +36,7 @@ def _key(request: web.Request) -> str:
 
 def write_id(request: web.Request, *parts: bytes) -> bytes:
     """The same for every send of the same content with the same Idempotency-Key. Empty without one."""
-    if (key := request.headers.get("Idempotency-Key")) is None:
+    if (key := request.headers.get(IDEMPOTENCY_KEY)) is None:
         return b""
     digest = xxh3_64(f"{request.method} {key}".encode(errors="replace"))
     for part in parts:

@@ -31,7 +31,7 @@ from ringmr_node.web.description import IDEMPOTENCY_KEY, LINES, about, described
 from ringmr_node.web.requests import BUCKET, NODE, decoded, flag, held_body, parse, reply, request_id
 
 routes = web.RouteTableDef()
-_LINE_BYTES_MAX = 2 * VALUE_BYTES_MAX  # MemoryBudget for the largest value in base64.
+_LINE_BYTES_MAX = 2 * VALUE_BYTES_MAX  # Enough for the largest value in base64.
 _LINES = {"Content-Type": LINES}
 _RANGE = {
     "prefix": about(str, "Only keys that begin with this."),
@@ -52,7 +52,7 @@ class Keys(msgspec.Struct, forbid_unknown_fields=True):
     keys: list[str]
 
 
-class Loaded(msgspec.Struct):
+class ItemsWritten(msgspec.Struct):
     written: int
 
 
@@ -174,7 +174,7 @@ async def _batches(request: web.Request, body: Body) -> AsyncGenerator[list[Item
 
 @routes.post(BUCKET + "/items")
 @described(
-    {200: Loaded},
+    {200: ItemsWritten},
     body={LINES: Any, MSGPACK: list[Item]},
     needs_body=False,
     query={"key": about(str, "The field that holds each document's key.")},
@@ -188,7 +188,7 @@ async def load_items(request: web.Request) -> web.Response:
         async with held_body(request) as data:
             items = list(map(check_item, decoded(request, data, list[Item])))
             await buckets.write_many(name, items, write_id(request))
-        return reply(request, Loaded(len(items)))
+        return reply(request, ItemsWritten(len(items)))
     written = 0
     try:
         with Body(request) as body:
@@ -198,4 +198,4 @@ async def load_items(request: web.Request) -> web.Response:
     except RingError as error:
         raise type(error)(f"{error}; the first {written} items were written") from None
     await buckets.catalog.segment(name, create=True)
-    return reply(request, Loaded(written))
+    return reply(request, ItemsWritten(written))

@@ -53,7 +53,7 @@ async def put_dataset(request: web.Request) -> web.Response:
     node, name = request.app[NODE], check_name(request.match_info["name"])
     mode, upload_id = write_mode(flag(request, "append"), flag(request, "overwrite")), request_id(request)
     head = await node.store.datasets.head(name)
-    if mode == "create" and head.info and "Idempotency-Key" not in request.headers:
+    if mode == "create" and head.info and IDEMPOTENCY_KEY not in request.headers:
         raise name_taken(name)  # Better said before the upload, unless this may be a resend.
     path = request.query.get("filename") or (f"{upload_id[:12]}-{name}" if mode == "append" else name)
     if not is_plain_path(path):

@@ -83,8 +83,9 @@ def _parameters(path: str, given: described, schemas: _Schemas) -> list[Json]:
     in_query = [
         {"name": name, "in": "query", "schema": schemas.of(kind)} for name, kind in given.query.items()
     ]
+    meanings = given.headers if isinstance(given.headers, dict) else HEADERS
     in_headers = [
-        {"name": name, "in": "header", "description": HEADERS[name], "schema": schemas.of(str)}
+        {"name": name, "in": "header", "description": meanings[name], "schema": schemas.of(str)}
         for name in given.headers
     ]
     return in_path + in_query + in_headers
@@ -110,7 +111,7 @@ def _responses(path: str, given: described, schemas: _Schemas) -> Json:
 def _operation(route: web.RouteDef, given: described, schemas: _Schemas) -> Json:
     summary, _, details = (inspect.getdoc(route.handler) or "").partition("\n\n")
     operation = {
-        "tags": [route.handler.__module__.rpartition(".")[2]],
+        "tags": [route.handler.__module__.removesuffix(".routes").rpartition(".")[2]],
         "operationId": route.method.lower() + re.sub(r"\W+", "_", _PLACEHOLDER.sub(r"by_\1", route.path)),
         "summary": summary,
         "parameters": _parameters(route.path, given, schemas),

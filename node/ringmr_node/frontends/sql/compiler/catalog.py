@@ -25,7 +25,7 @@ TABLE_FUNCTIONS = {name: [name] for name in ("range", "generate_series", "unnest
 }
 
 
-class Column(NamedTuple):
+class TypedColumn(NamedTuple):
     name: str
     type: str
 
@@ -72,10 +72,10 @@ def functions() -> Functions:
     )
 
 
-def columns_in(sql: str) -> list[Column]:
+def columns_in(sql: str) -> list[TypedColumn]:
     """Binds the query without running it."""
     relation = for_planning().sql(sql)
-    return list(map(Column, relation.columns, map(str, relation.types)))
+    return list(map(TypedColumn, relation.columns, map(str, relation.types)))
 
 
 def readable(kind: Type) -> Type:
@@ -96,22 +96,22 @@ def _with_json(kind: Type) -> pa.DataType:
     return pa.json_() if kind == "json" else arrow_type(kind)
 
 
-def columns_of(table: Table) -> list[Column]:
+def columns_of(table: Table) -> list[TypedColumn]:
     """One for each column of its schema. Names that differ only in case get a number."""
     return _columns_of(msgspec.msgpack.encode((table.schema, table.declared)))
 
 
 @lru_cache(256)
-def _columns_of(encoded: bytes) -> list[Column]:
+def _columns_of(encoded: bytes) -> list[TypedColumn]:
     schema, declared = msgspec.msgpack.decode(encoded)
     schema |= dict.fromkeys(declared, "null")
     fields = pa.schema({name: _with_json(readable(kind)) for name, kind in schema.items()})
     relation = for_planning().from_arrow(pa.Table.from_batches([], fields))
     found = zip(relation.columns, relation.types, schema, strict=True)
-    return [Column(name, declared.get(stored, str(kind))) for name, kind, stored in found]
+    return [TypedColumn(name, declared.get(stored, str(kind))) for name, kind, stored in found]
 
 
-def result_columns(query: str, tables: dict[str, Table]) -> list[Column]:
+def result_columns(query: str, tables: dict[str, Table]) -> list[TypedColumn]:
     """As DuckDB alone would answer, or its own error, which names near matches."""
     connection = for_planning()
     views = [
@@ -122,7 +122,7 @@ def result_columns(query: str, tables: dict[str, Table]) -> list[Column]:
     try:
         for view in views:
             connection.execute(view)
-        return [Column(*row[:2]) for row in connection.execute(f"DESCRIBE {query}").fetchall()]
+        return [TypedColumn(*row[:2]) for row in connection.execute(f"DESCRIBE {query}").fetchall()]
     except duckdb.Error as error:
         raise BadInput(_without_describe(str(error))) from None
     finally:

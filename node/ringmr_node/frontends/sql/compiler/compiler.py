@@ -11,7 +11,7 @@ from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.sources import BlockSplit
 from ringmr.model.sql import unique_names
 from ringmr_node.frontends.sql.compiler.binder import Binder
-from ringmr_node.frontends.sql.compiler.catalog import Column, result_columns, user_errors
+from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, result_columns, user_errors
 from ringmr_node.frontends.sql.compiler.dialect import refusal, syntax_of
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
 from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
@@ -53,7 +53,9 @@ def compile_statement(
         return compiled
 
 
-def _query(stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[Column]) -> Graph:
+def _query(
+    stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[TypedColumn]
+) -> Graph:
     syntax = syntax_of(statement.text)
     assert syntax
     loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
@@ -87,7 +89,7 @@ def _failure(message: str) -> BadInput:
     return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
 
 
-def _finish(stages: Stages, placed: Distributed, ids: list[str], columns: list[Column]) -> Graph:
+def _finish(stages: Stages, placed: Distributed, ids: list[str], columns: list[TypedColumn]) -> Graph:
     names = unique_names(each.name for each in columns)
     renamed = [each._replace(name=name) for name, each in zip(names, columns, strict=True)]
     return stages.result(placed, ids, renamed)
@@ -98,18 +100,15 @@ def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Grap
     items = ", ".join(f"row[{at}] AS {id}" for at, id in enumerate(ids, 1))
     listed = literal([[None if cell is None else str(cell) for cell in row] for row in rows])
     placed = stages.constant(f"SELECT {items} FROM unnest(CAST({listed} AS VARCHAR[][])) AS __rows(row)", ids)
-    return _finish(stages, placed, ids, [Column(name, "VARCHAR") for name in names])
+    return _finish(stages, placed, ids, [TypedColumn(name, "VARCHAR") for name in names])
 
 
 def _explained(at: int, plan: Plan) -> list[object]:
     stage = plan.stages[at]
     operator = msgspec.msgpack.decode(stage.operators[0].payload, type=Operator)
-    blocks = sum(len(unit.blocks) for unit in stage.scan if isinstance(unit, BlockSplit))
-    reads = [
-        f"{', '.join(each.schema)} of " + (f"{blocks} block{'s' * (blocks > 1)}" if blocks else "the bucket")
-        for each in operator.inputs
-        if each.kind == "scan"
-    ]
+    blocks = sum(len(split.blocks) for split in stage.scan if isinstance(split, BlockSplit))
+    scanned = {0: "the bucket", 1: "1 block"}.get(blocks, f"{blocks} blocks")
+    reads = [f"{', '.join(each.schema)} of {scanned}" for each in operator.inputs if each.kind == "scan"]
     reads += [f"a slot of stage {each + 1}" for each in stage.shuffles]
     reads += [f"all of stage {each + 1}" for each in stage.broadcasts]
     tasks = plan.width(at)

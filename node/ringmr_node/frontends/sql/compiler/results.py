@@ -32,9 +32,7 @@ _FORMS |= {"time with time zone": "timetz", "tuple": "tuple", "array": "tuple"}
 _ARROW_HOURS_MAX = (1 << 63) // (3600 * 10**9)
 
 
-class Stored(NamedTuple):
-    """A column of a result."""
-
+class ResultColumn(NamedTuple):
     sql: str
     declared: str | None  # Its type, if a later query could not tell that from Arrow's.
 
@@ -113,7 +111,7 @@ def received(id: str, kind: str, is_stored: bool) -> str:
     return f"{_cast(_cast(id, as_json) if is_stored and as_json != kind else id, kind)} AS {id}"
 
 
-def stored(id: str, name: str, kind: str) -> Stored:
+def stored(id: str, name: str, kind: str) -> ResultColumn:
     if unfit := _unfit(kind, ("UNION", *_REFUSED)):  # Neither Parquet nor a DataFrame has unions.
         raise BadInput(f"a result cannot hold the {unfit} in the column {name}; cast it to VARCHAR")
     sql, names = _cast(id, kind), _names(kind)
@@ -132,8 +130,8 @@ def stored(id: str, name: str, kind: str) -> Stored:
         sql = _cast(
             _mapped(sql, for_planning().sqltype(stand_in), ["interval"], _with_hours_as_days), stand_in
         )
-    is_plain = stand_in == kind and "STRUCT" not in _PARTS.findall(kind) and form_of(kind) == Form()
-    return Stored(sql, None if is_plain else kind)
+    is_inferable = stand_in == kind and "STRUCT" not in _PARTS.findall(kind) and form_of(kind) == Form()
+    return ResultColumn(sql, None if is_inferable else kind)
 
 
 def _with_hours_as_days(sql: str, kind: DuckDBPyType) -> str:

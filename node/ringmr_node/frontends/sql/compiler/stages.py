@@ -11,7 +11,7 @@ import msgspec
 
 from ringmr.model.graph import Exchange, ExchangeKind, Graph, Sink, Source, Transform
 from ringmr_node.frontends.sql import hashing
-from ringmr_node.frontends.sql.compiler.catalog import Column, columns_in, columns_of, readable
+from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, columns_in, columns_of, readable
 from ringmr_node.frontends.sql.compiler.nodes import NO_COLUMN, Join, Scan, Sort, listed
 from ringmr_node.frontends.sql.compiler.results import (
     check_sent,
@@ -271,7 +271,7 @@ class Stages:
         )
         return msgspec.msgpack.encode(whole)
 
-    def result(self, relation: Distributed, ids: list[str], columns: list[Column]) -> Graph:
+    def result(self, relation: Distributed, ids: list[str], columns: list[TypedColumn]) -> Graph:
         """`columns` are those of the result, with names that differ."""
         kept = {each.name: stored(id, *each) for id, each in zip(ids, columns, strict=True)}
         items = listed(f"{each.sql} AS __out{at}" for at, each in enumerate(kept.values()))

@@ -84,7 +84,8 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
             return Statement("tables", "", [])
         case ["DESCRIBE" | "DESC", first, *_]:
             for_planning().extract_statements(text.decode())
-            return replace(_select("FROM " * (first not in _QUERY_STARTS) + after(1)), kind="describe")
+            query = after(1) if first in _QUERY_STARTS else f"FROM {after(1)}"
+            return replace(_select(query), kind="describe")
         case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_] | ["EXPLAIN", "(", "ANALYZE" | "ANALYSE", *_]:
             raise BadInput("EXPLAIN ANALYZE is not supported; run the query, and see `ringmr job ID`")
         case ["EXPLAIN", "(", option, *_] if option not in _QUERY_STARTS:
@@ -115,7 +116,7 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
 def _select(text: str) -> Statement:
     for_planning().extract_statements(text)
     if not (syntax := syntax_of(text)):
-        raise BadInput(f"this is not one plain query (it may have a PIVOT); the statements are {_STATEMENTS}")
+        raise BadInput(f"this is not a single query (it may have a PIVOT); the statements are {_STATEMENTS}")
     tables = {folded(name): name for name in _tables(syntax, frozenset())}
     return Statement("select", text, list(tables.values()))
 
