@@ -78,7 +78,7 @@ class Node:
         self.jobs = JobService(self.ring, self.store, self.engine, connectors, machine.usage().memory_limit)
         self.inputs = Inputs(self.jobs, self.store)
         self.engine.planning = self.planning = Planning(
-            self.ring, self.store, self.engine, self.jobs, self.workers, self.inputs.resolve
+            self.ring, self.store, self.engine, self.jobs, self.workers, self.inputs.output_of
         )
         # Run from the start on. Front ends may add their own.
         self.loops = [History(self.ring, self.store.replica.storage, self.engine, keep_seconds).run]
@@ -157,11 +157,11 @@ class Node:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
         datasets = await self._unreadable(datasets_space.SPACE, datasets_space.manifest_in)
         jobs = await self._unreadable(job_store.SPACE, job_store.result_in)
-        # Whichever of several dead holders is forgotten first, the loss begins with it.
+        # Whichever of several dead replicas is forgotten first, the loss begins with it.
         view, shares = self.ring.view, self.ring.layout.shares
         stranded = [share.holders for share in shares if not any(map(view.is_up, share.holders))]
-        holders = sorted({node for holders in stranded for node in holders})
-        return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, holders)
+        dead = sorted({node for replicas in stranded for node in replicas})
+        return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
 
     async def _unreadable(self, space: str, manifest_in: Callable[[Entry], Manifest | None]) -> list[str]:
         """The keys that have a block which no node in reach holds."""

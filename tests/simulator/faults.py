@@ -62,6 +62,10 @@ class Faults:
         self.excuses.add(OUT_OF_REACH)
         await self._bounce(self._victims(2), ["kill", "stop", "power cut"], self._a_while())
 
+    async def kill(self, process):
+        self.excuses.add(OUT_OF_REACH)
+        await self._bounce([process], ["kill"], self._a_while())
+
     async def blackout(self):
         await self._bounce(self._world.serving, ["power cut"], asyncio.sleep(0.3))
 

@@ -4,12 +4,16 @@ import sys
 from dataclasses import dataclass
 from unittest.mock import patch
 
+from ringmr.model.plan import JobSpec
 from ringmr_node import node
 from ringmr_node.cluster import agreement, database, layout, view
-from ringmr_node.engine import job, runner
+from ringmr_node.connectors.buckets import source
+from ringmr_node.engine import engine, job, job_store, planning, runner
 from ringmr_node.engine.decisions import progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
+from ringmr_node.store.buckets import catalog
+from ringmr_node.store.registers import updates
 from simulator.simulation import WEATHERS, Simulation
 
 
@@ -53,6 +57,24 @@ def _promote_without_copying(share, view, wanted, copied, epoch):
     return layout.Share(tuple(sorted(wanted)) or share.holders)
 
 
+async def _expire_unless_restarted(self, tracked, timeout, passed, expire=engine.Engine._expire):
+    if not passed:
+        await expire(self, tracked, timeout, passed)
+
+
+def _holding_no_results(head, job):
+    return job_store._encoded(head, job_store.Body(job), [job.id, *job.segments])
+
+
+def _ignoring_failures(statuses):
+    if not all(status.stored and status.state == "done" for status in statuses):
+        raise planning._MustWait
+
+
+async def _fetching_nothing(*_):
+    return []
+
+
 BUGS = {
     "a stage accepts work that read other input": Bug(
         progress, "digest_of", _same_for_any_input, "reruns", is_rare=True
@@ -76,4 +98,21 @@ BUGS = {
     "old requests are forgotten": Bug(applied.Archive, "add", _at_once, "calm", is_rare=True),
     "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
     "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
+    "a job waits on for one that has failed": Bug(planning, "_check_done", _ignoring_failures, "calm"),
+    "a waiting job does not keep its input": Bug(JobSpec, "segments", [], "calm"),
+    "a waiting job does not keep the results that it waits for": Bug(
+        job_store, "_unfinished", _holding_no_results, "calm"
+    ),
+    "a deadline does not survive a restart": Bug(
+        engine.Engine, "_expire", _expire_unless_restarted, "restarts"
+    ),
+    "subjobs stay after their parent": Bug(job_store.JobStore, "delete_subjobs", _at_once, "calm"),
+    "a subjob runs on if the news of its parent's end is lost": Bug(
+        job_store.JobStore, "is_orphan", _at_once, "crashes"
+    ),
+    "a partition on another node is read as empty": Bug(
+        source.BucketSource, "_fetch", _fetching_nothing, "churn"
+    ),
+    "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "crashes"),
+    "a bucket's replacement is never published": Bug(catalog.Catalog, "publish", _at_once, "calm"),
 }

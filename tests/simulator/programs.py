@@ -10,8 +10,11 @@ from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import DatasetTarget, ResultTarget
 from ringmr.model.sources import JobInput
-from simulator.workers import Operator
+from ringmr_node.engine.planning import Subjob
+from simulator.workers import Operator, decode
 
+SHAPES = ("map", "group", "group", "regroup", "join", "broadcast")
+GROUPING_SHAPES = ("group", "regroup")  # They give each key once, and need no order of their one input.
 _REGROUP_KEYS = 3
 
 
@@ -21,9 +24,10 @@ class Program:
     mapper: Operator
     slots: int
     speculate: bool = False
+    survey_seconds: float = 0.01  # For each record, if its planning reads the input.
 
     @classmethod
-    def pick(cls, random, numbers):
+    def pick(cls, random, numbers, shapes=SHAPES):
         mapper = Operator(
             keys=random.choice([2, 7, 13]),
             seconds=random.choice([0.03, 0.1, 0.2, 0.4]),
@@ -32,7 +36,7 @@ class Program:
         )
         if random.random() < 0.08:
             mapper = replace(mapper, **{random.choice(["raises_on", "crashes_on"]): random.choice(numbers)})
-        shape = random.choice(["map", "group", "group", "regroup", "join", "broadcast"])
+        shape = random.choice(shapes)
         return cls(shape, mapper, random.choice([1, 2, 3, 4, 5, 12]), random.random() < 0.15)
 
     @property
@@ -40,10 +44,16 @@ class Program:
         return self.mapper.raises_on or self.mapper.crashes_on
 
     def spec(self, job, blocks, out=None, overwrite=False, base=None):
-        """As a front end would give it. Each block is a task, and the slots are as many as were picked."""
+        """As a front end would give it."""
+        inputs = [blocks[:1], blocks[1:]] if self.shape == "join" else [blocks]
+        target = DatasetTarget(out, overwrite, base) if out else ResultTarget()
+        given = [JobInput("the input", Manifest("toy", each)) for each in inputs]
+        return JobSpec(job, given, self.graph(), JobOptions(target, speculate=self.speculate))
+
+    def graph(self):
+        """Each block is a task, and the slots are as many as were picked."""
         graph, mapper = Graph(runtime="toy"), self.mapper
         reducer = replace(mapper, keys=0)
-        inputs = [blocks[:1], blocks[1:]] if self.shape == "join" else [blocks]
 
         def step(operator, *parents):
             payload = msgpack.encode(replace(operator, stage=len(graph.nodes)))
@@ -69,11 +79,9 @@ class Program:
             case "broadcast":
                 last = scan(0, graph.add(Exchange((scan(0),), "broadcast")))
         graph.add(Sink((last,)))
-        target = DatasetTarget(out, overwrite, base) if out else ResultTarget()
-        given = [JobInput("the input", Manifest("toy", each)) for each in inputs]
-        return JobSpec(job, given, graph, JobOptions(target, speculate=self.speculate))
+        return graph
 
-    def _answer(self, records):
+    def answer(self, records):
         mapped = [(min(numbers) % self.mapper.keys, numbers) for _, numbers in records]
         if self.shape == "map":
             return mapped
@@ -84,7 +92,7 @@ class Program:
             return _grouped((min(numbers) % _REGROUP_KEYS, numbers) for _, numbers in groups)
         return groups
 
-    def check(self, records, result):
+    def check(self, records, result, ordered=True):
         assert not self.poison, "a job with a bad record succeeded"
         assert sorted(numbers_in(result)) == sorted(numbers_in(records)), "records were lost or doubled"
         keys = [key for key, _ in result]
@@ -95,10 +103,22 @@ class Program:
             assert len(set(keys)) == len(keys), "a key was reduced twice"
             result = sorted(result)
         if not self.mapper.random:
-            answer = self._answer(records)
-            if self.shape == "regroup":  # The order of a key's numbers depends on the slots.
+            answer = self.answer(records)
+            if self.shape == "regroup" or not ordered:  # The order of a key's numbers depends on the slots.
                 answer, result = ([(key, sorted(each)) for key, each in side] for side in (answer, result))
             assert result == answer, f"the answer is {result}, not {answer}"
+
+
+async def compile_stored(node, spec):
+    """As SQL does, it has subjobs read the inputs first. The columns say how many numbers each had."""
+    program = msgpack.decode(spec.request, type=Program)
+    survey = Program("map", Operator(keys=0, seconds=program.survey_seconds), 1).graph()
+    subjobs = {at: Subjob("survey", survey, given) for at, given in enumerate(spec.inputs)}
+    counts = []
+    for result in (await node.planning.results_of(spec, subjobs)).values():
+        blocks = [decode(await node.store.blocks.load(block)) for block in result.blocks]
+        counts.append(str(sum(len(numbers_in(records)) for records in blocks)))
+    return replace(program.graph(), columns=counts)
 
 
 def _grouped(records):

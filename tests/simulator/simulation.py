@@ -10,6 +10,7 @@ from itertools import combinations
 from unittest.mock import patch
 
 from ringmr_node.store import applied
+from simulator.chains import ChainUser
 from simulator.faults import Faults
 from simulator.registers import BucketKeys, Registers
 from simulator.users import User
@@ -58,8 +59,10 @@ class Simulation:
         self.tally = Counter()
         self._weather = WEATHERS[self.weather_name]
         self._faults = Faults(self.world)
-        names = self.world.random.choice([["ann"]] * 4 + [["ann", "bob"]])
+        names = self.world.random.choice([["ann"]] * 6 + [["ann", "bob"]])
         self._users = [User(self.world, name, self._faults.excuses) for name in names]
+        kill = self._faults.kill if "bounce" in self._weather.faults else None
+        self._users.append(ChainUser(self.world, "cat", self._faults.excuses, kill))
         self._registers = self.world.random.choice([Registers, BucketKeys])(self.world)
 
     def run(self):
@@ -87,6 +90,7 @@ class Simulation:
         await self._until("the ring has settled", self._has_healed)
         await self._until("every request and job has ended", lambda: self._have_ended(clients))
         await self._until("the ring has settled", self._has_healed)
+        await self._until("no node has a job left", self._are_idle)
         await self._registers.check()
         await self._registers.clear()
         for user in self._users:
@@ -96,6 +100,7 @@ class Simulation:
             self.tally += user.tally
         if self._weather.keeps_work:
             self._check_reruns()
+        await self._clear_subjobs()
         await self._until("the disks are empty", self._is_empty)
 
     async def _make_trouble(self, until):
@@ -123,6 +128,16 @@ class Simulation:
         return all(client.done() for client in clients) and not any(
             each.at_work for each in self.world.serving
         )
+
+    async def _are_idle(self):
+        return not any(process.node.engine.unfinished() for process in self.world.serving)
+
+    async def _clear_subjobs(self):
+        """A fault may leave one to the history, which would take days to delete it."""
+        await asyncio.sleep(1)
+        for job in await self.world.insist(lambda node: node.engine.job_store.summaries()):
+            assert job.name == "survey" and self.weather_name != "calm", f"{job} is left"
+            await self.world.ask(lambda node, job=job: node.engine.job_store.delete(job.id))
 
     async def _is_empty(self):
         nodes = [process.node for process in self.world.serving]

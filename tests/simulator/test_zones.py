@@ -79,7 +79,7 @@ def test_load_is_about_as_even_as_the_zones_allow(sizes):
 def test_a_slots_pieces_are_in_two_zones_whichever_node_dies(sizes):
     zones = ring_of(sizes)
     owners, slots = owners_of(zones), range(len(zones))
-    before = [owners.slot_order(view_of(zones), slot)[:2] for slot in slots]
+    before = [owners.of_slot(view_of(zones), slot)[:2] for slot in slots]
     assert [first for first, _ in before] == list(zones)
     assert all(zones[first] != zones[second] for first, second in before)
     largest = max(sizes)
@@ -88,7 +88,7 @@ def test_a_slots_pieces_are_in_two_zones_whichever_node_dies(sizes):
         left = {node: zone for node, zone in zones.items() if node != dead}
         view = view_of(left)
         for slot in slots:
-            after = owners.slot_order(view, slot)[:2]
+            after = owners.of_slot(view, slot)[:2]
             assert after[0] == next(node for node in before[slot] if node != dead)
             assert len({left[node] for node in after}) == min(2, len(set(left.values())))
 
@@ -98,7 +98,7 @@ def test_a_map_task_belongs_to_the_nodes_that_keep_its_block(sizes):
     zones = ring_of(sizes)
     units = [BlockSplit(0, 1, [Block("feedbeef", at, 0, 1 << 20, 1)]) for at in range(PARTITIONS)]
     owners, view = owners_of(zones, [Stage("map", scan=units)]), view_of(zones)
-    assert [set(owners.near(view, 0, unit)) for unit in range(PARTITIONS)] == placement(zones)
+    assert [set(owners.of_task(view, 0, unit)) for unit in range(PARTITIONS)] == placement(zones)
 
 
 def zones_with(world, block):

@@ -14,6 +14,13 @@ from simulator.programs import Program, numbers_in
 from simulator.workers import Operator, decode
 
 
+async def download(manifest, ask):
+    async def load(node):
+        return [record for block in manifest.blocks for record in decode(await node.store.blocks.load(block))]
+
+    return await ask(load)
+
+
 class User:
     """Has one dataset name to itself, so it knows what that must hold."""
 
@@ -107,7 +114,7 @@ class User:
             self._results[job] = None
             world.say(f"{self._name}: job {job}, in a race, is {outcome.status.state}")
             if outcome.status.state == "done":
-                done.append(await self._download(outcome.result, world.insist))
+                done.append(await download(outcome.result, world.insist))
                 program.check(records, done[-1])
             elif "was written by" in outcome.status.error:
                 assert has_rival or len(programs) > 1, f"job {job} had no rival: {outcome.status.error}"
@@ -142,20 +149,12 @@ class User:
         self._world.say(f"{self._name}: removed")
         self._records = None
 
-    async def _download(self, manifest, ask):
-        async def load(node):
-            return [
-                record for block in manifest.blocks for record in decode(await node.store.blocks.load(block))
-            ]
-
-        return await ask(load)
-
     async def _manifest(self):
         return await self._world.insist(lambda node: node.store.datasets.manifest(self._name))
 
     async def _check_dataset(self):
         try:
-            found = await self._download(await self._manifest(), self._world.insist)
+            found = await download(await self._manifest(), self._world.insist)
         except NotFound:
             found = None
         assert found == self._records, f"dataset {self._name} holds {found}, not {self._records}"
@@ -182,7 +181,7 @@ class User:
 
         async def read():
             manifest = await world.insist(lambda node: node.jobs.result(job))
-            program.check(records, result := await self._download(manifest, world.insist))
+            program.check(records, result := await download(manifest, world.insist))
             self._records = result if out else self._records
 
         if status.state == "done":
@@ -214,7 +213,7 @@ class User:
                 return outcome
             if outcome.result:  # Served from the facts, for want of a majority.
                 with suppress(Unavailable):
-                    check(await self._download(outcome.result, self._world.ask))
+                    check(await download(outcome.result, self._world.ask))
                     self.tally["results read unstored"] += 1
             if outcome.status.state != "running":
                 await asyncio.sleep(1)
@@ -229,7 +228,7 @@ class User:
         for process in self._world.serving:
             served = await process.ask(lambda node: node.jobs.result(job))
             assert served == result, f"nodes serve different results of job {job}"
-        await self._download(result, self._world.ask)
+        await download(result, self._world.ask)
 
     async def blocks(self):
         blocks = (await self._manifest()).blocks if self._records else []

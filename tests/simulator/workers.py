@@ -2,20 +2,33 @@
 never made or dropped, so any result shows what was lost or doubled."""
 
 import asyncio
+from bisect import bisect_left
 from dataclasses import dataclass
 from math import inf
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, json, msgpack
+from xxhash import xxh3_64_intdigest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DiskFull
+from ringmr.model.buckets import Item
 from ringmr.model.plan import RANKS
 from ringmr.model.reports import Failure
-from ringmr_node.worker.protocol import Crashed, Damaged, Piece, Report
+from ringmr.model.sources import POSITION_BITS
+from ringmr_node.worker.protocol import Crashed, Damaged, Extent, Piece, Report
 
 Record = tuple[int, list[int]]
 decode = msgpack.Decoder(list[Record]).decode
 _RESULT_BLOCK_RECORDS = 8
+
+
+def item_of(record):
+    """As a bucket holds it."""
+    return Item(str(record[0]), b"", json.encode(sorted(record[1])))
+
+
+def record_in(item):
+    return int(item.key), json.decode(item.body)
 
 
 class Operator(Struct, frozen=True):
@@ -45,7 +58,7 @@ class ToyWorkers:
         self.crashes = 0  # So many tasks are yet to lose their worker.
         self._process, self._drive, self._random, self._executions = process, drive, random, executions
 
-    def _read(self, extents):
+    def _read(self, extents, decode=decode):
         records = []
         for extent in extents:
             if not extent.path:  # Outside the task's range.
@@ -57,32 +70,53 @@ class ToyWorkers:
             records += decode(data)
         return records
 
+    def _items(self, scan, partition):
+        if partition in scan.copies:
+            copied = self._read(scan.copies[partition], msgpack.Decoder(list[Item]).decode)
+            return [item for item in {each.key: each for each in copied}.values() if item.body is not None]
+        if (shard := scan.shelves.get(partition)) is None:
+            return []
+        read = self._process.node.ring.database.read
+        if not read("SELECT 1 FROM shelves WHERE number = ?", shard.number):
+            raise Damaged(Extent(scan.database, 0, 0, 0, 0))  # It has moved to other nodes.
+        query = "SELECT key, head, body FROM records WHERE seq > ? AND seq < ? AND head NOT NULL"
+        return [Item(*row) for row in read(query, shard.first, shard.end)]
+
     def _input(self, spec):
-        """The records of the whole unit or slot, and what a range's ends are fractions of."""
+        """The records of the whole split or slot in order, each after its position there."""
+        if spec.scan:
+            return sorted(
+                (
+                    at << POSITION_BITS | xxh3_64_intdigest(item.key.encode()) >> 64 - POSITION_BITS,
+                    record_in(item),
+                )
+                for at, partition in enumerate(spec.scan.part.sizes)
+                for item in self._items(spec.scan, partition)
+            )
         if spec.blocks:
-            records = self._read(spec.blocks)
-            return records, len(records)
+            return list(enumerate(self._read(spec.blocks)))
         groups = {}
         for key, numbers in self._read(extent for shuffle in spec.shuffles for extent in shuffle):
             groups.setdefault(key, []).extend(numbers)
-        return sorted(groups.items()), RANKS
+        return [(at * RANKS // len(groups), group) for at, group in enumerate(sorted(groups.items()))]
 
     async def run(self, spec, on_split):
         operator = msgpack.decode(spec.operators[0].payload, type=Operator)
         await asyncio.sleep(0.001)
         try:
-            records, span = self._input(spec)
+            placed = self._input(spec)
             shared = self._read(extent for broadcast in spec.broadcasts for extent in broadcast)
         except Damaged as damaged:
             return Report(damaged=damaged.args[0])
         execution = Execution(self._process, spec.start, spec.stop)
         self._executions[spec.job, spec.operators[0].payload, spec.unit].append(execution)
-        start, stop = (-(-end * len(records) // span) for end in (spec.start, spec.stop))
+        positions, records = [position for position, _ in placed], [record for _, record in placed]
+        start, stop = bisect_left(positions, spec.start), bisect_left(positions, spec.stop)
         each = operator.seconds * self.slowness * self._random.uniform(0.8, 1.2)
         await asyncio.sleep(each)
         if spec.slice_seconds and (left := stop - start - 1) * each > spec.slice_seconds:
             parts = min(spec.split_max, left, int(left * each / spec.slice_seconds) + 1)
-            cuts = [(start + 1 + left * part // parts) * span // len(records) for part in range(parts)]
+            cuts = [positions[start + 1 + left * part // parts] for part in range(parts)]
             execution.stop, stop = cuts[0], start + 1
             on_split(cuts)
         await asyncio.sleep(each * (stop - start - 1))
@@ -112,20 +146,28 @@ class ToyWorkers:
         for at, record in enumerate(output):
             part = record[0] % spec.slots if spec.slots else at // _RESULT_BLOCK_RECORDS
             parts.setdefault(part, []).append(record)
-        content, pieces = b"", []
+        content, pieces, note = b"", [], b""
+        if is_for_bucket := spec.output.kind == "target":
+            note = (sum(checksum(msgpack.encode(item_of(each))) for each in output) % (1 << 63)).to_bytes(9)
         for part, records in sorted(parts.items()):
-            data = msgpack.encode(records)
+            data = msgpack.encode(list(map(item_of, records)) if is_for_bucket else records)
             pieces.append(
                 Piece(part * bool(spec.slots), len(content), len(data), checksum(data), len(records))
             )
             content += data
         if not content or (operator.inline and len(content) <= spec.inline_bytes_max):
-            return Report(pieces, content, counters=counters)
+            return Report(pieces, content, note=note, counters=counters)
         try:
             self._drive.put(spec.path, [(0, content)])
         except DiskFull as error:
             return Report(disk_error=str(error))
-        return Report(pieces, counters=counters)
+        return Report(pieces, note=note, counters=counters)
+
+    async def call(self, fold, job, environment):
+        """The only call is a bucket's fold. It keeps both sides, so a write that is applied twice shows."""
+        await asyncio.sleep(0.05 * self._random.random())
+        pairs = (map(record_in, pair) for pair in fold.pairs)
+        return [item_of((key, old + new)) for (key, old), (_, new) in pairs]
 
     async def resolve(self, environment):
         return environment

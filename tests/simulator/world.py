@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from functools import partial
 from math import inf
 from random import Random
 
@@ -10,6 +11,7 @@ from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.node import Machine, Node
 from simulator.loop import Clock, Loop
 from simulator.network import Transport, Wires
+from simulator.programs import compile_stored
 from simulator.storage import Drive, DriveDatabase
 from simulator.workers import ToyWorkers
 
@@ -56,6 +58,7 @@ class Process:
         database.on_failure = supervisor.fail
         machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall, host.zone)
         self.node = node = Node(machine, supervisor, world.partitions)
+        node.planning.compilers["toy"] = partial(compile_stored, node)
         transport.on_broken = node.ring.gossip.check
         node.ring.agreement.listeners.append(lambda: world.note_layout(node.ring.layout))
         world.wires.listening[host.url] = self
@@ -139,6 +142,7 @@ class World:
         self.executions = defaultdict(list)  # By job, operator and unit.
         self.layouts = {}
         self.trace = trace
+        self.skews = []  # Of every host that there has been.
         self._addresses = 0
 
     def say(self, text):
@@ -159,6 +163,7 @@ class World:
         self._addresses += 1
         workers, zone = workers or self.random.choice([1, 2]), zone or self.random.choice(self.zones)
         self.hosts.append(host := Host(url or f"n{self._addresses}", self.random, workers, zone))
+        self.skews.append(host.skew)
         return host
 
     def start(self, host, seed=None):

@@ -13,6 +13,7 @@ from ringmr.model.schema import Type
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Input
 from ringmr_node.connectors.buckets.references import parts_of
+from ringmr_node.engine.job_store import Outcome, check_kept
 from ringmr_node.engine.service import JobService
 from ringmr_node.store.store import Store
 
@@ -80,6 +81,14 @@ class Inputs:
         if status.out and status.out.startswith(PREFIX):
             return await self.resolve(status.out)
         return JobInput(label, await self._jobs.result(job))
+
+    async def output_of(self, outcome: Outcome) -> JobInput:
+        """For a job that waited for this one, and so has kept its blocks even if their name is gone."""
+        check_kept(outcome.status)
+        assert outcome.status.stored and outcome.result is not None
+        if (out := outcome.status.out) and out.startswith(PREFIX):
+            return await self.resolve(out)
+        return JobInput(f"the result of job {outcome.status.id}", outcome.result)
 
     async def resolve_bucket(self, given: str) -> tuple[str, JobInput]:
         """For front ends that read only buckets: a name, or `job:ID` for the bucket which that job writes."""

@@ -29,7 +29,7 @@ TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
 _INLINE_BYTES = 128 << 10  # Of a stage's output, so much may travel in the facts and need no file.
 _INLINE_TASK_BYTES = 16 << 10
 _LOG_BYTES = 1 << 20  # Of a stage's printing.
-_FULL_DISKS_MAX = 100  # So often a node makes room for one job's tasks. Then it counts as full.
+_FULL_DISKS_MAX = 100  # So often a node frees space for one job's tasks. Then it counts as full.
 
 
 class Attempt:
@@ -69,7 +69,7 @@ class Attempt:
         except RingError as error:  # A peer or a disk is at fault, so try again, maybe elsewhere.
             await asyncio.sleep(0.2)
             full = self._ring.me if isinstance(error, DiskFull) else None
-            strikes = int(bool(full) and self.job.progress.full.issuperset(self._ring.view.staying))
+            strikes = 1 if full and self.job.progress.full.issuperset(self._ring.view.staying) else 0
             fact = Abandoned(self.started.attempt, self.started.task, strikes, Failure(str(error)), full)
         if isinstance(fact, Abandoned) and fact.failure:
             log.warning("job %s: task %s: %s", self.job.id, tuple(fact.task), fact.failure.message)
@@ -181,10 +181,10 @@ class Attempt:
         self._pieces.files.mark(self.job.id, attempt, (piece.offset for piece in report.pieces))
         refs = [(attempt, piece) for piece in report.pieces]
         for again in (False, True, True):  # If that fails too, the copy here serves until they are restored.
-            view = self._ring.view
+            staying = self._ring.view.staying
             if (
                 await self._pieces.push(self.job, refs, ask_first=again)
-                and view.staying == self._ring.view.staying
+                and staying == self._ring.view.staying
             ):
                 return
 

@@ -22,8 +22,8 @@ from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.eviction import Eviction
 from ringmr_node.engine.fact_gossip import Announce, DescribeJob, Ended, FactGossip
 from ringmr_node.engine.job import Job, define_facts, delete_facts, jobs_with_facts
-from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of
-from ringmr_node.engine.lifecycle import PLANNED, UNPLANNED, Event, Lifecycle, Phase
+from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of, subjobs_of
+from ringmr_node.engine.lifecycle import PLANNED, Event, Lifecycle, Phase
 from ringmr_node.engine.piece_repair import PieceRepair
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.engine.queue import Queue
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 STAGGER_SECONDS = 0.25  # Nodes wait this much longer each before they propose a Plan or an outcome.
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
 _RECHECK_SECONDS = 5.0  # A running job's register is read this often, in case news of its end was lost.
-_UNCROWDED_JOBS = 100
+_FULL_RATE_JOBS = 100
 _RETRY_SECONDS = 0.5
 
 
@@ -52,7 +52,6 @@ class Tracked:
     life: Lifecycle = field(default_factory=Lifecycle)
     stored: Announce | None = None  # From WAITING on: its summary, with its JobSpec or its Plan.
     job: Job | None = None  # Once it is planned.
-    subjobs: list[str] = field(default_factory=list)  # Those that its planning needs.
     activity: asyncio.Task[None] | None = None  # The phase's own work, which ends with the phase.
     deadline: asyncio.Task[None] | None = None
     lookup: asyncio.Task[None] | None = None  # Of its register, because a peer knows more.
@@ -82,7 +81,7 @@ class Engine:
         self._store = store
         self._ended: dict[str, None] = {}
         define_facts(ring.database)
-        store.space.evict = Eviction(ring, store, self.job_store, self.unfinished).evict
+        store.space.evict = Eviction(ring, store, self.job_store, self.in_use).evict
         store.replica.storage.watchers[SPACE] = self._on_register
         ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, lambda request: self._adopt(request, fresh=True))
@@ -91,14 +90,18 @@ class Engine:
     def unfinished(self) -> list[JobSpec | Plan]:
         return [each.stored.job for each in self.tracked.values() if each.stored]
 
+    def in_use(self) -> set[str]:
+        """The segments that unfinished jobs read, and the jobs whose results they are yet to read."""
+        return {each for job in self.unfinished() for each in (*job.segments, *job.awaited, *subjobs_of(job))}
+
     @property
     def last_ended(self) -> str | None:
         return next(reversed(self._ended), None)
 
     @property
-    def crowding(self) -> float:
+    def poll_scale(self) -> float:
         """How much rarer than usual each job's periodic checks are, so that their sum has a bound."""
-        return max(1.0, len(self.tracked) / _UNCROWDED_JOBS, len(self._ring.view.up) / SMALL_RING)
+        return max(1.0, len(self.tracked) / _FULL_RATE_JOBS, len(self._ring.view.up) / SMALL_RING)
 
     def start(self) -> None:
         for job in jobs_with_facts(self._ring.database):
@@ -187,17 +190,19 @@ class Engine:
             tracked.job = self.jobs[job.id] = Job(news.summary, job, tracked.life, self._ring, self._on_news)
             self._queue.add(tracked.job)
             self.gossip.alarm.ring()
+        assert tracked.job.plan.members == job.members, "a job has one Plan"
         self.handle(tracked, Event.PLANNED if fresh else Event.FOUND_RUNNING)
 
     def end(self, name: str, how: str = "ended") -> None:
-        if tracked := self._track(name):
-            if tracked.stored:
-                log.info("job %s: %s", name, how)
-            self._ended[name] = None
-            if len(self._ended) > _ENDED_KEPT:
-                del self._ended[next(iter(self._ended))]
-            self.handle(tracked, Event.OUTCOME_STORED)
-            for subjob in filter(None, map(self.jobs.get, tracked.subjobs)):
+        if (tracked := self._track(name)) is None:
+            return
+        self._ended[name] = None
+        if len(self._ended) > _ENDED_KEPT:
+            del self._ended[next(iter(self._ended))]
+        self.handle(tracked, Event.OUTCOME_STORED)
+        if tracked.stored:
+            log.info("job %s: %s", name, how)
+            for subjob in filter(None, map(self.jobs.get, subjobs_of(tracked.stored.job))):
                 subjob.state(Cancelled())
 
     def _on_news(self, job: Job, runs: list[Run]) -> None:
@@ -221,18 +226,18 @@ class Engine:
     def _is_over(self, job: str) -> bool:
         return self._track(job) is None
 
-    def _look_into(self, name: str, teller: NodeId) -> None:
+    def _look_into(self, name: str, peer: NodeId) -> None:
         async def look() -> None:
             try:
                 await self.follow_register(name)
                 if name not in self.jobs:
-                    self._ring.network.tell([teller], Ended(name))
+                    self._ring.network.tell([peer], Ended(name))
             except RingError:  # With no majority, a peer that runs it is the best evidence there is.
                 with suppress(RingError):
-                    if found := await self._ring.network.call(teller, DescribeJob(name)):
+                    if found := await self._ring.network.call(peer, DescribeJob(name)):
                         self._adopt(found, fresh=False)
             if name in self.jobs:
-                self.gossip.compare_soon(teller)
+                self.gossip.compare_soon(peer)
 
         if (tracked := self._track(name)) and (tracked.lookup is None or tracked.lookup.done()):
             tracked.lookup = self._ring.supervisor.spawn(look())
@@ -258,21 +263,22 @@ class Engine:
     async def cancel(self, tracked: Tracked, reason: str = "") -> None:
         if tracked.job:
             tracked.job.state(Cancelled(reason=reason))
-        elif tracked.stored and tracked.life.phase in UNPLANNED:
+        elif tracked.stored:
             await self.conclude(ended_as(tracked.stored.summary, "cancelled", reason or None))
 
     async def conclude(self, outcome: Outcome, *, if_unplanned: bool = False) -> None:
         """Propose an outcome. Whichever stands, the job then ends."""
-        name = outcome.status.id
+        name, tracked = outcome.status.id, self.tracked.get(outcome.status.id)
         outcome = replace(outcome, status=replace(outcome.status, ended=self._ring.wall(), stored=True))
         if status := await self.job_store.conclude(name, outcome, if_unplanned):
             self.counters.concluded(status)
         elif if_unplanned:
             return await self.follow_register(name)
-        self._ring.network.tell(
-            self._ring.view.peers, news := Ended(name, status.state if status else "ended")
-        )
+        news = Ended(name, status.state if status else "ended")
+        self._ring.network.tell(self._ring.view.peers, news)
         self.end(name, news.how)
+        if tracked and tracked.stored:
+            self._ring.supervisor.spawn(quietly(self.job_store.delete_subjobs(tracked.stored.job)))
 
     async def _expire(self, tracked: Tracked, timeout: float, passed: float) -> None:
         await asyncio.sleep(timeout - passed)
@@ -294,15 +300,20 @@ class Engine:
         if tracked.job.progress.decided:
             return self.handle(tracked, Event.DECIDED)
         while True:
-            await asyncio.sleep(_RECHECK_SECONDS * self.crowding)
-            self._ring.supervisor.spawn(quietly(self.follow_register(tracked.id)))
+            await asyncio.sleep(_RECHECK_SECONDS * self.poll_scale)
+            self._ring.supervisor.spawn(quietly(self._recheck(tracked.job)))
+
+    async def _recheck(self, job: Job) -> None:
+        await self.follow_register(job.id)
+        if await self.job_store.is_orphan(job.plan):
+            job.state(Cancelled())
 
     async def _commit(self, tracked: Tracked) -> None:
         job = tracked.job
         assert job
         while tracked.life.phase in (Phase.COMMITTING, Phase.UNSTORED):
-            if place := job.owners.slot_order(self._ring.view, 0).index(self._ring.me):
-                await asyncio.sleep(STAGGER_SECONDS * place * self._ring.random.uniform(1, 1 + place / 4))
+            if rank := job.owners.of_slot(self._ring.view, 0).index(self._ring.me):
+                await asyncio.sleep(STAGGER_SECONDS * rank * self._ring.random.uniform(1, 1 + rank / 4))
             try:
                 await self._propose(job)
             except RingError:
@@ -314,9 +325,10 @@ class Engine:
         if (outcome := await outcome_of(job, self._ring.view, self._ring.wall())) is None:
             return
         if outcome.result:
-            makers = result_blocks(job.progress)
+            assert job.progress.complete
+            blocks = result_blocks(job.progress)
             if missing := set(await self._store.blocks.confirm(outcome.result.blocks)):
-                lost = {receipt.attempt: receipt.task for receipt, block in makers if block in missing}
+                lost = {receipt.attempt: receipt.task for receipt, block in blocks if block in missing}
                 for attempt, task in lost.items():
                     job.state(Lost(attempt, task))
                 return

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from ringmr.model.plan import JobSpec, Plan
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.engine.job_store import JobStore
 from ringmr_node.store.store import Store
@@ -17,13 +16,11 @@ _UNCLAIMED_SECONDS = 2.0  # Whoever waited for a job has so long to begin readin
 
 
 class Eviction:
-    def __init__(
-        self, ring: Ring, store: Store, job_store: JobStore, unfinished: Callable[[], list[JobSpec | Plan]]
-    ) -> None:
+    def __init__(self, ring: Ring, store: Store, job_store: JobStore, read: Callable[[], set[str]]) -> None:
         self._ring = ring
         self._store = store
         self._job_store = job_store
-        self._unfinished = unfinished
+        self._read_by_jobs = read
 
     async def evict(self, lack: int) -> bool:
         """The oldest results that have blocks here and that nothing reads. False if there are none."""
@@ -53,10 +50,7 @@ class Eviction:
         return True
 
     async def _in_use(self) -> set[str]:
-        used = await self._store.leases.segments()
-        for job in self._unfinished():
-            used.update(job.segments, job.awaited)
-        return used
+        return await self._store.leases.segments() | self._read_by_jobs()
 
     async def _bytes_here(self, segment: str) -> int:
         await asyncio.sleep(0)

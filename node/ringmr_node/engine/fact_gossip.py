@@ -1,4 +1,4 @@
-"""Spreading jobs and their facts: pushed at once, with gossip to fill the gaps.
+"""Gossip of jobs and their facts: pushed at once, with gossip to fill the gaps.
 
 On a small ring a node tells all others what it states. That costs tasks x nodes messages, so on a large
 ring each node relays whatever it learns, in batches, to two others.
@@ -93,7 +93,7 @@ class FactGossip:
         ring.network.serve(Ended, lambda request: on_ended(request.job, request.how))
 
     def tell_soon(self, job: Job, runs: list[Run]) -> None:
-        """What is stated in one turn of the loop, or heard between two relays, goes in one message."""
+        """What is stated in one loop iteration, or heard between two relays, goes in one message."""
         relaying = len(self._ring.view.up) > SMALL_RING
         if runs := [run for run in runs if relaying or run.origin == job.origin]:
             if not self._untold:

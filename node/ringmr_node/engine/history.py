@@ -1,4 +1,4 @@
-"""Keeping ended jobs within bounds of age, count and bytes. Each register's first holder deletes it."""
+"""Keeping ended jobs within bounds of age, count and bytes. Each register's first replica deletes it."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 KEPT_JOBS_MAX = 20_000
 KEPT_BYTES_MAX = 1 << 30  # Of statuses, logs and what replays need. Results are data, and do not count.
 SAFE_SECONDS = 600.0  # No job goes early before it has had so long to be read.
-_LOOK_SECONDS = 60.0
+_SCAN_SECONDS = 60.0
 _ROWS_AT_ONCE = 500
 
 
@@ -33,27 +33,27 @@ def surplus(kept: Collection[Kept], share: float, now: float, keep_seconds: floa
     size = 0
     for count, each in enumerate(sorted(kept, reverse=True), 1):
         size += each.size
-        crowded = count > share * KEPT_JOBS_MAX or size > share * KEPT_BYTES_MAX
-        if now - each.ended > (min(keep_seconds, SAFE_SECONDS) if crowded else keep_seconds):
+        is_over_limit = count > share * KEPT_JOBS_MAX or size > share * KEPT_BYTES_MAX
+        if now - each.ended > (min(keep_seconds, SAFE_SECONDS) if is_over_limit else keep_seconds):
             yield each.job
 
 
 class History:
-    def __init__(self, ring: Ring, shelves: PartitionStorage, engine: Engine, keep_seconds: float) -> None:
+    def __init__(self, ring: Ring, storage: PartitionStorage, engine: Engine, keep_seconds: float) -> None:
         self._ring = ring
-        self._storage = shelves
+        self._storage = storage
         self._engine = engine
         self._keep_seconds = keep_seconds
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(min(_LOOK_SECONDS, self._keep_seconds / 2))
+            await asyncio.sleep(min(_SCAN_SECONDS, self._keep_seconds / 2))
             shares = self._ring.layout.shares
             mine = {at for at, share in enumerate(shares) if share.holders[0] == self._ring.me}
             kept = await self._kept(mine) if mine else []
-            awaited = {job for each in self._engine.unfinished() for job in each.awaited}
+            in_use = self._engine.in_use()
             for job in surplus(kept, len(mine) / len(shares), self._ring.wall(), self._keep_seconds):
-                if job not in awaited:
+                if job not in in_use:
                     with suppress(RingError):
                         await self._engine.job_store.delete(job)
                         log.info("job %s: dropped from the history", job)

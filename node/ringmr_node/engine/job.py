@@ -61,6 +61,9 @@ class Job:
         self.owners = Owners(plan, ring.view.partitions)
         self.origin = f"{ring.me}/{ring.identity.boot}"
         self.heard_at: dict[AttemptId, float] = {}
+        self.worked_seconds = 0.0  # Of its attempts on this node.
+        self.starved_since: float | None = None  # When it first found no worker free.
+        self.ask_after = 0.0  # Until then this node asks no owner for a task.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
         self.so_far: Outcome | None = None  # For a while after a poll.
         self.timeline: asyncio.Task[Timeline] | None = None  # While it is built, and for a while after.
@@ -81,10 +84,10 @@ class Job:
 
     def learn(self, runs: list[Run]) -> bool:
         """Facts from a peer. False if some had to be left, because earlier ones are missing."""
-        fitting = [run for run in runs if run.first >= 0 and all(is_of(self.plan, f) for f in run.facts)]
-        if len(fitting) < len(runs):
+        valid = [run for run in runs if run.first >= 0 and all(is_of(self.plan, f) for f in run.facts)]
+        if len(valid) < len(runs):
             log.error("job %s: ignored facts that do not fit its Plan", self.id)
-        return self._add(fitting)
+        return self._add(valid)
 
     def _add(self, runs: list[Run]) -> bool:
         if self.life.phase is Phase.ENDED:
@@ -97,6 +100,7 @@ class Job:
         return None not in absorbed
 
     def state(self, fact: Fact) -> None:
+        assert is_of(self.plan, fact), "every other node would ignore it, and all that follow it"
         stamped = msgspec.structs.replace(fact, at=self._ring.wall())
         self._add([Run(self.origin, self.log.count(self.origin), [stamped])])
 

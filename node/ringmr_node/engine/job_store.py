@@ -7,11 +7,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.reports import Dropped, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import Target
+from ringmr_node.cluster.tasks import quietly
 from ringmr_node.engine.connectors import Connectors
 from ringmr_node.store.registers.storage import Entry, Register
 from ringmr_node.store.registers.updates import Update
@@ -85,6 +87,19 @@ def no_such_job(job: str) -> NotFound:
     return NotFound(f"there is no job {job!r:.80}")
 
 
+def subjobs_of(job: JobSpec | Plan) -> list[str]:
+    """The ids under which its planning may run a subjob, one for each input."""
+    if isinstance(job, Plan) or job.graph:
+        return []
+    return [f"{checksum(f'{job.id}/{at}'.encode()):016x}" for at in range(len(job.inputs))]
+
+
+def _unfinished(head: JobHead, job: JobSpec | Plan) -> Entry:
+    """A result's segment has its job's id, so this also keeps the results that are yet to come."""
+    assert head.summary.state == "running" and head.summary.id == job.id
+    return _encoded(head, Body(job), [job.id, *job.awaited, *job.segments])
+
+
 async def is_running(store: Store, job: str) -> bool:
     entry = await store.registers.read(SPACE, job)
     return entry is not None and head_of(entry.head).summary.state == "running"
@@ -105,7 +120,7 @@ class JobStore:
 
     async def create(self, head: JobHead, job: JobSpec | Plan) -> bool:
         """False if an earlier send of the same request came first."""
-        entry = _encoded(head, Body(job), [job.id, *job.segments])
+        entry = _unfinished(head, job)
         stored = await self._registers.update(
             SPACE, job.id, lambda register: register.entry if register.version else entry
         )
@@ -117,11 +132,23 @@ class JobStore:
         def change(register: Register) -> Entry | None:
             found = _decoded(register.entry)
             if found and isinstance(found.body.job, JobSpec):
-                return _encoded(found.head, Body(plan), [plan.id, *plan.segments])
+                return _unfinished(found.head, plan)
             return register.entry
 
         stored = await self._registers.update(SPACE, plan.id, change)
         return stored is not None and stored.body == msgspec.msgpack.encode(Body(plan))
+
+    async def is_orphan(self, job: JobSpec | Plan) -> bool:
+        """Whether it is a subjob whose parent has been planned, or has ended."""
+        if job.options.parent is None:
+            return False
+        parent = await self.read(job.options.parent)
+        return not (parent and isinstance(parent.body.job, JobSpec))
+
+    async def delete_subjobs(self, job: JobSpec | Plan) -> None:
+        """Once `job` is planned or has ended. A subjob that still runs then is deleted at its own end."""
+        for subjob in [job.id] if await self.is_orphan(job) else subjobs_of(job):
+            await quietly(self.delete(subjob))
 
     async def conclude(
         self, job: str, outcome: Outcome | None, if_unplanned: bool = False
@@ -151,11 +178,10 @@ class JobStore:
 
     async def _commit(self, job: str, target: Target, outcome: Outcome) -> Body:
         """A job is done only if its output has been under its name. Otherwise it has failed."""
-        assert outcome.result
+        assert outcome.result and target.out
         try:
-            return Body(
-                None, outcome, await self._sinks[target.connector].commit(job, target, outcome.result)
-            )
+            version = await self._sinks[target.connector].commit(job, target, outcome.result)
+            return Body(None, outcome, version)
         except Conflict as error:
             status = replace(outcome.status, state="failed", error=str(error))
             return Body(None, replace(outcome, status=status, result=None))
@@ -184,6 +210,7 @@ class JobStore:
 def _closed(head: JobHead, body: Body) -> Entry:
     outcome = body.outcome
     assert outcome and outcome.status.state != "running" and body.job is None
+    assert (outcome.result is not None) == (outcome.status.state == "done")
     # A named output is kept by its name alone, so that removing the name frees the disk.
     kept = outcome.result if outcome.result and not head.summary.out else Manifest("")
     status = replace(outcome.status, result_bytes=kept.size)

@@ -1,10 +1,19 @@
 """A job's life as one node sees it: every phase, and every event that leads to another. Pure.
 
-    WAITING <-> PLANNING -> RUNNING <-> COMMITTING -> ENDED
+    UNKNOWN -> WAITING <-> PLANNING -> RUNNING <-> COMMITTING -> ENDED
+       |                      |           ^            |^
+       v                      v           |            v|
+    FORGOTTEN            RECOVERING ------+         UNSTORED
 
-Users see all but the last as `running`. Each node goes through the phases by itself, so nodes differ for a
-moment. What they must agree on, the Plan and the outcome, is each one conditional write to the job's
-register. An event that is not listed for a phase is old news there, and changes nothing.
+A job's register is the truth. It holds a JobSpec, then a Plan, then an outcome, and each step is one
+conditional write that any node may make. A job with nothing to wait for is stored with its Plan at once.
+The deadline, the leases on inputs and the ids of subjobs all follow from what is stored, so the node that
+accepted a job knows nothing that another lacks.
+
+Each node goes through the phases by itself, as news of those writes and of the job's facts reaches it. News
+comes late, twice or never, so an event that is not listed for a phase changes nothing there, and a stored
+outcome ends any phase. Each phase has one activity in engine.py, which is cancelled when the phase ends.
+Users see every phase before ENDED as `running`, except that UNSTORED shows the outcome with `stored: false`.
 """
 
 from enum import Enum, auto

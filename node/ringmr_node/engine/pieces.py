@@ -17,7 +17,7 @@ from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import Held, PieceFiles, Ref, batches
 from ringmr_node.store.disk import Disk
 
-LOSS_SECONDS = 3.0  # How long holders may be out of reach. With no wait, a flapping link stalls the job.
+LOSS_SECONDS = 3.0  # How long a piece's replicas may be out of reach, as when a link flaps.
 _TRANSFERS_MAX = 4  # Batches in memory at a time. Past this, senders wait.
 
 
@@ -70,7 +70,7 @@ class Pieces:
         view = self._ring.view
         bound: dict[NodeId, list[Ref]] = defaultdict(list)
         for ref in refs:
-            for node in job.owners.slot_order(view, ref[1].slot)[:PIECE_COPIES]:
+            for node in job.owners.of_slot(view, ref[1].slot)[:PIECE_COPIES]:
                 if node != view.me:
                     bound[node].append(ref)
 
@@ -114,14 +114,14 @@ class Pieces:
         fetched, deadline = sum(piece.size for _, piece in lacking), now() + LOSS_SECONDS
         while lacking:
             view, slots = self._ring.view, sorted({piece.slot for _, piece in lacking})
-            makers = [receipts[attempt].node for attempt, _ in lacking]
+            producers = [receipts[attempt].node for attempt, _ in lacking]
             likely = [
-                *(node for slot in slots for node in job.owners.slot_order(view, slot)[:PIECE_COPIES]),
-                *makers,
+                *(node for slot in slots for node in job.owners.of_slot(view, slot)[:PIECE_COPIES]),
+                *producers,
             ]
-            homes = [node for slot in slots for node in job.owners.slot_homes(slot)]
-            all_answered = all(map(view.is_up, makers + homes))
-            for node in dict.fromkeys([*likely, *job.owners.slot_order(view, slots[0])]):
+            owners = [node for slot in slots for node in job.owners.planned_for_slot(slot)]
+            all_answered = all(map(view.is_up, producers + owners))
+            for node in dict.fromkeys([*likely, *job.owners.of_slot(view, slots[0])]):
                 if lacking and node != view.me and view.is_up(node):
                     all_answered &= await self._fetch(job, node, lacking)
                     lacking = await self.files.lacking(job.id, lacking)

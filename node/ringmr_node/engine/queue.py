@@ -36,7 +36,8 @@ class Queue:
         places = _OLDEST + 2 * self._workers()
         for job in self._jobs:
             self.served[job.id] = job
-            places -= not job.progress.decided
+            if not job.progress.decided:
+                places -= 1
             if not places:
                 break
         self.served.update((job.id, job) for job in self._jobs[-_NEWEST:])

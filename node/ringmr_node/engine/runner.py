@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from functools import partial
 
 from ringmr.errors import RingError
 from ringmr.model.reports import Failure
@@ -54,13 +54,8 @@ class Runner:
         self._jobs = jobs
         self._ring = ring
         self._workers = workers
-        self._new_attempt: Callable[[Job, Started], Attempt] = lambda job, started: Attempt(
-            job, started, ring, store, pieces, connectors
-        )
-        self._used: Counter[str] = Counter()  # Milliseconds, by job.
-        self._waiting_since: dict[str, float] = {}
+        self._new_attempt = partial(Attempt, ring=ring, store=store, pieces=pieces, connectors=connectors)
         self._asking = 0
-        self._ask_after: dict[str, float] = {}
         self._wake_in: float | None = None
         ring.gossip.listeners.append(self.alarm.ring)
         ring.network.serve(AskForTask, self._on_ask)
@@ -76,41 +71,40 @@ class Runner:
     def _dispatch(self) -> None:
         self._wake_in = None
         busy = Counter(attempt.job.id for attempt, _ in self.attempts.values() if attempt.needs_worker)
-        # Output that is still on its way takes up room too, so slow receivers slow their senders.
-        room = min(self._workers.count - busy.total(), 2 * self._workers.count + 1 - len(self.attempts))
+        # Output that is still on its way counts too, so slow receivers slow their senders.
+        free = min(self._workers.count - busy.total(), 2 * self._workers.count + 1 - len(self.attempts))
         preparing = {
             job.id for job in self._jobs.values() if not self._workers.prepare(job.id, job.plan.environment)
         }
         if preparing:
             self._wake_within(_REFUSED_SECONDS)
         decisions = {
-            job: self._decide(job, max(room, not busy[job.id]))
+            job: self._decide(job, free if busy[job.id] else max(free, 1))
             for job in self._jobs.values()
             if job.life.phase in SCHEDULED and job.id not in preparing
         }
         while ready := [job for job, decision in decisions.items() if decision.handed or decision.start]:
-            job = min(ready, key=lambda job: (busy[job.id], self._used[job.id]))
-            if room <= 0 and not (
-                busy.total() <= self._workers.count and self._deserves_spare(job, busy[job.id])
-            ):
+            job = min(ready, key=lambda job: (busy[job.id], job.worked_seconds))
+            may_add_spare = busy.total() <= self._workers.count
+            if free <= 0 and not (may_add_spare and self._deserves_spare(job, busy[job.id])):
                 return
             self._begin(job, decisions[job])
             busy[job.id] += 1
-            room -= 1
-        for job in sorted(decisions, key=lambda job: self._used[job.id]):
-            if room > self._asking:
+            free -= 1
+        for job in sorted(decisions, key=lambda job: job.worked_seconds):
+            if free > self._asking:
                 self._consider_asking(job, decisions[job])
 
-    def _decide(self, job: Job, room: int) -> Next:
+    def _decide(self, job: Job, free: int) -> Next:
         here = {key: attempt.basis for key, (attempt, _) in self.attempts.items() if attempt.job is job}
         ages = {
             key: now() - job.heard_at.get(key, now())
             for key in job.progress.running
             if job.plan.options.speculate
         }
-        if ages and room > 0:
+        if ages and free > 0:
             self._wake_within(_STRAGGLER_CHECK_SECONDS)
-        decision = next_tasks(job.progress, job.owners, self._ring.view, here, room, ages)
+        decision = next_tasks(job.progress, job.owners, self._ring.view, here, free, ages)
         for key in decision.stop:
             if key in job.progress.running:
                 attempt, running = self.attempts[key]
@@ -120,14 +114,15 @@ class Runner:
 
     def _deserves_spare(self, job: Job, busy: int) -> bool:
         """Tasks cannot always be cut short, and a small job must not wait for them."""
-        if busy or self._used[job.id] > _SPARE_UNTIL_SECONDS * 1000 or len(self._jobs) == 1:
+        if busy or job.worked_seconds > _SPARE_UNTIL_SECONDS or len(self._jobs) == 1:
             return False
-        left = self._waiting_since.setdefault(job.id, now()) + _SPARE_AFTER_SECONDS - now()
-        if left > 0:
+        job.starved_since = job.starved_since or now()
+        if (left := job.starved_since + _SPARE_AFTER_SECONDS - now()) > 0:
             self._wake_within(left)
         return left <= 0
 
     def _hand(self, job: Job, task: TaskId, node: NodeId, boot: int) -> Started:
+        assert job.life.phase in SCHEDULED and job.progress.is_open(task)
         job.state(started := Started(self._ring.random.getrandbits(62), task, node, boot))
         return started
 
@@ -140,13 +135,13 @@ class Runner:
 
         def ended(_: object) -> None:
             del self.attempts[started.attempt]
-            if job.life.phase in SCHEDULED:
-                self._used[job.id] += int((now() - began) * 1000)
+            job.worked_seconds += now() - began
             self.alarm.ring()
 
-        running = self._ring.supervisor.spawn(
-            self._run(attempt, decision.unstarted <= self._ring.view.workers)
-        )
+        assert (started.node, started.boot) == (self._ring.me, self._ring.identity.boot)
+        assert started.attempt not in self.attempts
+        is_tail = decision.unstarted <= self._ring.view.workers
+        running = self._ring.supervisor.spawn(self._run(attempt, is_tail))
         running.add_done_callback(ended)
         self.attempts[started.attempt] = attempt, running
 
@@ -162,13 +157,12 @@ class Runner:
         if not decision.ask:
             return
         view = self._ring.view
-        if (left := self._ask_after.get(job.id, 0) - now()) > 0:
+        if (left := job.ask_after - now()) > 0:
             return self._wake_within(left)
         # On a large ring, only a few of the idle nodes ask for each task.
-        if len(view.up) > SMALL_RING and self._ring.random.random() * len(view.up) > 2 * max(
-            1, decision.unstarted
-        ):
-            self._ask_after[job.id] = now() + 2 * _REFUSED_SECONDS
+        askers = 2 * max(1, decision.unstarted)
+        if len(view.up) > SMALL_RING and self._ring.random.random() * len(view.up) > askers:
+            job.ask_after = now() + 2 * _REFUSED_SECONDS
             return self._wake_within(2 * _REFUSED_SECONDS)
         owners = [job.owners.owner(view, task.stage, task.unit) for task in decision.ask]
         owner = self._ring.random.choice(owners)
@@ -186,10 +180,8 @@ class Runner:
             runs = []
         self._asking -= 1
         job.learn(runs)
-        if not runs and job.life.phase in SCHEDULED and any(map(job.progress.is_open, request.tasks)):
-            self._ask_after[job.id] = now() + _REFUSED_SECONDS / (
-                1 if len(self._ring.view.up) > SMALL_RING else 10
-            )
+        if not runs and any(map(job.progress.is_open, request.tasks)):
+            job.ask_after = now() + _REFUSED_SECONDS / (1 if len(self._ring.view.up) > SMALL_RING else 10)
         self.alarm.ring()
 
     def _on_ask(self, request: AskForTask) -> list[Run]:
@@ -207,6 +199,4 @@ class Runner:
             each.cancel()
         if running:
             await asyncio.wait(running)
-        for table in (self._used, self._waiting_since, self._ask_after):
-            table.pop(job.id, None)
         self._workers.forget(job.id)

@@ -154,7 +154,7 @@ class JobService:
         return Outcome(status, result_of(job.progress) if state == "done" else None, log_of(job.progress))
 
     def _expire(self, job: Job, report: str, began: float) -> None:
-        """By the wall clock, since the loop's own stands still within a turn."""
+        """By the wall clock, since the loop's own stands still within an iteration."""
         seconds = min(_REUSE_SECONDS_MAX, _REUSE_FACTOR * (self._ring.wall() - began))
         asyncio.get_running_loop().call_later(seconds, setattr, job, report, None)
 
@@ -187,9 +187,8 @@ class JobService:
             detail = f": {status.error}" if status.error else ""
             raise Conflict(f"job {name} has no result, since it is {status.state}{detail}")
         if isinstance(found, Body):
-            await self._sinks[connector_for(status.out)].check_readable(
-                status, found.generation, outcome.result
-            )
+            sink = self._sinks[connector_for(status.out)]
+            await sink.check_readable(status, found.generation, outcome.result)
         return outcome.result
 
     async def cancel(self, name: str) -> JobStatus:

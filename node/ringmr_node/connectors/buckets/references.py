@@ -30,10 +30,10 @@ async def parts_of(name: str, selection: Selection, store: Store) -> list[Bucket
             name,
             segment,
             layout.epoch,
-            holders,
+            replicas,
             sizes,
             replace(selection, keys=None),
             None if selection.keys is None else {partition: listed[partition] for partition in sizes},
         )
-        for holders, sizes in groups.items()
+        for replicas, sizes in groups.items()
     ]

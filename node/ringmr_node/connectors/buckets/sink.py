@@ -95,6 +95,7 @@ class _SlotWriter:
             raise _Failed(
                 Failure("the job's code gave other output when lost work was redone, after writing had begun")
             )
+        assert writers[job].segment == self._output.segment or self._output.mode != "replace"
         floor = min(writer.number for each, writer in writers.items() if each not in ended)
         return writers[job], Once(writers[job].number, floor)
 

@@ -40,10 +40,10 @@ class BucketSource(SourceConnector):
 
     async def _fetch(self, part: BucketPart, partition: int, staging: Staging) -> list[Extent]:
         ring, space = self._ring, KEYS_SPACE + part.segment
-        holders = [node for node in ring.layout.shares[partition].holders if ring.view.is_up(node)]
-        if not holders:
+        replicas = [node for node in ring.layout.shares[partition].holders if ring.view.is_up(node)]
+        if not replicas:
             raise Unavailable(f"no node that holds a part of the bucket {part.name!r} is in reach")
-        holder, extents = ring.random.choice(holders), list[Extent]()
+        replica, extents = ring.random.choice(replicas), list[Extent]()
         want = (
             Want(partition, space, _NO_CHANGES, keys=part.keys[partition])
             if part.keys
@@ -51,9 +51,9 @@ class BucketSource(SourceConnector):
         )
         while True:
             try:
-                (page,) = await ring.network.call(holder, CopyRegisters(part.epoch, [want]))
+                (page,) = await ring.network.call(replica, CopyRegisters(part.epoch, [want]))
             except Conflict:
-                await ring.agreement.compare(holder)
+                await ring.agreement.compare(replica)
                 raise
             data = msgspec.msgpack.encode(list(map(item_in, page.registers, page.registers.values())))
             extents.append(await staging.add(data, len(page.registers)))

@@ -85,7 +85,7 @@ class Abandoned(_Fact, frozen=True):
     task: TaskId
     strikes: float = 0
     failure: Failure | None = None
-    full: NodeId | None = None  # It found no room on disk, and leaves the job to nodes that may have some.
+    full: NodeId | None = None  # It found its disk full, and leaves the job to nodes that have space.
 
 
 class Lost(_Fact, frozen=True):
@@ -133,9 +133,6 @@ class FactLog:
         self._facts.setdefault(run.origin, []).extend(new)
         return Run(run.origin, known, new)
 
-    def run_of(self, origin: Origin, first: int) -> Run:
-        return Run(origin, first, self._facts.get(origin, [])[first:])
-
     def since(self, counts: Counts) -> list[Run]:
-        behind = (origin for origin, facts in self._facts.items() if counts.get(origin, 0) < len(facts))
-        return [self.run_of(origin, counts.get(origin, 0)) for origin in behind]
+        known = ((origin, counts.get(origin, 0), facts) for origin, facts in self._facts.items())
+        return [Run(origin, first, facts[first:]) for origin, first, facts in known if first < len(facts)]

@@ -34,10 +34,10 @@ def next_tasks(
     owners: Owners,
     view: View,
     here: Mapping[AttemptId, int],
-    room: int,
+    free: int,
     ages: Mapping[AttemptId, float],
 ) -> Next:
-    """`here` gives the basis of each attempt under way on this node, and `room` how many more fit.
+    """`here` gives the basis of each attempt under way on this node, and `free` how many more fit.
 
     `ages` gives the seconds since attempts were first heard of, for jobs that duplicate stragglers.
     """
@@ -54,20 +54,20 @@ def next_tasks(
             elif stage and (started.task not in stage.open or stage.basis != here[started.attempt]):
                 decision.stop.append(started.attempt)
     is_full = view.me in progress.full and not progress.full.issuperset(view.staying)
-    if room <= 0 or is_full or not view.is_staying(view.me):
+    if free <= 0 or is_full or not view.is_staying(view.me):
         return decision
     attempts = attempts_by_task(progress, view)
     decision.unstarted = sum(len(s.open) for s in progress.stages if s) - sum(map(progress.is_open, attempts))
     near: list[TaskId] = []
     far: list[TaskId] = []
-    free = (task for task in progress.open_tasks() if task not in attempts)
-    for task in free if decision.unstarted else _stragglers(progress, view.me, attempts, ages):
-        holders = owners.near(view, task.stage, task.unit)
-        if holders[0] == view.me:
+    unstarted = (task for task in progress.open_tasks() if task not in attempts)
+    for task in unstarted if decision.unstarted else _stragglers(progress, view.me, attempts, ages):
+        owning = owners.of_task(view, task.stage, task.unit)
+        if owning[0] == view.me:
             decision.start.append(task)
-            if len(decision.start) >= room:
+            if len(decision.start) >= free:
                 return decision
-        elif len(chosen := near if view.me in holders else far) < _ASKS_MAX:
+        elif len(chosen := near if view.me in owning else far) < _ASKS_MAX:
             chosen.append(task)
     decision.ask = near or far
     return decision

@@ -1,6 +1,7 @@
 """Which nodes a task belongs to. Pure.
 
-A task's homes are fixed by the Plan, so a node that joins changes no owner and nothing runs twice.
+A task's owners have its input, and the first of them that is live hands the task out. The Plan fixes them,
+so a node that joins changes no owner and nothing runs twice.
 """
 
 from collections import Counter
@@ -25,7 +26,7 @@ class Owners:
         zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
         self._partners = partners(zones)
         circle = circle_of(zones)
-        self._homes = [
+        self._planned = [
             [self._balanced(split, circle, partitions) for split in stage.scan] for stage in plan.stages
         ]
         self._view: View | None = None
@@ -36,38 +37,38 @@ class Owners:
         replicas = unit.replicas or self._plan.members
         if not unit.replicas and unit.placement is not None:
             replicas = circle.clockwise(unit.placement % partitions)[:COPIES]
-        homes = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
-        self._load[homes[0]] += unit.size
-        return homes
+        owners = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
+        self._load[owners[0]] += unit.size
+        return owners
 
-    def slot_homes(self, slot: int) -> tuple[NodeId, ...]:
-        """Slots go round the Plan's members clockwise. The second home is in another zone."""
+    def planned_for_slot(self, slot: int) -> tuple[NodeId, ...]:
+        """Slots go round the Plan's members clockwise. The second owner is in another zone."""
         members = self._plan.members
         first, *others = (members[(slot + step) % len(members)] for step in range(COPIES))
         return tuple(dict.fromkeys((first, self._partners[first], *others)))[:COPIES]
 
     def _candidates(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
-        """The surviving homes, then the live nodes clockwise. Stage -1 stands for any that reads slots."""
+        """The Plan's live owners, then the live nodes clockwise. Stage -1 is any that reads slots."""
         if view is not self._view:
             self._view, self._known = view, {}
-        key = (stage if stage >= 0 and self._homes[stage] else -1), unit
+        key = (stage if stage >= 0 and self._planned[stage] else -1), unit
         if key not in self._known:
             scan = self._plan.stages[stage].scan if key[0] >= 0 else None
-            homes = self._homes[stage][unit] if scan else self.slot_homes(unit)
+            owners = self._planned[stage][unit] if scan else self.planned_for_slot(unit)
             placement = scan[unit].placement if scan else None
             if placement is None:
                 placement = self._placement + unit
-            nodes = (*filter(view.is_staying, homes), *view.clockwise(placement), view.me)
+            nodes = (*filter(view.is_staying, owners), *view.clockwise(placement), view.me)
             self._known[key] = view.spread(nodes, 1 if scan else PIECE_COPIES)
         return self._known[key]
 
     def owner(self, view: View, stage: int, unit: int) -> NodeId:
         return self._candidates(view, stage, unit)[0]
 
-    def near(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
+    def of_task(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
         """The nodes that should have the task's input."""
-        return self._candidates(view, stage, unit)[: COPIES if self._homes[stage] else PIECE_COPIES]
+        return self._candidates(view, stage, unit)[: COPIES if self._planned[stage] else PIECE_COPIES]
 
-    def slot_order(self, view: View, slot: int) -> tuple[NodeId, ...]:
+    def of_slot(self, view: View, slot: int) -> tuple[NodeId, ...]:
         """Where a slot's pieces go, and then where else to look for them."""
         return self._candidates(view, -1, slot)

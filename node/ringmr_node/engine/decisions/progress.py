@@ -7,6 +7,7 @@ chosen upstream output. That check alone keeps non-deterministic code from losin
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from operator import attrgetter
 
 import msgspec
@@ -151,9 +152,9 @@ class Progress:
             self.failure = replace(last, message=too_many_bad(limit, last.message))
 
     def _check_drawn(self, receipt: Receipt) -> None:
-        for state, complaint in receipt.drawn.items():
+        for state, message in receipt.drawn.items():
             if self._drawn.setdefault(state, receipt.task.place) != receipt.task.place:
-                self.failure = Failure(complaint)
+                self.failure = Failure(message)
 
     def _strike(self, fact: Abandoned) -> None:
         strikes = self._strikes[fact.task]
@@ -199,6 +200,7 @@ class Progress:
                 stage.open.pop(task, None)
                 stage.chosen.pop(task, None)
             stage.tasks[unit] = list(self._leaves(self.whole(index, unit)))
+            assert all(one.stop == other.start for one, other in pairwise(stage.tasks[unit]))
             for task in stage.tasks[unit]:
                 usable = [
                     r for r in self.receipts.get(task, ()) if r.basis == basis and r.attempt not in self.lost

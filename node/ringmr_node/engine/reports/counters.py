@@ -24,7 +24,9 @@ class JobCounters:
         self.jobs[job.state] += 1
         seconds = (job.ended or job.submitted) - job.submitted
         if job.error:
-            log.warning("job %s: outcome stored: failed after %.2f s: %.500s", job.id, seconds, job.error)
+            log.warning(
+                "job %s: outcome stored: %s after %.2f s: %.500s", job.id, job.state, seconds, job.error
+            )
         else:
             log.info("job %s: outcome stored: %s after %.2f s", job.id, job.state, seconds)
 

@@ -1,6 +1,6 @@
 """When and where a job's tasks ran, read off its facts. The times come from several nodes' clocks.
 
-A large job's takes most of a second, so it is built in turns, between which the node does its other work.
+A large job's takes most of a second, so it is built in batches, between which the node does its other work.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from ringmr_node.engine.job import Job
 T = TypeVar("T")
 
 BARS_MAX = 1500  # More are merged, down to one for each node, stage and fate if need be.
-_AT_ONCE = 2000  # Facts or attempts, in one turn.
+_AT_ONCE = 2000  # Facts or attempts, in one batch.
 _ERROR_LENGTH_MAX = 200
 _OVERLAP_SECONDS = 0.002  # Attempts that overlap by less still share a lane.
 
