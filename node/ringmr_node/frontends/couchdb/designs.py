@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.buckets import check_bucket, check_key
-from ringmr_node.frontends.couchdb.calls import Definition
+from ringmr_node.frontends.couchdb.model import Definition
 from ringmr_node.store.registers.registers import Registers
 from ringmr_node.store.registers.storage import Entry, Register
 

@@ -16,7 +16,8 @@ from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, quietly
-from ringmr_node.frontends.couchdb.calls import Answer, Definition, Read, Reading, Refresh
+from ringmr_node.frontends.couchdb.calls import Read, Refresh
+from ringmr_node.frontends.couchdb.model import Answer, Definition, Reading, Shards
 from ringmr_node.store.registers.storage import KEYS_SPACE
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import R, WorkerCall, Workers
@@ -24,7 +25,7 @@ from ringmr_node.worker.protocol import R, WorkerCall, Workers
 log = logging.getLogger(__name__)
 
 FOLDER = "views"
-_FORMAT = 2  # Raise it when a view would give other rows. Old indexes are then removed and built anew.
+_FORMAT = 3  # Raise it when a view would give other rows. Old indexes are then removed and built anew.
 _REPLIES = "view-replies"
 _REPLY_IDLE_SECONDS = 3600.0  # The rest of a reply that nobody has read from for so long is given up.
 
@@ -66,11 +67,11 @@ def index_name(segment: str, signature: str) -> str:
 
 
 def served_by(layout: Layout, node: NodeId) -> list[int]:
-    """Each partition has one server among its holders, which stays the same for as long as it can."""
+    """Each partition has one server among its replicas, which stays the same for as long as it can."""
     return [
         partition
         for partition, share in enumerate(layout.shares)
-        if node == max(share.holders, key=lambda holder: xxh3_64_intdigest(holder.encode(), partition))
+        if node == max(share.holders, key=lambda replica: xxh3_64_intdigest(replica.encode(), partition))
     ]
 
 
@@ -114,16 +115,16 @@ class Indexes:
         name = index_name(request.segment, request.definition.signature)
         _, share = self._share(request.epoch)
         file = self._disk.locate(f"{_REPLIES}/{request.reply}")
-        order = Read(request.definition, self._path(name), share, request.reading, file)
+        call = Read(request.definition, self._path(name), share, request.reading, file)
         index, answer = self._known.setdefault(name, _Index()), None
         self._users[name] += 1
         try:
             if request.update == "true":
                 await self._refresh(name, request)
-            if (answer := await self._run(order)) is None:
+            if (answer := await self._run(call)) is None:
                 async with index.lock:  # It is half way through a change, or of another share.
                     await self._catch_up(name, request)
-                    answer = await self._run(order)
+                    answer = await self._run(call)
         finally:
             self._users -= Counter([name])
             if answer is None:
@@ -138,12 +139,12 @@ class Indexes:
             self._replies[request.reply] = now()
         return answer
 
-    async def _run(self, order: WorkerCall[R]) -> R:
-        return await self._space.with_room(lambda: self._workers.call(order), None)
+    async def _run(self, call: WorkerCall[R]) -> R:
+        return await self._space.with_room(lambda: self._workers.call(call), None)
 
-    def _wanted(self, request: AskView) -> dict[int, tuple[int, int, int]]:
-        shelves = self._storage.spaces.get(KEYS_SPACE + request.segment, {})
-        mine = (shelves[at] for at in self._share(request.epoch)[0] if at in shelves)
+    def _wanted(self, request: AskView) -> Shards:
+        shards = self._storage.spaces.get(KEYS_SPACE + request.segment, {})
+        mine = (shards[at] for at in self._share(request.epoch)[0] if at in shards)
         return {shard.number: (shard.first, shard.end, shard.last) for shard in mine}
 
     async def _refresh(self, name: str, request: AskView) -> None:
@@ -166,9 +167,9 @@ class Indexes:
         await self._ring.database.sync()  # The worker sees only what is committed.
         while not index.share:
             _, share = self._share(request.epoch)
-            order = Refresh(request.definition, self._path(name), database, share, wanted)
+            call = Refresh(request.definition, self._path(name), database, share, wanted)
             try:
-                progress = await self._run(order)
+                progress = await self._run(call)
             except Conflict:  # The worker met damage, and took it for the index's.
                 await self._ring.database.verify()
                 raise

@@ -9,8 +9,8 @@ import msgspec
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Network
 from ringmr_node.cluster.tasks import all_of
-from ringmr_node.frontends.couchdb.calls import Answer, Row
 from ringmr_node.frontends.couchdb.indexes import ReadPage
+from ringmr_node.frontends.couchdb.model import Answer, Row
 
 _order = attrgetter("order")
 _decode_page = msgspec.msgpack.Decoder(list[Row]).decode

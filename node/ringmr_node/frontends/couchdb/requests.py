@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from ringmr.errors import BadInput
-from ringmr_node.frontends.couchdb.calls import HIGHEST, WHOLE_KEY, Bound, Definition, Locate, Reading
+from ringmr_node.frontends.couchdb.calls import Locate
 from ringmr_node.frontends.couchdb.designs import Design
+from ringmr_node.frontends.couchdb.model import HIGHEST, WHOLE_KEY, Bound, Definition, Reading
 from ringmr_node.frontends.scripts.script import Language
 from ringmr_node.web.decoding import from_json
 from ringmr_node.worker.protocol import Workers
@@ -141,7 +142,9 @@ def _group_level(query: Query, definition: Definition) -> int | None:
         raise BadInput("`reduce` is invalid for a view that has no reduce function")
     if query.group is False and query.group_level:
         raise BadInput("`group_level` is invalid with group=false")
-    level = WHOLE_KEY * bool(query.group) if query.group_level is None else min(query.group_level, WHOLE_KEY)
+    level = WHOLE_KEY if query.group else 0
+    if query.group_level is not None:
+        level = min(query.group_level, WHOLE_KEY)
     if definition.reduce is None or query.reduce is False:
         if level:
             raise BadInput("`group` and `group_level` are invalid where nothing is reduced")
@@ -161,14 +164,11 @@ async def reading_for(query: Query, definition: Definition, workers: Workers) ->
         raise BadInput("`keys` cannot be combined with `key`, `startkey` or `endkey`")
     else:
         ends = [(key, key) for key in (reversed(query.keys) if backward else query.keys)]
-    bounds = [
-        bound
-        for start, end in ends
-        for bound in (
-            Bound(bytes(start), query.startkey_docid, backward),
-            Bound(bytes(end), query.endkey_docid, query.inclusive_end != backward),
-        )
-    ]
+    ends_after = not backward if query.inclusive_end else backward
+    bounds = []
+    for start, end in ends:
+        bounds.append(Bound(bytes(start), query.startkey_docid, backward))
+        bounds.append(Bound(bytes(end), query.endkey_docid, ends_after))
     given = [bound for bound in bounds if bound.key]
     located = iter(await workers.call(Locate(given)) if given else ())
     places = [next(located) if bound.key else None for bound in bounds]

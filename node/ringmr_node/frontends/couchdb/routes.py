@@ -16,8 +16,9 @@ from ringmr.errors import BadInput, Conflict, DiskFull, JobFailed, NotFound, Rin
 from ringmr.model.http import MSGPACK
 from ringmr.model.limits import DESIGN_BYTES_MAX
 from ringmr_node.frontends.couchdb import designs, requests
-from ringmr_node.frontends.couchdb.calls import Check, Definition, Reading
-from ringmr_node.frontends.couchdb.views import Result, Views
+from ringmr_node.frontends.couchdb.calls import Check
+from ringmr_node.frontends.couchdb.frontend import Result, Views
+from ringmr_node.frontends.couchdb.model import Definition, Reading
 from ringmr_node.frontends.scripts.script import Language
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.description import JSON, UnknownParameter, about, described

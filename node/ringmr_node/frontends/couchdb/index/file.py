@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from ringmr.errors import BadInput, Conflict, DiskFull
-from ringmr_node.frontends.couchdb.calls import HIGHEST, Bound
 from ringmr_node.frontends.couchdb.index.collation import view_keys
 from ringmr_node.frontends.couchdb.index.connections import connected
+from ringmr_node.frontends.couchdb.model import HIGHEST, Bound
 from ringmr_node.frontends.scripts.collation import END, by_code_point
 
 _TABLES = """
 CREATE TABLE rows (place BLOB PRIMARY KEY, id BLOB, key BLOB, value BLOB) WITHOUT ROWID;
 CREATE TABLE documents (shard INT, id TEXT, places BLOB, error TEXT, PRIMARY KEY (shard, id)) WITHOUT ROWID;
 CREATE INDEX skipped ON documents (id) WHERE error NOT NULL;
-CREATE TABLE shelves (number INTEGER PRIMARY KEY, seq INT, reached INT);
+CREATE TABLE shards (number INTEGER PRIMARY KEY, seq INT, reached INT);
 CREATE TABLE spans (
     level INT, start BLOB, count INT, first BLOB, last BLOB, partial BLOB, PRIMARY KEY (level, start)
 ) WITHOUT ROWID;
@@ -38,7 +38,7 @@ def places_of(bounds: list[Bound]) -> list[bytes]:
     except RecursionError:
         raise BadInput("a key is nested too deeply") from None
     return [
-        key + (b"" if bound.id is None else id_part(bound.id)) + HIGHEST * bound.after
+        key + (b"" if bound.id is None else id_part(bound.id)) + (HIGHEST if bound.after else b"")
         for key, bound in zip(keys, bounds, strict=True)
     ]
 

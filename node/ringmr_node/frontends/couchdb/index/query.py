@@ -13,20 +13,20 @@ import msgspec
 from ringmr.data.encoding.text import to_json
 from ringmr.disk import check_free_space
 from ringmr.errors import DiskFull
-from ringmr_node.frontends.couchdb.calls import (
-    HIGHEST,
-    SKIPS_SHOWN,
-    WHOLE_KEY,
-    Answer,
-    Read,
-    Reading,
-    Row,
-    Skips,
-)
 from ringmr_node.frontends.couchdb.index.collation import group_prefix
 from ringmr_node.frontends.couchdb.index.file import opened
 from ringmr_node.frontends.couchdb.index.reducers import Emissions, Reducer, reducer_for
 from ringmr_node.frontends.couchdb.index.spans import Span, Spans
+from ringmr_node.frontends.couchdb.model import (
+    HIGHEST,
+    SKIPS_SHOWN,
+    WHOLE_KEY,
+    Answer,
+    Definition,
+    Reading,
+    Row,
+    Skips,
+)
 from ringmr_node.frontends.scripts.collation import reversing
 from ringmr_node.frontends.scripts.texts import decoded, in_batches
 
@@ -36,15 +36,14 @@ _Part = tuple[bytes, bytes, Emissions | bytes]  # A group's order and key, with 
 _decode_parts = msgspec.msgpack.Decoder(list[_Part]).decode
 
 
-def read(order: Read) -> Answer | None:
-    if not os.path.exists(order.index):
+def read(definition: Definition, path: str, share: str, reading: Reading, spill: str) -> Answer | None:
+    if not os.path.exists(path):
         return None
-    reading = order.reading
     with ExitStack() as stack:
         snapshot = stack.enter_context(ExitStack())
-        index = snapshot.enter_context(opened(order.index))
-        share, skipped = index.execute("SELECT share, skipped FROM state").fetchone()
-        if share != order.share or index.execute("SELECT 1 FROM stale").fetchone():
+        index = snapshot.enter_context(opened(path))
+        indexed, skipped = index.execute("SELECT share, skipped FROM state").fetchone()
+        if indexed != share or index.execute("SELECT 1 FROM stale").fetchone():
             return None
         query = "SELECT id, error FROM documents INDEXED BY skipped WHERE error NOT NULL ORDER BY id LIMIT ?"
         skips = Skips(skipped, index.execute(query, [SKIPS_SHOWN]).fetchall() if skipped else [])
@@ -57,21 +56,21 @@ def read(order: Read) -> Answer | None:
         else:
             parts = _first_groups(_parts(index, spans, reading), reading.limit)
             batches = in_batches(parts, _part_bytes, _PAGE_BYTES)
-            if order.definition.built_in is None:
+            if definition.built_in is None:
                 # The index's log grows while a reader is in it, and a user's function may take any time.
-                folder = os.path.dirname(order.index)
+                folder = os.path.dirname(path)
                 file = stack.enter_context(SpooledTemporaryFile(4 * _PAGE_BYTES, dir=folder))
                 batches = _set_aside(batches, file, folder)
                 snapshot.close()
-            rows = _groups(batches, reducer_for(order.definition))
+            rows = _groups(batches, reducer_for(definition))
         pages = in_batches(
             islice(rows, reading.limit), lambda row: len(row.text) + len(row.more), _PAGE_BYTES
         )
-        return Answer(total, offset, skips, next(pages, []), _spool(pages, order.file))
+        return Answer(total, offset, skips, next(pages, []), _spool(pages, spill))
 
 
 @contextmanager
-def _needing_room() -> Iterator[None]:
+def _reporting_full_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -80,7 +79,7 @@ def _needing_room() -> Iterator[None]:
 
 def _set_aside(batches: Iterator[list[_Part]], file: IO[bytes], folder: str) -> Iterator[list[_Part]]:
     sizes: list[int] = []
-    with _needing_room():
+    with _reporting_full_disk():
         for data in map(msgspec.msgpack.encode, batches):
             if sizes:
                 check_free_space(folder, len(data))
@@ -91,7 +90,7 @@ def _set_aside(batches: Iterator[list[_Part]], file: IO[bytes], folder: str) -> 
 
 def _spool(pages: Iterable[list[Row]], path: str) -> list[tuple[int, int]]:
     extents = []
-    with _needing_room():
+    with _reporting_full_disk():
         for data in map(msgspec.msgpack.encode, pages):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             check_free_space(os.path.dirname(path), len(data))
@@ -105,7 +104,8 @@ def _order(number: int, place: bytes, reading: Reading) -> bytes:
 
 
 def _rows(index: sqlite3.Connection, reading: Reading) -> Iterator[Row]:
-    query = f"SELECT * FROM rows WHERE place >= ? AND place < ? ORDER BY place {'DESC' * reading.descending}"
+    direction = "DESC" if reading.descending else "ASC"
+    query = f"SELECT * FROM rows WHERE place >= ? AND place < ? ORDER BY place {direction}"
     for number, bounds in enumerate(reading.ranges):
         for place, id, key, value in index.execute(query, bounds):
             text = b'{"id":%b,"key":%b,"value":%b}' % (id, key, value)

@@ -11,8 +11,8 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import BadInput, RingError
 from ringmr.operators.reducing.sketches import Unique
-from ringmr_node.frontends.couchdb.calls import WHOLE_KEY, Definition
 from ringmr_node.frontends.couchdb.index.collation import group_prefix, view_keys
+from ringmr_node.frontends.couchdb.model import WHOLE_KEY, Definition
 from ringmr_node.frontends.scripts.script import Script, Stopped, Threw, library, load
 from ringmr_node.frontends.scripts.texts import array, decoded
 

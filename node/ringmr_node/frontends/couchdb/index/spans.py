@@ -11,8 +11,8 @@ from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
 
-from ringmr_node.frontends.couchdb.calls import HIGHEST
 from ringmr_node.frontends.couchdb.index.reducers import Emissions, ReduceFailed, Reducer
+from ringmr_node.frontends.couchdb.model import HIGHEST
 
 LEVELS = 5
 WIDTH = 16  # Of a new span. Wider ones take less room, and make changes and a range's ends cost more.

@@ -12,19 +12,11 @@ from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, all_of, quietly
-from ringmr_node.frontends.couchdb.calls import (
-    SKIPS_SHOWN,
-    Answer,
-    Definition,
-    Finish,
-    Include,
-    Reading,
-    Row,
-    Skips,
-)
+from ringmr_node.frontends.couchdb.calls import Finish, Include
 from ringmr_node.frontends.couchdb.designs import Designs
 from ringmr_node.frontends.couchdb.indexes import AskView, DropReply, Indexes, collation, index_name
 from ringmr_node.frontends.couchdb.merging import merged
+from ringmr_node.frontends.couchdb.model import SKIPS_SHOWN, Answer, Definition, Reading, Row, Skips
 from ringmr_node.store.buckets.catalog import no_such_bucket
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
@@ -110,7 +102,7 @@ class Views:
     async def _ask(
         self, bucket: str, definition: Definition, reading: Reading, update: str
     ) -> tuple[str, dict[NodeId, Answer]]:
-        """While every holder and learner is in one epoch, no write is acknowledged in a later one."""
+        """While every replica and learner is in one epoch, no write is acknowledged in a later one."""
         ring, catalog = self._ring, self._buckets.catalog
         for _ in range(_TRIES):
             if (segment := await catalog.segment(bucket)) is None:
