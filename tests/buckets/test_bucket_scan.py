@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from ringmr.model.buckets import Selection
-from ringmr.model.plan import POSITION_BITS, BucketPart
+from ringmr.model.sources import POSITION_BITS, BucketPart
 from ringmr_node.connectors.buckets import scan
-from ringmr_node.connectors.buckets.spec import BucketScan, ShardRange
+from ringmr_node.connectors.buckets.spec import BucketScan
+from ringmr_node.store.reader import ShardRange
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Damaged
 
