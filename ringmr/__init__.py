@@ -56,7 +56,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that workers and `ringmr --help` do not pay for aiohttp.
-_HOMES = {
+_LAZY_MODULES = {
     "Dataset": "ringmr.client.sync.dataset",
     "Job": "ringmr.client.sync.job",
     "Ring": "ringmr.client.sync.ring",
@@ -70,6 +70,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "aio":
             return import_module("ringmr.aio")
-        if name in _HOMES:
-            return getattr(import_module(_HOMES[name]), name)
+        if name in _LAZY_MODULES:
+            return getattr(import_module(_LAZY_MODULES[name]), name)
         raise AttributeError(f"module 'ringmr' has no attribute {name!r}")

@@ -12,7 +12,6 @@ _EXTRAS = {
     "s3fs": "s3",
     "pandas": "all",
     "duckdb": "sql",
-    "sqlglot": "sql",
 }
 
 LIBRARIES = "duckdb", "pandas", "pyarrow", "quickjs"  # Those that take long to import.

@@ -34,8 +34,10 @@ def main() -> None:
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         sys.exit(130)
+    except JobFailed as error:
+        sys.exit(f"error: the job failed: {error}")
     except RingError as error:
-        sys.exit(f"error: {'the job failed: ' * isinstance(error, JobFailed)}{error}")
+        sys.exit(f"error: {error}")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains.
         if not isinstance(error, BrokenPipeError):

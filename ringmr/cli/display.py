@@ -21,15 +21,13 @@ def say(message: str) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
+def size_text(size: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size)
 
 
 def time_text(moment: float) -> str:
@@ -92,6 +90,6 @@ def watch(job: "Job") -> None:
             for row, stage in zip(bars.task_ids, status.stages, strict=False):
                 if stage.running or stage.done:
                     bars.start_task(row)
-                reruns = f", {stage.reruns} run again" * bool(stage.reruns)
+                reruns = f", {stage.reruns} run again" if stage.reruns else ""
                 bars.update(row, completed=stage.progress, detail=f"{stage.done}/{stage.tasks} tasks{reruns}")
             status = job.status(0.2)

@@ -15,7 +15,8 @@ async def _fetch(id: str) -> tuple[bytes, bytes]:
     async with aio.connect() as ring:
         case = await ring.connection.call("GET", path_of("jobs", id, "replay"), tuple[bytes, bytes])
         status = await ring.job(id).status()
-    place = f" from {status.file}" + f", line {status.line}" * bool(status.line) if status.file else ""
+    line = f", line {status.line}" if status.line else ""
+    place = f" from {status.file}{line}" if status.file else ""
     what = "the failing task" if status.record is None else f"{status.record!r:.200}"
     say(f"replaying {what}{place}")
     return case

@@ -10,6 +10,7 @@ import click
 
 from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
+from ringmr.cli.inputs import resolve_input
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def sql(
     creates = re.match(rf"{_COMMENTS}create\b", query, re.IGNORECASE | re.DOTALL)
     with run.ring_or_temporary("CREATE TABLE" if creates else "--detach" if detach else None) as ring:
         began = time.monotonic()
-        named = {name: run.resolve_input(ring, given) for name, given in tables.items()}
+        named = {name: resolve_input(ring, given) for name, given in tables.items()}
         try:
             result = ring.sql(query, params, tables=named, wait=False)
         except BadInput:

@@ -64,5 +64,6 @@ def status(as_json: bool, strict: bool) -> None:
             click.echo(f"{severity}: {problem.message}\n  {problem.advice}")
         if found.settled:
             click.echo("The ring is settled.")
-    if any(problem.severity in ("error", "warning")[: 1 + strict] for problem in found.problems):
+    failing = ("error", "warning") if strict else ("error",)
+    if any(problem.severity in failing for problem in found.problems):
         sys.exit(_AILING)

@@ -15,6 +15,7 @@ from ringmr.client.views import Views
 from ringmr.data.encoding.items import item_for, read_head, value_of
 from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.options import ReadOptions
+from ringmr.data.formats.transfer import task_queue
 from ringmr.errors import BadInput, Changed, TooLarge, Unavailable
 from ringmr.model.buckets import (
     BATCH_BYTES,
@@ -34,7 +35,7 @@ _BATCHES_IN_FLIGHT = 3
 _VERSIONS_KEPT = 1024
 
 
-class Stored(NamedTuple):
+class Entry(NamedTuple):
     """A value with what is stored beside it."""
 
     value: Any
@@ -93,12 +94,12 @@ class Bucket:
             items += await self._connection.call("POST", f"{self._path}/get", list[Item], send={"keys": some})
         return items
 
-    async def fetch(self, key: str) -> Stored | None:
+    async def fetch(self, key: str) -> Entry | None:
         """The value with its ETag, content type and links."""
         (item,) = await self.get_items([key])
         if item.body is None:
             return None
-        return Stored(value_of(key, item.head, item.body), item.etag, *read_head(item.head)[:2])
+        return Entry(value_of(key, item.head, item.body), item.etag, *read_head(item.head)[:2])
 
     async def get(self, key: str, default: Any = None) -> Any:
         return (await self.get_many([key])).get(key, default)
@@ -166,7 +167,8 @@ class Bucket:
     async def put_items(self, items: Iterable[Item]) -> int:
         """Write items as they are, in batches, and return their number. Of equal keys the last counts."""
         left, count = iter(items), 0
-        sending: deque[tuple[set[str], asyncio.Future[object]]] = deque()
+        keys_sent: deque[set[str]] = deque()  # Of each batch in flight.
+        post = partial(self._connection.call, "POST", f"{self._path}/items", object, once=True)
 
         async def next_batch() -> list[Item]:
             try:
@@ -174,26 +176,20 @@ class Bucket:
             except (BadInput, TooLarge) as error:
                 if not count:
                     raise
-                await asyncio.gather(*(each for _, each in sending))
+                await asyncio.gather(*sending)
                 raise type(error)(f"{error}; the first {count} items were written") from None
 
-        try:
+        async with task_queue() as sending:
             while batch := await next_batch():
                 keys, count = {item.key for item in batch}, count + len(batch)
-                while len(sending) >= _BATCHES_IN_FLIGHT or not all(
-                    keys.isdisjoint(sent) for sent, _ in sending
-                ):
-                    await sending.popleft()[1]
-                call = self._connection.call(
-                    "POST", f"{self._path}/items", object, send=batch, once=True, turn=count // BATCH_KEYS
-                )
-                sending.append((keys, asyncio.ensure_future(call)))
+                while len(sending) >= _BATCHES_IN_FLIGHT or not all(map(keys.isdisjoint, keys_sent)):
+                    await sending.popleft()
+                    keys_sent.popleft()
+                call = post(send=batch, first_node=count // BATCH_KEYS)
+                sending.append(asyncio.ensure_future(call))
+                keys_sent.append(keys)
             while sending:
-                await sending.popleft()[1]
-        finally:
-            for _, each in sending:
-                each.cancel()
-            await asyncio.gather(*(each for _, each in sending), return_exceptions=True)
+                await sending.popleft()
         return count
 
     async def put_many(self, pairs: Iterable[tuple[str, Any]] | Mapping[str, Any]) -> int:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import aiohttp
 import msgspec
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from ringmr.client.delivered import Delivered
@@ -27,7 +28,7 @@ _TICK_SECONDS = 0.75
 _SUSPECT_TICKS = 2  # After so many with no reply to any request, the client checks the node's health.
 _SILENT_TICKS = 4  # After so many it goes on to the next node. Each round over all nodes allows so many more.
 _CHECK_SECONDS = 10.0
-# Past these, requests take turns. Those that wait for a job's end are apart, so that they hold up no other.
+# Past these, requests queue. Those that wait for a job's end are apart, so that they hold up no other.
 _REQUESTS_MAX = 128
 _WAITS_MAX = 512
 _REFRESH_SECONDS = 2.0  # The list of nodes is renewed when in use and older than this.
@@ -111,11 +112,11 @@ class Connection:
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         once: bool = False,
-        turn: int = 0,
+        first_node: int = 0,
         patience: float | None = None,
         on_send: Callable[[], None] = lambda: None,
     ) -> bytes:
-        """Try node after node. `turn` picks the first, to spread bulk data.
+        """Try node after node. `first_node` is an index, by which bulk data is balanced over them.
 
         With `once`, all the sends carry one key, by which nodes tell that they are the same request.
         """
@@ -123,12 +124,12 @@ class Connection:
             headers = {**(headers or {}), "Idempotency-Key": new_id()}
         if monotonic() - self._refreshed > _REFRESH_SECONDS:
             self._refresh_soon()
-        async with self._turn_for(path, query or {}):
+        async with self._limit_for(path, query or {}):
             deadline, ticks = None, 0
             while True:
-                turn, ticks = turn % len(self.urls), ticks + _SILENT_TICKS
+                first_node, ticks = first_node % len(self.urls), ticks + _SILENT_TICKS
                 refusal, silence = None, ""
-                for url in dict.fromkeys([*self.urls[turn:], *self.urls[:turn], *self._seeds]):
+                for url in dict.fromkeys([*self.urls[first_node:], *self.urls[:first_node], *self._seeds]):
                     try:
                         target = URL(url + path, encoded=True).with_query(query)
                         on_send()
@@ -144,7 +145,7 @@ class Connection:
                     raise refusal or Unavailable(silence)
                 await asyncio.sleep(0.2)
 
-    def _turn_for(self, path: str, query: Mapping[str, str]) -> AbstractAsyncContextManager[None]:
+    def _limit_for(self, path: str, query: Mapping[str, str]) -> AbstractAsyncContextManager[None]:
         if path.startswith(("/leases/", "/ring")):  # Neither may grow stale in a queue.
             return nullcontext()
         return self._waits if float(query.get("wait", 0)) else self._requests
@@ -200,12 +201,22 @@ class Connection:
                 self._replies[url] += 1
 
 
-class _Body(aiohttp.BytesPayload):
-    """Bytes of any size, without aiohttp's warning about large ones."""
+class _Body(aiohttp.Payload):
+    """Bytes in one write. aiohttp warns of large ones, and copies a BytesIO piece by piece."""
 
     def __init__(self, data: bytes) -> None:
-        super().__init__(b"")
-        self._value, self._size = data, len(data)
+        super().__init__(data)
+        self._data = data
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return self._data.decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        await writer.write(self._data)
 
 
 def _why_unconnected(error: OSError) -> str:

@@ -25,7 +25,7 @@ def describe_code(
 ) -> Submission:
     """`functions` are in the order of Program's fields."""
     has_functions = any(function is not None for function in functions)
-    if has_functions + (file is not None) + (builtin is not None) != 1:
+    if [has_functions, file is not None, builtin is not None].count(True) != 1:
         raise BadInput(
             "give a job in exactly one way: as functions (`mapper=`), as `file=`, or as `builtin=`"
         )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from queue import SimpleQueue
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import uvloop
 
@@ -111,6 +111,17 @@ class LoopRunner:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+class SyncWrapper(Generic[T]):
+    """Stands for an object of the asyncio client."""
+
+    def __init__(self, runner: LoopRunner, inner: T) -> None:
+        self._runner = runner
+        self._inner = inner
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
 
 
 def blocking(

@@ -12,7 +12,7 @@ from ringmr.data.formats import appending
 from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import Conflict
-from ringmr.model.manifest import Commit, DatasetInfo, Manifest, Stored, WriteMode, check_name, name_taken
+from ringmr.model.manifest import Commit, DatasetInfo, Manifest, PutResult, WriteMode, check_name, name_taken
 
 
 async def put_files(
@@ -22,7 +22,7 @@ async def put_files(
     mode: WriteMode,
     reading: ReadOptions,
     on_bytes: OnBytes | None,
-) -> Stored:
+) -> PutResult:
     files = await off_loop(partial(find, paths))
     reading = checked(reading, [each.path for each in files])
     if mode == "append":  # What comes through a pipe is new each time.
@@ -41,7 +41,7 @@ async def put_files(
             if present == earlier:
                 raise
         else:
-            return Stored.of(info, [each.path for each in addition.sources], addition.skipped)
+            return PutResult.of(info, [each.path for each in addition.sources], addition.skipped)
 
 
 def _renamed(pipe: SourceFile) -> SourceFile:

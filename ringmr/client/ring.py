@@ -22,7 +22,7 @@ from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import Unavailable
 from ringmr.model.buckets import BucketInfo
 from ringmr.model.health import Losses, RingStatus
-from ringmr.model.manifest import DatasetInfo, Manifest, Stored, check_name, write_mode
+from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
 from ringmr.model.reports import JobSummary
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
@@ -94,7 +94,7 @@ class Ring(Submitter):
         overwrite: bool = False,
         on_bytes: OnBytes | None = None,
         **reading: Unpack[ReadOptions],
-    ) -> Stored:
+    ) -> PutResult:
         """Store files, folders, globs or URLs. Appending skips the files that the dataset has already."""
         return await put_files(self.connection, name, paths, write_mode(append, overwrite), reading, on_bytes)
 

@@ -60,7 +60,7 @@ async def uploaded(
 
     async def store(block: Block, data: bytes) -> None:
         used.append(True)
-        await connection.request("PUT", f"/blocks/{block.name}", body=data, turn=len(used))
+        await connection.request("PUT", f"/blocks/{block.name}", body=data, first_node=len(used))
         if on_bytes:
             on_bytes(len(data))
 
@@ -72,7 +72,7 @@ async def download(connection: Connection, manifest: Manifest, what: str) -> Asy
     async def load(block: Block) -> bytes:
         with naming(what):
             data = block.inline or await connection.request(
-                "GET", f"/blocks/{block.name}", turn=block.placement
+                "GET", f"/blocks/{block.name}", first_node=block.placement
             )
         if checksum(data) != block.checksum:
             raise Unavailable(f"block {block.name} was damaged on its way here")

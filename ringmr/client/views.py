@@ -13,7 +13,7 @@ from ringmr.client.connection import Connection, path_of
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import BadInput
 
-Source = str | Callable[..., Any]
+ViewFunction = str | Callable[..., Any]
 
 
 class Row(NamedTuple):
@@ -23,7 +23,7 @@ class Row(NamedTuple):
     doc: Any = None
 
 
-class Rows(list[Row]):
+class ViewResult(list[Row]):
     """With `total_rows` and `offset` unless reduced, and the number of documents that the map `skipped`."""
 
     def __init__(self, reply: dict[str, Any]) -> None:
@@ -42,7 +42,7 @@ def _globals_of(code: CodeType) -> set[str]:
     return own.union(*(_globals_of(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
-def _source_of(function: Source) -> str:
+def _source_of(function: ViewFunction) -> str:
     """A view outlives this process and its version of Python, so it is kept as source."""
     if isinstance(function, str):
         return function
@@ -66,13 +66,13 @@ def _source_of(function: Source) -> str:
         raise BadInput(f"the source of {function.__name__} is not available; give it as text") from None
 
 
-def _language(views: Mapping[str, Mapping[str, Source | None]]) -> str:
+def _language(views: Mapping[str, Mapping[str, ViewFunction | None]]) -> str:
     return (
         "python" if any(callable(each) for view in views.values() for each in view.values()) else "javascript"
     )
 
 
-def _sources(view: Mapping[str, Source | None]) -> dict[str, str]:
+def _sources(view: Mapping[str, ViewFunction | None]) -> dict[str, str]:
     return {role: _source_of(function) for role, function in view.items() if function is not None}
 
 
@@ -86,7 +86,7 @@ class Views:
         return json.loads(await self._connection.request(method, self._path + path_of(*parts), body=content))
 
     async def define(
-        self, design: str, views: Mapping[str, Mapping[str, Source | None]], language: str | None = None
+        self, design: str, views: Mapping[str, Mapping[str, ViewFunction | None]], language: str | None = None
     ) -> None:
         """Store a design document of views, each `{"map": ..., "reduce": ...}`. Text alone is JavaScript."""
         sources = {name: _sources(view) for name, view in views.items()}
@@ -104,13 +104,18 @@ class Views:
         """For each view: `total_rows`, `skipped` and the first `errors`."""
         return dict((await self._send("GET", "_design", design, "_info"))["views"])
 
-    async def query(self, /, design: str, view: str, **parameters: Any) -> Rows:
+    async def query(self, /, design: str, view: str, **parameters: Any) -> ViewResult:
         """Takes CouchDB's parameters, with keys as Python values."""
-        return Rows(await self._send("POST", "_design", design, "_view", view, body=parameters))
+        return ViewResult(await self._send("POST", "_design", design, "_view", view, body=parameters))
 
     async def temporary(
-        self, /, map: Source, reduce: Source | None = None, language: str | None = None, **parameters: Any
-    ) -> Rows:
+        self,
+        /,
+        map: ViewFunction,
+        reduce: ViewFunction | None = None,
+        language: str | None = None,
+        **parameters: Any,
+    ) -> ViewResult:
         view = {"map": map, "reduce": reduce}
         body = {"language": language or _language({"": view}), **_sources(view), **parameters}
-        return Rows(await self._send("POST", "_temp_view", body=body))
+        return ViewResult(await self._send("POST", "_temp_view", body=body))

@@ -45,7 +45,7 @@ class NodeProcess:
             command = [sys.executable, "-P", "-m", "ringmr_node", "--data", str(data)]
             command += ["--log", str(self.log), "--socket", str(listener.fileno())]
             self.process = subprocess.Popen(
-                [*command, *options, *["--temporary"] * temporary],
+                [*command, *options, "--temporary"] if temporary else [*command, *options],
                 env={**HUGE_PAGES, **os.environ, "RINGMR_TOKEN": token},
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE if temporary else subprocess.DEVNULL,  # A temporary node ends with it.

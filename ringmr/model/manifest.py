@@ -96,15 +96,15 @@ class DatasetInfo(Struct, frozen=True):
     modified: float
 
 
-class Stored(DatasetInfo, frozen=True):
+class PutResult(DatasetInfo, frozen=True):
     """A dataset after files were put, and their paths in it."""
 
     added: list[str]
     skipped: list[str]  # It had these already.
 
     @staticmethod
-    def of(info: DatasetInfo, added: list[str], skipped: list[str]) -> "Stored":
-        return Stored(**asdict(info), added=added, skipped=skipped)
+    def of(info: DatasetInfo, added: list[str], skipped: list[str]) -> "PutResult":
+        return PutResult(**asdict(info), added=added, skipped=skipped)
 
 
 def segments_of(blocks: list[Block]) -> list[str]:
@@ -113,7 +113,7 @@ def segments_of(blocks: list[Block]) -> list[str]:
 
 def appended(name: str, old: Manifest, new: Manifest) -> Manifest:
     """Whoever made `new` left out the files that `old` had then. Raises Conflict if one has come since."""
-    if (old.format == "pairs") != (new.format == "pairs") or bool(old.files) < bool(new.files):
+    if (old.format == "pairs") != (new.format == "pairs") or (new.files and not old.files):
         raise BadInput(f"the dataset {name!r} holds {old.format}; {new.format} cannot be appended to it")
     paths = {file.path for file in old.files}
     origins = {(file.origin, file.generation) for file in old.files if file.origin}
@@ -166,3 +166,6 @@ def file_changed(path: str) -> Conflict:
     return Conflict(
         f"the dataset has a file {path!r} with other content; overwrite the dataset, or rename the file"
     )
+
+
+Stored = PutResult

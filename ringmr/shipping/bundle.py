@@ -74,7 +74,7 @@ class JobFolder:
 @contextmanager
 def working_in(folder: str) -> Iterator[None]:
     """Unlike contextlib.chdir, this also works from a folder that has been removed."""
-    outer = os.open(os.curdir, getattr(os, "O_PATH", os.O_RDONLY))
+    outer = os.open(os.curdir, os.O_PATH)
     try:
         os.chdir(folder)
         yield

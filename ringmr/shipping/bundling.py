@@ -116,7 +116,7 @@ class Bundler:
             return []
         if spec is None:
             return []
-        found = spec.submodule_search_locations or [spec.origin or ""] * spec.has_location
+        found = spec.submodule_search_locations or ([spec.origin or ""] if spec.has_location else [])
         return [Path(place) for place in found if is_users_own(name, place)]
 
     def _add_module(self, place: Path) -> None:

@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.shipping.unpicklable import Holder, place_of
+from ringmr.shipping.unpicklable import Definition, place_of
 
 _ENTROPY_MIN = 1 << 96  # numpy takes 128 bits from the system, and people's seeds are smaller.
 
@@ -113,8 +113,8 @@ class Watched:
 
     def _complaint(self, generator: object) -> str:
         if id(generator) not in self._names:
-            holders: list[Holder] = [each for each in gc.get_objects() if type(each) is FunctionType]
-            path = place_of(generator, holders, None)[1]
+            definitions: list[Definition] = [each for each in gc.get_objects() if type(each) is FunctionType]
+            path = place_of(generator, definitions, None)[1]
             self._names[id(generator)] = f"`{path}`" if path else f"a {type(generator).__name__}"
         of_numpy = not isinstance(generator, random.Random)
         plain, make = ("np.random", "np.random.default_rng") if of_numpy else ("random", "random.Random")

@@ -14,7 +14,7 @@ import cloudpickle
 from ringmr.errors import BadInput
 from ringmr.shipping.bundling import imported_by, is_users_own
 from ringmr.shipping.generators import hidden_generator, module_hiding
-from ringmr.shipping.unpicklable import Holder, place_of
+from ringmr.shipping.unpicklable import Definition, place_of
 
 _CACHED = type(functools.cache(len))
 _registry_lock = threading.Lock()
@@ -80,7 +80,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.registered: list[ModuleType] = []
         self.imports: list[str] = []
         self.installed: set[str] = set()
-        self.holders: list[Holder] = []  # Those sent by value, in order.
+        self.definitions: list[Definition] = []  # Those sent by value, in order.
         self.last: object = None
         self._as_source = as_source
 
@@ -109,8 +109,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return hidden_generator, (hiding,)
         module = self._own_module(value)
         is_users = module is not None or getattr(value, "__module__", None) == "__main__"
-        if is_users and isinstance(value, Holder):
-            self.holders.append(value)
+        if is_users and isinstance(value, Definition):
+            self.definitions.append(value)
         match value:
             case CodeType():  # cloudpickle leaves out the file's name, and tracebacks need it.
                 make, arguments = self.dispatch_table[CodeType](value)
@@ -145,20 +145,22 @@ def pack(program: object) -> Packed:
             finally:
                 for module in packer.registered:
                     cloudpickle.unregister_pickle_by_value(module)
-        holder, path = place_of(packer.last, packer.holders, program)
+        definition, path = place_of(packer.last, packer.definitions, program)
         # A helper module that makes a lock or a connection when imported can do so on the worker too.
-        home = holder and _top_module(holder)
-        if home and home not in ("__main__", _top_module(packer.holders[0]), *as_source):
-            as_source.add(home)
+        package = definition and _top_module(definition)
+        if package and package not in ("__main__", _top_module(packer.definitions[0]), *as_source):
+            as_source.add(package)
             continue
         kind = type(packer.last)
         what = f"a {kind.__module__}.{kind.__qualname__}".replace(" builtins.", " ")
-        user = f"`{holder.__name__}`" if holder else "the job"
+        user = f"`{definition.__name__}`" if definition else "the job"
         raise BadInput(
             f"{user} uses {f'`{path}`, ' if path else ''}{what}, which cannot be sent to the ring "
             f"({problem}); make it in `setup()` or inside the function"
         )
 
 
-def _top_module(holder: Holder) -> str:
-    return (holder.__name__ if isinstance(holder, ModuleType) else holder.__module__).partition(".")[0]
+def _top_module(definition: Definition) -> str:
+    return (definition.__name__ if isinstance(definition, ModuleType) else definition.__module__).partition(
+        "."
+    )[0]

@@ -8,22 +8,26 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 _SEARCH_MAX = 200_000  # Objects looked through before the name is given up on.
 
-Holder = FunctionType | ModuleType | type
+Definition = FunctionType | ModuleType | type
 
 
-def place_of(culprit: object, holders: list[Holder], program: object) -> tuple[Holder | None, str]:
+def place_of(
+    culprit: object, definitions: list[Definition], program: object
+) -> tuple[Definition | None, str]:
     """The function, class or module nearest to the object, and how it reaches it."""
     queue = deque(
-        (holder, name, part) for holder in [*holders, None] for name, part in _parts(holder or program)
+        (definition, name, part)
+        for definition in [*definitions, None]
+        for name, part in _parts(definition or program)
     )
     seen: set[int] = set()
     while queue and len(seen) < _SEARCH_MAX:
-        holder, path, value = queue.popleft()
+        definition, path, value = queue.popleft()
         if value is culprit:
-            return holder, path.removeprefix(".")
-        if id(value) not in seen and not isinstance(value, Holder):
+            return definition, path.removeprefix(".")
+        if id(value) not in seen and not isinstance(value, Definition):
             seen.add(id(value))
-            queue.extend((holder, path + name, part) for name, part in _parts(value))
+            queue.extend((definition, path + name, part) for name, part in _parts(value))
     return None, ""
 
 

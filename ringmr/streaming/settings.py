@@ -99,7 +99,7 @@ def key_specs(options: str) -> list[KeySpec]:
             specs.append(KeySpec(*numbers, flags + more or shared))
         elif not re.fullmatch(r"-[nr]+", word):
             raise BadInput(f"{word!r:.40} is not a key option; they look like -k2,2nr or -k1.3,2")
-    return specs or [KeySpec(1, 1, 0, 0, shared)] * bool(shared)
+    return [KeySpec(1, 1, 0, 0, shared)] if shared and not specs else specs
 
 
 def command_of(text: str | None) -> str | list[str] | None:

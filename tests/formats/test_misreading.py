@@ -17,7 +17,6 @@ from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.delimited import scanning
 from ringmr.data.formats.export import all_pairs
-from ringmr.data.formats.wide import check_not_wide
 from ringmr.data.formats.writing import parts_of, write
 
 
@@ -100,13 +99,13 @@ def test_one_lf_in_a_large_csv_of_crs(monkeypatch):
 @pytest.mark.parametrize("text", ["a,b\n1,2\n", "word", "привет мир\n", "你好世界\n再见了朋友\n"])
 def test_wide_text_with_no_mark_names_its_encoding(encoding, text):
     with pytest.raises(BadInput, match=f"give --encoding {encoding}"):
-        check_not_wide("a.txt", text.encode(encoding))
+        records("a.txt", text.encode(encoding))
     assert records("a.txt", text.encode(encoding), encoding=encoding) == text.splitlines()
 
 
 @pytest.mark.parametrize("data", [b"one\0two\0three\0", b"log\n\0\0\0\0\0\0more\n", "a b\n".encode("utf-16")])
 def test_other_nul_bytes_pass(data):
-    check_not_wide("a.txt", data)
+    assert records("a.txt", data) == data.decode("utf-16" if data[0] == 0xFF else "utf-8").splitlines()
 
 
 @pytest.mark.parametrize("units", [",kg,", "-,[kg],[°C]", "(no.),(kg/m3),%", ",m/s^2,degC"])

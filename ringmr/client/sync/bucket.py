@@ -1,27 +1,31 @@
-"""The sync client's bucket."""
+"""The sync client's bucket, and its views."""
 
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from ringmr.client import bucket
-from ringmr.client.loop_runner import LoopRunner, blocking
-from ringmr.client.sync.views import Views
+from ringmr.client import bucket, views
+from ringmr.client.loop_runner import LoopRunner, SyncWrapper, blocking
 from ringmr.model.buckets import Item, Selection
 
 
-class Bucket:
+class Views(SyncWrapper[views.Views]):
+    define = blocking(views.Views.define)
+    get = blocking(views.Views.get)
+    delete = blocking(views.Views.delete)
+    info = blocking(views.Views.info)
+    query = blocking(views.Views.query)
+    temporary = blocking(views.Views.temporary)
+
+
+class Bucket(SyncWrapper[bucket.Bucket]):
     """Keys are text. Bytes are stored as they are, a str as text, and any other value as JSON."""
 
     def __init__(self, runner: LoopRunner, inner: bucket.Bucket) -> None:
         self.name = inner.name
         self.select = inner.select
         self.views = Views(runner, inner.views)
-        self._runner = runner
-        self._inner = inner
-
-    def __repr__(self) -> str:
-        return repr(self._inner)
+        super().__init__(runner, inner)
 
     info = blocking(bucket.Bucket.info)
     create = blocking(bucket.Bucket.create)

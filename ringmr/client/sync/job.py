@@ -4,21 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from ringmr.client.job import Job as AsyncJob
-from ringmr.client.loop_runner import LoopRunner, blocking
+from ringmr.client.loop_runner import LoopRunner, SyncWrapper, blocking
 from ringmr.data.formats.export import all_pairs
 from ringmr.model.reports import JobState
 
 
-class Job:
+class Job(SyncWrapper[AsyncJob]):
     """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
 
     def __init__(self, runner: LoopRunner, inner: AsyncJob) -> None:
         self.id = inner.id
-        self._runner = runner
-        self._inner = inner
-
-    def __repr__(self) -> str:
-        return repr(self._inner)
+        super().__init__(runner, inner)
 
     status = blocking(AsyncJob.status)
     wait = blocking(AsyncJob.wait)

@@ -3,9 +3,8 @@
 import atexit
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, ParamSpec, Self
 
-from ringmr.client.dataset import Dataset as AsyncDataset
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job as AsyncJob
 from ringmr.client.loop_runner import LoopRunner, blocking
@@ -13,13 +12,11 @@ from ringmr.client.ring import PATIENCE_SECONDS
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.ring import connect as connect_async
 from ringmr.client.sql import Params, Tables
+from ringmr.client.sync.bucket import Bucket
+from ringmr.client.sync.dataset import Dataset
 from ringmr.client.sync.job import Job
+from ringmr.client.sync.sql import Result
 from ringmr.data.formats.export import all_pairs
-
-if TYPE_CHECKING:
-    from ringmr.client.sync.bucket import Bucket
-    from ringmr.client.sync.dataset import Dataset
-    from ringmr.client.sync.sql import Result
 
 P = ParamSpec("P")
 
@@ -81,34 +78,24 @@ class Ring:
     jobs = blocking(AsyncRing.jobs)
     buckets = blocking(AsyncRing.buckets)
 
-    def bucket(self, name: str) -> "Bucket":
+    def bucket(self, name: str) -> Bucket:
         """It comes to exist with its first key."""
-        from ringmr.client.sync.bucket import Bucket
-
         return Bucket(self._runner, self._inner.bucket(name))
 
-    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> "Dataset":
+    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> Dataset:
         """A lazy pipeline over anything that `submit` reads. Local files are uploaded by each action."""
-        return self._sync(self._inner.dataset(input, **reading))
+        return Dataset(self._runner, self._inner, self._inner.dataset(input, **reading).vertex)
 
-    def range(self, *start_stop_step: int) -> "Dataset":
+    def range(self, *start_stop_step: int) -> Dataset:
         """The numbers that Python's `range` gives, with no file behind them."""
-        return self._sync(self._inner.range(*start_stop_step))
-
-    def _sync(self, dataset: AsyncDataset) -> "Dataset":
-        from ringmr.client.sync.dataset import Dataset
-
-        return Dataset(self._runner, self._inner, dataset.vertex)
+        return Dataset(self._runner, self._inner, self._inner.range(*start_stop_step).vertex)
 
     def sql(
         self, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
-    ) -> "Result":
+    ) -> Result:
         """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
-        from ringmr.client.sync.sql import Result
-
-        return Result(
-            self._runner, self._runner.run(self._inner.sql(query, params, tables=tables, wait=wait))
-        )
+        inner = self._runner.run(self._inner.sql(query, params, tables=tables, wait=wait))
+        return Result(self._runner, inner)
 
     def job(self, id: str) -> Job:
         return Job(self._runner, self._inner.job(id))

@@ -12,17 +12,18 @@ from ringmr.data.formats.query_rows import rows_in
 class Result(Job):
     """A query's job. It can be the input of another job, or a table of another query."""
 
+    _inner: sql.Result
+
     def __init__(self, runner: LoopRunner, inner: sql.Result) -> None:
         super().__init__(runner, inner)
-        self._result = inner
         self.out = inner.out
 
     @property
     def columns(self) -> list[str]:
         """If they were not known at submission, this waits for the query."""
-        if self._result.columns is None:
+        if self._inner.columns is None:
             self.wait()
-        return self._result.columns or []
+        return self._inner.columns or []
 
     def rows(self) -> Iterator[sql.Row]:
         """Wait, then stream the rows as tuples."""

@@ -52,7 +52,7 @@ def _item(text: bytes) -> Item:
     line = _decode_line(text)
     if isinstance(line, tuple):
         return Item(key_from(line[0]), b"", bytes(line[1]))
-    if bool(line.value) + (line.text is not None) + (line.base64 is not None) + line.missing != 1:
+    if [bool(line.value), line.text is not None, line.base64 is not None, line.missing].count(True) != 1:
         raise ValueError("give exactly one of `value`, `text`, `base64` and `missing`")
     if line.value or line.missing:
         content_type, body = JSON, bytes(line.value) or None

@@ -17,6 +17,7 @@ _MOVED = {
     "ringmr.formats": "ringmr.data.formats",
     "ringmr.protocol": "ringmr.model",
 }
+_RENAMED = {"ringmr.client.bucket.Stored": "Entry", "ringmr.client.views.Rows": "ViewResult"}
 
 
 class _Unpickler(pickle.Unpickler):
@@ -27,6 +28,7 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" in self._replaced:
             return self._replaced[f"{module}.{name}"]
+        name = _RENAMED.get(f"{module}.{name}", name)
         old = next((old for old in _MOVED if f"{module}.".startswith(f"{old}.")), None)
         return super().find_class(module.replace(old, _MOVED[old], 1) if old else module, name)
 
@@ -35,7 +37,7 @@ def loads(data: bytes | memoryview, replaced: Mapping[str, Any] | None = None) -
     """`replaced` gives what stands for classes that are gone, by their full names."""
     try:
         return pickle.loads(data)
-    except ModuleNotFoundError as error:
-        if not (error.name or "").startswith("ringmr"):
+    except (ModuleNotFoundError, AttributeError) as error:
+        if "'ringmr" not in str(error):
             raise
     return _Unpickler(data, replaced or {}).load()

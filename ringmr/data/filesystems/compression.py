@@ -49,6 +49,11 @@ def compression_by_signature(head: bytes) -> str | None:
     return next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
 
 
+def compression_in(path: str, head: bytes) -> str | None:
+    """By the extension or else, as for stdin, by the first bytes."""
+    return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
+
+
 def decompressed(raw: IO[bytes], compression: str, head: bytes) -> Iterator[bytes]:
     """In pieces of bounded size, of which some may be empty. `head` is how `raw` begins."""
     if not head:

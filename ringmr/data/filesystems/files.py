@@ -1,8 +1,9 @@
 """A file to read, wherever it is."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 
@@ -37,3 +38,7 @@ class Pulled(io.RawIOBase):
 def is_plain_path(path: str) -> bool:
     """Whether it stays inside the folder that it is joined to."""
     return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))
+
+
+def file_of(pieces: Iterable[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(Pulled(partial(next, filter(None, pieces), b"")))

@@ -1,13 +1,12 @@
 """Files behind URLs: HTTP by urllib, and s3:// and others by fsspec."""
 
 import hashlib
-import io
 import posixpath
 import re
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from glob import has_magic
 from http.client import HTTPException
@@ -17,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
 from ringmr.data.filesystems import listing
-from ringmr.data.filesystems.files import Pulled, SourceFile
+from ringmr.data.filesystems.files import SourceFile, file_of
 from ringmr.errors import BadInput, RingError
 from ringmr.extras import require
 from ringmr.urls import gives_away, shown, user_of
@@ -89,7 +88,7 @@ def _page(url: str) -> tuple[str, list[SourceFile]]:
     # A signature differs each time for one file. Any other query may choose the file, and hold a secret too.
     if parts.query and not any(_SECRET_PARAMETER.search(name) for name, _ in parse_qsl(parts.query)):
         origin += f"?{hashlib.sha256(parts.query.encode()).hexdigest()[:12]}"
-    source = SourceFile("", 0, partial(_download, url), is_stream=True, place=place, origin=origin)
+    source = SourceFile("", 0, partial(_opened, _download, url), is_stream=True, place=place, origin=origin)
     return posixpath.dirname(place), [source]
 
 
@@ -120,15 +119,9 @@ def _objects(url: str, is_alone: bool, checked: set[str]) -> tuple[str, list[Sou
     if not (is_named and is_alone):
         names_in = partial(_names_in, system) if rest else _listed_names(system, root, sizes)
         listing.refuse_tables(listing.folders_of_table_data(files), names_in, checked, scheme)
+    fetch = partial(_opened, _fetch, url, system)
     return _plain(root), [
-        SourceFile(
-            "",
-            sizes[path],
-            partial(_fetch, url, system, path),
-            True,
-            place=_plain(path),
-            origin=scheme + path,
-        )
+        SourceFile("", sizes[path], partial(fetch, path), True, place=_plain(path), origin=scheme + path)
         for path in files
     ]
 
@@ -165,34 +158,24 @@ def _listed_names(system: Any, root: str, paths: Iterable[str]) -> Callable[[str
     return lambda folder: names[folder] if folder.startswith(f"{root}/") else _names_in(system, folder)
 
 
-@contextmanager
-def _download(url: str) -> Iterator[IO[bytes]]:
+def _download(url: str) -> Generator[bytes, None, None]:
     with reaching(url):
         request = Request(_without_user(url))
         if user := user_of(url):
             credentials = b64encode(unquote_to_bytes(user if ":" in user else f"{user}:")).decode()
             request.add_unredirected_header("Authorization", f"Basic {credentials}")
-        reply = urlopen(request, timeout=_STALL_SECONDS)
+        with urlopen(request, timeout=_STALL_SECONDS) as reply:
+            yield from iter(partial(reply.read, _STEP_BYTES), b"")
+        if reply.length:  # http.client ends a short body without a word.
+            raise HTTPException(f"the download broke off {reply.length:,} bytes early")
 
-    def pull() -> bytes:
-        with reaching(url):
-            data: bytes = reply.read(_STEP_BYTES)
-            if not data and reply.length:  # http.client ends a short body without a word.
-                raise HTTPException(f"the download broke off {reply.length:,} bytes early")
-        return data
 
-    with reply:
-        yield io.BufferedReader(Pulled(pull))
+def _fetch(url: str, system: Any, path: str) -> Generator[bytes, None, None]:
+    with reaching(url), system.open(path, "rb", block_size=16 * _STEP_BYTES) as file:
+        yield from iter(partial(file.read, _STEP_BYTES), b"")
 
 
 @contextmanager
-def _fetch(url: str, system: Any, path: str) -> Iterator[IO[bytes]]:
-    with reaching(url):
-        file = system.open(path, "rb", block_size=16 * _STEP_BYTES)
-
-    def pull() -> bytes:
-        with reaching(url):
-            return bytes(file.read(_STEP_BYTES))
-
-    with file:
-        yield io.BufferedReader(Pulled(pull))
+def _opened(read: Callable[..., Generator[bytes, None, None]], *arguments: Any) -> Iterator[IO[bytes]]:
+    with closing(read(*arguments)) as pieces:
+        yield file_of(pieces)

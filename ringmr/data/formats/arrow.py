@@ -12,7 +12,6 @@ import pyarrow as pa
 from ringmr.data.encoding.blocks import Bytes, Span, checksum
 from ringmr.data.formats.batches import BATCH_BYTES, Batch
 from ringmr.data.formats.values import columns_as_values
-from ringmr.data.formats.values import values_of as values_of
 from ringmr.errors import BadInput
 from ringmr.model.schema import Schema, Type
 
@@ -51,7 +50,8 @@ def _chosen(content: Bytes, names: Collection[str] | None) -> tuple[pa.Schema, l
     schema = pa.ipc.open_stream(pa.py_buffer(content)).schema
     if names is None:
         return schema, None
-    return schema, [index for index, name in enumerate(schema.names) if name in names] or [0][: len(schema)]
+    chosen = [index for index, name in enumerate(schema.names) if name in names]
+    return schema, [0] if schema.names and not chosen else chosen
 
 
 def is_intact(span: Span, content: memoryview, names: Collection[str]) -> bool:

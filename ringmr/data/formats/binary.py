@@ -10,6 +10,7 @@ _UNPACK = "unpack it first"
 _CONVERT = "convert it to Parquet, CSV or JSON Lines"
 _RECOMPRESS = "decompress it first"
 _WHOLE = "leave it out"
+_NAME_ENCODING = "give --encoding {}, or --encoding utf-8 if its NUL bytes are data"
 _NOT_TEXT = rb"(?=.*[\x00-\x08\x0e-\x19])"  # For signatures that a text could begin with.
 
 # What it is, its signature, and what to do with it. The first that matches counts.
@@ -47,6 +48,11 @@ _KINDS = [
     ("a BMP image", rb"BM.{4}\0{4}", _WHOLE),
     ("a media file", rb"(?:RIFF|OggS|fLaC|ID3|\0...ftyp|\x1aE\xdf\xa3)" + _NOT_TEXT, _WHOLE),
     ("a program", rb"\x7fELF", _WHOLE),
+    # Much of these is valid UTF-8. They begin with letters of an alphabet, or have a wide first line end.
+    ("utf-32-le", rb"(?:(?!\0\0)..[\0\x01]\0){2}", _NAME_ENCODING),
+    ("utf-32-be", rb"(?:\0[\0\x01](?!\0\0)..){2}", _NAME_ENCODING),
+    ("utf-16-le", rb"(?:[^\0][\0\x03-\x06]){4}|(?!\xff\xfe)(?:[^\n]{2})*\n\0(?!\0\0)", _NAME_ENCODING),
+    ("utf-16-be", rb"(?:[\0\x03-\x06][^\0]){4}|(?!\xfe\xff)(?:(?!\0\0)[^\n]{2})*\0\n", _NAME_ENCODING),
 ]
 _SIGNATURES = re.compile(b"|".join(b"(%s)" % signature for _, signature, _ in _KINDS), re.DOTALL)
 # These have no signature, or may lack it.
@@ -59,7 +65,7 @@ _BY_EXTENSION = {
 }
 
 
-def refuse_binary(path: str, extension: str, head: bytes) -> None:
+def refuse_binary(path: str, extension: str, head: bytes, has_encoding: bool) -> None:
     """The extension and the bytes are those under any compression."""
     if found := _BY_EXTENSION.get(extension.lower()):
         kind, advice = found
@@ -67,4 +73,7 @@ def refuse_binary(path: str, extension: str, head: bytes) -> None:
         kind, _, advice = _KINDS[(match.lastindex or 1) - 1]
     else:
         return
-    raise BadInput(f"{path} is {kind}, not text; {advice}, or take whole files with --format file")
+    if advice != _NAME_ENCODING:
+        raise BadInput(f"{path} is {kind}, not text; {advice}, or take whole files with --format file")
+    if not has_encoding:
+        raise BadInput(f"{path} looks like {kind} text; {advice.format(kind)}")

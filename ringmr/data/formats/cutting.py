@@ -56,7 +56,7 @@ class FileCut:
                 copies.enter_context(rereadable(each)) if self._format_of(each) in ("csv", "tsv") else each
                 for each in self._sources
             ]
-            cut_csv = self._survey([each for each in sources if self._format_of(each) in ("csv", "tsv")])
+            cut_csv = self._infer_types([each for each in sources if self._format_of(each) in ("csv", "tsv")])
             for format, run in groupby(sources, self._format_of):
                 if format == "parquet":
                     yield from self._cut_parquet(run)
@@ -73,19 +73,19 @@ class FileCut:
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
 
-    def _survey(self, sources: list[SourceFile]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
+    def _infer_types(self, sources: list[SourceFile]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
         """CSV is read twice, since a column's type depends on every row of every file."""
         if not sources:
             return None
         require("pyarrow", "CSV")
         from ringmr.data.formats.delimited.inference import TypeInference
 
-        survey = TypeInference(self._options, self._present.schema)
+        inference = TypeInference(self._options, self._present.schema)
         for source in sources:
             with self._open(source) as content:
-                survey.add(content, self._format_of(source))
-        self.schema = survey.conclude()
-        return survey.cut
+                inference.add(content, self._format_of(source))
+        self.schema = inference.conclude()
+        return inference.cut
 
     def _cut_parquet(self, sources: Iterable[SourceFile]) -> Iterator[Packed]:
         require("pyarrow", "Parquet")

@@ -42,7 +42,7 @@ def cut_lines(content: Content, packer: Packer, expected: int, is_json: bool = F
         min(packer.room, max(expected - content.size, content.size, BATCH_BYTES))
     ):
         rest, held = _rest_of_line(content, data[-1:], between)
-        lines, notes = data.count(b"\n") + (not data.endswith(b"\n")), b""
+        lines, notes = data.count(b"\n") + (0 if data.endswith(b"\n") else 1), b""
         if (b"\r" in data or b"\r" in rest) and _ends_a_line_at_cr(whole := data + rest, between):
             lines, notes = len(whole.splitlines()), _HAS_LONE_CR
         if len(rest) >= LINE_BYTES_MAX:
@@ -110,7 +110,7 @@ _NUL_TO_LINE_END = bytes.maketrans(b"\0", b"\n")
 
 def _document(path: str, data: mmap.mmap) -> list[Any] | None:
     """The text of each record, or None for JSON Lines."""
-    text = memoryview(data)[3 * (data[:3] == codecs.BOM_UTF8) :]
+    text = memoryview(data)[3 if data[:3] == codecs.BOM_UTF8 else 0 :]
     try:
         if re.match(rb"\s*\[", text):
             return msgspec.json.decode(text, type=list[msgspec.Raw])
@@ -145,22 +145,23 @@ def _chunks(span: Span, content: Bytes, start: int, stop: int) -> Iterator[bytes
         if index >= start and stop >= span.records:
             yield chunk
             continue
-        count = _count(chunk)
+        count = count_lines(chunk)
         low, high = max(start - index, 0), min(stop - index, count)
         if high - low == count:
             yield chunk
         elif low < high:
             lines = chunk.split(b"\n")
-            yield b"\n".join(lines[low:high]) + b"\n" * (high < len(lines))
+            yield b"\n".join(lines[low:high]) + (b"\n" if high < len(lines) else b"")
         index += count
 
 
-def _count(chunk: bytes) -> int:
-    return count_byte(chunk, ord("\n")) + (not chunk.endswith(b"\n"))
+def count_lines(chunk: bytes) -> int:
+    ends = count_byte(chunk, ord("\n"))
+    return ends if chunk.endswith(b"\n") else ends + 1
 
 
 def _one_by_one(span: Span, index: int, chunk: bytes, parse: Callable[[str], Any]) -> Iterator[Batch]:
-    for at, line in enumerate(chunk.replace(b"\r\n", b"\n").split(b"\n")[: _count(chunk)], index):
+    for at, line in enumerate(chunk.replace(b"\r\n", b"\n").split(b"\n")[: count_lines(chunk)], index):
         try:
             value = parse(line.decode())
         except UnicodeDecodeError as error:
@@ -182,7 +183,7 @@ def read_text(span: Span, content: memoryview, start: int, stop: int) -> Iterato
             text = chunk.decode()
         except UnicodeDecodeError:
             yield from _one_by_one(span, index, chunk, str)
-            index += _count(chunk)
+            index += count_lines(chunk)
             continue
         lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         if not lines[-1]:
@@ -201,7 +202,7 @@ def _parse_json(text: str) -> Any:
 def read_jsonl(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
     index = start
     for chunk in _chunks(span, content, start, stop):
-        count = _count(chunk)
+        count = count_lines(chunk)
         try:
             values = _decode_json_lines(chunk)
         except (ValueError, msgspec.DecodeError, RecursionError):

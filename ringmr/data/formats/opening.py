@@ -14,20 +14,14 @@ from typing import IO, Any
 
 from xxhash import xxh3_64
 
-from ringmr.data.filesystems.compression import COMPRESSIONS, compression_by_signature, decompressed
-from ringmr.data.filesystems.files import Pulled, SourceFile
+from ringmr.data.filesystems.compression import compression_by_signature, compression_in, decompressed
+from ringmr.data.filesystems.files import Pulled, SourceFile, file_of  # noqa: F401
 from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
-from ringmr.data.formats.wide import check_not_wide
 from ringmr.errors import BadInput
 from ringmr.model.manifest import StoredFile
 
 _STEP_BYTES = 1 << 20
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-
-
-def compression_in(path: str, head: bytes) -> str | None:
-    """By the extension or else, as for stdin, by the first bytes."""
-    return COMPRESSIONS.get(os.path.splitext(path)[1].lower()) or compression_by_signature(head)
 
 
 class Content:
@@ -79,20 +73,19 @@ def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Co
             file, head = _with_head(file)
             name = source.path
             if compression := compression_in(name, head):
-                file, head = _with_head(_limited(decompressed(file, compression, head), source.check_size))
+                pieces = _limited(decompressed(file, compression, head), source.check_size)
+                file, head = _with_head(file_of(pieces))
                 name = os.path.splitext(name)[0]
                 if compression_by_signature(head):
                     raise BadInput(f"{source.path} is compressed twice; decompress it first")
             if format != "parquet":
-                refuse_binary(source.path, os.path.splitext(name)[1], head)
-                if encoding is None:
-                    check_not_wide(source.path, head)
+                refuse_binary(source.path, os.path.splitext(name)[1], head, encoding is not None)
         if format in ("file", "parquet"):
             encoding = None
         elif encoding in (None, "utf-16"):
             encoding = _BY_MARK.get(file.peek(2)[:2], encoding)
-        if encoding not in (None, "utf-8"):
-            file = _recoded(source.path, file, encoding or "")
+        if encoding and encoding != "utf-8":
+            file = file_of(_recoded(source.path, file, encoding))
         yield Content(source.path, file, encoding or "utf-8")
 
 
@@ -101,32 +94,21 @@ def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:
     if len(head := file.peek(HEAD_BYTES)[:HEAD_BYTES]) == HEAD_BYTES or file.seekable():
         return file, head
     head = file.read(HEAD_BYTES)
-    pieces = chain([head], iter(partial(file.read1, _STEP_BYTES), b""))
-    return io.BufferedReader(Pulled(partial(next, pieces, b""))), head
+    return file_of(chain([head], iter(partial(file.read1, _STEP_BYTES), b""))), head
 
 
-def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> io.BufferedReader:
+def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> Iterator[bytes]:
     size = 0
-
-    def pull() -> bytes:
-        nonlocal size
-        data = next(filter(None, pieces), b"")
-        check_size(size := size + len(data))
-        return data
-
-    return io.BufferedReader(Pulled(pull))
+    for piece in pieces:
+        check_size(size := size + len(piece))
+        yield piece
 
 
-def _recoded(path: str, file: IO[bytes], encoding: str) -> IO[bytes]:
-    text = io.TextIOWrapper(file, encoding, newline="")
-
-    def pull() -> bytes:
-        try:
-            return text.read(_STEP_BYTES).encode()
-        except UnicodeError as error:
-            raise BadInput(f"{path} is not {encoding} text: {getattr(error, 'reason', error)}") from None
-
-    return io.BufferedReader(Pulled(pull))
+def _recoded(path: str, file: IO[bytes], encoding: str) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(iter(partial(file.read, _STEP_BYTES), b""), encoding))
+    except UnicodeError as error:
+        raise BadInput(f"{path} is not {encoding} text: {getattr(error, 'reason', error)}") from None
 
 
 @contextmanager

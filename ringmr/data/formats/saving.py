@@ -34,9 +34,8 @@ def save(manifest: Manifest, name: str, to: Destination, format: str | None, blo
         if format is None and not to.is_folder() and (extension := extension_of(to.path)) in _FOREIGN:
             raise BadInput(f"ringmr does not write {extension} files; choose from {' '.join(OUTPUTS)}")
         format = check_output(format or named)
-        target = (
-            posixpath.join(to.path, name + f".{format}" * (format != "text")) if to.is_folder() else to.path
-        )
+        name = name if format == "text" else f"{name}.{format}"
+        target = posixpath.join(to.path, name) if to.is_folder() else to.path
         to.check(target)
         with to.open(target) as file:
             write(parts_of(blocks), file, format, manifest.schema if manifest.has_schema else None)

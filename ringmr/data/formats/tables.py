@@ -32,7 +32,9 @@ from ringmr.data.formats.block_reader import EVERY
 from ringmr.data.formats.delimited.spans import csv_schema, csv_table
 from ringmr.data.formats.lines import LINE_BYTES_MAX
 from ringmr.data.formats.rows import columns_in, type_of
+from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput, TooLarge
+from ringmr.extras import require
 from ringmr.model.manifest import Bounds
 from ringmr.model.schema import Schema, Type, merged
 
@@ -111,7 +113,7 @@ def _as_type(column: Any, kind: Type) -> Any:
         if arrow.plain_type(column.type) == kind or (isinstance(kind, str) and kind != "json"):
             with suppress(pa.ArrowInvalid):  # An integer that is too large for a float, perhaps.
                 return column.cast(wanted)
-        column = arrow.values_of(column)
+        column = values_of(column)
     if isinstance(kind, str) and kind not in ("json", "double"):
         return pa.array(column, wanted)
     return pa.array([_fitted(value, kind) for value in column], wanted)
@@ -136,10 +138,20 @@ def _fitted(value: Any, kind: Type) -> Any:
 
 def to_pandas(table: pa.Table) -> Any:
     """Arrow gives floats for integers with nulls among them. Where that would round one, they stay ints."""
-    frame = table.to_pandas()
+    try:
+        frame = table.to_pandas()
+    except ValueError:  # A date or a time that Python lacks, such as infinity or 24:00:00.
+        pandas = require("pandas", "to_pandas")
+        frame = pandas.DataFrame(index=range(len(table)))
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            try:
+                frame[name] = column.to_pandas()
+            except ValueError:
+                frame[name] = pandas.Series(values_of(column), dtype=object)
     for at, column in enumerate(table.columns):
         if any(map(_would_round, column.chunks)):
-            frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
+            with suppress(ValueError):
+                frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
     return frame
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from ringmr.data.encoding.blocks import checksum, placement_hash
@@ -13,6 +14,18 @@ INLINE_BYTES_MAX = 16 << 10  # An upload no larger than this stays in its manife
 
 T = TypeVar("T")
 OffLoop = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+@asynccontextmanager
+async def task_queue() -> AsyncIterator[deque[asyncio.Future[Any]]]:
+    """Those left at the end are cancelled. A TaskGroup would wrap their errors, and cannot span a yield."""
+    tasks: deque[asyncio.Future[Any]] = deque()
+    try:
+        yield tasks
+    finally:
+        for each in tasks:
+            each.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def upload(
@@ -26,7 +39,6 @@ async def upload(
     packs = iter(cut)
     blocks: list[Block] = []
     bounds: dict[str, Bounds] = {}
-    sending: deque[asyncio.Future[None]] = deque()
 
     def next_block() -> tuple[Block, bytes] | None:
         if (packed := next(packs, None)) is None:
@@ -40,7 +52,7 @@ async def upload(
             bounds[block.name] = packed.bounds
         return block, data
 
-    try:
+    async with task_queue() as sending:
         while found := await off_loop(next_block):
             blocks.append(found[0])
             if found[0].inline is None:
@@ -49,10 +61,6 @@ async def upload(
                 await sending.popleft()
         while sending:
             await sending.popleft()
-    finally:
-        for each in sending:
-            each.cancel()
-        await asyncio.gather(*sending, return_exceptions=True)
     return Manifest(cut.format, blocks, cut.files, cut.schema, bounds)
 
 
@@ -60,15 +68,10 @@ async def read_ahead(
     blocks: list[Block], load: Callable[[Block], Awaitable[T]], depth: int
 ) -> AsyncGenerator[T, None]:
     """Each block's load in order, with up to `depth` under way."""
-    loading: deque[asyncio.Future[T]] = deque()
-    try:
+    async with task_queue() as loading:
         for block in blocks:
             loading.append(asyncio.ensure_future(load(block)))
             if len(loading) >= depth:
                 yield await loading.popleft()
         while loading:
             yield await loading.popleft()
-    finally:
-        for each in loading:
-            each.cancel()
-        await asyncio.gather(*loading, return_exceptions=True)

@@ -105,9 +105,9 @@ def _interval(months: int, days: int, nanoseconds: int, exact: bool) -> timedelt
             return timedelta(30 * months + days, 0, nanoseconds // 1000)  # A month is 30 days, as in DuckDB.
     years = int(months / 12)
     counts = {"year": years, "month": months - 12 * years, "day": days}
-    words = [f"{count} {unit}{'s' * (abs(count) != 1)}" for unit, count in counts.items() if count]
+    words = [f"{count} {unit}{'' if abs(count) == 1 else 's'}" for unit, count in counts.items() if count]
     if nanoseconds:
-        words.append("-" * (nanoseconds < 0) + _clock(abs(nanoseconds), _TICKS["ns"]))
+        words.append(_clock(nanoseconds, _TICKS["ns"]))
     return " ".join(words)
 
 
@@ -155,9 +155,9 @@ def _time(count: int, kind: pa.DataType, scalar: pa.Scalar, exact: bool) -> Any:
     if pa.types.is_date(kind):
         return _day(count if pa.types.is_date32(kind) else count // (_DAY_SECONDS * _TICKS["ms"]))
     if not pa.types.is_timestamp(kind):
-        return "-" * (count < 0) + _clock(abs(count), _TICKS[kind.unit])
+        return _clock(count, _TICKS[kind.unit])
     days, rest = divmod(count, _DAY_SECONDS * _TICKS[kind.unit])
-    return f"{_day(days)} {_clock(rest, _TICKS[kind.unit])}{'+00' * bool(kind.tz)}"
+    return f"{_day(days)} {_clock(rest, _TICKS[kind.unit])}{'+00' if kind.tz else ''}"
 
 
 def _day(days: int) -> str:
@@ -168,6 +168,7 @@ def _day(days: int) -> str:
 
 
 def _clock(count: int, ticks: int) -> str:
-    seconds, rest = divmod(count, ticks)
+    seconds, rest = divmod(abs(count), ticks)
     fraction = f".{rest * _TICKS['ns'] // ticks:09}".rstrip("0") if rest else ""
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
+    sign = "-" if count < 0 else ""
+    return f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"

@@ -98,7 +98,11 @@ def _write_tables(tables: Iterator[Any], file: IO[bytes], schema: Any, format: s
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with (pq.ParquetWriter if format == "parquet" else pa.ipc.new_file)(file, schema) as writer:
+    try:
+        writer = (pq.ParquetWriter if format == "parquet" else pa.ipc.new_file)(file, schema)
+    except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
+        raise BadInput(f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}") from None
+    with writer:
         held, size = [], 0
         for table in chain(tables, [None]):
             if table is not None:

@@ -1,5 +1,6 @@
 """Running an outside program as a filter, with bounded memory and no thread."""
 
+import fcntl
 import os
 import selectors
 import shlex
@@ -30,7 +31,7 @@ def _to_stderr(lines: bytes) -> None:
 
 
 class _Lines:
-    """KeyLocks what a pipe gives into runs of whole lines."""
+    """Turns what a pipe gives into runs of whole lines."""
 
     def __init__(self) -> None:
         self.rest = bytearray()
@@ -89,19 +90,16 @@ def piped(
     if check and status and not was_cut_short:
         how = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
         said = tail.decode(errors="replace").strip()
-        raise JobFailed(f"{name} {how}" + f"; its stderr ends:\n{said}" * bool(said))
+        raise JobFailed(f"{name} {how}; its stderr ends:\n{said}" if said else f"{name} {how}")
 
 
 def _exchange(process: "subprocess.Popen[bytes]", chunks: Iterator[bytes]) -> Iterator[tuple[bool, bytes]]:
     """What comes from stdout (True) and stderr (False), each ending with empty bytes."""
     stdin, stdout, stderr = cast(list[IO[bytes]], [process.stdin, process.stdout, process.stderr])
     os.set_blocking(stdin.fileno(), False)
-    if sys.platform == "linux":
-        import fcntl
-
-        with suppress(OSError):  # The user's share of pipe memory is used up.
-            for each in (stdin, stdout):
-                fcntl.fcntl(each, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    with suppress(OSError):  # The user's share of pipe memory is used up.
+        for each in (stdin, stdout):
+            fcntl.fcntl(each, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     with selectors.PollSelector() as selector:
         selector.register(stdin, selectors.EVENT_WRITE)
         selector.register(stdout, selectors.EVENT_READ)

@@ -17,9 +17,9 @@ _MAGNITUDE_MAX = 2.0**1000
 
 
 def layers_of(
-    values: Floats, add: Callable[[Floats], Any], spread: Callable[[Floats], Floats]
+    values: Floats, add: Callable[[Floats], Any], broadcast: Callable[[Floats], Floats]
 ) -> list[Floats] | None:
-    """`add` gives all the sums, rounding as it may, and `spread` gives each value what its sum has.
+    """`add` gives all the sums, rounding as it may, and `broadcast` gives each value what its sum has.
 
     None if there is a NaN, an infinity, or too wide a range.
     """
@@ -30,7 +30,7 @@ def layers_of(
             if len(layers) == _LAYERS_MAX or not (magnitudes < _MAGNITUDE_MAX).all():
                 return None
             # Adding a larger power of two rounds values to a grid on which their sum needs no rounding.
-            grid = spread(np.ldexp(4.0, np.frexp(magnitudes)[1]))
+            grid = broadcast(np.ldexp(4.0, np.frexp(magnitudes)[1]))
             coarse = values + grid
             coarse -= grid
             layers.append(add(coarse))

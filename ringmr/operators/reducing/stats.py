@@ -1,10 +1,15 @@
-"""The aggregator "stats". Its state is exact, so a small spread of large numbers is not lost."""
+"""The aggregator "stats". Its state is exact, so a small spread of large numbers is not lost.
+
+A state is the count, the sum, the least, the greatest and the moments: a denominator, and the sums of the
+numerators and of their squares. After a NaN or an infinity, the moments are None.
+"""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from itertools import repeat
 from operator import mul
 from typing import Any
 
@@ -13,29 +18,30 @@ from ringmr.operators.reducing.sums import addable, quotient, subtotal, total
 
 _ROOT_BITS = 128  # Of a square root after the point: far more than a float keeps.
 
-# A denominator, and the sums of the numerators and of their squares. None after a NaN or an infinity.
-_Moments = tuple[int, int, int] | None
-
 
 def fold(values: Sequence[Any]) -> tuple[Any, ...]:
     if not (kinds := set(map(type, values))) <= {int, float}:
         values = list(map(addable, values))
         if odd := [value for value in values if not hasattr(value, "as_integer_ratio")]:
             raise TypeError(f'"stats" takes real numbers, not {odd[0]!r:.100}')
+    if kinds == {int}:
+        amount = sum(values)
+        return len(values), amount, min(values), max(values), (1, amount, sum(map(mul, values, values)))
     try:
-        below, aboves = (1, values) if kinds == {int} else _over_one_denominator(values, kinds)
-    except (ValueError, OverflowError):
+        below, aboves = _over_one_denominator(values, kinds, low := min(values))
+    except (ValueError, ArithmeticError):
         return len(values), subtotal(values), least(values), greatest(values), None
     moments = below, sum(aboves), sum(map(mul, aboves, aboves))
-    return len(values), subtotal(values), min(values), max(values), moments
+    return len(values), subtotal(values), low, max(values), moments
 
 
-def _over_one_denominator(values: Sequence[Any], kinds: set[type]) -> tuple[int, list[int]]:
+def _over_one_denominator(values: Sequence[Any], kinds: set[type], low: Any) -> tuple[int, list[int]]:
     """Raises for a NaN or an infinity."""
     if kinds == {float}:  # Scaling is three times as fast as asking each for its ratio.
-        scale = max(1.0, 1 / math.ulp(min(filter(None, map(abs, values)), default=1.0)))
+        smallest = low if low > 0 else min(filter(None, map(abs, values)), default=1.0)
+        scale = max(1.0, 1 / math.ulp(smallest))
         with suppress(ValueError, OverflowError):  # Also for too wide a range.
-            return int(scale), [math.trunc(value * scale) for value in values]
+            return int(scale), list(map(math.trunc, map(mul, values, repeat(scale))))
     ratios = [value.as_integer_ratio() for value in values]
     common = math.lcm(*{below for _, below in ratios})
     return common, [above * (common // below) for above, below in ratios]
@@ -43,15 +49,14 @@ def _over_one_denominator(values: Sequence[Any], kinds: set[type]) -> tuple[int,
 
 def merge(states: Sequence[Any]) -> tuple[Any, ...]:
     counts, amounts, lows, highs, moments = zip(*states, strict=True)
-    merged: _Moments = None
-    if None not in moments:
-        common = math.lcm(*{below for below, _, _ in moments})
-        merged = (
-            common,
-            sum(amount * (common // below) for below, amount, _ in moments),
-            sum(squares * (common // below) ** 2 for below, _, squares in moments),
-        )
-    return sum(counts), total(amounts), least(lows), greatest(highs), merged
+    if None in moments:
+        return sum(counts), total(amounts), least(lows), greatest(highs), None
+    common, aboves, squares = math.lcm(*[each[0] for each in moments]), 0, 0
+    for below, own, own_squares in moments:
+        factor = common // below
+        aboves += own * factor
+        squares += own_squares * factor * factor
+    return sum(counts), total(amounts), min(lows), max(highs), (common, aboves, squares)
 
 
 def finish(state: tuple[Any, ...]) -> dict[str, Any]:
@@ -61,9 +66,9 @@ def finish(state: tuple[Any, ...]) -> dict[str, Any]:
     if moments:
         common, aboves, squares = moments
         above, below = count * squares - aboves**2, (count * common) ** 2
-        is_exact = isinstance(amount, Decimal | Fraction)
+        is_exact = type(amount) not in (int, float) and isinstance(amount, Decimal | Fraction)
         variance = type(amount)(above) / below if is_exact else quotient(above, below)
         # From the exact ratio, since the variance may be beyond the range of floats when its root is not.
         stdev = quotient(math.isqrt(above << 2 * _ROOT_BITS), count * common << _ROOT_BITS)
-    spread = {"variance": variance, "stdev": stdev}
-    return {"count": count, "sum": amount, "min": low, "max": high, "mean": amount / count, **spread}
+    dispersion = {"variance": variance, "stdev": stdev}
+    return {"count": count, "sum": amount, "min": low, "max": high, "mean": amount / count, **dispersion}

@@ -13,6 +13,8 @@ from typing import Any
 _WHOLE = frozenset({int, bool})
 _REAL = _WHOLE | {float, Fraction}
 _PLAIN = _REAL | {complex, decimal.Decimal}
+_PLAIN_OR_TUPLE = _PLAIN | {tuple}
+_FLOAT = frozenset({float})
 _FLOAT_INTS = 1 << 53  # A float holds any int up to this.
 _UNROUNDED = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _ARRAYS_AT_ONCE = 256
@@ -67,14 +69,20 @@ def _sum(values: Sequence[Any], is_final: bool) -> Any:
     kinds = set(map(type, values))
     if kinds <= _WHOLE:
         return sum(values)
+    if kinds == _FLOAT:
+        return _nearest(values) if is_final else _packed(_float_addends(values))
     if not (kinds <= _PLAIN or isinstance(values, list | tuple)):  # On disk, and perhaps each is large.
         values = [reduce(lambda state, value: subtotal([state, value]), values)]
         kinds = set(map(type, values))
-    if not kinds <= _PLAIN | {tuple}:
-        parts = (value if type(value) is Addends else (addable(value),) for value in values)
-        values = list(chain.from_iterable(parts))
+    if Addends in kinds:
+        values = list(chain.from_iterable(map(_unpacked, values)))
         kinds = set(map(type, values))
-    if kinds == {float}:
+    if _are_wide_arrays(values, kinds):
+        return _sum_of_arrays(values, is_final)
+    if not kinds <= _PLAIN_OR_TUPLE:
+        values = list(map(addable, values))
+        kinds = set(map(type, values))
+    if kinds == _FLOAT:
         return _nearest(values) if is_final else _packed(_float_addends(values))
     if tuple in kinds:
         return tuple(_sum(field, is_final) for field in _fields(values, kinds))
@@ -94,6 +102,14 @@ def _sum(values: Sequence[Any], is_final: bool) -> Any:
         with decimal.localcontext(_UNROUNDED):
             return sum(values)
     return _by_operator(values)
+
+
+def _are_wide_arrays(values: Sequence[Any], kinds: set[type]) -> bool:
+    """Whether `addable` would leave them as they are, which is quicker to ask of all at once."""
+    numpy = sys.modules.get("numpy")
+    if not numpy or kinds != {numpy.ndarray}:
+        return False
+    return all(value.ndim and value.dtype.char in "dl" for value in values)
 
 
 def _by_operator(values: Sequence[Any]) -> Any:
@@ -134,7 +150,7 @@ def _float_addends(floats: Sequence[float]) -> list[float]:
 def _nearest(floats: Sequence[float], rest: int | Fraction = 0) -> float:
     if type(rest) is int and abs(rest) <= _FLOAT_INTS:
         try:
-            return math.fsum(chain(floats, [rest])) + 0.0
+            return math.fsum(chain(floats, [rest]) if rest else floats) + 0.0
         except (ValueError, OverflowError):
             pass
     # As in Python, an int that is beyond the range of floats cannot be added to one.
@@ -159,6 +175,10 @@ def _sum_of_arrays(values: Sequence[Any], is_final: bool) -> Any:
     if len(values) > _ARRAYS_AT_ONCE:
         starts = range(0, len(values), _ARRAYS_AT_ONCE)
         return _sum([subtotal(values[at : at + _ARRAYS_AT_ONCE]) for at in starts], is_final)
+    size = np.size(values[0])
+    layouts = {(value.shape, value.dtype.char) if type(value) is np.ndarray else None for value in values}
+    if layouts == {((size,), "d")} and 0 < size * len(values) <= _ELEMENTS_AT_ONCE:
+        return _packed(_sum_of_rows(np.array(values), is_final))  # Vectors of floats are the usual case.
     arrays = np.broadcast_arrays(*values)
     kinds, flat = {array.dtype.kind for array in arrays}, [array.ravel() for array in arrays]
     if not len(flat[0]) or not kinds <= {*"iufcO"}:

@@ -17,10 +17,10 @@ _is_date = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d|[A-Za-z]{3}").search  # Of a fig
 _is_year = re.compile(r"(?:19|20)\d\d").fullmatch
 _is_word = re.compile(r"[^\W\d]{2}|^[^\W\d]$").search
 
-Rows = list[list[str]]
+TextRows = list[list[str]]
 
 
-def is_like_records(names: list[str], rows: Rows) -> bool:
+def is_like_records(names: list[str], rows: TextRows) -> bool:
     """Whether the file seems to have no header. Years, dates and positions from 0 do name columns."""
     if not any(map(_is_figure, names)):
         return False
@@ -34,7 +34,7 @@ def is_like_records(names: list[str], rows: Rows) -> bool:
     )
 
 
-def subheaders(names: list[str], rows: Rows, types: dict[str, str]) -> list[int]:
+def subheaders(names: list[str], rows: TextRows, types: dict[str, str]) -> list[int]:
     """Those of the first rows that have words in the columns where all later ones have figures."""
     top = list(takewhile(lambda row: not any(map(_is_figure, row)), rows[: _SUBHEADERS_MAX + 1]))
     if not 0 < len(top) <= _SUBHEADERS_MAX:
@@ -58,7 +58,7 @@ def _labels(row: list[str], numeric: set[int], records: int) -> bool:
     return bool(words) and is_odd and records > 1
 
 
-def _numeric(rows: Rows, width: int) -> dict[int, str]:
+def _numeric(rows: TextRows, width: int) -> dict[int, str]:
     """The columns that have figures and nothing else, each with its first."""
     whole = [row for row in rows if len(row) >= width]
     columns = ([row[at] for row in whole if row[at].strip() not in _NO_VALUE] for at in range(width))

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ringmr.data.encoding.blocks import count_byte
 from ringmr.data.formats.batches import not_utf8
 from ringmr.data.formats.delimited.dialect import Dialect
+from ringmr.data.formats.lines import count_lines
 
 NotData = dict[bytes, str]  # Lines that look like rows, and why each is a bad record.
 
@@ -58,7 +58,7 @@ def parse_regular(text: bytes, dialect: Dialect, width: int, not_data: NotData) 
         table = parse(text, dialect, width, dict.fromkeys(range(width), pa.string()))
     except pa.ArrowInvalid:
         return None
-    if len(table) != count_byte(text, ord("\n")) + (not text.endswith(b"\n")):
+    if len(table) != count_lines(text):
         return None
     if not _quotes_end_fields(dialect, text):
         return None
@@ -76,7 +76,8 @@ def _quotes_end_fields(dialect: Dialect, text: bytes) -> bool:
         return True
     quote, ends = rf"\x{ord(dialect.quote):02x}", rf"\x{ord(dialect.delimiter):02x}\r\n"
     quoted = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote} *"
-    field = f"{' *' * dialect.padded}(?:{quoted}|[^{quote}{ends}{' ' * dialect.padded}][^{ends}]*)?"
+    padding, space = (" *", " ") if dialect.padded else ("", "")
+    field = f"{padding}(?:{quoted}|[^{quote}{ends}{space}][^{ends}]*)?"
     return bool(pc.match_substring_regex(pa.array([text]), rf"\A(?:{field}[{ends}])*{field}\z")[0].as_py())
 
 
@@ -129,7 +130,8 @@ def _checked(
     except UnicodeDecodeError as error:
         return Record(line, text, not_utf8(error))
     if len(cells) < width or (len(cells) > width and any(cells[width:])):
-        return Record(line, text, f"the row has {len(cells)} field{'s' * (len(cells) != 1)}, not {width}")
+        found = "1 field" if len(cells) == 1 else f"{len(cells)} fields"
+        return Record(line, text, f"the row has {found}, not {width}")
     if problem := not_data.get(text.rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)):
         return Record(line, text, problem)
     if dialect.quote and (dialect.padded or len(cells) > width or dialect.escapes_in(text)):
