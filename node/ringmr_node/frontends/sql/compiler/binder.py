@@ -7,15 +7,7 @@ from ringmr_node.frontends.sql.compiler.catalog import columns_of
 from ringmr_node.frontends.sql.compiler.context import Context
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, refusal
 from ringmr_node.frontends.sql.compiler.grammar import meaning, parts_of
-from ringmr_node.frontends.sql.compiler.nodes import (
-    Combine,
-    Definition,
-    Group,
-    Node,
-    Project,
-    Scan,
-    Shared,
-)
+from ringmr_node.frontends.sql.compiler.nodes import Combine, Definition, Group, Node, Project, Scan, Shared
 from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope, visible
 from ringmr_node.frontends.sql.compiler.selects import Selection
 from ringmr_node.frontends.sql.compiler.sources import renamed

@@ -3,15 +3,7 @@
 from ringmr_node.frontends.sql.compiler.catalog import functions
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.frontends.sql.compiler.nodes import Filter, Node, Window
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    call,
-    column,
-    formed,
-    number,
-    operation,
-    window,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, number, operation, window
 from ringmr_node.frontends.sql.session import for_planning
 
 

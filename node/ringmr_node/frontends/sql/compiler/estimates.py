@@ -6,11 +6,7 @@ from typing import NamedTuple
 
 from ringmr_node.frontends.sql.compiler import nodes
 from ringmr_node.frontends.sql.compiler.nodes import Node
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    column,
-    equated,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, column, equated
 from ringmr_node.frontends.sql.model import Table
 
 _DOCUMENT_BYTES = 100  # In a bucket.

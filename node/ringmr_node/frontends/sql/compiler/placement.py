@@ -9,11 +9,7 @@ from ringmr_node.frontends.sql.compiler.join_placement import Side, check_gather
 from ringmr_node.frontends.sql.compiler.nodes import Node, listed
 from ringmr_node.frontends.sql.compiler.skipping import without_skipped
 from ringmr_node.frontends.sql.compiler.stages import Distributed, Fragment, Stages
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    column,
-    equated,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, column, equated
 
 
 class Placement:

@@ -15,11 +15,7 @@ from ringmr_node.frontends.sql.compiler.nodes import (
     Window,
     filtered,
 )
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    equated,
-    operation,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, equated, operation
 
 _IMPLIED_TERMS_MAX = 64  # Of an OR that is searched for what all its parts demand.
 

@@ -6,13 +6,7 @@ from typing import NamedTuple
 
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
 from ringmr_node.frontends.sql.compiler.nodes import Node
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    call,
-    column,
-    formed,
-    labelled,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, labelled
 from ringmr_node.frontends.sql.session import quoted
 
 

@@ -8,9 +8,7 @@ import msgspec
 
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
 from ringmr_node.frontends.sql.compiler.nodes import Scan
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term
 from ringmr_node.frontends.sql.session import for_planning
 
 # For `column < value` and so on: what must be true of the bounds. Casts between numbers or times keep order.

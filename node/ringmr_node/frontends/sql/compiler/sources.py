@@ -11,15 +11,7 @@ from ringmr_node.frontends.sql.compiler.grammar import meaning
 from ringmr_node.frontends.sql.compiler.nodes import Constant, Filter, Join, Node, Project, Sort
 from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope, visible
 from ringmr_node.frontends.sql.compiler.subqueries import lifted, needs, restricted
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    call,
-    column,
-    formed,
-    number,
-    operation,
-    separated,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, number, operation, separated
 
 _KINDS = {kind: kind for kind in ("INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")}
 _ASOF_KINDS = {"INNER": "ASOF", "LEFT": "ASOF LEFT"}

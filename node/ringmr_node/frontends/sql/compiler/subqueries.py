@@ -4,11 +4,7 @@ from dataclasses import dataclass
 
 from ringmr_node.frontends.sql.compiler.nodes import Apply, Filter, Group, Join, Node, Project, Sort, filtered
 from ringmr_node.frontends.sql.compiler.scopes import Relation
-from ringmr_node.frontends.sql.compiler.terms import (
-    Term,
-    column,
-    operation,
-)
+from ringmr_node.frontends.sql.compiler.terms import Term, column, operation
 
 
 @dataclass(eq=False, kw_only=True)
