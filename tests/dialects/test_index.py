@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringmr.errors import Conflict
-from ringmr_node.frontends.couchdb.calls import Bound, Definition, Finish, Locate, Read, Reading, Refresh, Row
+from ringmr_node.frontends.couchdb.calls import Finish, Locate, Read, Refresh
 from ringmr_node.frontends.couchdb.index import query as index_query
 from ringmr_node.frontends.couchdb.index import refreshing, spans
 from ringmr_node.frontends.couchdb.index.collation import COUCHDB, group_prefix
+from ringmr_node.frontends.couchdb.model import Bound, Definition, Reading, Row
 from ringmr_node.frontends.scripts.collation import encode
 from ringmr_node.frontends.scripts.texts import document
 
@@ -83,8 +84,8 @@ class PartitionStorage:
     def refresh(self, view, chosen):
         self.database.executemany("REPLACE INTO shelves VALUES (?, ?)", self.last.items())
         self.database.commit()
-        shelves = {n: (n << 20, n + 1 << 20, self.last[n]) for n in chosen}
-        return Refresh(view, self.index, self.path, str(chosen), shelves).run().done
+        shards = {n: (n << 20, n + 1 << 20, self.last[n]) for n in chosen}
+        return Refresh(view, self.index, self.path, str(chosen), shards).run().done
 
     def read(self, view, chosen, reading):
         return Read(view, self.index, str(chosen), reading, "").run()
@@ -97,19 +98,19 @@ def test_an_index_equals_the_view_from_scratch(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(spans, "_BATCH_CHILDREN", 60)
     monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 90)
     monkeypatch.setattr(refreshing, "_SLICE_SECONDS", -1 if seed % 2 else 9)
-    rng, shelves = random.Random(seed), PartitionStorage(tmp_path)
+    rng, storage = random.Random(seed), PartitionStorage(tmp_path)
     reduce = "_sum" if seed < 2 else "(keys, values) => sum(values)"
     view = Definition("javascript", "d => d.keys.forEach(key => emit(key, d.n))", reduce)
     for _ in range(8):
         around, deleting = rng.randrange(20), rng.random()
         for n in rng.sample(range(300), rng.choice([1, 10, 300])):
             keys = [[around + rng.randrange(4), rng.randrange(9)] for _ in range(rng.randrange(3))]
-            shelves.write(n, None if rng.random() < deleting else {"keys": keys, "n": rng.randrange(99)})
-        shelves.refresh(view, [rng.randint(1, 3)] if rng.random() < 0.3 else [1, 2, 3])
+            storage.write(n, None if rng.random() < deleting else {"keys": keys, "n": rng.randrange(99)})
+        storage.refresh(view, [rng.randint(1, 3)] if rng.random() < 0.3 else [1, 2, 3])
         chosen = rng.choice([[1, 2, 3], [1, 2, 3], [1, 3]])
-        while not shelves.refresh(view, chosen):
+        while not storage.refresh(view, chosen):
             pass
-        live = {str(n): doc for n, doc in shelves.documents.items() if doc and n % 3 + 1 in chosen}
+        live = {str(n): doc for n, doc in storage.documents.items() if doc and n % 3 + 1 in chosen}
         rows = sorted((key, id, doc["n"]) for id, doc in live.items() for key in doc["keys"])
         for _ in range(4):
             low, high = sorted([rng.randrange(24), rng.randrange(9)] for _ in range(2))
@@ -119,13 +120,13 @@ def test_an_index_equals_the_view_from_scratch(tmp_path, monkeypatch, seed):
             ]
             ranges, step, level = [tuple(Locate(bounds).run())], rng.choice([1, -1]), rng.randrange(3)
             inside = [row for row in rows if low <= row[0] <= high][::step]
-            answer = shelves.read(view, chosen, Reading(ranges, step < 0))
+            answer = storage.read(view, chosen, Reading(ranges, step < 0))
             assert [json.loads(row.text) for row in answer.rows] == [
                 {"id": id, "key": key, "value": value} for key, id, value in inside
             ]
             before = sum(row[0] < low if step > 0 else row[0] > high for row in rows)
             assert (answer.total, answer.offset) == (len(rows), before)
-            groups = shelves.read(view, chosen, Reading(ranges, step < 0, level)).rows
+            groups = storage.read(view, chosen, Reading(ranges, step < 0, level)).rows
             assert [(json.loads(row.text), int(row.more)) for row in groups] == [
                 (key, sum(row[2] for row in run))
                 for key, run in groupby(inside, lambda row, level=level: row[0][:level] or None)
@@ -133,27 +134,27 @@ def test_an_index_equals_the_view_from_scratch(tmp_path, monkeypatch, seed):
 
 
 def test_reducing_a_range_reads_few_rows(tmp_path):
-    shelves = PartitionStorage(tmp_path)
+    storage = PartitionStorage(tmp_path)
     view = Definition("javascript", "d => emit(d.n, 1)", "_sum")
     for n in range(5000):
-        shelves.write(n, {"n": n})
-    while not shelves.refresh(view, [1, 2, 3]):
+        storage.write(n, {"n": n})
+    while not storage.refresh(view, [1, 2, 3]):
         pass
-    with sqlite3.connect(shelves.index) as index:  # Only a query that reads a row can see this.
+    with sqlite3.connect(storage.index) as index:  # Only a query that reads a row can see this.
         index.execute("UPDATE rows SET value = ?", [b"1000001"])
     places = Locate([Bound(b"100", None, False), Bound(b"4899", None, True)]).run()
-    (group,) = shelves.read(view, [1, 2, 3], Reading([tuple(places)], group_level=0)).rows
+    (group,) = storage.read(view, [1, 2, 3], Reading([tuple(places)], group_level=0)).rows
     rows_read, total = divmod(int(group.more), 10**6)
     assert total == 4800 and rows_read < 4 * spans.WIDTH
 
 
 def test_a_damaged_index_is_built_again(tmp_path):
-    shelves, view = PartitionStorage(tmp_path), Definition("javascript", "d => emit(d.n)")
-    shelves.write(0, {"n": 1})
+    storage, view = PartitionStorage(tmp_path), Definition("javascript", "d => emit(d.n)")
+    storage.write(0, {"n": 1})
     (tmp_path / "index").write_bytes(b"not a database" * 100)
     with pytest.raises(Conflict, match="damaged"):
-        shelves.refresh(view, [1])
-    assert shelves.refresh(view, [1]) and shelves.read(view, [1], Reading([])).total == 1
+        storage.refresh(view, [1])
+    assert storage.refresh(view, [1]) and storage.read(view, [1], Reading([])).total == 1
 
 
 # It writes to a database, and tells whether the log can then be emptied, which an open reader prevents.
@@ -169,16 +170,16 @@ def is_free(path):
 def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(refreshing, "_BATCH_DOCUMENTS", 2)
     monkeypatch.setattr(index_query, "_PAGE_BYTES", 100)
-    shelves, querying = PartitionStorage(tmp_path), tmp_path / "querying"
-    map = f"{IS_FREE}\nlambda d: [([d['n'], is_free({shelves.path!r})], 1)]"
-    reduce = f"import os\n{IS_FREE}\nlambda: os.path.exists('{querying}') and is_free({shelves.index!r})"
+    storage, querying = PartitionStorage(tmp_path), tmp_path / "querying"
+    map = f"{IS_FREE}\nlambda d: [([d['n'], is_free({storage.path!r})], 1)]"
+    reduce = f"import os\n{IS_FREE}\nlambda: os.path.exists('{querying}') and is_free({storage.index!r})"
     view = Definition("python", map, reduce)
     for n in range(12):
-        shelves.write(n, {"n": n})
-    while not shelves.refresh(view, [1, 2, 3]):
+        storage.write(n, {"n": n})
+    while not storage.refresh(view, [1, 2, 3]):
         pass
     querying.touch()
-    order = Read(view, shelves.index, "[1, 2, 3]", Reading([(b"", b"\xff")], group_level=2), f"{querying}")
+    order = Read(view, storage.index, "[1, 2, 3]", Reading([(b"", b"\xff")], group_level=2), f"{querying}")
     answer = order.run()
     rows = answer.rows + [
         row
@@ -189,14 +190,14 @@ def test_no_reader_holds_a_log_while_a_function_runs(tmp_path, monkeypatch):
 
 
 def test_distinct_keys_are_estimated_from_kept_partials(tmp_path):
-    shelves = PartitionStorage(tmp_path)
+    storage = PartitionStorage(tmp_path)
     map = "d => { for (let n = 0; n < 20000; n++) emit(n % 15000) }"
     view = Definition("javascript", map, "_approx_count_distinct")
-    shelves.write(0, {"n": 1})
-    while not shelves.refresh(view, [1]):
+    storage.write(0, {"n": 1})
+    while not storage.refresh(view, [1]):
         pass
-    with sqlite3.connect(shelves.index) as index:
+    with sqlite3.connect(storage.index) as index:
         index.execute("DELETE FROM rows")
-    (group,) = shelves.read(view, [1], Reading([(b"", b"\xff")], group_level=0)).rows
+    (group,) = storage.read(view, [1], Reading([(b"", b"\xff")], group_level=0)).rows
     (row,) = Finish(view, [(group.text, [group.more] * 2)]).run()
     assert json.loads(row)["value"] == pytest.approx(15000, rel=0.05)

@@ -3,7 +3,7 @@
 import pytest
 
 from ringmr.errors import BadInput
-from ringmr_node.frontends.couchdb.calls import DIALECT
+from ringmr_node.frontends.couchdb.model import DIALECT
 from ringmr_node.frontends.scripts import javascript, python, time_limit
 from ringmr_node.frontends.scripts.script import Function, Stopped, Threw, load
 

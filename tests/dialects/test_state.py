@@ -2,7 +2,7 @@
 
 import pytest
 
-from ringmr_node.frontends.couchdb.calls import DIALECT
+from ringmr_node.frontends.couchdb.model import DIALECT
 from ringmr_node.frontends.scripts.script import Function, load
 
 

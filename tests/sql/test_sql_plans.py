@@ -12,7 +12,7 @@ from ringmr_node.frontends.sql.session import for_planning, for_tasks
 from support.sql import BROADCASTING, SHUFFLING, compiled, run_stages
 from support.sql_queries import Queries
 
-NO_GATHERING = Limits(broadcast_bytes=0, gather_bytes=100, one_task_bytes=0, unit_bytes=1)
+NO_GATHERING = Limits(broadcast_bytes=0, gather_bytes=100, one_task_bytes=0, split_bytes=1)
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,9 @@ from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import JobState, Task
 
 # Small tables then take the paths of large ones.
-SHUFFLING = Limits(broadcast_bytes=0, one_task_bytes=0, unit_bytes=1, stage_bytes=0)
-MIXED = Limits(broadcast_bytes=400, one_task_bytes=100, unit_bytes=1, stage_bytes=0)
-BROADCASTING = Limits(unit_bytes=1)
+SHUFFLING = Limits(broadcast_bytes=0, one_task_bytes=0, split_bytes=1, stage_bytes=0)
+MIXED = Limits(broadcast_bytes=400, one_task_bytes=100, split_bytes=1, stage_bytes=0)
+BROADCASTING = Limits(split_bytes=1)
 
 
 def stored(table, block_rows):

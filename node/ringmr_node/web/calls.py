@@ -9,10 +9,10 @@ from typing import IO
 import msgspec
 
 from ringmr.data.encoding.blocks import Bytes, Span
+from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.export import Style, contents_of
 from ringmr.data.formats.options import ReadOptions
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.writing import parts_of, write
 from ringmr.disk import check_free_space
 from ringmr.errors import BadInput, DiskFull, JobFailed, RingError
@@ -89,7 +89,7 @@ class CutFile(WorkerCall[CutReport], frozen=True):
 
     def run(self) -> CutReport:
         size, check_size = os.path.getsize(self.copy), partial(check_expansion, self.sent)
-        source = Source(self.path, size, lambda: open(self.copy, "rb"), check_size=check_size)  # noqa: SIM115
+        source = SourceFile(self.path, size, lambda: open(self.copy, "rb"), check_size=check_size)  # noqa: SIM115
         cut, blocks = FileCut([source], self.options, Manifest("", schema=self.schema)), []
         with open(self.blocks, "wb") as file:
             for packed in cut:

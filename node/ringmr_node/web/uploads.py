@@ -12,10 +12,10 @@ from typing import Literal, cast
 from aiohttp import web
 
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Packed
+from ringmr.data.filesystems.compression import compression_in
+from ringmr.data.filesystems.files import Pulled, SourceFile
 from ringmr.data.formats.cutting import Cut, FileCut
-from ringmr.data.formats.opening import Pulled, compression_in
 from ringmr.data.formats.options import FORMATS, ReadOptions, checked, format_of
-from ringmr.data.formats.sources import Source
 from ringmr.data.formats.transfer import upload
 from ringmr.errors import BadInput
 from ringmr.model.limits import check_expansion
@@ -96,7 +96,7 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
         stack.callback(reader.shutdown, wait=False)
         off_loop = partial(loop.run_in_executor, reader)
         if format == "file" or (format in ("text", "jsonl") and compression in _CUT_HERE):
-            source = Source(
+            source = SourceFile(
                 path,
                 request.content_length or 0,
                 lambda: nullcontext(file),

@@ -5,13 +5,13 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.data.formats.sources import is_plain_path
+from ringmr.data.filesystems.files import is_plain_path
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
 from ringmr.model.manifest import (
     Commit,
     DatasetInfo,
     Manifest,
-    Stored,
+    PutResult,
     check_name,
     has_file,
     name_taken,
@@ -36,7 +36,7 @@ async def list_datasets(request: web.Request) -> web.Response:
 
 @routes.put(_DATASET)
 @described(
-    {200: Stored, 201: Stored},
+    {200: PutResult, 201: PutResult},
     body={ANY_MEDIA: bytes},
     needs_body=False,
     query={
@@ -65,12 +65,12 @@ async def put_dataset(request: web.Request) -> web.Response:
         upload = f"{checksum(msgspec.msgpack.encode(sent)):016x}"
         try:
             info = await node.store.datasets.commit(Commit(name, upload, manifest, mode))
-            stored = Stored.of(info, [path], [])
+            stored = PutResult.of(info, [path], [])
         except Conflict:
             present = (await node.store.datasets.head(name)).info if mode == "append" else None
             if not (present and has_file(await node.store.datasets.manifest(name), manifest.files[0])):
                 raise
-            stored = Stored.of(present, [], [path])
+            stored = PutResult.of(present, [], [path])
     return reply(request, stored, 200 if head.info else 201)
 
 

@@ -47,8 +47,8 @@ class Limits:
     one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
     slot_bytes: int = 48 << 20
     stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
-    unit_bytes: int = TASK_BYTES_MIN
-    unit_bytes_max: int = TASK_BYTES_MAX
+    split_bytes: int = TASK_BYTES_MIN
+    split_bytes_max: int = TASK_BYTES_MAX
 
 
 def limits_within(memory: int) -> Limits:
@@ -57,7 +57,7 @@ def limits_within(memory: int) -> Limits:
     return Limits(
         broadcast_bytes=min(usual.broadcast_bytes, memory // 24),
         slot_bytes=min(usual.slot_bytes, memory // 16),
-        unit_bytes_max=min(usual.unit_bytes_max, memory // 16),
+        split_bytes_max=min(usual.split_bytes_max, memory // 16),
     )
 
 
@@ -130,7 +130,7 @@ class Stages:
         table = node.table
         known = dict(zip(table.schema, columns_of(table), strict=True))
         types = {id: known[name].type for id, name in node.stored.items()}
-        splitting = splitting_for(table, self.limits.unit_bytes, self.limits.unit_bytes_max)
+        splitting = splitting_for(table, self.limits.split_bytes, self.limits.split_bytes_max)
         if not (tasks := len(self.capacity.splits({0: table.as_input()}, splitting))):
             return self.constant(no_rows(types), node.columns)
         schema = {name: readable(table.schema[name]) for name in node.stored.values()}
