@@ -67,6 +67,8 @@ class Output(NamedTuple):
     kind: Literal["hash", "fixed", "forward", "sample", "range", "result", "target"] = "result"
     payload: bytes = b""  # The exchange's operator.
     share: tuple[int, int] = (0, 1)  # Which of how many stages this is that feed the exchange.
+    target: Target = ResultTarget()  # In the job's last stages. Its type chooses their writer.
+    format: str = "pairs"  # Of the result's blocks.
 
 
 class Stage(Struct, frozen=True):

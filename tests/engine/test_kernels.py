@@ -57,7 +57,7 @@ def test_means_and_sums_of_tuples_are_exact(lefts, rights):
 
 @given(numbers)
 def test_adding_two_at_a_time_is_pythons(values):
-    grouped = table_of([("k", value) for value in values]).grouped(lambda hashes: hashes)
+    grouped = table_of([("k", value) for value in values]).grouped()
     if totals := vectorized(Reduction(TwoAtATime(operator.add)).kernel, grouped):
         assert oracle.exactly(totals.tolist()) == oracle.exactly([reduce(operator.add, values)])
     else:
@@ -70,5 +70,5 @@ def test_tuples_that_are_added_two_at_a_time_are_concatenated(ring):
 
 
 def result_of(name, values):
-    grouped = table_of([("k", value) for value in values]).grouped(lambda hashes: hashes)
+    grouped = table_of([("k", value) for value in values]).grouped()
     return aggregator(name).result(folded(aggregator(name), grouped).values.tolist())

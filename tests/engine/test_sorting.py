@@ -2,15 +2,18 @@
 
 from random import Random
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringmr.data.columns.building import column_of, column_of_keys
-from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
-from ringmr.operators.exchange.sorting import Sample, boundaries, cut_into_ranges, sort_columns
+from ringmr.operators.exchange.arrow_batch import ArrowBatch
+from ringmr.operators.exchange.batches import PairBatch
+from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
+from ringmr.operators.exchange.sorting import sort_batches
 from support import oracle
 from support.tables import Cramped
 
@@ -20,24 +23,24 @@ from support.tables import Cramped
 def test_ranges_sorted_one_by_one_are_a_stable_total_order(tmp_path, keys, ranges, looks):
     pairs = [(key, at) for at, key in enumerate(keys * 2)]
     chunks = [
-        PairColumns(column_of_keys([k for k, _ in part]), column_of([v for _, v in part]))
+        PairBatch(column_of_keys([k for k, _ in part]), column_of([v for _, v in part]))
         for at in range(0, len(pairs), 9)
         if (part := pairs[at : at + 9])
     ]
     samples = [Sample() for _ in chunks]
     for sample, chunk in zip(samples, chunks, strict=True):
-        sample.add(chunk.keys)
+        sample.add(chunk)
     bounds = boundaries(
         [(origin, sample.stride, sample.keys) for origin, sample in enumerate(samples)], ranges
     )
     received = [[] for _ in range(ranges)]
     for origin, chunk in enumerate(chunks):
-        for slot, part in cut_into_ranges(chunk, bounds, origin):
-            received[slot] += [PairColumns.decode(frame) for frame, _ in frames.encode_bounded(part)]
+        for slot, part in divided(chunk, chunk.ranges(bounds, origin)):
+            received[slot] += [PairBatch.decode(frame) for frame, _ in frames.encode_bounded(part)]
     found = [
         v
         for parts in received
-        for columns in sort_columns(parts, Cramped(tmp_path, looks))
+        for columns in sort_batches(PairBatch, parts, Cramped(tmp_path, looks))
         for v in columns.values.tolist()
     ]
     assert found == [at for _, at in oracle.in_key_order(pairs)]
@@ -48,13 +51,49 @@ def test_ranges_are_even_whatever_the_input(kind):
     random = Random(1)
     make = {"random": lambda at: random.random(), "sorted": lambda at: at, "one key": lambda at: "k"}
     keys = list(map(make.get(kind, lambda at: 0 if at % 10 else at), range(64_000)))
-    chunks = [keys[at : at + 2000] for at in range(0, len(keys), 2000)]
+    chunks = [PairBatch.of(Columns(some := keys[at : at + 2000], some)) for at in range(0, len(keys), 2000)]
     samples = [Sample() for _ in chunks]
     for sample, chunk in zip(samples, chunks, strict=True):
-        sample.add(column_of(chunk))
+        sample.add(chunk)
     bounds = boundaries([(origin, sample.stride, sample.keys) for origin, sample in enumerate(samples)], 8)
     sizes = [0] * 8
     for origin, chunk in enumerate(chunks):
-        for slot, part in cut_into_ranges(PairColumns.of(Columns(chunk, chunk)), bounds, origin):
+        for slot, part in divided(chunk, chunk.ranges(bounds, origin)):
             sizes[slot] += len(part)
     assert max(sizes) <= 1.3 * 8000
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.sampled_from([b"", b"\0", b"a", b"a\0", b"a\0\0", b"b" * 300, b"\xff"])), st.integers(1, 9)
+)
+def test_arrow_ranges_follow_one_another_in_stable_order(keys, ranges):
+    table = pa.table({"at": range(len(keys)), "key": pa.array(keys, pa.binary())})
+    chunks = [ArrowBatch(table.slice(at, 3)) for at in range(0, len(keys), 3)]
+    samples = [Sample() for _ in chunks]
+    for sample, chunk in zip(samples, chunks, strict=True):
+        sample.add(chunk)
+    bounds = boundaries([(origin, each.stride, each.keys) for origin, each in enumerate(samples)], ranges)
+    received = [[] for _ in range(ranges)]
+    for origin, chunk in enumerate(chunks):
+        for slot, part in divided(chunk, chunk.ranges(bounds, origin)):
+            received[slot] += part.table["at"].to_pylist()
+    found = [at for some in received for at in sorted(some, key=keys.__getitem__)]
+    assert found == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+@pytest.mark.parametrize("kind", [PairBatch, ArrowBatch])
+@pytest.mark.parametrize(("runs", "distinct"), [(3, 5), (3, 100_000), (40, 50)])
+def test_runs_of_many_frames_merge_stably(kind, runs, distinct, tmp_path):
+    """Some values fill a frame by themselves, and 40 runs take two passes."""
+    random = Random(runs)
+    keys = [b"%d" % random.randrange(distinct) for _ in range(2400)]
+    values = [f"{at:<{random.choice([300] * 200 + [80_000])}}" for at in range(len(keys))]
+    is_arrow, step = kind is ArrowBatch, len(keys) // runs
+    whole = (
+        ArrowBatch(pa.table({"v": values, "k": keys})) if is_arrow else PairBatch.of(Columns(keys, values))
+    )
+    batches = [whole.part(at, at + step) for at in range(0, len(keys), step)]
+    found = kind.joined(list(sort_batches(kind, batches, Cramped(tmp_path, 0))))
+    expected = [values[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+    assert (found.table["v"].to_pylist() if is_arrow else found.values.tolist()) == expected

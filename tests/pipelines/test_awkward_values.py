@@ -41,10 +41,10 @@ def divided(name, values, cuts):
     """As tasks compute it: with the kernels where they apply, and with some states folded twice."""
     chosen, edges = aggregator(name), sorted({0, len(values), *(cut for cut in cuts if cut < len(values))})
     parts = [table_of([("k", value) for value in values[start:stop]]) for start, stop in pairwise(edges)]
-    states = [folded(chosen, part.grouped(lambda hashes: hashes)) for part in parts]
+    states = [folded(chosen, part.grouped()) for part in parts]
     if chosen.keeps_kind:
-        states[:2] = [folded(chosen, Table.joined(states[:2]).grouped(lambda hashes: hashes))]
-    grouped = Table.joined(states).grouped(lambda hashes: hashes)
+        states[:2] = [folded(chosen, Table.joined(states[:2]).grouped())]
+    grouped = Table.joined(states).grouped()
     if merged := vectorized(chosen.kernel, grouped):
         return (chosen.finish or (lambda state: state))(merged.tolist()[0])
     return chosen.result(grouped.table().values.tolist())

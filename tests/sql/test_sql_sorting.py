@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 from ringmr.errors import JobFailed
+from ringmr.operators.exchange.sorting import SortedRuns
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql import hashing, runtime
 from ringmr_node.frontends.sql.compiler.stages import Limits
 from ringmr_node.frontends.sql.session import connect
-from ringmr_node.frontends.sql.sorting import Sorted
 from support.sql import SHUFFLING, compiled, run_stages, stored
 
 
@@ -38,10 +38,11 @@ def test_sorting_on_disk(seed, tmp_path):
     draw = random.Random(seed)
     keys = [draw.randbytes(draw.randrange(seed + 1)) for _ in range(3000)]
     table = pa.table({"n": range(len(keys)), "key": pa.array(keys, pa.binary())})
-    ordered = Sorted(Scratch(str(tmp_path), 4000 << 2 * seed))
-    ordered.add(table.to_batches(20))
-    found = pa.concat_tables(ordered.tables())
-    ordered.close()
+    scratch = Scratch(str(tmp_path), 4000 << 2 * seed)
+    ordered = runtime._sorted_on_disk(table.to_reader(20), scratch)
+    found = pa.table(ordered)
+    assert pa.table(ordered) == found
+    scratch.close()
     assert found["key"].to_pylist() == sorted(keys)
     assert found.sort_by("n") == table
 
@@ -51,7 +52,7 @@ def test_wide_rows_beyond_duckdbs_memory(clause, tmp_path, monkeypatch):
     """A table that compresses well looks small to the compiler, so one task gets all of it."""
     table = pa.table({"id": range(10_000), "s": [f"{n * 7919 % 10_007:<8000}" for n in range(10_000)]})
     added = []
-    monkeypatch.setattr(runtime, "Sorted", lambda scratch: added.append(Sorted(scratch)) or added[-1])
+    monkeypatch.setattr(runtime, "SortedRuns", lambda *given: added.append(SortedRuns(*given)) or added[-1])
     query = f"SELECT id, md5(s) FROM (FROM t {clause})"
     found = run_stages(compiled(query, {"t": stored(table, 500)}, Limits()).stages, tmp_path, 64 << 20)
     with duckdb.connect() as alone:

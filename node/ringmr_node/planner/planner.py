@@ -90,9 +90,9 @@ class _Planner:
             if len(self._stages) + len(self._pipelines.get(index, ())) > STAGES_MAX:
                 raise BadInput(f"the job needs over {STAGES_MAX} stages; `cache` a Dataset along the way")
         if not target.has_stage:
-            self._close(sink.parents, Output("result"), 0)
+            self._close(sink.parents, Output("result", target=target, format=sink.format), 0)
             return self._stages
-        ends = self._close(sink.parents, Output("target"), self._slots)
+        ends = self._close(sink.parents, Output("target", target=target), self._slots)
         return [*self._stages, Stage("store", shuffles=list(ends), runs_empty=True, sink=target.connector)]
 
     def _add(self, index: int) -> None:

@@ -1,121 +1,236 @@
-"""Where a task's pairs go: into slots by hash, into one slot until they can be sorted, or into the result."""
+"""Where a task's records go. A runtime hands them to `writer_for(task)`, whatever its stage's output is."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import msgspec
 
 from ringmr.data.columns.building import column_of, column_of_keys
-from ringmr.data.columns.pairs import PairColumns, ResultColumns
+from ringmr.data.columns.column import Indexes
+from ringmr.data.columns.pairs import ResultColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Packed, Packer
-from ringmr.data.encoding.collectors import Collector, Pairs
-from ringmr.data.encoding.frames import Columns, Encodable
+from ringmr.data.encoding.frames import FRAME_BYTES, Columns, Encodable
 from ringmr.data.formats.cutting import SPAN_BYTES
-from ringmr.errors import JobFailed
+from ringmr.model.sinks import BucketTarget, DatasetTarget, ResultTarget, Target
+from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
+from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
 from ringmr.operators.exchange.shuffling import Shuffler
-from ringmr.operators.exchange.sorting import Sample
-from ringmr.operators.exchange.stepping import Stepper
-from ringmr.operators.failures import describe
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.worker.task import Task
 
+if TYPE_CHECKING:
+    from ringmr.operators.exchange.arrow_batch import ArrowBatch
 
-def write_pieces(task: Task, parts: Iterable[tuple[int, Encodable]]) -> None:
-    for slot, part in parts:
-        for frame, records in frames.encode_bounded(part):
-            task.write(slot, frame, records)
+# By name, so that a worker imports only the one that it needs.
+_TARGET_WRITERS: dict[type[Target], str] = {
+    ResultTarget: f"{__name__}:BlockWriter",
+    DatasetTarget: f"{__name__}:BlockWriter",
+    BucketTarget: "ringmr_node.connectors.buckets.writer:BucketWriter",
+}
+_HELD_SHARE = 12  # At most this part of the budget is divided among slots at a time.
+
+Partitioner = Callable[[Any], Indexes]  # Gives the slot of each row of a batch.
 
 
-def note_sizes(task: Task) -> None:
-    """Tell the next stage how many records the task wrote for each slot."""
-    sizes = [0] * task.spec.slots
-    for piece in task.pieces:
-        sizes[piece.slot] += piece.records
-    task.note = msgspec.msgpack.encode(sizes)
+class JsonText(NamedTuple):
+    """A value for a target that is encoded already."""
+
+    text: bytes
+    fold_state: str = ""  # What the job's fold needs to join it with a stored value.
 
 
-class Sink:
-    takes_pickles = False
+class OutputWriter:
+    takes_pickles = True  # Whether values may come as a Collector pickled them.
+    takes_elements = False  # Whether records need no keys.
 
-    def write(self, columns: Columns) -> None:
-        """The keys are as the job gave them."""
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def write(self, batch: KeyedBatch) -> None:
         raise NotImplementedError
 
-    def write_sound(self, pairs: PairColumns) -> None:
-        """The keys need no more checking."""
-        for columns in pairs.lists():
-            self.write(columns)
+    def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
+        """With `checks_keys`, they are as a user's code gave them."""
+        keys = (column_of_keys if checks_keys else column_of)(columns.keys)
+        self.write(PairBatch(keys, column_of(columns.values, columns.shared)))
+
+    def write_lines(self, lines: bytes, count: int, path: str = "", first: int = 1) -> None:
+        """For a job's result, if its format is one of lines."""
+        raise NotImplementedError
 
     def close(self) -> None:
-        raise NotImplementedError
+        pass
+
+    def _send(self, parts: Iterable[tuple[int, Encodable]], piece_bytes: int = FRAME_BYTES) -> None:
+        for slot, part in parts:
+            for frame, records in frames.encode_bounded(part, piece_bytes):
+                self._task.write(slot, frame, records)
 
 
-class HashSink(Sink):
-    takes_pickles = True
+def writer_for(
+    task: Task, reduction: Reduction | None = None, partitioner: Partitioner | None = None
+) -> OutputWriter:
+    """Hashed pairs are combined as the `reduction` allows. The `partitioner` is for a fixed exchange."""
+    match task.spec.output.kind:
+        case "hash":
+            return _HashWriter(task, reduction)
+        case "fixed":
+            return _PartitionWriter(task, partitioner)
+        case "range":
+            return _RangeWriter(task)
+        case "forward":
+            return _ForwardWriter(task)
+        case "sample":
+            return _SampleWriter(task)
+    return cast(OutputWriter, resolve_name(_TARGET_WRITERS[type(task.spec.output.target)])(task))
 
-    def __init__(self, task: Task, reduction: Reduction | None, stages: int) -> None:
-        """So many `stages` feed the reduction."""
-        self._task = task
-        self._is_only_stage = reduction is not None and stages == 1
+
+def received_pairs(task: Task) -> Iterator[PairBatch]:
+    """What any exchange but a hash brought to the task, in input order."""
+    return (PairBatch.decode(piece.read()) for pieces in task.spec.shuffles for piece in pieces)
+
+
+def pass_on(task: Task) -> None:
+    """All the work of a task that only cuts sampled pairs into ranges."""
+    writer = writer_for(task)
+    for batch in received_pairs(task):
+        writer.write(batch)
+    writer.close()
+
+
+class _PartitionWriter(OutputWriter):
+    def __init__(self, task: Task, partitioner: Partitioner | None = None) -> None:
+        super().__init__(task)
+        self._partitioner = partitioner or (lambda batch: batch.partitions(task.spec.slots))
+        self._held: list[KeyedBatch] = []
+        self._size = 0
+
+    def write(self, batch: KeyedBatch) -> None:
+        scratch = self._task.scratch
+        self._held.append(batch)
+        self._size += batch.nbytes
+        is_enough = self._size >= min(
+            self._task.spec.slots * batch.piece_bytes, scratch.budget // _HELD_SHARE
+        )
+        # Python objects can take many times their encoded size.
+        if is_enough or (isinstance(batch, PairBatch) and scratch.is_tight(4 * self._size)):
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held:
+            batch = self._held[0].joined(self._held)
+            self._held, self._size = [], 0
+            self._send(divided(batch, self._partitioner(batch)), batch.piece_bytes)
+
+    def close(self) -> None:
+        self._flush()
+
+
+class _HashWriter(_PartitionWriter):
+    """Pairs are grouped by key on the way, and combined."""
+
+    def __init__(self, task: Task, reduction: Reduction | None) -> None:
+        super().__init__(task)
+        self._is_only_stage = reduction is not None and task.spec.output.share[1] == 1
         self._shuffler = Shuffler(reduction, task.spec.slots)
 
-    def write(self, columns: Columns) -> None:
-        write_pieces(self._task, self._shuffler.add(columns))
+    def write(self, batch: KeyedBatch) -> None:
+        if not isinstance(batch, PairBatch):
+            return super().write(batch)
+        for columns in batch.lists():
+            self.write_pairs(columns)
+
+    def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
+        self._send(self._shuffler.add(columns))
         if self._task.scratch.is_tight(self._shuffler.working_bytes):
-            write_pieces(self._task, self._shuffler.flush())
+            self._send(self._shuffler.flush())
             self._task.scratch.note_spilled()
 
     def close(self) -> None:
-        write_pieces(self._task, self._shuffler.flush(self._is_only_stage and self._task.is_whole_scan))
+        super().close()
+        self._send(self._shuffler.flush(self._is_only_stage and self._task.is_whole_scan))
         self._task.heavy = self._shuffler.heavy
 
 
-class Sampled(msgspec.Struct, array_like=True):
+class _ForwardWriter(OutputWriter):
+    """Neighbouring tasks share a slot, which keeps the order."""
+
+    @property
+    def _slot(self) -> int:
+        spec, (stage, stages) = self._task.spec, self._task.spec.output.share
+        return (stage * spec.width + spec.unit) * spec.slots // (stages * spec.width)
+
+    def write(self, batch: KeyedBatch) -> None:
+        self._send([(self._slot, batch)], batch.piece_bytes)
+
+
+class _Sampled(msgspec.Struct, array_like=True):
     origin: int
     stride: int
     keys: memoryview
 
 
-class HoldSink(Sink):
-    """Neighbouring tasks share a slot, which keeps the order. The note carries a sample of the keys."""
+class _SampleWriter(_ForwardWriter):
+    """The note carries a sample of the keys."""
 
-    takes_pickles = True
-
-    def __init__(self, task: Task, share: tuple[int, int] = (0, 1)) -> None:
-        """`share` says which of how many stages this is that feed the sort."""
-        spec, (stage, stages) = task.spec, share
-        self._task = task
-        self._slot = (stage * spec.width + spec.unit) * spec.slots // (stages * spec.width)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
         self._sample = Sample()
 
-    def write(self, columns: Columns) -> None:
-        self.write_sound(PairColumns(column_of_keys(columns.keys), column_of(columns.values, columns.shared)))
-
-    def write_sound(self, pairs: PairColumns) -> None:
-        self._sample.add(pairs.keys)
-        write_pieces(self._task, [(self._slot, pairs)])
+    def write(self, batch: KeyedBatch) -> None:
+        self._sample.add(batch)
+        super().write(batch.as_sent())
 
     def close(self) -> None:
-        sampled = Sampled(self._slot, self._sample.stride, frames.pickled(self._sample.keys))
+        sampled = _Sampled(self._slot, self._sample.stride, frames.pickled(self._sample.keys))
         self._task.note = msgspec.msgpack.encode(sampled)
 
 
-class ResultSink(Sink):
-    takes_pickles = True
+class _RangeWriter(_PartitionWriter):
+    """All tasks get the same samples, and so the same boundaries. The note has each range's records."""
 
-    def __init__(self, task: Task, checks_keys: bool = True) -> None:
-        self._task = task
-        self._packer = Packer("pairs")
-        self._keys_of = partial(column_of_keys if checks_keys else column_of, by_field=False)
+    def __init__(self, task: Task) -> None:
+        if (notes := tuple(task.spec.notes)) not in task.job.cache:
+            samples = [msgspec.msgpack.decode(note, type=_Sampled) for note in notes]
+            points = ((each.origin, each.stride, frames.decode_column(each.keys)) for each in samples)
+            task.job.cache[notes] = boundaries(points, task.spec.slots)
+        super().__init__(task, lambda batch: batch.ranges(task.job.cache[notes], task.spec.unit))
 
-    def write(self, columns: Columns) -> None:
-        values = column_of(columns.values, columns.shared, by_field=False)
-        self.write_sound(PairColumns(self._keys_of(columns.keys), values))
+    def close(self) -> None:
+        super().close()
+        sizes = [0] * self._task.spec.slots
+        for piece in self._task.pieces:
+            sizes[piece.slot] += piece.records
+        self._task.note = msgspec.msgpack.encode(sizes)
 
-    def write_sound(self, pairs: PairColumns) -> None:
-        for frame, records in frames.encode_bounded(ResultColumns(pairs.keys, pairs.values), SPAN_BYTES):
+
+class BlockWriter(OutputWriter):
+    """The blocks of a result, which a dataset may then name."""
+
+    takes_elements = True
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._packer: Any = Packer(task.spec.output.format)
+        if task.spec.output.format == "arrow":
+            from ringmr.data.formats.tables import TablePacker
+
+            self._packer = TablePacker()
+
+    def write(self, batch: KeyedBatch) -> None:
+        if not isinstance(batch, PairBatch):
+            return self._store(self._packer.add(cast("ArrowBatch", batch).table))
+        for frame, records in frames.encode_bounded(ResultColumns(batch.keys, batch.values), SPAN_BYTES):
             self._store(self._packer.add(frame, records))
+
+    def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
+        keys = (column_of_keys if checks_keys else column_of)(columns.keys, by_field=False)
+        self.write(PairBatch(keys, column_of(columns.values, columns.shared, by_field=False)))
+
+    def write_lines(self, lines: bytes, count: int, path: str = "", first: int = 1) -> None:
+        self._store(self._packer.add(lines, count, path, first))
 
     def close(self) -> None:
         self._store(self._packer.flush())
@@ -123,39 +238,3 @@ class ResultSink(Sink):
     def _store(self, blocks: Iterable[Packed]) -> None:
         for block in blocks:
             self._task.write(0, block.data, block.records)
-
-
-class Pump:
-    """Moves pairs into a sink, in steps that suit their size."""
-
-    def __init__(self, rows: Collector, sink: Sink) -> None:
-        self._rows = rows
-        self._sink = sink
-        self._stepper = Stepper(rows)
-
-    def feed(self, pairs: Pairs) -> None:
-        for columns in self._stepper.steps(pairs):
-            self._write(columns)
-            del columns  # It may be large, and so may the next.
-
-    def write(self, pairs: PairColumns) -> None:
-        self._flush()
-        self._sink.write_sound(pairs)
-
-    def _flush(self) -> None:
-        if self._rows.keys:
-            self._write(self._rows.drain())
-
-    def _write(self, columns: Columns) -> None:
-        try:
-            self._sink.write(columns)
-        except Exception as error:
-            # Only in a step of one pair, as the first is, is the current record surely the cause.
-            if self._stepper.step == 1 or isinstance(error, OSError | JobFailed):
-                raise
-            raise JobFailed(*describe(error)) from None
-
-    def close(self) -> None:
-        self._stepper.close()
-        self._flush()
-        self._sink.close()

@@ -5,7 +5,7 @@ by itself ends up alone in a range, and its values stay on disk.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -66,6 +66,12 @@ class InMemory(NamedTuple):
     grouped: Grouped
     is_all: bool
 
+    def key_list(self) -> list[Any]:
+        return self.grouped.keys.tolist()
+
+    def groups(self) -> Iterable[Sequence[Any]]:
+        return self.grouped.table().groups()
+
     @property
     def ranks(self) -> Words:
         return self.grouped.ranks >> _HALF
@@ -75,6 +81,12 @@ class OnDisk(NamedTuple):
     key: Any
     values: ValuesOnDisk
 
+    def key_list(self) -> list[Any]:
+        return [self.key]
+
+    def groups(self) -> Iterable[Sequence[Any]]:
+        return [self.values]
+
 
 def working_bytes(table: Table, unpacked_bytes: int) -> int:
     """About what grouping it takes, beyond what it takes now, if so much of it is unpacked at once."""
@@ -82,32 +94,19 @@ def working_bytes(table: Table, unpacked_bytes: int) -> int:
     return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
 
 
-Ranking = Callable[[Words], Words]
-
-
-def by_hash(hashes: Words) -> Words:
-    """Slots are ranges of hashes too, so keys then have one order however many slots there are."""
-    return hashes
-
-
-def by_lower_half(hashes: Words) -> Words:
-    ranks: Words = (hashes << _HALF) | (hashes >> _HALF)
-    return ranks
-
-
-def _grouped(tables: list[Table], ranking: Ranking) -> Grouped:
+def _grouped(tables: list[Table]) -> Grouped:
     table = Table.joined(tables)
     tables.clear()
-    return table.grouped(ranking)
+    return table.grouped()
 
 
-def within(table: Table, start: int, stop: int, ranking: Ranking) -> Table:
-    ranks = ranking(table.keys.hashes) >> _HALF
+def within(table: Table, start: int, stop: int) -> Table:
+    ranks = table.keys.hashes >> _HALF
     return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
 
 
 def group(
-    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS, ranking: Ranking = by_hash
+    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS
 ) -> Iterator[InMemory | OnDisk]:
     """Each key once, with all its values. The keys' ranks are all from `start` to `stop`."""
     source, held, needed = iter(tables), list[Table](), 0
@@ -120,16 +119,16 @@ def group(
             if stop - start == 1:
                 yield from _on_disk(chain(_emptying(held), source), scratch)
                 return
-            _spill(_grouped(held, ranking), spilled, scratch, start, stop)
+            _spill(_grouped(held), spilled, scratch, start, stop)
             scratch.note_spilled()
             needed = 0
     if spilled and held:
-        _spill(_grouped(held, ranking), spilled, scratch, start, stop)
+        _spill(_grouped(held), spilled, scratch, start, stop)
     for (low, high), stored in spilled.items():
-        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high, ranking):
+        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high):
             yield found._replace(is_all=False) if isinstance(found, InMemory) else found
     if held:
-        yield InMemory(_grouped(held, ranking), is_all=True)
+        yield InMemory(_grouped(held), is_all=True)
 
 
 def _emptying(tables: list[Table]) -> Iterator[Table]:

@@ -104,8 +104,7 @@ def joined_on_disk(
     """The same, for a broadcast side that turned out too large for memory."""
     sides = [_tables_of(items), broadcast]
     for found in group(tagged(sides if side else sides[::-1]), scratch):
-        keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
-        yield from joined(zip(keys, untagged(found, 2, scratch), strict=True), optional)
+        yield from joined(zip(found.key_list(), untagged(found, 2, scratch), strict=True), optional)
 
 
 def _tables_of(items: Items) -> Iterator[Table]:

@@ -9,7 +9,7 @@ import numpy as np
 from ringmr.data.encoding.frames import Columns
 from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import combined, folded, folded_by_key, vectorized
-from ringmr.operators.exchange.grouping import by_hash, working_bytes
+from ringmr.operators.exchange.grouping import working_bytes
 from ringmr.operators.exchange.key_column import Words
 from ringmr.operators.exchange.table import Grouped, Table
 from ringmr.operators.reducing.reduction import Reduction
@@ -65,7 +65,7 @@ class Shuffler:
         table = Table.joined(self._held)
         self._held, self._rows, self.working_bytes = [], 0, 0
         self._is_untouched = False
-        grouped = table.grouped(by_hash)  # The reducer then reads each piece front to back.
+        grouped = table.grouped()  # The reducer then reads each piece front to back.
         self._weigh(grouped)
         return self._combined(grouped), grouped.ranks
 

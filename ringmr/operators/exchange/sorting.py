@@ -1,164 +1,102 @@
-"""Total order: choosing range boundaries from samples, cutting by them, and sorting one range."""
+"""A stable merge sort for batches of either kind, through sorted runs on disk if memory is short."""
 
-import heapq
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import accumulate, repeat
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-import numpy as np
-
-from ringmr.data.columns.building import column_of
-from ringmr.data.columns.column import Array, Column
-from ringmr.data.columns.nested import joined
-from ringmr.data.columns.pairs import PairColumns
-from ringmr.data.encoding.frames import Columns
-from ringmr.data.encoding.keys import are_regular, order
+from ringmr.data.columns.column import Array
+from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr.operators.exchange.grouping import ValuesOnDisk
-from ringmr.operators.exchange.ordering import in_order, rough_ranks
 from ringmr.operators.exchange.spill import Scratch, Stored
 from ringmr.operators.reducing import ranking
 
-SAMPLE_KEYS = 48  # Each task keeps between this many and twice as many.
-_SAMPLE_KEY_LENGTH_MAX = 256  # A prefix of a long key bounds a range as well as the key does.
-_SORTING_BYTES = 128  # For each pair, beyond the pair itself.
-_RUN_FRAME_BYTES = 64 << 10  # A merge holds one frame of each run,
-_MERGED_BYTES = 4 * _RUN_FRAME_BYTES  # and hands on so much at a time. A larger pair waits on disk.
+B = TypeVar("B", bound=KeyedBatch)
 
-Rank = Callable[[tuple[Any, Any]], Any]  # A pair's sort key.
+_RUNS_MAX = 32  # Merged at once. With more, the rows are written again.
+_FRAME_SHARE = 512  # A merge holds one frame of each run, and a frame has this part of the budget.
+_FRAME_BYTES = 16 << 10, 1 << 20  # But at least and at most so much.
 
 
-class Sample:
-    """Every n-th key that a task wrote, with n doubling as needed."""
+class _Head(NamedTuple, Generic[B]):
+    """What is left of a run's current frame."""
 
-    def __init__(self) -> None:
-        self.keys: list[Any] = []
-        self.stride = 1
-        self._seen = 0
-
-    def add(self, keys: Column) -> None:
-        while (self._seen + len(keys)) // self.stride > 2 * SAMPLE_KEYS:
-            self.keys, self.stride = self.keys[::2], self.stride * 2
-        self.keys += map(_shortened, keys[-self._seen % self.stride :: self.stride].tolist())
-        self._seen += len(keys)
+    last_rank: Any
+    rows: B | None  # A row that fills a frame by itself may be large, so it waits on disk.
+    stored: Stored
 
 
-def _shortened(key: Any) -> Any:
-    return key[:_SAMPLE_KEY_LENGTH_MAX] if isinstance(key, str | bytes) else key
+class SortedRuns(Generic[B]):
+    def __init__(self, kind: type[B], scratch: Scratch) -> None:
+        self.runs: list[list[Stored]] = []
+        self._kind = kind
+        self._scratch = scratch
+        self._frame_bytes = sorted([*_FRAME_BYTES, scratch.budget // _FRAME_SHARE])[1]
+
+    def add(self, batch: B) -> None:
+        """It must be in key order."""
+        self.runs.append(self._written([batch]))
+
+    def merged(self) -> Iterator[B]:
+        """Can be called any number of times."""
+        while len(self.runs) > _RUNS_MAX:
+            groups = [self.runs[at : at + _RUNS_MAX] for at in range(0, len(self.runs), _RUNS_MAX)]
+            self.runs = [self._written(self._merged(group)) for group in groups]
+        return self._merged(self.runs)
+
+    def _written(self, batches: Iterable[B]) -> list[Stored]:
+        return [stored for batch in batches for stored in self._scratch.write(batch, self._frame_bytes)]
+
+    def _read(self, stored: Stored) -> B:
+        return self._kind.decode(next(self._scratch.read([stored])))
+
+    def _head(self, stored: Stored) -> _Head[B]:
+        rows = self._read(stored)
+        return _Head(rows.rank(len(rows) - 1), rows if len(rows) > 1 else None, stored)
+
+    def _merged(self, runs: list[list[Stored]]) -> Iterator[B]:
+        """Each turn uses up the frame that ends first, with what the other frames have before its end."""
+        following = [map(self._head, run) for run in runs]
+        heads = {number: next(rest) for number, rest in enumerate(following)}
+        while heads:
+            ending = min(heads, key=lambda number: heads[number].last_rank)
+            bound, ready = heads[ending].last_rank, list[B]()
+            for number, (last_rank, rows, stored) in heads.items():
+                if number == ending:
+                    ready.append(rows or self._read(stored))
+                elif rows:
+                    search = bisect_right if number < ending else bisect_left  # Equal keys go run by run.
+                    if count := search(range(len(rows) - 1), bound, key=rows.rank):
+                        ready.append(rows.part(0, count))
+                        heads[number] = _Head(last_rank, rows.part(count, len(rows)), stored)
+            yield ready.pop() if len(ready) == 1 else _sorted_together(ready)
+            if head := next(following[ending], None):
+                heads[ending] = head
+            else:
+                del heads[ending]
 
 
-class Boundary(NamedTuple):
-    """The start of a range. Equal keys are divided by where they come from, so one key can fill many."""
-
-    key: Any
-    origin: int
-
-
-def boundaries(samples: Iterable[tuple[int, int, list[Any]]], ranges: int) -> list[Boundary]:
-    """Boundaries of ranges of equal weight, from each task's origin, stride and sampled keys."""
-    points = [(order(key), origin, stride, key) for origin, stride, keys in samples for key in keys]
-    points.sort(key=itemgetter(0, 1))
-    weights = list(accumulate(point[2] for point in points))
-    chosen = [points[bisect_right(weights, weights[-1] * i // ranges)] for i in range(1, ranges) if points]
-    return [Boundary(key, origin) for _, origin, _, key in chosen]
+def _sorted_together(batches: list[B]) -> B:
+    """Empties the list, so that its memory is free for the sort."""
+    whole = batches[0].joined(batches)
+    batches.clear()
+    return whole.in_key_order()
 
 
-def cut_into_ranges(
-    pairs: PairColumns, bounds: list[Boundary], origin: int
-) -> Iterator[tuple[int, PairColumns]]:
-    ranks = rough_ranks(
-        joined([column_of([bound.key for bound in bounds]), pairs.keys]) if bounds else pairs.keys
-    )
-    edges, ranks = ranks[: len(bounds)], ranks[len(bounds) :]
-    ranges = np.searchsorted(edges, ranks)
-    unsure = np.flatnonzero(np.append(edges, ranks[:1]).take(ranges) == ranks)
-    ranges[unsure] = ranges_of(pairs.keys[unsure].tolist(), bounds, origin)
-    ordered = pairs[np.argsort(ranges.astype(np.uint16), kind="stable")]
-    cuts = [0, *np.cumsum(np.bincount(ranges)).tolist()]
-    return enumerate(map(ordered.part, cuts, cuts[1:]))
-
-
-def ranges_of(keys: list[Any], bounds: list[Boundary], origin: int) -> list[int]:
-    """The range of each key that comes from `origin`."""
-    edges = [bound.key for bound in bounds]
-    if are_regular(keys) and are_regular(edges):
-        with suppress(TypeError):  # Mixed types.
-            return _ranges_of(keys, edges, bounds, origin)
-    return _ranges_of(list(map(order, keys)), list(map(order, edges)), bounds, origin)
-
-
-def _ranges_of(keys: list[Any], edges: list[Any], bounds: list[Boundary], origin: int) -> list[int]:
-    ranges = map(bisect_right, repeat(edges), keys)
-    # A key equal to a boundary falls before it if it comes from earlier in the input.
-    earlier: dict[Any, int] = {}
-    for index, (edge, bound) in enumerate(zip(edges, bounds, strict=True)):
-        if origin < bound.origin:
-            earlier.setdefault(edge, index)
-    return list(map(earlier.get, keys, ranges) if earlier else ranges)
-
-
-def _by_key(pairs: PairColumns) -> PairColumns:
-    return pairs[in_order(pairs.keys)]
-
-
-def sort_columns(
-    parts: Iterable[PairColumns],
-    scratch: Scratch,
-    arrange: Callable[[PairColumns], PairColumns] = _by_key,
-    rank: Rank = lambda pair: order(pair[0]),
-) -> Iterator[PairColumns]:
-    """A stable sort by key, through sorted runs on disk if memory is short."""
-
-    def arranged() -> PairColumns:
-        pairs = PairColumns.joined(held)
-        held.clear()
-        return arrange(pairs)
-
-    runs, held, needed = list[list[Stored]](), list[PairColumns](), 0
-    for pairs in parts:
-        held.append(pairs)
-        needed += _SORTING_BYTES * len(pairs) + pairs.keys.unpacked_bytes + pairs.values.packed_bytes
-        del pairs
+def sort_batches(kind: type[B], batches: Iterable[B], scratch: Scratch) -> Iterator[B]:
+    spilled, held, needed = SortedRuns(kind, scratch), list[B](), 0
+    for batch in batches:
+        held.append(batch)
+        needed += batch.working_bytes
+        del batch
         if scratch.is_tight(needed):
-            runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
+            spilled.add(_sorted_together(held))
             scratch.note_spilled()
             needed = 0
-    if held and not runs:
-        yield arranged()
+    if held and not spilled.runs:
+        yield _sorted_together(held)
     elif held:
-        runs.append(scratch.write(arranged(), _RUN_FRAME_BYTES))
-    yield from _merged(runs, scratch, rank)
-
-
-def _merged(runs: list[list[Stored]], scratch: Scratch, rank: Rank) -> Iterator[PairColumns]:
-    some, size = Columns([], []), 0
-    for _, pair, share in heapq.merge(*(_entries(run, scratch, rank) for run in runs), key=itemgetter(0)):
-        if type(pair) is Stored:
-            pair = _pairs_in(pair, scratch)[0]
-        some.keys.append(pair[0])
-        some.values.append(pair[1])
-        if (size := size + share) > _MERGED_BYTES:
-            yield PairColumns.of(some)
-            some, size = Columns([], []), 0
-    if size:
-        yield PairColumns.of(some)
-
-
-def _entries(run: list[Stored], scratch: Scratch, rank: Rank) -> Iterator[tuple[Any, Any, int]]:
-    """For each pair: its rank, the pair or else where it is stored, and about how many bytes it has."""
-    for stored in run:
-        if stored.records == 1 and stored.size > _MERGED_BYTES:
-            yield rank(_pairs_in(stored, scratch)[0]), stored, stored.size
-        else:
-            pairs = _pairs_in(stored, scratch)
-            yield from zip(map(rank, pairs), pairs, repeat(1 + stored.size // stored.records))
-
-
-def _pairs_in(stored: Stored, scratch: Scratch) -> list[tuple[Any, Any]]:
-    pairs = PairColumns.decode(next(scratch.read([stored])))
-    return list(zip(pairs.keys.tolist(), pairs.values.tolist(), strict=True))
+        spilled.add(_sorted_together(held))
+    yield from spilled.merged()
 
 
 def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scratch) -> Sequence[Any]:
@@ -166,11 +104,15 @@ def sorted_values(values: Sequence[Any], key: Callable[[Any], Any], scratch: Scr
     if not isinstance(values, ValuesOnDisk):
         return ranking.sorted_by(key, values)
 
-    def arrange(pairs: PairColumns) -> PairColumns:
-        return PairColumns(pairs.keys, Array.of_objects(ranking.sorted_by(key, pairs.values.tolist())))
+    class ByValue(PairBatch):
+        def rank(self, row: int) -> Any:
+            return ranking.rank(key(self.values[row : row + 1].tolist()[0]))
+
+        def in_key_order(self) -> Self:
+            return type(self)(self.keys, Array.of_objects(ranking.sorted_by(key, self.values.tolist())))
 
     result = ValuesOnDisk(scratch)
-    parts = (PairColumns(*map(Array.of_objects, frame)) for frame in values.frames())
-    for pairs in sort_columns(parts, scratch, arrange, lambda pair: ranking.rank(key(pair[1]))):
-        result.extend(pairs.values.tolist())
+    batches = (ByValue(*map(Array.of_objects, frame)) for frame in values.frames())
+    for batch in sort_batches(ByValue, batches, scratch):
+        result.extend(batch.values.tolist())
     return result

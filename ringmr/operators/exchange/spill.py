@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -17,12 +16,8 @@ _SLACK_BYTES = 24 << 20
 
 
 def resident() -> int:
-    """This process's memory in bytes. Asked often, so on Linux it is one system call."""
-    if sys.platform == "linux":
-        return int(os.pread(_statm(), 64, 0).split()[1]) * mmap.PAGESIZE
-    import psutil
-
-    return psutil.Process().memory_info().rss
+    """This process's memory in bytes. It is asked for often, so it is one system call."""
+    return int(os.pread(_statm(), 64, 0).split()[1]) * mmap.PAGESIZE
 
 
 @cache

@@ -1,6 +1,6 @@
 """Pairs as columns, which is how they are grouped, combined and shuffled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -84,17 +84,17 @@ class Table:
         counts = None if self.counts is None else self.counts.take(rows)
         return Table(self.keys.take(rows), self.values[self.places_of(rows)], counts)
 
-    def grouped(self, rank: Callable[[Words], Words]) -> "Grouped":
-        """`rank` turns hashes into the numbers by whose upper half the keys are to go."""
+    def grouped(self) -> "Grouped":
+        """Keys go by hash. Slots are ranges of hashes, so keys have one order however many there are."""
         firsts = self.keys.firsts()
         rows = np.flatnonzero(firsts == np.arange(len(firsts)))
-        # Plain numbers sort fastest, so each key's row takes the place of its rank's low bits.
+        # Bare numbers sort fastest, so each key's row takes the place of its rank's low bits.
         low = np.uint64((1 << len(firsts).bit_length()) - 1)
-        ranks = rank(self.keys.hashes.take(rows)) & ~low | rows.view(np.uint64)
+        ranks = self.keys.hashes.take(rows) & ~low | rows.view(np.uint64)
         ranks.sort()
         rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
         if ((ranks[1:] ^ ranks[:-1]) <= low).any():  # Rarely, the bits that were left out decide.
-            rows = rows.take(np.argsort(rank(self.keys.hashes.take(rows)), kind="stable"))
+            rows = rows.take(np.argsort(self.keys.hashes.take(rows), kind="stable"))
         numbers[rows] = np.arange(len(rows))
         return Grouped(self.keys.take(rows), ranks, self, numbers.take(firsts))
 

@@ -12,15 +12,16 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns
-from ringmr.data.encoding.items import item_for, key_from
+from ringmr.data.encoding.items import check_item, item_for, key_from
 from ringmr.errors import BadInput
 from ringmr.model.buckets import BATCH_KEYS, Item
 from ringmr.model.limits import BATCH_CALL_SECONDS_MAX
 from ringmr.model.reports import Failure
+from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr.operators.failures import describe
 from ringmr_node.worker.protocol import WorkerCall
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import Sink
+from ringmr_node.worker.writers import JsonText, OutputWriter
 
 DIGEST_MASK = (1 << 63) - 1
 
@@ -52,22 +53,33 @@ def clash_in(notes: Iterable[bytes]) -> Failure | None:
     return None
 
 
-class BucketWriter(Sink):
-    """The output of a stage that feeds one with `writes`. Any runtime can hand it pairs, or finished items.
+class BucketWriter(OutputWriter):
+    """Its pieces are lists of items, since the node itself reads them, and it loads no pickle.
 
     The note is the kinds of keys, and a digest that does not depend on how items were divided among tasks.
     """
 
+    takes_pickles = False
+
     def __init__(self, task: Task) -> None:
-        self._task = task
+        super().__init__(task)
         self._digest = 0
         self._kinds = 0
 
-    def write(self, columns: Columns) -> None:
-        self.write_items(map(item_for, map(key_from, columns.keys), columns.values))
+    def write(self, batch: KeyedBatch) -> None:
+        assert isinstance(batch, PairBatch)
+        for columns in batch.lists():
+            self.write_pairs(columns)
+
+    def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
+        if type(columns.values[0]) is JsonText:
+            # A new item has no use for an ETag, so that field carries what a fold needs.
+            pairs = zip(columns.keys, columns.values, strict=True)
+            return self._write_items(check_item(Item(key, b"", *value)) for key, value in pairs)
+        self._write_items(map(item_for, map(key_from, columns.keys), columns.values))
         self._kinds = reduce(or_, set(map(_kind_of, columns.keys)), self._kinds)
 
-    def write_items(self, items: Iterable[Item]) -> None:
+    def _write_items(self, items: Iterable[Item]) -> None:
         slots = self._task.spec.slots
         held: list[list[Item]] = [[] for _ in range(slots)]
         sizes = [0] * slots

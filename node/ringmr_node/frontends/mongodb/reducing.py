@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 
 import msgspec
 
-from ringmr.data.encoding.frames import FRAME_BYTES
+from ringmr.data.encoding.frames import FRAME_BYTES, Columns
 from ringmr.data.encoding.items import check_item
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import JobFailed
@@ -13,6 +14,7 @@ from ringmr.model.buckets import Item
 from ringmr_node.frontends.mongodb.calls import Code
 from ringmr_node.frontends.scripts.script import Script, Threw, load
 from ringmr_node.frontends.scripts.texts import array, decoded, document, in_batches
+from ringmr_node.worker.writers import JsonText
 
 _CALL_BYTES = 16 << 20  # A key with more values than this is reduced in parts, and the results again.
 
@@ -63,9 +65,10 @@ def _bucket_key(key: bytes) -> str:
     return key.decode()
 
 
-def item_for(key: bytes, value: bytes, unfinalized: bytes = b"") -> Item:
-    """A new item has no use for an ETag, so that field carries what a fold needs."""
-    return check_item(Item(_bucket_key(key), b"", result_text(key, value), unfinalized.decode()))
+def documents(keys: list[bytes], values: list[bytes], unfinalized: list[bytes] | None) -> Columns:
+    """As a collection stores them. A fold needs the values as they were before `finalize`."""
+    states = map(bytes.decode, unfinalized) if unfinalized else repeat("")
+    return Columns(list(map(_bucket_key, keys)), list(map(JsonText, map(result_text, keys, values), states)))
 
 
 @contextmanager

@@ -1,33 +1,31 @@
 """The stages: map, or with a limit select and take; reduce; and for an inline result, list."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
-from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
 from ringmr.errors import JobFailed
-from ringmr.operators.exchange.grouping import InMemory, group
-from ringmr.operators.exchange.sorting import sort_columns, sorted_values
+from ringmr.operators.exchange.batches import PairBatch
+from ringmr.operators.exchange.grouping import group
+from ringmr.operators.exchange.sorting import sort_batches, sorted_values
 from ringmr.operators.exchange.table import Table
-from ringmr_node.connectors.buckets.writer import BucketWriter
 from ringmr_node.frontends.mongodb.calls import Code
 from ringmr_node.frontends.mongodb.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
-from ringmr_node.frontends.mongodb.reducing import finalized, item_for, reduced, result_text
+from ringmr_node.frontends.mongodb.reducing import documents, finalized, reduced, result_text
 from ringmr_node.frontends.scripts.script import CALL_SECONDS, Threw
-from ringmr_node.frontends.scripts.tasks import LineSink, running, stored
+from ringmr_node.frontends.scripts.tasks import running, stored, write_lines
 from ringmr_node.frontends.scripts.texts import array, document, in_batches
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import write_pieces
+from ringmr_node.worker.writers import OutputWriter, received_pairs, writer_for
 
 _HELD_BYTES = 16 << 20  # Of rows or documents, before they are reduced or cut down, and sent on.
 _ROW_BYTES = 64
@@ -37,11 +35,9 @@ _Chosen = tuple[list[str], list[bytes], list[bytes]]  # Keys, documents and, to 
 
 def run(task: Task) -> None:
     action = {b"map": _map, b"select": _select, b"take": _take, b"reduce": _reduce, b"list": _list}
-    action[task.spec.operators[0].payload](task, msgspec.msgpack.decode(task.job.code, type=Code))
-
-
-def _pieces(task: Task) -> Iterator[bytes]:
-    return (piece.read() for piece in task.spec.shuffles[0])
+    code, writer = msgspec.msgpack.decode(task.job.code, type=Code), writer_for(task)
+    action[task.spec.operators[0].payload](task, code, writer)
+    writer.close()
 
 
 def _chosen(task: Task, code: Code) -> Iterator[_Chosen]:
@@ -72,30 +68,30 @@ def _failed(what: str, key: str, error: BaseException) -> JobFailed:
     return JobFailed(f"{what} failed on the document {key!r:.200}: {error}", record=key)
 
 
-def _map(task: Task, code: Code) -> None:
-    _emit(task, code, _chosen(task, code))
+def _map(task: Task, code: Code, writer: OutputWriter) -> None:
+    _emit(task, code, writer, _chosen(task, code))
 
 
-def _emit(task: Task, code: Code, batches: Iterable[_Chosen]) -> None:
+def _emit(task: Task, code: Code, writer: OutputWriter, batches: Iterable[_Chosen]) -> None:
     """With ranks, each value carries its own, and only the last reduce can put them in order."""
     groups: dict[bytes, list[Any]] = defaultdict(list)
     size = 0
     with running(task, code.map) as script:
         for keys, texts, ranks in batches:
             try:
-                for documents, emitted, values, errors in script.emitted(texts):
+                for sources, emitted, values, errors in script.emitted(texts):
                     if errors:
                         raise Threw(errors[min(errors)], min(errors))
-                    held = zip(map(ranks.__getitem__, documents), values, strict=True) if ranks else values
+                    held = zip(map(ranks.__getitem__, sources), values, strict=True) if ranks else values
                     for key, value in zip(emitted, held, strict=True):
                         groups[key].append(value)
                     size += sum(map(len, emitted)) + sum(map(len, values)) + _ROW_BYTES * len(values)
                     if size > _HELD_BYTES:
-                        _shuffle(task, code, groups)
+                        _shuffle(task, code, writer, groups)
                         size = 0
             except Threw as error:
                 raise _failed(code.map.name, keys[error.index], error) from None
-    _shuffle(task, code, groups)
+    _shuffle(task, code, writer, groups)
 
 
 def _is_ranked(code: Code) -> bool:
@@ -112,36 +108,32 @@ def _unite_equal_keys(groups: dict[bytes, list[Any]]) -> None:
             groups.setdefault(usual, []).extend(groups.pop(key))
 
 
-def _shuffle(task: Task, code: Code, groups: dict[bytes, list[Any]]) -> None:
+def _shuffle(task: Task, code: Code, writer: OutputWriter, groups: dict[bytes, list[Any]]) -> None:
     _unite_equal_keys(groups)
     if not _is_ranked(code) and (repeated := [key for key, values in groups.items() if len(values) > 1]):
         with running(task, code.reduce) as script:
             results = reduced(script, repeated, map(groups.__getitem__, repeated))
         groups.update(zip(repeated, ([result] for result in results), strict=True))
-    slots = [Columns([], []) for _ in range(task.spec.slots)]
-    for key, values in groups.items():
-        columns = slots[xxh3_64_intdigest(key) % len(slots)]
-        columns.keys.extend([key.decode()] * len(values))
-        columns.values.extend(values)
+    keys = [name for key, values in groups.items() for name in [key.decode()] * len(values)]
+    columns = Columns(keys, list(chain.from_iterable(groups.values())))
     groups.clear()
-    write_pieces(task, ((at, Table.of(each)) for at, each in enumerate(slots) if each))
+    if columns:
+        writer.write_pairs(columns)
 
 
-def _select(task: Task, code: Code) -> None:
+def _select(task: Task, code: Code, writer: OutputWriter) -> None:
     rows = chain.from_iterable(zip(*chosen, strict=True) for chosen in _chosen(task, code))
     for some in in_batches(rows, lambda row: len(row[1]) + 2 * _ROW_BYTES, _HELD_BYTES):
         first = sorted(some, key=itemgetter(2))[: code.limit]
-        write_pieces(
-            task, [(0, PairColumns.of(Columns([row[2] for row in first], [row[:2] for row in first])))]
-        )
+        writer.write_pairs(Columns([row[2] for row in first], [row[:2] for row in first]))
 
 
 def _in_order(task: Task) -> Iterator[Columns]:
-    ordered = sort_columns(map(PairColumns.decode, _pieces(task)), task.scratch)
+    ordered = sort_batches(PairBatch, received_pairs(task), task.scratch)
     return chain.from_iterable(pairs.lists() for pairs in ordered)
 
 
-def _take(task: Task, code: Code) -> None:
+def _take(task: Task, code: Code, writer: OutputWriter) -> None:
     def batches() -> Iterator[_Chosen]:
         left = code.limit
         for columns in _in_order(task):
@@ -150,19 +142,12 @@ def _take(task: Task, code: Code) -> None:
             if (left := left - len(columns)) <= 0:
                 return
 
-    _emit(task, code, batches())
+    _emit(task, code, writer, batches())
 
 
-def _reduce(task: Task, code: Code) -> None:
-    sink = BucketWriter(task)
-    for found in group(map(Table.decode, _pieces(task)), task.scratch):
-        groups: Iterable[Sequence[Any]]
-        names, groups = (
-            (found.grouped.keys.tolist(), found.grouped.table().groups())
-            if isinstance(found, InMemory)
-            else ([found.key], [found.values])
-        )
-        keys = [name.encode() for name in names]
+def _reduce(task: Task, code: Code, writer: OutputWriter) -> None:
+    for found in group((Table.decode(piece.read()) for piece in task.spec.shuffles[0]), task.scratch):
+        keys, groups = [name.encode() for name in found.key_list()], found.groups()
         ordered = (map(itemgetter(1), sorted_values(each, itemgetter(0), task.scratch)) for each in groups)
         with running(task, code.reduce) as script:
             values = finished = reduced(script, keys, ordered if _is_ranked(code) else groups)
@@ -171,17 +156,11 @@ def _reduce(task: Task, code: Code) -> None:
                 finished = finalized(script, keys, values)
         if code.out == "inline":
             ranks = list(map(encode, typed(array(keys))))
-            write_pieces(task, [(0, PairColumns.of(Columns(ranks, list(map(result_text, keys, finished)))))])
+            writer.write_pairs(Columns(ranks, list(map(result_text, keys, finished))))
         else:
-            sink.write_items(
-                map(item_for, keys, finished, values if code.out == "reduce" else [b""] * len(keys))
-            )
-    if code.out != "inline":
-        sink.close()
+            writer.write_pairs(documents(keys, finished, values if code.out == "reduce" else None))
 
 
-def _list(task: Task, code: Code) -> None:
-    sink = LineSink(task)
+def _list(task: Task, code: Code, writer: OutputWriter) -> None:
     for columns in _in_order(task):
-        sink.write(columns.values)
-    sink.close()
+        write_lines(writer, columns.values)

@@ -9,14 +9,14 @@ from typing import Any, cast
 
 import msgspec
 
-from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.formats.block_reader import Batch
 from ringmr.model.plan import RANKS
+from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import vectorized
-from ringmr.operators.exchange.grouping import InMemory, OnDisk, by_hash, group, within
+from ringmr.operators.exchange.grouping import InMemory, OnDisk, group, within
 from ringmr.operators.exchange.joining import joined, tagged, untagged
-from ringmr.operators.exchange.sorting import sort_columns, sorted_values
+from ringmr.operators.exchange.sorting import sort_batches, sorted_values
 from ringmr.operators.exchange.table import Table
 from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
@@ -24,17 +24,14 @@ from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.worker.protocol import Extent
 from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import received_pairs
 
 Runs = Iterator[Iterable[Any]]
-ColumnsOrRuns = Iterator[PairColumns | Iterable[Any]]
+ColumnsOrRuns = Iterator[PairBatch | Iterable[Any]]
 
 
-def pieces_of(stages: Iterable[list[Extent]]) -> Iterator[bytes]:
-    return (piece.read() for piece in chain.from_iterable(stages))
-
-
-def tables_of(stages: Iterable[list[Extent]]) -> Iterator[Table]:
-    return map(Table.decode, pieces_of(stages))
+def tables_of(sides: Iterable[list[Extent]]) -> Iterator[Table]:
+    return (Table.decode(piece.read()) for piece in chain.from_iterable(sides))
 
 
 class Feed:
@@ -86,12 +83,11 @@ class Feed:
     def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
         start, stop = self._task.spec.start, self._task.spec.stop
         if (start, stop) != (0, RANKS):
-            tables = (within(table, start, stop, by_hash) for table in tables)
-        return group(tables, self._task.scratch, start, stop, by_hash)
+            tables = (within(table, start, stop) for table in tables)
+        return group(tables, self._task.scratch, start, stop)
 
     def _walk(self, found: InMemory | OnDisk) -> Iterator[Any]:
-        keys = [found.key] if isinstance(found, OnDisk) else found.grouped.keys.tolist()
-        self._keys = keys
+        self._keys = keys = found.key_list()
         return self._task.cursor.walk_keys(
             keys, found.ranks if isinstance(found, InMemory) and found.is_all else None
         )
@@ -103,7 +99,7 @@ class Feed:
                 groups = [found.values]
             elif states := vectorized(reduction.kernel, found.grouped):
                 if not (finish := reduction.built_in and reduction.built_in.finish) and whole:
-                    yield PairColumns(found.grouped.keys.as_column(), states)
+                    yield PairBatch(found.grouped.keys.as_column(), states)
                 else:
                     results = map(finish, states.tolist()) if finish else states.tolist()
                     yield zip(self._walk(found), results, strict=False)
@@ -130,7 +126,7 @@ class Feed:
         if self._branches and task.spec.unit:  # Each task that cut the ranges has noted their sizes.
             sizes = map(msgspec.msgpack.decode, filter(None, task.spec.notes))
             self._offset = sum(sum(each[: task.spec.unit]) for each in sizes)
-        ordered = sort_columns(map(PairColumns.decode, pieces_of(task.spec.shuffles)), task.scratch)
+        ordered = sort_batches(PairBatch, received_pairs(task), task.scratch)
         if whole and (cursor.start, cursor.stop) == (0, RANKS):
             yield from ordered
             return

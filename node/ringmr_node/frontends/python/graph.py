@@ -65,7 +65,7 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"") -> Graph:
             case "union":
                 operator = b""
             case "sort":
-                parents = (graph.add(Exchange(parents, "range", operator)),)
+                parents = (graph.add(Exchange(parents, "range", StepOperator("cut", index).encode())),)
             case "reduce":
                 parents = (graph.add(Exchange(parents, "hash", operator)),)
             case "join" | "cogroup":

@@ -7,6 +7,7 @@ import msgspec
 
 from ringmr.errors import BadInput
 from ringmr.model.plan import Operator, Output, Side
+from ringmr.model.sinks import BucketTarget, ResultTarget
 from ringmr_node.frontends.python.graph import RUNTIME, StepOperator
 from ringmr_node.worker.protocol import Extent, TaskSpec
 
@@ -17,14 +18,18 @@ def _task_spec(runtime: str, operator: bytes, output: str, **fields: Any) -> Tas
     old = msgspec.msgpack.decode(operator)
     shuffles, broadcasts = count(), count()
     sides = tuple(Side("shuffle", tuple(islice(shuffles, stages))) for stages in old["sides"])
-    operators = [Operator(StepOperator(old["action"], old["step"]).encode(), sides)]
+    action = "cut" if old["output"] == "range" else old["action"]
+    operators = [Operator(StepOperator(action, old["step"]).encode(), sides)]
     for step, side, stages in old["fused"]:
         joined = [Side("stream"), Side("stream")]
         joined[side] = Side("broadcast", tuple(islice(broadcasts, stages)))
         operators.append(Operator(StepOperator("join" if stages else "narrow", step).encode(), tuple(joined)))
     combiner = b"" if old["reduced_by"] is None else StepOperator("reduce", old["reduced_by"]).encode()
     kind: Any = {"hold": "sample", "bucket": "target"}.get(old["output"], old["output"])
-    return TaskSpec(runtime=RUNTIME, operators=tuple(operators), output=Output(kind, combiner), **fields)
+    written = Output(
+        kind, combiner, target=BucketTarget("", "merge", "") if kind == "target" else ResultTarget()
+    )
+    return TaskSpec(runtime=RUNTIME, operators=tuple(operators), output=written, **fields)
 
 
 REPLACED = {"ringmr_node.worker.orders.TaskOrder": _task_spec, "ringmr_node.worker.orders.Extent": Extent}

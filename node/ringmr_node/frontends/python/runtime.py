@@ -1,37 +1,23 @@
-"""The runtime for Python jobs: one stage's feed, through its fused steps, into its sink."""
+"""The runtime for Python jobs: one stage's feed, through its fused steps, into its writer."""
 
 import msgspec
 
 from ringmr.context import job_context
-from ringmr.data.columns.pairs import PairColumns
-from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
+from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import Lookup, joined_on_disk, looked_up, lookup_of
-from ringmr.operators.exchange.sorting import Boundary, boundaries, cut_into_ranges
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.steps import Flow
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched, seed_hidden
-from ringmr_node.connectors.buckets.writer import BucketWriter
-from ringmr_node.frontends.python.feeds import Feed, pieces_of, tables_of
+from ringmr_node.frontends.python.feeds import Feed, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
+from ringmr_node.frontends.python.pump import Pump
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import (
-    HashSink,
-    HoldSink,
-    Pump,
-    ResultSink,
-    Sampled,
-    Sink,
-    note_sizes,
-    write_pieces,
-)
-
-_CUT_BYTES = 16 << 20  # Of encoded pairs, divided into ranges at a time.
-_CUT_SWELLING = 4  # How many times their size that takes.
+from ringmr_node.worker.writers import pass_on, writer_for
 
 
 def run(task: Task) -> None:
@@ -40,8 +26,8 @@ def run(task: Task) -> None:
         cache["code"] = LoadedCode(msgspec.msgpack.decode(task.job.code, type=Code))
     code: LoadedCode = cache["code"]
     with job_context(code.params) as task.counters, code.active():
-        if task.spec.output.kind == "range":
-            return _cut(task)
+        if decode_operator(task.spec.operators[0].payload).kind == "cut":
+            return pass_on(task)
         if "flow" not in cache:
             seed_hidden(checksum(task.spec.job.encode()))  # A job file's constants are then the same in all.
             program = code.load()
@@ -53,21 +39,15 @@ def run(task: Task) -> None:
 
 
 def _run_steps(task: Task, flow: Flow) -> None:
-    (first, *fused), output = task.spec.operators, task.spec.output
-    is_combined = output.kind == "hash" and output.payload
-    reduction = flow.actions[decode_operator(output.payload).step] if is_combined else None
+    (first, *fused), exchanged = task.spec.operators, task.spec.output.payload
+    following = decode_operator(exchanged) if exchanged else None
+    reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
+    writer = writer_for(task, reduction)
     # All but a scan and a reducer of the user's give pairs with sound keys.
     sound = not fused and decode_operator(first.payload).kind not in ("scan", "reduce")
-    any_elements = flow.any_elements and output.kind == "result" and not sound
-    sink: Sink
-    if output.kind == "result":
-        sink = ResultSink(task, checks_keys=not (sound or any_elements))
-    elif output.kind == "hash":
-        sink = HashSink(task, reduction, output.share[1])
-    else:
-        sink = HoldSink(task, output.share) if output.kind == "sample" else BucketWriter(task)
-    rows = (reduction.rows if reduction else Collector)(pickles=sink.takes_pickles)
-    pump, feed = Pump(rows, sink), Feed(task, flow)
+    any_elements = flow.any_elements and writer.takes_elements and not sound
+    rows = (reduction.rows if reduction else Collector)(pickles=writer.takes_pickles)
+    pump, feed = Pump(rows, writer, checks_keys=not (sound or any_elements)), Feed(task, flow)
 
     def pour(items: Items) -> None:
         pump.feed(as_records(items) if any_elements else items)
@@ -79,7 +59,7 @@ def _run_steps(task: Task, flow: Flow) -> None:
     else:
         # A reduction's rows admit each value, so only they cannot be passed by.
         for found in feed.runs() if reduction else feed.columns_or_runs():
-            pump.write(found) if isinstance(found, PairColumns) else pour(iter(found))
+            pump.write(found) if isinstance(found, PairBatch) else pour(iter(found))
     task.cursor.rest()
     pump.close()
 
@@ -102,30 +82,3 @@ def _fused(stream: Stream, task: Task, flow: Flow) -> Stream:
             stream.items = looked_up(stream.items, lookup, side, optional)
     task.job.cache["lookups"] = lookups
     return stream
-
-
-def _boundaries(task: Task) -> list[Boundary]:
-    notes = tuple(task.spec.notes)
-    if notes not in task.job.cache:
-        samples = [msgspec.msgpack.decode(note, type=Sampled) for note in notes]
-        points = ((sample.origin, sample.stride, frames.decode_column(sample.keys)) for sample in samples)
-        task.job.cache[notes] = boundaries(points, task.spec.slots)
-    found: list[Boundary] = task.job.cache[notes]
-    return found
-
-
-def _cut(task: Task) -> None:
-    def flush() -> None:
-        pairs = PairColumns.joined(held)
-        held.clear()
-        write_pieces(task, cut_into_ranges(pairs, _boundaries(task), task.spec.unit))
-
-    held, size = list[PairColumns](), 0
-    for piece in pieces_of(task.spec.shuffles):
-        held.append(PairColumns.decode(piece))
-        if (size := size + len(piece)) > _CUT_BYTES or task.scratch.is_tight(_CUT_SWELLING * size):
-            flush()
-            size = 0
-    if held:
-        flush()
-    note_sizes(task)

@@ -14,9 +14,10 @@ from ringmr_node.connectors.buckets.lookups import Lookup
 from ringmr_node.frontends.riak import erlang
 from ringmr_node.frontends.riak.calls import Code
 from ringmr_node.frontends.scripts.script import Function, Threw
-from ringmr_node.frontends.scripts.tasks import LineSink, running
+from ringmr_node.frontends.scripts.tasks import running, write_lines
 from ringmr_node.frontends.scripts.texts import array, decoded, in_batches
 from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import writer_for
 
 _LOOKUP_KEYS = 1000  # For one slot at a time.
 _decode_lists = msgspec.json.Decoder(list[list[msgspec.Raw]]).decode
@@ -69,7 +70,7 @@ class PhaseOutput:
         self._number = number
         self._next = code.phases[number + 1] if number + 1 < len(code.phases) else None
         self._keeps = code.phases[number].keep if number >= 0 else not code.phases
-        self._lines = LineSink(task)
+        self._writer = writer_for(task)
         self._held: list[bytes] = []
         self._size = 0
         self._turn = task.spec.unit
@@ -82,14 +83,14 @@ class PhaseOutput:
 
     def keep(self, number: int, texts: list[bytes]) -> None:
         if self._next is None:
-            self._lines.write(texts, str(max(0, number)))
+            write_lines(self._writer, texts, str(max(0, number)))
         else:
             for some in in_batches(texts, len, FRAME_BYTES):
                 self._write(0, "", [], Cargo(some, number))
 
     def close(self) -> None:
         self._flush()
-        self._lines.close()
+        self._writer.close()
 
     def _write(self, slot: int, bucket: str, keys: list[str], cargo: Cargo) -> None:
         lookup = Lookup(bucket, keys, msgspec.msgpack.encode(cargo))

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from ringmr.data.encoding.blocks import Packed, Packer
 from ringmr.data.encoding.frames import FRAME_BYTES
 from ringmr.data.formats.block_reader import Batch
 from ringmr_node.connectors.buckets import scan as bucket_scan
 from ringmr_node.frontends.scripts.script import Function, Script, load
 from ringmr_node.frontends.scripts.texts import in_batches
 from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import OutputWriter
 
 
 def stored(task: Task) -> Iterator[bucket_scan.StoredItems]:
@@ -33,18 +33,6 @@ def running(task: Task, function: Function) -> Iterator[Script]:
             print(line)
 
 
-class LineSink:
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._packer = Packer("jsonl")
-
-    def write(self, lines: Iterable[bytes], label: str = "") -> None:
-        for some in in_batches(lines, len, FRAME_BYTES):
-            self._store(self._packer.add(b"\n".join(some) + b"\n", len(some), label))
-
-    def close(self) -> None:
-        self._store(self._packer.flush())
-
-    def _store(self, blocks: Iterable[Packed]) -> None:
-        for block in blocks:
-            self._task.write(0, block.data, block.records)
+def write_lines(writer: OutputWriter, lines: Iterable[bytes], label: str = "") -> None:
+    for some in in_batches(lines, len, FRAME_BYTES):
+        writer.write_lines(b"\n".join(some) + b"\n", len(some), label)

@@ -4,24 +4,28 @@ import errno
 import re
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 
 import duckdb
 import msgspec
+import pyarrow as pa
 from msgspec.structs import replace
 
 from ringmr.errors import JobFailed
-from ringmr_node.frontends.sql import outputs
+from ringmr.operators.exchange.arrow_batch import ArrowBatch
+from ringmr.operators.exchange.sorting import SortedRuns
+from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql.hashing import check_agreement
 from ringmr_node.frontends.sql.inputs import Stream, stream_of, survey
-from ringmr_node.frontends.sql.memory import give_back, giving_back
+from ringmr_node.frontends.sql.memory import give_back
 from ringmr_node.frontends.sql.model import Operator
+from ringmr_node.frontends.sql.outputs import tables_of, write_rows
 from ringmr_node.frontends.sql.session import Connection, for_tasks, no_rows, with_views
-from ringmr_node.frontends.sql.sorting import Sorted
 from ringmr_node.worker.task import Task
 
 _BATCH_ROWS_MAX = 16384
 _BATCH_SHARE = 32  # A batch of output has about this part of the budget.
+_RUN_SHARE = 8  # And a sorted run on disk this part.
 _ROW_BYTES_MIN = 1024  # Assumed, since a query can make wide rows out of narrow ones.
 _IDLE_BYTES_MAX = 200 << 20  # After a query, a larger worker gives back its free memory.
 
@@ -73,18 +77,26 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
     row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
     rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
     sql, sorting = operator.sql, operator.sorting
-    with ExitStack() as cleanup:
-        if sparing and sorting and sorting.sql in sql:
-            ordered = cleanup.enter_context(closing(Sorted(task.scratch)))
-            with (
-                _connected(task, streams, True, sparing) as connection,
-                connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
-            ):
-                ordered.add(giving_back(reader, task.scratch.budget))
-                streams[sorting.name] = Stream(reader.schema, ordered.tables, task.scratch.budget)
-            sql = sql.replace(sorting.sql, sorting.instead)
-        with _connected(task, streams, task.spec.output.kind != "result", sparing) as connection:
-            _execute(task, connection, operator, with_views(empty, sql), rows)
+    if sparing and sorting and sorting.sql in sql:
+        with (
+            _connected(task, streams, True, sparing) as connection,
+            connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
+        ):
+            streams[sorting.name] = _sorted_on_disk(reader, task.scratch)
+        sql = sql.replace(sorting.sql, sorting.instead)
+    with (
+        _connected(task, streams, not operator.names, sparing) as connection,
+        connection.sql(with_views(empty, sql)).to_arrow_reader(rows) as reader,
+    ):
+        write_rows(task, reader, operator)
+
+
+def _sorted_on_disk(reader: pa.RecordBatchReader, scratch: Scratch) -> Stream:
+    """DuckDB's own sort keeps thousands of rows of every run in memory, which is too much for wide rows."""
+    runs = SortedRuns(ArrowBatch, scratch)
+    for table in tables_of(reader, scratch.budget // _RUN_SHARE, scratch.budget):
+        runs.add(ArrowBatch(table).in_key_order())
+    return Stream(reader.schema, lambda: (batch.table for batch in runs.merged()), scratch.budget)
 
 
 @contextmanager
@@ -102,27 +114,6 @@ def _connected(task: Task, streams: dict[str, Stream], lossless: bool, sparing: 
         raise cause or _explained(error) from None
     for name in names:
         connection.unregister(name)
-
-
-def _execute(task: Task, connection: Connection, operator: Operator, sql: str, rows: int) -> None:
-    if task.spec.output.kind in ("hash", "range"):
-        slot = (
-            f"__key % {task.spec.slots}"
-            if task.spec.output.kind == "hash"
-            else outputs.range_slot(task, "__key")
-        )
-        sql = f"SELECT * REPLACE (CAST({slot} AS USMALLINT) AS __key) FROM ({sql})"
-    with connection.sql(sql).to_arrow_reader(rows) as reader:
-        batches = giving_back(reader, task.scratch.budget)
-        match task.spec.output.kind:
-            case "result":
-                outputs.store(task, batches, reader.schema, operator)
-            case "forward":
-                outputs.keep(task, batches)
-            case "sample":
-                outputs.keep_and_sample(task, batches)
-            case _:
-                outputs.scatter(task, batches)
 
 
 def _explained(error: Exception) -> Exception:
