@@ -12,6 +12,7 @@ from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import ResultTarget, Target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.mongodb.calls import Check, Code
+from ringmr_node.frontends.mongodb.extended import DIALECT
 from ringmr_node.frontends.scripts.script import Function, Language
 from ringmr_node.node import Node
 
@@ -62,7 +63,7 @@ def _code(command: Command) -> Code:
     scope = msgspec.json.encode(command.scope or {})
 
     def function(role: str, source: str) -> Function:
-        return Function(f"the {role} function", command.language, source, "mongodb", scope, role == "map")
+        return Function(f"the {role} function", command.language, source, DIALECT, scope, role == "map")
 
     return Code(
         function("map", command.map),

@@ -5,9 +5,11 @@ from typing import Any
 
 from ringmr.data.encoding.text import finite_json, to_json
 from ringmr.errors import BadInput
-from ringmr_node.frontends.scripts.collation import ERLANG, encode
+from ringmr_node.frontends.scripts.collation import Order, encode
 from ringmr_node.frontends.scripts.script import Threw, printable
 from ringmr_node.frontends.scripts.texts import decoded, key_text
+
+ERLANG = Order(b"\4", b"\3", b"\5", b"\2", b"\10", b"\7", b"\6")
 
 
 def _found(values: list[Any]) -> list[Any]:

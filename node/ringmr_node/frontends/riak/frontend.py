@@ -14,7 +14,7 @@ from ringmr.model.sources import JobInput
 from ringmr_node.connectors.buckets.lookups import LOOKUP
 from ringmr_node.connectors.inputs import JOB_PREFIX
 from ringmr_node.frontends.riak.calls import INPUTS, Check, Code, Phase
-from ringmr_node.frontends.scripts.script import Function
+from ringmr_node.frontends.scripts.script import Dialect, Function
 from ringmr_node.node import Node
 from ringmr_node.store.store import Store
 from ringmr_node.web.decoding import from_json
@@ -96,7 +96,7 @@ async def _function(call: _Call, number: int, store: Store) -> Function | str:
         f"the function of phase {number}",
         "python" if call.language == "python" else "javascript",
         source,
-        "riak",
+        Dialect(__package__),
     )
 
 
