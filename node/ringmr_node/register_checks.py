@@ -24,8 +24,4 @@ def register_checks(ring: Ring) -> dict[str, Callable[[Entry], object]]:
         if isinstance(job := msgpack.decode(entry.body, type=job_store.Body).job, Plan):
             check_plan(job, ring.view.partitions)
 
-    return {
-        job_store.SPACE: check_job,
-        datasets.SPACE: lambda entry: msgpack.decode(entry.head or entry.body, type=datasets.DatasetHead),
-        catalog.SPACE: lambda entry: msgpack.decode(entry.head or entry.body, type=catalog.BucketHead),
-    }
+    return {job_store.SPACE: check_job, datasets.SPACE: datasets.head_of, catalog.SPACE: catalog.head_of}

@@ -9,7 +9,6 @@ stop together, at least one therefore knows of the other, and they never both re
 
 import asyncio
 import logging
-from collections import defaultdict
 
 from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.layout import Layout
@@ -18,7 +17,7 @@ from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import outcomes
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.engine import Engine
-from ringmr_node.store.blocks.blocks import placement_in
+from ringmr_node.store.blocks.blocks import by_nearby_node
 from ringmr_node.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -37,11 +36,8 @@ async def hand_over(ring: Ring, store: Store, engine: Engine) -> None:
                     return
                 short = await _short_blocks(ring.view, store, safe)
                 await outcomes(map(ring.agreement.compare, sorted(staying)))
-                if (
-                    not short
-                    and is_spare(ring.layout, ring.view, staying)
-                    and await engine.piece_repair.restore()
-                ):
+                is_done = not short and is_spare(ring.layout, ring.view, staying)
+                if is_done and await engine.piece_repair.restore():
                     return
                 await asyncio.sleep(_LOOK_SECONDS + len(ring.view.up) / 100 + short / 5000)
     except TimeoutError:
@@ -58,11 +54,7 @@ def _copies_needed(view: View) -> int:
 async def _short_blocks(view: View, store: Store, safe: set[str]) -> int:
     """How many blocks here have too few copies elsewhere. The others are added to `safe`."""
     names = [name for name in store.blocks.names_here() if name not in safe]
-    asked: dict[NodeId, list[str]] = defaultdict(list)
-    for name in names:
-        for node in view.clockwise(placement_in(name))[: 2 * COPIES]:
-            asked[node].append(name)
-    found = await store.blocks.census(asked, lasting=True)
+    found = await store.blocks.census(by_nearby_node(view, names), lasting=True)
     short = {name for name in names if len(found[name]) < _copies_needed(view)}
     safe.update(name for name in names if name not in short)
     return len(short)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from random import Random
 
 from msgspec import Struct
@@ -13,19 +14,19 @@ from ringmr_node.cluster.gossip import SMALL_RING, Gossip
 from ringmr_node.cluster.layout import Layout, next_layout, without
 from ringmr_node.cluster.lineage import Lineage
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.network import Network, Request
+from ringmr_node.cluster.network import Network, R, Request
 from ringmr_node.cluster.tasks import Alarm, Supervisor, now, outcomes, quietly
 
 log = logging.getLogger(__name__)
 
 Ballot = tuple[int, NodeId]
-_TURN_SECONDS = 0.15  # Nodes wait this much longer each before they propose, so that few collide.
+_STAGGER_SECONDS = 0.15  # Nodes wait this much longer each before they propose, so that few collide.
 _COMPARE_SECONDS = 2.0
 _FORCED_EPOCHS = 1 << 20  # A forced layout must outrank whatever the lost majority decided unheard.
 
 
 class Vote(Struct, frozen=True):
-    """A voter's memory of the choice that follows `epoch`."""
+    """An acceptor's memory of the choice that follows `epoch`."""
 
     epoch: int
     promised: Ballot = (0, "")
@@ -33,6 +34,7 @@ class Vote(Struct, frozen=True):
     layout: Layout | None = None
 
     def after(self, ballot: Ballot, proposal: Layout | None) -> "Vote":
+        assert self.accepted <= self.promised, "an acceptor promises whatever it accepts"
         if ballot < self.promised:
             return self
         if proposal is None:
@@ -47,6 +49,9 @@ class Propose(Request[Vote], frozen=True):
     base: Layout
     ballot: Ballot
     proposal: Layout | None
+
+    def is_granted_by(self, vote: Vote) -> bool:
+        return vote.epoch == self.base.epoch and vote.promised == self.ballot
 
 
 class Decided(Request[None], frozen=True):
@@ -128,6 +133,15 @@ class Agreement:
         elif theirs < self.layout.epoch:
             await self._network.call(node, Decided(self.layout))
 
+    async def call(self, node: NodeId, request: Request[R]) -> R:
+        """For a request that names an epoch. If it is refused, the next try finds both nodes in one."""
+        try:
+            return await self._network.call(node, request)
+        except Conflict:
+            if node != self._network.me:
+                await quietly(self.compare(node))
+            raise
+
     def _on_decided(self, request: Decided) -> Awaitable[None]:
         self.adopt(request.layout)  # At once, since requests of the new epoch may follow.
         return self._database.sync()
@@ -143,39 +157,36 @@ class Agreement:
         if request.proposal:
             request.proposal.check(self._gossip.view.partitions)
         self.adopt(request.base)
+        assert self._vote.epoch <= self.layout.epoch, "a vote follows a layout that this node has"
         if self._vote.epoch < self.layout.epoch:
             self._vote = Vote(self.layout.epoch)
         if request.base.epoch == self.layout.epoch:
-            self._vote = self._vote.after(request.ballot, request.proposal)
+            before, self._vote = self._vote, self._vote.after(request.ballot, request.proposal)
+            assert self._vote.promised >= before.promised and self._vote.accepted >= before.accepted
             self._database.save("vote", self._vote)
         vote = self._vote
         await self._database.sync()
         return vote
 
+    async def _ask(self, node: NodeId, request: Propose) -> Vote | None:
+        with suppress(RingError):
+            vote = await self._network.call(node, request)
+            if vote.epoch > request.base.epoch:
+                await self.compare(node)
+            return vote
+        return None
+
     async def _poll(self, request: Propose) -> list[Vote]:
         """The votes of a majority in favour. It does not wait for the rest, which may be frozen."""
-        members = request.base.members
-        in_favour: list[Vote] = []
-        answers: asyncio.Queue[Vote | None] = asyncio.Queue()
-
-        async def ask(node: NodeId) -> None:
-            try:
-                vote = await self._network.call(node, request)
-                if vote.epoch > request.base.epoch:
-                    await self.compare(node)
-                answers.put_nowait(vote)
-            except RingError:
-                answers.put_nowait(None)
-
-        for node in members:
-            self._supervisor.spawn(ask(node))
-        for _ in members:
-            if vote := await answers.get():
+        asked = [self._supervisor.spawn(self._ask(node, request)) for node in request.base.members]
+        in_favour = []
+        for answer in asyncio.as_completed(asked):
+            if vote := await answer:
                 self._round = max(self._round, vote.promised[0])
-                if (vote.epoch, vote.promised) != (request.base.epoch, request.ballot):
+                if not request.is_granted_by(vote):
                     break
                 in_favour.append(vote)
-                if 2 * len(in_favour) > len(members):
+                if 2 * len(in_favour) > len(asked):
                     return in_favour
         raise Unavailable("no majority for the next layout")
 
@@ -194,26 +205,27 @@ class Agreement:
         view = self._gossip.view
         return None if view.unheard else next_layout(layout, view, self._copied)
 
-    def _turn(self) -> float:
+    def _delay(self) -> float:
         """How long to leave it to others."""
         view = self._gossip.view
         if any(self.layout.shares[at].learners.get(view.me) == since for at, since in self._copied.items()):
             return self._random.uniform(0, 0.002 * len(view.up))  # Only this node knows what it has copied.
-        return _TURN_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
+        return _STAGGER_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
 
     async def run(self) -> None:
         self._supervisor.spawn(self._compare_now_and_then())
-        due: tuple[int, float] | None = None
+        epoch, due = 0, None
         while True:
-            await self._alarm.wait(due and max(0.0, due[1] - now()))
+            await self._alarm.wait(None if due is None else max(0.0, due - now()))
             # A stopping node only votes, so a ring that stops as a whole keeps its layout.
             me = self._gossip.me
             if me.stopping or not (me.up and self.has_majority and self._wish(self.layout)):
                 due = None
                 continue
-            turn = now() + self._turn()
-            due = self.layout.epoch, min(turn, due[1]) if due and due[0] == self.layout.epoch else turn
-            if due[1] <= now() + 0.001:
+            delayed = now() + self._delay()
+            if due is None or epoch != self.layout.epoch or delayed < due:
+                epoch, due = self.layout.epoch, delayed
+            if due <= now() + 0.001:
                 try:
                     await self._decide(self._wish)
                 except RingError:

@@ -105,9 +105,8 @@ class Gossip:
             elif member.state == "left":
                 self._supervisor.fail(Forgotten())
             else:
-                self._network.tell(
-                    [m.id for m in self._members.all.values() if m.state != "left"], News([member])
-                )
+                everyone = [m.id for m in self._members.all.values() if m.state != "left"]
+                self._network.tell(everyone, News([member]))
         if changes:
             self._publish()
 
@@ -293,9 +292,8 @@ class Gossip:
             down = [m for m in self._members.all.values() if m.state in ("dead", "stopped")]
             recent = sorted(down, key=lambda m: (self.is_needed(m.id), m.since))[-SMALL_RING:]
             if down:
-                self._supervisor.spawn(
-                    quietly(self._ping(self._random.choice(self._random.choice([down, recent]))))
-                )
+                chosen = self._random.choice(self._random.choice([down, recent]))
+                self._supervisor.spawn(quietly(self._ping(chosen)))
 
     def _expire(self) -> None:
         patience = SUSPECT_SECONDS * max(1.0, log10(len(self.view.up) or 1)) + 2 * self._lag
@@ -307,14 +305,9 @@ class Gossip:
         ]
         for waits, node in expired:
             del waits[node]
-        old = []
-        if len(self.view.up) < len(self._members.all):
-            oldest = self._wall() - REMEMBER_SECONDS
-            old = [
-                m.id
-                for m in self._members.all.values()
-                if not m.up and m.since < oldest and not self.is_needed(m.id)
-            ]
+        oldest = self._wall() - REMEMBER_SECONDS
+        members = self._members.all.values() if len(self.view.up) < len(self._members.all) else ()
+        old = [m.id for m in members if not m.up and m.since < oldest and not self.is_needed(m.id)]
         for node in old:
             self._members.remove(node)
             self._refused.pop(node, None)

@@ -1,10 +1,10 @@
-"""The layout that the ring agrees on: who votes, and who holds each partition's registers. Pure."""
+"""The layout that the ring agrees on: who votes, and which nodes are each partition's replicas. Pure."""
 
 from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.view import View
@@ -19,6 +19,10 @@ class Share(Struct, frozen=True, array_like=True):
         return (*self.holders, *self.learners)
 
 
+def _is_sound(share: Share) -> bool:
+    return bool(share.holders) and len(set(share.nodes)) == len(share.nodes)
+
+
 class Layout(Struct, frozen=True):
     epoch: int
     members: tuple[NodeId, ...]
@@ -31,14 +35,12 @@ class Layout(Struct, frozen=True):
 
     def check(self, partitions: int) -> None:
         """One from a peer. Once saved, a malformed one would stop the node at every start."""
-        if (
-            not self.members
-            or len(self.shares) != partitions
-            or not all(each.holders for each in self.shares)
-        ):
-            raise BadInput(
-                f"layout {self.epoch} does not give this ring members, and each partition a holder"
-            )
+        if not self.members or len(self.shares) != partitions or not all(map(_is_sound, self.shares)):
+            raise BadInput(f"layout {self.epoch} lacks members, or distinct replicas for each partition")
+
+    def check_epoch(self, epoch: int) -> None:
+        if epoch != self.epoch:
+            raise Conflict("the layout has changed")
 
     def has_majority(self, view: View) -> bool:
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)
@@ -61,6 +63,11 @@ def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout
     members = _next_members(layout, view, participants)
     if not members or (shares == layout.shares and members == layout.members):
         return None
+    for partition, (before, after) in enumerate(zip(layout.shares, shares, strict=True)):
+        assert _is_sound(after)
+        if promoted := {*after.holders} - {*before.holders}:
+            assert promoted == {view.me} and partition in copied, "only a learner that has copied is promoted"
+    assert {*members}.isdisjoint(layout.barred), "a forgotten node never votes again"
     return Layout(epoch, members, shares, layout.barred)
 
 
@@ -81,26 +88,26 @@ def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tupl
 def _next_share(
     share: Share, view: View, wanted: tuple[NodeId, ...], copied: int | None, epoch: int
 ) -> Share:
-    holders = list(share.holders)
+    replicas = list(share.holders)
     if copied is not None and share.learners.get(view.me) == copied:
-        holders.append(view.me)
-    # An unreachable holder may have the only copy, so it goes only while another is there.
-    holders = [node for node in holders if view.is_up(node)] or holders
-    if wanted and all(node in holders for node in wanted):
-        holders = [node for node in holders if node in wanted or node in view.reserves]
-    learners = {node: share.learners.get(node, epoch) for node in wanted if node not in holders}
-    return Share(tuple(sorted(holders)), learners)
+        replicas.append(view.me)
+    # An unreachable replica may have the only copy, so it goes only while another is there.
+    replicas = [node for node in replicas if view.is_up(node)] or replicas
+    if wanted and all(node in replicas for node in wanted):
+        replicas = [node for node in replicas if node in wanted or node in view.reserves]
+    learners = {node: share.learners.get(node, epoch) for node in wanted if node not in replicas}
+    return Share(tuple(sorted(replicas)), learners)
 
 
 def without(layout: Layout, node: NodeId, view: View, epochs: int = 1) -> Layout:
-    """The layout that gives up on a node. Where it was the only holder, what others still have must do."""
+    """The layout that gives up on a node. Where it was the only replica, what others still have must do."""
     shares = []
     for partition, share in enumerate(layout.shares):
-        holders = tuple(holder for holder in share.holders if holder != node)
+        replicas = tuple(replica for replica in share.holders if replica != node)
         learners = {learner: since for learner, since in share.learners.items() if learner != node}
-        if not holders:
-            holders = (next(filter(view.is_up, learners), None) or (*view.clockwise(partition), view.me)[0],)
+        if not replicas:
+            replicas = (next(filter(view.is_up, learners), None) or (*view.clockwise(partition), view.me)[0],)
             learners = {}
-        shares.append(Share(holders, learners))
+        shares.append(Share(replicas, learners))
     members = tuple(member for member in layout.members if member != node) or (view.me,)
     return Layout(layout.epoch + epochs, members, shares, (*layout.barred, node))

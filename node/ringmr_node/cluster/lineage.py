@@ -1,4 +1,4 @@
-"""Refusing a data directory that is a copy of a running node's, or older than what its node went on to do.
+"""Fencing: refusing a data directory that copies a running node's, or is older than what its node has done.
 
 Such a directory has the node's identity, but not all the writes and votes that the node acknowledged.
 
@@ -11,7 +11,7 @@ is merely moved passes, and of two copies only one can go on.
 import asyncio
 from collections.abc import Iterable
 from random import Random
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple, replace
@@ -108,17 +108,15 @@ class Lineage:
             self._database.write_many("REPLACE INTO seen VALUES (?, ?, ?, ?)", [row], synced=False)
         return Testimony(seen, member if self._is_admitted else None, is_forgotten=False)
 
-    def _refuse(self, error: Conflict) -> Conflict:
+    def _refuse(self, error: Conflict) -> NoReturn:
         self._supervisor.fail(error)
-        return error
+        raise error
 
     def _check(self, seen: Point | None, witness: NodeId) -> None:
         if not includes(self._past.history, seen):
-            raise self._refuse(
-                Conflict(
-                    f"this data directory is a copy or an old snapshot: node {witness} has seen node "
-                    f"{self._network.me} do work that the directory lacks; {NEW_NODE_ADVICE}"
-                )
+            lacking = f"node {witness} has seen node {self._network.me} do work that the directory lacks"
+            self._refuse(
+                Conflict(f"this data directory is a copy or an old snapshot: {lacking}; {NEW_NODE_ADVICE}")
             )
 
     async def show(self, node: NodeId) -> Testimony:
@@ -129,7 +127,7 @@ class Lineage:
         else:  # What this node remembers of who is down is out of date.
             testimony = await self._network.call_member(self._gossip.view.members[node], request)
         if testimony.is_forgotten and self._gossip.me.up:  # Otherwise it has just left of its own accord.
-            raise self._refuse(Forgotten())
+            self._refuse(Forgotten())
         self._check(testimony.seen, node)
         return testimony
 
@@ -196,9 +194,8 @@ class Lineage:
                 *earlier, last = self._past.history
                 await self._save([*earlier, replace(last, tick=last.tick + 1)])
                 view = self._gossip.view
-                await self._show_all(
-                    view.search_order(view.clockwise(view.partition_of(view.me)))[:_WITNESSES]
-                )
+                nearest = view.search_order(view.clockwise(view.partition_of(view.me)))
+                await self._show_all(nearest[:_WITNESSES])
 
     async def run(self) -> None:
         while True:

@@ -74,9 +74,13 @@ class Members:
             if member.id == self._id and member.state != "left":
                 if not self.me.up:
                     continue
+                rumour = member
                 member = replace(self.me, boot=member.boot, incarnation=member.incarnation + 1)
+                assert member.supersedes(rumour), "a refutation must outrank what it refutes"
+            assert known is None or member.supersedes(known), "news of a node never goes back"
             self.set(member, now)
             changes.append(member)
+        assert self.me.state not in ("suspect", "dead"), "a node never believes in its own death"
         return changes
 
     def set(self, member: Member, now: float) -> None:

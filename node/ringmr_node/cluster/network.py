@@ -3,14 +3,16 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, cast
+from functools import cache
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, cast, get_args
 
 import msgspec
 
 from ringmr.errors import BadInput, RingError, Unavailable, error_for
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.tasks import Supervisor, now
-from ringmr_node.worker.protocol import R, reply_decoder
+
+R = TypeVar("R")
 
 # Each has its own connection, so that a probe never queues behind a block.
 Lane = Literal["probe", "control", "bulk"]
@@ -55,11 +57,16 @@ _decode_reply = msgspec.msgpack.Decoder(tuple[int, msgspec.Raw]).decode
 _decode_kind = msgspec.msgpack.Decoder(msgspec.defstruct("Kind", [("name", str)], array_like=True)).decode
 
 
+@cache
+def _reply_decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(get_args(kind.__orig_bases__[0])[0])
+
+
 def _result(kind: type[Request[Any]], reply: bytes | bytearray | memoryview) -> Any:
     status, body = _decode_reply(reply)
     if status:
         raise error_for(status, msgspec.msgpack.decode(body, type=str))
-    return reply_decoder(kind).decode(body)
+    return _reply_decoder(kind).decode(body)
 
 
 def fault_text(node: NodeId, error: Exception) -> str:

@@ -22,7 +22,7 @@ PROTOCOL = "ringmr/2"  # The version of everything that nodes send each other.
 LINK_PATH = "/peer"
 TO_HEADER = "Ringmr-Node"
 _DIAL_SECONDS = 3.0
-_UNACKNOWLEDGED_SECONDS = 10  # Then a link is dialled anew. A firewall may drop one while probes pass.
+_UNACKNOWLEDGED_MS = 10_000  # Then a link is dialled anew. A firewall may drop one while probes pass.
 
 
 class Sockets:
@@ -98,10 +98,8 @@ class Sockets:
             address.hostname, address.port, **tls_options(peer.url, self._token)
         )
         try:
-            if hasattr(socket, "TCP_USER_TIMEOUT") and (connection := writer.get_extra_info("socket")):
-                connection.setsockopt(
-                    socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_SECONDS * 1000
-                )
+            if connection := writer.get_extra_info("socket"):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
             writer.write(
                 f"GET {LINK_PATH} HTTP/1.1\r\nHost: {address.netloc}\r\nConnection: upgrade\r\n"
                 f"Upgrade: {PROTOCOL}\r\nAuthorization: Bearer {self._token}\r\n"

@@ -75,11 +75,10 @@ async def outcomes(calls: Iterable[Awaitable[T]]) -> list[T | RingError]:
 
 async def all_of(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Run calls side by side to their end, and raise the first error."""
-    results = []
-    for result in await outcomes(calls):
+    results: list[Any] = await outcomes(calls)
+    for result in results:
         if isinstance(result, RingError):
             raise result
-        results.append(result)
     return results
 
 

@@ -101,10 +101,9 @@ class View:
 
     def is_running(self, node: NodeId, boot: int) -> bool:
         """Whether that very process may still be at work."""
-        member = self.members.get(node)
-        return (
-            self.is_up(node) if member is None else boot > member.boot or (boot == member.boot and member.up)
-        )
+        if (member := self.members.get(node)) is None:
+            return node in self.unheard
+        return boot > member.boot or (boot == member.boot and member.up)
 
     def partition_of(self, key: str) -> int:
         return xxh3_64_intdigest(key.encode()) % self.partitions

@@ -65,10 +65,10 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
         )
     if stranded := [share.holders for share in layout.shares if up.isdisjoint(share.holders)]:
         yield _about(
-            [node for node in down if any(node.id in holders for holders in stranded)],
+            [node for node in down if any(node.id in replicas for replicas in stranded)],
             "out_of_reach",
             "error",
-            f"{{}} down, and no other holds the names and keys of {len(stranded)} of the partitions.",
+            f"{{}} down, and no other has the names and keys of {len(stranded)} of the partitions.",
             start_or_forget,
         )
     if dead := [node for node in down if node.state == "dead"]:

@@ -126,7 +126,8 @@ class StatusService:
                 agreed = False
             else:
                 loads[node], epoch = reply
-                agreed &= loads[node].settled and epoch == layout.epoch
+                if not loads[node].settled or epoch != layout.epoch:
+                    agreed = False
         arcs = defaultdict(list)
         for partition in range(view.partitions if view.staying else 0):
             arcs[view.clockwise(partition)[0]].append(partition)

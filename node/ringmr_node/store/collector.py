@@ -16,7 +16,7 @@ _IDLE_SECONDS = 60.0
 _WAITED_PAUSES = 5  # Garbage that is still here after so many has found a use again.
 
 
-class Holding(Protocol):
+class SegmentStore(Protocol):
     """Something on this node that is kept by segment."""
 
     def segments_here(self) -> list[str]: ...
@@ -26,7 +26,7 @@ class Holding(Protocol):
 
 class Collector:
     def __init__(self, ring: Ring, blocks: Blocks, registers: Registers, leases: Leases) -> None:
-        self.holdings: list[Holding] = [blocks]
+        self.stores: list[SegmentStore] = [blocks]
         self._ring = ring
         self._registers = registers
         self._leases = leases
@@ -39,7 +39,7 @@ class Collector:
         return max(1.0, len(self._ring.view.up) / 10)
 
     def _segments_here(self) -> set[str]:
-        return {segment for holding in self.holdings for segment in holding.segments_here()}
+        return {segment for store in self.stores for segment in store.segments_here()}
 
     async def collect(self) -> bool:
         """Wait until what is garbage now has been deleted. False if nothing was."""
@@ -63,18 +63,16 @@ class Collector:
                 suspects, pause = set(), _LEASED_SECONDS
             else:
                 for segment in sorted(unused & suspects):
-                    for holding in self.holdings:
+                    for store in self.stores:
                         if segment not in self._leases.segments_here():  # One may have come just now.
-                            await holding.remove_here(segment)
-                pause = 0 if unused - suspects else _LEASED_SECONDS if unnamed - unused else _IDLE_SECONDS
+                            await store.remove_here(segment)
+                pause = _LEASED_SECONDS if unnamed - unused else _IDLE_SECONDS
                 suspects = unused - suspects
-            await self._alarm.wait(pause * scale)
+            await self._alarm.wait(0 if suspects else pause * scale)
 
     async def _look(self) -> tuple[set[str], set[str]]:
         """The segments here that no register refers to, and those of them that have no lease either."""
         unnamed = self._segments_here()
         if unnamed:
             unnamed -= await self._registers.segments()
-        if not unnamed:
-            return unnamed, unnamed
-        return unnamed, unnamed - await self._leases.segments()
+        return unnamed, unnamed - await self._leases.segments() if unnamed else set()

@@ -33,7 +33,7 @@ class DatasetHead(Struct, frozen=True):
 _Change = Callable[[DatasetHead, Entry | None], Entry | None]
 
 
-def _head(entry: Entry | None) -> DatasetHead:
+def head_of(entry: Entry | None) -> DatasetHead:
     return msgspec.msgpack.decode(entry.head or entry.body, type=DatasetHead) if entry else DatasetHead()
 
 
@@ -42,7 +42,7 @@ def _manifest(entry: Entry) -> Manifest:
 
 
 def manifest_in(entry: Entry) -> Manifest | None:
-    return _manifest(entry) if _head(entry).info else None
+    return _manifest(entry) if head_of(entry).info else None
 
 
 def _absent(name: str) -> NotFound:
@@ -75,7 +75,7 @@ class Datasets:
         self._archive = Archive(registers, SPACE)
 
     async def head(self, name: str) -> DatasetHead:
-        return _head(await self._registers.read(SPACE, check_name(name)))
+        return head_of(await self._registers.read(SPACE, check_name(name)))
 
     async def manifest(self, name: str) -> Manifest:
         entry = await self._registers.read(SPACE, check_name(name))
@@ -84,7 +84,7 @@ class Datasets:
         raise _absent(name)
 
     async def all(self) -> list[DatasetInfo]:
-        heads = (_head(Entry(head)) for head in (await self._registers.heads(SPACE)).values())
+        heads = (head_of(Entry(head)) for head in (await self._registers.heads(SPACE)).values())
         return [head.info for head in heads if head.info]
 
     def _info(self, name: str, manifest: Manifest) -> DatasetInfo:
@@ -103,9 +103,9 @@ class Datasets:
 
     async def _update(self, name: str, change: _Change) -> DatasetHead:
         def apply(register: Register) -> Entry | None:
-            return change(_head(register.entry), register.entry)
+            return change(head_of(register.entry), register.entry)
 
-        return _head(await self._registers.update(SPACE, check_name(name), apply))
+        return head_of(await self._registers.update(SPACE, check_name(name), apply))
 
     async def _update_once(self, name: str, request: str, change: _Change) -> DatasetHead:
         """`change` gets a head that lists the request. It is not called if an earlier send took effect."""
@@ -180,7 +180,7 @@ class Datasets:
         def change(head: DatasetHead, entry: Entry | None) -> Entry | None:
             if head.generation == output.generation:
                 return entry
-            _check_publishable(_head(entry), output)
+            _check_publishable(head_of(entry), output)
             return self._entry(output.name, replace(head, generation=output.generation), manifest)
 
         await self._update_once(output.name, _BY_JOB + job, change)

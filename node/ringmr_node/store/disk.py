@@ -149,7 +149,7 @@ def write_synced(path: str, data: Bytes) -> None:
 def _huge_page() -> memoryview:
     """Direct writes need aligned memory, and memory in one piece goes to the disk as one request."""
     area = mmap.mmap(-1, 2 * _STAGE_BYTES, mmap.MAP_PRIVATE)
-    with suppress(OSError, AttributeError):  # Not every system has them.
+    with suppress(OSError):  # The kernel may have been built without them.
         area.madvise(mmap.MADV_HUGEPAGE)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(area)) % _STAGE_BYTES
     return memoryview(area)[start : start + _STAGE_BYTES]
@@ -161,7 +161,7 @@ def _write_direct(descriptor: int, view: memoryview) -> int:
         _staging.buffer = _huge_page()
     done, end = 0, len(view) - len(view) % _PAGE
     with suppress(OSError):  # The ordinary write that follows meets any real error again.
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_DIRECT)
         while done < end:
             size = min(_STAGE_BYTES, end - done)
             _staging.buffer[:size] = view[done : done + size]

@@ -57,6 +57,7 @@ class Leases:
         self._leases[lease] = float("inf"), segments
         try:
             yield
+            assert lease in self._leases, "a node's own lease lasts as long as its work"
         finally:
             self.release(lease)
 

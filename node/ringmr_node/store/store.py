@@ -8,15 +8,15 @@ from ringmr_node.store.collector import Collector
 from ringmr_node.store.datasets import Datasets
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
+from ringmr_node.store.reclaimer import EvictingDisk, Reclaimer
 from ringmr_node.store.registers.handoff import Handoff
 from ringmr_node.store.registers.registers import Registers
 from ringmr_node.store.registers.replica import Replica
-from ringmr_node.store.space import EvictingDisk, Space
 
 
 class Store:
     def __init__(self, ring: Ring, disk: Disk) -> None:
-        self.space = Space(ring, disk)
+        self.space = Reclaimer(ring, disk)
         self.disk: Disk = EvictingDisk(disk, self.space)
         self.leases = Leases(ring)
         self.blocks = Blocks(ring, self.disk, self.leases)
@@ -28,7 +28,7 @@ class Store:
         self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring
         self._collector = self.space.collector = Collector(ring, self.blocks, self.registers, self.leases)
-        self._collector.holdings.append(self.buckets)
+        self._collector.stores.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release
 

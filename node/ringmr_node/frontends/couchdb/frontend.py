@@ -113,7 +113,7 @@ class Views:
             try:
                 if down := [node for node in nodes if not ring.view.is_up(node)]:
                     raise Unavailable(f"node {down[0]} is down")
-                answers = await all_of(self._call(node, request) for node in nodes)
+                answers = await all_of(ring.agreement.call(node, request) for node in nodes)
                 if await catalog.segment(bucket) == segment:
                     return reply, dict(zip(nodes, answers, strict=True))
                 raise Conflict("the bucket was replaced")
@@ -127,14 +127,6 @@ class Views:
                 break
             await asyncio.sleep(_PAUSE_SECONDS)
         raise Unavailable(f"a part of the view is out of reach: {cause}")
-
-    async def _call(self, node: NodeId, request: AskView) -> Answer:
-        try:
-            return await self._ring.network.call(node, request)
-        except Conflict:
-            if node != self._ring.me:
-                await quietly(self._ring.agreement.compare(node))
-            raise
 
     async def _texts(
         self,

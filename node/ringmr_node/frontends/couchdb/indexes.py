@@ -86,7 +86,7 @@ class Indexes:
     def __init__(self, ring: Ring, store: Store, workers: Workers) -> None:
         self._ring = ring
         self._disk = store.disk
-        self._space = store.space
+        self._reclaimer = store.space
         self._storage = store.replica.storage
         self._workers = workers
         self._known: dict[str, _Index] = {}
@@ -99,8 +99,7 @@ class Indexes:
 
     def _share(self, epoch: int) -> tuple[list[int], str]:
         layout = self._ring.layout
-        if epoch != layout.epoch:
-            raise Conflict("the layout has changed")
+        layout.check_epoch(epoch)
         if self._served[0] != epoch:
             partitions = served_by(layout, self._ring.me)
             self._served = epoch, partitions, xxh3_64_hexdigest(repr(partitions).encode())
@@ -140,7 +139,7 @@ class Indexes:
         return answer
 
     async def _run(self, call: WorkerCall[R]) -> R:
-        return await self._space.with_room(lambda: self._workers.call(call), None)
+        return await self._reclaimer.with_room(lambda: self._workers.call(call), None)
 
     def _wanted(self, request: AskView) -> Shards:
         shards = self._storage.spaces.get(KEYS_SPACE + request.segment, {})

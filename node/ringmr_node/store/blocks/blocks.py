@@ -15,6 +15,7 @@ from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, outcomes
+from ringmr_node.cluster.view import View
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
 from ringmr_node.worker.protocol import Extent
@@ -61,6 +62,20 @@ def segment_in(name: str) -> str:
 
 def is_sound(name: str, data: Bytes) -> bool:
     return checksum(data) == int(name[-16:], 16)
+
+
+def by_node(names: Iterable[str], nodes_at: Callable[[int], Iterable[NodeId]]) -> dict[NodeId, list[str]]:
+    """Groups blocks under each of the nodes that `nodes_at` gives for their placement."""
+    grouped = defaultdict(list)
+    for name in names:
+        for node in nodes_at(placement_in(name)):
+            grouped[node].append(name)
+    return grouped
+
+
+def by_nearby_node(view: View, names: Iterable[str]) -> dict[NodeId, list[str]]:
+    """With the nodes that follow a block's replicas, since one may have stood in."""
+    return by_node(names, lambda placement: view.clockwise(placement)[: 2 * COPIES])
 
 
 class Blocks:
@@ -150,9 +165,9 @@ class Blocks:
             chosen = view.spread([*stored, *(node for node in order if node not in errors)])[:COPIES]
             targets = [node for node in chosen if node not in stored]
             if not targets:
-                error = max(errors.values(), key=lambda error: not isinstance(error, DiskFull))
-                if isinstance(error, DiskFull) or now() > deadline:
-                    raise error
+                passing = [error for error in errors.values() if not isinstance(error, DiskFull)]
+                if not passing or now() > deadline:
+                    raise (passing or list(errors.values()))[0]
                 errors.clear()
                 await asyncio.sleep(0.1)
                 continue
@@ -169,11 +184,8 @@ class Blocks:
     async def fetch(self, name: str, first: tuple[NodeId, ...] = ()) -> Bytes:
         """From other nodes. DataLost only if no node is out of reach."""
         view = self._ring.view
-        silent = [
-            node
-            for node in (*view.block_replicas(placement_in(name)), *self._ring.layout.members)
-            if not view.is_up(node)
-        ]
+        expected = *view.block_replicas(placement_in(name)), *self._ring.layout.members
+        silent = [node for node in expected if not view.is_up(node)]
         for node in view.search_order(first + view.clockwise(placement_in(name))):
             try:
                 data = await self._ring.network.call(node, FetchBlock(name))
@@ -184,9 +196,8 @@ class Blocks:
                 return data
         if (arrived := await self.read_here(name)) is not None:
             return arrived  # It was moving here while the others were asked.
-        if down := sorted(
-            {*silent, *(m.id for m in view.members.values() if m.state in ("dead", "stopped"))}
-        ):
+        silent += [member.id for member in view.members.values() if member.state in ("dead", "stopped")]
+        if down := sorted(set(silent)):
             raise Unavailable(
                 f"no node in reach has block {name}; start the nodes that are down ({', '.join(down[:8])}), "
                 "or give them up with `ringmr forget`"
@@ -202,6 +213,13 @@ class Blocks:
 
     async def load(self, block: Block) -> Bytes:
         return block.inline or await self.read(block.name)
+
+    def path_here(self, name: str) -> str | None:
+        """By which a worker opens the local copy."""
+        if self.size_here(name) is None:
+            self.on_missing(name)
+            return None
+        return self._disk.locate(f"blocks/{name}")
 
     def extent_here(self, block: Block) -> Extent | None:
         if block.inline is None and self.size_here(block.name) is None:
@@ -229,9 +247,9 @@ class Blocks:
 
         async def ask(node: NodeId, names: list[str]) -> None:
             for at in range(0, len(names), size):
-                for name in await self._ring.network.call(
-                    node, WhichBlocks(names[at : at + size], verified, lease, lasting)
-                ):
+                some = names[at : at + size]
+                has = await self._ring.network.call(node, WhichBlocks(some, verified, lease, lasting))
+                for name in set(has).intersection(some):
                     found[name].append(node)
 
         await outcomes(ask(node, names) for node, names in asked.items())
@@ -241,11 +259,7 @@ class Blocks:
         """Bring each block to its full copies, and return those of which none can be found."""
         view = self._ring.view
         stored = {block.name: block for block in blocks if block.inline is None}
-        asked: dict[NodeId, list[str]] = defaultdict(list)
-        for name, block in stored.items():
-            for node in view.clockwise(block.placement)[: 2 * COPIES]:
-                asked[node].append(name)
-        found, missing = await self.census(asked, lease=lease), []
+        found, missing = await self.census(by_nearby_node(view, stored), lease=lease), []
         for name, block in stored.items():
             if not self._ring.view.are_enough(found[name]):
                 try:

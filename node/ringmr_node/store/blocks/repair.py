@@ -1,12 +1,11 @@
-"""Keeping each block on its three block_replicas, and sound.
+"""Keeping each block on its three replicas, and sound.
 
-Holders offer what a keeper lacks, and the keeper fetches it, scarcest first. So a block moves once,
-however many nodes offer it.
+A node that has a block offers it to a replica that lacks it, and the replica fetches the scarcest first.
+So a block moves once, however many nodes offer it.
 """
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,7 +16,7 @@ from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, outcomes
 from ringmr_node.cluster.view import View
-from ringmr_node.store.blocks.blocks import Blocks, Name, placement_in
+from ringmr_node.store.blocks.blocks import Blocks, Name, by_node, placement_in
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ SCRUB_BYTES_PER_SECOND = 2 << 20  # Raising it finds rot sooner, and costs an id
 
 
 class Offer(Request[None], frozen=True):
-    holder: NodeId
+    sender: NodeId
     blocks: list[tuple[int, Name]]  # Each with its number of copies.
 
 
@@ -70,7 +69,7 @@ class Repair:
         if self._ring.gossip.me.stopping:
             return
         for copies, name in offer.blocks:
-            self._wanted[name] = copies, (offer.holder,)
+            self._wanted[name] = copies, (offer.sender,)
         self._fetch_alarm.ring()
 
     async def run(self) -> None:
@@ -88,36 +87,28 @@ class Repair:
             patience = min(8, 2 * patience) if before == (placement, self.backlog) else 1
             before = placement, self.backlog
             self._clean_for = None if self.backlog else placement
-            pause = (
-                patience * _RETRY_SECONDS + len(names) / 5000
-                if self.backlog
-                else _ROUND_SECONDS + len(names) / 100
-            )
-            await self._round_alarm.wait(pause)
+            if backlog:
+                await self._round_alarm.wait(patience * _RETRY_SECONDS + len(names) / 5000)
+            else:
+                await self._round_alarm.wait(_ROUND_SECONDS + len(names) / 100)
 
     async def _round(self, view: View, names: list[str]) -> int:
         """Offer what is missing elsewhere and drop what is surplus here. Returns how much is left to do."""
-        asked: dict[NodeId, list[str]] = defaultdict(list)
-        for name in names:
-            for node in view.block_replicas(placement_in(name)):
-                if node != view.me:
-                    asked[node].append(name)
-        found = await self._blocks.census(asked)
-        lacking = {name for node in asked for name in asked[node] if node not in found[name]}
-        for node in filter(view.is_staying, asked):
-            if offer := sorted(
-                (1 + len(found[name]), name) for name in asked[node] if node not in found[name]
-            ):
+        asked = by_node(names, view.block_replicas)
+        asked.pop(view.me, None)
+        found, lacking = await self._blocks.census(asked), set[str]()
+        for node in asked:
+            offer = sorted((1 + len(found[name]), name) for name in asked[node] if node not in found[name])
+            lacking.update(name for _, name in offer)
+            if offer and view.is_staying(node):
                 self._ring.network.tell([node], Offer(view.me, offer[:_OFFER_MAX]))
-        # Only block_replicas count. Then, however views differ, the best three that have a block all keep it.
+        # Only replicas count. Then, however views differ, the best three that have a block all keep it.
         surplus = [name for name in names if len(found[name]) == COPIES] if view.me in view.staying else []
-        wanted = set(surplus)
-        found = await self._blocks.census(
-            {node: [n for n in asked[node] if n in wanted] for node in asked}, verified=True, lasting=True
-        )
+        found = await self._blocks.census(by_node(surplus, view.block_replicas), verified=True, lasting=True)
         for name in surplus:
-            # A keeper that has begun to stop since it answered may be counting on this copy.
+            # A replica that has begun to stop since it answered may be counting on this copy.
             if len(found[name]) == COPIES and all(map(self._ring.view.is_staying, found[name])):
+                assert len({*found[name]} - {view.me}) == COPIES, "three other copies must remain"
                 await self._blocks.remove_here(name)
             else:
                 lacking.add(name)
@@ -127,9 +118,8 @@ class Repair:
         while True:
             await self._fetch_alarm.wait()
             while self._wanted:
-                await outcomes(
-                    map(self._fetch, sorted(self._wanted, key=self._wanted.__getitem__)[:_FETCHES])
-                )
+                scarcest = sorted(self._wanted, key=self._wanted.__getitem__)[:_FETCHES]
+                await outcomes(map(self._fetch, scarcest))
 
     async def _fetch(self, name: str) -> None:
         with suppress(RingError):  # Whoever still has it offers it again.

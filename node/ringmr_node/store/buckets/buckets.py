@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -15,11 +16,11 @@ from ringmr_node.cluster.tasks import quietly
 from ringmr_node.store.applied import Archive
 from ringmr_node.store.buckets.catalog import Catalog, no_such_bucket
 from ringmr_node.store.leases import Leases
+from ringmr_node.store.reclaimer import Reclaimer
 from ringmr_node.store.registers.registers import Registers
 from ringmr_node.store.registers.replica import Replica
 from ringmr_node.store.registers.storage import KEYS_SPACE, Entry, Register, holds_keys
 from ringmr_node.store.registers.updates import ID_BYTES, Update
-from ringmr_node.store.space import Space
 
 T = TypeVar("T")
 
@@ -64,11 +65,11 @@ ALWAYS = Condition()
 
 class Buckets:
     def __init__(
-        self, ring: Ring, replica: Replica, registers: Registers, leases: Leases, space: Space
+        self, ring: Ring, replica: Replica, registers: Registers, leases: Leases, reclaimer: Reclaimer
     ) -> None:
         self.catalog = Catalog(ring, replica, registers, leases)
         self._ring = ring
-        self._space = space
+        self._reclaimer = reclaimer
         self._registers = registers
         self._archive = Archive(registers, "keys")
         self._storage = replica.storage
@@ -84,13 +85,14 @@ class Buckets:
         return None
 
     async def settle(self, space: str, updates: list[Update]) -> None:
-        """As `Registers.settle`, but a holder whose disk is full makes room first."""
+        """As `Registers.settle`, but a replica whose disk is full reclaims space first."""
         try:
             await self._registers.settle(space, updates)
         except DiskFull:
-            # A round may carry a batch of other writes too, and a holder wants room for twice the bytes.
+            # A round may carry a batch of other writes too, and a replica wants space for twice the bytes.
             size = 2 * (BATCH_BYTES + sum(len(each.entry.body) for each in updates if each.entry))
-            await self._space.with_room(lambda: self._registers.settle(space, updates), size, everywhere=True)
+            write = partial(self._registers.settle, space, updates)
+            await self._reclaimer.with_room(write, size, everywhere=True)
 
     async def _write(self, name: str, updates: list[Update], create: bool) -> bool:
         """False if there is no such bucket."""
@@ -172,11 +174,8 @@ class Buckets:
             if not with_values:
                 return Page([Item(key, b"", None) for key in keys], rest)
             registers = await self._registers.read_some(space, keys)
-            items = [
-                item_in(key, register)
-                for key, register in zip(keys, registers, strict=False)
-                if register.entry
-            ]
+            found = zip(keys, registers, strict=False)
+            items = [item_in(key, register) for key, register in found if register.entry]
             return Page(items, keys[len(registers)] if len(registers) < len(keys) else rest)
 
         if (page := await self._reading(name, read)) is None:

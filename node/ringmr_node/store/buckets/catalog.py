@@ -3,7 +3,7 @@
 Dropping or replacing a bucket points its name elsewhere, in one register. A space is a segment, so the
 collector deletes it once neither a name nor a job refers to it.
 
-Holders and learners remember a name's space until the epoch ends, and so spare each operation a read.
+Replicas and learners remember a name's space until the epoch ends, and so spare each operation a read.
 In return a change counts only once all of them, in one epoch, have been told to forget the name.
 Whoever finds a change that is not yet announced announces it, so nobody sees it any earlier.
 """
@@ -49,7 +49,7 @@ class ForgetBuckets(Request[None], frozen=True):
     epoch: int
 
 
-def _head(entry: Entry | None) -> BucketHead:
+def head_of(entry: Entry | None) -> BucketHead:
     return msgspec.msgpack.decode(entry.head or entry.body, type=BucketHead) if entry else BucketHead()
 
 
@@ -94,7 +94,7 @@ class Catalog:
 
     async def segments(self) -> dict[str, str]:
         """Of every bucket."""
-        heads = {name: _head(Entry(head)) for name, head in (await self._registers.heads(SPACE)).items()}
+        heads = {name: head_of(Entry(head)) for name, head in (await self._registers.heads(SPACE)).items()}
         for name, head in heads.items():
             if head.announced < head.generation:
                 heads[name] = await self._update(name, lambda head: head)
@@ -108,11 +108,11 @@ class Catalog:
 
         async def apply(change: Callable[[BucketHead], BucketHead]) -> BucketHead:
             def on_register(register: Register) -> Entry | None:
-                if (after := change(before := _head(register.entry))) == before:
+                if (after := change(before := head_of(register.entry))) == before:
                     return register.entry
                 return _entry(after)
 
-            return _head(await self._registers.update(SPACE, check_bucket(name), on_register))
+            return head_of(await self._registers.update(SPACE, check_bucket(name), on_register))
 
         found = await apply(change)
         if found.announced < found.generation:

@@ -7,20 +7,13 @@ from collections.abc import Awaitable, Callable
 from ringmr.errors import Unavailable
 from ringmr_node.cluster.layout import Layout
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.network import R, Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now, outcomes
-from ringmr_node.store.registers.replica import (
-    ListHeads,
-    ListSegments,
-    MeasureSpaces,
-    ReadBallots,
-    ReadRegisters,
-)
+from ringmr_node.store.registers import replica
 from ringmr_node.store.registers.rounds import Again, Rounds, Route
 from ringmr_node.store.registers.storage import Ballot, Entry, Register
 from ringmr_node.store.registers.updates import ID_BYTES, Change, Update
-from ringmr_node.worker.protocol import R
 
 PATIENCE_SECONDS = 10.0  # Then an operation gives up with Unavailable.
 
@@ -92,7 +85,7 @@ class Registers:
                 continue
             if (partition := partition_of(update.key)) not in batches:
                 share = layout.shares[partition]
-                # Writers that collide all turn to the same holder, which then puts them in order.
+                # Writers that collide all turn to the same replica, which then puts them in order.
                 first = me if tries == 0 and me in share.holders else share.holders[0]
                 others = tuple([node for node in share.nodes if node != first])
                 batches[partition] = routes.setdefault(Route(layout.epoch, space, first, others), [])
@@ -103,7 +96,7 @@ class Registers:
             await all_of(self._rounds.run(route, batch) for route, batch in routes.items())
 
     async def ask_participants(self, layout: Layout, request: Request[R]) -> list[R]:
-        """Within `retrying`: the reply of every holder and learner."""
+        """Within `retrying`: the reply of every replica and learner."""
         return await all_of(self._rounds.call(node, request) for node in sorted(layout.participants()))
 
     async def heads(self, space: str) -> dict[str, bytes]:
@@ -119,7 +112,8 @@ class Registers:
         async def attempt(
             layout: Layout, tries: int
         ) -> tuple[dict[str, bytes | None], list[Update], str | None]:
-            replies = await self.ask_participants(layout, ListHeads(layout.epoch, space, start, stop, limit))
+            request = replica.ListHeads(layout.epoch, space, start, stop, limit)
+            replies = await self.ask_participants(layout, request)
             rest = min((rest for _, rest in replies if rest is not None), default=None)
             seen: dict[str, list[tuple[Ballot, bytes | None]]] = defaultdict(list)
             for rows, _ in replies:
@@ -143,7 +137,7 @@ class Registers:
         """For each space, the keys and bytes by partition; and a layout no older than any finished write."""
 
         async def attempt(layout: Layout, tries: int) -> tuple[Layout, list[dict[int, tuple[int, int]]]]:
-            replies = await self.ask_participants(layout, MeasureSpaces(layout.epoch, spaces))
+            replies = await self.ask_participants(layout, replica.MeasureSpaces(layout.epoch, spaces))
             by_space = zip(*replies, strict=True)
             return layout, [{at: size for sizes in each for at, size in sizes.items()} for each in by_space]
 
@@ -153,14 +147,15 @@ class Registers:
         """The newest entries that the nodes in reach have. It needs no majority, and promises nothing."""
         await outcomes(map(self._ring.agreement.compare, self._ring.view.peers))
         nodes, epoch, call = self._ring.view.up, self._ring.layout.epoch, self._rounds.call
-        listings = await all_of(call(node, ListHeads(epoch, space)) for node in nodes)
+        listings = await all_of(call(node, replica.ListHeads(epoch, space)) for node in nodes)
         keys = sorted({key for rows, _ in listings for key, _, _ in rows})
         newest: dict[str, tuple[Ballot, NodeId]] = {}
         for node in nodes:  # Also one that does not list a key, since it may have the delete.
-            for key, ballot in zip(keys, await call(node, ReadBallots(epoch, space, keys)), strict=True):
+            ballots = await call(node, replica.ReadBallots(epoch, space, keys))
+            for key, ballot in zip(keys, ballots, strict=True):
                 newest[key] = max((ballot, node), newest.get(key, (ballot, node)))
         registers = {
-            key: (await call(node, ReadRegisters(epoch, space, [key])))[0]
+            key: (await call(node, replica.ReadRegisters(epoch, space, [key])))[0]
             for key, (_, node) in newest.items()
         }
         return {key: register.entry for key, register in registers.items() if register.entry}
@@ -168,6 +163,6 @@ class Registers:
     async def segments(self) -> set[str]:
         """Every segment that any copy of any register refers to."""
         found = await self.retrying(
-            lambda layout, tries: self.ask_participants(layout, ListSegments(layout.epoch))
+            lambda layout, tries: self.ask_participants(layout, replica.ListSegments(layout.epoch))
         )
         return {segment for segments in found for segment in segments}

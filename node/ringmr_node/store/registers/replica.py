@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ringmr.disk import RESERVE_BYTES
-from ringmr.errors import Conflict, DiskFull
+from ringmr.errors import BadInput, DiskFull
 from ringmr.model.buckets import BATCH_BYTES
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
@@ -78,8 +78,7 @@ class Replica:
         """Handle a request only in its own epoch, and reply only with what is on disk."""
 
         async def in_epoch(request: Any) -> object:
-            if request.epoch != self._ring.layout.epoch:
-                raise Conflict("the layout has changed")
+            self._ring.layout.check_epoch(request.epoch)
             result = handle(request)
             await self._ring.database.sync()
             return result
@@ -96,6 +95,9 @@ class Replica:
     def _accept(self, request: Accept) -> dict[str, Ballot]:
         if request.new_bytes and self._disk.free() < RESERVE_BYTES + 2 * request.new_bytes:
             raise DiskFull(f"the disk of node {self._ring.me} is full")
+        assert request.epoch == self._ring.layout.epoch, "a learner of a later epoch would miss this write"
+        if request.replaces is not None and len(request.replaces) != len(request.registers):
+            raise BadInput("each register of a proposal must name the ballot that it replaces")
         stamps, replaces = self.storage.stamps(request.space, list(request.registers)), request.replaces
         changes, refused = [], {}
         for at, (key, register) in enumerate(request.registers.items()):
@@ -107,28 +109,28 @@ class Replica:
         self.storage.put(request.space, changes)
         return refused
 
-    def _is_shared(self) -> Callable[[str], bool]:
+    def _is_local(self) -> Callable[[str], bool]:
         """Whether this node is in a key's partition. It may still have rows of others."""
-        shared = {at for at, share in enumerate(self._ring.layout.shares) if self._ring.me in share.nodes}
+        local = {at for at, share in enumerate(self._ring.layout.shares) if self._ring.me in share.nodes}
         partition_of = self._ring.view.partition_of
-        return lambda key: partition_of(key) in shared
+        return lambda key: partition_of(key) in local
 
     def _heads(self, request: ListHeads) -> tuple[Heads, str | None]:
         rows = self.storage.heads(request.space, request.start, request.stop, request.limit)
-        is_shared = self._is_shared()
+        is_local = self._is_local()
         rest = rows[-1][0] + "\0" if len(rows) == request.limit else None
-        return [row for row in rows if is_shared(row[0])], rest
+        return [row for row in rows if is_local(row[0])], rest
 
     def _segments(self, request: ListSegments) -> list[str]:
-        is_shared = self._is_shared()
+        is_local = self._is_local()
         return [
-            each for key, segments in self.storage.referring() if is_shared(key) for each in segments.split()
+            each for key, segments in self.storage.referring() if is_local(key) for each in segments.split()
         ]
 
     def _measure(self, request: MeasureSpaces) -> list[dict[int, tuple[int, int]]]:
         shares, me = self._ring.layout.shares, self._ring.me
         spaces = (self.storage.spaces.get(space, {}) for space in request.spaces)
         return [
-            {at: (shard.keys, shard.size) for at, shard in shelves.items() if me in shares[at].holders}
-            for shelves in spaces
+            {at: (shard.keys, shard.size) for at, shard in shards.items() if me in shares[at].holders}
+            for shards in spaces
         ]

@@ -1,28 +1,24 @@
 """One try at a batch of updates whose keys are on the same nodes.
 
-Each key is a Paxos register whose second phase needs all of its holders and learners, since any one may
-be the only survivor. Then one holder suffices for the first phase, and it can promise and accept in one
+Each key is a Paxos register whose second phase needs all of its replicas and learners, since any one may
+be the only survivor. Then one replica suffices for the first phase, and it can promise and accept in one
 step. The keys of a batch share messages and a ballot, and each succeeds or fails by itself.
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
-from ringmr.errors import Conflict, DiskFull, RingError, Unavailable
-from ringmr.model.buckets import BATCH_BYTES
+from ringmr.errors import DiskFull, RingError, Unavailable
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.network import Request
+from ringmr_node.cluster.network import R, Request
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import Alarm, all_of, now, quietly
+from ringmr_node.cluster.tasks import Alarm, all_of, now
 from ringmr_node.store.registers.key_locks import KeyLocks
+from ringmr_node.store.registers.proposal import Proposal
 from ringmr_node.store.registers.replica import Accept, ReadBallots, ReadRegisters
 from ringmr_node.store.registers.storage import Ballot, Register
-from ringmr_node.store.registers.updates import BUSY_WRITES_KEPT, WRITES_KEPT, Update
-from ringmr_node.worker.protocol import R
+from ringmr_node.store.registers.updates import Update
 
 _SHARED_UPDATES_MAX = 64  # A larger batch has a round to itself, and so holds up no single update.
 _ASK_FIRST_BYTES = 1 << 20  # Before a larger write, every node is asked whether it has room.
@@ -55,19 +51,17 @@ class _Queue:
 class Rounds:
     def __init__(self, ring: Ring) -> None:
         self._ring = ring
-        self._turns = KeyLocks(ring)
+        self._locks = KeyLocks(ring)
         self._queues: dict[Route, _Queue] = {}
         self._met_full_disk = False
 
     async def call(self, node: NodeId, request: Request[R]) -> R:
         try:
-            return await self._ring.network.call(node, request)
+            return await self._ring.agreement.call(node, request)
         except DiskFull:
             self._met_full_disk = True
             raise
         except RingError as error:
-            if isinstance(error, Conflict) and node != self._ring.me:
-                await quietly(self._ring.agreement.compare(node))
             raise Again(str(error)) from None
 
     async def run(self, route: Route, updates: list[Update]) -> None:
@@ -90,7 +84,7 @@ class Rounds:
         while waiting := [each for each in queue.waiting if not each[1].done()]:
             queue.waiting, queue.expected, began = [], 0, now()
             await self._share(route, waiting)
-            # Busy clients come straight back. Without a pause they fall into two groups that take turns,
+            # Busy clients come straight back. Without a pause they fall into two groups that alternate,
             # which doubles the messages and the syncs.
             if (clients := len(waiting) + len(queue.waiting)) >= _BUSY_CLIENTS:
                 queue.expected = clients
@@ -122,15 +116,15 @@ class Rounds:
         nodes = route.first, *route.others
         for node in nodes:
             if not self._ring.view.is_up(node):
-                raise Again(f"node {node}, which holds it, is down")
+                raise Again(f"node {node}, which is a replica of it, is down")
         keys = list({update.key: None for update in updates})
-        if hot := self._turns.hot_among(route.space, keys):
-            async with self._turns.taken(min(nodes), route.space, hot):
+        if hot := self._locks.hot_among(route.space, keys):
+            async with self._locks.locked(min(nodes), route.space, hot):
                 lost = await self._phases(route, updates, keys, set(hot))
         else:
             lost = await self._phases(route, updates, keys, set())
         if lost:
-            self._turns.collided(route.space, list(lost), nodes)
+            self._locks.collided(route.space, list(lost), nodes)
         return lost
 
     async def _phases(
@@ -143,25 +137,16 @@ class Rounds:
             both: list[Awaitable[Any]] = [reading, self._ballots(route, keys)]
             registers, seen = await all_of(both)
         present = dict(zip(keys, registers, strict=False))
-        counter = max(
-            [register.ballot[1] for register in present.values()] + [each.counter for each in updates]
-        )
-        ballot = route.epoch, counter + 1, self._ring.random.getrandbits(62) | 1
-        outcomes, wanted = _apply(updates, present, ballot, hot)
-        if kept := [key for key in present if key not in wanted]:
-            for ballots in await self._ballots(route, kept) if seen is None else seen:
-                for key, theirs in zip(kept, ballots, strict=False):
-                    if theirs != present[key].ballot:  # Settle it before relying on it.
-                        wanted[key] = replace(present[key], ballot=ballot)
+        proposal = Proposal(updates, present, route.epoch, self._ring.random.getrandbits(62) | 1, hot)
+        assert seen is None or not proposal.wanted, "only reads may ask for ballots beforehand"
+        if proposal.unchanged:
+            for ballots in await self._ballots(route, proposal.unchanged) if seen is None else seen:
+                proposal.compare(ballots)
         lost: dict[str, Ballot] = {}
-        if wanted:
+        if wanted := proposal.wanted:
             replaces = [present[key].ballot for key in wanted]
-            lost = await self._accept(route, wanted, replaces, _new_bytes(updates[: len(outcomes)]))
-        for update, outcome in zip(updates, outcomes, strict=False):
-            if update.key in lost:
-                update.counter = max(update.counter, lost[update.key][1])
-            else:
-                update.outcome = outcome
+            lost = await self._accept(route, wanted, replaces, _new_bytes(proposal.updates))
+        proposal.finish(lost)
         return lost
 
     async def _ballots(self, route: Route, keys: list[str]) -> list[list[Ballot]]:
@@ -188,27 +173,3 @@ class Rounds:
 
 def _new_bytes(updates: list[Update]) -> int:
     return sum([len(update.entry.body) + len(update.key) for update in updates if update.entry is not None])
-
-
-def _apply(
-    updates: list[Update], present: dict[str, Register], ballot: Ballot, hot: set[str]
-) -> tuple[list[Register | Exception], dict[str, Register]]:
-    """The outcomes of the first updates, as many as fit, and the registers that must be accepted for them."""
-    outcomes: list[Register | Exception] = []
-    wanted: dict[str, Register] = {}
-    room, queued = BATCH_BYTES, set[str]()
-    if len(updates) > len(present):
-        queued = {key for key, count in Counter(update.key for update in updates).items() if count > 1}
-    for update in updates:
-        key = update.key
-        if room < 0 or key not in present:
-            break
-        register = wanted[key] if key in wanted else present[key]
-        kept = BUSY_WRITES_KEPT if key in hot or key in queued else WRITES_KEPT
-        outcomes.append(outcome := update.apply(register, ballot, kept))
-        if outcome is not register and isinstance(outcome, Register):
-            wanted[key] = outcome
-            room -= 0 if outcome.entry is None else len(outcome.entry.body)
-        elif update.tried_after is not None or update.since is not None:
-            wanted[key] = replace(register, ballot=ballot)  # Some node may yet get an earlier try.
-    return outcomes, wanted

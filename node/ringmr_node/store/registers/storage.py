@@ -7,12 +7,15 @@ A shard that is removed and made again has a new, higher number.
 
 Tombstones last. Spaces of names (jobs, datasets) are listed whole, so they have an index of just the rows
 that a listing shows, and a negative number says which they are. Buckets do without, to write faster.
+
+On disk, shards are the table `shelves` and registers the table `records`. `store.reader` reads them too.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import DecodeError, Struct
+from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from ringmr.errors import BadInput
@@ -78,9 +81,8 @@ def holds_keys(space: str) -> bool:
 def _register(row: Sequence[Any]) -> Register:
     _, epoch, counter, writer, version, writes, marks, head, segments, body = row
     entry = None if head is None else Entry(head, body, segments.split())
-    return Register(
-        (epoch, counter, writer), version, writes, entry, tuple(map(int, marks.split())) if marks else ()
-    )
+    numbers = tuple(map(int, marks.split())) if marks else ()
+    return Register((epoch, counter, writer), version, writes, entry, numbers)
 
 
 class PartitionStorage:
@@ -112,7 +114,7 @@ class PartitionStorage:
         return self.spaces.get(space, {}).get(partition)
 
     def within(self, partitions: Iterable[int]) -> list[Shard]:
-        return [shelves[at] for at in partitions for shelves in self.spaces.values() if at in shelves]
+        return [shards[at] for at in partitions for shards in self.spaces.values() if at in shards]
 
     def _space_number(self, space: str) -> int:
         return next(iter(self.spaces[space].values())).space_number if space in self.spaces else 0
@@ -129,12 +131,12 @@ class PartitionStorage:
         rows = self._select("key, epoch, counter, writer, length(body)", space, keys)
         return {row[0]: (row[1:4], row[4]) for row in rows}
 
-    def registers(self, space: str, keys: Sequence[str], room: int) -> list[Register]:
-        """Those of the first keys, as many as have bodies of about `room` bytes in all."""
-        found, left = dict[str, Register](), room
+    def registers(self, space: str, keys: Sequence[str], budget: int) -> list[Register]:
+        """Those of the first keys, as many as have bodies of about `budget` bytes in all."""
+        found, left = dict[str, Register](), budget
         for row in self._select(_COLUMNS, space, keys):
             if left < 0:
-                return self.registers(space, keys[: max(1, len(found) // 2)], room)
+                return self.registers(space, keys[: max(1, len(found) // 2)], budget)
             found[row[0]] = _register(row)
             left -= len(row[-1] or b"")
         return [found.get(key, EMPTY_REGISTER) for key in keys]
@@ -177,14 +179,7 @@ class PartitionStorage:
         self._database.save("shelves", self._made)
         space_number = self._space_number(space) or (self._made if holds_keys(space) else -self._made)
         shard = Shard(self._made, space, partition, space_number, self._made << _CHANGE_BITS)
-        self._database.write(
-            "INSERT INTO shelves VALUES (?, ?, ?, ?, ?, 0, 0, 0)",
-            shard.number,
-            space,
-            partition,
-            space_number,
-            shard.last,
-        )
+        self._database.write("INSERT INTO shelves VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(shard))
         self.spaces.setdefault(space, {})[partition] = shard
         return shard
 
@@ -200,14 +195,14 @@ class PartitionStorage:
                 except (DecodeError, ValueError, RecursionError) as error:
                     raise BadInput(f"the register of the {space} {key!r:.80} is malformed: {error}") from None
         rows, touched, partitions = [], {}, self._ring.view.partitions
-        shelves = self.spaces.get(space, {})
+        shards = self.spaces.get(space, {})
         for key, (old, old_size), register in changes:
             placement = xxh3_64_intdigest(key.encode())
-            if (shard := shelves.get(placement % partitions)) is None:
+            if (shard := shards.get(placement % partitions)) is None:
                 shard = self._make(space, placement % partitions)
-                shelves = self.spaces[space]
+                shards = self.spaces[space]
             touched[shard.number] = shard
-            (epoch, counter, writer), entry = register.ballot, register.entry
+            (epoch, count, writer), entry = register.ballot, register.entry
             # A writer is random and belongs to one ballot. The product is 0 for NO_BALLOT, as for no row.
             placement |= 1
             shard.digest = (shard.digest + placement * (writer - old[2])) & 0x7FFF_FFFF_FFFF_FFFF
@@ -221,27 +216,10 @@ class PartitionStorage:
                 head, segments, body = bytearray(entry.head), " ".join(entry.segments), bytearray(entry.body)
                 shard.keys += 1
                 shard.size += len(body)
-            writes, marks = (
-                bytearray(register.writes),
-                " ".join(map(str, register.marks)) if register.marks else "",
-            )
-            seq, number = shard.last, shard.space_number
-            rows.append(
-                (
-                    seq,
-                    number,
-                    key,
-                    epoch,
-                    counter,
-                    writer,
-                    register.version,
-                    writes,
-                    marks,
-                    head,
-                    segments,
-                    body,
-                )
-            )
+            marks = " ".join(map(str, register.marks)) if register.marks else ""
+            version, writes = register.version, bytearray(register.writes)
+            seq, at = shard.last, shard.space_number
+            rows.append((seq, at, key, epoch, count, writer, version, writes, marks, head, segments, body))
         self._database.write_many("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._database.write_many(
             "UPDATE shelves SET last = ?, digest = ?, keys = ?, size = ? WHERE number = ?",

@@ -1,4 +1,4 @@
-"""Making room on a full disk before a write is refused: first garbage goes, and then unnamed results."""
+"""Reclaiming disk space before a write is refused: first garbage goes, and then unnamed results."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,25 +15,25 @@ from ringmr_node.store.disk import Disk
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 12.0  # A write waits so long for room. It must be less than its sender waits.
+_PATIENCE_SECONDS = 12.0  # A write waits so long for space. It must be less than its sender waits.
 _LOOK_SECONDS = 2.0
 
 
-class MakeRoom(Request[bool], frozen=True):
-    """The reply says whether the node lacked room for so many bytes, and has freed some."""
+class Reclaim(Request[bool], frozen=True):
+    """The reply says whether the node lacked space for so many bytes, and has freed some."""
 
     seconds = 20.0
     size: int | None  # None if it is not known how much the write needs.
 
 
-class Space:
+class Reclaimer:
     def __init__(self, ring: Ring, disk: Disk) -> None:
         self.collector: Collector
         self.evict: Callable[[int], Awaitable[bool]]  # Gives up so many bytes of results. False if none.
         self._ring = ring
         self._disk = disk
         self._freeing: asyncio.Task[bool] | None = None
-        ring.network.serve(MakeRoom, self._on_make_room)
+        ring.network.serve(Reclaim, self._on_reclaim)
 
     async def run(self) -> None:
         """Results never keep a disk so full that the node reports it, or that a view's index cannot grow."""
@@ -68,7 +68,7 @@ class Space:
             return False
         return True
 
-    async def _on_make_room(self, request: MakeRoom) -> bool:
+    async def _on_reclaim(self, request: Reclaim) -> bool:
         if request.size is None:
             return await self.free_some()
         lack = self._lack(request.size)
@@ -77,30 +77,30 @@ class Space:
     async def with_room(
         self, write: Callable[[], Awaitable[T]], size: int | None, everywhere: bool = False
     ) -> T:
-        """Repeat a write that meets a full disk while room can be made, here or on every node."""
+        """Repeat a write that meets a full disk while space can be reclaimed, here or on every node."""
         deadline, may_help = now() + _PATIENCE_SECONDS, True
         while may_help and now() < deadline:
             try:
                 return await write()
             except DiskFull:
                 nodes = self._ring.view.up if everywhere else [self._ring.me]
-                replies = await outcomes(self._ring.network.call(node, MakeRoom(size)) for node in nodes)
+                replies = await outcomes(self._ring.network.call(node, Reclaim(size)) for node in nodes)
                 may_help = True in replies
-        return await write()  # Another write may have made the room meanwhile.
+        return await write()  # Another write may have reclaimed it meanwhile.
 
 
 class EvictingDisk:
-    """A Disk that makes room before it refuses a write."""
+    """A Disk that reclaims space before it refuses a write."""
 
-    def __init__(self, disk: Disk, space: Space) -> None:
+    def __init__(self, disk: Disk, reclaimer: Reclaimer) -> None:
         self.read, self.remove, self.names = disk.read, disk.remove, disk.names
         self.size, self.free, self.locate = disk.size, disk.free, disk.locate
         self._disk = disk
-        self._space = space
+        self._reclaimer = reclaimer
 
     async def store(self, name: str, data: Bytes) -> None:
-        await self._space.with_room(lambda: self._disk.store(name, data), len(data))
+        await self._reclaimer.with_room(lambda: self._disk.store(name, data), len(data))
 
     async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
         size = sum(len(data) for _, data in parts)
-        await self._space.with_room(lambda: self._disk.write(name, parts), size)
+        await self._reclaimer.with_room(lambda: self._disk.write(name, parts), size)
