@@ -166,6 +166,3 @@ def file_changed(path: str) -> Conflict:
     return Conflict(
         f"the dataset has a file {path!r} with other content; overwrite the dataset, or rename the file"
     )
-
-
-Stored = PutResult

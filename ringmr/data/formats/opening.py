@@ -15,7 +15,7 @@ from typing import IO, Any
 from xxhash import xxh3_64
 
 from ringmr.data.filesystems.compression import compression_by_signature, compression_in, decompressed
-from ringmr.data.filesystems.files import Pulled, SourceFile, file_of  # noqa: F401
+from ringmr.data.filesystems.files import SourceFile, file_of
 from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
 from ringmr.errors import BadInput
 from ringmr.model.manifest import StoredFile
