@@ -78,6 +78,7 @@ def test_a_new_front_end_runs_jobs_and_is_described(tmp_path, monkeypatch):
     ("folder", "exempt", "names"),
     [
         (NODE, {"frontends", "server"}, "duckdb|sqlglot|riak|mongo|couch"),
+        (NODE / "frontends" / "scripts", set(), "duckdb|riak|mongo|couch|hadoop"),
     ],
 )
 def test_shared_code_names_no_front_end(folder, exempt, names):

@@ -23,8 +23,6 @@ class Order(NamedTuple):
     object: bytes
 
 
-ERLANG = Order(b"\4", b"\3", b"\5", b"\2", b"\10", b"\7", b"\6")
-
 _INVERSE = bytes(range(255, -1, -1))
 
 

@@ -23,8 +23,6 @@ MEMORY_BYTES = 512 << 20
 
 @cache
 def _source(package: str, name: str) -> str:
-    if not (files(package) / name).is_file():
-        package, name = __package__, package.rpartition(".")[2] + ".js"
     return (files(package) / name).read_text(encoding="utf-8")
 
 
@@ -38,7 +36,7 @@ class Interpreter(Script):
         self._context = self._quickjs.Context()
         self._context.set_memory_limit(MEMORY_BYTES)
         self._driver = self._context.eval(_source(__package__, "driver.js"))
-        self._context.eval(_source(self.dialect.package, "globals.js"))
+        self._context.eval(_source(self.function.dialect.package, "globals.js"))
         self._usable = True
         source, scope = to_json(self.function.source).decode(), self._readable(self.function.scope)
         self._command(CALL_SECONDS, "load", source, scope, self.function.may_be_body)

@@ -41,7 +41,7 @@ class Function(Struct, frozen=True):
     name: str  # For errors.
     language: Language
     source: str
-    dialect: Dialect | str
+    dialect: Dialect
     scope: bytes = b"{}"  # More globals, as JSON.
     may_be_body: bool = False  # Whether statements that give no function are taken as a function's body.
 
@@ -70,12 +70,7 @@ class Stopped(Threw):
 class Script:
     def __init__(self, function: Function) -> None:
         self.function = function
-        dialect = function.dialect
-        if isinstance(dialect, str):
-            home = f"ringmr_node.frontends.{dialect}"
-            dialect = Dialect(home, f"{home}.extended:CODEC", True) if dialect == "mongodb" else Dialect(home)
-        self.dialect = dialect
-        self.codec: Codec = resolve_name(dialect.codec) if dialect.codec else Codec()
+        self.codec: Codec = resolve_name(function.dialect.codec) if function.dialect.codec else Codec()
         self.first_scope: dict[str, str] = {}
         self._log: list[str] = []
 
@@ -122,7 +117,7 @@ def load(function: Function) -> Script:
     module = import_module(f"ringmr_node.frontends.scripts.{function.language}")
     try:
         script: Script = module.Interpreter(function)
-        if script.dialect.checks_scope:
+        if function.dialect.checks_scope:
             script.first_scope = script.scope_texts()
     except Threw as error:
         raise BadInput(f"{function.name} does not compile: {error}") from None
