@@ -23,7 +23,7 @@ from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.frames import Columns
 from ringmr.data.encoding.text import json_lines
 from ringmr.operators.exchange.grouping import group
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from support import oracle
 from support.tables import Cramped, table_of
 
@@ -106,7 +106,7 @@ def test_a_value_counts_as_it_was_when_it_came():
 
 @given(st.lists(batches, min_size=1))
 def test_values_keep_their_types(tmp_path, batches):
-    tables = [Table.decode(table_of([("k", value) for value in batch]).encode()) for batch in batches]
+    tables = [PairTable.decode(table_of([("k", value) for value in batch]).encode()) for batch in batches]
     (found,) = group(tables, Cramped(tmp_path, 1000))
     assert oracle.exactly(next(found.grouped.table().groups())) == oracle.exactly(
         [v for batch in batches for v in batch]
@@ -116,7 +116,7 @@ def test_values_keep_their_types(tmp_path, batches):
 @pytest.mark.parametrize("edge", [2**bits + step for bits in (7, 15, 31, 62) for step in (-1, 0, 1)])
 def test_ints_survive_being_sent_narrow(edge):
     for values in ([0, edge] * 200, [-edge, 0] * 200):
-        decoded = Table.decode(table_of([("k", value) for value in values]).encode())
+        decoded = PairTable.decode(table_of([("k", value) for value in values]).encode())
         assert (decoded.values.tolist(), decoded.values.array.dtype) == (values, np.int64)
 
 
@@ -138,8 +138,8 @@ def test_each_collecting_loop_keeps_values_as_they_are(batches, limit, pickles):
 def test_records_share_the_names_of_their_fields():
     records = [{"identifier": at, "description": "x", "visit": Visit("a", [])} for at in range(100)]
     rows, pairs = Collector(pickles=True), iter([("k", record) for record in records])
-    parts = [Table.of(rows.drain()) for size in (1, 4, 95) if rows.take(pairs, size)]
-    table = Table.decode(Table.joined(parts).encode())
+    parts = [PairTable.of(rows.drain()) for size in (1, 4, 95) if rows.take(pairs, size)]
+    table = PairTable.decode(PairTable.joined(parts).encode())
     assert table.values.tolist() == records
     assert table.encode().count(b"description") == 6  # Five before it is known, and the glossary's.
 
@@ -151,7 +151,7 @@ def test_counters_and_arrays_count_as_they_were(make):
             shared[0] += 1
             yield "k", shared
 
-    values = Table.decode(table_of(pairs(make())).encode()).values.tolist()
+    values = PairTable.decode(table_of(pairs(make())).encode()).values.tolist()
     assert [(type(value), value[0]) for value in values] == [(type(make()), n) for n in (1, 2, 3)]
 
 
@@ -161,7 +161,7 @@ def test_ending_a_take_early_loses_no_pair(kinds, pickles):
     rows, pairs = Collector(pickles=pickles), (("k", value) for value in values)
     rows.is_full = True
     assert sum(iter(lambda: rows.take(pairs, 1000) == 1, False)) == len(values)
-    assert oracle.exactly(Table.of(rows.drain()).values.tolist()) == oracle.exactly(values)
+    assert oracle.exactly(PairTable.of(rows.drain()).values.tolist()) == oracle.exactly(values)
 
 
 def test_decimals_that_are_not_finite_are_written_as_floats_are():
@@ -173,7 +173,7 @@ def test_a_value_that_holds_itself_or_shares_a_part_keeps_that():
     looped.clicks.append(looped)
     shared.right = shared.left
     (first,), (second,) = (
-        Table.decode(table_of([("k", v)]).encode()).values.tolist() for v in (looped, shared)
+        PairTable.decode(table_of([("k", v)]).encode()).values.tolist() for v in (looped, shared)
     )
     assert first.clicks[0] is first
     assert second.left is second.right

@@ -14,14 +14,14 @@ from ringmr.operators.exchange import key_column
 from ringmr.operators.exchange.grouping import InMemory, ValuesOnDisk, group
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.sorting import sorted_values
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.flow.descending import inverted
 from support import oracle
 from support.tables import Cramped, table_of
 
 
 def regrouped(pairs, scratch, size):
-    tables = [Table.decode(table_of(pairs[at : at + size]).encode()) for at in range(0, len(pairs), size)]
+    tables = [PairTable.decode(table_of(pairs[at : at + size]).encode()) for at in range(0, len(pairs), size)]
     found = []
     for part in group(tables, scratch):
         found += (

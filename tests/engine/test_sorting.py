@@ -65,7 +65,7 @@ def test_ranges_are_even_whatever_the_input(kind):
 
 @settings(max_examples=100)
 @given(
-    st.lists(st.sampled_from([b"", b"\0", b"a", b"a\0", b"a\0\0", b"b" * 300, b"\xff"])), st.integers(1, 9)
+    st.lists(st.sampled_from([b"", b"\0", b"a", b"a\0", b"a\0\0", b"b" * 300, b"\xff"])), st.integers(1, 40)
 )
 def test_arrow_ranges_follow_one_another_in_stable_order(keys, ranges):
     table = pa.table({"at": range(len(keys)), "key": pa.array(keys, pa.binary())})

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import ringmr
 from ringmr.operators.exchange.combining import folded, vectorized
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.aggregators import aggregator
 from support.oracle import exactly
 from support.tables import table_of
@@ -43,8 +43,8 @@ def divided(name, values, cuts):
     parts = [table_of([("k", value) for value in values[start:stop]]) for start, stop in pairwise(edges)]
     states = [folded(chosen, part.grouped()) for part in parts]
     if chosen.keeps_kind:
-        states[:2] = [folded(chosen, Table.joined(states[:2]).grouped())]
-    grouped = Table.joined(states).grouped()
+        states[:2] = [folded(chosen, PairTable.joined(states[:2]).grouped())]
+    grouped = PairTable.joined(states).grouped()
     if merged := vectorized(chosen.kernel, grouped):
         return (chosen.finish or (lambda state: state))(merged.tolist()[0])
     return chosen.result(grouped.table().values.tolist())

@@ -11,7 +11,7 @@ from ringmr.data.encoding import frames
 from ringmr.operators.exchange.joining import joined_on_disk, lookup_of
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.spill import Scratch
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 
 
 class AlwaysTight(Scratch):
@@ -27,7 +27,7 @@ def test_a_broadcast_side_that_does_not_fit_is_joined_on_disk(tmp_path, seed):
     random, scratch = Random(seed), AlwaysTight(str(tmp_path), 0)
     left = [(random.randint(0, 4), n) for n in range(300)]
     right = [(random.randint(2, 4 + seed), f"r{n}") for n in range(60)]
-    tables = [Table(KeyColumn.of([key]), column_of([value])) for key, value in right]
+    tables = [PairTable(KeyColumn.of([key]), column_of([value])) for key, value in right]
     assert lookup_of(tables, scratch) is None
     expected = [(k, (v, w)) for k, v in left for w in [w for j, w in right if j == k] or [None]]
     assert Counter(joined_on_disk(iter(left), tables, 1, (1,), scratch)) == Counter(expected)

@@ -2,7 +2,7 @@
 
 from ringmr.data.encoding.collectors import Collector
 from ringmr.operators.exchange import spill
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 
 
 class Cramped(spill.Scratch):
@@ -27,4 +27,4 @@ def collected(pairs):
 
 
 def table_of(pairs):
-    return Table.of(collected(pairs))
+    return PairTable.of(collected(pairs))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Packer, checksum
-from ringmr.data.formats.options import compression_of
+from ringmr.data.filesystems.compression import compression_of
 from ringmr.errors import BadInput
 from ringmr.model.graph import Splitting
 from ringmr.model.manifest import COPIES, Block, Manifest, StoredFile

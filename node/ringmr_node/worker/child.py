@@ -1,4 +1,4 @@
-"""The worker process: takes orders from its node, one at a time, and watches over the one that runs."""
+"""The worker process: runs tasks and calls for its node, one at a time, and watches over each."""
 
 import errno
 import gc
@@ -70,10 +70,10 @@ class Child:
         if not select.select([self._connection], [], [], 0)[0]:
             import_module(warm_up).rehearse(self._run_task)
             self._jobs.clear()
-        orders = self._connection.makefile("rb")
-        while head := orders.read(FRAME_HEAD.size):
+        requests = self._connection.makefile("rb")
+        while head := requests.read(FRAME_HEAD.size):
             self._serial, size = FRAME_HEAD.unpack(head)
-            spec = pickle.loads(orders.read(size))
+            spec = pickle.loads(requests.read(size))
             if isinstance(spec, Forget):
                 self._jobs.pop(spec.job, None)
                 continue
@@ -125,7 +125,7 @@ class Child:
             try:
                 import_module(spec.runtime).run(task)
                 inline = task.close()
-                counters = {name: _plain_number(n) for name, n in task.counters.items()}
+                counters = {name: _built_in_number(n) for name, n in task.counters.items()}
                 report = Report(
                     task.pieces,
                     inline,
@@ -221,7 +221,7 @@ def _exit(error: BaseException | None = None) -> NoReturn:
     os._exit(status if isinstance(status, int) else int(status is not None))
 
 
-def _plain_number(number: Any) -> int | float:
+def _built_in_number(number: Any) -> int | float:
     return int(number) if hasattr(number, "__index__") and abs(number) < 1 << 53 else float(number)
 
 

@@ -1,6 +1,6 @@
 """Knowing which record a task is at, and ending its range early, at no cost per record.
 
-Job code walks a plain list iterator. Its length hint tells the position, and another thread can
+Job code walks an ordinary list iterator. Its length hint tells the position, and another thread can
 stop the walk by draining it, which is one atomic step under the GIL.
 """
 

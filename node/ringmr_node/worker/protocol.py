@@ -1,6 +1,6 @@
 """What a node and its workers say to each other.
 
-Orders are pickled, so that each brings its own `run`. Replies are msgpack: a node loads no pickle.
+Tasks and calls are pickled, so that each brings its own `run`. Replies are msgpack: a node loads no pickle.
 """
 
 import os
@@ -21,7 +21,7 @@ from ringmr.model.reports import Failure
 
 R = TypeVar("R")
 
-FRAME_HEAD = struct.Struct("!QI")  # An order's serial number, which its replies repeat, and the size.
+FRAME_HEAD = struct.Struct("!QI")  # A request's serial number, which its replies repeat, and the size.
 
 
 class Damaged(Exception):
@@ -103,7 +103,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     runtime: str
     operators: tuple[Operator, ...] = ()
     output: Output = Output()
-    unit: int = 0  # Which of the stage's `width` units or slots this is.
+    unit: int = 0  # Which of the stage's `width` splits or slots this is.
     width: int = 1
     start: int = 0
     stop: int

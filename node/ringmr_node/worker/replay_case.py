@@ -13,7 +13,7 @@ from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.key_column import KeyColumn
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import Task
@@ -100,7 +100,7 @@ def _to_key(task: Task) -> Case:
     shuffles, size = list[list[Extent]](), 0
     for pieces in task.spec.shuffles:
         shuffles.append([])
-        for table in (Table.decode(piece.read()) for piece in pieces):
+        for table in (PairTable.decode(piece.read()) for piece in pieces):
             if len(part := table.take((table.keys.hashes == wanted).nonzero()[0])):
                 shuffles[-1].append(_extent(part.encode(), len(part)))
                 if (size := size + shuffles[-1][-1].size) > _RAW_BYTES_MAX:

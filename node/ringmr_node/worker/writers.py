@@ -1,6 +1,6 @@
 """Where a task's records go. A runtime hands them to `writer_for(task)`, whatever its stage's output is."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -30,8 +30,6 @@ _TARGET_WRITERS: dict[type[Target], str] = {
     BucketTarget: "ringmr_node.connectors.buckets.writer:BucketWriter",
 }
 _HELD_SHARE = 12  # At most this part of the budget is divided among slots at a time.
-
-Partitioner = Callable[[Any], Indexes]  # Gives the slot of each row of a batch.
 
 
 class JsonText(NamedTuple):
@@ -69,15 +67,13 @@ class OutputWriter:
                 self._task.write(slot, frame, records)
 
 
-def writer_for(
-    task: Task, reduction: Reduction | None = None, partitioner: Partitioner | None = None
-) -> OutputWriter:
-    """Hashed pairs are combined as the `reduction` allows. The `partitioner` is for a fixed exchange."""
+def writer_for(task: Task, reduction: Reduction | None = None) -> OutputWriter:
+    """Hashed pairs are combined as the `reduction` allows."""
     match task.spec.output.kind:
         case "hash":
             return _HashWriter(task, reduction)
         case "fixed":
-            return _PartitionWriter(task, partitioner)
+            return _PartitionWriter(task)
         case "range":
             return _RangeWriter(task)
         case "forward":
@@ -87,23 +83,9 @@ def writer_for(
     return cast(OutputWriter, resolve_name(_TARGET_WRITERS[type(task.spec.output.target)])(task))
 
 
-def received_pairs(task: Task) -> Iterator[PairBatch]:
-    """What any exchange but a hash brought to the task, in input order."""
-    return (PairBatch.decode(piece.read()) for pieces in task.spec.shuffles for piece in pieces)
-
-
-def pass_on(task: Task) -> None:
-    """All the work of a task that only cuts sampled pairs into ranges."""
-    writer = writer_for(task)
-    for batch in received_pairs(task):
-        writer.write(batch)
-    writer.close()
-
-
 class _PartitionWriter(OutputWriter):
-    def __init__(self, task: Task, partitioner: Partitioner | None = None) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._partitioner = partitioner or (lambda batch: batch.partitions(task.spec.slots))
         self._held: list[KeyedBatch] = []
         self._size = 0
 
@@ -118,11 +100,14 @@ class _PartitionWriter(OutputWriter):
         if is_enough or (isinstance(batch, PairBatch) and scratch.is_tight(4 * self._size)):
             self._flush()
 
+    def _slots_of(self, batch: KeyedBatch) -> Indexes:
+        return batch.partitions(self._task.spec.slots)
+
     def _flush(self) -> None:
         if self._held:
             batch = self._held[0].joined(self._held)
             self._held, self._size = [], 0
-            self._send(divided(batch, self._partitioner(batch)), batch.piece_bytes)
+            self._send(divided(batch, self._slots_of(batch)), batch.piece_bytes)
 
     def close(self) -> None:
         self._flush()
@@ -191,12 +176,13 @@ class _SampleWriter(_ForwardWriter):
 class _RangeWriter(_PartitionWriter):
     """All tasks get the same samples, and so the same boundaries. The note has each range's records."""
 
-    def __init__(self, task: Task) -> None:
+    def _slots_of(self, batch: KeyedBatch) -> Indexes:
+        task = self._task
         if (notes := tuple(task.spec.notes)) not in task.job.cache:
             samples = [msgspec.msgpack.decode(note, type=_Sampled) for note in notes]
             points = ((each.origin, each.stride, frames.decode_column(each.keys)) for each in samples)
             task.job.cache[notes] = boundaries(points, task.spec.slots)
-        super().__init__(task, lambda batch: batch.ranges(task.job.cache[notes], task.spec.unit))
+        return batch.ranges(task.job.cache[notes], task.spec.unit)
 
     def close(self) -> None:
         super().close()

@@ -12,6 +12,8 @@ from ringmr.data.columns.column import Indexes, bounds_of
 from ringmr.data.formats import arrow
 from ringmr.operators.exchange.batches import Boundary
 
+_FEW_BOUNDS = 16  # Comparing with each of so few is quicker than a search.
+
 
 @dataclass(frozen=True, slots=True)
 class ArrowBatch:
@@ -69,17 +71,22 @@ class ArrowBatch:
         return partitions
 
     def ranges(self, bounds: list[Boundary], origin: int) -> Indexes:
-        """A binary search for all the rows at once."""
         # A NUL more makes the next greater key, which leaves an equal key before the boundary.
         starts = [b"", *(bound.key + b"\0" * (origin < bound.origin) for bound in bounds)]
         buffers = bounds_of(np.array(list(map(len, starts)))).astype(np.int32), b"".join(starts)
         edges = pa.Array.from_buffers(pa.binary(), len(starts), [None, *map(pa.py_buffer, buffers)])
         ranges = np.zeros(len(self), np.intp)
-        for bit in reversed(range(len(bounds).bit_length())):
-            tried = np.minimum(ranges + (1 << bit), len(bounds))
-            reached = pc.greater_equal(self._keys, edges.take(_integers(tried)))
-            ranges = np.where(_numbers(reached.cast(pa.uint8())), tried, ranges)
+        if len(bounds) <= _FEW_BOUNDS:
+            for edge in edges[1:]:
+                ranges += self._reach(edge)
+            return ranges
+        for bit in reversed(range(len(bounds).bit_length())):  # A binary search, for all rows at once.
+            steps = np.minimum(1 << bit, len(bounds) - ranges)
+            ranges += steps * self._reach(edges.take(_integers(ranges + steps)))
         return ranges
+
+    def _reach(self, edges: pa.Array | pa.Scalar) -> np.ndarray[Any, Any]:
+        return _numbers(pc.greater_equal(self._keys, edges).cast(pa.uint8()))
 
     def as_sent(self) -> Self:
         return type(self)(self.table.remove_column(self.table.num_columns - 1))

@@ -14,7 +14,6 @@ from ringmr.data.columns.nested import joined
 from ringmr.data.columns.pairs import PairColumns
 from ringmr.data.encoding.frames import FRAME_BYTES, Encodable
 from ringmr.data.encoding.keys import are_regular, order
-from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.ordering import in_order, rough_ranks
 
 _SORTING_BYTES = 128  # For each pair, beyond the pair itself.
@@ -57,7 +56,7 @@ class KeyedBatch(Encodable, Protocol):
         """Equal keys keep their order."""
 
     def partitions(self, count: int) -> Indexes:
-        """For each row, a number below `count` that is the same for equal keys."""
+        """For each row, its key modulo `count`. The keys are hashes, or the numbers of partitions."""
 
     def ranges(self, bounds: list[Boundary], origin: int) -> Indexes:
         """For each row, how many of the boundaries it has reached, given that it comes from `origin`."""
@@ -91,7 +90,7 @@ class PairBatch(PairColumns):
         return self[in_order(self.keys)]
 
     def partitions(self, count: int) -> Indexes:
-        return (KeyColumn.of(self.keys.tolist()).hashes % np.uint64(count)).astype(np.intp)
+        return np.array([key % count for key in self.keys.tolist()])
 
     def ranges(self, bounds: list[Boundary], origin: int) -> Indexes:
         keys = joined([column_of([bound.key for bound in bounds]), self.keys]) if bounds else self.keys

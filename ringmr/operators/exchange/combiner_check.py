@@ -17,7 +17,7 @@ import numpy as np
 from ringmr import context
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import JobFailed
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.approximate import alike, largest_float, nudged
 from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction
@@ -32,7 +32,7 @@ _SLACK = 1e-13  # Of the largest float among the values.
 Group = tuple[Any, list[Any]]
 
 
-def groups_to_check(table: Table) -> Iterator[Group]:
+def groups_to_check(table: PairTable) -> Iterator[Group]:
     """From a table in which each key is once."""
     if table.counts is not None:
         most = _VALUES_MAX if table.sample_bytes() < _LARGE_BYTES else 3

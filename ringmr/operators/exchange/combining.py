@@ -9,7 +9,7 @@ from ringmr.data.columns.building import column_of
 from ringmr.data.columns.column import Array, Column, Indexes
 from ringmr.data.columns.nested import Tuples, joined
 from ringmr.data.encoding.collectors import Collector
-from ringmr.operators.exchange.table import Grouped, Table
+from ringmr.operators.exchange.table import Grouped, PairTable
 from ringmr.operators.reducing.aggregators import Aggregator, subtotal_and_count
 from ringmr.operators.reducing.float_sums import Floats, layers_of, rounded
 from ringmr.operators.reducing.sums import subtotal
@@ -55,7 +55,7 @@ def _float_layers(values: Floats, owners: Indexes, count: int) -> list[Floats] |
     return layers_of(values, lambda each: np.bincount(owners, each, count), lambda sums: sums.take(owners))
 
 
-def _subtotals(grouped: Grouped, with_count: bool) -> Table | None:
+def _subtotals(grouped: Grouped, with_count: bool) -> PairTable | None:
     """A key whose sum no one float holds gets several values, which add up to it exactly."""
     column, owners, count = grouped.source.values, grouped.owners(), grouped.keys.count
     fields: list[list[Any]] = []  # The layers of each.
@@ -71,7 +71,7 @@ def _subtotals(grouped: Grouped, with_count: bool) -> Table | None:
         fields.append([grouped.counts()])
     sums, counts = _stacked(fields)
     values = Tuples(sums[: len(column.parts)]) if isinstance(column, Tuples) else sums[0]
-    return Table(grouped.keys, Tuples([values, sums[-1]]) if with_count else values, counts)
+    return PairTable(grouped.keys, Tuples([values, sums[-1]]) if with_count else values, counts)
 
 
 def _stacked(fields: list[list[Any]]) -> tuple[list[Column], Indexes | None]:
@@ -85,7 +85,7 @@ def _stacked(fields: list[list[Any]]) -> tuple[list[Column], Indexes | None]:
     return [Array(each.take(places)) for each in padded], np.bincount(places // depth)
 
 
-def folded(aggregator: Aggregator, grouped: Grouped) -> Table:
+def folded(aggregator: Aggregator, grouped: Grouped) -> PairTable:
     """Each key with its partial states."""
     states: Column | None = None
     if aggregator.fold is len:
@@ -95,15 +95,15 @@ def folded(aggregator: Aggregator, grouped: Grouped) -> Table:
             return table
     elif aggregator.keeps_kind:
         states = vectorized(aggregator.kernel, grouped)
-    return Table(grouped.keys, states or column_of(list(map(aggregator.fold, grouped.table().groups()))))
+    return PairTable(grouped.keys, states or column_of(list(map(aggregator.fold, grouped.table().groups()))))
 
 
-def folded_by_key(fold: Callable[[Any, Sequence[Any]], Any], table: Table) -> Table:
+def folded_by_key(fold: Callable[[Any, Sequence[Any]], Any], table: PairTable) -> PairTable:
     """The same, where the key chooses the aggregator."""
-    return Table(table.keys, column_of(list(map(fold, table.keys.tolist(), table.groups()))))
+    return PairTable(table.keys, column_of(list(map(fold, table.keys.tolist(), table.groups()))))
 
 
-def combined(combiner: Callable[[Any, Sequence[Any]], Any], table: Table) -> Table:
+def combined(combiner: Callable[[Any, Sequence[Any]], Any], table: PairTable) -> PairTable:
     """A combiner may be skipped, so it is applied only where that pays."""
     if table.counts is None:
         return table
@@ -119,4 +119,4 @@ def combined(combiner: Callable[[Any, Sequence[Any]], Any], table: Table) -> Tab
     counts = np.where(chosen, 1, table.counts)
     is_result = np.repeat(chosen, counts)
     places = np.where(is_result, np.cumsum(is_result), len(rows) + np.cumsum(~is_result)) - 1
-    return Table(table.keys, joined([column_of(drained.values, drained.shared), others])[places], counts)
+    return PairTable(table.keys, joined([column_of(drained.values, drained.shared), others])[places], counts)

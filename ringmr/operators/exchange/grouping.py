@@ -16,7 +16,7 @@ from ringmr.data.encoding.frames import Columns
 from ringmr.model.plan import RANKS
 from ringmr.operators.exchange.key_column import Words
 from ringmr.operators.exchange.spill import Scratch, Stored
-from ringmr.operators.exchange.table import Grouped, Table
+from ringmr.operators.exchange.table import Grouped, PairTable
 
 _RANGES = 16
 _HEAVY_SHARE = 16  # A key with over a sixteenth of what is in memory gets a range of its own.
@@ -88,28 +88,28 @@ class OnDisk(NamedTuple):
         return [self.values]
 
 
-def working_bytes(table: Table, unpacked_bytes: int) -> int:
+def working_bytes(table: PairTable, unpacked_bytes: int) -> int:
     """About what grouping it takes, beyond what it takes now, if so much of it is unpacked at once."""
     keys = 160 * table.keys.count + 6 * len(table.keys.data)
     return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
 
 
-def _grouped(tables: list[Table]) -> Grouped:
-    table = Table.joined(tables)
+def _grouped(tables: list[PairTable]) -> Grouped:
+    table = PairTable.joined(tables)
     tables.clear()
     return table.grouped()
 
 
-def within(table: Table, start: int, stop: int) -> Table:
+def within(table: PairTable, start: int, stop: int) -> PairTable:
     ranks = table.keys.hashes >> _HALF
     return table.take(np.flatnonzero((ranks >= start) & (ranks < stop)))
 
 
 def group(
-    tables: Iterable[Table], scratch: Scratch, start: int = 0, stop: int = RANKS
+    tables: Iterable[PairTable], scratch: Scratch, start: int = 0, stop: int = RANKS
 ) -> Iterator[InMemory | OnDisk]:
     """Each key once, with all its values. The keys' ranks are all from `start` to `stop`."""
-    source, held, needed = iter(tables), list[Table](), 0
+    source, held, needed = iter(tables), list[PairTable](), 0
     spilled: dict[tuple[int, int], list[Stored]] = {}
     for table in filter(len, source):
         held.append(table)
@@ -125,13 +125,13 @@ def group(
     if spilled and held:
         _spill(_grouped(held), spilled, scratch, start, stop)
     for (low, high), stored in spilled.items():
-        for found in group(map(Table.decode, scratch.read(stored)), scratch, low, high):
+        for found in group(map(PairTable.decode, scratch.read(stored)), scratch, low, high):
             yield found._replace(is_all=False) if isinstance(found, InMemory) else found
     if held:
         yield InMemory(_grouped(held), is_all=True)
 
 
-def _emptying(tables: list[Table]) -> Iterator[Table]:
+def _emptying(tables: list[PairTable]) -> Iterator[PairTable]:
     tables.reverse()
     while tables:
         yield tables.pop()
@@ -157,7 +157,7 @@ def _spill(
             stored += scratch.write(table.part(low, high))
 
 
-def _on_disk(tables: Iterable[Table], scratch: Scratch) -> Iterator[OnDisk]:
+def _on_disk(tables: Iterable[PairTable], scratch: Scratch) -> Iterator[OnDisk]:
     """Keys that share one rank: almost surely one key."""
     found: dict[bytes, OnDisk] = {}
     for table in tables:

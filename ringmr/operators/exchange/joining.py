@@ -14,7 +14,7 @@ from ringmr.data.encoding.keys import PLAIN, canonical, canonical_keys
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, ValuesOnDisk, group
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.exchange.stepping import Stepper
-from ringmr.operators.exchange.table import Table, runs_of
+from ringmr.operators.exchange.table import PairTable, runs_of
 from ringmr.operators.flow.elements import Items
 
 Sides = tuple[Sequence[Any], ...]  # One key's values on each side.
@@ -24,16 +24,18 @@ class _Several(list[Any]):
     """The values of a key that has more than one. Most have one, which is quicker to reach by itself."""
 
 
-Lookup = dict[Any, Any]
+BroadcastIndex = dict[Any, Any]
 _MISSING: Any = object()
 _FEW_VALUES = 16  # So few are held in memory, since a join reads them again for each of the other side's.
 
 
-def tagged(sides: Iterable[Iterable[Table]]) -> Iterator[Table]:
+def tagged(sides: Iterable[Iterable[PairTable]]) -> Iterator[PairTable]:
     """With its side's number before each value, which then goes through grouping and spilling like any."""
     for side, tables in enumerate(sides):
         for table in tables:
-            yield Table(table.keys, Tuples([Array(np.full(len(table), side)), table.values]), table.counts)
+            yield PairTable(
+                table.keys, Tuples([Array(np.full(len(table), side)), table.values]), table.counts
+            )
 
 
 def untagged(found: InMemory | OnDisk, count: int, scratch: Scratch) -> Iterator[Sides]:
@@ -67,9 +69,9 @@ def joined(groups: Iterable[tuple[Any, Sides]], optional: tuple[int, ...]) -> It
                 yield key, (left, right)
 
 
-def lookup_of(tables: Iterable[Table], scratch: Scratch) -> Lookup | None:
+def lookup_of(tables: Iterable[PairTable], scratch: Scratch) -> BroadcastIndex | None:
     """None if it would take over half of the memory that is free."""
-    lookup: Lookup = {}
+    lookup: BroadcastIndex = {}
     before = resident()
     for table in tables:
         keys = canonical_keys(table.keys.tolist())
@@ -85,7 +87,7 @@ def lookup_of(tables: Iterable[Table], scratch: Scratch) -> Lookup | None:
     return lookup
 
 
-def looked_up(items: Items, lookup: Lookup, side: int, optional: tuple[int, ...]) -> Items:
+def looked_up(items: Items, lookup: BroadcastIndex, side: int, optional: tuple[int, ...]) -> Items:
     """Join with the broadcast `side`, with no shuffle."""
     find, unmatched = lookup.get, _MISSING if 1 - side in optional else None
     for item in items:
@@ -99,7 +101,7 @@ def looked_up(items: Items, lookup: Lookup, side: int, optional: tuple[int, ...]
 
 
 def joined_on_disk(
-    items: Items, broadcast: Iterable[Table], side: int, optional: tuple[int, ...], scratch: Scratch
+    items: Items, broadcast: Iterable[PairTable], side: int, optional: tuple[int, ...], scratch: Scratch
 ) -> Items:
     """The same, for a broadcast side that turned out too large for memory."""
     sides = [_tables_of(items), broadcast]
@@ -107,8 +109,8 @@ def joined_on_disk(
         yield from joined(zip(found.key_list(), untagged(found, 2, scratch), strict=True), optional)
 
 
-def _tables_of(items: Items) -> Iterator[Table]:
+def _tables_of(items: Items) -> Iterator[PairTable]:
     rows = Collector(pickles=True)
-    yield from map(Table.of, Stepper(rows).steps(items))
+    yield from map(PairTable.of, Stepper(rows).steps(items))
     if rows.keys:
-        yield Table.of(rows.drain())
+        yield PairTable.of(rows.drain())

@@ -11,7 +11,7 @@ from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_c
 from ringmr.operators.exchange.combining import combined, folded, folded_by_key, vectorized
 from ringmr.operators.exchange.grouping import working_bytes
 from ringmr.operators.exchange.key_column import Words
-from ringmr.operators.exchange.table import Grouped, Table
+from ringmr.operators.exchange.table import Grouped, PairTable
 from ringmr.operators.reducing.reduction import Reduction
 
 _ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
@@ -29,13 +29,13 @@ class Shuffler:
         self._heavy: Counter[str] = Counter()
         self._carried = 0  # How many of the values held have been combined already.
         self._slots = slots
-        self._held: list[Table] = []
+        self._held: list[PairTable] = []
         self._rows = 0
         self._is_untouched = True
 
-    def add(self, columns: Columns) -> Iterator[tuple[int, Table]]:
+    def add(self, columns: Columns) -> Iterator[tuple[int, PairTable]]:
         """Yields each slot's table whenever enough has come together."""
-        self._hold(Table.of(columns))
+        self._hold(PairTable.of(columns))
         if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
             table, places = self._combine()
             if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:
@@ -44,7 +44,7 @@ class Shuffler:
             else:
                 yield from self._cut(table, places)
 
-    def flush(self, is_all: bool = False) -> Iterator[tuple[int, Table]]:
+    def flush(self, is_all: bool = False) -> Iterator[tuple[int, PairTable]]:
         """If these are all the pairs that the reduce gets, and few, one task is quicker than many."""
         if is_all and self._is_untouched and self.working_bytes <= _ONE_SLOT_BYTES_MAX:
             self._slots = 1
@@ -56,27 +56,27 @@ class Shuffler:
         """About how many values the most frequent keys had before they were combined, by each key's repr."""
         return dict(self._heavy.most_common(_HEAVY_KEYS))
 
-    def _hold(self, table: Table) -> None:
+    def _hold(self, table: PairTable) -> None:
         self._held.append(table)
         self._rows += len(table)
         self.working_bytes += working_bytes(table, table.values.unpacked_bytes * self._combines) // 2
 
-    def _combine(self) -> tuple[Table, Words]:
-        table = Table.joined(self._held)
+    def _combine(self) -> tuple[PairTable, Words]:
+        table = PairTable.joined(self._held)
         self._held, self._rows, self.working_bytes = [], 0, 0
         self._is_untouched = False
         grouped = table.grouped()  # The reducer then reads each piece front to back.
         self._weigh(grouped)
         return self._combined(grouped), grouped.ranks
 
-    def _combined(self, grouped: Grouped) -> Table:
+    def _combined(self, grouped: Grouped) -> PairTable:
         if (reduction := self._reduction) is None or not self._combines:
             return grouped.table()
         if reduction.combiner is None:
             folder = reduction.folder
             return folded(folder, grouped) if folder else folded_by_key(reduction.combine, grouped.table())
         if totals := vectorized(reduction.kernel, grouped):
-            return Table(grouped.keys, totals)
+            return PairTable(grouped.keys, totals)
         check_combiner(reduction, groups_to_check(table := grouped.table()))
         return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 
@@ -88,7 +88,7 @@ class Shuffler:
             with suppress(ValueError):  # An int too long to print.
                 self._heavy[f"{key!r:.100}"] += count - carried
 
-    def _cut(self, table: Table, places: Words) -> Iterator[tuple[int, Table]]:
+    def _cut(self, table: PairTable, places: Words) -> Iterator[tuple[int, PairTable]]:
         slots = (places >> _HALF) * np.uint64(self._slots) >> _HALF
         cuts = table.bounds[np.searchsorted(slots, np.arange(self._slots + 1, dtype=np.uint64))].tolist()
         for slot in range(self._slots):

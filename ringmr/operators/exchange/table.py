@@ -38,7 +38,7 @@ class _Encoded(msgspec.Struct, array_like=True):
     values: Encoded
 
 
-class Table:
+class PairTable:
     """Each key has one value or, with `counts`, so many. A key may occur again further on."""
 
     def __init__(self, keys: KeyColumn, values: Column, counts: Indexes | None = None) -> None:
@@ -47,7 +47,7 @@ class Table:
         self.counts = None if keys.count == len(values) else counts
 
     @classmethod
-    def of(cls, columns: Columns) -> "Table":
+    def of(cls, columns: Columns) -> "PairTable":
         return cls(KeyColumn.of(columns.keys), column_of(columns.values, columns.shared))
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class Table:
         return np.arange(len(self) + 1) if self.counts is None else bounds_of(self.counts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Table"]) -> "Table":
+    def joined(cls, parts: Sequence["PairTable"]) -> "PairTable":
         if len(parts) == 1:
             return parts[0]
         grouped = any(part.counts is not None for part in parts)
@@ -80,9 +80,9 @@ class Table:
         places += np.arange(len(places))
         return places
 
-    def take(self, rows: Indexes) -> "Table":
+    def take(self, rows: Indexes) -> "PairTable":
         counts = None if self.counts is None else self.counts.take(rows)
-        return Table(self.keys.take(rows), self.values[self.places_of(rows)], counts)
+        return PairTable(self.keys.take(rows), self.values[self.places_of(rows)], counts)
 
     def grouped(self) -> "Grouped":
         """Keys go by hash. Slots are ranges of hashes, so keys have one order however many there are."""
@@ -101,14 +101,14 @@ class Table:
     def groups(self) -> Iterator[list[Any]]:
         return runs_of(self.values, self.bounds)
 
-    def part(self, start: int, stop: int) -> "Table":
+    def part(self, start: int, stop: int) -> "PairTable":
         """By values, so a key at either end may keep only some of its own."""
         if self.counts is None:
-            return Table(self.keys.part(start, stop), self.values[start:stop])
+            return PairTable(self.keys.part(start, stop), self.values[start:stop])
         first = int(np.searchsorted(self.bounds, start, "right")) - 1
         last = int(np.searchsorted(self.bounds, stop))
         counts = np.diff(self.bounds[first : last + 1].clip(start, stop))
-        return Table(self.keys.part(first, last), self.values[start:stop], counts)
+        return PairTable(self.keys.part(first, last), self.values[start:stop], counts)
 
     def sample_bytes(self) -> int:
         """About how much one value takes, with its share of the keys."""
@@ -123,7 +123,7 @@ class Table:
         )
 
     @classmethod
-    def decode(cls, data: bytes) -> "Table":
+    def decode(cls, data: bytes) -> "PairTable":
         found = msgspec.msgpack.decode(data, type=_Encoded)
         originals = None if found.originals is None else nested.decode(found.originals)
         counts = None if found.counts is None else Array.decode(found.counts).array
@@ -135,7 +135,7 @@ class Grouped(NamedTuple):
 
     keys: KeyColumn
     ranks: Words
-    source: Table
+    source: PairTable
     numbers: Indexes  # For each key of the source, its place in `keys`.
 
     def owners(self) -> Indexes:
@@ -145,7 +145,7 @@ class Grouped(NamedTuple):
     def counts(self) -> Indexes:
         return np.bincount(self.numbers, self.source.counts).astype(np.intp, copy=False)
 
-    def table(self) -> Table:
+    def table(self) -> PairTable:
         """With each key's values together, in order."""
         numbers = self.numbers
         if self.keys.count == len(numbers):
@@ -154,4 +154,4 @@ class Grouped(NamedTuple):
             order = np.argsort(numbers.astype(np.uint16), kind="stable")
             if self.keys.count > 1 << 16:
                 order = order.take(np.argsort((numbers >> 16).astype(np.uint16).take(order), kind="stable"))
-        return Table(self.keys, self.source.values[self.source.places_of(order)], self.counts())
+        return PairTable(self.keys, self.source.values[self.source.places_of(order)], self.counts())

@@ -8,7 +8,7 @@ from ringmr_node.frontends.scripts.script import Function, isolation_of, load
 from ringmr_node.worker.protocol import WorkerCall
 
 
-class Code(Struct, frozen=True):
+class MongoJob(Struct, frozen=True):
     map: Function
     reduce: Function
     finalize: Function | None
@@ -22,8 +22,8 @@ class Code(Struct, frozen=True):
         return list(filter(None, (self.map, self.reduce, self.finalize)))
 
 
-class Check(WorkerCall[None], frozen=True):
-    code: Code
+class CheckMongoJob(WorkerCall[None], frozen=True):
+    code: MongoJob
 
     def isolation(self) -> str | None:
         return isolation_of(self.code.functions)

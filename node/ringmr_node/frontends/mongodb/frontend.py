@@ -11,7 +11,7 @@ from ringmr.model.graph import Exchange, ExchangeKind, Graph, Sink, Source, Tran
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import ResultTarget, Target
 from ringmr_node.connectors.targets import target_for
-from ringmr_node.frontends.mongodb.calls import Check, Code
+from ringmr_node.frontends.mongodb.calls import CheckMongoJob, MongoJob
 from ringmr_node.frontends.mongodb.extended import DIALECT
 from ringmr_node.frontends.scripts.script import Function, Language
 from ringmr_node.node import Node
@@ -54,7 +54,7 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True):
         raise BadInput("`out` is a name, or has exactly one of inline: 1, replace, merge and reduce")
 
 
-def _code(command: Command) -> Code:
+def _code(command: Command) -> MongoJob:
     if command.js_mode:
         raise BadInput("`jsMode` is not supported")
     for path in command.sort or ():
@@ -65,7 +65,7 @@ def _code(command: Command) -> Code:
     def function(role: str, source: str) -> Function:
         return Function(f"the {role} function", command.language, source, DIALECT, scope, role == "map")
 
-    return Code(
+    return MongoJob(
         function("map", command.map),
         function("reduce", command.reduce),
         function("finalize", command.finalize) if command.finalize else None,
@@ -76,7 +76,7 @@ def _code(command: Command) -> Code:
     )
 
 
-def _graph(code: Code) -> Graph:
+def _graph(code: MongoJob) -> Graph:
     graph = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(code))
     last = graph.add(Source((0,)))
 
@@ -100,7 +100,7 @@ async def job_for(job: str, bucket: str, command: Command, node: Node) -> JobSpe
     if {command.collection, command.old_spelling} - {None, bucket}:
         raise BadInput(f"`mapReduce` names another collection than the bucket {bucket!r:.80} in the URL")
     code, (mode, name) = _code(command), command.target()
-    await node.workers.call(Check(code))
+    await node.workers.call(CheckMongoJob(code))
     target: Target = ResultTarget()
     if mode != "inline":
         target = await target_for(

@@ -11,7 +11,7 @@ from ringmr.data.encoding.items import check_item
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import JobFailed
 from ringmr.model.buckets import Item
-from ringmr_node.frontends.mongodb.calls import Code
+from ringmr_node.frontends.mongodb.calls import MongoJob
 from ringmr_node.frontends.scripts.script import Script, Threw, load
 from ringmr_node.frontends.scripts.texts import array, decoded, document, in_batches
 from ringmr_node.worker.writers import JsonText
@@ -73,7 +73,7 @@ def documents(keys: list[bytes], values: list[bytes], unfinalized: list[bytes] |
 
 @contextmanager
 def folder(code: bytes) -> Iterator[Callable[[Item, Item], Item]]:
-    given = msgspec.msgpack.decode(code, type=Code)
+    given = msgspec.msgpack.decode(code, type=MongoJob)
     reduce, finalize = load(given.reduce), load(given.finalize) if given.finalize else None
 
     def fold(old: Item, new: Item) -> Item:

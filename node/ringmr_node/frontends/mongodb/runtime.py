@@ -11,11 +11,8 @@ import msgspec
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
 from ringmr.errors import JobFailed
-from ringmr.operators.exchange.batches import PairBatch
-from ringmr.operators.exchange.grouping import group
-from ringmr.operators.exchange.sorting import sort_batches, sorted_values
-from ringmr.operators.exchange.table import Table
-from ringmr_node.frontends.mongodb.calls import Code
+from ringmr.operators.exchange.sorting import sorted_values
+from ringmr_node.frontends.mongodb.calls import MongoJob
 from ringmr_node.frontends.mongodb.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
@@ -24,8 +21,9 @@ from ringmr_node.frontends.scripts.script import CALL_SECONDS, Threw
 from ringmr_node.frontends.scripts.tasks import running, stored, write_lines
 from ringmr_node.frontends.scripts.texts import array, document, in_batches
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
+from ringmr_node.worker.received import received_groups, received_in_order
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import OutputWriter, received_pairs, writer_for
+from ringmr_node.worker.writers import OutputWriter, writer_for
 
 _HELD_BYTES = 16 << 20  # Of rows or documents, before they are reduced or cut down, and sent on.
 _ROW_BYTES = 64
@@ -35,12 +33,12 @@ _Chosen = tuple[list[str], list[bytes], list[bytes]]  # Keys, documents and, to 
 
 def run(task: Task) -> None:
     action = {b"map": _map, b"select": _select, b"take": _take, b"reduce": _reduce, b"list": _list}
-    code, writer = msgspec.msgpack.decode(task.job.code, type=Code), writer_for(task)
+    code, writer = msgspec.msgpack.decode(task.job.code, type=MongoJob), writer_for(task)
     action[task.spec.operators[0].payload](task, code, writer)
     writer.close()
 
 
-def _chosen(task: Task, code: Code) -> Iterator[_Chosen]:
+def _chosen(task: Task, code: MongoJob) -> Iterator[_Chosen]:
     matches = matcher(code.query)
     for _, keys, heads, bodies in stored(task):
         texts = list(map(document, keys, heads, bodies))
@@ -57,7 +55,7 @@ def _chosen(task: Task, code: Code) -> Iterator[_Chosen]:
         yield keys, texts, [_place(value, key, code) for value, key in pairs]
 
 
-def _place(value: Any, key: str, code: Code) -> bytes:
+def _place(value: Any, key: str, code: MongoJob) -> bytes:
     try:
         return rank(value, code.sort) + key.encode()
     except Unsupported as error:
@@ -68,11 +66,11 @@ def _failed(what: str, key: str, error: BaseException) -> JobFailed:
     return JobFailed(f"{what} failed on the document {key!r:.200}: {error}", record=key)
 
 
-def _map(task: Task, code: Code, writer: OutputWriter) -> None:
+def _map(task: Task, code: MongoJob, writer: OutputWriter) -> None:
     _emit(task, code, writer, _chosen(task, code))
 
 
-def _emit(task: Task, code: Code, writer: OutputWriter, batches: Iterable[_Chosen]) -> None:
+def _emit(task: Task, code: MongoJob, writer: OutputWriter, batches: Iterable[_Chosen]) -> None:
     """With ranks, each value carries its own, and only the last reduce can put them in order."""
     groups: dict[bytes, list[Any]] = defaultdict(list)
     size = 0
@@ -94,7 +92,7 @@ def _emit(task: Task, code: Code, writer: OutputWriter, batches: Iterable[_Chose
     _shuffle(task, code, writer, groups)
 
 
-def _is_ranked(code: Code) -> bool:
+def _is_ranked(code: MongoJob) -> bool:
     return bool(code.sort) and not code.limit
 
 
@@ -108,7 +106,7 @@ def _unite_equal_keys(groups: dict[bytes, list[Any]]) -> None:
             groups.setdefault(usual, []).extend(groups.pop(key))
 
 
-def _shuffle(task: Task, code: Code, writer: OutputWriter, groups: dict[bytes, list[Any]]) -> None:
+def _shuffle(task: Task, code: MongoJob, writer: OutputWriter, groups: dict[bytes, list[Any]]) -> None:
     _unite_equal_keys(groups)
     if not _is_ranked(code) and (repeated := [key for key, values in groups.items() if len(values) > 1]):
         with running(task, code.reduce) as script:
@@ -121,22 +119,17 @@ def _shuffle(task: Task, code: Code, writer: OutputWriter, groups: dict[bytes, l
         writer.write_pairs(columns)
 
 
-def _select(task: Task, code: Code, writer: OutputWriter) -> None:
+def _select(task: Task, code: MongoJob, writer: OutputWriter) -> None:
     rows = chain.from_iterable(zip(*chosen, strict=True) for chosen in _chosen(task, code))
     for some in in_batches(rows, lambda row: len(row[1]) + 2 * _ROW_BYTES, _HELD_BYTES):
         first = sorted(some, key=itemgetter(2))[: code.limit]
         writer.write_pairs(Columns([row[2] for row in first], [row[:2] for row in first]))
 
 
-def _in_order(task: Task) -> Iterator[Columns]:
-    ordered = sort_batches(PairBatch, received_pairs(task), task.scratch)
-    return chain.from_iterable(pairs.lists() for pairs in ordered)
-
-
-def _take(task: Task, code: Code, writer: OutputWriter) -> None:
+def _take(task: Task, code: MongoJob, writer: OutputWriter) -> None:
     def batches() -> Iterator[_Chosen]:
         left = code.limit
-        for columns in _in_order(task):
+        for columns in received_in_order(task):
             for some in in_batches(columns.values[:left], lambda row: len(row[1]), frames.FRAME_BYTES):
                 yield [key for key, _ in some], [text for _, text in some], []
             if (left := left - len(columns)) <= 0:
@@ -145,8 +138,8 @@ def _take(task: Task, code: Code, writer: OutputWriter) -> None:
     _emit(task, code, writer, batches())
 
 
-def _reduce(task: Task, code: Code, writer: OutputWriter) -> None:
-    for found in group((Table.decode(piece.read()) for piece in task.spec.shuffles[0]), task.scratch):
+def _reduce(task: Task, code: MongoJob, writer: OutputWriter) -> None:
+    for found in received_groups(task):
         keys, groups = [name.encode() for name in found.key_list()], found.groups()
         ordered = (map(itemgetter(1), sorted_values(each, itemgetter(0), task.scratch)) for each in groups)
         with running(task, code.reduce) as script:
@@ -161,6 +154,6 @@ def _reduce(task: Task, code: Code, writer: OutputWriter) -> None:
             writer.write_pairs(documents(keys, finished, values if code.out == "reduce" else None))
 
 
-def _list(task: Task, code: Code, writer: OutputWriter) -> None:
-    for columns in _in_order(task):
+def _list(task: Task, code: MongoJob, writer: OutputWriter) -> None:
+    for columns in received_in_order(task):
         write_lines(writer, columns.values)

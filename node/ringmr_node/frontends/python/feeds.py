@@ -17,21 +17,21 @@ from ringmr.operators.exchange.combining import vectorized
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, group, within
 from ringmr.operators.exchange.joining import joined, tagged, untagged
 from ringmr.operators.exchange.sorting import sort_batches, sorted_values
-from ringmr.operators.exchange.table import Table
+from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.worker.protocol import Extent
+from ringmr_node.worker.received import received_pairs
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import received_pairs
 
 Runs = Iterator[Iterable[Any]]
 ColumnsOrRuns = Iterator[PairBatch | Iterable[Any]]
 
 
-def tables_of(sides: Iterable[list[Extent]]) -> Iterator[Table]:
-    return (Table.decode(piece.read()) for piece in chain.from_iterable(sides))
+def tables_of(sides: Iterable[list[Extent]]) -> Iterator[PairTable]:
+    return (PairTable.decode(piece.read()) for piece in chain.from_iterable(sides))
 
 
 class Feed:
@@ -80,7 +80,7 @@ class Feed:
                 self._keys, self._offset = cast(list[str], batch.keys), -batch.position
             yield read(batch, task.cursor.walk(batch))
 
-    def _grouped(self, tables: Iterable[Table]) -> Iterator[InMemory | OnDisk]:
+    def _grouped(self, tables: Iterable[PairTable]) -> Iterator[InMemory | OnDisk]:
         start, stop = self._task.spec.start, self._task.spec.stop
         if (start, stop) != (0, RANKS):
             tables = (within(table, start, stop) for table in tables)

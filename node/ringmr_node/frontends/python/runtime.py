@@ -7,7 +7,7 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
 from ringmr.operators.exchange.batches import PairBatch
-from ringmr.operators.exchange.joining import Lookup, joined_on_disk, looked_up, lookup_of
+from ringmr.operators.exchange.joining import BroadcastIndex, joined_on_disk, looked_up, lookup_of
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.steps import Flow
@@ -16,8 +16,9 @@ from ringmr.shipping.generators import Watched, seed_hidden
 from ringmr_node.frontends.python.feeds import Feed, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
+from ringmr_node.worker.received import pass_on
 from ringmr_node.worker.task import Task
-from ringmr_node.worker.writers import pass_on, writer_for
+from ringmr_node.worker.writers import writer_for
 
 
 def run(task: Task) -> None:
@@ -65,7 +66,7 @@ def _run_steps(task: Task, flow: Flow) -> None:
 
 
 def _fused(stream: Stream, task: Task, flow: Flow) -> Stream:
-    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], Lookup | None]()
+    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
     for operator in task.spec.operators[1:]:
         kind, index = decode_operator(operator.payload)
         if kind != "join":

@@ -4,10 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringmr.model.graph import ExchangeKind
 from ringmr_node.frontends.scripts.script import Function, isolation_of
 from ringmr_node.worker.protocol import WorkerCall
 
 INPUTS = -1  # In place of a phase's number.
+CUT = b"cut"  # In place of one too: the stage that only cuts a sort's input into ranges.
 
 
 class Phase(Struct, frozen=True):
@@ -17,16 +19,17 @@ class Phase(Struct, frozen=True):
     arg: bytes  # As JSON. For a link, the bucket and the tag.
     early: bool = False  # Whether the stage before reduces its own output first.
     once: bool = False  # Whether the function must get all values in one call.
+    exchange: ExchangeKind = "gather"  # How a reduce gets its values. With any other, several tasks share it.
 
 
-class Code(Struct, frozen=True):
+class RiakJob(Struct, frozen=True):
     phases: list[Phase]
     bucket: str | None  # None if the inputs are a list.
     filters: bytes  # As JSON.
 
 
-class Check(WorkerCall[None], frozen=True):
-    code: Code
+class CheckRiakJob(WorkerCall[None], frozen=True):
+    code: RiakJob
 
     def isolation(self) -> str | None:
         functions = [phase.function for phase in self.code.phases]

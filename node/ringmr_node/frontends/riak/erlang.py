@@ -1,6 +1,7 @@
 """The functions of Erlang's module riak_kv_mapreduce, on JSON."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from ringmr.data.encoding.text import finite_json, to_json
@@ -64,13 +65,21 @@ _FUNCTIONS: dict[str, Callable[[Any], list[Any]]] = {
     "map_object_value": lambda stored: [stored["values"][0]["data"]],
     "reduce_identity": lambda values: list(map(_identity, values)),
     "reduce_set_union": lambda values: list(dict(zip(map(key_text, values), values, strict=True)).values()),
-    "reduce_sort": lambda values: sorted(values, key=lambda value: encode(value, ERLANG)),
+    "reduce_sort": lambda values: sorted(values, key=KEYS["reduce_sort"]),
     "reduce_sum": lambda values: [sum(map(_number, _found(values)))],
     "reduce_count_inputs": _count,
     "reduce_string_to_integer": lambda values: [
         each if type(each) is int else int(each, 10) for each in _found(values)
     ],
     "reduce_plist_sum": _plist_sum,
+}
+
+
+# For the reduces that several tasks can share: a value's key in the exchange.
+KEYS: dict[str, Callable[[Any], Any]] = {
+    "reduce_set_union": lambda value: key_text(value).decode(),
+    "reduce_plist_sum": itemgetter(0),
+    "reduce_sort": lambda value: encode(value, ERLANG),
 }
 
 

@@ -4,16 +4,17 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Packer, checksum
 from ringmr.errors import BadInput, NotFound
-from ringmr.model.graph import Exchange, Graph, Sink, Source, Transform
+from ringmr.model.graph import TASK_BYTES_MIN, Exchange, ExchangeKind, Graph, Sink, Source, Transform
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sources import JobInput
 from ringmr_node.connectors.buckets.lookups import LOOKUP
 from ringmr_node.connectors.inputs import JOB_PREFIX
-from ringmr_node.frontends.riak.calls import INPUTS, Check, Code, Phase
+from ringmr_node.frontends.riak.calls import CUT, INPUTS, CheckRiakJob, Phase, RiakJob
 from ringmr_node.frontends.scripts.script import Dialect, Function
 from ringmr_node.node import Node
 from ringmr_node.store.store import Store
@@ -26,6 +27,12 @@ _MODULE = "riak_kv_mapreduce"
 _EARLY = {
     *("Riak.reduceSum", "Riak.reduceMin", "Riak.reduceMax", "Riak.filterNotFound"),
     *("reduce_sum", "reduce_count_inputs", "reduce_set_union", "reduce_plist_sum"),
+}
+# These treat values apart that differ in a key, which `erlang.KEYS` gives.
+_EXCHANGES: dict[Function | str, ExchangeKind] = {
+    "reduce_set_union": "hash",
+    "reduce_plist_sum": "hash",
+    "reduce_sort": "range",
 }
 
 
@@ -137,17 +144,30 @@ async def _scanned(bucket: str, node: Node) -> tuple[str, JobInput]:
         return bucket, JobInput(bucket)  # In Riak every bucket exists.
 
 
-def _graph(code: Code) -> Graph:
+def _distributed(phases: list[Phase]) -> list[Phase]:
+    """Shares out the first reduce, if it may be. What comes to it from a bucket has no order to keep."""
+    for number, phase in enumerate(phases):
+        if phase.kind == "reduce" and phase.function in _EXCHANGES:
+            shared = replace(phase, exchange=_EXCHANGES[phase.function])
+            return [*phases[:number], shared, *phases[number + 1 :]]
+        if phase.kind == "reduce" or phase.keep:  # Kept results travel on with the values, in order.
+            break
+    return phases
+
+
+def _graph(code: RiakJob) -> Graph:
     graph, phases = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(code)), code.phases
     first = 0 if code.bucket and phases and phases[0].kind != "reduce" else INPUTS
     last = graph.add(Source((0,)))
     for number in range(first, len(phases)):
         kind = "inputs" if number == INPUTS else phases[number].kind
         fetches = LOOKUP if number != first and kind != "reduce" else ""
+        exchange = None
         if number != first:
-            last = graph.add(Exchange((last,), "fixed" if fetches else "gather"))
+            exchange = "fixed" if fetches else phases[number].exchange
+            last = graph.add(Exchange((last,), exchange, CUT if exchange == "range" else b""))
         last = graph.add(
-            Transform((last,), b"%d" % number, kind, runs_empty=kind == "reduce", fetches=fetches)
+            Transform((last,), b"%d" % number, kind, runs_empty=exchange == "gather", fetches=fetches)
         )
     graph.add(Sink((last,), "jsonl"))
     return graph
@@ -158,9 +178,10 @@ async def job_for(job: str, request: Request, node: Node) -> JobSpec:
     phases = [await _phase(given, at, at in kept, node.store) for at, given in enumerate(request.query)]
     inputs = _Filtered(request.inputs) if isinstance(request.inputs, str) else request.inputs
     if isinstance(inputs, list):
-        code, given = Code(phases, None, b"[]"), _listed(job, inputs)
+        code, given = RiakJob(phases, None, b"[]"), _listed(job, inputs)
     else:
         bucket, given = await _scanned(inputs.bucket, node)
-        code = Code(phases, bucket, msgspec.json.encode(inputs.key_filters))
-    await node.workers.call(Check(code))
+        phases = _distributed(phases) if given.size > TASK_BYTES_MIN else phases
+        code = RiakJob(phases, bucket, msgspec.json.encode(inputs.key_filters))
+    await node.workers.call(CheckRiakJob(code))
     return JobSpec(job, [given], _graph(code), JobOptions(timeout=request.timeout and request.timeout / 1000))

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from ringmr.data.encoding.frames import FRAME_BYTES
+from ringmr.data.encoding.frames import FRAME_BYTES, Columns
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import JobFailed, RingError
 from ringmr.model.buckets import check_bucket, check_key
 from ringmr_node.connectors.buckets.lookups import Lookup
 from ringmr_node.frontends.riak import erlang
-from ringmr_node.frontends.riak.calls import Code
+from ringmr_node.frontends.riak.calls import RiakJob
 from ringmr_node.frontends.scripts.script import Function, Threw
 from ringmr_node.frontends.scripts.tasks import running, write_lines
 from ringmr_node.frontends.scripts.texts import array, decoded, in_batches
@@ -24,7 +24,7 @@ _decode_lists = msgspec.json.Decoder(list[list[msgspec.Raw]]).decode
 
 
 class Cargo(msgspec.Struct, array_like=True):
-    texts: list[bytes]  # Values to reduce, each key's keydata, or the results of a kept phase.
+    texts: list[bytes]  # Each key's keydata, or the results of a kept phase.
     kept: int | None = None  # That phase. Its results travel on through the later stages.
 
 
@@ -36,7 +36,7 @@ def failure(phase: int, message: object, input: Any = None) -> JobFailed:
 
 
 def call(
-    task: Task, code: Code, number: int, calls: list[bytes], input_at: Callable[[int], Any], name: str = ""
+    task: Task, code: RiakJob, number: int, calls: list[bytes], input_at: Callable[[int], Any], name: str = ""
 ) -> list[bytes]:
     """Everything in the lists that the calls return."""
     phase = code.phases[number]
@@ -57,14 +57,14 @@ def call(
         return [to_json(each) for result in results for each in decoded(result)]
 
 
-def reduce(task: Task, code: Code, number: int, values: list[bytes], name: str = "") -> list[bytes]:
+def reduce(task: Task, code: RiakJob, number: int, values: list[bytes], name: str = "") -> list[bytes]:
     return call(
         task, code, number, [b"[%b,%b]" % (array(values), code.phases[number].arg)], lambda at: None, name
     )
 
 
 class PhaseOutput:
-    def __init__(self, task: Task, code: Code, number: int) -> None:
+    def __init__(self, task: Task, code: RiakJob, number: int) -> None:
         self._task = task
         self._code = code
         self._number = number
@@ -84,15 +84,23 @@ class PhaseOutput:
     def keep(self, number: int, texts: list[bytes]) -> None:
         if self._next is None:
             write_lines(self._writer, texts, str(max(0, number)))
+        elif self._next.kind == "reduce":
+            self._send([number] * len(texts), texts)
         else:
             for some in in_batches(texts, len, FRAME_BYTES):
-                self._write(0, "", [], Cargo(some, number))
+                self._request(0, "", [], Cargo(some, number))
 
     def close(self) -> None:
         self._flush()
         self._writer.close()
 
-    def _write(self, slot: int, bucket: str, keys: list[str], cargo: Cargo) -> None:
+    def _send(self, keys: list[Any], texts: list[bytes]) -> None:
+        """To a reduce that is one task, a key is the number of the phase whose input or kept result it is."""
+        if texts:
+            self._writer.write_pairs(Columns(keys, texts))
+
+    def _request(self, slot: int, bucket: str, keys: list[str], cargo: Cargo) -> None:
+        """The next stage's node reads this piece itself, to fetch the keys."""
         lookup = Lookup(bucket, keys, msgspec.msgpack.encode(cargo))
         self._task.write(slot, msgspec.msgpack.encode(lookup), len(cargo.texts))
 
@@ -104,10 +112,19 @@ class PhaseOutput:
             return
         if self._next.kind != "reduce":
             return self._ask_for(texts)
-        if self._next.early:
-            texts = reduce(self._task, self._code, self._number + 1, texts)
-        for some in in_batches(texts, len, FRAME_BYTES):
-            self._write(0, "", [], Cargo(some))
+        if self._next.exchange == "gather":
+            texts = self._reduced_early(texts) if self._next.early else texts
+            return self._send([self._number + 1] * len(texts), texts)
+        if self._next.function == "reduce_plist_sum":  # Which also makes pairs of its other forms of input.
+            texts = self._reduced_early(texts)
+        keys = list(map(erlang.KEYS[str(self._next.function)], decoded(array(texts))))
+        if self._next.function == "reduce_set_union":
+            distinct = dict(zip(keys, texts, strict=True))
+            keys, texts = list(distinct), list(distinct.values())
+        self._send(keys, texts)
+
+    def _reduced_early(self, texts: list[bytes]) -> list[bytes]:
+        return reduce(self._task, self._code, self._number + 1, texts)
 
     def _ask_for(self, values: list[bytes]) -> None:
         wanted: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
@@ -117,7 +134,7 @@ class PhaseOutput:
         for bucket, inputs in wanted.items():
             for at in range(0, len(inputs), _LOOKUP_KEYS):
                 keys, texts = map(list, zip(*inputs[at : at + _LOOKUP_KEYS], strict=True))
-                self._write(self._turn % self._task.spec.slots, bucket, keys, Cargo(texts))
+                self._request(self._turn % self._task.spec.slots, bucket, keys, Cargo(texts))
                 self._turn += at + _LOOKUP_KEYS <= len(inputs)
 
     def _input_in(self, value: Any) -> tuple[str, str, bytes]:

@@ -1,14 +1,14 @@
 """One phase's work on one task's input."""
 
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 
 import msgspec
 
 from ringmr.data.encoding.frames import FRAME_BYTES
 from ringmr.data.encoding.text import to_json
 from ringmr_node.connectors.buckets.lookups import Lookup, looked_up
-from ringmr_node.frontends.riak.calls import INPUTS, Code
+from ringmr_node.frontends.riak.calls import CUT, INPUTS, RiakJob
 from ringmr_node.frontends.riak.erlang import instead_of_missing
 from ringmr_node.frontends.riak.key_filters import key_filter
 from ringmr_node.frontends.riak.objects import NO_KEYDATA, Input, NotText, links_in, map_calls, not_found_text
@@ -17,31 +17,34 @@ from ringmr_node.frontends.scripts.script import CALL_SECONDS, Function, printab
 from ringmr_node.frontends.scripts.tasks import stored
 from ringmr_node.frontends.scripts.texts import decoded, in_batches
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
+from ringmr_node.worker.received import pass_on, received_groups, received_in_order, received_pairs
 from ringmr_node.worker.task import Task
 
 _REDUCE_BYTES = 16 << 20  # Past so much new input a reduce is called, and sees its output with the next.
 
 
 def run(task: Task) -> None:
-    code, number = msgspec.msgpack.decode(task.job.code, type=Code), int(task.spec.operators[0].payload)
-    outlet = PhaseOutput(task, code, number)
+    if task.spec.operators[0].payload == CUT:
+        return pass_on(task)
+    code, number = msgspec.msgpack.decode(task.job.code, type=RiakJob), int(task.spec.operators[0].payload)
+    output = PhaseOutput(task, code, number)
     if number == INPUTS and code.bucket is None:
         for batch in task.batches():
-            outlet.add(list(map(to_json, batch.values)))
+            output.add(list(map(to_json, batch.values)))
     elif number != INPUTS and code.phases[number].kind == "reduce":
-        _reduce(task, code, number, outlet)
+        (_reduce if code.phases[number].exchange == "gather" else _reduce_share)(task, code, number, output)
     else:
-        for bucket, inputs in _scanned(task, code) if task.spec.reader else _fetched(task, outlet):
+        for bucket, inputs in _scanned(task, code) if task.spec.reader else _fetched(task, output):
             if number == INPUTS:
-                outlet.add([to_json([bucket, each[0]]) for each in inputs])
+                output.add([to_json([bucket, each[0]]) for each in inputs])
             elif code.phases[number].kind == "link":
-                outlet.add(_linked(inputs, *decoded(code.phases[number].arg)))
+                output.add(_linked(inputs, *decoded(code.phases[number].arg)))
             else:
-                outlet.add(_mapped(task, code, number, bucket, inputs))
-    outlet.close()
+                output.add(_mapped(task, code, number, bucket, inputs))
+    output.close()
 
 
-def _scanned(task: Task, code: Code) -> Iterator[tuple[str, list[Input]]]:
+def _scanned(task: Task, code: RiakJob) -> Iterator[tuple[str, list[Input]]]:
     passes, bucket = key_filter(code.filters), code.bucket or ""
     for _, keys, heads, bodies in stored(task):
         inputs: list[Input] = list(zip(keys, heads, bodies, repeat(b"")))
@@ -56,17 +59,17 @@ def _scanned(task: Task, code: Code) -> Iterator[tuple[str, list[Input]]]:
         yield bucket, inputs
 
 
-def _unloaded(lookup: Lookup, outlet: PhaseOutput) -> list[bytes]:
+def _unloaded(lookup: Lookup, output: PhaseOutput) -> list[bytes]:
     cargo = msgspec.msgpack.decode(lookup.cargo, type=Cargo)
     if cargo.kept is None:
         return cargo.texts
-    outlet.keep(cargo.kept, cargo.texts)
+    output.keep(cargo.kept, cargo.texts)
     return []
 
 
-def _fetched(task: Task, outlet: PhaseOutput) -> Iterator[tuple[str, list[Input]]]:
+def _fetched(task: Task, output: PhaseOutput) -> Iterator[tuple[str, list[Input]]]:
     for lookup, items in looked_up(task.spec):
-        found = zip(_unloaded(lookup, outlet), items, strict=False)
+        found = zip(_unloaded(lookup, output), items, strict=False)
         inputs = ((item.key, item.head, item.body, keydata) for keydata, item in found)
         for some in in_batches(inputs, lambda each: len(each[2] or b""), FRAME_BYTES):
             yield lookup.bucket, some
@@ -77,7 +80,7 @@ def _linked(inputs: list[Input], bucket: str, tag: str) -> list[bytes]:
     return [to_json(link) for link in links if bucket in ("_", link[0]) and tag in ("_", link[2])]
 
 
-def _mapped(task: Task, code: Code, number: int, bucket: str, inputs: list[Input]) -> list[bytes]:
+def _mapped(task: Task, code: RiakJob, number: int, bucket: str, inputs: list[Input]) -> list[bytes]:
     def input_at(index: int) -> list[str]:
         return [bucket, [key for key, _, body, _ in inputs if body is not None][index]]
 
@@ -96,15 +99,35 @@ def _mapped(task: Task, code: Code, number: int, bucket: str, inputs: list[Input
     return results
 
 
-def _reduce(task: Task, code: Code, number: int, outlet: PhaseOutput) -> None:
+def _gathered(task: Task) -> Iterator[tuple[int, list[bytes]]]:
+    """All the pairs of one piece have the same key."""
+    return ((batch.keys_at(slice(1))[0], batch.values.tolist()) for batch in received_pairs(task))
+
+
+def _reduce_share(task: Task, code: RiakJob, number: int, output: PhaseOutput) -> None:
+    if code.phases[number].function == "reduce_sort":
+        for columns in received_in_order(task):
+            output.add(columns.values)
+        return
+    for found in received_groups(task):
+        for groups in in_batches(found.groups(), len, FRAME_BYTES):
+            if code.phases[number].function == "reduce_set_union":
+                output.add([values[-1] for values in groups])
+            else:
+                output.add(reduce(task, code, number, list(chain.from_iterable(groups))))
+
+
+def _reduce(task: Task, code: RiakJob, number: int, output: PhaseOutput) -> None:
     phase, values, fresh, reduced = code.phases[number], list[bytes](), 0, 0
     name = "reduce_sum" if phase.function == "reduce_count_inputs" else ""  # It was counted early.
-    for piece in task.spec.shuffles[0]:
+    for source, texts in _gathered(task):
+        if source != number:
+            output.keep(source, texts)
+            continue
         # Waiting for as much again as the last call gave keeps one that does not shrink from being quadratic.
         if fresh > max(_REDUCE_BYTES, reduced) and not phase.once:
             values = reduce(task, code, number, values, name)
             fresh, reduced = 0, sum(map(len, values))
-        texts = _unloaded(msgspec.msgpack.decode(piece.read(), type=Lookup), outlet)
         values += texts
         fresh += sum(map(len, texts)) + 8 * len(texts)
-    outlet.add(reduce(task, code, number, values, name))
+    output.add(reduce(task, code, number, values, name))

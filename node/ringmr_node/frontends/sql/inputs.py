@@ -33,7 +33,7 @@ def _row_bytes(table: pa.Table) -> int:
     return int(1 + table.nbytes // max(1, len(table)))
 
 
-class Stream:
+class ArrowStream:
     """Can be read any number of times. DuckDB turns what it raises into text, so `error` keeps that."""
 
     def __init__(self, schema: pa.Schema, tables: Callable[[], Iterator[pa.Table]], budget: int) -> None:
@@ -62,11 +62,11 @@ class Stream:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
 
-def stream_of(task: Task, given: Input, side: Side) -> Stream | None:
+def stream_of(task: Task, given: Input, side: Side) -> ArrowStream | None:
     """None if nothing was sent."""
     if given.kind == "scan":
         schema = _scanned_schema(given)
-        return Stream(schema, partial(_scan, task, given, schema), task.scratch.budget)
+        return ArrowStream(schema, partial(_scan, task, given, schema), task.scratch.budget)
     if not (pieces := task.spec.pieces(side)):
         return None
 
@@ -74,7 +74,7 @@ def stream_of(task: Task, given: Input, side: Side) -> Stream | None:
         return arrow.decode(piece.read(), given.types).select(list(given.types))
 
     first = decode(pieces[0])
-    return Stream(first.schema, lambda: chain([first], map(decode, pieces[1:])), task.scratch.budget)
+    return ArrowStream(first.schema, lambda: chain([first], map(decode, pieces[1:])), task.scratch.budget)
 
 
 def _scanned_schema(given: Input) -> pa.Schema:
@@ -99,10 +99,10 @@ def _scan(task: Task, given: Input, schema: pa.Schema) -> Iterator[pa.Table]:
 def _declared(content: memoryview, given: Input, schema: pa.Schema) -> pa.Table:
     """A span of an earlier query's result."""
     table = arrow.decode(content, given.schema)
-    plain = {name: kind for name, kind in given.schema.items() if name not in given.forms}
-    others = table_from(dict(zip(table.column_names, table.columns, strict=True)), len(table), plain)
+    undeclared = {name: kind for name, kind in given.schema.items() if name not in given.forms}
+    others = table_from(dict(zip(table.column_names, table.columns, strict=True)), len(table), undeclared)
     columns = [
-        others[name] if name in plain else table[name].cast(field.type, safe=False)
+        others[name] if name in undeclared else table[name].cast(field.type, safe=False)
         for name, field in zip(given.schema, schema, strict=True)
     ]
     return pa.Table.from_arrays(columns, schema=schema)
@@ -135,7 +135,7 @@ def _documents(task: Task) -> Iterator[tuple[list[str], dict[str, list[Any]]]]:
         yield keys, columns_of(keys, values_of(keys, heads, bodies))
 
 
-def survey(task: Task) -> Table:
+def scanned_columns(task: Task) -> Table:
     """The columns of everything that the task scans."""
     if task.spec.reader:
         found = ({name: type_of(values) for name, values in each.items()} for _, each in _documents(task))

@@ -16,7 +16,7 @@ from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.exchange.sorting import SortedRuns
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql.hashing import check_agreement
-from ringmr_node.frontends.sql.inputs import Stream, stream_of, survey
+from ringmr_node.frontends.sql.inputs import ArrowStream, scanned_columns, stream_of
 from ringmr_node.frontends.sql.memory import give_back
 from ringmr_node.frontends.sql.model import Operator
 from ringmr_node.frontends.sql.outputs import tables_of, write_rows
@@ -37,7 +37,7 @@ class _OutOfMemory(JobFailed):
 def run(task: Task) -> None:
     operator = msgspec.msgpack.decode(task.spec.operators[0].payload, type=Operator)
     if not operator.sql:
-        return task.write(0, msgspec.msgpack.encode(survey(task)), 1)
+        return task.write(0, msgspec.msgpack.encode(scanned_columns(task)), 1)
     check_agreement(operator.fingerprints, operator.version)
     if __name__ not in task.job.cache:
         task.job.cache[__name__] = weakref.finalize(task.job, give_back, _IDLE_BYTES_MAX)
@@ -91,16 +91,18 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
         write_rows(task, reader, operator)
 
 
-def _sorted_on_disk(reader: pa.RecordBatchReader, scratch: Scratch) -> Stream:
+def _sorted_on_disk(reader: pa.RecordBatchReader, scratch: Scratch) -> ArrowStream:
     """DuckDB's own sort keeps thousands of rows of every run in memory, which is too much for wide rows."""
     runs = SortedRuns(ArrowBatch, scratch)
     for table in tables_of(reader, scratch.budget // _RUN_SHARE, scratch.budget):
         runs.add(ArrowBatch(table).in_key_order())
-    return Stream(reader.schema, lambda: (batch.table for batch in runs.merged()), scratch.budget)
+    return ArrowStream(reader.schema, lambda: (batch.table for batch in runs.merged()), scratch.budget)
 
 
 @contextmanager
-def _connected(task: Task, streams: dict[str, Stream], lossless: bool, sparing: bool) -> Iterator[Connection]:
+def _connected(
+    task: Task, streams: dict[str, ArrowStream], lossless: bool, sparing: bool
+) -> Iterator[Connection]:
     connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing)
     names = list(streams)
     try:

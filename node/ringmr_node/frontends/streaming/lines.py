@@ -68,13 +68,13 @@ class Keys:
         self._settings = settings
         separator, self._fields = settings.map_output
         partition_by = settings.partition_by if settings.reduces > 1 else []
-        self._is_plain = (
+        self._sorts_as_is = (
             separator == settings.reduce_separator == settings.key_separator == TAB
             and all(spec.first_char == 1 and not spec.last_char for spec in settings.order_by + partition_by)
             and all(spec.first <= self._last(spec) for spec in settings.order_by)
             and [spec.first for spec in partition_by] in ([], [1])
         )
-        if self._is_plain:
+        if self._sorts_as_is:
             self._slot_fields = self._last(partition_by[0]) if partition_by else self._fields
             columns = [(spec.first, self._last(spec), spec.flags) for spec in settings.order_by]
             columns.append((1, self._fields, ""))
@@ -95,7 +95,7 @@ class Keys:
         # A combiner writes lines like those that it read.
         split = self._settings.reduce_input if from_combiner else self._settings.map_output
         for chunk in chunks:
-            if not self._is_plain:
+            if not self._sorts_as_is:
                 chunk = b"".join([self._with_columns(line, split) for line in chunk[:-1].split(b"\n")])
             yield chunk
 
@@ -114,7 +114,7 @@ class Keys:
     def bare(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
         """Sortable lines as the next program reads them."""
         columns = re.compile(rb"^(?:[^\t\n]*\t){%d}" % (len(self._settings.order_by) + 2), re.MULTILINE)
-        return chunks if self._is_plain else (columns.sub(b"", chunk) for chunk in chunks)
+        return chunks if self._sorts_as_is else (columns.sub(b"", chunk) for chunk in chunks)
 
     def by_slot(self, chunk: bytes) -> Iterator[tuple[int, bytes]]:
         """Sortable lines divided among the reducers, each share in its order."""
@@ -132,7 +132,7 @@ class Keys:
 
     def count_heavy(self, chunk: bytes, counts: Counter[bytes]) -> None:
         """Add up the lines of keys that fill a good part of sorted lines."""
-        if not self._is_plain or self._settings.order_by:
+        if not self._sorts_as_is or self._settings.order_by:
             return
         split, places = self._settings.map_output, range(len(chunk))
 

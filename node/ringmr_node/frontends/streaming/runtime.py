@@ -1,4 +1,7 @@
-"""The runtime for Hadoop Streaming. Each map task sorts its own output, and a reduce task merges them."""
+"""The runtime for Hadoop Streaming. Each map task sorts its own output, and a reduce task merges them.
+
+A pair in its exchange has a reducer's number as its key, and as its value a map task's number and many lines.
+"""
 
 import io
 import os
@@ -11,7 +14,8 @@ from operator import itemgetter
 import msgspec
 
 from ringmr.context import job_context
-from ringmr.data.encoding.blocks import Packer, unpack
+from ringmr.data.encoding.blocks import unpack
+from ringmr.data.encoding.frames import Columns
 from ringmr.data.formats.export import contents_of
 from ringmr.data.formats.lines import without_mark
 from ringmr.shipping import bundle
@@ -22,13 +26,12 @@ from ringmr_node.frontends.streaming.aggregate import aggregated
 from ringmr_node.frontends.streaming.lines import Keys, rejoined, with_newlines
 from ringmr_node.frontends.streaming.programs import Launcher
 from ringmr_node.frontends.streaming.sorter import Sorter
-from ringmr_node.worker.protocol import Extent
+from ringmr_node.worker.received import received_pairs
 from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import writer_for
 
 _PIECE_BYTES = 1 << 20
-_HELD_BYTES_MAX = 8 << 20  # For all slots together.
 _HEAVY_KEYS = 5
-_FIRST, _FURTHER = b"1", b"+"  # A piece's first byte tells whether it begins a sorted run.
 
 
 def run(task: Task) -> None:
@@ -42,11 +45,13 @@ def run(task: Task) -> None:
     ):
         work = _Work(task, operator, task.job.cache["programs"], os.path.realpath(folder))
         work.map() if operator.action == "map" else work.reduce()
+        work.writer.close()
 
 
 class _Work:
     def __init__(self, task: Task, operator: Operator, programs: Programs, folder: str) -> None:
         spec, is_map = task.spec, operator.action == "map"
+        self.writer = writer_for(task)
         self._task = task
         self._folder = "".join(operator.folders[spec.input : spec.input + 1])
         self._settings = settings = Settings(programs)
@@ -81,11 +86,17 @@ class _Work:
 
     def reduce(self) -> None:
         settings = self._settings
-        merged = self._keys.bare(self._sorter.merged(_runs(self._task.spec.shuffles[0])))
+        merged = self._keys.bare(self._merged())
         if settings.reducer == ["aggregate"]:
             return self._keep(aggregated(merged, settings.reduce_input, settings.output_separator))
         chunks = self._launcher.run("reducer", settings.reducer, merged, self._task.spec.unit)
         self._keep(rejoined(chunks, settings.reduce_output, settings.output_separator))
+
+    def _merged(self) -> Iterator[bytes]:
+        values = (value for batch in received_pairs(self._task) for value in batch.values.tolist())
+        if len(self._task.spec.notes) == 1:  # Every map task leaves a note.
+            return map(itemgetter(1), values)
+        return self._sorter.merged(map(itemgetter(1), run) for _, run in groupby(values, itemgetter(0)))
 
     def _counting(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         counts: Counter[bytes] = Counter()
@@ -97,32 +108,16 @@ class _Work:
         self._task.heavy = {repr(key[:80].decode(errors="replace")): lines for key, lines in heaviest}
 
     def _shuffle(self, chunks: Iterable[bytes]) -> None:
-        held: dict[int, bytearray] = {}
-        begun: set[int] = set()
-
-        def write(slot: int) -> None:
-            piece = held.pop(slot)
-            self._task.write(slot, piece, piece.count(b"\n"))
-            begun.add(slot)
-
         for chunk in _evened(chunks):
-            for slot, lines in self._keys.by_slot(chunk):
-                held.setdefault(slot, bytearray(_FURTHER if slot in begun else _FIRST)).extend(lines)
-            is_full = sum(map(len, held.values())) > _HELD_BYTES_MAX
-            for slot in [slot for slot in held if is_full or len(held[slot]) > _PIECE_BYTES]:
-                write(slot)
-        for slot in sorted(held):
-            write(slot)
+            shares = dict(self._keys.by_slot(chunk))
+            values = [(self._task.spec.unit, lines) for lines in shares.values()]
+            self.writer.write_pairs(Columns(list(shares), values))
 
     def _keep(self, chunks: Iterable[bytes]) -> None:
-        packer, name, line = Packer("text"), f"part-{self._task.spec.unit:05}", 1
+        name, line = f"part-{self._task.spec.unit:05}", 1
         for chunk in _evened(chunks):
-            count = chunk.count(b"\n")
-            for block in packer.add(chunk, count, name, line):
-                self._task.write(0, block.data, block.records)
+            self.writer.write_lines(chunk, count := chunk.count(b"\n"), name, line)
             line += count
-        for block in packer.flush():
-            self._task.write(0, block.data, block.records)
 
 
 def _input(task: Task) -> Iterator[tuple[str, int, bytes]]:
@@ -160,15 +155,6 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             held.append(chunk[end:])
     if held:
         yield b"".join([*held, b"\n"])
-
-
-def _runs(pieces: list[Extent]) -> list[Iterable[bytes]]:
-    runs: list[list[Extent]] = []
-    for piece in pieces:
-        if piece.read()[:1] == _FIRST:
-            runs.append([])
-        runs[-1].append(piece)
-    return [(piece.read()[1:] for piece in run) for run in runs]
 
 
 def _evened(chunks: Iterable[bytes]) -> Iterator[bytes]:

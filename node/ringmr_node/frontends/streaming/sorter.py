@@ -1,10 +1,12 @@
-"""Sorting and merging lines with the system's `sort`, which spills to disk past the memory it is given."""
+"""Sorting and merging lines with the system's `sort`, which spills to disk past the memory it is given.
+
+The exchange's own sort would need a Python step for each line to honour options such as `-k2,2nr`.
+"""
 
 import errno
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from ringmr.disk import check_free_space
 from ringmr.errors import JobFailed
@@ -26,16 +28,14 @@ class Sorter:
     def sorted(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         return self._run([], self._prepared(chunks))
 
-    def merged(self, runs: list[Iterable[bytes]]) -> Iterator[bytes]:
+    def merged(self, runs: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
         """Each run is in order already."""
-        if len(runs) <= 1:
-            return chain.from_iterable(runs)
         names = []
         for run in runs:
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
                 file.writelines(self._prepared(run))
             names.append(os.fsencode(file.name) + b"\0")
-        return self._run(["-m", "--files0-from=-"], names)
+        return self._run(["-m", "--files0-from=-"], names) if names else iter(())
 
     def _prepared(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
