@@ -20,8 +20,8 @@ SEPARATOR = b"\x1e"  # Valid JSON cannot contain this byte.
 Bounds = tuple[str, str | None]  # The first key, and the first that is left out.
 
 
-_IN_BOUNDS = "key >= ? AND key < ifnull(?, x'')"  # SQLite sorts any text below any blob.
-_LIVE = f"FROM records WHERE seq > ? AND seq < ? AND head NOT NULL AND {_IN_BOUNDS}"
+IN_BOUNDS = "key >= ? AND key < ifnull(?, x'')"  # SQLite sorts any text below any blob.
+_LIVE = f"FROM records WHERE seq > ? AND seq < ? AND head NOT NULL AND {IN_BOUNDS}"
 
 
 class ShardRange(msgspec.Struct, frozen=True):
@@ -87,7 +87,7 @@ class Reader:
 
     def keys_of_space(self, space: int, bounds: Bounds, limit: int) -> list[str]:
         """From the index, and so with the deleted ones."""
-        query = f"SELECT key FROM records WHERE space = ? AND {_IN_BOUNDS} LIMIT ?"
+        query = f"SELECT key FROM records WHERE space = ? AND {IN_BOUNDS} LIMIT ?"
         return [key for (key,) in self._connection.execute(query, (space, *bounds, limit))]
 
     def keys(self, shard: ShardRange, bounds: Bounds) -> list[str]:

@@ -149,10 +149,8 @@ class Views:
                     seen, rows = seen + len(batch), batch[window]
                     while rows and reading.include_docs:
                         items = await self._documents(bucket, rows)
-                        yield await self._workers.call(
-                            Include([row.text for row in rows[: len(items)]], items)
-                        )
-                        rows = rows[len(items) :]
+                        texts, rows = [row.text for row in rows[: len(items)]], rows[len(items) :]
+                        yield await self._workers.call(Include(texts, items))
                     if rows:
                         yield [row.text for row in rows]
                 if reading.limit is not None and seen >= reading.limit:

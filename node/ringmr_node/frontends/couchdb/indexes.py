@@ -131,9 +131,8 @@ class Indexes:
         if answer is None:
             raise Conflict("the view's index has changed")
         if request.update == "lazy":
-            self._ring.supervisor.spawn(
-                quietly(self._on_ask(replace(request, update="true", reading=Reading([]))))
-            )
+            update = replace(request, update="true", reading=Reading([]))
+            self._ring.supervisor.spawn(quietly(self._on_ask(update)))
         if answer.pages:
             self._replies[request.reply] = now()
         return answer

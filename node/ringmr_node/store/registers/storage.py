@@ -21,6 +21,7 @@ from xxhash import xxh3_64_intdigest
 from ringmr.errors import BadInput
 from ringmr_node.cluster.database import Natural
 from ringmr_node.cluster.ring import Ring
+from ringmr_node.store.reader import IN_BOUNDS
 
 Ballot = tuple[Natural, Natural, Natural]  # Epoch, counter, writer. No clock is involved.
 NO_BALLOT: Ballot = (0, 0, 0)
@@ -147,11 +148,10 @@ class PartitionStorage:
         """In key order: the listed names, or a bucket's keys with the deleted ones."""
         rows = "records WHERE" if holds_keys(space) else f"records INDEXED BY listed WHERE {_LISTED_NAME} AND"
         query = (
-            f"SELECT key, epoch, counter, writer, head FROM {rows} space = ? AND key >= ? AND key < ?"
+            f"SELECT key, epoch, counter, writer, head FROM {rows} space = ? AND {IN_BOUNDS}"
             " ORDER BY key LIMIT ?"
         )
-        end = b"" if stop is None else stop  # SQLite sorts any text below any blob.
-        found = self._database.read(query, self._space_number(space), start, end, limit)
+        found = self._database.read(query, self._space_number(space), start, stop, limit)
         return [(row[0], row[1:4], row[4]) for row in found]
 
     def referring(self) -> list[tuple[str, str]]:

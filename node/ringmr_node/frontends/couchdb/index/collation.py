@@ -61,6 +61,7 @@ def group_prefix(encoded: bytes, level: int) -> bytes:
             continue
         elif kind == END:
             depth -= 1
-        elements += depth == 1
+        if depth == 1:
+            elements += 1
         if depth == 0 or (elements == level and encoded.startswith(COUCHDB.array)):
             return encoded[:at]

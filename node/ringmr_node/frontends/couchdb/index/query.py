@@ -63,9 +63,7 @@ def read(definition: Definition, path: str, share: str, reading: Reading, spill:
                 batches = _set_aside(batches, file, folder)
                 snapshot.close()
             rows = _groups(batches, reducer_for(definition))
-        pages = in_batches(
-            islice(rows, reading.limit), lambda row: len(row.text) + len(row.more), _PAGE_BYTES
-        )
+        pages = in_batches(islice(rows, reading.limit), _row_bytes, _PAGE_BYTES)
         return Answer(total, offset, skips, next(pages, []), _spool(pages, spill))
 
 
@@ -109,9 +107,8 @@ def _rows(index: sqlite3.Connection, reading: Reading) -> Iterator[Row]:
     for number, bounds in enumerate(reading.ranges):
         for place, id, key, value in index.execute(query, bounds):
             text = b'{"id":%b,"key":%b,"value":%b}' % (id, key, value)
-            yield Row(
-                _order(number, place, reading), text, _included(id, value) if reading.include_docs else b""
-            )
+            linked = _included(id, value) if reading.include_docs else b""
+            yield Row(_order(number, place, reading), text, linked)
 
 
 def _included(id: bytes, value: bytes) -> bytes:
@@ -159,6 +156,10 @@ def _first_groups(parts: Iterator[_Part], limit: int | None) -> Iterator[_Part]:
         yield from group
 
 
+def _row_bytes(row: Row) -> int:
+    return len(row.text) + len(row.more)
+
+
 def _part_bytes(part: _Part) -> int:
     content = part[2]
     return len(content) if isinstance(content, bytes) else sum([len(row[3]) + 32 for row in content])
@@ -172,12 +173,9 @@ def _groups(batches: Iterator[list[_Part]], reducer: Reducer) -> Iterator[Row]:
             Row(order, key, each if isinstance(each, bytes) else next(reduced)) for order, key, each in batch
         ]
         groups = [list(run) for _, run in groupby(unfinished + rows, lambda row: row.order)]
-        partials = reducer.merged(
-            [run[0].text for run in groups], [[row.more for row in run] for run in groups]
-        )
-        rows = [
-            Row(run[0].order, run[0].text, partial) for run, partial in zip(groups, partials, strict=True)
-        ]
+        keys = [run[0].text for run in groups]
+        partials = reducer.merged(keys, [[row.more for row in run] for run in groups])
+        rows = list(map(Row, [run[0].order for run in groups], keys, partials))
         yield from rows[:-1]
         unfinished = rows[-1:]
     yield from unfinished

@@ -30,7 +30,8 @@ class ReduceFailed(RingError):
 
 class Reducer:
     def of_rows(self, groups: list[Emissions]) -> list[bytes]:
-        raise NotImplementedError
+        """By default, a row's value is a partial too."""
+        return self.of_partials([[row[3] for row in rows] for rows in groups])
 
     def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
         raise NotImplementedError
@@ -45,17 +46,16 @@ class Reducer:
             rows = groups[error.index]
             if len(rows) > 1 and not isinstance(error, Stopped):
                 self.reduced([[row] for row in rows])  # Blames one document, if one is enough.
-            which = f"the document {rows[0][1].decode()}" + f" and {len(rows) - 1} more" * (len(rows) > 1)
-            raise _failure(error, which) from None
+            others = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+            raise _failure(error, f"the document {rows[0][1].decode()}{others}") from None
 
     def merged(self, keys: list[bytes], groups: list[list[bytes]]) -> list[bytes]:
         several = [at for at, group in enumerate(groups) if len(group) > 1]
         try:
             results = iter(self.of_partials([groups[at] for at in several]))
         except Threw as error:
-            raise _failure(
-                error, f"its own results for the key {keys[several[error.index]].decode():.200}"
-            ) from None
+            key = keys[several[error.index]].decode()
+            raise _failure(error, f"its own results for the key {key:.200}") from None
         return [next(results) if len(group) > 1 else group[0] for group in groups]
 
 
@@ -82,9 +82,6 @@ class _Folding(Reducer):
 
     def __init__(self, fold: Callable[[list[Any]], Any]) -> None:
         self._fold = fold
-
-    def of_rows(self, groups: list[Emissions]) -> list[bytes]:
-        return self.of_partials([[row[3] for row in rows] for rows in groups])
 
     def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
         results: list[bytes] = []
@@ -124,9 +121,6 @@ class _Ranked(Reducer):
         self._count = count
         self._highest = highest
 
-    def of_rows(self, groups: list[Emissions]) -> list[bytes]:
-        return self.of_partials([[row[3] for row in rows] for rows in groups])
-
     def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
         values = [b"\n".join(group).split(b"\n") for group in groups]
         ranks = iter(view_keys([text for texts in values for text in texts]))
@@ -152,9 +146,8 @@ class _Distinct(Reducer):
         return struct.unpack(f"<{len(partial) // 8}Q", partial)
 
     def of_rows(self, groups: list[Emissions]) -> list[bytes]:
-        return [
-            self._packed([[checksum(group_prefix(row[0], WHOLE_KEY)) for row in rows]]) for rows in groups
-        ]
+        hashes = ([checksum(group_prefix(row[0], WHOLE_KEY)) for row in rows] for rows in groups)
+        return [self._packed([each]) for each in hashes]
 
     def of_partials(self, groups: list[list[bytes]]) -> list[bytes]:
         return [self._packed(list(map(self._hashes, group))) for group in groups]

@@ -15,7 +15,7 @@ from ringmr_node.frontends.couchdb.index.reducers import Emissions, ReduceFailed
 from ringmr_node.frontends.couchdb.model import HIGHEST
 
 LEVELS = 5
-WIDTH = 16  # Of a new span. Wider ones take less room, and make changes and a range's ends cost more.
+WIDTH = 16  # Of a new span. Wider ones take less space, and make changes and a range's ends cost more.
 _PARTIAL_BYTES_MAX = 64 << 10  # A larger one is not kept: the function is collecting, not reducing.
 _BATCH_CHILDREN = 4096
 _BATCH_BYTES = 4 << 20
@@ -65,19 +65,19 @@ class Spans:
 
     def _mend_some(self, level: int, starts: list[bytes]) -> None:
         groups: list[tuple[bytes, list[Any]]] = []
-        room, room_bytes = _BATCH_CHILDREN, _BATCH_BYTES
+        budget, bytes_left = _BATCH_CHILDREN, _BATCH_BYTES
         for start in starts:
-            if room <= 0 or room_bytes <= 0:
+            if budget <= 0 or bytes_left <= 0:
                 break
             self._index.execute("DELETE FROM stale WHERE level = ? AND start = ?", (level, start))
             children = self._children(level, start)
             group = list(islice(children, 2 * WIDTH))
-            while len(group) == 2 * WIDTH and room > 0 and room_bytes > 0:
+            while len(group) == 2 * WIDTH and budget > 0 and bytes_left > 0:
                 groups.append((start, group[:WIDTH]))
-                room, room_bytes = room - WIDTH, room_bytes - _size(group[:WIDTH])
+                budget, bytes_left = budget - WIDTH, bytes_left - _size(group[:WIDTH])
                 start, group = group[WIDTH][0], [*group[WIDTH:], *islice(children, WIDTH)]
             groups.append((start, group))
-            room, room_bytes = room - len(group), room_bytes - _size(group)
+            budget, bytes_left = budget - len(group), bytes_left - _size(group)
             if len(group) == 2 * WIDTH:  # The rest is for the next batch.
                 self._index.execute("INSERT INTO stale VALUES (?, ?)", (level, start))
         spans = self._of_rows(groups) if level == 1 else self._of_spans(groups)
