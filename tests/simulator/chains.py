@@ -44,13 +44,11 @@ class ChainUser(User):
                 return
             await self._run_chain()
 
-    def _pick(self, source, sink, is_ordered):
+    def _pick(self, source, sink, is_ordered, numbers):
         random = self._random
         shapes = [shape for shape in sink.shapes if is_ordered or shape in GROUPING_SHAPES]
-        program = Program.pick(random, numbers_in(self._records), [*shapes, "join"])
+        program = Program.pick(random, numbers, [*shapes, "join"])
         mapper = structs.replace(program.mapper, seconds=program.mapper.seconds / 2)
-        if not source.startswith("job:") and source != self._name:  # The bucket has other numbers.
-            mapper = structs.replace(mapper, raises_on=None, crashes_on=None)
         program = replace(program, mapper=mapper, survey_seconds=random.choice([0.01, 0.01, 0.5]))
         is_deferred, timeout, cancel_after = random.random() < 0.35, None, None
         if (luck := random.random()) < 0.15:
@@ -95,7 +93,7 @@ class ChainUser(User):
             source, records, is_ordered = self._bucket.reference, list(self._bucket.contents.items()), False
             self.tally["buckets read"] += 1
         for sink in random.sample(self._sinks, random.randint(1, len(self._sinks))):
-            chain.append(link := self._pick(source, sink, is_ordered))
+            chain.append(link := self._pick(source, sink, is_ordered, numbers_in(records)))
             await self._submit(link)
             source, is_ordered = f"job:{link.id}", sink.keeps_order
         cancels = [self._world.spawn(self._cancel(link)) for link in chain if link.cancel_after is not None]
