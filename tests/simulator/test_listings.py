@@ -63,14 +63,14 @@ def test_deleted_names_add_no_work_to_a_listing():
     on_a_ring(0, "aaa", script)
 
 
-def test_a_listing_settles_a_delete_that_reached_only_one_holder():
+def test_a_listing_settles_a_delete_that_reached_only_one_replica():
     async def script(world):
         first, *others = (host.process for host in world.hosts)
         await first.ask(lambda node: node.store.registers.update("names", "a", lambda _: Entry(b"head")))
-        shelves = first.node.store.replica.storage
-        (record,), stamp = shelves.records("names", ["a"], 1), shelves.stamps("names", ["a"])["a"]
-        epoch, counter, _ = record.ballot
-        shelves.put("names", [("a", stamp, replace(record, ballot=(epoch, counter + 1, 1), entry=None))])
+        storage = first.node.store.replica.storage
+        (register,), stamp = storage.registers("names", ["a"], 1), storage.stamps("names", ["a"])["a"]
+        epoch, counter, _ = register.ballot
+        storage.put("names", [("a", stamp, replace(register, ballot=(epoch, counter + 1, 1), entry=None))])
         await asyncio.sleep(0.1)
 
         for process in (*others, first):

@@ -7,11 +7,12 @@ from ringmr.errors import BadInput
 from ringmr.model.plan import Plan
 from ringmr.model.reports import JobSummary
 from ringmr_node.engine import job_store
+from ringmr_node.frontends.couchdb import designs
 from ringmr_node.store.registers.replica import Accept
 from ringmr_node.store.registers.storage import Entry, Register
 from simulator.scripted import on_a_ring, run_job
 
-_HEAD = msgpack.encode(job_store.Head(JobSummary("0" * 16, "senseless", "running", 0.0), 0))
+_HEAD = msgpack.encode(job_store.JobHead(JobSummary("0" * 16, "senseless", "running", 0.0), 0))
 _NO_NODES = msgpack.encode(job_store.Body(Plan(id="0" * 16, runtime="", stages=[], members=[], zones=[])))
 
 
@@ -31,6 +32,8 @@ _NO_NODES = msgpack.encode(job_store.Body(Plan(id="0" * 16, runtime="", stages=[
 def test_a_senseless_record_from_a_peer_is_refused_and_the_node_starts_again(space, record):
     async def script(world):
         sender, receiver = world.hosts
+        # A front end adds its check when it is attached to the server, which the simulator has not.
+        receiver.process.node.store.replica.storage.checks[designs.SPACE] = designs.signatures_in
 
         def send(node):
             request = Accept(node.ring.layout.epoch, space, {"0" * 16: record}, None, 0)

@@ -34,8 +34,10 @@ class BlockSource(SourceConnector):
         return replace(spec, blocks=extents, offset=split.offset, input=split.input)
 
     async def _bring(self, plan: Plan, block: Block, staging: Staging) -> Extent:
-        if extent := self._blocks.extent_here(block):
-            return extent
+        if block.inline is not None:
+            return Extent("", 0, block.size, block.checksum, block.records, block.inline)
+        if path := self._blocks.path_here(block.name):
+            return Extent(path, 0, block.size, block.checksum, block.records)
         try:
             data = await self._blocks.fetch(block.name)
         except (DataLost, Unavailable) as error:

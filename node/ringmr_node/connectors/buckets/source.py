@@ -2,13 +2,14 @@
 
 import msgspec
 
-from ringmr.errors import Conflict, Unavailable
+from ringmr.errors import Unavailable
 from ringmr.model.plan import Plan
 from ringmr.model.sources import POSITION_BITS, BucketPart, BucketSplit, InputSplit
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.connectors.buckets.spec import BucketScan, ShardRange
+from ringmr_node.connectors.buckets.spec import BucketScan
 from ringmr_node.engine.connectors import SourceConnector, Staging
 from ringmr_node.store.buckets.buckets import item_in
+from ringmr_node.store.reader import ShardRange
 from ringmr_node.store.registers.handoff import CopyRegisters, Want
 from ringmr_node.store.registers.storage import KEYS_SPACE
 from ringmr_node.store.store import Store
@@ -50,11 +51,7 @@ class BucketSource(SourceConnector):
             else Want(partition, space)
         )
         while True:
-            try:
-                (page,) = await ring.network.call(replica, CopyRegisters(part.epoch, [want]))
-            except Conflict:
-                await ring.agreement.compare(replica)
-                raise
+            (page,) = await ring.agreement.call(replica, CopyRegisters(part.epoch, [want]))
             data = msgspec.msgpack.encode(list(map(item_in, page.registers, page.registers.values())))
             extents.append(await staging.add(data, len(page.registers)))
             if page.digest is not None:

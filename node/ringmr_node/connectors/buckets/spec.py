@@ -3,16 +3,8 @@
 from msgspec import Struct
 
 from ringmr.model.sources import BucketPart
+from ringmr_node.store.reader import ShardRange
 from ringmr_node.worker.protocol import Extent
-
-
-class ShardRange(Struct, frozen=True):
-    """Where a partition's rows are in the node's database."""
-
-    number: int
-    space: int
-    first: int
-    end: int
 
 
 class BucketScan(Struct, frozen=True):
@@ -20,4 +12,4 @@ class BucketScan(Struct, frozen=True):
     partitions: int  # Of the ring.
     database: str
     shelves: dict[int, ShardRange]  # By partition.
-    copies: dict[int, list[Extent]]  # For partitions that are held elsewhere: lists of items, oldest first.
+    copies: dict[int, list[Extent]]  # For partitions that are on other nodes: lists of items, oldest first.
