@@ -66,9 +66,8 @@ def _holding_no_results(head, job):
     return job_store._encoded(head, job_store.Body(job), [job.id, *job.segments])
 
 
-def _ignoring_failures(statuses):
-    if not all(status.stored and status.state == "done" for status in statuses):
-        raise planning._MustWait
+def _without_the_cause(cause, summary, spec):
+    return engine.ended_as(summary, "failed", "its input failed")
 
 
 async def _fetching_nothing(*_):
@@ -98,7 +97,8 @@ BUGS = {
     "old requests are forgotten": Bug(applied.Archive, "add", _at_once, "calm", is_rare=True),
     "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
     "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
-    "a job waits on for one that has failed": Bug(planning, "_check_done", _ignoring_failures, "calm"),
+    "a job is planned although its input has failed": Bug(planning, "_check_done", lambda _: None, "calm"),
+    "a job does not say why its input failed": Bug(planning, "_failed_by", _without_the_cause, "calm"),
     "a waiting job does not keep its input": Bug(JobSpec, "segments", [], "calm"),
     "a waiting job does not keep the results that it waits for": Bug(
         job_store, "_unfinished", _holding_no_results, "calm"

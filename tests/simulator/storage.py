@@ -105,6 +105,12 @@ class DriveDatabase(Database):
             drive.synced = drive.committed
         super().__init__(connection)
 
+    def as_committed(self):
+        """What a worker's own connection would see."""
+        connection = sqlite3.connect(":memory:")
+        connection.deserialize(self._drive.committed)
+        return connection
+
     def commit(self):
         self._connection.commit()
         self._drive.committed = self._connection.serialize()

@@ -3,6 +3,7 @@ never made or dropped, so any result shows what was lost or doubled."""
 
 import asyncio
 from bisect import bisect_left
+from contextlib import closing
 from dataclasses import dataclass
 from math import inf
 
@@ -15,6 +16,7 @@ from ringmr.model.buckets import Item
 from ringmr.model.plan import RANKS
 from ringmr.model.reports import Failure
 from ringmr.model.sources import POSITION_BITS
+from ringmr_node.store.reader import Reader, ShardMoved
 from ringmr_node.worker.protocol import Crashed, Damaged, Extent, Piece, Report
 
 Record = tuple[int, list[int]]
@@ -61,7 +63,7 @@ class ToyWorkers:
     def _read(self, extents, decode=decode):
         records = []
         for extent in extents:
-            if not extent.path:  # Outside the task's range.
+            if not extent.size:  # Outside the task's range.
                 records += [None] * extent.records
                 continue
             data = extent.inline or self._drive.get(extent.path, extent.offset, extent.size)
@@ -76,11 +78,12 @@ class ToyWorkers:
             return [item for item in {each.key: each for each in copied}.values() if item.body is not None]
         if (shard := scan.shelves.get(partition)) is None:
             return []
-        read = self._process.node.ring.database.read
-        if not read("SELECT 1 FROM shelves WHERE number = ?", shard.number):
-            raise Damaged(Extent(scan.database, 0, 0, 0, 0))  # It has moved to other nodes.
-        query = "SELECT key, head, body FROM records WHERE seq > ? AND seq < ? AND head NOT NULL"
-        return [Item(*row) for row in read(query, shard.first, shard.end)]
+        reader = Reader(self._process.node.ring.database.as_committed())
+        try:
+            with closing(reader), reader.transaction(shard), reader.items_between(shard, ("", None)) as rows:
+                return [Item(*row) for row in rows]
+        except ShardMoved:
+            raise Damaged(Extent(scan.database, 0, 0, 0, 0)) from None
 
     def _input(self, spec):
         """The records of the whole split or slot in order, each after its position there."""
