@@ -41,7 +41,7 @@ def widened(first: Type, second: Type) -> Type:
         return "decimal256(39, 0)"
     if scales := re.fullmatch(r"decimal128\(\d+, (\d+)\) decimal128\(\d+, (\d+)\)", both):
         return f"decimal128(38, {max(map(int, scales.groups()))})"
-    if stamps := re.fullmatch(r"timestamp\[(\w+)(.*?)\] timestamp\[(\w+)\2\]", both):
-        unit = max(stamps[1], stamps[3], key=["s", "ms", "us", "ns"].index)
-        return f"timestamp[{unit}{stamps[2]}]"
+    if stamps := re.fullmatch(r"(timestamp|duration)\[(\w+)(.*?)\] \1\[(\w+)\3\]", both):
+        unit = max(stamps[2], stamps[4], key=["s", "ms", "us", "ns"].index)
+        return f"{stamps[1]}[{unit}{stamps[3]}]"
     return "json"

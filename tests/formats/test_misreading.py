@@ -96,7 +96,9 @@ def test_one_lf_in_a_large_csv_of_crs(monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("text", ["a,b\n1,2\n", "word", "привет мир\n", "你好世界\n再见了朋友\n"])
+@pytest.mark.parametrize(
+    "text", ["a,b\n1,2\n", "word", "привет мир\n", "你好世界\n再见了朋友\n", "上你好\n你好\n", "你好 2024"]
+)
 def test_wide_text_with_no_mark_names_its_encoding(encoding, text):
     with pytest.raises(BadInput, match=f"give --encoding {encoding}"):
         records("a.txt", text.encode(encoding))
@@ -118,7 +120,9 @@ def test_a_row_of_units_is_part_of_the_header(units):
     assert records("a.csv", text, types="text") == list(csv.DictReader(io.StringIO(text)))
 
 
-@pytest.mark.parametrize("row", [",furlongs,", "Your name?,How old?,How tall?", "text,kg,cm", "x,(approx),"])
+@pytest.mark.parametrize(
+    "row", [",furlongs,stone", "Your name?,How old?,How tall?", "text,kg,cm", "x,(approx),"]
+)
 def test_a_row_that_may_be_a_second_header_is_a_bad_record(row):
     text = f"name,a,b\n{row}\nann,2.5,3\nbob,3.5,4\n"
     with pytest.raises(JobFailed, match="second header or a row of units") as failed:
@@ -129,7 +133,7 @@ def test_a_row_that_may_be_a_second_header_is_a_bad_record(row):
 
 
 @pytest.mark.parametrize(
-    "row", ["cy,absent,", "cy,absent,absent", "cy,kg,5", ",A1,", "cy,NA,NA", ",-,-", "m,s,"]
+    "row", [",unknown,", "cy,absent,", "cy,absent,absent", "cy,kg,5", ",A1,", "cy,NA,NA", ",-,-", "m,s,"]
 )
 def test_a_first_record_may_have_words_among_numbers(row):
     assert len(records("a.csv", f"name,a,b\n{row}\nann,2.5,3\nbob,3.5,4\n")) == 3

@@ -8,6 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -106,6 +107,24 @@ def test_a_private_file_stays_private_when_it_is_overwritten(job, tmp_path):
     (path := tmp_path / "out.csv").touch(0o600)
     job.save(path, overwrite=True)
     assert (path.read_text(), path.stat().st_mode & 0o777) == (CSV, 0o600)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        pd.Timestamp("2024-01-01"),
+        pd.Timestamp("2024-01-01", tz="UTC"),
+        pd.Timedelta(1, "s"),
+        np.datetime64("2024-01-01", "ns"),
+        np.timedelta64(0, "ns"),
+    ],
+)
+def test_a_table_keeps_nanoseconds(ring, start, tmp_path):
+    times = [start + np.timedelta64(step, "ns") for step in (0, 1)]
+    expected, array = pa.array(pd.array(times)), np.array(times)
+    ring.range(2).map(lambda at: {"one": times[at], "all": array}).save(tmp_path / "out.parquet")
+    table = pq.read_table(tmp_path / "out.parquet")
+    assert table["one"].combine_chunks() == table["all"][0].values == expected
 
 
 def test_numpy_times_in_nanoseconds_stay_times(ring, name, tmp_path):

@@ -12,6 +12,9 @@ _RECOMPRESS = "decompress it first"
 _WHOLE = "leave it out"
 _NAME_ENCODING = "give --encoding {}, or --encoding utf-8 if its NUL bytes are data"
 _NOT_TEXT = rb"(?=.*[\x00-\x08\x0e-\x19])"  # For signatures that a text could begin with.
+# UTF-16 up to a line end or a run of ASCII. Before that, a byte 10 is half of an East Asian character.
+_WIDE_LINE_LE = rb"(?:[^\n]{2}|\n[\x30\x4e-\xff])*(?:\n\0(?!\0\0)|(?:[ -~]\0){4})"
+_WIDE_LINE_BE = rb"(?:(?!\0\0)[^\n]{2}|[\x30\x4e-\xff]\n)*(?:\0\n|(?:\0[ -~]){4})"
 
 # What it is, its signature, and what to do with it. The first that matches counts.
 _KINDS = [
@@ -51,8 +54,8 @@ _KINDS = [
     # Much of these is valid UTF-8. They begin with letters of an alphabet, or have a wide first line end.
     ("utf-32-le", rb"(?:(?!\0\0)..[\0\x01]\0){2}", _NAME_ENCODING),
     ("utf-32-be", rb"(?:\0[\0\x01](?!\0\0)..){2}", _NAME_ENCODING),
-    ("utf-16-le", rb"(?:[^\0][\0\x03-\x06]){4}|(?!\xff\xfe)(?:[^\n]{2})*\n\0(?!\0\0)", _NAME_ENCODING),
-    ("utf-16-be", rb"(?:[\0\x03-\x06][^\0]){4}|(?!\xfe\xff)(?:(?!\0\0)[^\n]{2})*\0\n", _NAME_ENCODING),
+    ("utf-16-le", rb"(?:[^\0][\0\x03-\x06]){4}|(?!\xff\xfe)" + _WIDE_LINE_LE, _NAME_ENCODING),
+    ("utf-16-be", rb"(?:[\0\x03-\x06][^\0]){4}|(?!\xfe\xff)" + _WIDE_LINE_BE, _NAME_ENCODING),
 ]
 _SIGNATURES = re.compile(b"|".join(b"(%s)" % signature for _, signature, _ in _KINDS), re.DOTALL)
 # These have no signature, or may lack it.

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.encoding.text import BUILTINS, builtin
@@ -28,6 +28,33 @@ _SCALARS: dict[type, str] = {
 }
 
 Table = dict[str, list[Any]]
+
+
+class Nanoseconds(NamedTuple):
+    """A time or a duration that is too fine for Python's own types."""
+
+    ticks: int
+    kind: str
+
+
+def in_nanoseconds(value: Any) -> Nanoseconds | None:
+    name = type(value).__name__
+    if name not in ("Timestamp", "Timedelta", "datetime64", "timedelta64"):
+        return None
+    moment = value.to_numpy() if hasattr(value, "to_numpy") else value
+    if not str(getattr(moment, "dtype", "")).endswith("[ns]") or not (moment.item() or 0) % 1000:
+        return None
+    zone = ", tz=UTC" if getattr(value, "tzinfo", None) else ""
+    return Nanoseconds(moment.item(), f"timestamp[ns{zone}]" if moment.dtype.kind == "M" else "duration[ns]")
+
+
+def tabular(value: Any) -> Any:
+    """As `builtin`, which makes text of nanoseconds. A table can hold them."""
+    if type(value) in BUILTINS or in_nanoseconds(value):
+        return value
+    if type(value).__name__ == "ndarray" and value.dtype.str.endswith("[ns]"):
+        return list(value) if value.ndim else tabular(value[()])
+    return builtin(value)
 
 
 def columns_in(
@@ -83,7 +110,7 @@ def _plain(values: list[Any]) -> tuple[list[Any], set[type]]:
     """With NumPy's values, subclasses and the like in Python's own types; and the types that they have."""
     if (kinds := set(map(type, values))) <= BUILTINS:
         return values, kinds
-    values = list(map(builtin, values))
+    values = list(map(tabular, values))
     return values, set(map(type, values))
 
 
@@ -115,6 +142,8 @@ def _type_of_kind(kind: type, values: list[Any], depth: int) -> Type:
     if kind is datetime:
         zones = {value.tzinfo is not None for value in values}
         return "json" if len(zones) > 1 else "timestamp[us, tz=UTC]" if zones.pop() else "timestamp[us]"
+    if in_nanoseconds(values[0]):
+        return reduce(widened, {fine.kind for fine in map(in_nanoseconds, values) if fine})
     if kind is time and any(value.tzinfo for value in values):  # Arrow's times have no zone.
         return "json"
     if kind is Decimal and all(value.is_finite() for value in values):

@@ -26,12 +26,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes, Packed, Packer, Span, unpack
-from ringmr.data.encoding.text import BUILTINS, Unwritable, builtin, exact_json, lone_surrogate
+from ringmr.data.encoding.text import BUILTINS, Unwritable, exact_json, lone_surrogate
 from ringmr.data.formats import arrow
 from ringmr.data.formats.block_reader import EVERY
 from ringmr.data.formats.delimited.spans import csv_schema, csv_table
 from ringmr.data.formats.lines import LINE_BYTES_MAX
-from ringmr.data.formats.rows import columns_in, type_of
+from ringmr.data.formats.rows import columns_in, in_nanoseconds, tabular, type_of
 from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput, TooLarge
 from ringmr.extras import require
@@ -114,13 +114,13 @@ def _as_type(column: Any, kind: Type) -> Any:
             with suppress(pa.ArrowInvalid):  # An integer that is too large for a float, perhaps.
                 return column.cast(wanted)
         column = values_of(column)
-    if isinstance(kind, str) and kind not in ("json", "double"):
+    if isinstance(kind, str) and kind not in ("json", "double") and "[ns" not in kind:
         return pa.array(column, wanted)
     return pa.array([_fitted(value, kind) for value in column], wanted)
 
 
 def _fitted(value: Any, kind: Type) -> Any:
-    if (value := value if type(value) in BUILTINS else builtin(value)) is None:
+    if (value := value if type(value) in BUILTINS else tabular(value)) is None:
         return None
     if kind == "json" or kind == {}:
         return exact_json(value).decode()
@@ -133,6 +133,8 @@ def _fitted(value: Any, kind: Type) -> Any:
         return [(_fitted(key, kind[0]), _fitted(each, kind[1])) for key, each in value.items()]
     if kind == "double" and isinstance(value, int) and float(value) != value:
         raise BadInput(f"{value} is in a column with floats, which cannot hold it exactly")
+    if type(value) not in BUILTINS and (fine := in_nanoseconds(value)):
+        return fine.ticks
     return float(value) if kind == "double" else value
 
 

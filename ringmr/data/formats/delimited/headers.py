@@ -48,14 +48,12 @@ def subheaders(names: list[str], rows: TextRows, types: dict[str, str]) -> list[
 
 
 def _labels(row: list[str], numeric: set[int], records: int) -> bool:
-    """One word among numbers, such as `absent`, is a record's own if the row has other text too."""
+    """One word among numbers, such as `absent`, is a record's own."""
     fields = {row[at].strip() for at in numeric} - _NO_VALUE
     if is_units(fields):
         return True
     words = [field for field in fields if _is_word(field) or is_bracketed(field)]
-    others = [cell.strip() for at, cell in enumerate(row) if at not in numeric]
-    is_odd = len(words) > 1 or any(map(is_bracketed, words)) or (bool(others) and not any(others))
-    return bool(words) and is_odd and records > 1
+    return (len(words) > 1 or any(map(is_bracketed, words))) and records > 1
 
 
 def _numeric(rows: TextRows, width: int) -> dict[int, str]:
