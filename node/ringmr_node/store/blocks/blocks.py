@@ -18,7 +18,6 @@ from ringmr_node.cluster.tasks import now, outcomes
 from ringmr_node.cluster.view import View
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
-from ringmr_node.worker.protocol import Extent
 
 log = logging.getLogger(__name__)
 
@@ -220,19 +219,6 @@ class Blocks:
             self.on_missing(name)
             return None
         return self._disk.locate(f"blocks/{name}")
-
-    def extent_here(self, block: Block) -> Extent | None:
-        if block.inline is None and self.size_here(block.name) is None:
-            self.on_missing(block.name)
-            return None
-        return Extent(
-            self._disk.locate(f"blocks/{block.name}"),
-            0,
-            block.size,
-            block.checksum,
-            block.records,
-            block.inline,
-        )
 
     async def census(
         self,
