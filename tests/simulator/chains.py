@@ -7,7 +7,7 @@ from msgspec import msgpack, structs
 
 from ringmr.model.plan import JobOptions, JobSpec
 from simulator.programs import GROUPING_SHAPES, Program, numbers_in
-from simulator.sinks import SINKS, Bucket, Result
+from simulator.sinks import Bucket, Result
 from simulator.users import User
 
 _ENDLESS_SECONDS = 1e6  # For each record. Only a deadline or a cancellation ends such a job.
@@ -28,11 +28,11 @@ class Link:
 
 
 class ChainUser(User):
-    def __init__(self, world, name, excuses, kill):
+    def __init__(self, world, name, excuses, sinks, kill):
         """`kill` is the fault that may strike a node which has just accepted a job."""
         super().__init__(world, name, excuses)
         self._kill = kill
-        self._sinks = [kind(world, f"{name}-{kind.__name__.lower()}") for kind in SINKS]
+        self._sinks = [kind(world, f"{name}-{kind.__name__.lower()}") for kind in sinks]
         self._bucket = next(sink for sink in self._sinks if isinstance(sink, Bucket))
 
     async def run(self, until):
@@ -47,16 +47,15 @@ class ChainUser(User):
     def _pick(self, source, sink, is_ordered, numbers):
         random = self._random
         shapes = [shape for shape in sink.shapes if is_ordered or shape in GROUPING_SHAPES]
-        program = Program.pick(random, numbers, [*shapes, "join"])
-        mapper = structs.replace(program.mapper, seconds=program.mapper.seconds / 2)
-        program = replace(program, mapper=mapper, survey_seconds=random.choice([0.01, 0.01, 0.5]))
+        program = Program.pick(random, numbers, random.choice([shapes, shapes, ["join"]]))
+        program = replace(program, survey_seconds=random.choice([0.01, 0.01, 0.5]))
         is_deferred, timeout, cancel_after = random.random() < 0.35, None, None
         if (luck := random.random()) < 0.15:
             timeout = random.uniform(0.1, 5)
         elif luck < 0.22:
             cancel_after = 2 * random.random()
         if luck < 0.22 and random.random() < 0.6:
-            endless = structs.replace(mapper, seconds=_ENDLESS_SECONDS)
+            endless = structs.replace(program.mapper, seconds=_ENDLESS_SECONDS)
             program = replace(program, mapper=endless, survey_seconds=_ENDLESS_SECONDS)
         sink.begin(program)
         inputs = [source, self._name] if program.shape == "join" else [source]

@@ -14,6 +14,11 @@ _CRASHES_MAX = 1  # More could outweigh another fault as the cause of a failure.
 OUT_OF_REACH = "no node in reach"
 
 
+def _is_writing(node):
+    attempts = (attempt for attempt, _ in node.engine.runner.attempts.values())
+    return any(each.job.plan.stages[each.started.task.stage].sink != "result" for each in attempts)
+
+
 class Faults:
     def __init__(self, world):
         self.excuses = set()  # Words by which a job may fail, after the faults so far.
@@ -74,11 +79,21 @@ class Faults:
             await self._bounce(self._world.serving, ["kill", "stop"], asyncio.sleep(1))
 
     async def freeze(self):
+        await self._freeze(self._victims(), self._a_while())
+
+    async def freeze_writer(self):
+        """A node that is writing to a sink, until others have redone its task. Then it goes on writing."""
+        for _ in range(100):
+            await asyncio.sleep(0.05)
+            if writers := [process for process in self._world.serving if _is_writing(process.node)]:
+                return await self._freeze(writers[:1], asyncio.sleep(self._random.uniform(3, 7)))
+
+    async def _freeze(self, victims, pause):
         self.excuses.add(OUT_OF_REACH)
-        self._say("freeze", victims := self._victims())
+        self._say("freeze", victims)
         for process in victims:
             process.loop.freeze()
-        await self._a_while()
+        await pause
         self._say("thaw", victims)
         for process in victims:
             process.loop.thaw()
@@ -238,7 +253,7 @@ class Faults:
         self._losing = False
 
     async def _destroy_on_exit(self, process):
-        """Then a majority and two holders of every partition must be left, with no help from an operator."""
+        """Then a majority and two replicas of every partition must be left, with no help from an operator."""
         world = self._world
         while not process.loop.dead:
             await asyncio.sleep(0.001)
@@ -246,7 +261,7 @@ class Faults:
         ids, layout = {host.id for host in world.hosts}, world.layouts[max(world.layouts)]
         assert 2 * len(ids.intersection(layout.members)) > len(layout.members), f"no majority in {layout}"
         for share in layout.shares:
-            assert len(ids.intersection(share.holders)) >= 2, f"too few holders are left of {share}"
+            assert len(ids.intersection(share.holders)) >= 2, f"too few replicas are left of {share}"
 
     async def lose_one(self):
         """Amid other faults, if its data has two other copies."""

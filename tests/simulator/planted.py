@@ -113,6 +113,6 @@ BUGS = {
     "a partition on another node is read as empty": Bug(
         source.BucketSource, "_fetch", _fetching_nothing, "churn"
     ),
-    "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "crashes"),
+    "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "late writers"),
     "a bucket's replacement is never published": Bug(catalog.Catalog, "publish", _at_once, "calm"),
 }

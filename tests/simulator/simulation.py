@@ -13,6 +13,7 @@ from ringmr_node.store import applied
 from simulator.chains import ChainUser
 from simulator.faults import Faults
 from simulator.registers import BucketKeys, Registers
+from simulator.sinks import SINKS, Bucket
 from simulator.users import User
 from simulator.world import World
 
@@ -29,6 +30,7 @@ class Weather:
     keeps_work: bool = False  # Whether every finished task must stay finished.
     most: int = 99  # Of the faults, so many kinds are picked for a seed.
     zones: tuple[str, ...] = ("a", "a", "ab", "abc", "abcdefgh")  # One is picked, and a letter for each host.
+    sinks: tuple[type, ...] = SINKS  # Where chains of jobs write.
 
 
 _PASSING = (
@@ -48,6 +50,7 @@ WEATHERS = {
     "zone losses": Weather("lose_zones lose_zones join leave", nodes=(4, 5, 6), zones=("ab", "abc", "aabcd")),
     "zone churn": Weather("lose_zone", (0.3, 1.5), (4, 5, 6), keeps_work=True, zones=("ab", "abc")),
     "scale-in": Weather("scale_in", (0.2, 1.5), (4, 5, 6, 8)),
+    "late writers": Weather("freeze_writer " * 4 + "bounce", (0.2, 1), (3, 4, 5), sinks=(Bucket,)),
 }
 
 
@@ -62,7 +65,7 @@ class Simulation:
         names = self.world.random.choice([["ann"]] * 6 + [["ann", "bob"]])
         self._users = [User(self.world, name, self._faults.excuses) for name in names]
         kill = self._faults.kill if "bounce" in self._weather.faults else None
-        self._users.append(ChainUser(self.world, "cat", self._faults.excuses, kill))
+        self._users.append(ChainUser(self.world, "cat", self._faults.excuses, self._weather.sinks, kill))
         self._registers = self.world.random.choice([Registers, BucketKeys])(self.world)
 
     def run(self):
@@ -157,8 +160,8 @@ class Simulation:
         for at, share in enumerate(self.world.layouts[max(self.world.layouts)].shares):
             places[f"partition {at}"] = [host for host in hosts if host.id in share.holders]
         needed = min(3, len({host.zone for host in hosts}))
-        for what, holders in places.items():
-            zones = {host.zone for host in holders}
+        for what, replicas in places.items():
+            zones = {host.zone for host in replicas}
             assert len(zones) >= needed, f"{what} is only in the zones {zones}\n{self._describe()}"
 
     def _check_reruns(self):

@@ -168,7 +168,7 @@ class ToyWorkers:
 
     async def call(self, fold, job, environment):
         """The only call is a bucket's fold. It keeps both sides, so a write that is applied twice shows."""
-        await asyncio.sleep(0.05 * self._random.random())
+        await asyncio.sleep(0.4 * self._random.random())
         pairs = (map(record_in, pair) for pair in fold.pairs)
         return [item_of((key, old + new)) for (key, old), (_, new) in pairs]
 
