@@ -58,7 +58,8 @@ class ArrowBatch:
         return self.table.column(self.table.num_columns - 1)
 
     def keys_at(self, rows: slice) -> list[Any]:
-        return list(map(self.rank, range(len(self))[rows]))
+        keys = self._keys  # Taking from it would first join its chunks.
+        return [keys[row].as_py() for row in range(len(self))[rows]]
 
     def rank(self, row: int) -> Any:
         return self._keys[row].as_py()

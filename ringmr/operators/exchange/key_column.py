@@ -94,6 +94,16 @@ class KeyColumn:
             originals = joined([part.as_column() for part in parts])
         return cls(b"".join([part.data for part in parts]), sum(part.count for part in parts), originals)
 
+    @classmethod
+    def within(cls, data: bytes, starts: Indexes, ends: Indexes) -> "KeyColumn":
+        """These ranges of any bytes, to be hashed. A byte must follow each."""
+        sizes = ends - starts + 1
+        keys, bounds = np.array(gather(data, starts, sizes)), bounds_of(sizes)
+        keys[bounds[1:] - 1] = 0
+        column = cls(keys.tobytes(), len(starts))
+        column._bounds = bounds
+        return column
+
     def tolist(self) -> list[Any]:
         return decode_keys(self.data) if self.originals is None else self.originals.tolist()
 

@@ -8,19 +8,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ringmr.data.columns.column import Indexes
+from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.streaming.settings import TAB, KeySpec, Settings, Split
 
 _NUMBER = re.compile(rb"[ \t]*(-?[0-9]*\.?[0-9]*)")
-_HASH_BYTES_MAX = 1 << 18  # Hashed at a time, to stay in the processor's cache.
-_FACTOR = 0x9E3779B1  # Odd, so that it has an inverse modulo 2**32.
 _PROBES = 24  # In each run of lines, for heavy keys.
-
-Positions = NDArray[np.intp]
 
 
 def halves(line: bytes, split: Split) -> tuple[bytes, bytes | None]:
@@ -122,8 +118,8 @@ class Keys:
             yield 0, chunk
             return
         starts, key_ends = _key_bounds(chunk, self._slot_fields)
-        slots = _hashes(chunk, starts, key_ends).astype(np.uint64) * np.uint64(count) >> np.uint64(32)
-        firsts = np.flatnonzero(np.diff(slots, prepend=np.uint64(count)))  # Of runs that share a slot.
+        slots = (KeyColumn.within(chunk, starts, key_ends).hashes % np.uint64(count)).astype(np.intp)
+        firsts = np.flatnonzero(np.diff(slots, prepend=count))  # Of runs that share a slot.
         bounds, slots = np.append(starts[firsts], len(chunk)), slots[firsts]
         for slot in np.unique(slots).tolist():
             runs = np.flatnonzero(slots == slot)
@@ -144,31 +140,9 @@ class Keys:
             counts[key] += chunk.count(b"\n", start, end)
 
 
-def _key_bounds(chunk: bytes, fields: int) -> tuple[Positions, Positions]:
+def _key_bounds(chunk: bytes, fields: int) -> tuple[Indexes, Indexes]:
     data = np.frombuffer(chunk, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
-    starts = np.append(0, ends[:-1] + 1)
-    tabs = np.append(np.flatnonzero(data == ord("\t")), len(data))
-    return starts, np.minimum(ends, tabs.take(np.searchsorted(tabs, starts) + fields - 1, mode="clip"))
-
-
-@cache
-def _powers(factor: int) -> NDArray[np.uint32]:
-    return np.cumprod(np.full(_HASH_BYTES_MAX, factor, np.uint32), dtype=np.uint32)
-
-
-def _hashes(chunk: bytes, starts: Positions, ends: Positions) -> NDArray[np.uint32]:
-    """A polynomial of each key's first bytes, as the difference of two running sums."""
-    data, found, first = np.frombuffer(chunk, np.uint8), [], 0
-    ends = np.minimum(ends, starts + _HASH_BYTES_MAX // 2)
-    while first < len(starts):
-        base = starts[first]
-        last = int(np.searchsorted(ends, base + _HASH_BYTES_MAX))
-        window = data[base : ends[last - 1]]
-        sums = np.zeros(len(window) + 1, np.uint32)
-        np.cumsum(window * _powers(_FACTOR)[: len(window)], dtype=np.uint32, out=sums[1:])
-        low, high = starts[first:last] - base, ends[first:last] - base
-        found.append((sums[high] - sums[low]) * _powers(pow(_FACTOR, -1, 1 << 32))[low])
-        first = last
-    hashes: NDArray[np.uint32] = np.concatenate(found)
-    return (hashes ^ (hashes >> 15)) * np.uint32(0x85EBCA6B)
+    marks = np.flatnonzero((data == ord("\t")) | (data == ord("\n")))
+    lasts = np.flatnonzero(data.take(marks) == ord("\n"))  # Which of the marks end a line.
+    key_ends = np.minimum(np.append(-1, lasts[:-1]) + fields, lasts)
+    return np.append(0, marks.take(lasts[:-1]) + 1), marks.take(key_ends)
