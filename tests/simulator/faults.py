@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import permutations, product
 
 from ringmr.errors import Conflict, Unavailable
@@ -11,6 +12,7 @@ from ringmr_node.store.blocks.blocks import is_sound
 
 _HOSTS_MAX = 7
 _CRASHES_MAX = 1  # More could outweigh another fault as the cause of a failure.
+_LOST_RECEIPTS_MAX = 3
 OUT_OF_REACH = "no node in reach"
 
 
@@ -24,7 +26,7 @@ class Faults:
         self.excuses = set()  # Words by which a job may fail, after the faults so far.
         self.rotted = set()  # Files. Only a read or a later round of repair notices them.
         self._world, self._random, self._wires = world, world.random, world.wires
-        self._crashes = 0
+        self._crashes = self._lost_receipts = 0
         self._losing = False
 
     async def _a_while(self):
@@ -87,6 +89,20 @@ class Faults:
             await asyncio.sleep(0.05)
             if writers := [process for process in self._world.serving if _is_writing(process.node)]:
                 return await self._freeze(writers[:1], asyncio.sleep(self._random.uniform(3, 7)))
+
+    async def lose_receipt(self):
+        """A node has written to a sink, and is killed before it can say so."""
+        for process in self._world.serving:
+            for sink in process.node.connectors.sinks.values():
+                sink.run = partial(self._run_then_strike, process, sink)
+
+    async def _run_then_strike(self, process, sink, plan, spec, on_split):
+        report = await type(sink).run(sink, plan, spec, on_split)
+        if not spec.operators and self._lost_receipts < _LOST_RECEIPTS_MAX and self._random.random() < 0.5:
+            self._lost_receipts += 1
+            self._world.spawn(self.kill(process))
+            await asyncio.sleep(1)
+        return report
 
     async def _freeze(self, victims, pause):
         self.excuses.add(OUT_OF_REACH)

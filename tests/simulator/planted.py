@@ -101,18 +101,20 @@ BUGS = {
     "a job does not say why its input failed": Bug(planning, "_failed_by", _without_the_cause, "calm"),
     "a waiting job does not keep its input": Bug(JobSpec, "segments", [], "calm"),
     "a waiting job does not keep the results that it waits for": Bug(
-        job_store, "_unfinished", _holding_no_results, "calm"
+        job_store, "_unfinished", _holding_no_results, "calm", is_rare=True
     ),
     "a deadline does not survive a restart": Bug(
-        engine.Engine, "_expire", _expire_unless_restarted, "restarts"
+        engine.Engine, "_expire", _expire_unless_restarted, "restarts", is_rare=True
     ),
     "subjobs stay after their parent": Bug(job_store.JobStore, "delete_subjobs", _at_once, "calm"),
     "a subjob runs on if the news of its parent's end is lost": Bug(
-        job_store.JobStore, "is_orphan", _at_once, "crashes"
+        job_store.JobStore, "is_orphan", _at_once, "crashes", is_rare=True
     ),
     "a partition on another node is read as empty": Bug(
-        source.BucketSource, "_fetch", _fetching_nothing, "churn"
+        source.BucketSource, "_fetch", _fetching_nothing, "churn", is_rare=True
     ),
-    "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "late writers"),
+    "a rerun writes a bucket's key again": Bug(
+        updates.Once, "has_marked", lambda *_: False, "late writers", is_rare=True
+    ),
     "a bucket's replacement is never published": Bug(catalog.Catalog, "publish", _at_once, "calm"),
 }

@@ -50,7 +50,9 @@ WEATHERS = {
     "zone losses": Weather("lose_zones lose_zones join leave", nodes=(4, 5, 6), zones=("ab", "abc", "aabcd")),
     "zone churn": Weather("lose_zone", (0.3, 1.5), (4, 5, 6), keeps_work=True, zones=("ab", "abc")),
     "scale-in": Weather("scale_in", (0.2, 1.5), (4, 5, 6, 8)),
-    "late writers": Weather("freeze_writer " * 4 + "bounce", (0.2, 1), (3, 4, 5), sinks=(Bucket,)),
+    "late writers": Weather(
+        "freeze_writer lose_receipt lose_receipt bounce", (0.2, 1), (3, 4, 5), sinks=(Bucket,)
+    ),
 }
 
 
