@@ -46,6 +46,7 @@ def describe_code(
         [],
         pickle=packed.pickle,
         python=PYTHON,
+        pure=packed.pure,
         bundle=encoded,
         shape=program.shape,
         name=getattr(program.mapper or program.reducer, "__name__", "job"),

@@ -73,7 +73,9 @@ class Environment(Struct, frozen=True, omit_defaults=True):
 
     requires: tuple[str, ...] = ()
     pins: tuple[str, ...] | None = None  # The versions that `requires` came to, once it is resolved.
-    imports: tuple[str, ...] = ()  # Installed modules that the code names, which can be imported ahead.
+    # Installed modules that the code names, which can be imported ahead. With None, nothing may be.
+    imports: tuple[str, ...] | None = ()
+    pure: bool = False  # Whether the code leaves its process as it was, so that a later job can have it.
     shared: bool = False  # Whether no user's code runs, so that other jobs can use the same processes.
 
     @property

@@ -34,6 +34,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     filename: str = "job.py"
     pickle: bytes | None = None
     python: str = ""  # The bytecode version of the pickle.
+    pure: bool = False  # Whether the pickle's functions leave their process as it was.
     params: dict[str, Any] = {}
     bundle: bytes = b""  # The modules, files and requirements that go with it.
 
@@ -48,6 +49,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     builtin: str | None = None
     pickle: bytes | None = None
     python: str = ""
+    pure: bool = False
     bundle: bytes = b""
     shape: Shape | None = None  # Saves the node from loading the code to find out.
     name: Annotated[str, Meta(max_length=200)] = ""

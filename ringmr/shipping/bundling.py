@@ -8,6 +8,7 @@ import sysconfig
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType
 
@@ -22,8 +23,9 @@ _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 _STORE_SUBSCR = dis.opmap["STORE_SUBSCR"]
 _OURS = "ringmr", "ringmr_node", "__main__"
 _IN_EVERY_WORKER = {*_OURS, "cloudpickle", "msgspec", "numpy", *sys.stdlib_module_names}
-# Stands among the imports of code that sets variables. A library may read them as it is imported.
-SETS_VARIABLES = "_sets_variables"
+# Stands among the imports of code that sets variables or the search path, on which an import may depend.
+STEERS_IMPORTS = "_steers_imports"
+_STEERING = {"putenv", "addsitedir", "meta_path"}
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
 PathLike = str | os.PathLike[str]
@@ -50,14 +52,21 @@ def imported_by(code: CodeType, package: str = "") -> Iterator[str]:
                 yield from (f"{step.argval}.{member}" for member in members.argval or () if member.islower())
     names = set(code.co_names)
     stores = _STORE_SUBSCR in code.co_code[::2] or names & {"setdefault", "update"}
-    if "putenv" in names or ("environ" in names and stores):
-        yield SETS_VARIABLES
+    if names & _STEERING or ("environ" in names and stores) or _uses_search_path(code):
+        yield STEERS_IMPORTS
     by_name = not names.isdisjoint({"import_module", "__import__"})
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from imported_by(constant, package)
         elif by_name and isinstance(constant, str):
             yield constant
+
+
+def _uses_search_path(code: CodeType) -> bool:
+    if not {"sys", "path"} <= {*code.co_names, *code.co_freevars}:
+        return False
+    steps = (step.argval for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    return ("sys", "path") in pairwise(steps)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

@@ -19,8 +19,9 @@ from ringmr.model.graph import Environment
 from ringmr.model.submission import Code
 from ringmr.operators.flow.program import Program
 from ringmr.shipping.bundle import Bundle
-from ringmr.shipping.bundling import SETS_VARIABLES, Bundler, PathLike, bundle_for
+from ringmr.shipping.bundling import STEERS_IMPORTS, Bundler, PathLike, bundle_for
 from ringmr.shipping.isolation import Isolation
+from ringmr.shipping.purity import is_pure_source
 from ringmr.shipping.requirements import checked, declared_in
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor} (bytecode {MAGIC_NUMBER.hex()})"
@@ -76,7 +77,11 @@ def environment_of(code: Code) -> Environment:
     shipped = {path.partition("/")[0].removesuffix(".py") for path in bundle.members}
     imports = {name for name in bundler.imports if name.partition(".")[0] not in shipped}
     requires = checked(declared_in(code.source or "") + bundle.requires)
-    return Environment(tuple(requires), imports=() if SETS_VARIABLES in imports else tuple(sorted(imports)))
+    return Environment(
+        tuple(requires),
+        imports=None if STEERS_IMPORTS in imports else tuple(sorted(imports)),
+        pure=not (bundle.members or requires) and (is_pure_source(code.source) if code.source else code.pure),
+    )
 
 
 def version_of(source: str | None, bundle: bytes) -> str:

@@ -14,6 +14,7 @@ import cloudpickle
 from ringmr.errors import BadInput
 from ringmr.shipping.bundling import imported_by, is_users_own
 from ringmr.shipping.generators import hidden_generator, module_hiding
+from ringmr.shipping.purity import is_pure
 from ringmr.shipping.unpicklable import Definition, place_of
 
 _CACHED = type(functools.cache(len))
@@ -24,6 +25,7 @@ class Packed(NamedTuple):
     pickle: bytes
     imports: list[str]  # Modules that a worker must be able to import.
     installed: set[str]  # Those that the pickle refers to and that are not the user's own.
+    pure: bool
 
 
 class _Shell(NamedTuple):
@@ -82,6 +84,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.installed: set[str] = set()
         self.definitions: list[Definition] = []  # Those sent by value, in order.
         self.last: object = None
+        self.pure = True
         self._as_source = as_source
 
     def _own_module(self, value: object) -> ModuleType | None:
@@ -106,9 +109,11 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> object:
         self.last = value
         if hiding := module_hiding(value):  # `from random import random` must not take the state along.
+            self.pure = False
             return hidden_generator, (hiding,)
         module = self._own_module(value)
         is_users = module is not None or getattr(value, "__module__", None) == "__main__"
+        self.pure = self.pure and (isinstance(value, FunctionType) if is_users else is_pure(value))
         if is_users and isinstance(value, Definition):
             self.definitions.append(value)
         match value:
@@ -139,7 +144,7 @@ def pack(program: object) -> Packed:
         with _registry_lock:
             try:
                 packer.dump(program)
-                return Packed(buffer.getvalue(), packer.imports, packer.installed)
+                return Packed(buffer.getvalue(), packer.imports, packer.installed, packer.pure)
             except Exception as error:
                 problem = str(error)
             finally:

@@ -102,9 +102,9 @@ def test_jobs_tasks_and_shuffle_add_up_over_the_nodes(rig):
 
 
 def own_memory(node):
-    """Workers share the pages of files, which so count once, with the node."""
-    own, *others = (each.memory_info() for each in node.family())
-    return own.rss + sum(each.rss - each.shared for each in others)
+    """Workers share pages with their template, and those of files with the node."""
+    own, *others = (each.memory_full_info() for each in node.family())
+    return own.rss + sum(min(each.pss, each.rss - each.shared) for each in others)
 
 
 def test_disk_memory_and_cpu_are_what_the_system_says(rig):

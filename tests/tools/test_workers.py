@@ -1,5 +1,6 @@
 """No job changes another's answer, and no answer depends on how many processes shared the work."""
 
+import gzip
 import os
 import random
 import sys
@@ -12,6 +13,8 @@ from numpy.random import rand as hidden_numpy_draw
 
 import ringmr
 from ringmr import machine
+from ringmr.shipping.packing import pack
+from ringmr.shipping.purity import is_pure_source
 from support.interfaces import eventually
 
 LIBRARY = """
@@ -201,6 +204,69 @@ def test_a_variable_that_is_set_before_an_import_is_seen_by_the_library(one):
         return heavy_library.setting
 
     assert [value_of(one, configured) for _ in range(2)] == ["mine", "mine"]
+
+
+def test_a_library_on_the_jobs_own_search_path_comes_before_the_installed_one(one, tmp_path):
+    (tmp_path / "heavy_library.py").write_text("setting = 'vendored'")
+    folder = str(tmp_path)
+
+    def vendored():
+        sys.path.insert(0, folder)
+        import heavy_library
+
+        return heavy_library.setting
+
+    assert [value_of(one, vendored) for _ in range(2)] == ["vendored", "vendored"]
+
+
+def test_what_a_job_writes_itself_is_not_lost(one, tmp_path):
+    (job := tmp_path / "job.py").write_text(
+        f"""
+import atexit, gzip, pathlib
+
+def setup():
+    global text, packed
+    text, packed = open("{tmp_path}/text", "w"), gzip.open("{tmp_path}/packed.gz", "wt")
+    atexit.register(pathlib.Path("{tmp_path}/at-exit").touch)
+
+def mapper(key, value):
+    text.write("x"), packed.write("x")
+    yield key, value
+"""
+    )
+    one.submit("range:5", file=job).wait()
+    assert (tmp_path / "text").read_text() == "xxxxx"
+    eventually((tmp_path / "at-exit").exists)
+    eventually(lambda: (tmp_path / "packed.gz").read_bytes().endswith((5).to_bytes(4, "little")))
+    assert gzip.decompress((tmp_path / "packed.gz").read_bytes()) == b"xxxxx"
+
+
+@pytest.mark.parametrize(
+    ("source", "pure"),
+    [
+        ("import re, math\nf = lambda line: [math.sqrt(len(word)) for word in re.split(' ', line)]", True),
+        ("import json\ndef f(x): json.dumps = None", False),
+        ("import json\nf = lambda x: setattr(json, 'dumps', None)", False),
+        ("import json\nf = lambda x: json.__dict__.clear()", False),
+        ("import decimal\nf = lambda x: decimal.setcontext(x)", False),
+        ("from os import chdir\nf = lambda x: chdir(x)", False),
+        ("def f(x):\n    import os", False),
+        ("f = lambda x: open(x)", False),
+        ("f = lambda x: eval(x)", False),
+        ("import os\nf = lambda x, hidden=[os.umask]: hidden[0](x)", False),
+    ],
+)
+def test_only_code_that_cannot_change_its_process_is_pure(source, pure):
+    exec(source, names := {"__name__": "__main__"})
+    assert (is_pure_source(source), pack(names["f"]).pure) == (pure, pure)
+
+
+def test_a_loop_of_pure_jobs_forks_no_worker(one):
+    def workers():
+        assert one.range(3).map(lambda number: number + 1).reduce("sum") == 6
+        return {each.pid for each in psutil.Process(one.nodes[0].process.pid).children(recursive=True)}
+
+    eventually(lambda: workers() == workers() == workers() == workers())
 
 
 def test_a_library_that_starts_a_thread_has_it_in_every_job(one):

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -25,6 +25,7 @@ from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.failures import describe, is_jobs_frame, plain_record
 from ringmr.shipping import bundle
 from ringmr_node.worker.cursor import Cursor
+from ringmr_node.worker.exit_work import ExitWork
 from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log
 from ringmr_node.worker.protocol import (
     FRAME_HEAD,
@@ -62,6 +63,8 @@ class Child:
         self._lock = threading.RLock()
         self._busy = threading.Event()
         self._collected_at = resident()
+        self._exit_work = ExitWork()
+        self.has_exit_work = False
 
     def serve(self, warm_up: str) -> None:
         self._connection.sendall(self._pid.to_bytes(4))
@@ -79,7 +82,7 @@ class Child:
                 continue
             self._busy.set()
             if isinstance(spec, TaskSpec):
-                self._send(Done(_encoded(self._run_task(spec)), self._newly_imported()))
+                self._send(Done(_encoded(self._run_task(spec)), self._newly_imported(), self.has_exit_work))
             else:
                 self._send(self._run_call(spec))
             self._busy.clear()
@@ -119,12 +122,14 @@ class Child:
         if spec.code is not None:
             self._jobs[spec.job] = JobState(spec.code)
         scratch = Scratch(os.path.dirname(self._stem), self._budget)
-        with open(f"{self._stem}.trail", "wb") if spec.careful else open(os.devnull, "rb") as trail:
-            cursor = Cursor(spec.start, spec.stop, trail.fileno() if spec.careful else None)
+        with open(f"{self._stem}.trail", "wb") if spec.careful else nullcontext() as trail:
+            cursor = Cursor(spec.start, spec.stop, trail.fileno() if trail else None)
             self._task = task = Task(spec, self._jobs[spec.job], cursor, scratch)
             try:
                 import_module(spec.runtime).run(task)
                 inline = task.close()
+                scratch.close()
+                self.has_exit_work = not spec.environment.shared and self._exit_work.flush()
                 counters = {name: _built_in_number(n) for name, n in task.counters.items()}
                 report = Report(
                     task.pieces,
@@ -255,8 +260,10 @@ def prepare(budget: int, warm_up: str) -> None:
 def main(connection: socket.socket, stem: str, budget: int, warm_up: str) -> None:
     bundle.parent_folder = stem
     try:
+        child = Child(connection, stem, budget)
         with suppress(ConnectionError):  # The node is gone.
-            Child(connection, stem, budget).serve(warm_up)
-        _end_group()
+            child.serve(warm_up)
+        if not child.has_exit_work:
+            _end_group()
     except BaseException as error:
         _exit(error)

@@ -1,7 +1,8 @@
 """The pool: worker processes inside the node's memory budget.
 
 A worker that has run one job's code never runs another's, since no list of settings could undo all that code
-may do to its process. Work that runs no user's code shares workers that stay warm.
+may do to its process. The exception is code that is known to be pure. Work that runs no user's code shares
+workers that stay warm.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from math import inf
 from pathlib import Path
 from time import monotonic, process_time
 
@@ -33,6 +35,7 @@ _IMPORT_AHEAD_BYTES_MIN = 1_000_000_000  # A smaller node has no room for templa
 _CALLS_MAX = 2  # At a time. More wait.
 _IDLE_FOR_EACH = 8  # So many idle workers are kept for each that may run, for jobs that take turns.
 _SPARE_SECONDS = 10.0  # An idle worker ends after this, unless a running job or the shared count needs it.
+_REUSED_GROWTH_BYTES_MAX = 24 << 20  # Beside a job that needed more, a fork costs nothing.
 _WATCH_SECONDS = 0.05
 _TRIM_SECONDS = 10.0  # So often the node gives back the holes in its heap, which malloc would keep for good.
 _SHARED = ""  # The owner of workers that run no user's code.
@@ -84,7 +87,7 @@ class Pool:
     def _retire(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
         self._retired_cpu_seconds += worker.cpu_seconds()
-        worker.close()
+        worker.retire()
 
     def _take_idle(self, owner: str | None, template: Template | None = None) -> WorkerProcess | None:
         while fitting := [
@@ -108,10 +111,11 @@ class Pool:
 
     def _fork_ahead(self, template: Template) -> None:
         """In a loop of small jobs, one spare is ready while the next is still warming up."""
-        spares = sum(worker.owner is None and worker.template is template for worker in self._idle)
-        if template.serves and spares < self._spares_max:
+        while template.serves and self._spares(template) < self._spares_max:
             self._idle.append(WorkerProcess(self._new_stem(), template))
-            self._fork_ahead(template)
+
+    def _spares(self, template: Template) -> int:
+        return sum(worker.owner is None and worker.template is template for worker in self._idle)
 
     @asynccontextmanager
     async def _worker(
@@ -119,6 +123,7 @@ class Pool:
     ) -> AsyncIterator[WorkerProcess]:
         worker = self._take_idle(owner) or await self._fresh(packages, environment)
         worker.owner = owner
+        worker.is_unchanged &= environment.pure
         self._busy.append(worker)
         self._in_use.set()
         finished = False
@@ -175,15 +180,19 @@ class Pool:
     def forget(self, job: str) -> None:
         self._installs.forget(job)
         for worker in [worker for worker in self._idle if worker.owner == job]:
-            self._retire(worker)
-            self._fork_ahead(worker.template)
+            is_needed = self._spares(worker.template) < max(self.count, self._spares_max)
+            if is_needed and worker.is_unchanged and worker.growth() < _REUSED_GROWTH_BYTES_MAX:
+                worker.owner = None
+            else:
+                self._retire(worker)
+                self._fork_ahead(worker.template)
         for worker in self._idle + self._busy:
             if job in worker.jobs:
                 worker.jobs.remove(job)
                 worker.tell(Forget(job))
 
-    def memory_used(self, exactly: bool = False) -> int:
-        """Forked processes share pages. Counting each page once takes much longer."""
+    def memory_used(self, exactly_below: float = 0) -> int:
+        """Forked processes share pages. Counting each page once takes time, and more in a large one."""
         family = [each.stats for each in self._idle + self._busy]
         family += [each.stats for each in self._templates.all.values()]
         used = self._node.memory_info().rss
@@ -191,13 +200,15 @@ class Pool:
             with suppress(psutil.Error):
                 memory = stats.memory_info()  # Pages of files are shared, and the kernel can drop them.
                 own = memory.rss - memory.shared
-                used += min(own, stats.memory_full_info().pss) if exactly else own
+                used += min(own, stats.memory_full_info().pss) if own < exactly_below else own
         return used
 
     def usage(self) -> Usage:
         working = sum(worker.cpu_seconds() for worker in self._idle + self._busy)
         cpu_seconds = process_time() + working + self._retired_cpu_seconds
-        return Usage(memory=self.memory_used(), memory_limit=self.memory, cpu_seconds=cpu_seconds)
+        return Usage(
+            memory=self.memory_used(WORKER_BYTES_MIN), memory_limit=self.memory, cpu_seconds=cpu_seconds
+        )
 
     async def supervise(self) -> None:
         trimmed = monotonic()
@@ -222,18 +233,14 @@ class Pool:
     def _retire_rested(self) -> None:
         shared = [worker for worker in self._idle if worker.owner == _SHARED][-self.count :]
         for worker in [worker for worker in self._idle if monotonic() - worker.idle_since > _SPARE_SECONDS]:
-            is_plain_spare = worker.owner is None and not (
-                worker.template.imports or worker.template.packages
-            )
-            if not (is_plain_spare or worker in shared or worker.owner in worker.jobs):
+            is_bare_spare = worker.owner is None and not (worker.template.imports or worker.template.packages)
+            if not (is_bare_spare or worker in shared or worker.owner in worker.jobs):
                 self._retire(worker)
 
     def _free_memory(self) -> None:
         if self._idle:
             self._retire(max(self._idle, key=WorkerProcess.resident))
-        elif (
-            not self._templates.trim(everything=True) and self._busy and self.memory_used(True) > self.memory
-        ):
+        elif not self._templates.trim(everything=True) and self._busy and self.memory_used(inf) > self.memory:
             largest = max(self._busy, key=WorkerProcess.resident)
             largest.condemn(
                 f"the job's code used {largest.resident() // 10**6} MB in one worker, which with the node "

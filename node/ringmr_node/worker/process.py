@@ -33,6 +33,7 @@ from ringmr_node.worker.protocol import (
 from ringmr_node.worker.templates import Template, is_open
 
 _SILENCE_SECONDS = 2.0  # Past a task's time limit, which the worker reports unless C code holds the GIL.
+_EXIT_SECONDS = 3.0
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 _serials = count(1)
 
@@ -40,17 +41,29 @@ _serials = count(1)
 class WorkerProcess:
     def __init__(self, stem: Path, template: Template) -> None:
         self.template = template
-        self.owner: str | None = None  # Whose code it may run. With None, it has run nothing yet.
+        self.owner: str | None = None  # Whose code it may run. With None, it is as good as new.
+        self.is_unchanged = True  # Whether all that it has run was pure.
         self.jobs: set[str] = set()  # Whose code it has.
         self.idle_since = monotonic()
-        self.stats: psutil.Process | None = None  # Once it has been asked something.
+        self._stats: psutil.Process | None = None
         self._stem = stem
         self._cpu_seconds = 0.0
+        self._first_resident = 0
+        self._has_exit_work = False
         self._verdict: str | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._socket, theirs = socket.socketpair()
         with theirs:
             template.fork(stem, theirs)
+
+    @property
+    def stats(self) -> psutil.Process | None:
+        """Once it has started. It first sends its process id."""
+        if not (self._stats or self._streams):
+            with suppress(OSError, psutil.Error):
+                if pid := self._socket.recv(4, socket.MSG_DONTWAIT):
+                    self._stats = psutil.Process(int.from_bytes(pid))
+        return self._stats
 
     @property
     def alive(self) -> bool:
@@ -62,6 +75,9 @@ class WorkerProcess:
         except psutil.Error:
             return 0
 
+    def growth(self) -> int:
+        return self.resident() - self._first_resident
+
     def cpu_seconds(self) -> float:
         """Those of the programs that it has run too. Once it is gone, the last figure seen."""
         if self.stats:
@@ -69,16 +85,20 @@ class WorkerProcess:
                 self._cpu_seconds = sum(self.stats.cpu_times()[:4])
         return self._cpu_seconds
 
-    def tell(self, order: object, serial: int = 0) -> None:
+    def tell(self, request: object, serial: int = 0) -> None:
         if self._streams and not self._streams[1].is_closing():
-            data = pickle.dumps(order, 5)
+            data = pickle.dumps(request, 5)
             self._streams[1].writelines([FRAME_HEAD.pack(serial, len(data)), data])
 
     async def ask(
-        self, order: object, on_split: Callable[[list[int]], None] | None = None, timeout: float | None = None
+        self,
+        request: object,
+        on_split: Callable[[list[int]], None] | None = None,
+        timeout: float | None = None,
     ) -> Done:
         self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket, limit=1 << 20)
-        self.tell(order, serial := next(_serials))
+        self._has_exit_work = False
+        self.tell(request, serial := next(_serials))
         while True:
             try:
                 reply = await self._receive(self._streams[0], serial, timeout)
@@ -90,6 +110,7 @@ class WorkerProcess:
                 raise self._crash(f"the worker process died ({await self._cause()})", 1) from None
             match reply:
                 case Done():
+                    self._has_exit_work = reply.has_exit_work
                     return reply
                 case Refused(status, message):
                     raise error_for(status, message)
@@ -101,7 +122,8 @@ class WorkerProcess:
                     pass
 
     async def _receive(self, reader: asyncio.StreamReader, serial: int, timeout: float | None) -> Reply:
-        self.stats = self.stats or psutil.Process(int.from_bytes(await reader.readexactly(4)))
+        self._stats = self._stats or psutil.Process(int.from_bytes(await reader.readexactly(4)))
+        self._first_resident = self._first_resident or self.resident()
         async with asyncio.timeout(timeout and timeout + _SILENCE_SECONDS):
             answered, size = FRAME_HEAD.unpack(await reader.readexactly(FRAME_HEAD.size))
             if answered != serial:
@@ -144,6 +166,14 @@ class WorkerProcess:
         if self.stats and (self.template.alive or self.stats.is_running()):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.stats.pid, signal.SIGKILL)
+
+    def retire(self) -> None:
+        """If the job has left files open or handlers to run, it first has time to exit as Python does."""
+        if self._has_exit_work and self._streams:
+            self._streams[1].close()
+            asyncio.get_running_loop().call_later(_EXIT_SECONDS, self.close)
+        else:
+            self.close()
 
     def close(self) -> None:
         self._kill()

@@ -152,6 +152,7 @@ class Forget(Struct, frozen=True):
 class Done(Struct, tag=True, array_like=True):
     result: msgspec.Raw
     imported: list[str] = []  # Modules that later workers had better find imported.
+    has_exit_work: bool = False  # Whether the job has left files open, or handlers to run at exit.
 
 
 class Refused(Struct, tag=True, array_like=True):

@@ -144,12 +144,12 @@ class Templates:
         """Modules of ours, or that ours use, which a worker had to import."""
         self._common = self._common.union(modules)
 
-    async def template_for(self, packages: Path | None, imports: Iterable[str]) -> Template:
+    async def template_for(self, packages: Path | None, imports: Iterable[str] | None) -> Template:
         """Waits only for what the job would have to import anyway."""
-        root, named = self.root(packages), frozenset(imports)
+        root, named = self.root(packages), frozenset(imports or ())
         if root.stats is None:
             await asyncio.wait([root.starting()])
-        if not (self._imports_ahead and root.serves):
+        if imports is None or not (self._imports_ahead and root.serves):
             return root
         wanted = named | self._common
         nearest = self._nearest(root, wanted)

@@ -10,6 +10,7 @@ from ringmr.errors import BadInput
 from ringmr.model.graph import Environment
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import BucketTarget
+from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
 from ringmr.shipping.code import builtin_source, check_python, environment_of
 from ringmr_node.connectors.targets import target_for
@@ -28,7 +29,7 @@ def _code(submission: Submission) -> Code:
     code = Code(params=submission.params, bundle=submission.bundle)
     if submission.pickle is not None:
         check_python(submission.python)
-        return replace(code, pickle=submission.pickle, python=submission.python)
+        return replace(code, pickle=submission.pickle, python=submission.python, pure=submission.pure)
     if submission.builtin is not None:
         return replace(code, source=builtin_source(submission.builtin), filename=f"{submission.builtin}.py")
     return replace(code, source=submission.source, filename=submission.name or "job.py")
@@ -36,6 +37,11 @@ def _code(submission: Submission) -> Code:
 
 def _inputs(submission: Submission) -> list[Input]:
     return submission.input if isinstance(submission.input, list) else [submission.input]
+
+
+def _holds_only_data(given: JobInput) -> bool:
+    """Pairs and a bucket's values may be objects, whose methods can do anything."""
+    return not (given.job or given.parts or "pairs" in given.manifest.formats)
 
 
 async def _shape_of(job: str, code: bytes, environment: Environment, workers: Workers) -> Shape:
@@ -80,6 +86,8 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         check_shape(shape, len(inputs))
         # A bucket lists its keys in order anyway.
         shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
+        if not all(map(_holds_only_data, inputs)):
+            environment = replace(environment, pure=False)
         graph = replace(graph_of(shape, len(inputs), code), environment=environment)
         options = JobOptions(
             target,
