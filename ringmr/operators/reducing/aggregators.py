@@ -2,16 +2,18 @@
 
 import heapq
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 from ringmr.errors import BadInput
 from ringmr.operators.reducing import sketches, stats
-from ringmr.operators.reducing.ranking import greatest, least, rank
-from ringmr.operators.reducing.sums import subtotal, total
+from ringmr.operators.reducing.group_sums import Groups, in_batches, sums
+from ringmr.operators.reducing.ranking import check_comparable, greatest, least, rank
+from ringmr.operators.reducing.sums import mean, subtotal, total
 
 Fold = Callable[[Sequence[Any]], Any]
 Aggregators = str | Mapping[str, str]  # One, or several by the name of their table.
@@ -31,12 +33,41 @@ class Aggregator:
         state = self.merge(states)
         return self.finish(state) if self.finish else state
 
+    def states(self, groups: Groups) -> Iterator[Any]:
+        """The `fold` of each group."""
+        if self.fold not in (subtotal, total, subtotal_and_count):
+            yield from map(self.fold, groups)
+            return
+        for batch in in_batches(groups):
+            found = sums(batch, is_final=self.fold is total)
+            yield from zip(found, map(len, batch), strict=True) if self.fold is subtotal_and_count else found
+
+    def results(self, groups: Groups) -> Iterator[Any]:
+        """The `result` of each group."""
+        if self.merge not in (total, _merged_means):
+            yield from map(self.result, groups)
+            return
+        for batch in in_batches(groups):
+            found = sums(batch, is_final=True)
+            yield from found if self.merge is total else map(_mean_of, found, batch)
+
 
 def subtotal_and_count(values: Sequence[Any]) -> tuple[Any, int]:
     return subtotal(values), len(values)
 
 
-def _divided(amount: Any, count: int) -> Any:
+def _merged_means(states: Sequence[Any]) -> tuple[Any, None]:
+    """Already divided, since no float may hold the sum."""
+    return _mean_of(total(states), states), None
+
+
+def _mean_of(merged: tuple[Any, int], states: Sequence[Any]) -> Any:
+    return mean(*merged, map(itemgetter(0), states))
+
+
+def _divided(amount: Any, count: int | None) -> Any:
+    if count is None:
+        return amount
     return tuple(_divided(each, count) for each in amount) if isinstance(amount, tuple) else amount / count
 
 
@@ -45,8 +76,23 @@ def _weight(value: Any) -> Any:
 
 
 def _extremes(choose: Callable[..., list[Any]], size: int) -> Aggregator:
-    fold = partial(choose, size, key=_weight)
-    return Aggregator(fold, lambda states: fold(chain.from_iterable(states)))
+    def fold(values: Sequence[Any]) -> list[Any]:
+        chosen = choose(size, values, key=_weight)
+        if chosen and type(last := _weight(chosen[-1])) not in (int, float, str):
+            check_comparable(last, map(_weight, values))
+            for one, other in pairwise(map(_weight, chosen)):
+                check_comparable(one, [other])
+        return chosen
+
+    def merge(states: Sequence[Any]) -> list[Any]:
+        held: list[Any] = []
+        for state in states:  # They may not all fit in memory.
+            held += state
+            if len(held) > size + SIZE_MAX // 10:
+                held = fold(held)
+        return fold(held)
+
+    return Aggregator(fold, merge)
 
 
 def _sketch(sketch: sketches.Sketch) -> Aggregator:
@@ -58,7 +104,7 @@ AGGREGATORS = {
     "sum": Aggregator(subtotal, total, kernel="add", keeps_kind=True),
     "min": Aggregator(least, least, kernel="minimum", keeps_kind=True),
     "max": Aggregator(greatest, greatest, kernel="maximum", keeps_kind=True),
-    "mean": Aggregator(subtotal_and_count, total, lambda state: _divided(*state), kernel="add"),
+    "mean": Aggregator(subtotal_and_count, _merged_means, lambda state: _divided(*state), kernel="add"),
     "stats": Aggregator(stats.fold, stats.merge, stats.finish),
     "collection": Aggregator(list, lambda states: list(chain.from_iterable(states))),
     "unique": _sketch(sketches.Unique()),

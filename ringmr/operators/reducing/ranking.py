@@ -4,7 +4,8 @@ NaN is neither less nor greater than anything, so Python's `max` and `sorted` gi
 order of their input leads to. Here it has one place, and all else compares as in Python.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import total_ordering
 from itertools import chain
@@ -56,14 +57,29 @@ def rank(value: Any, nan: _End = _LAST) -> Any:
     return nan if _is_nan(value) else value
 
 
+def check_comparable(chosen: Any, values: Iterable[Any]) -> Any:
+    """Among sets and other partial orders, which value is chosen would depend on how they are grouped."""
+    if type(chosen) not in _NUMBERS:
+        with suppress(TypeError):  # A class may define `<` alone.
+            for value in values:
+                if not (value <= chosen or value >= chosen):
+                    raise ValueError(
+                        f"neither of {chosen!r:.100} and {value!r:.100} is the greater, so they have no "
+                        "maximum or minimum; yield (number, value), with a number that orders them"
+                    )
+    return chosen
+
+
 def greatest(values: Sequence[Any]) -> Any:
     """NaN if there is one, as for a sum."""
-    return max(values, key=rank) if has_nan(values) else max(values)
+    return max(values, key=rank) if has_nan(values) else check_comparable(max(values), values)
 
 
 def least(values: Sequence[Any]) -> Any:
     """NaN if there is one, as for a sum."""
-    return min(values, key=lambda value: rank(value, _FIRST)) if has_nan(values) else min(values)
+    if has_nan(values):
+        return min(values, key=lambda value: rank(value, _FIRST))
+    return check_comparable(min(values), values)
 
 
 def sorted_by(key: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:

@@ -67,7 +67,7 @@ class Reduction:
     def reduce(self, keys: Iterable[Any], groups: Iterable[Sequence[Any]]) -> Pairs:
         """Takes a step of `keys` only as the pairs are consumed. An aggregator's groups are of states."""
         if self.built_in:
-            return zip(keys, map(self.built_in.result, groups), strict=False)
+            return zip(keys, self.built_in.results(groups), strict=False)
         if not callable(self.reducer):
             return ((key, self._table_of(key).result(each)) for key, each in zip(keys, groups, strict=False))
         if isinstance(self.reducer, TwoAtATime):

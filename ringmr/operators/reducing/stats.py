@@ -1,7 +1,8 @@
 """The aggregator "stats". Its state is exact, so a small spread of large numbers is not lost.
 
 A state is the count, the sum, the least, the greatest and the moments: a denominator, and the sums of the
-numerators and of their squares. After a NaN or an infinity, the moments are None.
+numerators and of their squares. After a NaN or an infinity, the moments are None. The sum of floats is None
+while the moments give it.
 """
 
 import math
@@ -14,7 +15,7 @@ from operator import mul
 from typing import Any
 
 from ringmr.operators.reducing.ranking import greatest, least
-from ringmr.operators.reducing.sums import addable, quotient, subtotal, total
+from ringmr.operators.reducing.sums import Addends, addable, quotient, subtotal, total
 
 _ROOT_BITS = 128  # Of a square root after the point: far more than a float keeps.
 
@@ -32,7 +33,7 @@ def fold(values: Sequence[Any]) -> tuple[Any, ...]:
     except (ValueError, ArithmeticError):
         return len(values), subtotal(values), least(values), greatest(values), None
     moments = below, sum(aboves), sum(map(mul, aboves, aboves))
-    return len(values), subtotal(values), low, max(values), moments
+    return len(values), None if kinds == {float} else subtotal(values), low, max(values), moments
 
 
 def _over_one_denominator(values: Sequence[Any], kinds: set[type], low: Any) -> tuple[int, list[int]]:
@@ -48,27 +49,41 @@ def _over_one_denominator(values: Sequence[Any], kinds: set[type], low: Any) -> 
 
 
 def merge(states: Sequence[Any]) -> tuple[Any, ...]:
+    if len(states) == 1 and states[0][1] is None:
+        return tuple(states[0])
     counts, amounts, lows, highs, moments = zip(*states, strict=True)
+    amount = None
+    if any(each is not None for each in amounts):
+        amount = total(
+            [
+                Addends([Fraction(own[1], own[0]), 0.0]) if each is None else each
+                for each, own in zip(amounts, moments, strict=True)
+            ]
+        )
     if None in moments:
-        return sum(counts), total(amounts), least(lows), greatest(highs), None
+        return sum(counts), amount, least(lows), greatest(highs), None
     common, aboves, squares = math.lcm(*[each[0] for each in moments]), 0, 0
     for below, own, own_squares in moments:
         factor = common // below
         aboves += own * factor
         squares += own_squares * factor * factor
-    return sum(counts), total(amounts), min(lows), max(highs), (common, aboves, squares)
+    return sum(counts), amount, min(lows), max(highs), (common, aboves, squares)
 
 
 def finish(state: tuple[Any, ...]) -> dict[str, Any]:
     count, amount, low, high, moments = state
+    if amount is None:
+        amount = quotient(moments[1], moments[0])
     variance: Any = math.nan
-    stdev = math.nan
+    mean, stdev = amount / count, math.nan
     if moments:
         common, aboves, squares = moments
         above, below = count * squares - aboves**2, (count * common) ** 2
+        if mean in (math.inf, -math.inf):  # Only the sum is beyond the range of floats.
+            mean = quotient(aboves, count * common)
         is_exact = type(amount) not in (int, float) and isinstance(amount, Decimal | Fraction)
         variance = type(amount)(above) / below if is_exact else quotient(above, below)
         # From the exact ratio, since the variance may be beyond the range of floats when its root is not.
         stdev = quotient(math.isqrt(above << 2 * _ROOT_BITS), count * common << _ROOT_BITS)
     dispersion = {"variance": variance, "stdev": stdev}
-    return {"count": count, "sum": amount, "min": low, "max": high, "mean": amount / count, **dispersion}
+    return {"count": count, "sum": amount, "min": low, "max": high, "mean": mean, **dispersion}

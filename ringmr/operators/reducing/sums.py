@@ -1,13 +1,15 @@
 """Sums that do not depend on how their values are grouped: exact on the way, and rounded once at the end."""
 
+import cmath
 import decimal
 import math
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import reduce
-from itertools import chain, islice
-from operator import neg
+from itertools import chain, islice, tee
+from operator import itemgetter, neg
 from typing import Any
 
 _WHOLE = frozenset({int, bool})
@@ -16,6 +18,7 @@ _PLAIN = _REAL | {complex, decimal.Decimal}
 _PLAIN_OR_TUPLE = _PLAIN | {tuple}
 _FLOAT = frozenset({float})
 _FLOAT_INTS = 1 << 53  # A float holds any int up to this.
+_HEADROOM = 2.0**64  # No sum overflows once its values are divided by this.
 _UNROUNDED = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _ARRAYS_AT_ONCE = 256
 _ELEMENTS_AT_ONCE = 1 << 17  # Adding them takes a few copies.
@@ -24,6 +27,9 @@ _WIDE = {"b": "int64", "i": "int64", "u": "int64", "f": "float64", "c": "complex
 
 class Addends(list[Any]):
     """Stands for the exact sum of its items, which no one float holds."""
+
+    def __truediv__(self, power_of_two: float) -> "Addends":
+        return Addends(each / power_of_two for each in self)
 
 
 def addable(value: Any) -> Any:
@@ -40,6 +46,11 @@ def addable(value: Any) -> Any:
         return 0 + value
     if type(value) in (str, bytes, list, dict, set, type(None)):
         raise TypeError(f"a sum or a mean adds numbers or tuples of them, not {value!r:.100}")
+    if isinstance(value, Counter) and min(value.values(), default=0) < 0:
+        raise ValueError(
+            f"`+` of Counters drops counts below one, so a sum with {value!r:.100} would depend on how the "
+            "job is divided; yield each key with its count, and sum those"
+        )
     return value
 
 
@@ -63,6 +74,21 @@ def subtotal(values: Sequence[Any]) -> Any:
 def total(values: Sequence[Any]) -> Any:
     """The sum of values and subtotals."""
     return _sum(values, is_final=True)
+
+
+def mean(amount: Any, count: int, subtotals: Iterable[Any]) -> Any:
+    """Finite even where `amount`, the total of the subtotals, is beyond the range of floats."""
+    if isinstance(amount, tuple):
+        copies = enumerate(tee(subtotals, len(amount)))  # They may be on disk, and are seldom needed.
+        return tuple(mean(amount[at], count, map(itemgetter(at), copy)) for at, copy in copies)
+    if type(amount) in (float, complex) and cmath.isinf(amount):
+        return total([each / _HEADROOM for each in subtotals]) / count * _HEADROOM
+    numpy: Any = sys.modules.get("numpy")
+    has_floats = numpy and type(amount) is numpy.ndarray and amount.dtype.kind in "fc"
+    if has_floats and numpy.count_nonzero(is_beyond := numpy.isinf(amount)):
+        within = total([each / _HEADROOM for each in subtotals]) / count * _HEADROOM
+        return numpy.where(is_beyond, within, amount / count)
+    return amount / count
 
 
 def _sum(values: Sequence[Any], is_final: bool) -> Any:
