@@ -1,6 +1,6 @@
 """What a job's code can see and report while it runs: `ringmr.params` and `ringmr.count`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +41,20 @@ def count(name: str, n: int | float = 1) -> None:
         if len(_counters) >= COUNTERS_MAX:
             raise ValueError(f"a job may have {COUNTERS_MAX} counters; yield keys to count more") from None
         _counters[name] = 0 + n
+
+
+class _Forwarded(dict[str, int | float]):
+    def __init__(self, send: Callable[[str, int | float], None]) -> None:
+        self._send = send
+
+    def __setitem__(self, name: str, n: int | float) -> None:
+        self._send(name, n)
+
+
+def forward_counts(send: Callable[[str, int | float], None]) -> None:
+    """In a process that the job's code started, whose own counters nobody would read."""
+    global _counters
+    _counters = _Forwarded(send)
 
 
 @contextmanager

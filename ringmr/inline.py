@@ -18,6 +18,7 @@ from ringmr.operators.exchange.combiner_check import check_combiner
 from ringmr.operators.exchange.joining import joined
 from ringmr.operators.failures import describe
 from ringmr.operators.flow.elements import Items, as_records
+from ringmr.operators.flow.functions import all_awaited
 from ringmr.operators.flow.narrow import Place, Stream, Transform
 from ringmr.operators.flow.program import Program
 from ringmr.operators.flow.steps import Flow
@@ -59,7 +60,8 @@ def run_code(
                 program = dataclasses.replace(program, sort=True)
             program.prepare()
             run = _Run(flow := program.flow(), records)
-            result = run.result()
+            with all_awaited():
+                result = run.result()
             result = list(as_records(iter(result))) if as_stored and flow.any_elements else result
             return result, counters
         except Exception as error:

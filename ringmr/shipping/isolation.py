@@ -19,7 +19,7 @@ from ringmr.shipping.requirements import VARIABLE
 
 
 @contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     outer = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -105,10 +105,10 @@ class Isolation:
         with ExitStack() as stack:
             stack.enter_context(working_in(self._working_folder))
             stack.enter_context(self._own_modules())
-            stack.enter_context(_replaced(sys, "path", self._path))
-            stack.enter_context(_replaced(cloudpickle, "_PICKLE_BY_VALUE_MODULES", self._by_value))
-            stack.enter_context(_replaced(cloudpickle, "_get_or_create_tracker_id", self._classes.id_of))
-            stack.enter_context(_replaced(cloudpickle, "_lookup_class_or_track", self._classes.arrived))
+            stack.enter_context(replaced(sys, "path", self._path))
+            stack.enter_context(replaced(cloudpickle, "_PICKLE_BY_VALUE_MODULES", self._by_value))
+            stack.enter_context(replaced(cloudpickle, "_get_or_create_tracker_id", self._classes.id_of))
+            stack.enter_context(replaced(cloudpickle, "_lookup_class_or_track", self._classes.arrived))
             yield
 
     @contextmanager

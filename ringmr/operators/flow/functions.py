@@ -1,12 +1,15 @@
 """Refusing a function whose body a plain call does not run: an async one, or a generator out of place."""
 
 import inspect
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from ringmr.errors import BadInput
 
+_WARN_UNAWAITED = "_warn_unawaited_coroutine"
 _ADVICE = "ringmr does not await. Use a plain function, which may call `asyncio.run`"
 
 
@@ -34,6 +37,21 @@ def checked_result(name: str, result: Any, *, may_yield: bool) -> Any:
     if not may_yield and inspect.isgenerator(result):
         raise BadInput(f"the function of `{name}` returned a generator, whose body would never run")
     return result
+
+
+@contextmanager
+def all_awaited() -> Iterator[None]:
+    """Only a function's first result is checked. Python notices any later coroutine that is dropped."""
+    dropped: set[str] = set()
+    hooks = vars(warnings)  # The warning itself would depend on the job's filters.
+    warn = hooks[_WARN_UNAWAITED]
+    hooks[_WARN_UNAWAITED] = lambda coroutine: dropped.add(coroutine.__name__)
+    try:
+        yield
+    finally:
+        hooks[_WARN_UNAWAITED] = warn
+    if dropped:
+        raise BadInput(f"the async {min(dropped)}() was called and never awaited: {_ADVICE}")
 
 
 def with_checked_result(name: str, function: Callable[..., Any], *, may_yield: bool) -> Callable[..., Any]:
