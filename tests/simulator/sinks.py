@@ -24,6 +24,9 @@ class Result:
     def __init__(self, world, name):
         self._world, self._name = world, name
 
+    def __repr__(self):
+        return self._name
+
     def begin(self, program):
         """Choose how this program's job is to write."""
 
