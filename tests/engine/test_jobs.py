@@ -279,7 +279,7 @@ def test_a_missing_dataset_or_job_is_named(ring, name):
 
 
 def test_functions_from_another_python_are_refused(ring, name, monkeypatch):
-    monkeypatch.setattr("ringmr.client.submitting.PYTHON", "2.7")
+    monkeypatch.setattr("ringmr.client.job_code.PYTHON", "2.7")
     with pytest.raises(ringmr.BadInput, match=r"from Python 2\.7"):
         run(ring, name, [("k", "v")], mapper=words)
 
