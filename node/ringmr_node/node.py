@@ -85,7 +85,9 @@ class Node:
         self.on_bucket_dropped: list[Callable[[str], Awaitable[None]]] = []
         self.serving = False
         self.left = asyncio.Event()
-        self.survey = StatusService(self.ring, self.store, self.engine, machine.usage, lambda: self.serving)
+        self.status_service = StatusService(
+            self.ring, self.store, self.engine, machine.usage, lambda: self.serving
+        )
         self.ring.network.serve(Leave, self._on_leave)
 
     async def start(self, seed: str | None) -> None:
@@ -108,11 +110,11 @@ class Node:
             return await self.ring.gossip.announce("left")
         await self.ring.gossip.announce(stopping=True)
         await hand_over(self.ring, self.store, self.engine)
-        await self.ring.lineage.tick()
+        await self.ring.fencing.tick()
         await self.ring.gossip.announce("stopped", stopping=True)
 
     async def status(self, brief: bool = False) -> RingStatus:
-        return self.survey.outline() if brief else await self.survey.status()
+        return self.status_service.outline() if brief else await self.status_service.status()
 
     def find_member(self, name: str, prefer_up: bool = True) -> Member:
         """By id, address or port. Of several nodes that have had one address, the latest."""
@@ -158,8 +160,8 @@ class Node:
         datasets = await self._unreadable(datasets_space.SPACE, datasets_space.manifest_in)
         jobs = await self._unreadable(job_store.SPACE, job_store.result_in)
         # Whichever of several dead replicas is forgotten first, the loss begins with it.
-        view, shares = self.ring.view, self.ring.layout.shares
-        stranded = [share.holders for share in shares if not any(map(view.is_up, share.holders))]
+        view, groups = self.ring.view, self.ring.layout.replica_sets
+        stranded = [group.replicas for group in groups if not any(map(view.is_up, group.replicas))]
         dead = sorted({node for replicas in stranded for node in replicas})
         return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
 
@@ -170,7 +172,7 @@ class Node:
             names = [
                 block.name for block in (manifest_in(entry) or Manifest("")).blocks if block.inline is None
             ]
-            copies = await self.store.blocks.census(dict.fromkeys(self.ring.view.up, names))
+            copies = await self.store.blocks.locate(dict.fromkeys(self.ring.view.up, names))
             if not all(copies[name] for name in names):
                 found.append(key)
         return found

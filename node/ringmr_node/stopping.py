@@ -54,7 +54,7 @@ def _copies_needed(view: View) -> int:
 async def _short_blocks(view: View, store: Store, safe: set[str]) -> int:
     """How many blocks here have too few copies elsewhere. The others are added to `safe`."""
     names = [name for name in store.blocks.names_here() if name not in safe]
-    found = await store.blocks.census(by_nearby_node(view, names), lasting=True)
+    found = await store.blocks.locate(by_nearby_node(view, names), lasting=True)
     short = {name for name in names if len(found[name]) < _copies_needed(view)}
     safe.update(name for name in names if name not in short)
     return len(short)
@@ -70,7 +70,7 @@ def is_spare(layout: Layout, view: View, staying: set[NodeId]) -> bool:
     # All of them wait for each other's partitions too, which may need their votes to move.
     stopping = {node for node in view.up if view.members[node].stopping}
     return all(
-        len(staying.intersection(share.holders)) >= _copies_needed(view)
-        for share in layout.shares
-        if stopping.intersection(share.holders)
+        len(staying.intersection(group.replicas)) >= _copies_needed(view)
+        for group in layout.replica_sets
+        if stopping.intersection(group.replicas)
     )

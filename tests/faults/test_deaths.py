@@ -72,7 +72,7 @@ def test_a_death_while_the_outcome_is_being_published():
             reducing = work.node_of(work.await_visits(1, "reduce")[0])
             frozen = next(node for node in rig.nodes if node is not reducing)
             job = rig.connect(reducing).job(job.id)
-            # The outcome needs every holder, so this keeps it half written for a while.
+            # The outcome needs every replica, so this keeps it half written for a while.
             freeze.enter_context(frozen.frozen())
         until(lambda: job.status().stages[-1].progress == 1)
         time.sleep(0.3)  # For the other node to hear of the receipt, and for either to propose.

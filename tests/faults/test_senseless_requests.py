@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr_node.cluster.agreement import Decided, Propose
-from ringmr_node.cluster.layout import Share
+from ringmr_node.cluster.layout import ReplicaSet
 from ringmr_node.store.registers.handoff import CopyRegisters, ListShards, Want
 from ringmr_node.store.registers.replica import Accept
 from ringmr_node.store.registers.storage import Register
@@ -13,9 +13,9 @@ from simulator.scripted import on_a_ring, write_and_read_keys
 
 
 def requests_in(layout):
-    node, count = layout.members[0], len(layout.shares)
-    for each in (Share(()), Share((node, node)), Share((node,), {node: 1})):
-        following = replace(layout, epoch=layout.epoch + 1, shares=[each] * count)
+    node, count = layout.members[0], len(layout.replica_sets)
+    for each in (ReplicaSet(()), ReplicaSet((node, node)), ReplicaSet((node,), {node: 1})):
+        following = replace(layout, epoch=layout.epoch + 1, replica_sets=[each] * count)
         yield Decided(following)
         yield Propose(layout, (99, "x"), following)
     yield ListShards(layout.epoch, [count])

@@ -276,8 +276,8 @@ class Faults:
         world.retire(process.host)
         ids, layout = {host.id for host in world.hosts}, world.layouts[max(world.layouts)]
         assert 2 * len(ids.intersection(layout.members)) > len(layout.members), f"no majority in {layout}"
-        for share in layout.shares:
-            assert len(ids.intersection(share.holders)) >= 2, f"too few replicas are left of {share}"
+        for group in layout.replica_sets:
+            assert len(ids.intersection(group.replicas)) >= 2, f"too few replicas are left of {group}"
 
     async def lose_one(self):
         """Amid other faults, if its data has two other copies."""
@@ -285,9 +285,9 @@ class Faults:
         for process in self._victims():
             host, ids = process.host, {host.id for host in world.hosts}
             blocks = [name for name in host.drive.files if name.startswith("blocks")]
-            shares = world.layouts[max(world.layouts)].shares
+            groups = world.layouts[max(world.layouts)].replica_sets
             if all(self._is_spare(host, name) for name in blocks) and all(
-                len(ids.intersection(share.holders)) >= 3 for share in shares
+                len(ids.intersection(group.replicas)) >= 3 for group in groups
             ):
                 self._wipe([process])
 

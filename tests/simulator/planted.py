@@ -53,8 +53,8 @@ def _vote_for_anything(vote, ballot, proposal):
     return agreement.Vote(vote.epoch, ballot)
 
 
-def _promote_without_copying(share, view, wanted, copied, epoch):
-    return layout.Share(tuple(sorted(wanted)) or share.holders)
+def _promote_without_copying(group, view, wanted, copied, epoch):
+    return layout.ReplicaSet(tuple(sorted(wanted)) or group.replicas)
 
 
 async def _expire_unless_restarted(self, tracked, timeout, passed, expire=engine.Engine._expire):

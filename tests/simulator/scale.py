@@ -10,9 +10,9 @@ from msgspec import msgpack
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES, Block, Commit, Manifest
+from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import Gossip
-from ringmr_node.cluster.layout import Layout, Share
-from ringmr_node.cluster.lineage import Lineage
+from ringmr_node.cluster.layout import Layout, ReplicaSet
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.ring import Identity
 from ringmr_node.cluster.view import PARTITIONS, circle_of
@@ -62,18 +62,18 @@ class LargeRing:
         hosts = {world.random.randbytes(4).hex(): world.add_host(workers=1) for _ in range(self._nodes)}
         ids = tuple(sorted(hosts))
         circle = circle_of(dict.fromkeys(ids, ""))
-        shares = [Share(tuple(sorted(circle.clockwise(at)[:COPIES]))) for at in range(PARTITIONS)]
+        groups = [ReplicaSet(tuple(sorted(circle.clockwise(at)[:COPIES]))) for at in range(PARTITIONS)]
         members = [Member(node, host.url, 1, boot=1) for node, host in hosts.items()]
         for node, host in hosts.items():
             database = DriveDatabase(host.drive)
             database.save("identity", Identity(node, ring="ring"))
             database.save("members", members)
-            database.save("layout", Layout(1, ids, shares))
+            database.save("layout", Layout(1, ids, groups))
             database.commit()
             world.start(host)
         with (
             patch.object(Gossip, "announce", lambda gossip: asyncio.sleep(0)),
-            patch.object(Lineage, "_await_takeover", lambda lineage, peers: asyncio.sleep(0, [])),
+            patch.object(Fencing, "_await_takeover", lambda fencing, peers: asyncio.sleep(0, [])),
         ):
             await asyncio.sleep(0.2)
 
@@ -114,7 +114,7 @@ class LargeRing:
             if (
                 layout
                 and set(layout.members) == {host.id for host in hosts}
-                and not any(share.learners for share in layout.shares)
+                and not any(group.learners for group in layout.replica_sets)
                 and all(host.process.node.ring.layout.epoch == layout.epoch for host in hosts)
             ):
                 return

@@ -159,8 +159,8 @@ class Simulation:
             name: [host for host in hosts if name in host.drive.files]
             for name in {f"blocks/{block.name}" for block in blocks} - self._faults.rotted
         }
-        for at, share in enumerate(self.world.layouts[max(self.world.layouts)].shares):
-            places[f"partition {at}"] = [host for host in hosts if host.id in share.holders]
+        for at, group in enumerate(self.world.layouts[max(self.world.layouts)].replica_sets):
+            places[f"partition {at}"] = [host for host in hosts if host.id in group.replicas]
         needed = min(3, len({host.zone for host in hosts}))
         for what, replicas in places.items():
             zones = {host.zone for host in replicas}

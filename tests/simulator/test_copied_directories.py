@@ -7,7 +7,7 @@ import pytest
 
 from ringmr.errors import Unavailable
 from ringmr.model.buckets import Item
-from ringmr_node.cluster import lineage
+from ringmr_node.cluster import fencing
 from ringmr_node.store.buckets.buckets import ALWAYS
 from simulator.scripted import on_a_ring
 
@@ -105,7 +105,7 @@ def test_an_old_snapshot_is_refused_and_the_true_directory_still_starts(how, who
 @pytest.mark.parametrize("seed", range(4))
 def test_a_frozen_node_whose_copy_took_its_place_ends_on_waking_and_loses_no_write(seed, monkeypatch):
     if seed % 2:  # A tick would usually expose it first, but nothing may depend on that.
-        monkeypatch.setattr(lineage, "TICK_SECONDS", 1000)
+        monkeypatch.setattr(fencing, "TICK_SECONDS", 1000)
 
     async def script(world):
         await write_all(world, b"1")

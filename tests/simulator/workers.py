@@ -76,7 +76,7 @@ class ToyWorkers:
         if partition in scan.copies:
             copied = self._read(scan.copies[partition], msgpack.Decoder(list[Item]).decode)
             return [item for item in {each.key: each for each in copied}.values() if item.body is not None]
-        if (shard := scan.shelves.get(partition)) is None:
+        if (shard := scan.shards.get(partition)) is None:
             return []
         reader = Reader(self._process.node.ring.database.as_committed())
         try:

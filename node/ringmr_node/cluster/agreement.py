@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from ringmr.errors import Conflict, RingError, Unavailable
 from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import SMALL_RING, Gossip
 from ringmr_node.cluster.layout import Layout, next_layout, without
-from ringmr_node.cluster.lineage import Lineage
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Network, R, Request
 from ringmr_node.cluster.tasks import Alarm, Supervisor, now, outcomes, quietly
@@ -68,7 +68,7 @@ class Agreement:
     def __init__(
         self,
         gossip: Gossip,
-        lineage: Lineage,
+        fencing: Fencing,
         network: Network,
         database: Database,
         supervisor: Supervisor,
@@ -81,7 +81,7 @@ class Agreement:
         self._round = self._vote.promised[0]
         self._participants = self.layout.participants()
         self._gossip = gossip
-        self._lineage = lineage
+        self._fencing = fencing
         self._network = network
         self._database = database
         self._supervisor = supervisor
@@ -102,7 +102,7 @@ class Agreement:
 
     @property
     def settled(self) -> bool:
-        learning = any(share.learners for share in self.layout.shares)
+        learning = any(group.learners for group in self.layout.replica_sets)
         return not learning and next_layout(self.layout, self._gossip.view, {}) is None
 
     def adopt(self, layout: Layout) -> None:
@@ -128,7 +128,7 @@ class Agreement:
         """Leave this node and that one with the newer of their layouts."""
         theirs = await self._network.call(node, LayoutAfter(self.layout.epoch))
         if isinstance(theirs, Layout):
-            await self._lineage.show(node)  # A copy of this node may have taken its place meanwhile.
+            await self._fencing.show(node)  # A copy of this node may have taken its place meanwhile.
             self.adopt(theirs)
         elif theirs < self.layout.epoch:
             await self._network.call(node, Decided(self.layout))
@@ -208,7 +208,9 @@ class Agreement:
     def _delay(self) -> float:
         """How long to leave it to others."""
         view = self._gossip.view
-        if any(self.layout.shares[at].learners.get(view.me) == since for at, since in self._copied.items()):
+        if any(
+            self.layout.replica_sets[at].learners.get(view.me) == since for at, since in self._copied.items()
+        ):
             return self._random.uniform(0, 0.002 * len(view.up))  # Only this node knows what it has copied.
         return _STAGGER_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
 

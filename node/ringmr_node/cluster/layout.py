@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import COPIES
@@ -10,32 +10,36 @@ from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.view import View
 
 
-class Share(Struct, frozen=True, array_like=True):
-    holders: tuple[NodeId, ...]  # Each has every acknowledged write.
+class ReplicaSet(Struct, frozen=True, array_like=True):
+    replicas: tuple[NodeId, ...]  # Each has every acknowledged write.
     learners: dict[NodeId, int] = {}  # Each has had every write since the epoch given, and copies the rest.
 
     @property
     def nodes(self) -> tuple[NodeId, ...]:
-        return (*self.holders, *self.learners)
+        return (*self.replicas, *self.learners)
 
 
-def _is_sound(share: Share) -> bool:
-    return bool(share.holders) and len(set(share.nodes)) == len(share.nodes)
+def _is_sound(group: ReplicaSet) -> bool:
+    return bool(group.replicas) and len(set(group.nodes)) == len(group.nodes)
 
 
 class Layout(Struct, frozen=True):
     epoch: int
     members: tuple[NodeId, ...]
-    shares: list[Share]
+    replica_sets: list[ReplicaSet] = field(name="shares")  # By partition. Saved layouts have that name.
     barred: tuple[NodeId, ...] = ()
 
     @classmethod
     def founding(cls, node: NodeId, partitions: int) -> "Layout":
-        return cls(1, (node,), [Share((node,))] * partitions)
+        return cls(1, (node,), [ReplicaSet((node,))] * partitions)
 
     def check(self, partitions: int) -> None:
         """One from a peer. Once saved, a malformed one would stop the node at every start."""
-        if not self.members or len(self.shares) != partitions or not all(map(_is_sound, self.shares)):
+        if (
+            not self.members
+            or len(self.replica_sets) != partitions
+            or not all(map(_is_sound, self.replica_sets))
+        ):
             raise BadInput(f"layout {self.epoch} lacks members, or distinct replicas for each partition")
 
     def check_epoch(self, epoch: int) -> None:
@@ -46,7 +50,7 @@ class Layout(Struct, frozen=True):
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)
 
     def participants(self) -> set[NodeId]:
-        return {node for share in self.shares for node in share.nodes}
+        return {node for group in self.replica_sets for node in group.nodes}
 
 
 def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout | None:
@@ -55,20 +59,20 @@ def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout
     `copied` names the partitions that it has copied, each with the epoch since which it was learning.
     """
     epoch = layout.epoch + 1
-    shares = [
-        _next_share(share, view, view.clockwise(partition)[:COPIES], copied.get(partition), epoch)
-        for partition, share in enumerate(layout.shares)
+    groups = [
+        _next_share(group, view, view.clockwise(partition)[:COPIES], copied.get(partition), epoch)
+        for partition, group in enumerate(layout.replica_sets)
     ]
-    participants = {node for share in shares for node in share.nodes}
+    participants = {node for group in groups for node in group.nodes}
     members = _next_members(layout, view, participants)
-    if not members or (shares == layout.shares and members == layout.members):
+    if not members or (groups == layout.replica_sets and members == layout.members):
         return None
-    for partition, (before, after) in enumerate(zip(layout.shares, shares, strict=True)):
+    for partition, (before, after) in enumerate(zip(layout.replica_sets, groups, strict=True)):
         assert _is_sound(after)
-        if promoted := {*after.holders} - {*before.holders}:
+        if promoted := {*after.replicas} - {*before.replicas}:
             assert promoted == {view.me} and partition in copied, "only a learner that has copied is promoted"
     assert {*members}.isdisjoint(layout.barred), "a forgotten node never votes again"
-    return Layout(epoch, members, shares, layout.barred)
+    return Layout(epoch, members, groups, layout.barred)
 
 
 def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tuple[NodeId, ...]:
@@ -86,28 +90,28 @@ def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tupl
 
 
 def _next_share(
-    share: Share, view: View, wanted: tuple[NodeId, ...], copied: int | None, epoch: int
-) -> Share:
-    replicas = list(share.holders)
-    if copied is not None and share.learners.get(view.me) == copied:
+    group: ReplicaSet, view: View, wanted: tuple[NodeId, ...], copied: int | None, epoch: int
+) -> ReplicaSet:
+    replicas = list(group.replicas)
+    if copied is not None and group.learners.get(view.me) == copied:
         replicas.append(view.me)
     # An unreachable replica may have the only copy, so it goes only while another is there.
     replicas = [node for node in replicas if view.is_up(node)] or replicas
     if wanted and all(node in replicas for node in wanted):
         replicas = [node for node in replicas if node in wanted or node in view.reserves]
-    learners = {node: share.learners.get(node, epoch) for node in wanted if node not in replicas}
-    return Share(tuple(sorted(replicas)), learners)
+    learners = {node: group.learners.get(node, epoch) for node in wanted if node not in replicas}
+    return ReplicaSet(tuple(sorted(replicas)), learners)
 
 
 def without(layout: Layout, node: NodeId, view: View, epochs: int = 1) -> Layout:
     """The layout that gives up on a node. Where it was the only replica, what others still have must do."""
-    shares = []
-    for partition, share in enumerate(layout.shares):
-        replicas = tuple(replica for replica in share.holders if replica != node)
-        learners = {learner: since for learner, since in share.learners.items() if learner != node}
+    groups = []
+    for partition, group in enumerate(layout.replica_sets):
+        replicas = tuple(replica for replica in group.replicas if replica != node)
+        learners = {learner: since for learner, since in group.learners.items() if learner != node}
         if not replicas:
             replicas = (next(filter(view.is_up, learners), None) or (*view.clockwise(partition), view.me)[0],)
             learners = {}
-        shares.append(Share(replicas, learners))
+        groups.append(ReplicaSet(replicas, learners))
     members = tuple(member for member in layout.members if member != node) or (view.me,)
-    return Layout(layout.epoch + epochs, members, shares, (*layout.barred, node))
+    return Layout(layout.epoch + epochs, members, groups, (*layout.barred, node))

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from ringmr.errors import BadInput, Conflict, Unavailable
 from ringmr_node.cluster.agreement import Agreement
 from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import Forgotten, Gossip
 from ringmr_node.cluster.layout import Layout
-from ringmr_node.cluster.lineage import Lineage
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.network import Gone, Network, Request, Transport
 from ringmr_node.cluster.tasks import Supervisor, now
@@ -80,8 +80,8 @@ class Ring:
         self.network = Network(self.me, transport, supervisor)
         me = Member(self.me, url, workers, self.identity.boot, zone=zone)
         self.gossip = Gossip(me, known.partitions, self.network, database, supervisor, random, wall)
-        self.lineage = Lineage(self.gossip, self.network, database, supervisor, random)
-        self.agreement = Agreement(self.gossip, self.lineage, self.network, database, supervisor, random)
+        self.fencing = Fencing(self.gossip, self.network, database, supervisor, random)
+        self.agreement = Agreement(self.gossip, self.fencing, self.network, database, supervisor, random)
         self.network.serve(Join, self._on_join)
         self.network.serve(CallBack, lambda request: None)
 
@@ -128,7 +128,7 @@ class Ring:
             self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
             log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
-        await self.lineage.admit(is_new)
+        await self.fencing.admit(is_new)
 
     async def _ask_to_join(self, seed: str) -> Welcome | None:
         """None if the seed is this very node, or if it is out of reach and this node knows other peers."""
@@ -157,7 +157,7 @@ class Ring:
                 f"the data directory belongs to another ring ({self.identity.ring}) than {seed} does "
                 f"({welcome.ring}); use an empty directory, or leave out --join"
             )
-        self.identity = replace(self.identity, ring=welcome.ring, partitions=len(welcome.layout.shares))
+        self.identity = replace(self.identity, ring=welcome.ring, partitions=len(welcome.layout.replica_sets))
         self.database.save("identity", self.identity)
         self.gossip.view.partitions = self.identity.partitions
         self.gossip.hear(member for member in welcome.members if member.id != self.me)
@@ -166,5 +166,5 @@ class Ring:
     async def start(self) -> None:
         self.supervisor.spawn(self.gossip.run())
         self.supervisor.spawn(self.agreement.run())
-        self.supervisor.spawn(self.lineage.run())
+        self.supervisor.spawn(self.fencing.run())
         await self.gossip.announce()

@@ -128,7 +128,7 @@ class Attempt:
             raise Abandon(STRIKES_MAX, replace(report.failure, log=report.log))
         if report.disk_error:
             self.job.full_disks += 1
-            if self.job.full_disks <= _FULL_DISKS_MAX and await self._store.space.free_some():
+            if self.job.full_disks <= _FULL_DISKS_MAX and await self._store.reclaimer.reclaim_some():
                 raise Abandon
             raise DiskFull(f"node {self._ring.me}: {report.disk_error}")
         if report.damaged:

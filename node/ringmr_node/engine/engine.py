@@ -81,7 +81,7 @@ class Engine:
         self._store = store
         self._ended: dict[str, None] = {}
         define_facts(ring.database)
-        store.space.evict = Eviction(ring, store, self.job_store, self.in_use).evict
+        store.reclaimer.evict = Eviction(ring, store, self.job_store, self.in_use).evict
         store.replica.storage.watchers[SPACE] = self._on_register
         ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, lambda request: self._adopt(request, fresh=True))

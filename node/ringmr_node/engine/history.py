@@ -48,11 +48,11 @@ class History:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(min(_SCAN_SECONDS, self._keep_seconds / 2))
-            shares = self._ring.layout.shares
-            mine = {at for at, share in enumerate(shares) if share.holders[0] == self._ring.me}
+            groups = self._ring.layout.replica_sets
+            mine = {at for at, group in enumerate(groups) if group.replicas[0] == self._ring.me}
             kept = await self._kept(mine) if mine else []
             in_use = self._engine.in_use()
-            for job in surplus(kept, len(mine) / len(shares), self._ring.wall(), self._keep_seconds):
+            for job in surplus(kept, len(mine) / len(groups), self._ring.wall(), self._keep_seconds):
                 if job not in in_use:
                     with suppress(RingError):
                         await self._engine.job_store.delete(job)

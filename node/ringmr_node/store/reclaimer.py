@@ -39,19 +39,19 @@ class Reclaimer:
         """Results never keep a disk so full that the node reports it, or that a view's index cannot grow."""
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            await self.make_room(2 * BLOCK_BYTES)
+            await self.reclaim(2 * BLOCK_BYTES)
 
     def _lack(self, size: int) -> int:
         return max(0, RESERVE_BYTES + size - self._disk.free())
 
-    async def make_room(self, size: int) -> None:
+    async def reclaim(self, size: int) -> None:
         """On this node, as far as that can be done."""
         deadline = now() + _PATIENCE_SECONDS
         while (lack := self._lack(size)) and now() < deadline:
-            if not await self.free_some(lack):
+            if not await self.reclaim_some(lack):
                 return
 
-    async def free_some(self, lack: int = 0) -> bool:
+    async def reclaim_some(self, lack: int = 0) -> bool:
         """False if this node has nothing to give up. Callers that come together share one round."""
         if self._freeing is None or self._freeing.done():
             self._freeing = self._ring.supervisor.spawn(self._free(lack))
@@ -70,11 +70,11 @@ class Reclaimer:
 
     async def _on_reclaim(self, request: Reclaim) -> bool:
         if request.size is None:
-            return await self.free_some()
+            return await self.reclaim_some()
         lack = self._lack(request.size)
-        return bool(lack) and await self.free_some(lack)
+        return bool(lack) and await self.reclaim_some(lack)
 
-    async def with_room(
+    async def retry_when_full(
         self, write: Callable[[], Awaitable[T]], size: int | None, everywhere: bool = False
     ) -> T:
         """Repeat a write that meets a full disk while space can be reclaimed, here or on every node."""
@@ -99,8 +99,8 @@ class EvictingDisk:
         self._reclaimer = reclaimer
 
     async def store(self, name: str, data: Bytes) -> None:
-        await self._reclaimer.with_room(lambda: self._disk.store(name, data), len(data))
+        await self._reclaimer.retry_when_full(lambda: self._disk.store(name, data), len(data))
 
     async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
         size = sum(len(data) for _, data in parts)
-        await self._reclaimer.with_room(lambda: self._disk.write(name, parts), size)
+        await self._reclaimer.retry_when_full(lambda: self._disk.write(name, parts), size)

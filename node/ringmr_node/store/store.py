@@ -16,22 +16,22 @@ from ringmr_node.store.registers.replica import Replica
 
 class Store:
     def __init__(self, ring: Ring, disk: Disk) -> None:
-        self.space = Reclaimer(ring, disk)
-        self.disk: Disk = EvictingDisk(disk, self.space)
+        self.reclaimer = Reclaimer(ring, disk)
+        self.disk: Disk = EvictingDisk(disk, self.reclaimer)
         self.leases = Leases(ring)
         self.blocks = Blocks(ring, self.disk, self.leases)
         self.repair = Repair(ring, self.blocks)
         self.replica = Replica(ring, disk)
         self.registers = Registers(ring)
         self.datasets = Datasets(ring, self.registers, self.blocks, self.leases)
-        self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.space)
+        self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.reclaimer)
         self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring
-        self._collector = self.space.collector = Collector(ring, self.blocks, self.registers, self.leases)
+        self._collector = self.reclaimer.collector = Collector(ring, self.blocks, self.registers, self.leases)
         self._collector.stores.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release
 
     def start(self) -> None:
-        for part in (self.repair, self.handoff, self._collector, self.space):
+        for part in (self.repair, self.handoff, self._collector, self.reclaimer):
             self._ring.supervisor.spawn(part.run())

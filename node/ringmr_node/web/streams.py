@@ -105,12 +105,12 @@ async def _converted(
         blocks, converted = os.path.join(folder, "blocks"), os.path.join(folder, "converted")
         with open(blocks, "wb") as file:
             for block in manifest.blocks:
-                await node.store.space.make_room(block.size)
+                await node.store.reclaimer.reclaim(block.size)
                 await asyncio.to_thread(spool, file, await load_block(node, block, what))
         sizes = [block.size for block in manifest.blocks]
         schema = manifest.schema if manifest.has_schema else None
         convert = Convert(blocks, sizes, converted, format, schema)
-        await node.store.space.with_room(lambda: node.workers.call(convert), None)
+        await node.store.reclaimer.retry_when_full(lambda: node.workers.call(convert), None)
         with open(converted, "rb") as result:
             while part := await asyncio.to_thread(result.read, 8 * SMALL_BYTES):
                 yield part

@@ -110,10 +110,10 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
             with open(copy, "wb") as spooled:
                 while data := await off_loop(partial(file.read, BLOCK_BYTES)):
-                    await node.store.space.make_room(len(data))
+                    await node.store.reclaimer.reclaim(len(data))
                     await off_loop(partial(spool, spooled, data))
             cut_file = CutFile(copy, path, options, schema, blocks, body.sent)
             async with request.app[MEMORY_BUDGET].cutting:
-                report = await node.store.space.with_room(lambda: node.workers.call(cut_file), None)
+                report = await node.store.reclaimer.retry_when_full(lambda: node.workers.call(cut_file), None)
             cut = _SpooledCut(report, blocks)
         return await upload(cut, segment, store, off_loop, in_flight)

@@ -63,7 +63,7 @@ def run(settings: Settings) -> Report:
 
 
 def _measure_pauses(report: Report) -> None:
-    """How long a write takes that begins just as one of its holders fails."""
+    """How long a write takes that begins just as one of its replicas fails."""
     with Rig(3) as rig:
         bucket, other = rig.ring.bucket("bench"), rig.nodes[-1]
         write = partial(bucket.put, "key", VALUE)

@@ -24,7 +24,7 @@ async def parts_of(name: str, selection: Selection, store: Store) -> list[Bucket
     groups: dict[tuple[str, ...], dict[int, int]] = defaultdict(dict)
     for partition, (keys, size) in sorted(measured.items()):
         if keys and (chosen := keys if selection.keys is None else len(listed[partition])):
-            groups[layout.shares[partition].holders][partition] = chosen * (size // keys + _KEY_BYTES)
+            groups[layout.replica_sets[partition].replicas][partition] = chosen * (size // keys + _KEY_BYTES)
     return [
         BucketPart(
             name,

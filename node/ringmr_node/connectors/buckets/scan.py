@@ -96,7 +96,7 @@ def _scan(task: "Task") -> Iterator[tuple[int, _Found]]:
             with ExitStack() as stack:
                 keys = None if listed is None else listed.get(partition, [])
                 if (pages := scan.copies.get(partition)) is None:
-                    shard = _Shard(node, scan.shelves.get(partition), scan, keys)
+                    shard = _Shard(node, scan.shards.get(partition), scan, keys)
                 else:  # A narrow range lists only the keys that are on this node.
                     copy = _loaded(pages, task.scratch.folder, stack)
                     shard = _Shard(copy, COPY, scan, None if scan.part.keys is None else keys)
@@ -113,9 +113,9 @@ def _scan(task: "Task") -> Iterator[tuple[int, _Found]]:
 def _narrow_range(reader: Reader, scan: BucketScan) -> dict[int, list[str]] | None:
     """The keys of the selection's range by partition, if they are few."""
     bounds = scan.part.selection.bounds
-    if not scan.shelves or bounds == ("", None):
+    if not scan.shards or bounds == ("", None):
         return None
-    found = reader.keys_of_space(next(iter(scan.shelves.values())).space, bounds, _NARROW_KEYS_MAX + 1)
+    found = reader.keys_of_space(next(iter(scan.shards.values())).space, bounds, _NARROW_KEYS_MAX + 1)
     keys = defaultdict(list)
     for key in found:
         keys[xxh3_64_intdigest(key.encode()) % scan.partitions].append(key)

@@ -82,13 +82,13 @@ class _SlotWriter:
     async def _enrol(self, digest: int) -> tuple[Writer, Once]:
         job, catalog = self._plan.id, self._store.buckets.catalog
         try:
-            writers = await catalog.enrol(job, self._output, digest)
+            writers = await catalog.add_writer(job, self._output, digest)
         except Conflict as error:
             raise _Failed(Failure(str(error))) from None
         # Only ended jobs are dismissed. So a job that is still running now has had one number all along.
         ended = [each for each in writers if not await is_running(self._store, each)]
         if ended:
-            await catalog.dismiss(self._output.name, ended)
+            await catalog.remove_writers(self._output.name, ended)
         if job in ended:
             raise Unavailable(f"job {job} has ended")
         if writers[job].digest != digest:

@@ -31,7 +31,7 @@ class BucketSource(SourceConnector):
             if not store.handoff.holds(part.epoch, [partition]):
                 scan.copies[partition] = await self._fetch(part, partition, staging)
             elif shard := store.replica.storage.find(KEYS_SPACE + part.segment, partition):
-                scan.shelves[partition] = ShardRange(shard.number, shard.space_number, shard.first, shard.end)
+                scan.shards[partition] = ShardRange(shard.number, shard.space_number, shard.first, shard.end)
         await self._ring.database.sync()  # The worker sees only what is committed.
         return msgspec.structs.replace(spec, reader="ringmr_node.connectors.buckets.scan", scan=scan)
 
@@ -41,7 +41,7 @@ class BucketSource(SourceConnector):
 
     async def _fetch(self, part: BucketPart, partition: int, staging: Staging) -> list[Extent]:
         ring, space = self._ring, KEYS_SPACE + part.segment
-        replicas = [node for node in ring.layout.shares[partition].holders if ring.view.is_up(node)]
+        replicas = [node for node in ring.layout.replica_sets[partition].replicas if ring.view.is_up(node)]
         if not replicas:
             raise Unavailable(f"no node that holds a part of the bucket {part.name!r} is in reach")
         replica, extents = ring.random.choice(replicas), list[Extent]()

@@ -11,5 +11,5 @@ class BucketScan(Struct, frozen=True):
     part: BucketPart
     partitions: int  # Of the ring.
     database: str
-    shelves: dict[int, ShardRange]  # By partition.
+    shards: dict[int, ShardRange]  # By partition.
     copies: dict[int, list[Extent]]  # For partitions that are on other nodes: lists of items, oldest first.

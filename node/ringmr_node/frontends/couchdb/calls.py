@@ -8,7 +8,7 @@ from ringmr_node.frontends.scripts.script import isolation_of
 from ringmr_node.worker.protocol import R, WorkerCall
 
 
-class Check(WorkerCall[None], frozen=True):
+class CheckView(WorkerCall[None], frozen=True):
     definitions: dict[str, Definition]
 
     def isolation(self) -> str | None:

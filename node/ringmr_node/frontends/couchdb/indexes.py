@@ -70,8 +70,8 @@ def served_by(layout: Layout, node: NodeId) -> list[int]:
     """Each partition has one server among its replicas, which stays the same for as long as it can."""
     return [
         partition
-        for partition, share in enumerate(layout.shares)
-        if node == max(share.holders, key=lambda replica: xxh3_64_intdigest(replica.encode(), partition))
+        for partition, group in enumerate(layout.replica_sets)
+        if node == max(group.replicas, key=lambda replica: xxh3_64_intdigest(replica.encode(), partition))
     ]
 
 
@@ -86,7 +86,7 @@ class Indexes:
     def __init__(self, ring: Ring, store: Store, workers: Workers) -> None:
         self._ring = ring
         self._disk = store.disk
-        self._reclaimer = store.space
+        self._reclaimer = store.reclaimer
         self._storage = store.replica.storage
         self._workers = workers
         self._known: dict[str, _Index] = {}
@@ -138,7 +138,7 @@ class Indexes:
         return answer
 
     async def _run(self, call: WorkerCall[R]) -> R:
-        return await self._reclaimer.with_room(lambda: self._workers.call(call), None)
+        return await self._reclaimer.retry_when_full(lambda: self._workers.call(call), None)
 
     def _wanted(self, request: AskView) -> Shards:
         shards = self._storage.spaces.get(KEYS_SPACE + request.segment, {})

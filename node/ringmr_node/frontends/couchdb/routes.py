@@ -16,7 +16,7 @@ from ringmr.errors import BadInput, Conflict, DiskFull, JobFailed, NotFound, Rin
 from ringmr.model.http import MSGPACK
 from ringmr.model.limits import DESIGN_BYTES_MAX
 from ringmr_node.frontends.couchdb import designs, requests
-from ringmr_node.frontends.couchdb.calls import Check
+from ringmr_node.frontends.couchdb.calls import CheckView
 from ringmr_node.frontends.couchdb.frontend import Result, Views
 from ringmr_node.frontends.couchdb.model import Definition, Reading
 from ringmr_node.frontends.scripts.script import Language
@@ -131,7 +131,7 @@ async def put_design(request: web.Request) -> web.Response:
     with _called("invalid_design_doc"):
         design, rev = requests.design_in(requests.members_of(await body_of(request, DESIGN_BYTES_MAX)))
     with _called("compilation_error"):
-        await node.workers.call(Check(design.views))
+        await node.workers.call(CheckView(design.views))
     rev = _rev(request) or rev
     await node.store.buckets.catalog.segment(bucket, create=True)
     rev = await request.app[VIEWS].designs.put(bucket, name, design, rev)
@@ -197,7 +197,7 @@ async def query_temporary_view(request: web.Request) -> web.StreamResponse:
     members = requests.members_of(await body_of(request))
     definition = requests.temporary_in(members)
     with _called("compilation_error"):
-        await request.app[NODE].workers.call(Check({"temporary": definition}))
+        await request.app[NODE].workers.call(CheckView({"temporary": definition}))
     return await _answer(request, definition, members)
 
 

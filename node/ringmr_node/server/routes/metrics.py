@@ -52,8 +52,8 @@ async def metrics(request: web.Request) -> web.Response:
     from ringmr_node.monitoring.metrics import Scrape  # A node that nobody scrapes is spared the library.
 
     node = request.app[NODE]
-    load = await node.survey.load(node.ring.view.up)
+    load = await node.status_service.load(node.ring.view.up)
     text = Scrape(
-        node.survey.outline(), load, node.survey.shuffled, node.engine, request.app[REQUESTS]
+        node.status_service.outline(), load, node.status_service.shuffled, node.engine, request.app[REQUESTS]
     ).text()
     return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -220,7 +220,7 @@ class Blocks:
             return None
         return self._disk.locate(f"blocks/{name}")
 
-    async def census(
+    async def locate(
         self,
         asked: Mapping[NodeId, list[str]],
         verified: bool = False,
@@ -245,7 +245,7 @@ class Blocks:
         """Bring each block to its full copies, and return those of which none can be found."""
         view = self._ring.view
         stored = {block.name: block for block in blocks if block.inline is None}
-        found, missing = await self.census(by_nearby_node(view, stored), lease=lease), []
+        found, missing = await self.locate(by_nearby_node(view, stored), lease=lease), []
         for name, block in stored.items():
             if not self._ring.view.are_enough(found[name]):
                 try:

@@ -96,7 +96,7 @@ class Repair:
         """Offer what is missing elsewhere and drop what is surplus here. Returns how much is left to do."""
         asked = by_node(names, view.block_replicas)
         asked.pop(view.me, None)
-        found, lacking = await self._blocks.census(asked), set[str]()
+        found, lacking = await self._blocks.locate(asked), set[str]()
         for node in asked:
             offer = sorted((1 + len(found[name]), name) for name in asked[node] if node not in found[name])
             lacking.update(name for _, name in offer)
@@ -104,7 +104,7 @@ class Repair:
                 self._ring.network.tell([node], Offer(view.me, offer[:_OFFER_MAX]))
         # Only replicas count. Then, however views differ, the best three that have a block all keep it.
         surplus = [name for name in names if len(found[name]) == COPIES] if view.me in view.staying else []
-        found = await self._blocks.census(by_node(surplus, view.block_replicas), verified=True, lasting=True)
+        found = await self._blocks.locate(by_node(surplus, view.block_replicas), verified=True, lasting=True)
         for name in surplus:
             # A replica that has begun to stop since it answered may be counting on this copy.
             if len(found[name]) == COPIES and all(map(self._ring.view.is_staying, found[name])):

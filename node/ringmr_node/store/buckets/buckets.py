@@ -92,7 +92,7 @@ class Buckets:
             # A round may carry a batch of other writes too, and a replica wants space for twice the bytes.
             size = 2 * (BATCH_BYTES + sum(len(each.entry.body) for each in updates if each.entry))
             write = partial(self._registers.settle, space, updates)
-            await self._reclaimer.with_room(write, size, everywhere=True)
+            await self._reclaimer.retry_when_full(write, size, everywhere=True)
 
     async def _write(self, name: str, updates: list[Update], create: bool) -> bool:
         """False if there is no such bucket."""

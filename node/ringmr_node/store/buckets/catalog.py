@@ -138,7 +138,7 @@ class Catalog:
 
         await send.run(lambda: self._update(name, change))
 
-    async def enrol(self, job: str, output: BucketTarget, digest: int) -> dict[str, Writer]:
+    async def add_writer(self, job: str, output: BucketTarget, digest: int) -> dict[str, Writer]:
         """Make the job one of the bucket's writers unless it is one, and return them all."""
 
         def change(head: BucketHead) -> BucketHead:
@@ -154,7 +154,7 @@ class Catalog:
 
         return (await self._update(output.name, change)).writers
 
-    async def dismiss(self, name: str, ended: list[str]) -> None:
+    async def remove_writers(self, name: str, ended: list[str]) -> None:
         await self._update(
             name,
             lambda head: replace(head, writers={j: w for j, w in head.writers.items() if j not in ended}),
@@ -165,7 +165,7 @@ class Catalog:
 
         def change(head: BucketHead) -> BucketHead:
             writer = head.writers.get(job)
-            if writer is None:  # It is dismissed only after its job has ended.
+            if writer is None:  # It is removed only after its job has ended.
                 return head
             if writer.published or writer.number == head.generation:
                 return head

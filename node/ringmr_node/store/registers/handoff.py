@@ -89,9 +89,11 @@ class Handoff:
     def holds(self, epoch: int, partitions: list[int]) -> bool:
         """Whether this node has every write to these partitions that was acknowledged up to `epoch`."""
         layout = self._ring.layout
-        if not all(0 <= at < len(layout.shares) for at in partitions):
+        if not all(0 <= at < len(layout.replica_sets) for at in partitions):
             raise BadInput("this ring has no such partition")
-        return layout.epoch >= epoch and all(self._ring.me in layout.shares[at].holders for at in partitions)
+        return layout.epoch >= epoch and all(
+            self._ring.me in layout.replica_sets[at].replicas for at in partitions
+        )
 
     def _check_held(self, epoch: int, partitions: list[int]) -> None:
         # Once a replica has the learner's epoch, it accepts no write that the learner would miss.
@@ -144,10 +146,10 @@ class Handoff:
     def _sources(self) -> dict[NodeId, dict[int, int]]:
         view = self._ring.view
         sources: dict[NodeId, dict[int, int]] = defaultdict(dict)
-        for partition, share in enumerate(self._ring.layout.shares):
-            since = share.learners.get(view.me)
+        for partition, group in enumerate(self._ring.layout.replica_sets):
+            since = group.learners.get(view.me)
             if since is not None and self._copied.get(partition) != since:
-                live = [node for node in share.holders if view.is_up(node)]
+                live = [node for node in group.replicas if view.is_up(node)]
                 # While one replica restarts, its stand-in takes new writes and leaves the rest uncopied.
                 lasting = view.block_replicas(partition)
                 standing_in = view.me not in lasting and sum(map(view.is_staying, lasting)) >= COPIES - 1
@@ -179,7 +181,7 @@ class Handoff:
         self._ring.agreement.promote_me(partitions)
 
     def _learning_since(self, partition: int) -> int | None:
-        return self._ring.layout.shares[partition].learners.get(self._ring.me)
+        return self._ring.layout.replica_sets[partition].learners.get(self._ring.me)
 
     def _state(self, want: Want) -> tuple[int, int]:
         """The last seq and the digest of this node's copy."""
@@ -235,12 +237,14 @@ class Handoff:
         self._storage.put(copy.want.space, changes)
 
     def _has_moved(self, partition: int) -> bool:
-        share, view = self._ring.layout.shares[partition], self._ring.view
-        is_replaced = view.me not in share.nodes and len(share.holders) >= COPIES
+        group, view = self._ring.layout.replica_sets[partition], self._ring.view
+        is_replaced = view.me not in group.nodes and len(group.replicas) >= COPIES
         return is_replaced and view.me not in view.block_replicas(partition)
 
     async def _drop_what_moved(self) -> None:
-        for shard in self._storage.within(filter(self._has_moved, range(len(self._ring.layout.shares)))):
+        for shard in self._storage.within(
+            filter(self._has_moved, range(len(self._ring.layout.replica_sets)))
+        ):
             if self._has_moved(shard.partition):
                 assert not self.holds(0, [shard.partition]), "a replica never drops its partition"
                 self._storage.remove(shard)

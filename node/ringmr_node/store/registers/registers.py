@@ -84,10 +84,10 @@ class Registers:
             if update.outcome is not None:
                 continue
             if (partition := partition_of(update.key)) not in batches:
-                share = layout.shares[partition]
+                group = layout.replica_sets[partition]
                 # Writers that collide all turn to the same replica, which then puts them in order.
-                first = me if tries == 0 and me in share.holders else share.holders[0]
-                others = tuple([node for node in share.nodes if node != first])
+                first = me if tries == 0 and me in group.replicas else group.replicas[0]
+                others = tuple([node for node in group.nodes if node != first])
                 batches[partition] = routes.setdefault(Route(layout.epoch, space, first, others), [])
             batches[partition].append(update)
         if len(routes) == 1:
@@ -120,7 +120,10 @@ class Registers:
                 for key, ballot, head in rows:
                     if rest is None or key < rest:
                         seen[key].append((ballot, head))
-            counts, partition_of = [len(share.nodes) for share in layout.shares], self._ring.view.partition_of
+            counts, partition_of = (
+                [len(group.nodes) for group in layout.replica_sets],
+                self._ring.view.partition_of,
+            )
             doubts = [
                 Update(key) for key, found in seen.items() if found != found[:1] * counts[partition_of(key)]
             ]

@@ -111,7 +111,9 @@ class Replica:
 
     def _is_local(self) -> Callable[[str], bool]:
         """Whether this node is in a key's partition. It may still have rows of others."""
-        local = {at for at, share in enumerate(self._ring.layout.shares) if self._ring.me in share.nodes}
+        local = {
+            at for at, group in enumerate(self._ring.layout.replica_sets) if self._ring.me in group.nodes
+        }
         partition_of = self._ring.view.partition_of
         return lambda key: partition_of(key) in local
 
@@ -128,9 +130,9 @@ class Replica:
         ]
 
     def _measure(self, request: MeasureSpaces) -> list[dict[int, tuple[int, int]]]:
-        shares, me = self._ring.layout.shares, self._ring.me
+        groups, me = self._ring.layout.replica_sets, self._ring.me
         spaces = (self.storage.spaces.get(space, {}) for space in request.spaces)
         return [
-            {at: (shard.keys, shard.size) for at, shard in shards.items() if me in shares[at].holders}
+            {at: (shard.keys, shard.size) for at, shard in shards.items() if me in groups[at].replicas}
             for shards in spaces
         ]

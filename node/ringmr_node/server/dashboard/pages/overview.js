@@ -12,7 +12,7 @@ import { ring } from "../ring/watch.js";
 
 const { a, div, p } = html;
 const RECENT_JOBS = 3;
-const KEY = "Band: partitions by first holder · Arc: its share · Dial: CPU · Number: tasks";
+const KEY = "Band: partitions by first replica · Arc: its share · Dial: CPU · Number: tasks";
 
 export function overviewPage(signal) {
   const totals = div({ class: "tiles" });

@@ -1,4 +1,4 @@
-// The ring as a ring. From outside in: the partitions in their order, each in its first holder's colour;
+// The ring as a ring. From outside in: the partitions in their order, each in its first replica's colour;
 // an arc as long as each node's share of them; the nodes; and the traffic.
 
 import { svg } from "../lib/dom.js";
@@ -65,7 +65,7 @@ export function picture(ring) {
   const draw = (node) =>
     g(
       { class: `node ${node.state}`, "data-key": node.id, "--colour": node.colour },
-      title(`${node.url}\n${node.state}, first holder of ${counted(node.partitions.length, "partition")}`),
+      title(`${node.url}\n${node.state}, first replica of ${counted(node.partitions.length, "partition")}`),
       band(node, ring.partitions),
       share(node, turnsPerPartition),
       disc(node, r),

@@ -71,7 +71,7 @@ def _twin(node: NodeId, url: str) -> Conflict:
     return Conflict(f"this data directory is a copy: its node {node} is running at {url}; {NEW_NODE_ADVICE}")
 
 
-class Lineage:
+class Fencing:
     def __init__(
         self, gossip: Gossip, network: Network, database: Database, supervisor: Supervisor, random: Random
     ) -> None:
