@@ -40,6 +40,7 @@ def test_a_mean_is_finite_when_the_sum_is_not(at):
     values = [1e308, 1.5e308, 1e308, 1.7e308]
     mean = statistics.mean(values)
     assert divided("mean", values, at) == divided("stats", values, at)["mean"] == mean
+    assert divided("stats", [*values, 0], at)["mean"] == statistics.mean([*values, 0])
     assert divided("mean", [(-each, 1) for each in values], at) == (-mean, 1)
     assert divided("mean", [np.array([each, 1e-320]) for each in values], at).tolist() == [mean, 1e-320]
 

@@ -180,7 +180,8 @@ def _nearest(floats: Sequence[float], rest: int | Fraction = 0) -> float:
         except (ValueError, OverflowError):
             pass
     # As in Python, an int that is beyond the range of floats cannot be added to one.
-    if beyond := sum((value for value in floats if not math.isfinite(value)), 0.0 * rest):
+    zero = 0.0 * rest if type(rest) is int else 0.0
+    if beyond := sum((value for value in floats if not math.isfinite(value)), zero):
         return beyond
     return quotient(*sum(map(Fraction, floats), rest).as_integer_ratio())
 
