@@ -7,9 +7,10 @@ from unittest.mock import patch
 from ringmr.model.plan import JobSpec
 from ringmr_node import node
 from ringmr_node.cluster import agreement, database, layout, view
+from ringmr_node.connectors import inputs
 from ringmr_node.connectors.buckets import source
 from ringmr_node.engine import engine, job, job_store, planning, runner
-from ringmr_node.engine.decisions import progress
+from ringmr_node.engine.decisions import facts, progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from ringmr_node.store.buckets import catalog
@@ -62,8 +63,13 @@ async def _expire_unless_restarted(self, tracked, timeout, passed, expire=engine
         await expire(self, tracked, timeout, passed)
 
 
-def _holding_no_results(head, job):
-    return job_store._encoded(head, job_store.Body(job), [job.id, *job.segments])
+async def _by_its_name(self, outcome):
+    return await self.resolve(f"job:{outcome.status.id}")
+
+
+def _state_but_cancel_no_subjob(self, fact, state=job.Job.state):
+    if not (self.plan.options.parent and isinstance(fact, facts.Cancelled)):
+        state(self, fact)
 
 
 def _without_the_cause(cause, summary, spec):
@@ -100,15 +106,15 @@ BUGS = {
     "a job is planned although its input has failed": Bug(planning, "_check_done", lambda _: None, "calm"),
     "a job does not say why its input failed": Bug(planning, "_failed_by", _without_the_cause, "calm"),
     "a waiting job does not keep its input": Bug(JobSpec, "segments", [], "calm"),
-    "a waiting job does not keep the results that it waits for": Bug(
-        job_store, "_unfinished", _holding_no_results, "calm", is_rare=True
+    "a waiting job loses a result whose name is removed": Bug(
+        inputs.Inputs, "output_of", _by_its_name, "calm", is_rare=True
     ),
     "a deadline does not survive a restart": Bug(
         engine.Engine, "_expire", _expire_unless_restarted, "restarts", is_rare=True
     ),
     "subjobs stay after their parent": Bug(job_store.JobStore, "delete_subjobs", _at_once, "calm"),
-    "a subjob runs on if the news of its parent's end is lost": Bug(
-        job_store.JobStore, "is_orphan", _at_once, "crashes", is_rare=True
+    "a subjob runs on after its parent": Bug(
+        job.Job, "state", _state_but_cancel_no_subjob, "calm", is_rare=True
     ),
     "a partition on another node is read as empty": Bug(
         source.BucketSource, "_fetch", _fetching_nothing, "churn", is_rare=True
