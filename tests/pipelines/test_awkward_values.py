@@ -74,7 +74,10 @@ def test_sums_means_and_stats_are_exact(values, cuts):
     numbers = plain(values)
     amount = exact_sum(numbers)
     assert exactly(divided("sum", values, cuts)) == exactly(amount)
-    assert exactly(divided("mean", values, cuts)) == exactly(amount / len(values))
+    mean = amount / len(values)
+    if math.isinf(mean) and all(map(math.isfinite, numbers)):  # The sum is rounded as if floats went on.
+        mean = float(sum(map(Fraction, numbers)) / 1024) / len(values) * 1024
+    assert exactly(divided("mean", values, cuts)) == exactly(mean)
     assert exactly(divided("sum", [(1, (value,)) for value in values], cuts)) == exactly(
         (len(values), (amount,))
     )

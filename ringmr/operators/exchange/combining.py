@@ -95,7 +95,7 @@ def folded(aggregator: Aggregator, grouped: Grouped) -> PairTable:
             return table
     elif aggregator.keeps_kind:
         states = vectorized(aggregator.kernel, grouped)
-    return PairTable(grouped.keys, states or column_of(list(map(aggregator.fold, grouped.table().groups()))))
+    return PairTable(grouped.keys, states or column_of(list(aggregator.states(grouped.table().groups()))))
 
 
 def folded_by_key(fold: Callable[[Any, Sequence[Any]], Any], table: PairTable) -> PairTable:

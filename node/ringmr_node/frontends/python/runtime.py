@@ -9,10 +9,12 @@ from ringmr.model.submission import Code
 from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import BroadcastIndex, joined_on_disk, looked_up, lookup_of
 from ringmr.operators.flow.elements import Items, as_records
+from ringmr.operators.flow.functions import all_awaited
 from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.steps import Flow
+from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
-from ringmr.shipping.generators import Watched, seed_hidden
+from ringmr.shipping.generators import Watched
 from ringmr_node.frontends.python.feeds import Feed, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
@@ -24,22 +26,23 @@ from ringmr_node.worker.writers import writer_for
 def run(task: Task) -> None:
     cache = task.job.cache
     if "code" not in cache:
-        cache["code"] = LoadedCode(msgspec.msgpack.decode(task.job.code, type=Code))
+        sent = msgspec.msgpack.decode(task.job.code, type=Code)
+        cache.update(code=LoadedCode(sent), children=Children(sent, checksum(task.spec.job.encode())))
     code: LoadedCode = cache["code"]
-    with job_context(code.params) as task.counters, code.active():
+    children: Children = cache["children"]
+    with job_context(code.params) as task.counters, code.active(), children.allowed(task.drawn):
         if decode_operator(task.spec.operators[0].payload).kind == "cut":
             return pass_on(task)
         if "flow" not in cache:
-            seed_hidden(checksum(task.spec.job.encode()))  # A job file's constants are then the same in all.
-            program = code.load()
-            seed_hidden()
+            program = children.load(code)
             program.prepare()
-            cache.update(flow=program.flow(), generators=Watched())
-        with cache["generators"].drawing(task.drawn):
-            _run_steps(task, cache["flow"])
+            cache["flow"] = program.flow()
+            children.generators.look()
+        with children.generators.drawing(task.drawn), all_awaited():
+            _run_steps(task, cache["flow"], children.generators)
 
 
-def _run_steps(task: Task, flow: Flow) -> None:
+def _run_steps(task: Task, flow: Flow, generators: Watched) -> None:
     (first, *fused), exchanged = task.spec.operators, task.spec.output.payload
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
@@ -54,13 +57,13 @@ def _run_steps(task: Task, flow: Flow) -> None:
         pump.feed(as_records(items) if any_elements else items)
 
     if fused:
-        stream = _fused(Stream(feed.runs(), feed.place), task, flow)
+        stream = _fused(Stream(map(generators.looking, feed.runs()), feed.place), task, flow)
         pour(stream.items)
         stream.check_ended()
     else:
         # A reduction's rows admit each value, so only they cannot be passed by.
         for found in feed.runs() if reduction else feed.columns_or_runs():
-            pump.write(found) if isinstance(found, PairBatch) else pour(iter(found))
+            pump.write(found) if isinstance(found, PairBatch) else pour(iter(generators.looking(found)))
     task.cursor.rest()
     pump.close()
 
