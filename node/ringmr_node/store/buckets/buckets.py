@@ -98,7 +98,10 @@ class Buckets:
         """False if there is no such bucket."""
         if segment := await self.catalog.segment(name, create=create):
             await self.settle(KEYS_SPACE + segment, updates)
-            if await self.catalog.segment(name) != segment:
+            # A plain write that a drop overtakes counts as made just before it, or its resend would be a
+            # second write. A condition, though, may have been checked in a space that was half deleted.
+            is_conditional = any(update.change for update in updates)
+            if is_conditional and await self.catalog.segment(name) != segment:
                 raise Unavailable(f"the bucket {name!r} was dropped or replaced during the write")
         return segment is not None
 
