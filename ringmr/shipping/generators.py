@@ -114,7 +114,7 @@ def _origin(generator: Any) -> int:
 
 
 def _generators_among(objects: list[Any]) -> dict[int, Any]:
-    from numpy.random import BitGenerator, SeedSequence, get_bit_generator
+    from numpy.random import BitGenerator, SeedSequence
 
     kinds = {
         kind
@@ -122,7 +122,7 @@ def _generators_among(objects: list[Any]) -> dict[int, Any]:
         if issubclass(kind, (random.Random, BitGenerator, SeedSequence))
         and not issubclass(kind, random.SystemRandom)
     }
-    hidden = get_bit_generator()
+    hidden = sys.modules["numpy.random"].get_bit_generator()
     return {id(each): each for each in objects if type(each) in kinds and each is not hidden} if kinds else {}
 
 
