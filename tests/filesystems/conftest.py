@@ -1,7 +1,7 @@
 import pytest
 
 from ringmr.data.filesystems import retries
-from support.s3 import moto, real_s3, s3  # noqa: F401
+from support.s3 import ceph, moto, real_s3, s3  # noqa: F401
 
 
 @pytest.fixture

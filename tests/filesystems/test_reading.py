@@ -22,8 +22,7 @@ from ringmr.data.filesystems.opening import open_file, open_files, probe
 from ringmr.data.filesystems.pinning import list_files
 from ringmr.errors import BadInput
 from ringmr.model.files import Access, AccessDenied, FileChanged, Listing, NoSuchFile, Unreachable
-from support.http_servers import Fault, proxy_to, web_site
-from support.s3 import free_port
+from support.http_servers import Fault, free_port, proxy_to, web_site
 
 DATA = random.Random(1).randbytes(700_000)
 SITES = {
@@ -33,10 +32,10 @@ SITES = {
     "no-size": {"has_ranges": False, "has_sizes": False, "validator": None},
 }
 OVER_HTTP = ["s3", *SITES]
-RCLONE = pytest.param("real_s3", marks=pytest.mark.slow)
+CEPH = pytest.param("real_s3", marks=pytest.mark.slow)
 
 
-@pytest.fixture(params=["local", "memory", *OVER_HTTP, RCLONE])
+@pytest.fixture(params=["local", "memory", *OVER_HTTP, CEPH])
 def storage(request, tmp_path):
     """Has `put`, which gives the path, `delete` and, over HTTP, the `proxy` that it is reached by."""
     with ExitStack() as stack:
@@ -106,7 +105,7 @@ def test_ranges_and_streams_give_the_bytes_that_a_slice_gives(storage, monkeypat
         assert (file.size, file.stream().read(), file.read_at(0, 1)) == (0, b"", b"")
 
 
-@only("local", "memory", "s3", "etag", "last-modified", "no-ranges", RCLONE)
+@only("local", "memory", "s3", "etag", "last-modified", "no-ranges", CEPH)
 def test_a_file_that_changes_or_vanishes_is_named(storage):
     listed = pinned(storage.put("a.txt", b"one\n"), storage.options)
     time.sleep(0.02)  # The clock of a file system ticks coarsely.

@@ -4,12 +4,11 @@ import logging
 import os
 import secrets
 import shutil
-import socket
-import subprocess
-import time
 from contextlib import contextmanager
 
 import pytest
+
+from support import ceph_gateway
 
 KEY, SECRET = "dummy-key", "dummy-secret"
 
@@ -87,39 +86,6 @@ def moto_server():
         server.stop()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextmanager
-def rclone_server(folder):
-    """Unlike moto, it checks signatures."""
-    port = free_port()
-    command = [
-        "rclone",
-        "serve",
-        "s3",
-        folder,
-        "--addr",
-        f"127.0.0.1:{port}",
-        "--auth-key",
-        f"{KEY},{SECRET}",
-    ]
-    with subprocess.Popen([*command, "--config", os.devnull], stderr=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with socket.socket() as attempt:
-                    if attempt.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            else:
-                pytest.skip("this rclone cannot serve S3")
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="session")
 def moto():
     with pytest.MonkeyPatch.context() as patch, moto_server() as url:
@@ -136,11 +102,20 @@ def s3(moto, monkeypatch):
     return S3Bucket(moto)
 
 
+@pytest.fixture(scope="session")
+def ceph(tmp_path_factory):
+    if not all(map(shutil.which, ceph_gateway.PROGRAMS)):
+        pytest.skip("needs Debian's radosgw, ceph-mon and ceph-osd")
+    folder = tmp_path_factory.mktemp("ceph")
+    with pytest.MonkeyPatch.context() as patch, ceph_gateway.serving(folder, KEY, SECRET) as url:
+        use_only(patch, url)
+        server = S3Server(url)
+        patch.undo()
+        yield server
+
+
 @pytest.fixture
-def real_s3(tmp_path_factory, monkeypatch):
-    """The same on rclone's server, for slow tests."""
-    if not shutil.which("rclone"):
-        pytest.skip("rclone is not installed")
-    with rclone_server(tmp_path_factory.mktemp("rclone")) as url:
-        use_only(monkeypatch, url)
-        yield S3Bucket(S3Server(url))
+def real_s3(ceph, monkeypatch):
+    """The same for slow tests, on Ceph's gateway. Unlike moto, it checks signatures."""
+    use_only(monkeypatch, ceph.url)
+    return S3Bucket(ceph)

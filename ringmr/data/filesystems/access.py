@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -64,7 +65,17 @@ def access_for(
         if urls.setdefault(name, url) != url:
             raise BadInput(f"two URLs would both be named {name!r}; store them separately")
     access = replace(access, urls={name: url for name, url in urls.items() if name != url})
-    return public, resolved(access) if resolve and "s3" in kinds else access
+    if resolve and "s3" in kinds:
+        access = resolved(access)
+    return public, _with_authorities(access) if resolve and access.ca_file else access
+
+
+def _with_authorities(access: Access) -> Access:
+    """The nodes need not have the file."""
+    try:
+        return replace(access, ca_file="", ca_pem=Path(access.ca_file).read_text("ascii", "ignore"))
+    except OSError as error:
+        raise BadInput(f"cannot read the certificates in {access.ca_file}: {error.strerror}") from None
 
 
 def _as_path(pattern: str) -> str:

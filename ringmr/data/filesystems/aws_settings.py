@@ -1,7 +1,6 @@
 """This machine's AWS settings, as botocore finds them: in variables, profiles, single sign-on and roles."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -34,7 +33,6 @@ def resolved(access: Access) -> Access:
         region = access.region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
         style = access.addressing_style or (session.get_config_variable("s3") or {}).get("addressing_style")
         ca_file = access.ca_file or session.get_config_variable("ca_bundle")
-        ca_pem = Path(ca_file).read_text("ascii", "ignore") if ca_file else access.ca_pem
         is_anon = access.anon or os.environ.get("FSSPEC_S3_ANON", "").lower() == "true"
         credentials = access.credentials or (None if is_anon else _credentials(session))
     except (BotoCoreError, ClientError, OSError) as error:
@@ -46,8 +44,7 @@ def resolved(access: Access) -> Access:
         anon=credentials is None,
         credentials=credentials,
         addressing_style=style or "",
-        ca_file="",
-        ca_pem=ca_pem,
+        ca_file=ca_file or "",
         is_resolved=True,
     )
 

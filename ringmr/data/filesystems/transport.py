@@ -35,6 +35,7 @@ class _Server(NamedTuple):
     scheme: str
     address: str
     verify: bool
+    ca_file: str
     ca_pem: str
 
 
@@ -86,8 +87,8 @@ class Transport:
         """Raises Transient if no reply comes. No error repeats the URL or a header."""
         connection = None
         try:
-            parts = urlsplit(url)
-            server = _Server(parts.scheme, parts.netloc, self._access.verify, self._access.ca_pem)
+            parts, access = urlsplit(url), self._access
+            server = _Server(parts.scheme, parts.netloc, access.verify, access.ca_file, access.ca_pem)
             connection = _reused(server) or self._connect(doing, server, parts)
             connection.sock.settimeout(self._stall_seconds)
             target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
@@ -121,7 +122,7 @@ class Transport:
         proxy = _proxy_for(parts)
         address = proxy.netloc.rpartition("@")[2] if proxy else server.address
         if server.scheme == "https":
-            context = _tls_context(server.verify, server.ca_pem)
+            context = _tls_context(server.verify, server.ca_file, server.ca_pem)
             connection: HTTPConnection = HTTPSConnection(address, timeout=seconds, context=context)
             if proxy:
                 connection.set_tunnel(server.address, headers=_proxy_headers(proxy))
@@ -158,11 +159,11 @@ def _reused(server: _Server) -> HTTPConnection | None:
 
 
 @cache
-def _tls_context(verify: bool, ca_pem: str) -> ssl.SSLContext:
+def _tls_context(verify: bool, ca_file: str, ca_pem: str) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cadata=ca_pem or None)
-    except ssl.SSLError:
-        raise BadInput("the file of certificate authorities holds no certificate in PEM") from None
+        context = ssl.create_default_context(cafile=ca_file or None, cadata=ca_pem or None)
+    except OSError:
+        raise BadInput("the file of certificate authorities is missing, or is not PEM") from None
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
