@@ -9,7 +9,7 @@ _EXTRAS = {
     "pyarrow": "tables",
     "cramjam": "tables",
     "fsspec": "s3",
-    "s3fs": "s3",
+    "botocore": "s3",
     "pandas": "all",
     "duckdb": "sql",
 }

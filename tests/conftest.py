@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ringmr
+from ringmr.data.filesystems import retries
 from support.interfaces import Cli, Http
+from support.s3 import ceph, moto, real_s3, s3  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -65,3 +67,10 @@ def public_data():
     if "RINGMR_PUBLIC_DATA" not in os.environ:
         pytest.skip("RINGMR_PUBLIC_DATA is not set")
     return Path(os.environ["RINGMR_PUBLIC_DATA"])
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    """Between this process's attempts to reach a URL."""
+    monkeypatch.setattr(retries, "PAUSE_SECONDS_MIN", 0.001)
+    monkeypatch.setattr(retries, "PAUSE_SECONDS_MAX", 0.005)

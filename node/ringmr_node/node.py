@@ -8,6 +8,7 @@ from random import Random
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.health import Losses, RingStatus, Usage
 from ringmr.model.manifest import Manifest
+from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.network import Request, Transport
@@ -43,6 +44,7 @@ class Machine:
     workers: Workers
     random: Random
     wall: Callable[[], float]
+    secrets: Secrets
     zone: str = ""
     usage: Callable[[], Usage] = Usage
 
@@ -60,6 +62,7 @@ class Node:
         keep_seconds: float = KEEP_SECONDS,
     ) -> None:
         self.workers = machine.workers
+        self.secrets = machine.secrets
         self.ring = Ring(
             machine.url,
             machine.workers.count,

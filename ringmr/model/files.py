@@ -4,33 +4,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ringmr.errors import BadInput
-
-
-# These four move to `ringmr.errors`.
-class NoSuchFile(BadInput):
-    """The path or the URL names no file."""
-
-
-class AccessDenied(BadInput):
-    """The file's system refuses this user, or these credentials."""
-
-
-class FileChanged(BadInput):
-    """An input file is no longer the one that was listed."""
-
-    status = 422
-
-    @classmethod
-    def of(cls, name: str, how: str = "changed") -> "FileChanged":
-        return cls(f"{name} {how} after it was listed; run the job again once the file is left alone")
-
-
-class Unreachable(BadInput):
-    """This machine cannot reach a file's server, or does not see the file. Another machine may."""
-
-    status = 424
-
 
 class FileInfo(Struct, frozen=True, array_like=True, gc=False):
     path: str  # Below the listing's root: the key that a mapper sees.

@@ -9,8 +9,8 @@ from rich.pretty import pretty_repr
 
 from ringmr.data.filesystems.access import access_for
 from ringmr.data.filesystems.pinning import list_files
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, Credentials, Unreachable
+from ringmr.errors import BadInput, Unreachable
+from ringmr.model.files import Access, Credentials
 from ringmr.trust import tls
 from ringmr.trust.sealing import Secrets
 from support.http_servers import proxy_to, web_site

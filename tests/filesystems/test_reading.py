@@ -20,8 +20,8 @@ from ringmr.data.filesystems import remote_file, s3_requests, web
 from ringmr.data.filesystems.access import access_for
 from ringmr.data.filesystems.opening import open_file, open_files, probe
 from ringmr.data.filesystems.pinning import list_files
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, AccessDenied, FileChanged, Listing, NoSuchFile, Unreachable
+from ringmr.errors import AccessDenied, BadInput, FileChanged, NoSuchFile, Unreachable
+from ringmr.model.files import Access, Listing
 from support.http_servers import Fault, free_port, proxy_to, web_site
 
 DATA = random.Random(1).randbytes(700_000)

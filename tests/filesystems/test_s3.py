@@ -16,7 +16,8 @@ from ringmr.data.filesystems.pinning import list_files
 from ringmr.data.filesystems.s3 import PART_BYTES_MIN, Bucket
 from ringmr.data.filesystems.s3_requests import BucketRequests
 from ringmr.data.filesystems.s3_signing import signed
-from ringmr.model.files import Access, AccessDenied, Credentials, NoSuchFile
+from ringmr.errors import AccessDenied, NoSuchFile
+from ringmr.model.files import Access, Credentials
 from support.http_servers import Fault, proxy_to
 
 ODD_KEYS = ["a b+c", "é/日本", "a%20b", "a&b=<c>", "a?b#c", "a//b", "x/../y", "~*'()!", "tab\tbell\a"]

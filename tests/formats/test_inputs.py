@@ -129,7 +129,7 @@ def test_bad_records_are_limited_over_the_whole_job_and_kept(ring, name, tmp_pat
     assert done.stdout == b"fine\t1\n" and "set aside c.txt, line 2" in done.stderr
 
 
-def test_an_http_url_is_read_and_a_short_download_fails(ring, name):
+def test_an_http_url_is_read_and_a_short_download_fails(ring, name, short_pauses):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(404 if "absent" in self.path else 200)
@@ -182,7 +182,7 @@ def test_s3_in_and_out(cli, name, tmp_path):
 def test_without_the_optional_libraries_lines_work_and_the_rest_names_its_extra(tmp_path):
     script = """
 import sys
-sys.modules.update(pyarrow=None, fsspec=None)
+sys.modules.update(pyarrow=None, botocore=None)
 from ringmr import BadInput
 from ringmr.data.formats import cutting
 from ringmr.data.formats import export

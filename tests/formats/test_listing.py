@@ -1,51 +1,33 @@
-"""Which files a path, a glob or an S3 URL stands for. Each test runs on a local folder and on S3."""
+"""Which files a path, a glob or a URL stands for. Tests run on a folder, on S3 and through fsspec."""
 
 import resource
 from pathlib import Path
 
-import boto3
+import fsspec
 import psutil
 import pytest
-import s3fs
-from moto.server import ThreadedMotoServer
 
 from ringmr import BadInput
 from ringmr.data.filesystems.finding import find
 from ringmr.data.formats.cutting import FileCut
 
 
-@pytest.fixture(scope="module")
-def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", url)
-        s3fs.S3FileSystem.clear_instance_cache()
-        client = boto3.client("s3", endpoint_url=url)
-        client.create_bucket(Bucket="data")
-        yield client
-    s3fs.S3FileSystem.clear_instance_cache()
-    server.stop()
-
-
-@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
+@pytest.fixture(params=["local", "memory", "s3"])
 def folder_with(request, tmp_path):
     """Makes files that each hold their own path, and returns their folder."""
 
     def make(*paths):
         for path in paths:
             if request.param == "s3":
-                client = request.getfixturevalue("s3")
-                client.put_object(Bucket="data", Key=f"{tmp_path.name}/{path}", Body=path.encode())
+                request.getfixturevalue("s3").put(f"folder/{path}", path.encode())
+            elif request.param == "memory":
+                fsspec.filesystem("memory").pipe(f"{tmp_path}/{path}", path.encode())
             else:
                 (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / path).write_text(path)
-        return f"s3://data/{tmp_path.name}" if request.param == "s3" else str(tmp_path)
+        if request.param == "memory":
+            return f"memory:/{tmp_path}"
+        return f"{request.getfixturevalue('s3').url}/folder" if request.param == "s3" else str(tmp_path)
 
     return make
 
@@ -73,8 +55,10 @@ def test_bookkeeping_is_left_out_unless_it_is_asked_for(folder_with):
     assert list(contents(from_a_shell)) == ["__init__.py"]
 
 
-def test_a_name_that_exists_is_never_a_glob(folder_with):
+def test_a_name_that_exists_is_never_a_glob(folder_with, request):
     odd = ["a[1].txt", "a?.txt", "a*.txt", "a::b.txt", "a#1.txt", "a%31.txt", "a@b c+.txt"]
+    if request.node.callspec.id == "memory":
+        odd.remove("a::b.txt")  # To fsspec, that is a chain of URLs.
     folder = folder_with(*odd, "a1.txt", "d[1]/x.txt", "d[1]/y[2].txt", "d1/x.txt", "d1/y2.txt")
     for name in odd:
         assert contents(f"{folder}/{name}") == {name: name}
@@ -89,15 +73,14 @@ def test_a_name_that_exists_is_never_a_glob(folder_with):
 @pytest.mark.slow
 def test_empty_and_dotted_parts_of_a_key_are_kept_when_it_is_read(s3):
     for key in ("k/a//b", "k/a/b", "/k/c", "k/c", "j//d/e", "j//f", "j/g//h", "j/x/../y", "j/y"):
-        s3.put_object(Bucket="data", Key=key, Body=key.encode())
-    assert contents("s3://data/k/a//b") == {"b": "k/a//b"}
-    assert contents("s3://data//k/c") == {"c": "/k/c"}
-    assert contents("s3://data/j//d") == contents("s3://data/j//d/*") == {"e": "j//d/e"}
-    assert sorted(contents("s3://data/j").values()) == ["j//d/e", "j//f", "j/g//h", "j/x/../y", "j/y"]
-    with pytest.raises(BadInput, match="begins with a slash"):
-        find("s3://data//k")
+        s3.put(key, key.encode())
+    assert contents(f"{s3.url}/k/a//b") == {"b": "k/a//b"}
+    assert contents(f"{s3.url}//k/c") == {"c": "/k/c"}
+    assert contents(f"{s3.url}/j//d") == contents(f"{s3.url}/j//d/*") == {"e": "j//d/e"}
+    assert sorted(contents(f"{s3.url}/j").values()) == ["j//d/e", "j//f", "j/g//h", "j/x/../y", "j/y"]
+    assert contents(f"{s3.url}//k") == {"c": "/k/c"}
     with pytest.raises(BadInput, match="both be named"):
-        find("s3://data/k/a")
+        find(f"{s3.url}/k/a")
 
 
 def test_local_paths_mean_what_they_mean_to_the_system(tmp_path):
@@ -133,11 +116,11 @@ def test_a_table_is_not_read_as_loose_files(folder_with, kind, log):
 def test_more_csv_files_than_descriptors_are_read_from_s3(s3, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     for number in range(60):
-        s3.put_object(Bucket="data", Key=f"many/{number}.csv", Body=b"a,b\n1,2\n")
+        s3.put(f"many/{number}.csv", b"a,b\n1,2\n")
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 40, limits[1]))
     try:
-        assert sum(block.records for block in FileCut(find("s3://data/many"), {})) == 60
+        assert sum(block.records for block in FileCut(find(f"{s3.url}/many"), {})) == 60
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert not list(Path(tmp_path).glob("ringmr-*"))

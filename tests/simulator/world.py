@@ -7,6 +7,7 @@ from math import inf
 from random import Random
 
 from ringmr.errors import Conflict, RingError, Unavailable
+from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.node import Machine, Node
 from simulator.loop import Clock, Loop
@@ -16,6 +17,8 @@ from simulator.storage import Drive, DriveDatabase
 from simulator.workers import ToyWorkers
 
 _WALL_START = 1.8e9
+
+SECRETS = Secrets("simulated")  # One for all runs, since deriving its key takes time.
 
 
 class Host:
@@ -56,7 +59,9 @@ class Process:
         workers = ToyWorkers(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
         database.on_failure = supervisor.fail
-        machine = Machine(host.url, transport, database, host.drive, workers, random, self._wall, host.zone)
+        machine = Machine(
+            host.url, transport, database, host.drive, workers, random, self._wall, SECRETS, host.zone
+        )
         self.node = node = Node(machine, supervisor, world.partitions)
         node.planning.compilers["toy"] = partial(compile_stored, node)
         transport.on_broken = node.ring.gossip.check

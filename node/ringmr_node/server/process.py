@@ -20,6 +20,7 @@ from aiohttp import web
 from msgspec import DecodeError
 
 from ringmr import registry
+from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import DatabaseFile
 from ringmr_node.cluster.gossip import Forgotten
 from ringmr_node.cluster.sockets import Sockets
@@ -92,6 +93,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             pool,
             Random(),
             time.time,
+            Secrets(options.token),
             options.zone,
             pool.usage,
         )

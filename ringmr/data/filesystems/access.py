@@ -58,6 +58,8 @@ def access_for(
     if not isinstance(storage_options, Mapping | None):
         raise BadInput("storage_options must map names to values")
     options, kinds = dict(storage_options or {}), set(map(kind_of, given))
+    if options and "fsspec" in kinds and kinds & {"s3", "http"}:
+        raise BadInput("these URLs' schemes take different storage options; read them separately")
     access = _for_fsspec(options) if "fsspec" in kinds else _from_options(options)
     public = list(map(_without_secrets, given))
     urls: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Where files are written: here or behind a URL."""
 
 import os
+import posixpath
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from ringmr.data.filesystems.access import StorageOptions, access_for, kind_of
 from ringmr.data.filesystems.compression import compressing, compression_of
-from ringmr.errors import BadInput, Conflict
-from ringmr.urls import is_url, shown
+from ringmr.errors import AccessDenied, BadInput, Conflict
+from ringmr.model.files import Access
+from ringmr.urls import shown
 
 
 class Destination:
@@ -69,28 +72,65 @@ class Destination:
 
 
 class RemoteDestination(Destination):
-    def _exists(self, target: str) -> bool:
-        from ringmr.data.filesystems.remote import file_system, reaching
-
-        if target.lower().startswith("http"):
-            raise BadInput("an http:// URL can be read, but not written")
-        system, path = file_system(target)
-        with reaching(target, "write"):
-            return bool(system.exists(path))
-
     def _mode(self, target: str) -> int:
         return 0o600  # Its draft is in a folder that all users share.
 
     def _draft_folder(self, target: str) -> Path:
         return Path(tempfile.gettempdir())
 
+
+class S3Destination(RemoteDestination):
+    def __init__(self, url: str, overwrite: bool, access: Access) -> None:
+        from ringmr.data.filesystems.s3 import Bucket, split_url
+
+        name, key = split_url(url)
+        super().__init__(f"s3://{name}/{key}", overwrite)
+        self._bucket = Bucket(name, access, is_first_contact=True)
+
+    def _key(self, target: str) -> str:
+        return target.removeprefix(f"s3://{self._bucket.name}/")
+
+    def _exists(self, target: str) -> bool:
+        if self._bucket.head(key := self._key(target)):
+            return True
+        try:
+            return bool(self._bucket.page(f"{key}/", after={"max-keys": "1"}).objects)
+        except AccessDenied:  # A policy may allow writing, but not listing.
+            return False
+
     def _publish(self, draft: Path, target: str) -> None:
-        from ringmr.data.filesystems.remote import file_system, reaching
-
-        system, path = file_system(target)
-        with reaching(target, "write"):
-            system.put_file(str(draft), path)
+        self._bucket.put_file(self._key(target), draft)
 
 
-def destination(path: str | os.PathLike[str], overwrite: bool) -> Destination:
-    return (RemoteDestination if is_url(path) else Destination)(path, overwrite)
+class FsspecDestination(RemoteDestination):
+    def __init__(self, url: str, overwrite: bool, access: Access) -> None:
+        from ringmr.data.filesystems.other_schemes import FsspecStore
+
+        super().__init__(url, overwrite)
+        self._store = FsspecStore(url, access)
+
+    def _key(self, target: str) -> str:
+        below = target.removeprefix(self.path).lstrip("/")
+        return posixpath.join(self._store.path, below) if below else str(self._store.path)
+
+    def _exists(self, target: str) -> bool:
+        with self._store.reaching("write"):
+            return bool(self._store.system.exists(self._key(target)))
+
+    def _publish(self, draft: Path, target: str) -> None:
+        with self._store.reaching("write"):
+            self._store.system.put_file(str(draft), self._key(target))
+
+
+def destination(
+    path: str | os.PathLike[str], overwrite: bool, storage_options: StorageOptions | None = None
+) -> Destination:
+    [public], access = access_for(path, storage_options)
+    match kind_of(public):
+        case "local":
+            return Destination(public, overwrite)
+        case "s3":
+            return S3Destination(public, overwrite, access)
+        case "fsspec":
+            return FsspecDestination(public, overwrite, access)
+    raise BadInput("an http:// URL can be read, but not written")

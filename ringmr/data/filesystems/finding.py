@@ -1,47 +1,61 @@
-"""Finding the files that a user means, and the name of each."""
+"""The files that a user means, as sources for an upload."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby
-from urllib.parse import unquote
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from typing import IO
 
-from ringmr.data.filesystems import listing
+from ringmr.data.filesystems.access import Paths, StorageOptions, access_for, kind_of
 from ringmr.data.filesystems.files import SourceFile
-from ringmr.data.filesystems.local import STDIN, find_local
-from ringmr.errors import BadInput, TooLarge
-from ringmr.urls import is_url, shown
+from ringmr.data.filesystems.local_file import as_text, path_at
+from ringmr.data.filesystems.opening import open_file
+from ringmr.data.filesystems.pinning import STDIN, list_files
+from ringmr.errors import TooLarge
+from ringmr.model.files import Access, FileInfo, Listing
+
+__all__ = ["Paths", "find", "sources_of"]
 
 FILES_MAX = 500_000  # In one dataset.
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-
-def find(paths: Paths) -> list[SourceFile]:
+def find(paths: Paths, storage_options: StorageOptions | None = None) -> list[SourceFile]:
     """The files in or under `paths`, named from the deepest folder that holds them all."""
-    patterns = [os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    patterns = listing.without_markers(list(map(_as_path, patterns)))
-    found: list[SourceFile] = []
-    for kind, run in groupby(patterns, lambda each: "url" if is_url(each) else each == "-"):
-        if kind == "url":
-            from ringmr.data.filesystems.remote import find_urls
+    public, access = access_for(paths, storage_options)
+    return sources_of(list_files(public, access, pin_http=False), access)
 
-            found += find_urls(list(run))
-        elif kind:
-            found.append(STDIN)
+
+def sources_of(listing: Listing, access: Access) -> list[SourceFile]:
+    if len(listing.files) > FILES_MAX:
+        raise TooLarge(f"a dataset holds at most {FILES_MAX:,} files, not {len(listing.files):,}")
+    real_folder, sources = cache(os.path.realpath), []
+    for info in listing.files:
+        location = info.location_in(listing.root)
+        if info == STDIN:
+            sources.append(SourceFile(info.path, 0, lambda: nullcontext(sys.stdin.buffer), is_stream=True))
+        elif kind_of(location) == "local":
+            sources.append(_local(path_at(location), info, real_folder))
         else:
-            found += find_local(list(run))
-    if not found:
-        raise BadInput(f"there are no files in {', '.join(map(shown, patterns)) or 'an empty list'}")
-    if len(found) > FILES_MAX:
-        raise TooLarge(f"a dataset holds at most {FILES_MAX:,} files, not {len(found):,}")
-    if len({source.path for source in found}) < len(found):
-        twice = Counter(source.path for source in found).most_common(1)[0][0]
-        raise BadInput(f"two inputs would both be named {twice!r}; store them as separate datasets")
-    return found
+            from ringmr.data.filesystems.url_listing import identify
+
+            place, origin = identify(location, access)
+            stream = partial(_stream, listing.root, info, access)
+            sources.append(SourceFile(info.path, info.size, stream, True, place=place, origin=origin))
+    return sources
 
 
-def _as_path(pattern: str) -> str:
-    url = re.match(r"file://[^/]*", pattern, re.IGNORECASE)
-    return unquote(pattern[url.end() :]) if url else pattern
+def _local(path: str, info: FileInfo, real_folder: Callable[[str], str]) -> SourceFile:
+    """An upload is a snapshot, so a log may go on growing, and no version is checked."""
+    source = SourceFile(info.path, info.size, lambda: open(path, "rb"))  # noqa: SIM115
+    if not info.has_ranges:
+        return source._replace(is_stream=True)
+    folder, name = os.path.split(path)
+    origin = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+    return source._replace(place=as_text(path), origin=as_text(origin), stamp=info.version)
+
+
+@contextmanager
+def _stream(root: str, info: FileInfo, access: Access) -> Iterator[IO[bytes]]:
+    with open_file(root, info, access) as file:
+        yield file.stream()

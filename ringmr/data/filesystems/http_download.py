@@ -9,8 +9,7 @@ from xxhash import xxh3_64
 
 from ringmr.data.filesystems.retries import Retries, Transient, retrying
 from ringmr.data.filesystems.transport import Reply
-from ringmr.errors import Changed
-from ringmr.model.files import FileChanged, NoSuchFile
+from ringmr.errors import Changed, FileChanged, NoSuchFile
 
 Get = Callable[[Mapping[str, str]], AbstractContextManager[Reply]]  # One attempt, with these headers.
 

@@ -2,10 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-
-from ringmr.errors import BadInput
 
 # What Hadoop, Spark, Databricks, EMR, Office and desktops leave beside data.
 _MARKER = re.compile(
@@ -15,13 +12,6 @@ _MARKER = re.compile(
     """,
     re.VERBOSE,
 )
-_TABLE_DATA = re.compile(r".*\.(parquet|orc|avro)|[^.]*", re.IGNORECASE)  # Trino writes no extension.
-# Each table format's folder of metadata, and a name that is found there.
-_TABLE_LOGS = {
-    "_delta_log": ("a Delta", re.compile(r"\d{20}\..*")),
-    ".hoodie": ("a Hudi", re.compile(r".*")),
-    "metadata": ("an Iceberg", re.compile(r"v?\d+(-.*)?(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text")),
-}
 
 
 def is_marker(name: str) -> bool:
@@ -55,24 +45,3 @@ def without_markers(patterns: list[str]) -> list[str]:
         for pattern, (folder, name) in zip(patterns, split, strict=True)
         if not (folder in with_data and is_marker(name))
     ]
-
-
-def folders_of_table_data(files: Iterable[str]) -> set[str]:
-    """The folders of those files that a table format could have written."""
-    return {folder for folder, name in map(posixpath.split, files) if _TABLE_DATA.fullmatch(name)}
-
-
-def refuse_tables(
-    folders: Iterable[str], names_in: Callable[[str], Iterable[str]], checked: set[str], scheme: str = ""
-) -> None:
-    """Only a table's log says which of its files are current. `checked` gathers the folders that are none."""
-    for folder in sorted(folders):
-        while folder.strip("/") and folder not in checked:
-            checked.add(folder)
-            for log, (kind, entry) in _TABLE_LOGS.items():
-                if any(map(entry.fullmatch, names_in(f"{folder}/{log}"))):
-                    raise BadInput(
-                        f"{scheme}{folder} is {kind} table, whose files include replaced and deleted rows; "
-                        "export it as plain Parquet with its own library, and read that"
-                    )
-            folder = posixpath.dirname(folder)

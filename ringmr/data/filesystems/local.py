@@ -3,17 +3,13 @@
 import glob
 import os
 import stat
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from functools import cache
+from collections.abc import Iterator
 
-from ringmr.data.filesystems import listing
-from ringmr.data.filesystems.files import SourceFile
-from ringmr.errors import BadInput
+from ringmr.data.filesystems import listing, table_logs
+from ringmr.data.filesystems.local_file import as_text, location_of, version_of
+from ringmr.errors import AccessDenied, BadInput, NoSuchFile
+from ringmr.model.files import FileInfo, Listing
 from ringmr.urls import shown
-
-STDIN = SourceFile("stdin", 0, lambda: nullcontext(sys.stdin.buffer), is_stream=True)  # The path `-`.
 
 
 def matches(pattern: str) -> list[str]:
@@ -35,14 +31,14 @@ def _split(pattern: str) -> tuple[str, str]:
     return absolute(root), os.sep.join(rest)
 
 
-def find_local(patterns: list[str]) -> list[SourceFile]:
+def list_local(patterns: list[str]) -> Listing:
     roots: list[str] = []
     files: list[str] = []
     for pattern in patterns:
         found = matches(pattern) if pattern else []
         if not found:
             problem = "no file matches" if glob.has_magic(pattern) else "there is no file or folder"
-            raise BadInput(f"{problem} {shown(pattern)!r}")
+            raise NoSuchFile(f"{problem} {shown(pattern)!r}")
         root, rest = _split(pattern)
         roots.append(root)
         for path in map(os.path.normpath, found):
@@ -50,11 +46,11 @@ def find_local(patterns: list[str]) -> list[SourceFile]:
             if path == root or listing.is_listed(path[len(root) :].lstrip(os.sep), rest, is_folder):
                 files += _walk(path) if is_folder else [path]
     if len(patterns) > 1 or not os.path.isfile(os.path.expanduser(patterns[0])):
-        folders = listing.folders_of_table_data(files)
-        listing.refuse_tables(folders | set(map(os.path.realpath, folders)), names_in, set())
-    prefix = len(os.path.join(os.path.commonpath(roots), ""))
-    real_folder = cache(os.path.realpath)
-    return [_source(path, prefix, real_folder) for path in dict.fromkeys(files)]
+        folders = table_logs.folders_of_table_data(files)
+        table_logs.refuse_tables(folders | set(map(os.path.realpath, folders)), names_in)
+    root = os.path.commonpath(roots)
+    below = len(os.path.join(root, ""))
+    return Listing(as_text(root), [_described(path, below) for path in dict.fromkeys(files)])
 
 
 def names_in(folder: str) -> list[str]:
@@ -64,40 +60,37 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def _unreadable(path: str, error: OSError) -> BadInput:
+    kind = AccessDenied if isinstance(error, PermissionError) else BadInput
+    return kind(f"cannot read {as_text(path)}: {error.strerror}")
+
+
 def _walk(folder: str) -> Iterator[str]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        raise BadInput(f"cannot read {folder}: {error.strerror}") from None
+        raise _unreadable(folder, error) from None
     for entry in entries:
         is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
         if not listing.is_hidden(entry.name, is_folder):
             yield from _walk(entry.path) if is_folder else [entry.path]
 
 
-def _source(path: str, prefix: int, real_folder: Callable[[str], str]) -> SourceFile:
+def _described(path: str, below: int) -> FileInfo:
     try:
         status = os.stat(path)
     except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    source = SourceFile(_text(path[prefix:]), status.st_size, lambda: open(path, "rb"))  # noqa: SIM115
+        raise _unreadable(path, error) from None
+    name, location = as_text(path[below:]), location_of(path)
+    if location == path:
+        location = ""
     if not stat.S_ISREG(status.st_mode):
-        return source._replace(is_stream=True)
-    folder, name = os.path.split(path)
-    origin = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
-    return source._replace(place=_text(path), origin=_text(origin), stamp=_stamp(status))
-
-
-def _text(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_ino:x}-{status.st_mtime_ns:x}"
+        return FileInfo(name, 0, "", location, has_ranges=False)
+    return FileInfo(name, status.st_size, version_of(status), location)
 
 
 def stamp_at(origin: str) -> str | None:
     try:
-        return _stamp(os.stat(origin))
+        return version_of(os.stat(origin))
     except OSError:
         return None

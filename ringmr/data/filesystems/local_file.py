@@ -8,8 +8,8 @@ from typing import IO
 from urllib.parse import quote, unquote_to_bytes
 
 from ringmr.data.filesystems.open_file import OpenFile, Range, Window
-from ringmr.errors import BadInput
-from ringmr.model.files import AccessDenied, FileChanged, FileInfo
+from ringmr.errors import AccessDenied, BadInput, FileChanged
+from ringmr.model.files import FileInfo
 
 _BUFFER_BYTES = 64 << 10
 

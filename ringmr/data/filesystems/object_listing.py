@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from ringmr.data.filesystems import listing, table_logs
 from ringmr.data.filesystems.s3 import Bucket, Object
 from ringmr.data.filesystems.transport import REQUESTS_MAX
-from ringmr.model.files import AccessDenied, NoSuchFile
+from ringmr.errors import AccessDenied, NoSuchFile
 from ringmr.urls import shown
 
 

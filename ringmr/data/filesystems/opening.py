@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from ringmr.data.filesystems.access import kind_of
 from ringmr.data.filesystems.local_file import LocalFile
 from ringmr.data.filesystems.open_file import OpenFile
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, FileChanged, FileInfo, Unreachable
+from ringmr.errors import BadInput, FileChanged, Unreachable
+from ringmr.model.files import Access, FileInfo
 
 if TYPE_CHECKING:
     from ringmr.data.filesystems.http_download import HttpDownload

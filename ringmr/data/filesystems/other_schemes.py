@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from ringmr.data.filesystems.s3 import Object
-from ringmr.errors import BadInput, RingError
+from ringmr.errors import AccessDenied, BadInput, FileChanged, RingError
 from ringmr.extras import require
-from ringmr.model.files import Access, AccessDenied, FileChanged, FileInfo
+from ringmr.model.files import Access, FileInfo
 from ringmr.urls import gives_away
 
 _STEP_BYTES = 1 << 20

@@ -6,9 +6,9 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from ringmr.data.filesystems import listing
-from ringmr.data.filesystems.local_listing import list_local
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, FileInfo, Listing, NoSuchFile
+from ringmr.data.filesystems.local import list_local
+from ringmr.errors import BadInput, NoSuchFile
+from ringmr.model.files import Access, FileInfo, Listing
 from ringmr.urls import is_url, shown
 
 STDIN = FileInfo("stdin", 0, "", "-", has_ranges=False)

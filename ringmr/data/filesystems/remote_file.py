@@ -8,11 +8,10 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import IO, NamedTuple, Protocol
 from weakref import WeakSet
 
-from ringmr.data.filesystems.files import Pulled
+from ringmr.data.filesystems.files import file_of
 from ringmr.data.filesystems.open_file import OpenFile, Range
 from ringmr.data.filesystems.read_ahead import ReadAhead
 from ringmr.data.filesystems.transport import REQUESTS_MAX
@@ -111,10 +110,8 @@ class RemoteFile(OpenFile):
             stop = self.size if stop is None else min(stop, self.size)
         piece = self._piece_at(start)
         if stop is not None and (stop <= start or (piece and stop <= piece.stop)):
-            raw = Pulled(partial(next, iter([self.read_at(start, max(0, stop - start))]), b""))
-        else:
-            raw = ReadAhead(self._download.chunks(start, stop))
-        stream = io.BufferedReader(raw, _BUFFER_BYTES)
+            return file_of([self.read_at(start, stop - start)] if start < stop else [])
+        stream = io.BufferedReader(ReadAhead(self._download.chunks(start, stop)), _BUFFER_BYTES)
         self._streams.add(stream)
         return stream
 

@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ringmr.errors import BadInput
-from ringmr.model.files import Unreachable
+from ringmr.errors import BadInput, Unreachable
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 from ringmr.data.filesystems.retries import Transient, retrying
 from ringmr.data.filesystems.s3_requests import BucketRequests, parsed
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, NoSuchFile
+from ringmr.errors import BadInput, NoSuchFile
+from ringmr.model.files import Access
 
 PART_BYTES_MIN = 5 << 20  # Of each part but an upload's last.
 PARTS_MAX = 10_000

@@ -16,8 +16,8 @@ from ringmr.data.filesystems.aws_settings import renewed, resolved
 from ringmr.data.filesystems.retries import Transient
 from ringmr.data.filesystems.s3_signing import signed
 from ringmr.data.filesystems.transport import Reply, Transport
-from ringmr.errors import BadInput, Changed
-from ringmr.model.files import Access, AccessDenied, Credentials, NoSuchFile
+from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile
+from ringmr.model.files import Access, Credentials
 
 STALL_SECONDS = 20.0
 _SETTINGS_SECONDS = 60  # For so long, a process keeps what it found in its own AWS settings.

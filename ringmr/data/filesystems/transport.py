@@ -20,8 +20,8 @@ from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from ringmr.data.filesystems.retries import NoConnection, Transient
-from ringmr.errors import BadInput
-from ringmr.model.files import Access, Unreachable
+from ringmr.errors import BadInput, Unreachable
+from ringmr.model.files import Access
 
 REQUESTS_MAX = 16  # That one listing or one task has under way.
 REACH_SECONDS = 1.5  # For a first contact, after which the server counts as out of reach.

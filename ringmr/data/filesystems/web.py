@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
 from ringmr.data.filesystems.http_download import Description, HttpDownload, describe
 from ringmr.data.filesystems.transport import Reply, Transport, basic_authorization
-from ringmr.errors import BadInput, Changed
-from ringmr.model.files import Access, AccessDenied, FileInfo, NoSuchFile
+from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile
+from ringmr.model.files import Access, FileInfo
 from ringmr.urls import user_of
 
 STALL_SECONDS = 60.0  # A server may have to make the file before it answers.
