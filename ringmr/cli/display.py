@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -67,13 +67,15 @@ def _bars() -> "Progress":
 
 
 @contextmanager
-def upload_bar(paths: list[str]) -> Iterator[Callable[[int], None] | None]:
+def upload_bar(
+    paths: list[str], storage_options: dict[str, Any] | None = None
+) -> Iterator[Callable[[int], None] | None]:
     if not (paths and sys.stderr.isatty()):
         yield None
         return
     from ringmr.data.filesystems.finding import find
 
-    total = sum(source.size for source in find(paths))
+    total = sum(source.size for source in find(paths, storage_options))
     with _bars() as bars:
         bar = bars.add_task("upload", total=total or None, detail=size_text(total) if total else "")
         yield lambda size: bars.advance(bar, size)
