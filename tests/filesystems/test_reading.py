@@ -18,6 +18,7 @@ import pytest
 
 from ringmr.data.filesystems import remote_file, s3_requests, web
 from ringmr.data.filesystems.access import access_for
+from ringmr.data.filesystems.finding import find
 from ringmr.data.filesystems.opening import open_file, open_files, probe
 from ringmr.data.filesystems.pinning import list_files
 from ringmr.errors import AccessDenied, BadInput, FileChanged, NoSuchFile, Unreachable
@@ -161,6 +162,14 @@ def test_a_lasting_fault_names_the_file_and_retry_after_is_obeyed(storage, short
     assert proxy.seen[1].at - proxy.seen[0].at >= 0.3
 
 
+def test_an_upload_resumes_a_download_that_it_did_not_list(short_pauses):
+    with web_site({"a": DATA}) as site, proxy_to(site.url) as proxy:
+        proxy.faults.append(Fault("cut", 50_000, times=math.inf))
+        with find(f"{proxy.url}/a")[0].open() as file:
+            assert file.read() == DATA
+        assert proxy.bytes_sent == len(DATA)
+
+
 def test_a_file_with_no_version_is_not_spliced_from_two(short_pauses):
     with web_site({"a": DATA}, has_ranges=False, validator=None) as site, proxy_to(site.url) as proxy:
         listed = pinned(f"{proxy.url}/a")
@@ -171,6 +180,7 @@ def test_a_file_with_no_version_is_not_spliced_from_two(short_pauses):
 
 
 @only("s3", "etag")
+@pytest.mark.slow
 def test_out_of_reach_is_soon_told_from_absent_and_denied(storage):
     path = storage.put("a", b"x")
     root, info, access = pinned(path, storage.options)

@@ -73,6 +73,7 @@ class Site:
         digest = zlib.crc32(data)
         versions = {"ETag": f'"{digest}"', "Last-Modified": request.date_time_string(digest >> 2)}
         status, headers = 200, {self.validator: versions[self.validator]} if self.validator else {}
+        headers["Accept-Ranges"] = "bytes" if self.has_ranges else "none"
         if self.has_ranges and (
             asked := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", ""))
         ):

@@ -3,14 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import cache, partial
 from typing import IO
 
 from ringmr.data.filesystems.access import Paths, StorageOptions, access_for, kind_of
 from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.filesystems.local_file import as_text, path_at
-from ringmr.data.filesystems.opening import open_file
+from ringmr.data.filesystems.opening import open_unchecked
 from ringmr.data.filesystems.pinning import STDIN, list_files
 from ringmr.errors import TooLarge
 from ringmr.model.files import Access, FileInfo, Listing
@@ -57,5 +57,5 @@ def _local(path: str, info: FileInfo, real_folder: Callable[[str], str]) -> Sour
 
 @contextmanager
 def _stream(root: str, info: FileInfo, access: Access) -> Iterator[IO[bytes]]:
-    with open_file(root, info, access) as file:
+    with closing(open_unchecked(root, info, access)) as file:
         yield file.stream()

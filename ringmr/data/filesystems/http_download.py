@@ -23,6 +23,10 @@ class Description(NamedTuple):
     validator: str  # An ETag in its quotes, or else a time of change. Empty if there is neither.
     has_ranges: bool
 
+    @property
+    def has_etag(self) -> bool:
+        return self.validator.startswith('"')
+
 
 def _described(reply: Reply) -> tuple[Description, int]:
     """And where in the file the reply's body begins."""
@@ -76,26 +80,28 @@ class HttpDownload:
         size, validator, _ = self._listed
         if size is not None and found.size not in (None, size):
             raise self._changed()
-        if validator and found.validator not in ("", validator):
+        is_comparable = validator and found.validator and found.has_etag == self._listed.has_etag
+        if is_comparable and found.validator != validator:
             raise self._changed()
 
     def chunks(self, start: int, stop: int | None) -> Generator[bytes, None, None]:
-        retries, position = Retries(f"read {self._name}"), start
-        # With no ranges, a retry starts over. It goes on only if what it skips is what was given before.
-        given = None if self._listed and self._listed.has_ranges else xxh3_64()
-        while stop is None or position < stop:
+        retries, position, given = Retries(f"read {self._name}"), start, xxh3_64()
+        while True:
+            before, has_ranges = position, False
+            if self._listed and self._listed.has_ranges:
+                has_ranges, stop = True, self._listed.size if stop is None else stop
+            if stop is not None and position >= stop:
+                return
+            attempt = (
+                self._attempt(position, stop) if has_ranges else self._again(start, position, stop, given)
+            )
             try:
-                before = position
-                for chunk in (
-                    self._attempt(position, stop)
-                    if given is None
-                    else self._again(start, position, stop, given)
-                ):
+                for chunk in attempt:
                     position += len(chunk)
                     self._bytes += len(chunk)
                     yield chunk
                     retries.note_progress()
-                if given is not None or stop is None:
+                if not has_ranges:
                     return
                 if position == before:  # A server may send less of a range than was asked for, but not none.
                     raise Transient("the download broke off")
@@ -112,13 +118,20 @@ class HttpDownload:
         headers = {}
         if self._listed and self._listed.has_ranges:
             headers["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
-        if self._listed and self._listed.validator.startswith('"'):
+        if self._listed and self._listed.has_etag:
             headers["If-Match"] = self._listed.validator
         with self._get(headers) as reply:
             if reply.status == 416:
                 raise self._changed()
             found, position = _described(reply)
             self._compare(found)
+            if (
+                not self._listed
+                and found.validator
+                and found.size
+                and reply.headers["Accept-Ranges"] == "bytes"
+            ):
+                self._listed = found._replace(has_ranges=True)
             if position > start:
                 raise Transient("the server sent another range than was asked for")
             for chunk in reply.chunks():
@@ -132,7 +145,8 @@ class HttpDownload:
                 raise Transient(f"the download broke off {size - position:,} bytes early")
 
     def _again(self, start: int, position: int, stop: int | None, given: xxh3_64) -> Iterator[bytes]:
-        """From `position`, where `given` is the hash of what lies between `start` and there."""
+        """With no ranges, a retry starts over. It goes on from `position` only if what it skips has the hash
+        of what was `given` before."""
         skipped, left = xxh3_64(), position - start
         for chunk in self._attempt(start, stop):
             if left:

@@ -40,7 +40,8 @@ def _http_download(
     return HttpDownload(location, get, listed, is_immutable=True), requests.transport
 
 
-def _open(root: str, info: FileInfo, access: Access) -> OpenFile:
+def open_unchecked(root: str, info: FileInfo, access: Access) -> OpenFile:
+    """The caller closes it and, if it wants the listed version and no other, calls `check` before."""
     location = info.location_in(root)
     if (kind := kind_of(location)) == "local":
         return LocalFile(location, info)
@@ -58,16 +59,22 @@ def _checked(file: OpenFile) -> Iterator[OpenFile]:
     with closing(file):
         try:
             yield file
-        except Exception as error:
-            if not isinstance(error, FileChanged | Unreachable):
+        except (FileChanged, Unreachable):
+            raise
+        except Exception:
+            try:
                 file.check()  # A record that cannot be parsed may be half of one version and half of another.
+            except FileChanged as change:
+                raise change from None
+            except BadInput:
+                pass  # The first error says more.
             raise
         file.check()
 
 
 def open_file(root: str, info: FileInfo, access: Access) -> AbstractContextManager[OpenFile]:
     """Raises FileChanged, at the latest when the block ends, unless all that was read is of that version."""
-    return _checked(_open(root, info, access))
+    return _checked(open_unchecked(root, info, access))
 
 
 def open_files(
@@ -78,7 +85,7 @@ def open_files(
 
     def next_one() -> AbstractContextManager[OpenFile]:
         info, file = waiting.popleft()
-        return _checked(file or _open(root, info, access))
+        return _checked(file or open_unchecked(root, info, access))
 
     try:
         for count, info in enumerate(infos):
@@ -88,7 +95,7 @@ def open_files(
                 and info.size <= _SMALL_BYTES
                 and kind_of(info.location or root) in ("s3", "http")
             ):
-                file = _open(root, info, access)
+                file = open_unchecked(root, info, access)
                 file.prefetch([(0, info.size)])
             waiting.append((info, file))
             if len(waiting) > min(
