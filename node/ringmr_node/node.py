@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from random import Random
 
-from ringmr.errors import Conflict, NotFound
+from ringmr.errors import Conflict, DataLost, NotFound, Unavailable
 from ringmr.model.health import Losses, RingStatus, Usage
 from ringmr.model.manifest import Manifest
 from ringmr.trust.sealing import Secrets
@@ -47,6 +47,11 @@ class Machine:
     secrets: Secrets
     zone: str = ""
     usage: Callable[[], Usage] = Usage
+
+
+async def _names_in_result(entry: Entry) -> list[str]:
+    result = job_store.result_in(entry) or Manifest("")
+    return [block.name for block in result.blocks if block.inline is None]
 
 
 class Leave(Request[None], frozen=True):
@@ -160,21 +165,23 @@ class Node:
         """What `forget` would give up."""
         if member.up:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
-        datasets = await self._unreadable(datasets_space.SPACE, datasets_space.manifest_in)
-        jobs = await self._unreadable(job_store.SPACE, job_store.result_in)
+        datasets = await self._unreadable(datasets_space.SPACE, self.store.datasets.names_in)
+        jobs = await self._unreadable(job_store.SPACE, _names_in_result)
         # Whichever of several dead replicas is forgotten first, the loss begins with it.
         view, groups = self.ring.view, self.ring.layout.replica_sets
         stranded = [group.replicas for group in groups if not any(map(view.is_up, group.replicas))]
         dead = sorted({node for replicas in stranded for node in replicas})
         return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
 
-    async def _unreadable(self, space: str, manifest_in: Callable[[Entry], Manifest | None]) -> list[str]:
+    async def _unreadable(self, space: str, names_in: Callable[[Entry], Awaitable[list[str]]]) -> list[str]:
         """The keys that have a block which no node in reach holds."""
         found = []
         for key, entry in (await self.store.registers.salvage(space)).items():
-            names = [
-                block.name for block in (manifest_in(entry) or Manifest("")).blocks if block.inline is None
-            ]
+            try:
+                names = await names_in(entry)
+            except (DataLost, Unavailable):  # A page of its manifest is such a block.
+                found.append(key)
+                continue
             copies = await self.store.blocks.locate(dict.fromkeys(self.ring.view.up, names))
             if not all(copies[name] for name in names):
                 found.append(key)

@@ -33,6 +33,7 @@ name_argument = click.argument("name", callback=_bare)
 @name_argument
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--append", is_flag=True, help="Add to the dataset, skipping files that it has already.")
+@click.option("--replace", is_flag=True, help="Append, and replace the stored files that have changed.")
 @click.option("--overwrite", is_flag=True, help="Replace the dataset if it exists.")
 @reading_options
 def put(name: str, paths: tuple[str, ...], **options: Any) -> None:
@@ -40,9 +41,11 @@ def put(name: str, paths: tuple[str, ...], **options: Any) -> None:
     with ringmr.connect() as ring, upload_bar(list(paths)) as on_bytes:
         info = ring.put(name, paths, on_bytes=on_bytes, **options)
     say(f"{name}: {counted(info.files, 'file')}, {counted(info.records, 'record')}, {size_text(info.size)}")
-    if options["append"]:
+    if options["append"] or options["replace"]:
         say(_listed("added", info.added))
         say(_listed("skipped", info.skipped, " that it had already"))
+    if options["replace"]:
+        say(_listed("replaced", info.replaced))
 
 
 def _listed(verb: str, paths: list[str], reason: str = "") -> str:
@@ -51,15 +54,31 @@ def _listed(verb: str, paths: list[str], reason: str = "") -> str:
 
 
 @click.command()
+@click.argument("name", required=False)
+@click.option("--files", metavar="GLOB", help="List only the files that match.")
 @json_option
-def ls(as_json: bool) -> None:
-    """List the datasets."""
+def ls(name: str | None, files: str | None, as_json: bool) -> None:
+    """List the datasets, or the files of one."""
+    if name is not None:
+        return _list_files(name, files, as_json)
+    if files is not None:
+        raise click.UsageError("--files needs the NAME of a dataset")
     with ringmr.connect() as ring:
         found = ring.datasets()
     if as_json:
         return print_json(found)
     rows = [(d.name, d.format, d.files, d.records, size_text(d.size), time_text(d.modified)) for d in found]
     print_table(["NAME", "FORMAT", "FILES", "RECORDS", "SIZE", "MODIFIED"], rows)
+
+
+def _list_files(name: str, glob: str | None, as_json: bool) -> None:
+    with ringmr.connect() as ring:
+        found = ring.files(name, glob)
+    if as_json:
+        return print_json(found)
+    print_table(
+        ["PATH", "FORMAT", "RECORDS", "BYTES"], [(f.path, f.format, f.records, f.size) for f in found]
+    )
 
 
 @click.command()
@@ -93,10 +112,18 @@ def get(name: str, path: str, format: str | None, overwrite: bool) -> None:
 
 @click.command()
 @name_argument
-def rm(name: str) -> None:
-    """Remove a dataset, or job:ID with its result."""
+@click.option("--files", metavar="GLOB", help="Remove only the dataset's files that match.")
+def rm(name: str, files: str | None) -> None:
+    """Remove a dataset or some of its files, or job:ID with its result."""
     with ringmr.connect() as ring:
-        if name.startswith("job:"):
+        if name.startswith("job:") and files is None:
             ring.job(name[4:]).delete()
-        else:
-            ring.remove(name)
+        elif gone := ring.remove(name, files):
+            records, size = sum(file.records for file in gone), sum(file.size for file in gone)
+            say(
+                _listed(
+                    "removed",
+                    [file.path for file in gone],
+                    f", {counted(records, 'record')}, {size_text(size)}",
+                )
+            )

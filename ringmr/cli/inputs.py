@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ringmr.errors import BadInput
+from ringmr.model.dataset_files import readings
 
 if TYPE_CHECKING:
     from ringmr.client.sync.ring import Ring
@@ -24,10 +25,7 @@ def resolve_input(ring: "Ring", given: str) -> str | Path:
     if is_url(given) or is_named(given):
         return given
     is_path = bool(matches(given))
-    try:
-        is_dataset = ring.find(given) is not None
-    except BadInput:
-        is_dataset = False  # No dataset can have that name.
+    is_dataset = not {name for name, _ in readings(given)}.isdisjoint(each.name for each in ring.datasets())
     if is_path and is_dataset:
         raise BadInput(f"{given!r} is both a path and a dataset; write ./{given} or dataset:{given}")
     if not (is_path or is_dataset):

@@ -42,6 +42,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--out", metavar="NAME", help="Keep the result as this dataset instead of printing it.")
 @click.option("--overwrite", is_flag=True, help="Replace that dataset or file if it exists.")
+@click.option("--append", is_flag=True, help="Add the result to that dataset, as one more file.")
 @click.option(
     "--out-mode",
     type=click.Choice(["replace", "merge", "reduce"]),

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from ringmr.client.connection import Connection, path_of
 from ringmr.client.transfer import consume, download
 from ringmr.data.filesystems.destinations import destination
@@ -14,18 +16,38 @@ from ringmr.data.formats.saving import save
 from ringmr.data.formats.writing import parts_of, to_arrow
 from ringmr.errors import NotFound
 from ringmr.extras import require
-from ringmr.model.manifest import Manifest, check_name
+from ringmr.model.dataset_files import KEYS_MAX, PREFIX, Lookup, readings
+from ringmr.model.manifest import Manifest, StoredFile, check_name, is_name
 
 T = TypeVar("T")
 
 
-async def manifest_of(connection: Connection, name: str) -> Manifest:
-    return await connection.call("GET", path_of("datasets", check_name(name), "manifest"), Manifest)
+def dataset_path(reference: str, *rest: str) -> str:
+    """Of `NAME` or `NAME?files=GLOB`, with or without `dataset:`. The node tells which of the two it is."""
+    reference = reference.removeprefix(PREFIX)
+    check_name(next((name for name, _ in readings(reference) if is_name(name)), reference))
+    return path_of("datasets", reference, *rest)
 
 
-async def find_manifest(connection: Connection, name: str) -> Manifest | None:
+async def manifest_of(connection: Connection, reference: str) -> Manifest:
+    return await connection.call("GET", dataset_path(reference, "manifest"), Manifest)
+
+
+async def look_up(connection: Connection, name: str, keys: list[str]) -> Manifest | None:
+    """The dataset's format and columns, and its files that have any of these keys. None if there is none."""
+    path, files = path_of("datasets", check_name(name), "lookup"), list[StoredFile]()
     try:
-        return await manifest_of(connection, name)
+        for at in range(0, len(keys) or 1, KEYS_MAX):
+            found = await connection.call("POST", path, Manifest, send=Lookup(keys[at : at + KEYS_MAX]))
+            files += found.files
+    except NotFound:
+        return None
+    return replace(found, files=list(dict.fromkeys(files)))
+
+
+async def find_manifest(connection: Connection, reference: str) -> Manifest | None:
+    try:
+        return await manifest_of(connection, reference)
     except NotFound:
         return None
 

@@ -94,6 +94,10 @@ class Dataset(Pipeline):
             job = await self.submit(out=target, overwrite=overwrite, **options)
             await job.wait()
         else:
+            if options.get("append"):
+                raise BadInput(
+                    '`append` is for a dataset\'s name; to add to a folder, `write` with mode="append"'
+                )
             format = options.pop("format", None)
             job = await self.submit(**options)
             await job.save(target, format, overwrite=overwrite)

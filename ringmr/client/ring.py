@@ -10,7 +10,7 @@ from ringmr import registry, settings
 from ringmr.client import sql as queries
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
-from ringmr.client.contents import Contents, find_manifest, manifest_of
+from ringmr.client.contents import Contents, dataset_path, find_manifest, manifest_of
 from ringmr.client.dataset import Dataset, range_of, scan_of
 from ringmr.client.inputs import JobInput
 from ringmr.client.putting import put_cut, put_files
@@ -21,6 +21,7 @@ from ringmr.data.formats.cutting import PairCut
 from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import Unavailable
 from ringmr.model.buckets import BucketInfo
+from ringmr.model.dataset_files import PREFIX, SELECTOR, DatasetFile
 from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
 from ringmr.model.reports import JobSummary
@@ -78,6 +79,11 @@ class Ring(Submitter):
     async def datasets(self) -> list[DatasetInfo]:
         return await self.connection.call("GET", "/datasets", list[DatasetInfo])
 
+    async def files(self, name: str, files: str | None = None) -> list[DatasetFile]:
+        """A dataset's files in order, or those that match a glob. Each has a path, records and a size."""
+        query = None if files is None else {"files": files}
+        return await self.connection.call("GET", dataset_path(name, "files"), list[DatasetFile], query=query)
+
     async def manifest(self, name: str) -> Manifest:
         return await manifest_of(self.connection, name)
 
@@ -92,11 +98,16 @@ class Ring(Submitter):
         *,
         append: bool = False,
         overwrite: bool = False,
+        replace: bool = False,
         on_bytes: OnBytes | None = None,
         **reading: Unpack[ReadOptions],
     ) -> PutResult:
-        """Store files, folders, globs or URLs. Appending skips the files that the dataset has already."""
-        return await put_files(self.connection, name, paths, write_mode(append, overwrite), reading, on_bytes)
+        """Store files, folders, globs or URLs. Appending skips the files that the dataset has already.
+
+        With `replace`, it appends, and a file that has changed takes the place of the stored one.
+        """
+        mode = write_mode(append, overwrite, replace)
+        return await put_files(self.connection, name, paths, mode, reading, on_bytes, replace)
 
     async def put_records(
         self, name: str, pairs: Iterable[tuple[Any, Any]], *, append: bool = False, overwrite: bool = False
@@ -123,7 +134,8 @@ class Ring(Submitter):
 
         With `format`, or an extension that names another than the dataset's, write one converted file.
         """
-        await (await self._contents(name)).save(name, path, format, overwrite)
+        stem = name.removeprefix(PREFIX).partition(SELECTOR)[0]
+        await (await self._contents(name)).save(stem, path, format, overwrite)
 
     async def take(self, name: str, count: int) -> list[tuple[Any, Any]]:
         """A dataset's first pairs."""
@@ -137,9 +149,15 @@ class Ring(Submitter):
         """A dataset as a DataFrame."""
         return await (await self._contents(name)).to_pandas()
 
-    async def remove(self, name: str) -> None:
+    async def remove(self, name: str, files: str | None = None) -> list[DatasetFile] | None:
+        """Remove a dataset. With a glob, remove only the files that match it, and give those."""
         path = path_of("datasets", check_name(name))
-        await self.connection.request("DELETE", path, once=True)
+        if files is None:
+            await self.connection.request("DELETE", path, once=True)
+            return None
+        query, listed = {"files": files}, await self.files(name, files)
+        gone = await self.connection.call("DELETE", path, list[DatasetFile], query=query, once=True)
+        return gone or listed  # If the reply to the first send was lost, the second has no list.
 
     def bucket(self, name: str) -> Bucket:
         """It comes to exist with its first key."""

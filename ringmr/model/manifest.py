@@ -6,7 +6,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from ringmr.errors import BadInput, Conflict
-from ringmr.model.schema import merged
 from ringmr.urls import shown
 
 NAME_LENGTH_MAX = 200
@@ -46,7 +45,11 @@ class StoredFile(Struct, frozen=True, array_like=True, gc=False):
     # Where a dataset's file came from, so that an append knows it again; see appending.py.
     origin: str = ""
     stamp: str = ""
-    generation: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0  # The number of earlier files from that origin.
+    generation: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0  # Rises with each file from that origin.
+    # What the dataset's own format and schema are worked out from, once other files have gone.
+    format: str = ""
+    schema: str = ""  # A key of the manifest's `schemas`, if it has known columns.
+    is_output: bool = False  # It is a job's output or a batch of pairs, so its records do not bear its path.
 
 
 class Manifest(Struct, frozen=True):
@@ -55,6 +58,8 @@ class Manifest(Struct, frozen=True):
     files: list[StoredFile] = []  # In the order of their blocks.
     schema: dict[str, Any] = {}  # The columns of its CSV and Parquet files; see schema.py.
     bounds: dict[str, Bounds] = {}  # By block name, for the blocks of Parquet files.
+    schemas: dict[str, dict[str, Any]] = {}  # Those of its files, each once.
+    is_partial: bool = False  # Whether it has outputs, whose columns `schema` does not cover.
 
     @property
     def formats(self) -> set[str]:
@@ -63,7 +68,9 @@ class Manifest(Struct, frozen=True):
     @property
     def has_schema(self) -> bool:
         """Whether `schema` covers every record."""
-        return bool(self.schema) and self.formats <= {"csv", "tsv", "parquet", "arrow"}
+        return (
+            bool(self.schema) and not self.is_partial and self.formats <= {"csv", "tsv", "parquet", "arrow"}
+        )
 
     @property
     def size(self) -> int:
@@ -85,6 +92,7 @@ class Commit(Struct, frozen=True):
     upload: Segment  # Makes a resend safe.
     manifest: Manifest
     mode: WriteMode = "create"
+    replaces: list[StoredFile] = []  # The files that an append takes out in the same write.
 
 
 class DatasetInfo(Struct, frozen=True):
@@ -101,48 +109,36 @@ class PutResult(DatasetInfo, frozen=True):
 
     added: list[str]
     skipped: list[str]  # It had these already.
+    replaced: list[str] = []  # These had changed, and their old records are gone.
 
     @staticmethod
-    def of(info: DatasetInfo, added: list[str], skipped: list[str]) -> "PutResult":
-        return PutResult(**asdict(info), added=added, skipped=skipped)
+    def of(info: DatasetInfo, added: list[str], skipped: list[str], replaced: list[str]) -> "PutResult":
+        return PutResult(**asdict(info), added=added, skipped=skipped, replaced=replaced)
 
 
 def segments_of(blocks: list[Block]) -> list[str]:
     return sorted({block.segment for block in blocks if block.inline is None})
 
 
-def appended(name: str, old: Manifest, new: Manifest) -> Manifest:
-    """Whoever made `new` left out the files that `old` had then. Raises Conflict if one has come since."""
-    if (old.format == "pairs") != (new.format == "pairs") or (new.files and not old.files):
-        raise BadInput(f"the dataset {name!r} holds {old.format}; {new.format} cannot be appended to it")
-    paths = {file.path for file in old.files}
-    origins = {(file.origin, file.generation) for file in old.files if file.origin}
-    for file in new.files:
-        if file.path in paths or (file.origin, file.generation) in origins:
-            raise Conflict(f"the dataset has a file {file.path!r} already")
-    return Manifest(
-        "+".join(sorted(old.formats | new.formats)) if new.blocks else old.format,
-        old.blocks + new.blocks,
-        old.files + new.files,
-        merged(old.schema, new.schema),
-        old.bounds | new.bounds,
-    )
+def write_mode(append: bool, overwrite: bool, replace: bool = False) -> WriteMode:
+    """To replace files is to append them."""
+    if (append or replace) and overwrite:
+        raise BadInput(f"choose {'append' if append else 'replace'} or overwrite, not both")
+    return "append" if append or replace else "overwrite" if overwrite else "create"
 
 
-def write_mode(append: bool, overwrite: bool) -> WriteMode:
-    if append and overwrite:
-        raise BadInput("choose append or overwrite, not both")
-    return "append" if append else "overwrite" if overwrite else "create"
-
-
-def check_name(name: str) -> str:
-    if not (
+def is_name(name: str) -> bool:
+    return (
         0 < len(name) <= NAME_LENGTH_MAX
         and name.isprintable()
         and name == name.strip()
         and name not in (".", "..")
         and not set(name) & set("/:")
-    ):
+    )
+
+
+def check_name(name: str) -> str:
+    if not is_name(name):
         raise BadInput(
             f"{shown(name)!r:.80} cannot be a name: use 1 to {NAME_LENGTH_MAX} printable characters, "
             "with no '/' or ':' and no space at either end"
@@ -154,15 +150,7 @@ def name_taken(name: str) -> Conflict:
     return Conflict(f"the dataset {name!r} exists; overwrite it, or choose another name")
 
 
-def has_file(manifest: Manifest, file: StoredFile) -> bool:
-    """For one that is known by its path alone. Raises Conflict if that path has other content."""
-    checksums = [each.checksum for each in manifest.files if each.path == file.path]
-    if checksums and file.checksum not in checksums:
-        raise file_changed(file.path)
-    return bool(checksums)
-
-
 def file_changed(path: str) -> Conflict:
     return Conflict(
-        f"the dataset has a file {path!r} with other content; overwrite the dataset, or rename the file"
+        f"the dataset has a file {path!r} with other content; append it with `replace`, or rename the file"
     )

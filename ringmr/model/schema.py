@@ -16,8 +16,16 @@ A schema maps each column's name to its type, in order. A type is one of:
 import re
 from typing import Any
 
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
 Type = Any
 Schema = dict[str, Type]
+DECLARED = b"ringmr.sql"  # In the metadata of a query's column: its type in SQL.
+
+
+def schema_id(schema: Schema) -> str:
+    return xxh3_64_hexdigest(msgspec.msgpack.encode(schema))
 
 
 def merged(first: Schema, second: Schema) -> Schema:

@@ -35,6 +35,8 @@ class DatasetTarget(_Target, frozen=True):
     overwrite: bool = False
     base: int | None = None  # If given, the only generation of the dataset that the job may replace.
     generation: int = 0  # The one that was reserved for the job.
+    append: bool = False  # Then it has no generation: the output joins whatever the dataset holds by then.
+    kinds: tuple[str, ...] = ()  # For an append to files: the kinds of record that they hold.
 
     @property
     def out(self) -> str:

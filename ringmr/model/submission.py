@@ -58,6 +58,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     out: str | None = None
     out_mode: Literal["replace", "merge", "reduce"] | None = None  # For an `out` of bucket:NAME.
     overwrite: bool = False
+    append: bool = False
     task_timeout: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     speculate: bool = False
     max_bad_records: Annotated[int, Meta(ge=0, le=BAD_RECORDS_MAX)] = 0

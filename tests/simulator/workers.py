@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from math import inf
 
-from msgspec import Struct, json, msgpack
+from msgspec import DecodeError, Struct, json, msgpack
 from xxhash import xxh3_64_intdigest
 
-from ringmr.data.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import Packer, checksum, unpack
 from ringmr.errors import DiskFull
 from ringmr.model.buckets import Item
 from ringmr.model.plan import RANKS
@@ -20,7 +20,7 @@ from ringmr_node.store.reader import Reader, ShardMoved
 from ringmr_node.worker.protocol import Crashed, Damaged, Extent, Piece, Report
 
 Record = tuple[int, list[int]]
-decode = msgpack.Decoder(list[Record]).decode
+_decode = msgpack.Decoder(list[Record]).decode
 _RESULT_BLOCK_RECORDS = 8
 
 
@@ -31,6 +31,14 @@ def item_of(record):
 
 def record_in(item):
     return int(item.key), json.decode(item.body)
+
+
+def decode(data):
+    """A bare list of records, or a block with such a list in each span."""
+    try:
+        return _decode(data)
+    except DecodeError:
+        return [record for _, content in unpack(data)[1] for record in _decode(content)]
 
 
 class Operator(Struct, frozen=True):
@@ -154,6 +162,9 @@ class ToyWorkers:
             note = (sum(checksum(msgpack.encode(item_of(each))) for each in output) % (1 << 63)).to_bytes(9)
         for part, records in sorted(parts.items()):
             data = msgpack.encode(list(map(item_of, records)) if is_for_bucket else records)
+            if spec.output.kind == "result":  # Nodes join and divide the blocks of a dataset by their spans.
+                packer = Packer("pairs")
+                ((data, *_),) = [*packer.add(data, len(records)), *packer.flush()]
             pieces.append(
                 Piece(part * bool(spec.slots), len(content), len(data), checksum(data), len(records))
             )

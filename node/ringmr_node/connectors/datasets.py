@@ -6,19 +6,28 @@ from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
 from ringmr.model.reports import JobStatus
 from ringmr.model.sinks import DatasetTarget, Target
+from ringmr_node.connectors.appendable import Appendable, kinds_of, refusal
 from ringmr_node.engine.connectors import SinkConnector
 from ringmr_node.engine.job_store import is_running
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
+
+_APPENDED = 0  # In place of a generation.
 
 
 class DatasetSink(SinkConnector):
     def __init__(self, store: Store, workers: Workers) -> None:
         super().__init__(workers)
         self._store = store
+        self._appendable = Appendable(store, workers)
 
     async def reserve(self, job: str, target: Target) -> Target:
         assert isinstance(target, DatasetTarget)
+        if target.append:
+            root = await self._store.datasets.root(target.name)
+            return (
+                replace(target, kinds=tuple(kinds_of(root.formats))) if root and not root.is_empty else target
+            )
         head = await self._store.datasets.head(target.name)
         if not target.overwrite:
             if head.writer and head.writer != job and await is_running(self._store, head.writer):
@@ -29,15 +38,31 @@ class DatasetSink(SinkConnector):
 
     async def commit(self, job: str, target: Target, result: Manifest) -> int:
         assert isinstance(target, DatasetTarget)
+        if target.append:
+            # By what the job has stored, and not by the dataset as it is now, so that all nodes agree.
+            given = await self._appendable.kinds(result) if target.kinds and result.format == "pairs" else []
+            if reason := refusal(target.name, target.kinds, given):
+                raise Conflict(reason)
+            await self._store.datasets.append_output(job, target.name, result)
+            return _APPENDED
         await self._store.datasets.publish(job, target, result)
         return target.generation
 
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         assert status.out
-        head = await self._store.datasets.head(status.out)
-        if head.info is None or head.generation != version:
-            kept = head.info and await self._store.datasets.manifest(status.out)
-            if not kept or kept.blocks[: len(result.blocks)] != result.blocks:
-                raise NotFound(
-                    f"the result of job {status.id}, the dataset {status.out!r}, was removed or replaced"
+        datasets, name = self._store.datasets, status.out
+        if version == _APPENDED:
+            is_kept = not result.records or await datasets.has_output(status.id, name)
+        else:
+            head = await datasets.head(name)
+            is_kept = (
+                bool(head.info)
+                and (
+                    head.generation == version
+                    or await datasets.has_output(status.id, name)
+                    # An output that `ringmr 1` stored does not bear its job's name.
+                    or (await datasets.manifest(name)).blocks[: len(result.blocks)] == result.blocks
                 )
+            )
+        if not is_kept:
+            raise NotFound(f"the result of job {status.id}, the dataset {name!r}, was removed or replaced")

@@ -37,6 +37,11 @@ def check_manifest(manifest: Manifest) -> Manifest:
         raise BadInput(f"the manifest has an unknown format {manifest.format!r:.40}")
     if not _is_type(manifest.schema):
         raise BadInput("the manifest's `schema` does not give each column a type")
+    if not all(map(_is_type, manifest.schemas.values())) or any(
+        file.schema not in ("", *manifest.schemas) or not {*file.format.split("+")} <= {"", *_FORMATS}
+        for file in manifest.files
+    ):
+        raise BadInput("a file of the manifest has an unknown format or schema")
     counts = sum(each.size + each.records for part in (manifest.blocks, manifest.files) for each in part)
     if counts > _COUNT_MAX or any(file.checksum >> 64 for file in manifest.files):
         raise BadInput("a size, a count or a checksum in the manifest is out of range")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.model.buckets import PREFIX, OutMode, check_bucket
-from ringmr.model.manifest import check_name
+from ringmr.model.dataset_files import reads
+from ringmr.model.manifest import check_name, write_mode
 from ringmr.model.sinks import BucketTarget, DatasetTarget, ResultTarget, Target
 from ringmr.model.submission import Input
 from ringmr_node.store.buckets.catalog import bucket_taken
@@ -18,17 +19,22 @@ async def target_for(
     store: Store,
     *,
     overwrite: bool = False,
+    append: bool = False,
     mode: OutMode | None = None,
     fold: str = "",
     inputs: Sequence[Input] = (),
 ) -> Target:
     """Ask before the `inputs` are resolved: a job that replaces its input must see all that it replaces."""
+    if append and (out is None or out.startswith(PREFIX)):
+        raise BadInput("`append` needs a dataset's name as `out`; for a bucket, choose an `out_mode`")
     if out is None or not out.startswith(PREFIX):
         if mode:
             raise BadInput("`out_mode` is for an output of the form bucket:NAME")
         if out is None:
             return ResultTarget()
-        is_read = check_name(out) in inputs or f"dataset:{out}" in inputs
+        if write_mode(append, overwrite) == "append":
+            return DatasetTarget(check_name(out), append=True)
+        is_read = reads(inputs, check_name(out))
         return DatasetTarget(out, overwrite, (await store.datasets.head(out)).generation if is_read else None)
     if overwrite and mode not in (None, "replace"):
         raise BadInput(f"choose to overwrite or to {mode}, not both")

@@ -8,6 +8,7 @@ from ringmr_node.store.collector import Collector
 from ringmr_node.store.datasets import Datasets
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.leases import Leases
+from ringmr_node.store.manifests.reach import Reach
 from ringmr_node.store.reclaimer import EvictingDisk, Reclaimer
 from ringmr_node.store.registers.handoff import Handoff
 from ringmr_node.store.registers.registers import Registers
@@ -27,7 +28,9 @@ class Store:
         self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.reclaimer)
         self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring
-        self._collector = self.reclaimer.collector = Collector(ring, self.blocks, self.registers, self.leases)
+        self._collector = self.reclaimer.collector = Collector(
+            ring, self.blocks, self.registers, self.leases, Reach(self.datasets.pages)
+        )
         self._collector.stores.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release

@@ -105,7 +105,7 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             )
             cut: Cut = FileCut([source], options)
         else:
-            schema = (await node.store.datasets.manifest(appended_to)).schema if appended_to else {}
+            schema = (await node.store.datasets.lookup(appended_to, [])).schema if appended_to else {}
             folder = stack.enter_context(spool_folder(node))
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
             with open(copy, "wb") as spooled:

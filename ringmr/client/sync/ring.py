@@ -66,6 +66,7 @@ class Ring:
     losses = blocking(AsyncRing.losses)
     forget = blocking(AsyncRing.forget)
     datasets = blocking(AsyncRing.datasets)
+    files = blocking(AsyncRing.files)
     find = blocking(AsyncRing.find)
     put = blocking(AsyncRing.put)
     put_records = blocking(AsyncRing.put_records)

@@ -2,8 +2,9 @@
 
 import codecs
 import posixpath
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from ringmr.data.filesystems.destinations import Destination
 from ringmr.data.filesystems.files import is_plain_path
@@ -11,7 +12,7 @@ from ringmr.data.formats.lines import FROM_DOCUMENT
 from ringmr.data.formats.options import extension_of, format_of
 from ringmr.data.formats.writing import OUTPUTS, Part, check_output, parts_of, write
 from ringmr.errors import BadInput
-from ringmr.model.manifest import Manifest
+from ringmr.model.manifest import Manifest, StoredFile
 
 # Text under such a name would pass for a file of that format.
 _FOREIGN = (
@@ -41,9 +42,29 @@ def save(manifest: Manifest, name: str, to: Destination, format: str | None, blo
             write(parts_of(blocks), file, format, manifest.schema if manifest.has_schema else None)
 
 
-def _file_of(part: Part) -> tuple[str, str, bool]:
-    encoding, span, _ = part
-    return span.path, encoding, span.notes == FROM_DOCUMENT
+def _with_owners(files: list[StoredFile], parts: Iterator[Part]) -> Iterator[tuple[str, Part]]:
+    """Each part with its file's path. Those of a job's output do not bear it, so their place tells."""
+    ends, position = list(accumulate(file.records for file in files)), 0
+    paths = {file.path for file in files if not file.is_output}
+    for part in parts:
+        span = part[1]
+        if span.records and (file := files[min(bisect_right(ends, position), len(files) - 1)]).is_output:
+            yield file.path, part
+        elif span.records or span.path in paths:
+            yield span.path, part
+        position += span.records
+
+
+def _file_of(owned: tuple[str, Part]) -> tuple[str, str, bool]:
+    path, (encoding, span, _) = owned
+    return path, encoding, span.notes == FROM_DOCUMENT
+
+
+def _extension(file: StoredFile, manifest: Manifest) -> str:
+    """That a job's output gets, so that the folder can be read again."""
+    if not file.is_output:
+        return ""
+    return ".parquet" if file.format == "arrow" else ".txt" if "text" in manifest.formats else ".jsonl"
 
 
 def _restore(manifest: Manifest, to: Destination, parts: Iterator[Part]) -> None:
@@ -53,13 +74,17 @@ def _restore(manifest: Manifest, to: Destination, parts: Iterator[Part]) -> None
         if not is_plain_path(stored.path):
             raise BadInput(f"the dataset has a file {stored.path!r}, which would land outside the folder")
         unwritten[stored.path] = (
-            to.path if is_single else posixpath.join(to.path, stored.path),
+            to.path if is_single else posixpath.join(to.path, stored.path + _extension(stored, manifest)),
             stored.encoding,
         )
         to.check(unwritten[stored.path][0])
-    for (path, encoding, is_document), own in groupby(parts, _file_of):
+    for (path, encoding, is_document), owned in groupby(_with_owners(manifest.files, parts), _file_of):
+        own = (part for _, part in owned)
         target, text_encoding = unwritten.pop(path)
         with to.open(target, may_compress=encoding != "file") as file:
+            if encoding == "pairs":
+                write(own, file, "text" if "text" in manifest.formats else "jsonl")
+                continue
             if encoding == "arrow" or is_document:
                 write(own, file, "parquet" if encoding == "arrow" else "json")
                 continue

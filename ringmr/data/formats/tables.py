@@ -36,7 +36,7 @@ from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput, TooLarge
 from ringmr.extras import require
 from ringmr.model.manifest import Bounds
-from ringmr.model.schema import Schema, Type, merged
+from ringmr.model.schema import DECLARED, Schema, Type, merged
 
 TABLE_BYTES = 2 * BLOCK_BYTES  # Of a span before compression. A larger table is divided.
 _APART_BYTES_MIN = 32 << 10  # Smaller columns are not worth storing one by one.
@@ -83,9 +83,19 @@ def span_table(
         table = whole.slice(start, min(stop, len(whole)) - start)
         rows = len(table)
         columns = {name: table[name] for name in table.schema.names}
+        schema = schema | dict(_json_already(table.schema, schema))
     else:
         columns, rows = columns_in(encoding, span, content, start, stop)
     return table_from(columns, rows, schema)
+
+
+def _json_already(fields: pa.Schema, schema: Schema) -> Iterator[tuple[str, Type]]:
+    """A query's JSON columns hold JSON text, which must not be quoted as a string would be."""
+    for field in fields:
+        if field.name in schema and b"JSON" in (field.metadata or {}).get(DECLARED, b""):
+            kind = arrow.plain_type(field.type)
+            if arrow.arrow_type(kind) == arrow.arrow_type(schema[field.name]):
+                yield field.name, kind
 
 
 def table_from(columns: Mapping[str, Any], rows: int, schema: Schema) -> pa.Table:

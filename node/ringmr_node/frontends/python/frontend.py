@@ -78,6 +78,7 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
             submission.out,
             node.store,
             overwrite=submission.overwrite,
+            append=submission.append,
             mode=submission.out_mode,
             fold=_FOLD,
             inputs=_inputs(submission),

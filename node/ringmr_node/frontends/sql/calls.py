@@ -29,8 +29,12 @@ class Compile(WorkerCall[Graph], frozen=True):
     def run(self) -> Graph:
         from ringmr_node.frontends.sql.compiler.compiler import compile_statement
         from ringmr_node.frontends.sql.compiler.stages import limits_within
+        from ringmr_node.frontends.sql.inserts import as_query
 
-        return compile_statement(self.statement, self.tables, self.capacity, limits_within(self.memory))
+        statement, tables = self.statement, self.tables
+        if statement.insert:
+            statement, tables = as_query(statement, tables)
+        return compile_statement(statement, tables, self.capacity, limits_within(self.memory))
 
 
 class RenderRows(WorkerCall[bytes], frozen=True):

@@ -4,12 +4,15 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.errors import BadInput, Conflict
+from ringmr.model.buckets import PREFIX as BUCKET_PREFIX
+from ringmr.model.dataset_files import reads
 from ringmr.model.graph import Graph
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import all_of
+from ringmr_node.connectors.appendable import Appendable
 from ringmr_node.engine.decisions.progress import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
 from ringmr_node.frontends.sql.model import Statement, Table
@@ -33,7 +36,8 @@ class Sql:
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
         accepted = Accepted(job, None, statement.out)
         async with node.jobs.unless_resent(job, request):
-            if statement.out and not await self._creates(job, statement.out, statement.if_absent):
+            creates = None if statement.insert else statement.out
+            if creates and not await self._creates(job, creates, statement.if_absent):
                 statement = await node.workers.call(Parse(Query("SELECT 0 AS Count WHERE false")))
             spec = await self._spec(job, statement, query)
             with node.store.leases.holding(spec.segments):
@@ -61,11 +65,23 @@ class Sql:
         given = {name.lower(): each for name, each in query.tables.items()}
         found = await all_of(self._tables.resolve(given.get(name.lower(), name)) for name in statement.tables)
         target: Target = ResultTarget()
-        if out and before:
-            is_read = any(name in (out, f"dataset:{out}") for name, _ in found)
+        if out and statement.insert:
+            name, _ = found[statement.tables.index(statement.insert.table)]
+            target = await self._insert_target(name, out.lower() in given)
+        elif out and before:
+            is_read = reads((name for name, _ in found), out)
             target = DatasetTarget(out, statement.overwrite, before.generation if is_read else None)
         inputs = [each for _, each in found]
         return JobSpec(job, inputs, None, JobOptions(target), _FRONTEND, msgspec.msgpack.encode(statement))
+
+    async def _insert_target(self, name: object, is_given: bool) -> Target:
+        if is_given or not isinstance(name, str) or name.startswith(BUCKET_PREFIX):
+            raise BadInput(
+                "INSERT adds to a dataset, and not to a bucket or to a table that comes with the query"
+            )
+        name = name.removeprefix("dataset:")
+        await Appendable(self._node.store, self._node.workers).check(name, Manifest("arrow"))
+        return DatasetTarget(name, append=True)
 
     async def _compile_stored(self, spec: JobSpec) -> Graph:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)

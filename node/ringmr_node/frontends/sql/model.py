@@ -7,16 +7,23 @@ from msgspec import Struct
 
 from ringmr.model.graph import Environment, Graph, Splitting
 from ringmr.model.manifest import Block, Bounds, Manifest
+from ringmr.model.schema import DECLARED as DECLARED
 from ringmr.model.schema import Schema, merged
 from ringmr.model.sources import BucketPart, JobInput
 from ringmr.model.sql import Form
 
-DECLARED = b"ringmr.sql"  # In the metadata of a result's column.
 TASK_BYTES_MIN = 2 << 20
 TASK_BYTES_MAX = 256 << 20  # Of Parquet, of which a task reads only some columns, and parses nothing.
 _PARSED_BYTES_MAX = 64 << 20  # Of other formats. Raising it makes a death cost more.
 
 Kind = Literal["select", "describe", "explain", "tables"]
+
+
+class Insert(Struct, frozen=True):
+    table: str  # As the statement's `tables` spell it. It is the last of them, unless the query reads it.
+    reads_table: bool
+    columns: list[str]
+    by_name: bool
 
 
 class Statement(Struct, frozen=True):
@@ -26,6 +33,7 @@ class Statement(Struct, frozen=True):
     out: str | None = None
     overwrite: bool = False
     if_absent: bool = False
+    insert: Insert | None = None
 
 
 class Table(Struct, frozen=True):
@@ -44,7 +52,9 @@ class Table(Struct, frozen=True):
 def columns_of_all(tables: list[Table]) -> Table:
     declared = [set(each.declared.items()) for each in tables] or [set()]
     schema: Schema = reduce(merged, (each.schema for each in tables), {})
-    return Table(schema, declared=dict(set.intersection(*declared)))
+    shared = set.intersection(*declared)
+    schema |= {name: "json" for name, kind in set.union(*declared) - shared if kind == "JSON"}
+    return Table(schema, declared=dict(shared))
 
 
 class Input(Struct, frozen=True):

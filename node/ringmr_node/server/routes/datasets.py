@@ -7,17 +7,20 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.filesystems.files import is_plain_path
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
+from ringmr.model.dataset_files import DatasetFile, Lookup, path_key
 from ringmr.model.manifest import (
     Commit,
     DatasetInfo,
     Manifest,
     PutResult,
     check_name,
-    has_file,
+    file_changed,
     name_taken,
     write_mode,
 )
+from ringmr_node.connectors.appendable import Appendable
 from ringmr_node.connectors.inputs import check_manifest
+from ringmr_node.node import Node
 from ringmr_node.web.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.web.requests import NODE, flag, parse, reply, request_id
 from ringmr_node.web.streams import FILE, FORMAT, READING, stream
@@ -25,6 +28,7 @@ from ringmr_node.web.uploads import READ_OPTIONS, store_body
 
 routes = web.RouteTableDef()
 _DATASET = "/datasets/{name:[^/]+}"
+_FILES = {"files": about(str, "A glob: only the files whose paths match it.")}
 
 
 @routes.get("/datasets")
@@ -42,6 +46,7 @@ async def list_datasets(request: web.Request) -> web.Response:
     query={
         "filename": about(str, "The file's path in the dataset. Its extension tells the format."),
         "append": about(bool, "Add the file to the dataset, unless that has it under this `filename`."),
+        "replace": about(bool, "As `append`, and a file with other content there is replaced."),
         "overwrite": about(bool, "Replace the dataset."),
         **READ_OPTIONS,
     },
@@ -51,7 +56,8 @@ async def list_datasets(request: web.Request) -> web.Response:
 async def put_dataset(request: web.Request) -> web.Response:
     """Store the body as a file. A name that exists needs `append` or `overwrite`."""
     node, name = request.app[NODE], check_name(request.match_info["name"])
-    mode, upload_id = write_mode(flag(request, "append"), flag(request, "overwrite")), request_id(request)
+    replaces, upload_id = flag(request, "replace"), request_id(request)
+    mode = write_mode(flag(request, "append"), flag(request, "overwrite"), replaces)
     head = await node.store.datasets.head(name)
     if mode == "create" and head.info and IDEMPOTENCY_KEY not in request.headers:
         raise name_taken(name)  # Better said before the upload, unless this may be a resend.
@@ -63,38 +69,85 @@ async def put_dataset(request: web.Request) -> web.Response:
         # A key that comes again with another file is no resend, and must not be taken for one.
         sent = upload_id, mode, request.query.get("filename"), [file.checksum for file in manifest.files]
         upload = f"{checksum(msgspec.msgpack.encode(sent)):016x}"
-        try:
-            info = await node.store.datasets.commit(Commit(name, upload, manifest, mode))
-            stored = PutResult.of(info, [path], [])
-        except Conflict:
-            present = (await node.store.datasets.head(name)).info if mode == "append" else None
-            if not (present and has_file(await node.store.datasets.manifest(name), manifest.files[0])):
-                raise
-            stored = PutResult.of(present, [], [path])
+        stored = await _commit_file(node, Commit(name, upload, manifest, mode), replaces)
     return reply(request, stored, 200 if head.info else 201)
 
 
+async def _commit_file(node: Node, commit: Commit, replaces: bool) -> PutResult:
+    """A file that comes by HTTP is known by its path alone."""
+    (file,), datasets = commit.manifest.files, node.store.datasets
+    while True:
+        try:
+            info = await _commit(node, commit)
+        except Conflict:
+            present = (await datasets.head(commit.name)).info if commit.mode == "append" else None
+            same = (await datasets.lookup(commit.name, [path_key(file.path)])).files if present else []
+            if not (present and same) or same == commit.replaces:
+                raise
+            if same[0].checksum == file.checksum:
+                return PutResult.of(present, [], [file.path], [])
+            if not replaces:
+                raise file_changed(file.path) from None
+            commit = replace(commit, replaces=same)
+        else:
+            return PutResult.of(info, [file.path], [], [each.path for each in commit.replaces])
+
+
+async def _commit(node: Node, commit: Commit) -> DatasetInfo:
+    if commit.mode == "append" and commit.manifest.blocks:
+        await Appendable(node.store, node.workers).check(commit.name, commit.manifest)
+    return await node.store.datasets.commit(commit)
+
+
+async def _manifest(request: web.Request) -> Manifest:
+    return await request.app[NODE].store.datasets.manifest(
+        request.match_info["name"], request.query.get("files")
+    )
+
+
 @routes.get(_DATASET)
-@described({200: FILE}, query=FORMAT, errors=READING)
+@described({200: FILE}, query=FORMAT | _FILES, errors=READING)
 async def get_dataset(request: web.Request) -> web.StreamResponse:
     """Stream the dataset."""
-    name = request.match_info["name"]
-    return await stream(request, await request.app[NODE].store.datasets.manifest(name), f"dataset {name!r}")
+    return await stream(request, await _manifest(request), f"dataset {request.match_info['name']!r}")
 
 
 @routes.delete(_DATASET)
-@described({204: None}, headers=[IDEMPOTENCY_KEY], errors=[NotFound])
+@described(
+    {200: list[DatasetFile], 204: None}, query=_FILES, headers=[IDEMPOTENCY_KEY], errors=[NotFound, DiskFull]
+)
 async def delete_dataset(request: web.Request) -> web.Response:
-    """Remove the dataset."""
-    await request.app[NODE].store.datasets.remove(request.match_info["name"], request_id(request))
+    """Remove the dataset. With `files`, remove only those, and list them."""
+    datasets, name = request.app[NODE].store.datasets, request.match_info["name"]
+    if "files" in request.query:
+        return reply(request, await datasets.remove_files(name, request.query["files"], request_id(request)))
+    if unknown := request.query.keys() - {"files"}:  # A slip must not remove everything.
+        raise BadInput(f"there is no parameter {min(unknown)!r:.40}; to remove some files, give `files`")
+    await datasets.remove(name, request_id(request))
     return web.Response(status=204)
 
 
+@routes.get(f"{_DATASET}/files")
+@described({200: list[DatasetFile]}, query=_FILES, errors=[NotFound])
+async def list_files(request: web.Request) -> web.Response:
+    """List the dataset's files in order, with their records and bytes."""
+    datasets = request.app[NODE].store.datasets
+    return reply(request, await datasets.files(request.match_info["name"], request.query.get("files")))
+
+
+@routes.post(f"{_DATASET}/lookup")
+@described({200: Manifest}, body=Lookup, errors=[NotFound])
+async def look_up_files(request: web.Request) -> web.Response:
+    """The dataset's columns and those of its files that have these keys, for a client that is to append."""
+    keys = (await parse(request, Lookup)).keys
+    return reply(request, await request.app[NODE].store.datasets.lookup(request.match_info["name"], keys))
+
+
 @routes.get(f"{_DATASET}/manifest")
-@described({200: Manifest}, errors=[NotFound])
+@described({200: Manifest}, query=_FILES, errors=[NotFound])
 async def get_manifest(request: web.Request) -> web.Response:
     """The dataset's blocks and files."""
-    return reply(request, await request.app[NODE].store.datasets.manifest(request.match_info["name"]))
+    return reply(request, await _manifest(request))
 
 
 @routes.post(f"{_DATASET}/manifest")
@@ -103,4 +156,4 @@ async def commit_manifest(request: web.Request) -> web.Response:
     """Give a name to blocks that the client has stored."""
     commit = replace(await parse(request, Commit), name=request.match_info["name"])
     check_manifest(commit.manifest)
-    return reply(request, await request.app[NODE].store.datasets.commit(commit))
+    return reply(request, await _commit(request.app[NODE], commit))

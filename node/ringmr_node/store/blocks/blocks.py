@@ -93,10 +93,11 @@ class Blocks:
     def segments_here(self) -> list[str]:
         return self._disk.names("blocks")
 
+    def names_in(self, segment: str) -> list[str]:
+        return [f"{segment}/{file}" for file in self._disk.names(f"blocks/{segment}")]
+
     def names_here(self) -> list[str]:
-        names = (
-            f"{part}/{file}" for part in self.segments_here() for file in self._disk.names(f"blocks/{part}")
-        )
+        names = (name for segment in self.segments_here() for name in self.names_in(segment))
         return [name for name in names if name not in self._damaged]
 
     def size_here(self, name: str) -> int | None:

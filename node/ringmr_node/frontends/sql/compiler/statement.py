@@ -12,11 +12,11 @@ from ringmr_node.frontends.sql.compiler.catalog import TABLE_FUNCTIONS, user_err
 from ringmr_node.frontends.sql.compiler.dialect import Token, folded, refusal, syntax_of, tokens_of
 from ringmr_node.frontends.sql.compiler.grammar import parts_of
 from ringmr_node.frontends.sql.compiler.parameters import filled
-from ringmr_node.frontends.sql.model import Statement
+from ringmr_node.frontends.sql.model import Insert, Statement
 from ringmr_node.frontends.sql.session import for_planning
 
 QUERY_LENGTH_MAX = 4 << 20  # With its parameters. A longer one is refused.
-_STATEMENTS = "SELECT, CREATE TABLE AS, DESCRIBE, EXPLAIN and SHOW TABLES"
+_STATEMENTS = "SELECT, CREATE TABLE AS, INSERT, DESCRIBE, EXPLAIN and SHOW TABLES"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(", "TABLE", "UNPIVOT")
 # These read or change the state of whichever worker runs them, or bind a query that is given as text.
 _BARRED = {
@@ -74,8 +74,7 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
         return text[tokens[count - 1].end :].decode()
 
     def name(at: int) -> str:
-        word = tokens[at].text
-        return check_name(word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "\"'" else word)
+        return check_name(_unquoted(tokens[at].text))
 
     match words:
         case []:
@@ -105,12 +104,81 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
                 "this form of CREATE TABLE is not supported; write CREATE TABLE name AS query, "
                 "with no TEMP, schema, constraint or list of columns"
             )
+        case ["INSERT", *_]:
+            return _insert(text, tokens)
+        case ["WITH", *_] if at := _outside_brackets(tokens, ["INSERT", "INTO"]):
+            return _insert(text, tokens[at:], text[: tokens[at].start].decode())
         case ["PIVOT", *_]:
             raise refusal("PIVOT", "use aggregates with FILTER")
         case [first, *_] if first not in _QUERY_STARTS:
             for_planning().extract_statements(text.decode())
             raise BadInput(f"{' '.join(words[:2]):.40} is not supported; the statements are {_STATEMENTS}")
     return _select(text.decode())
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "\"'" else word
+
+
+def _outside_brackets(tokens: list[Token], words: list[str]) -> int | None:
+    """Where these words follow one another."""
+    depth, given = 0, [token.text.upper() for token in tokens]
+    for at, word in enumerate(given):
+        depth += (word == "(") - (word == ")")
+        if not depth and given[at : at + len(words)] == words:
+            return at
+    return None
+
+
+def rows_of(tokens: list[Token]) -> Iterator[list[tuple[int, int]]]:
+    """Where each value of a bare `VALUES (...), (...)` begins and ends. Nothing, for any other query."""
+    rows: list[list[tuple[int, int]]] = []
+    depth, start, previous = 0, 0, Token("", 0, 0)
+    for token in tokens[1:] if tokens and tokens[0].text.upper() == "VALUES" else ():
+        if not depth and token.text not in ("(", ","):
+            return
+        if not depth and token.text == "(":
+            rows.append([])
+            start = token.end
+        elif depth == 1 and token.text in (",", ")"):
+            if previous.text != ",":  # DuckDB allows a comma at the end.
+                rows[-1].append((start, previous.end))
+            start = token.end
+        depth += (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
+        previous = token
+    yield from rows
+
+
+def _insert(text: bytes, tokens: list[Token], ctes: str = "") -> Statement:
+    for_planning().extract_statements(text.decode())
+    words = [token.text.upper() for token in tokens]
+    if words[1] != "INTO" or _outside_brackets(tokens, ["ON", "CONFLICT"]):
+        raise BadInput("INSERT OR ... and ON CONFLICT are not supported, since a dataset has no keys")
+    if _outside_brackets(tokens, ["RETURNING"]):
+        raise BadInput("RETURNING is not supported; the statement's job has the inserted rows as its result")
+    if words[3] == ".":
+        raise BadInput("there are no schemas; write a table's name that has a dot in double quotes")
+    at, columns = 5 if words[3] == "AS" else 3, list[str]()
+    by_name = words[at : at + 2] == ["BY", "NAME"]
+    at += 2 * (words[at] == "BY")
+    if words[at] == "(" and words[at + 1] not in _QUERY_STARTS:
+        end = words.index(")", at)
+        at, columns = end + 1, [_unquoted(token.text) for token in tokens[at + 1 : end : 2]]
+    if words[at] == "DEFAULT":
+        raise BadInput("DEFAULT VALUES is not supported, since a dataset's columns have no defaults")
+    if by_name and (columns or words[at] == "VALUES"):
+        raise BadInput("INSERT BY NAME takes a SELECT, and no list of columns")
+    query = text[tokens[at].start :]
+    for start, end in reversed([value for row in rows_of(tokens[at:]) for value in row]):
+        if text[start:end].strip().upper() == b"DEFAULT":
+            query = query[: start - tokens[at].start] + b"NULL" + query[end - tokens[at].start :]
+    statement = _select(f"{ctes}\nSELECT * FROM ({query.decode()}\n)" if ctes else query.decode())
+    name = check_name(_unquoted(tokens[2].text))
+    read = next((each for each in statement.tables if folded(each) == folded(name)), None)
+    insert = Insert(read or name, read is not None, columns, by_name)
+    return replace(
+        statement, tables=statement.tables if read else [*statement.tables, name], out=name, insert=insert
+    )
 
 
 def _select(text: str) -> Statement:

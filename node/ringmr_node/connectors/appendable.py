@@ -1,0 +1,70 @@
+"""Whether a job's output and files may share a dataset. They may if a reader gets the same kind of record."""
+
+from collections.abc import Sequence
+
+from ringmr.data.encoding import frames
+from ringmr.data.encoding.blocks import unpack
+from ringmr.errors import BadInput
+from ringmr.model.manifest import Manifest
+from ringmr_node.store.store import Store
+from ringmr_node.worker.protocol import WorkerCall, Workers
+
+_ROWS, _LINES, _PAIRS, _VALUES = "rows", "lines of text", "(key, value) pairs", "other values"
+_BY_TYPE: dict[type, str] = {dict: _ROWS, str: _LINES}
+_KINDS = {"text": [_LINES], "file": ["whole files"], "jsonl": [_ROWS, _VALUES], "json": [_ROWS, _VALUES]}
+
+
+class KindOfPairs(WorkerCall[str], frozen=True):
+    """What the elements in a block of a Python job's output are."""
+
+    block: bytes
+
+    def run(self) -> str:
+        kinds = set()
+        for _, content in unpack(self.block)[1]:
+            try:
+                keys, values = frames.decode(content)
+            except Exception:  # A class that only the job's own workers can import.
+                return "objects of a job's own classes"
+            if any(type(key) is not list for key in keys):
+                return _PAIRS
+            kinds |= {_BY_TYPE.get(kind, _VALUES) for kind in set(map(type, values))}
+        return kinds.pop() if len(kinds) == 1 else _VALUES
+
+
+def kinds_of(formats: set[str]) -> list[str]:
+    """Of the records in those formats. Pairs are left out, since they may be anything."""
+    return sorted({kind for format in formats - {"pairs"} for kind in _KINDS.get(format, [_ROWS])})
+
+
+def refusal(name: str, held: Sequence[str], given: Sequence[str]) -> str | None:
+    if not (held and given and set(held).isdisjoint(given)):
+        return None
+    return (
+        f"the dataset {name!r} holds {held[-1]}, so {given[-1]} cannot be appended to it; "
+        "give the records the same form, or store them under another name"
+    )
+
+
+class Appendable:
+    def __init__(self, store: Store, workers: Workers) -> None:
+        self._store = store
+        self._workers = workers
+
+    async def kinds(self, manifest: Manifest) -> list[str]:
+        if manifest.format != "pairs":
+            return kinds_of(manifest.formats)
+        if not (block := next((block for block in manifest.blocks if block.records), None)):
+            return []
+        return [await self._workers.call(KindOfPairs(bytes(await self._store.blocks.load(block))))]
+
+    async def check(self, name: str, more: Manifest) -> None:
+        """Before files, pairs or a job's output in that format are appended. Files may join any files."""
+        root = await self._store.datasets.root(name)
+        if not root or root.is_empty or (more.files and not root.is_partial):
+            return
+        if root.format == more.format:
+            return
+        present = await self._store.datasets.manifest(name) if root.format == "pairs" else root
+        if reason := refusal(name, await self.kinds(present), await self.kinds(more)):
+            raise BadInput(reason)

@@ -1,0 +1,85 @@
+"""Finding a dataset's files by key, without reading them all.
+
+The index is a trie over the keys' hashes, in which every page has a buffer of entries. New ones go to
+the top page, and move down only when it overflows, so a page is rewritten once for many files.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.dataset_files import keys_of
+from ringmr.model.manifest import StoredFile
+from ringmr_node.cluster.tasks import all_of
+from ringmr_node.store.manifests.pages import Draft, Page, Pages
+
+ENTRIES_MAX = 512  # In a page. Raising it makes fewer pages, and each seal writes more.
+_DIGIT_BITS = 3
+_COPIES_MAX = 16  # Of the files with one name and content, a lookup gives only so many, the newest first.
+
+Entry = tuple[int, StoredFile]
+
+
+def _hash(key: str) -> int:
+    return checksum(key.encode())
+
+
+def _digit(hash: int, depth: int) -> int:
+    return hash >> depth * _DIGIT_BITS & (1 << _DIGIT_BITS) - 1
+
+
+def entries_of(files: Iterable[StoredFile]) -> list[Entry]:
+    return [(_hash(key), file) for file in files for key in keys_of(file)]
+
+
+async def find(pages: Pages, top: str, keys: list[str]) -> list[StoredFile]:
+    """May also give a file whose key only has the same hash."""
+    room = {_hash(key): _COPIES_MAX if key.startswith("content ") else 1 << 62 for key in keys}
+    found: dict[StoredFile, None] = {}
+
+    async def search(name: str, hashes: set[int], depth: int) -> None:
+        page = await pages.read(name)
+        for hash, file in reversed(page.entries):
+            if hash in hashes and room[hash]:
+                room[hash] -= 1
+                found[file] = None
+        below = defaultdict(set)
+        for hash in hashes if page.children else ():
+            if room[hash] and (child := page.children[_digit(hash, depth)]):
+                below[child].add(hash)
+        for child in sorted(below):
+            await search(child, below[child], depth + 1)
+
+    if top and room:
+        await search(top, set(room), 0)
+    return list(found)
+
+
+async def changed(draft: Draft, top: str, added: list[Entry], removed: list[Entry], depth: int = 0) -> str:
+    """The top page of an index with these changes. An empty index has none."""
+    if not (added or (removed and top)):
+        return top
+    page, gone = await draft.pages.read(top) if top else Page(), set(removed)
+    entries = [entry for entry in page.entries if entry not in gone] + added
+    removed, sinking = list(gone.difference(page.entries)), list[Entry]()
+    if len(entries) > ENTRIES_MAX and (page.children or len({hash for hash, _ in entries}) > 1):
+        entries, sinking = sinking, entries
+
+    async def child(digit: int) -> str:
+        more, fewer = ([e for e in each if _digit(e[0], depth) == digit] for each in (sinking, removed))
+        return await changed(draft, page.children[digit] if page.children else "", more, fewer, depth + 1)
+
+    digits = range(1 << _DIGIT_BITS)
+    # Side by side at the top alone, which bounds the pages that are in memory.
+    children = [await child(digit) for digit in digits] if depth else await all_of(map(child, digits))
+    if not any(children):
+        return await draft.page(Page(entries=entries)) if entries else ""
+    return await draft.page(Page(children, entries=entries))
+
+
+async def names_in(pages: Pages, top: str) -> list[str]:
+    names, level = list[str](), [top]
+    while level := list(filter(None, level)):
+        names += level
+        level = [child for page in await pages.read_all(level) for child in page.children]
+    return names
