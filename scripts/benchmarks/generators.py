@@ -45,6 +45,36 @@ def events(random: Generator, numbers: Numbers, total: int) -> bytes:
     )
 
 
+def sales(random: Generator, numbers: Numbers, total: int) -> bytes:
+    """A sale as JSON, in one of 26 countries."""
+    count = len(numbers)
+    return _lines(
+        *(b'{"id":', _digits(numbers)),
+        *(b',"customer":"c', _digits(_zipf(random, max(1, total // EVENTS_PER_USER), count))),
+        *(b'","country":"C', _letters(random, string.ascii_uppercase, count, 1)),
+        *(b'","cents":', _digits(random.integers(0, 100_000, count)), b"}"),
+    )
+
+
+def requests(random: Generator, numbers: Numbers, total: int) -> bytes:
+    """A web server's log as JSON, with an object, a list, nulls, and a field that few lines have."""
+    count = len(numbers)
+    return _lines(
+        *(b'{"path": "/', _words(random, count), b"/", _words(random, count)),
+        *(b'", "status": ', random.choice(np.array([b"200", b"200", b"304", b"404", b"500"]), count)),
+        *(
+            b', "millis": ',
+            _digits(_zipf(random, 5000, count)),
+            b".",
+            _letters(random, string.digits, count, 1),
+        ),
+        *(b', "client": {"port": ', _digits(random.integers(1024, 65536, count)), b', "agent": '),
+        random.choice(np.array([b"null", b'"curl/8.5"', b'"Mozilla/5.0 (X11; Linux)"']), count),
+        *(b'}, "tags": ["', _words(random, count), b'", "', _words(random, count), b'"]'),
+        *(np.where(random.random(count) < 0.001, b', "error": "timed out"', b""), b"}"),
+    )
+
+
 def users(random: Generator, numbers: Numbers, total: int) -> bytes:
     """A user as JSON."""
     return _lines(

@@ -83,6 +83,15 @@ USERS = Input(
     generators.users,
     {"user": "STRING", "country": "STRING"},
 )
+SALES = Input(
+    "sales",
+    2_000_000,
+    generators.sales,
+    {"id": "BIGINT", "customer": "STRING", "country": "STRING", "cents": "BIGINT"},
+)
+REQUESTS = Input(
+    "requests", 1_000_000, generators.requests, {"path": "STRING", "status": "BIGINT", "millis": "DOUBLE"}
+)
 EVENTS_CSV = replace(EVENTS, saved_as="csv")
 EVENTS_PARQUET = replace(EVENTS, saved_as="parquet")
 TEXT_GZIP = replace(TEXT, saved_as="gz")

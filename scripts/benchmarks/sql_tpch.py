@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.measure import CORES
+
 TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
 _PACKAGE = "duckdb-extension-tpch==1.5.5"  # Only read: installing it would pin DuckDB to that version.
 _QUERY = re.compile(rb"(?<=\0)(?:SELECT|WITH)\s[ -~\n\t]{100,}?;\s*(?=\0)")
@@ -23,6 +25,18 @@ def files(folder: Path, scale: float) -> dict[str, Path]:
         partial = Path(tempfile.mkdtemp(dir=folder))
         generator = Path(sysconfig.get_path("scripts"), "tpchgen-cli")
         subprocess.run([generator, "parquet", "--quiet", "-s", str(scale), "-o", partial], check=True)
+        partial.rename(place)
+    return {name: place / f"{name}.parquet" for name in TABLES}
+
+
+def portable_files(folder: Path, scale: float) -> dict[str, Path]:
+    """The tables as DuckDB writes them. The generator's files ask for string views, which Daft refuses."""
+    place = folder / f"tpch-{scale:g}-portable"
+    if not place.exists():
+        with duckdb_over(files(folder, scale), CORES) as connection:
+            partial = Path(tempfile.mkdtemp(dir=folder))
+            for name in TABLES:
+                connection.table(name).write_parquet(str(partial / f"{name}.parquet"))
         partial.rename(place)
     return {name: place / f"{name}.parquet" for name in TABLES}
 
@@ -61,7 +75,8 @@ def same_answer(
 ) -> bool:
     """In the same order. Only where DuckDB gives a float may the last digits differ."""
     return len(found) == len(expected) and all(
-        math.isclose(ours, theirs, rel_tol=tolerance) if isinstance(theirs, float) else ours == theirs
+        ours == theirs
+        or (isinstance(theirs, float) and ours is not None and math.isclose(ours, theirs, rel_tol=tolerance))
         for pair in zip(found, expected, strict=True)
         for ours, theirs in zip(*pair, strict=True)
     )

@@ -30,7 +30,7 @@ class Rdd(Engine):
         from pyspark.sql import SparkSession
 
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-        self._session = SparkSession.builder.config(map=SETTINGS).getOrCreate()
+        self.session = SparkSession.builder.config(map=SETTINGS).getOrCreate()
         self._gateway: Any = SparkContext._gateway
         resources.callback(self._stop)
 
@@ -38,9 +38,9 @@ class Rdd(Engine):
         rdds = []
         for described, file in zip(workload.inputs, sources, strict=True):
             if described.saved_as == "parquet":
-                rdds.append(self._session.read.parquet(str(file)).rdd)
+                rdds.append(self.session.read.parquet(str(file)).rdd)
                 continue
-            lines = self._session.sparkContext.textFile(str(file), partitions(file))
+            lines = self.session.sparkContext.textFile(str(file), partitions(file))
             if described.saved_as == "csv":
                 rdds.append(lines.mapPartitions(events_in_csv))
             else:
@@ -54,7 +54,7 @@ class Rdd(Engine):
         """Ends the JVM too, which PySpark would keep until this process exits."""
         from pyspark import SparkContext
 
-        self._session.stop()
+        self.session.stop()
         self._gateway.shutdown()
         self._gateway.proc.stdin.close()  # The JVM exits at the end of its input.
         self._gateway.proc.wait()
@@ -67,12 +67,12 @@ class DataFrames(Rdd):
     def run(self, workload: Workload, sources: list[Any]) -> Any:
         for described, file in zip(workload.inputs, sources, strict=True):
             if described.saved_as == "parquet":
-                frame = self._session.read.parquet(str(file))
+                frame = self.session.read.parquet(str(file))
             elif described.fields:
                 schema = ", ".join(f"{name} {kind}" for name, kind in described.fields.items())
-                reader = self._session.read.schema(schema).option("header", True)
+                reader = self.session.read.schema(schema).option("header", True)
                 frame = reader.load(str(file), described.saved_as or "json")
             else:
-                frame = self._session.read.text(str(file))
+                frame = self.session.read.text(str(file))
             frame.createOrReplaceTempView(described.name)
-        return self._session.sql(workload.sql).toArrow()
+        return self.session.sql(workload.sql).toArrow()
