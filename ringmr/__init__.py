@@ -23,6 +23,7 @@ from ringmr.errors import (
 
 if TYPE_CHECKING:
     from ringmr import aio
+    from ringmr.client.folders import Folder
     from ringmr.client.sync.dataset import Dataset
     from ringmr.client.sync.job import Job
     from ringmr.client.sync.ring import Ring, connect
@@ -37,6 +38,7 @@ __all__ = [
     "DataLost",
     "Dataset",
     "DiskFull",
+    "Folder",
     "Job",
     "JobCancelled",
     "JobFailed",
@@ -58,6 +60,7 @@ __all__ = [
 # Loaded on first use, so that workers and `ringmr --help` do not pay for aiohttp.
 _LAZY_MODULES = {
     "Dataset": "ringmr.client.sync.dataset",
+    "Folder": "ringmr.client.folders",
     "Job": "ringmr.client.sync.job",
     "Ring": "ringmr.client.sync.ring",
     "connect": "ringmr.client.sync.ring",

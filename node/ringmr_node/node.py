@@ -81,7 +81,7 @@ class Node:
         )
         self.store = Store(self.ring, machine.disk)
         self.store.replica.storage.checks = register_checks(self.ring)
-        self.connectors = connectors = connectors_for(self.ring, self.store, self.workers)
+        self.connectors = connectors = connectors_for(self.ring, self.store, self.workers, self.secrets)
         self.engine = Engine(self.ring, self.store, self.workers, connectors)
         self.jobs = JobService(self.ring, self.store, self.engine, connectors, machine.usage().memory_limit)
         self.inputs = Inputs(self.jobs, self.store)

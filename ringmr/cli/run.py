@@ -11,6 +11,7 @@ import ringmr
 from ringmr.cli.display import print_blocks, say, upload_bar, watch
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.read_options import reading_options
+from ringmr.cli.write_options import folder_from, writing_options
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--speculate", is_flag=True, help="Let idle nodes duplicate slow tasks.")
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
+@writing_options
 @reading_options
 def run(
     job: str, inputs: tuple[str, ...], as_json: bool, detach: bool, save: str | None, **options: Any
@@ -77,6 +79,9 @@ def run(
     - for stdin, dataset:NAME, bucket:NAME or job:ID. With no ring running, a temporary one is used.
     """
     options["file" if job.endswith(".py") or os.path.isfile(job) else "builtin"] = job
+    folder = folder_from(options)
+    if folder and (other := "save" if save else next(filter(options.get, ("out", "inline")), None)):
+        raise BadInput(f"choose --write or --{other}, not both")
     if options.pop("inline"):
         from ringmr.cli.inline import run_here
 
@@ -87,26 +92,24 @@ def run(
         began = time.monotonic()
         resolved = [resolve_input(ring, given) for given in inputs]
         with upload_bar([str(each) for each in resolved if isinstance(each, Path)]) as on_bytes:
-            submitted = ring.submit(resolved, on_bytes=on_bytes, **options)
+            submitted = ring.submit(resolved, on_bytes=on_bytes, write=folder, **options)
         if detach:
             return click.echo(submitted.id)
         see_through(submitted)
         if save:
             submitted.save(save, overwrite=options["overwrite"])
-        elif not options["out"]:
+        elif not (options["out"] or folder):
             print_blocks(submitted.blocks(), as_json)
-        kept = f"; the result is in {options['out']!r}" if options["out"] else ""
+        kept = f"; the result is in {out!r}" if (out := submitted.status().out) else ""
         say(f"job {submitted.id} done in {time.monotonic() - began:.2f} s{kept}")
 
 
 def _check_save(path: str, detach: bool, overwrite: bool) -> None:
-    """Better said before the job than after."""
-    from ringmr.data.filesystems.destinations import destination
+    from ringmr.data.folders.places import check_savable
 
     if detach:
         raise BadInput("--save needs the job to end; with --detach, use `ringmr get job:ID PATH` later")
-    if not (to := destination(path, overwrite)).is_folder():
-        to.check(to.path)
+    check_savable(path, None, overwrite)
 
 
 def see_through(job: "Job") -> None:

@@ -4,13 +4,14 @@ import re
 import sys
 import time
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
 from ringmr.cli.inputs import resolve_input
+from ringmr.cli.write_options import folder_from, writing_options
 from ringmr.errors import BadInput
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
     help="Query local files.",
 )
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
+@writing_options
 def sql(
     query: str,
     as_json: bool,
@@ -44,6 +46,7 @@ def sql(
     params: dict[str, str],
     tables: dict[str, str],
     detach: bool,
+    **options: Any,
 ) -> None:
     """Run a query in DuckDB's dialect, and print a table on a terminal or CSV elsewhere.
 
@@ -53,6 +56,8 @@ def sql(
     from ringmr.data.formats.writing import check_output
     from ringmr.launch.temporary import LocalRing
 
+    if (folder := folder_from(options)) and (format or as_json):
+        raise BadInput("--format and --json are for what is printed; with --write, use --write-format")
     query = sys.stdin.read() if query == "-" else query
     format = format or ("jsonl" if as_json else "table" if sys.stdout.isatty() else "csv")
     format = format if format == "table" else check_output(format)
@@ -61,7 +66,7 @@ def sql(
         began = time.monotonic()
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
         try:
-            result = ring.sql(query, params, tables=named, wait=False)
+            result = ring.sql(query, params, tables=named, write=folder, wait=False)
         except BadInput:
             if isinstance(ring, LocalRing) and not tables:
                 say("this is a temporary ring with no tables; start yours with `ringmr up`, or give --table")
@@ -69,6 +74,10 @@ def sql(
         if detach:
             return click.echo(result.id)
         run.see_through(result)
+        if folder:
+            return say(
+                f"job {result.id} done in {time.monotonic() - began:.2f} s; the result is in {result.out!r}"
+            )
         rows, seconds = result.manifest().records, time.monotonic() - began
         if not result.out:
             _print_table(result, rows) if format == "table" else print_blocks(result.blocks(), False, format)

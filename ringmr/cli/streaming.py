@@ -18,7 +18,7 @@ def stream(flags: tuple[str, ...]) -> None:
 
     \b
     -input PATH           A file, folder, glob, URL, dataset:NAME or job:ID. Repeats.
-    -output PATH          A new folder, which gets part-* and _SUCCESS; or dataset:NAME.
+    -output PATH          A new folder or s3:// URL, which gets part-* and _SUCCESS; or dataset:NAME.
     -mapper CMD           Reads lines and writes KEY<TAB>VALUE lines.
     -combiner CMD         Reduces each map task's output.
     -reducer CMD          Reads them sorted by key. May be NONE or aggregate.
@@ -37,11 +37,12 @@ def stream(flags: tuple[str, ...]) -> None:
 
     inputs, output, programs = parse(flags)
     out = output.removeprefix("dataset:") if output.startswith("dataset:") else None
-    folder = PartFolder(local_path(output)) if out is None else None
-    with ring_or_temporary(None if folder else "-output dataset:NAME") as ring:
+    url = output if output.lower().startswith(("s3://", "s3a://")) else None
+    folder = PartFolder(local_path(output)) if out is None and url is None else None
+    with ring_or_temporary(None if out is None else "-output dataset:NAME") as ring:
         began = time.monotonic()
         resolved = [resolve_input(ring, local_path(given)) for given in inputs]
-        job = ring.job(blocking(submit)(ring, resolved, programs, out).id)
+        job = ring.job(blocking(submit)(ring, resolved, programs, out, url).id)
         see_through(job)
         if folder:
             folder.write(job.blocks(), Settings(programs).reduces or job.status().stages[0].tasks)

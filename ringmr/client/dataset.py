@@ -1,7 +1,7 @@
 """The asyncio client's Dataset: a lazy pipeline, and the actions that run it as one job."""
 
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from itertools import chain
@@ -10,14 +10,17 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from ringmr.client.folders import Folder
 from ringmr.client.inputs import Files, is_files
 from ringmr.client.job import Job
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.submitting import Submitter
 from ringmr.data.filesystems.finding import find
+from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
 from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import BadInput
+from ringmr.model.folders import FolderMode
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.ranges import RANGE_PREFIX
 from ringmr.model.submission import Step, Submission
@@ -99,8 +102,27 @@ class Dataset(Pipeline):
                     '`append` is for a dataset\'s name; to add to a folder, `write` with mode="append"'
                 )
             format = options.pop("format", None)
+            await off_loop(partial(check_savable, target, format, overwrite))
             job = await self.submit(**options)
             await job.save(target, format, overwrite=overwrite)
+        return job
+
+    async def write(
+        self,
+        target: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        mode: FolderMode = "error",
+        compression: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Job:
+        """Have the tasks write the elements as a folder of files, on a disk or on S3, and wait."""
+        job = await self.submit(
+            write=Folder(target, format, partition_by, mode, compression, storage_options), **options
+        )
+        await job.wait()
         return job
 
     async def to_arrow(self, /, **options: Any) -> Any:

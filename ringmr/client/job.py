@@ -1,15 +1,20 @@
 """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
 
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents
+from ringmr.client.folders import Folder, requested
+from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import download, pairs_in
+from ringmr.data.folders.places import check_savable
 from ringmr.errors import Conflict, JobCancelled, NotFound
+from ringmr.model.folders import FolderMode
 from ringmr.model.manifest import Manifest
 from ringmr.model.reports import Failure, JobStatus
 
@@ -89,7 +94,28 @@ class Job:
         self, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False
     ) -> None:
         """Wait, then write the result to a file or an s3:// URL, by default in its extension's format."""
+        await off_loop(partial(check_savable, path, format, overwrite))
         await (await self._contents()).save(self.id, path, format, overwrite)
+
+    async def write(
+        self,
+        target: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        mode: FolderMode = "error",
+        compression: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Wait, then have the nodes write the result as a folder, as `Dataset.write` does."""
+        async with requested(
+            Folder(target, format, partition_by, mode, compression, storage_options)
+        ) as write:
+            await self.wait()
+            reply = await self._connection.call(
+                "POST", f"{self._path}/write", dict[str, str], send=write, once=True
+            )
+        await Job(self._connection, reply["id"]).wait()
 
     async def bad_records(self) -> list[Failure]:
         """Wait, then list what `max_bad_records` set aside, each with its file, line, record and message."""

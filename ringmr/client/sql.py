@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from ringmr.client.connection import Connection
+from ringmr.client.folders import FolderLike, requested
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job
 from ringmr.client.submitting import Submitter
@@ -51,7 +52,13 @@ class Result(Job):
 
 
 async def sql(
-    self: Submitter, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
+    self: Submitter,
+    query: str,
+    params: Params = (),
+    *,
+    tables: Tables | None = None,
+    write: FolderLike | None = None,
+    wait: bool = True,
 ) -> Result:
     """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
     if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
@@ -59,7 +66,7 @@ async def sql(
     values = (
         {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
     )
-    async with AsyncExitStack() as uploads:
+    async with requested(write) as folder, AsyncExitStack() as uploads:
         named = {}
         for name, given in (tables or {}).items():
             inputs = await uploads.enter_async_context(self.inputs(given))
@@ -67,7 +74,12 @@ async def sql(
                 raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
             named[name] = inputs[0]
         accepted = await self.connection.call(
-            "POST", "/sql", Accepted, send=Query(query, values, named), query={"detach": "true"}, once=True
+            "POST",
+            "/sql",
+            Accepted,
+            send=Query(query, values, named, write=folder),
+            query={"detach": "true"},
+            once=True,
         )
     result = Result(self.connection, accepted)
     if wait:

@@ -10,6 +10,7 @@ from typing import Any, Unpack, cast
 from msgspec.structs import replace
 
 from ringmr.client.connection import Connection
+from ringmr.client.folders import FolderLike, requested
 from ringmr.client.inputs import BucketHandle, Files, JobHandle, JobInput, is_files, staged
 from ringmr.client.job import Job
 from ringmr.client.job_code import describe_code
@@ -48,6 +49,7 @@ class Submitter:
         overwrite: bool = False,
         append: bool = False,
         out_mode: OutMode | None = None,
+        write: FolderLike | None = None,
         include: Sequence[str | os.PathLike[str]] = (),
         files: Sequence[str | os.PathLike[str]] = (),
         requires: Sequence[str] = (),
@@ -66,7 +68,7 @@ class Submitter:
         submission = describe_code(functions, file, builtin, params or {}, include, files, requires)
         if out is not None:
             check_name(out.removeprefix("bucket:"))
-        async with self.inputs(input, on_bytes, **reading) as inputs:
+        async with requested(write) as folder, self.inputs(input, on_bytes, **reading) as inputs:
             given = [option for option, value in reading.items() if value is not None]
             if given and not any(isinstance(each, Manifest) for each in inputs):
                 raise BadInput(f"`{given[0]}` is for reading files; a dataset keeps what it was put with")
@@ -79,6 +81,7 @@ class Submitter:
                 out_mode=out_mode,
                 overwrite=overwrite,
                 append=append,
+                write=folder,
                 task_timeout=task_timeout,
                 speculate=speculate,
                 max_bad_records=max_bad_records,

@@ -5,12 +5,16 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from ringmr.model.buckets import PREFIX, OutMode
+from ringmr.model.folders import FolderMode
+from ringmr.model.schema import Schema
 
 
 class _Target(Struct, frozen=True, tag=True):
     connector: ClassVar[str]  # The sink connector that reserves and commits it.
     # Whether the connector writes the output in a last stage of its own. Otherwise tasks write blocks.
     has_stage: ClassVar[bool] = False
+    # Whether it lies outside the ring, where no garbage collection clears up after a failure.
+    is_outside: ClassVar[bool] = False
 
     @property
     def out(self) -> str | None:
@@ -61,11 +65,39 @@ class BucketTarget(_Target, frozen=True):
         return [self.segment]
 
 
-Target = ResultTarget | DatasetTarget | BucketTarget
+class FolderTarget(_Target, frozen=True):
+    connector = "folder"
+    has_stage = True
+    is_outside = True
+    path: str
+    format: str
+    partition_by: list[str] = []
+    mode: FolderMode = "error"
+    compression: str = ""  # Parquet's codec, or else the extension that compression adds.
+    access: bytes = b""  # Sealed.
+    is_hadoop: bool = False  # Whether each task has one file, named by its number alone.
+    proof: str = ""  # As in Write.
+    # The rest is filled in when it is reserved.
+    staging: str = ""  # The name of the subfolder for what is not committed.
+    is_new: bool = False  # Whether the job made the folder.
+    schema: Schema = {}  # Of the files that are there and stay.
+    seen_by: list[str] = []  # The nodes that proved that they see it.
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    @property
+    def out(self) -> str:
+        return self.path
+
+
+Target = ResultTarget | DatasetTarget | BucketTarget | FolderTarget
 
 
 def connector_for(out: str | None) -> str:
     """The sink connector of an output by that name."""
     if out is None:
         return ResultTarget.connector
+    if "/" in out:  # No name has one.
+        return FolderTarget.connector
     return BucketTarget.connector if out.startswith(PREFIX) else DatasetTarget.connector

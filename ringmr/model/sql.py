@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ringmr.model.folders import Write
 from ringmr.model.submission import Input
 
 
@@ -13,12 +14,13 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     # A value is a scalar, a list, or {"type": "DATE", "value": "2024-05-01"}.
     params: list[Any] | dict[str, Any] = []
     tables: dict[str, Input] = {}  # Further names, for this query only.
+    write: Write | None = None  # A folder for the result.
 
 
 class Accepted(Struct, frozen=True):
     id: str  # Of the job.
     columns: list[str] | None  # None while the tables' columns are unknown. The job's status then gets them.
-    out: str | None = None  # The dataset that CREATE TABLE makes.
+    out: str | None = None  # The dataset that CREATE TABLE makes, or the folder.
 
 
 class Form(Struct, frozen=True, array_like=True):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ringmr.model.folders import Write
 from ringmr.model.manifest import Manifest
 
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
@@ -59,6 +60,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     out_mode: Literal["replace", "merge", "reduce"] | None = None  # For an `out` of bucket:NAME.
     overwrite: bool = False
     append: bool = False
+    write: Write | None = None  # In place of `out`.
     task_timeout: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     speculate: bool = False
     max_bad_records: Annotated[int, Meta(ge=0, le=BAD_RECORDS_MAX)] = 0

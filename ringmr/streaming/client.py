@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from ringmr.client.connection import new_id
+from ringmr.client.folders import Folder, requested
 from ringmr.client.job import Job
 from ringmr.client.ring import Ring
 from ringmr.data.encoding.blocks import unpack
@@ -47,17 +48,20 @@ def _grouped(inputs: list[str | Path]) -> list[list[str | Path]]:
     return groups
 
 
-async def submit(ring: Ring, inputs: list[str | Path], programs: Programs, out: str | None) -> Job:
+async def submit(
+    ring: Ring, inputs: list[str | Path], programs: Programs, out: str | None, url: str | None = None
+) -> Job:
+    """The output is the dataset `out`, a folder at the `url`, or else the job's own result."""
     resolved: list[Input] = []
     folders: list[str] = []
-    async with AsyncExitStack() as uploads:
+    async with requested(Folder(url, "text") if url else None) as write, AsyncExitStack() as uploads:
         for given in _grouped(inputs):
             resolved += await uploads.enter_async_context(ring.inputs(given, format="text", encoding="utf-8"))
             if isinstance(given[0], Path):
                 folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
             else:
                 folders += map(_prefix_of, map(str, given))
-        request = StreamingJob(resolved, programs, folders, out if out is None else check_name(out))
+        request = StreamingJob(resolved, programs, folders, out if out is None else check_name(out), write)
         reply = await ring.connection.call("POST", "/streaming", dict[str, str], send=request, once=True)
     return ring.job(reply["id"])
 
@@ -67,7 +71,9 @@ class PartFolder:
 
     def __init__(self, given: str) -> None:
         if re.match(r"\w+://|bucket:", given):
-            raise BadInput(f"-output is a local folder or dataset:NAME, not {shown(given)!r:.200}")
+            raise BadInput(
+                f"-output is a local folder, an s3:// URL or dataset:NAME, not {shown(given)!r:.200}"
+            )
         self._path = Path(os.path.abspath(os.path.expanduser(given)))
         self._refuse_existing()
         nearest = next(parent for parent in self._path.parents if parent.exists())

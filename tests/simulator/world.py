@@ -43,7 +43,7 @@ class Process:
         self.died = inf
         self.refusal = None  # Why it would not run. Only a host that is not the world's may have one.
         self.at_work = 0  # On so many requests, whether or not their clients still wait.
-        self._world = world
+        self.world = self._world = world
         self._requests = {}
         self.loop.create_task(self._run(seed)).add_done_callback(self._on_failure)
 
@@ -56,7 +56,7 @@ class Process:
         supervisor.failure.add_done_callback(self._on_failure)
         transport = Transport(world.wires, host.url, self.loop)
         random = Random(world.random.getrandbits(64))
-        workers = ToyWorkers(host.workers, self, host.drive, random, world.executions)
+        workers = world.workers_kind(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
         database.on_failure = supervisor.fail
         machine = Machine(
@@ -145,6 +145,7 @@ class World:
         self.hosts = []  # Those that still have their disk.
         self.zones = "a"  # A new host gets one of these letters.
         self.executions = defaultdict(list)  # By job, operator and unit.
+        self.workers_kind = ToyWorkers
         self.layouts = {}
         self.trace = trace
         self.skews = []  # Of every host that there has been.

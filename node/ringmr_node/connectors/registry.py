@@ -1,7 +1,8 @@
 """Every source and sink, under the name by which Plans call for it."""
 
-from ringmr.model.sinks import BucketTarget, DatasetTarget, ResultTarget
+from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, ResultTarget
 from ringmr.model.sources import BlockSplit, BucketSplit
+from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.connectors.blocks import BlockSource
 from ringmr_node.connectors.buckets.lookup_source import LookupSource
@@ -9,12 +10,13 @@ from ringmr_node.connectors.buckets.lookups import LOOKUP
 from ringmr_node.connectors.buckets.sink import BucketSink
 from ringmr_node.connectors.buckets.source import BucketSource
 from ringmr_node.connectors.datasets import DatasetSink
+from ringmr_node.connectors.folders.sink import FolderSink
 from ringmr_node.engine.connectors import Connectors, SinkConnector, SourceConnector
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
 
 
-def connectors_for(ring: Ring, store: Store, workers: Workers) -> Connectors:
+def connectors_for(ring: Ring, store: Store, workers: Workers, secrets: Secrets) -> Connectors:
     return Connectors(
         sources={
             "exchange": SourceConnector(),
@@ -26,5 +28,6 @@ def connectors_for(ring: Ring, store: Store, workers: Workers) -> Connectors:
             ResultTarget.connector: SinkConnector(workers),
             DatasetTarget.connector: DatasetSink(store, workers),
             BucketTarget.connector: BucketSink(store, workers),
+            FolderTarget.connector: FolderSink(ring, store, workers, secrets),
         },
     )

@@ -51,6 +51,7 @@ class Attempt:
         self._split = self._stage.scan[started.task.unit] if self._stage.scan else None
         self._source = connectors.sources[self._split.connector if self._split else self._stage.source]
         self._sink = connectors.sinks[self._stage.sink]
+        self._target = connectors.sinks[self._stage.output.target.connector]
         self._staging = Staging(store.disk, f"{self._file}.input")
         self._fetched_bytes = 0
 
@@ -121,7 +122,9 @@ class Attempt:
         self.job.state(split)
 
     async def _work(self, spec: TaskSpec) -> Report:
-        report = await self._sink.run(self.job.plan, spec, self._on_split)
+        report = await self._sink.run(
+            self.job.plan, self._target.equip(self.job.plan.options.target, spec), self._on_split
+        )
         if report.failure or report.damaged:
             await self._source.examine(self._split, report)
         if report.failure:

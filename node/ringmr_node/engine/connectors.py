@@ -61,8 +61,16 @@ class SinkConnector:
         """Before the job is stored. Raises if the job may not write there."""
         return target
 
+    def equip(self, target: Target, spec: TaskSpec) -> TaskSpec:
+        """Give a task that writes to the target what was reserved for it, and its opened secrets."""
+        return spec
+
     async def run(self, plan: Plan, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
         return await self._workers.run(spec, on_split)
+
+    async def prepare(self, job: str, target: Target, result: Manifest) -> Manifest:
+        """What to propose as the result, and later to commit. BadInput or Conflict fails the job."""
+        return result
 
     async def commit(self, job: str, target: Target, result: Manifest) -> int:
         """Make the output visible, once, however many nodes call this. Gives the version that it got.
@@ -70,6 +78,12 @@ class SinkConnector:
         Raises Conflict, then and ever after, if that would undo another write.
         """
         return 0
+
+    async def abort(self, job: str, target: Target) -> None:
+        """For a target outside the ring, when it is agreed that the job will never commit."""
+
+    async def clear(self, job: str, target: Target) -> None:
+        """On every node, once the job has ended and none of its attempts runs here."""
 
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         """Raises unless the job's output can still be read as the blocks of `result`."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import asdict, replace
 
-from ringmr.errors import RingError
+from ringmr.errors import BadInput, Conflict, RingError
 from ringmr.model.plan import JobSpec, Plan
 from ringmr.model.reports import JobState, JobStatus, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
@@ -79,6 +79,7 @@ class Engine:
         self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_over)
         self._ring = ring
         self._store = store
+        self._sinks = connectors.sinks
         self._ended: dict[str, None] = {}
         define_facts(ring.database)
         store.reclaimer.evict = Eviction(ring, store, self.job_store, self.in_use).evict
@@ -170,6 +171,9 @@ class Engine:
         ):
             self._store.leases.on_release()
         await self.pieces.files.remove(tracked.id)
+        if stored:
+            target = stored.job.options.target
+            await self._sinks[target.connector].clear(tracked.id, target)
 
     def _adopt(self, news: Announce, *, fresh: bool) -> None:
         job = news.job
@@ -332,6 +336,14 @@ class Engine:
                 for attempt, task in lost.items():
                     job.state(Lost(attempt, task))
                 return
+            target = job.plan.options.target
+            try:
+                outcome = replace(
+                    outcome,
+                    result=await self._sinks[target.connector].prepare(job.id, target, outcome.result),
+                )
+            except (BadInput, Conflict) as error:
+                outcome = outcome.failed(error)
         await self.conclude(outcome)
 
 

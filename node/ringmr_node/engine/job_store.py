@@ -40,10 +40,14 @@ class Outcome(Struct, frozen=True):
     code: bytes = b""  # Kept if the job failed, to replay it.
     replay: bytes = b""  # The failing task, cut down to the failing record.
 
+    def failed(self, error: Exception) -> "Outcome":
+        """For a job whose tasks are done, but whose output cannot be committed."""
+        return replace(self, status=replace(self.status, state="failed", error=str(error)), result=None)
+
 
 class Body(Struct, frozen=True):
     job: JobSpec | Plan | None = None  # Dropped when the job ends, and with it the hold on its input.
-    outcome: Outcome | None = None  # With both, the output's name is still to be committed.
+    outcome: Outcome | None = None  # With both, the sink is still to commit or to abort.
     generation: int = 0  # The version that the sink gave the output.
 
 
@@ -131,7 +135,7 @@ class JobStore:
 
         def change(register: Register) -> Entry | None:
             found = _decoded(register.entry)
-            if found and isinstance(found.body.job, JobSpec):
+            if found and isinstance(found.body.job, JobSpec) and not found.body.outcome:
                 return _unfinished(found.head, plan)
             return register.entry
 
@@ -159,9 +163,10 @@ class JobStore:
             found = _decoded(register.entry)
             if not (found and register.entry and outcome) or found.head.summary.state != "running":
                 return register.entry
-            if isinstance(found.body.job, Plan) and (found.body.outcome or if_unplanned):
+            if found.body.outcome or (isinstance(found.body.job, Plan) and if_unplanned):
                 return register.entry
-            if outcome.result and found.head.summary.out:
+            is_outside = found.body.job and found.body.job.options.target.is_outside
+            if is_outside or (outcome.result and found.head.summary.out):
                 return _encoded(found.head, replace(found.body, outcome=outcome), register.entry.segments)
             return _closed(found.head, Body(None, outcome))
 
@@ -178,13 +183,18 @@ class JobStore:
 
     async def _commit(self, job: str, target: Target, outcome: Outcome) -> Body:
         """A job is done only if its output has been under its name. Otherwise it has failed."""
-        assert outcome.result and target.out
+        assert target.out
+        if outcome.result is None:
+            await self._sinks[target.connector].abort(job, target)
+            return Body(None, outcome)
         try:
             version = await self._sinks[target.connector].commit(job, target, outcome.result)
-            return Body(None, outcome, version)
+            # What was committed outside the ring is of no more use to it.
+            return Body(
+                None, replace(outcome, result=Manifest("")) if target.is_outside else outcome, version
+            )
         except Conflict as error:
-            status = replace(outcome.status, state="failed", error=str(error))
-            return Body(None, replace(outcome, status=status, result=None))
+            return Body(None, outcome.failed(error))
 
     async def drop_results(self, jobs: list[str], why: Dropped) -> list[str]:
         """Delete the unnamed results of those that are done, and say which. The rest of each job stays."""

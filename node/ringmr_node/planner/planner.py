@@ -93,7 +93,10 @@ class _Planner:
             self._close(sink.parents, Output("result", target=target, format=sink.format), 0)
             return self._stages
         ends = self._close(sink.parents, Output("target", target=target), self._slots)
-        return [*self._stages, Stage("store", shuffles=list(ends), runs_empty=True, sink=target.connector)]
+        last = Stage(
+            "store", (), Output(target=target), shuffles=list(ends), runs_empty=True, sink=target.connector
+        )
+        return [*self._stages, last]
 
     def _add(self, index: int) -> None:
         node = self._nodes[index]

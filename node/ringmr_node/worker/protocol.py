@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.model.files import Access
 from ringmr.model.graph import Environment
 from ringmr.model.limits import CALL_SECONDS_MAX
 from ringmr.model.plan import Operator, Output, Side
@@ -103,6 +104,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     runtime: str
     operators: tuple[Operator, ...] = ()
     output: Output = Output()
+    target_access: Access | None = None  # For an output that lies outside the ring.
     unit: int = 0  # Which of the stage's `width` splits or slots this is.
     width: int = 1
     start: int = 0

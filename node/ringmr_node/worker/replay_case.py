@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
+from ringmr.model.plan import Output
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.table import PairTable
@@ -33,6 +34,8 @@ class _NotKept(Exception):
 
 def capture(task: Task, failure: Failure) -> bytes:
     """Empty if it cannot be kept. Where no one record is to blame, it is the whole task."""
+    if not task.spec.operators:  # It is a sink's own, and runs none of the job's code.
+        return b""
     narrowings = [_to_key] if task.spec.shuffles else [_to_record, _to_position]
     for narrow in [*narrowings * (failure.record is not None), _whole]:
         try:
@@ -40,6 +43,8 @@ def capture(task: Task, failure: Failure) -> bytes:
             spec = replace(
                 spec, code=None, reader="", scan=None, broadcasts=list(map(_inlined, spec.broadcasts))
             )
+            if spec.output.target.is_outside:  # A replay must not write there, nor keep its secrets.
+                spec = replace(spec, output=Output(format=spec.output.format), target_access=None)
             case = zlib.compress(pickle.dumps(Case(spec, record), 5), 1)
         except Exception:  # Whatever broke the task may break this too, and must not hide its failure.
             continue

@@ -13,7 +13,7 @@ from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Packed, Packer
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns, Encodable
 from ringmr.data.formats.cutting import SPAN_BYTES
-from ringmr.model.sinks import BucketTarget, DatasetTarget, ResultTarget, Target
+from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, ResultTarget, Target
 from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
 from ringmr.operators.exchange.shuffling import Shuffler
@@ -28,6 +28,7 @@ _TARGET_WRITERS: dict[type[Target], str] = {
     ResultTarget: f"{__name__}:BlockWriter",
     DatasetTarget: f"{__name__}:BlockWriter",
     BucketTarget: "ringmr_node.connectors.buckets.writer:BucketWriter",
+    FolderTarget: "ringmr_node.connectors.folders.writer:FolderWriter",
 }
 _HELD_SHARE = 12  # At most this part of the budget is divided among slots at a time.
 

@@ -1,14 +1,16 @@
 """The sync client's Dataset."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
 from ringmr.client import dataset
+from ringmr.client.folders import Folder
 from ringmr.client.loop_runner import LoopRunner, blocking
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.sync.job import Job
+from ringmr.model.folders import FolderMode
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Vertex
 
@@ -49,6 +51,24 @@ class Dataset(Pipeline):
     def save(self, target: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Job:
         """Store the elements and wait: under a dataset's name, in `bucket:NAME`, or in a Path or a URL."""
         return Job(self._runner, self._runner.run(self._inner.save(target, overwrite=overwrite, **options)))
+
+    def write(
+        self,
+        target: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        mode: FolderMode = "error",
+        compression: str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Job:
+        """Have the tasks write the elements as a folder of files, on a disk or on S3, and wait."""
+        job = self.submit(
+            write=Folder(target, format, partition_by, mode, compression, storage_options), **options
+        )
+        job.wait()
+        return job
 
     def cache(self, **options: Any) -> Self:
         """Start computing the elements now, and give a Dataset that reads them as they were stored."""

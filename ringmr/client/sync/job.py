@@ -23,6 +23,7 @@ class Job(SyncWrapper[AsyncJob]):
     to_arrow = blocking(AsyncJob.to_arrow)
     to_pandas = blocking(AsyncJob.to_pandas)
     save = blocking(AsyncJob.save)
+    write = blocking(AsyncJob.write)
     bad_records = blocking(AsyncJob.bad_records)
     logs = blocking(AsyncJob.logs)
     cancel = blocking(AsyncJob.cancel)

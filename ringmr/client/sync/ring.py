@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
+from ringmr.client.folders import FolderLike
 from ringmr.client.inputs import JobInput
 from ringmr.client.job import Job as AsyncJob
 from ringmr.client.loop_runner import LoopRunner, blocking
@@ -92,10 +93,16 @@ class Ring:
         return Dataset(self._runner, self._inner, self._inner.range(*start_stop_step).vertex)
 
     def sql(
-        self, query: str, params: Params = (), *, tables: Tables | None = None, wait: bool = True
+        self,
+        query: str,
+        params: Params = (),
+        *,
+        tables: Tables | None = None,
+        write: FolderLike | None = None,
+        wait: bool = True,
     ) -> Result:
         """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
-        inner = self._runner.run(self._inner.sql(query, params, tables=tables, wait=wait))
+        inner = self._runner.run(self._inner.sql(query, params, tables=tables, write=write, wait=wait))
         return Result(self._runner, inner)
 
     def job(self, id: str) -> Job:

@@ -39,18 +39,22 @@ def contents_of(block: Bytes, style: Style) -> Iterator[tuple[Span, Bytes]]:
     return ((span, content_of(encoding, span, content, style)) for span, content in spans)
 
 
+def lines_of(keys: list[Any], values: list[Any], style: Style) -> bytes:
+    render = json_lines if style == "json" else text_lines
+    if list not in (kinds := set(map(type, keys))):
+        return render(keys, values)
+    if kinds == {list}:
+        return value_lines(values, style == "json")
+    return b"".join(
+        value_lines([value], style == "json") if type(key) is list else render([key], [value])
+        for key, value in zip(keys, values, strict=True)
+    )
+
+
 def content_of(encoding: str, span: Span, content: memoryview, style: Style) -> Bytes:
     if encoding == "pairs":
         keys, values = frames.decode(content)
-        render = json_lines if style == "json" else text_lines
-        if list not in (kinds := set(map(type, keys))):
-            return render(keys, values)
-        if kinds == {list}:
-            return value_lines(values, style == "json")
-        return b"".join(
-            value_lines([value], style == "json") if type(key) is list else render([key], [value])
-            for key, value in zip(keys, values, strict=True)
-        )
+        return lines_of(keys, values, style)
     if style == "text" and encoding != "arrow":
         return content
     if encoding == "jsonl":

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from ringmr.data.formats.arrow import arrow_type
 from ringmr.data.formats.options import EVERY_COLUMN
+from ringmr.data.formats.partitioning import NULL_FOLDER
 from ringmr.errors import BadInput
 from ringmr.model.schema import Schema
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -30,7 +30,7 @@ class Constant(NamedTuple):
 def _fields(path: str) -> dict[str, str | None]:
     folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
-        unquote(name): None if value == _NULL else unquote(value)
+        unquote(name): None if value == NULL_FOLDER else unquote(value)
         for name, equals, value in folders
         if name and equals
     }

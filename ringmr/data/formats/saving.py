@@ -21,6 +21,13 @@ _FOREIGN = (
 )
 
 
+def check_format(to: Destination, format: str | None) -> None:
+    if format is not None:
+        check_output(format)
+    elif not to.is_folder() and (extension := extension_of(to.path)) in _FOREIGN:
+        raise BadInput(f"ringmr does not write {extension} files; choose from {' '.join(OUTPUTS)}")
+
+
 def save(manifest: Manifest, name: str, to: Destination, format: str | None, blocks: Iterable[bytes]) -> None:
     """The files that were put or, if `format` or the extension asks for another, one file in that."""
     named = "arrow" if extension_of(to.path) == ".arrow" else format_of(to.path)
@@ -32,8 +39,7 @@ def save(manifest: Manifest, name: str, to: Destination, format: str | None, blo
     with to.writing():
         if manifest.files and format is None and (is_same or not has_records):
             return _restore(manifest, to, parts_of(blocks))
-        if format is None and not to.is_folder() and (extension := extension_of(to.path)) in _FOREIGN:
-            raise BadInput(f"ringmr does not write {extension} files; choose from {' '.join(OUTPUTS)}")
+        check_format(to, format)
         format = check_output(format or named)
         name = name if format == "text" else f"{name}.{format}"
         target = posixpath.join(to.path, name) if to.is_folder() else to.path

@@ -5,10 +5,9 @@ import pickle
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import chain
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -27,7 +26,7 @@ from ringmr.model.schema import Schema, merged
 
 OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
 _ROW_GROUP_BYTES = 32 << 20
-_NO_COLUMNS: Schema = {"key": "null", "value": "null"}  # A file of no records still needs some.
+NO_COLUMNS: Schema = {"key": "null", "value": "null"}  # A file of no records still needs some.
 _BARE = frozenset({int, float, Decimal, date, datetime, time, timedelta, type(None)})  # Never a formula.
 
 Part = tuple[str, Span, memoryview]  # An encoding, and a span with its bytes.
@@ -51,8 +50,12 @@ def write(parts: Iterable[Part], file: IO[bytes], format: str, schema: Schema | 
         with _with_columns(parts, schema, _names_in) as (columns, again):
             _write_csv(again, file, list(columns), "," if format == "csv" else "\t")
     elif format in ("parquet", "arrow"):
-        with _as_tables(parts, schema) as (arrow_schema, tables):
-            _write_tables(tables, file, arrow_schema, format)
+        with (
+            _as_tables(parts, schema) as (arrow_schema, tables),
+            closing(TableWriter(file, arrow_schema, format)) as writer,
+        ):
+            for table in tables:
+                writer.write(table)
     elif format == "json":
         _write_array(parts, file)
     else:
@@ -82,7 +85,7 @@ def _with_columns(
             count += 1
         spool.seek(0)
         stored = (pickle.load(spool) for _ in range(count))
-        yield found or _NO_COLUMNS, ((encoding, span, memoryview(data)) for encoding, span, data in stored)
+        yield found or NO_COLUMNS, ((encoding, span, memoryview(data)) for encoding, span, data in stored)
 
 
 @contextmanager
@@ -94,23 +97,36 @@ def _as_tables(parts: Iterable[Part], schema: Schema | None) -> Iterator[tuple[A
         yield arrow_schema(columns), (span_table(*part, columns) for part in again)
 
 
-def _write_tables(tables: Iterator[Any], file: IO[bytes], schema: Any, format: str) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+class TableWriter:
+    """Gathers tables into Parquet's row groups, or Arrow's batches."""
 
-    try:
-        writer = (pq.ParquetWriter if format == "parquet" else pa.ipc.new_file)(file, schema)
-    except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
-        raise BadInput(f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}") from None
-    with writer:
-        held, size = [], 0
-        for table in chain(tables, [None]):
-            if table is not None:
-                held.append(table)
-                size += table.nbytes
-            if held and (table is None or size > _ROW_GROUP_BYTES):
-                writer.write_table(pa.concat_tables(held))
-                held, size = [], 0
+    def __init__(self, file: IO[bytes], schema: Any, format: str, codec: str = "snappy") -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        is_parquet = format == "parquet"
+        self._writer = (
+            pq.ParquetWriter(file, schema, compression=codec) if is_parquet else pa.ipc.new_file(file, schema)
+        )
+        self._held: list[Any] = []
+        self._size = 0
+
+    def write(self, table: Any) -> None:
+        self._held.append(table)
+        self._size += table.nbytes
+        if self._size > _ROW_GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        import pyarrow as pa
+
+        if held := self._held:
+            self._held, self._size = [], 0
+            self._writer.write_table(pa.concat_tables(held))
+
+    def close(self) -> None:
+        with self._writer:
+            self.flush()
 
 
 def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
@@ -122,7 +138,7 @@ def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
     return dict.fromkeys(columns_in(encoding, span, content)[0], "null")
 
 
-def _cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if type(value) is str:
         return guarded(value)
     if type(value) in _BARE:
@@ -137,9 +153,9 @@ def _cell(value: Any) -> Any:
         ) from None
 
 
-def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimiter: str) -> None:
+def csv_lines(rows: Iterable[Iterable[Any]], delimiter: str) -> bytes:
+    """Of cells that are ready to be written."""
     lines: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
     blank = f" \t{delimiter}"
 
     def ended(line: str) -> str:
@@ -148,20 +164,25 @@ def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimit
         first, *rest = line.partition(delimiter)  # Readers skip a row of spaces and delimiters alone.
         return f'"{first}"{"".join(rest)}\n'
 
-    def write_rows(rows: Iterable[Iterable[Any]]) -> None:
-        writer.writerows(rows)
-        # The writer ends rows with CRLF, so that it quotes both.
-        file.write(
-            utf8("".join([ended(line[:-2]) if line[0] in blank else f"{line[:-2]}\n" for line in lines]))
-        )
-        lines.clear()
+    # The writer ends rows with CRLF, so that it quotes both.
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
+    return utf8("".join([ended(line[:-2]) if line[0] in blank else f"{line[:-2]}\n" for line in lines]))
 
-    write_rows([map(guarded, names)])
+
+def csv_header(names: list[str], delimiter: str) -> bytes:
+    return csv_lines([map(guarded, names)], delimiter)
+
+
+def csv_rows(columns: dict[str, list[Any]], count: int, names: list[str], delimiter: str) -> bytes:
+    cells = (columns.get(name) or [None] * count for name in names)
+    plain = (each if set(map(type, each)) <= {int, float} else map(csv_cell, each) for each in cells)
+    return csv_lines(zip(*plain, strict=True), delimiter)
+
+
+def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimiter: str) -> None:
+    file.write(csv_header(names, delimiter))
     for part in parts:
-        columns, count = columns_in(*part)
-        cells = (columns.get(name) or [None] * count for name in names)
-        plain = (each if set(map(type, each)) <= {int, float} else map(_cell, each) for each in cells)
-        write_rows(zip(*plain, strict=True))
+        file.write(csv_rows(*columns_in(*part), names, delimiter))
 
 
 def _write_array(parts: Iterable[Part], file: IO[bytes]) -> None:

@@ -13,6 +13,7 @@ from ringmr.model.sinks import BucketTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
 from ringmr.shipping.code import builtin_source, check_python, environment_of
+from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.python.calls import Examine, Inspect
 from ringmr_node.frontends.python.graph import check_shape, graph_of, with_order
@@ -83,6 +84,12 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
             fold=_FOLD,
             inputs=_inputs(submission),
         )
+        if submission.write:
+            if submission.out or submission.overwrite or submission.append:
+                raise BadInput(
+                    "`write` has its own `mode`, and does not go with `out`, `overwrite` or `append`"
+                )
+            target = folder_target(submission.write, node.secrets)
         inputs = await node.inputs.resolve_all(_inputs(submission))
         check_shape(shape, len(inputs))
         # A bucket lists its keys in order anyway.

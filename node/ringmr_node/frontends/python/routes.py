@@ -1,10 +1,13 @@
 """The routes that submit and explain a Python job."""
 
+from typing import Any
+
 import msgspec
 from aiohttp import web
 
 from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.model.buckets import OutMode
+from ringmr.model.folders import FolderMode
 from ringmr.model.http import MSGPACK
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.frontends.python.frontend import explain, submit
@@ -20,6 +23,11 @@ _JOB_FILE_QUERY = {
     "out": about(str, "The dataset, or bucket:NAME, that gets the result."),
     "out_mode": about(OutMode, "For a bucket that exists."),
     "overwrite": about(bool, "Replace `out` if it exists."),
+    "write": about(str, "In place of `out`: the folder that the tasks write."),
+    "write_format": about(str, "parquet, jsonl, csv, tsv or text."),
+    "write_mode": about(FolderMode, "For a folder that has files."),
+    "write_compression": about(str, "Such as gzip or zstd."),
+    "partition_by": about(list[str], "A column whose values name subfolders."),
     "task_timeout": about(float, "Seconds that one task may take.", gt=0, le=1e9),
     "speculate": about(bool, "Run slow tasks a second time elsewhere."),
     "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
@@ -32,13 +40,18 @@ def _job_file(request: web.Request, body: bytes) -> Submission:
     if "input" not in query:
         raise BadInput("a query goes with a job file as the body, and names the input, as in ?input=NAME")
     try:
-        fields = {
+        fields: dict[str, Any] = {
             **{name: value for name, value in query.items() if name != "param"},
             "input": query.getall("input"),
             "params": dict(each.partition("=")[::2] for each in query.getall("param", [])),
             "source": body.decode("utf-8-sig"),
         }
-        return msgspec.convert(fields, Submission, strict=False)
+        write = {name[6:]: fields.pop(name) for name in list(fields) if name.startswith("write_")}
+        if fields.pop("partition_by", None) is not None:
+            write["partition_by"] = query.getall("partition_by")
+        if "write" in fields:
+            write["path"] = fields["write"]
+        return msgspec.convert(fields | {"write": write or None}, Submission, strict=False)
     except UnicodeError as error:
         raise BadInput(f"the job file is not UTF-8 text: {error}") from None
     except msgspec.ValidationError as error:

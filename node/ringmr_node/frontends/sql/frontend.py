@@ -9,10 +9,12 @@ from ringmr.model.dataset_files import reads
 from ringmr.model.graph import Graph
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.reports import JobStatus
 from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import all_of
 from ringmr_node.connectors.appendable import Appendable
+from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.engine.decisions.progress import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
 from ringmr_node.frontends.sql.model import Statement, Table
@@ -34,7 +36,9 @@ class Sql:
         """If a table's columns are not known yet, the query is stored as it is and compiled when they are."""
         node, statement = self._node, await self._node.workers.call(Parse(query))
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
-        accepted = Accepted(job, None, statement.out)
+        if query.write and statement.out:
+            raise BadInput(f"the query writes the dataset {statement.out!r}, so it cannot write a folder too")
+        accepted = Accepted(job, None, query.write.path if query.write else statement.out)
         async with node.jobs.unless_resent(job, request):
             creates = None if statement.insert else statement.out
             if creates and not await self._creates(job, creates, statement.if_absent):
@@ -48,7 +52,7 @@ class Sql:
                     spec = replace(spec, graph=await self._compile(statement, known))
                 name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
                 await node.jobs.submit(spec, name, request)
-            accepted = Accepted(job, spec.graph.columns if spec.graph else None, statement.out)
+            accepted = Accepted(job, spec.graph.columns if spec.graph else None, spec.options.target.out)
         return accepted
 
     async def _creates(self, job: str, name: str, if_absent: bool) -> bool:
@@ -64,7 +68,7 @@ class Sql:
         before = await self._node.store.datasets.head(out) if out else None
         given = {name.lower(): each for name, each in query.tables.items()}
         found = await all_of(self._tables.resolve(given.get(name.lower(), name)) for name in statement.tables)
-        target: Target = ResultTarget()
+        target: Target = folder_target(query.write, self._node.secrets) if query.write else ResultTarget()
         if out and statement.insert:
             name, _ = found[statement.tables.index(statement.insert.table)]
             target = await self._insert_target(name, out.lower() in given)
@@ -92,10 +96,15 @@ class Sql:
         jobs, workers = self._node.jobs, self._node.workers
         return await workers.call(Compile(statement, tables, jobs.capacity, jobs.memory // workers.count))
 
-    async def finished(self, job: str) -> tuple[Manifest, list[str]]:
-        """Waits for the result and its columns. A query that fails is the request's fault."""
+    async def ended(self, job: str) -> JobStatus:
+        """A query that fails is the request's fault."""
         while (status := (await self._node.jobs.outcome(job, _WAIT_SECONDS)).status).state == "running":
             pass
         if status.state == "failed":
             raise BadInput(str(status.failure()))
+        return status
+
+    async def finished(self, job: str) -> tuple[Manifest, list[str]]:
+        """Waits for the result and its columns."""
+        status = await self.ended(job)
         return await self._node.jobs.result(job), status.columns or []

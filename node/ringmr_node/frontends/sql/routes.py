@@ -51,9 +51,13 @@ async def run_query(request: web.Request) -> web.StreamResponse:
     """Run a query. The Accept header chooses the form of the result."""
     node, sql = request.app[NODE], request.app[_SQL]
     is_detached = flag(request, "detach")
-    accepted = await sql.submit(request_id(request), await _query(request))
+    accepted = await sql.submit(request_id(request), query := await _query(request))
     if is_detached:
         return reply(request, accepted, 202)
+    if query.write:  # The reply is then a row that names the folder.
+        if (await sql.ended(accepted.id)).state == "cancelled":
+            raise JobCancelled(f"job {accepted.id} was cancelled")
+        accepted = await sql.submit(node.ring.new_id(), Query("SELECT ? AS Folder", [accepted.out]))
     manifest, columns = await sql.finished(accepted.id)
     if accepted.out:  # As DuckDB answers.
         accepted = await sql.submit(

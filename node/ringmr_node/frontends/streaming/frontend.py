@@ -3,15 +3,17 @@
 import sys
 
 import msgspec
+from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
 from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import check_name
 from ringmr.model.plan import JobOptions, JobSpec
-from ringmr.model.sinks import DatasetTarget, ResultTarget
+from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.streaming.request import Operator, StreamingJob
 from ringmr.streaming.settings import Settings
+from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.node import Node
 
 _RUNTIME = "ringmr_node.frontends.streaming.runtime"
@@ -33,6 +35,20 @@ def graph_of(request: StreamingJob, settings: Settings) -> Graph:
     return graph
 
 
+def _target(request: StreamingJob, node: Node) -> Target:
+    if (write := request.write) is None:
+        return ResultTarget() if request.out is None else DatasetTarget(check_name(request.out))
+    if (
+        request.out
+        or write.format not in (None, "text")
+        or write.partition_by
+        or write.compression
+        or write.mode != "error"
+    ):
+        raise BadInput("a streaming job writes one new folder of plain text, so `write` takes only a path")
+    return folder_target(replace(write, format="text"), node.secrets, is_hadoop=True)
+
+
 async def submit(job: str, request: StreamingJob, node: Node) -> None:
     digest, settings = checksum(msgspec.json.encode(request)), Settings(request.programs)
     async with node.jobs.unless_resent(job, digest):
@@ -41,8 +57,9 @@ async def submit(job: str, request: StreamingJob, node: Node) -> None:
             if given.manifest.formats & {"file", "range"}:
                 holds = "whole files" if "file" in given.manifest.formats else "no files"
                 raise BadInput(f"{given.label} holds {holds}, and a streaming job reads lines")
-        target = ResultTarget() if request.out is None else DatasetTarget(check_name(request.out))
         name = settings.given.get("mapreduce.job.name", "stream")[:200]
         await node.jobs.submit(
-            JobSpec(job, inputs, graph_of(request, settings), JobOptions(target)), name, digest
+            JobSpec(job, inputs, graph_of(request, settings), JobOptions(_target(request, node))),
+            name,
+            digest,
         )

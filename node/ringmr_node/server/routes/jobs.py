@@ -3,10 +3,12 @@
 from aiohttp import web
 
 from ringmr.errors import Conflict, NotFound
+from ringmr.model.folders import Write
 from ringmr.model.manifest import Manifest, Segment
 from ringmr.model.reports import JobStatus, JobSummary
-from ringmr_node.web.description import WAIT, described
-from ringmr_node.web.requests import NODE, parse, reply, seconds
+from ringmr_node.connectors.folders.requests import submit_copy
+from ringmr_node.web.description import IDEMPOTENCY_KEY, SUBMITTING, WAIT, Id, described
+from ringmr_node.web.requests import NODE, parse, reply, request_id, seconds
 from ringmr_node.web.streams import FILE, FORMAT, READING, stream
 
 routes = web.RouteTableDef()
@@ -50,6 +52,15 @@ async def get_manifest(request: web.Request) -> web.Response:
     """The blocks of the job's result."""
     job = request.match_info["id"]
     return reply(request, await request.app[NODE].jobs.result(job, seconds(request, "wait") or 0))
+
+
+@routes.post("/jobs/{id}/write")
+@described({202: Id}, body=Write, headers=[IDEMPOTENCY_KEY], errors=SUBMITTING)
+async def write_result(request: web.Request) -> web.Response:
+    """Submit a job that writes this one's result as a folder."""
+    node, job, write = request.app[NODE], request_id(request), await parse(request, Write)
+    await submit_copy(job, request.match_info["id"], write, node.jobs, node.store, node.secrets)
+    return reply(request, Id(job), 202)
 
 
 @routes.get("/jobs/{id}/logs")

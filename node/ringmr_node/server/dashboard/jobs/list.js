@@ -11,7 +11,7 @@ export const jobLink = (job) => a({ class: "clipped", href: path`#/jobs/${job.id
 
 /** It is a link only once the job has made it. */
 export function outputOf({ out, state }) {
-  if (state !== "done") return span({ class: "clipped quiet" }, out);
+  if (state !== "done" || out.includes("/")) return span({ class: "clipped quiet" }, out);
   const href = out.startsWith("bucket:") ? path`#/data/bucket/${out.slice(7)}` : path`#/data/dataset/${out}`;
   return a({ class: "clipped", href }, out);
 }

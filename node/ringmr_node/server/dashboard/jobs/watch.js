@@ -43,7 +43,7 @@ export function watchJob(id, signal, inFull) {
       if (inFull)
         found.log = hasEnded || found.done !== job.value?.done ? await part("/logs") : job.value.log;
       job.set(found);
-      if (inFull && status.state === "done" && !status.out?.startsWith("bucket:")) {
+      if (inFull && status.state === "done" && !/^bucket:|\//.test(status.out ?? "")) {
         job.set({ ...found, preview: await part("/preview").catch((error) => error) });
       }
       return hasEnded ? null : 0.5;
