@@ -101,7 +101,7 @@ class _Run:
 
     def _stream(self, index: int) -> Stream:
         step = self._flow.shape.steps[index]
-        if step.kind == "narrow":
+        if step.kind in ("narrow", "limit"):
             stream: Stream = self._flow.actions[index](self._stream(step.parents[0]))
             return stream
         record: object = None

@@ -44,6 +44,9 @@ class Transform(Struct, frozen=True, tag=True):
     optional: tuple[int, ...] = ()  # A join's sides whose unmatched records drop out: those can be broadcast.
     broadcast: bool | None = None  # Whether one of them is. With None, the planner decides by their sizes.
     fetches: str = ""  # A source connector, which brings each task what the task's pieces name.
+    # Only so many of its first records are needed. It must feed a gather, a forward or a result, as may
+    # others with the same limit, which they then share in order. Each task stops at its `quota`.
+    limit: int | None = None
 
 
 # hash: by a hash of the key. range: in key order. gather: all to one task. broadcast: all to every task.

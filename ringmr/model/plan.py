@@ -71,6 +71,13 @@ class Output(NamedTuple):
     format: str = "pairs"  # Of the result's blocks.
 
 
+class Limit(NamedTuple):
+    """Only the first records are needed of what the stages that share an output give."""
+
+    records: int
+    window: int  # At most so many unfinished tasks are open at a time.
+
+
 class Stage(Struct, frozen=True):
     """Tasks that run the same operators: one for each split of `scan`, or for each slot of `shuffles`."""
 
@@ -86,6 +93,7 @@ class Stage(Struct, frozen=True):
     may_split: bool = True  # Whether a slow task may hand on the rest of its range.
     source: str = "exchange"  # The source connector of a stage with no scan.
     sink: str = ResultTarget.connector  # The sink connector that runs its tasks.
+    limit: Limit | None = None
 
     @property
     def upstream(self) -> list[int]:

@@ -13,13 +13,14 @@ BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit
 class Step(Struct, frozen=True, omit_defaults=True):
     """One operation of a job, without its functions. A narrow one needs no shuffle."""
 
-    kind: Literal["scan", "narrow", "union", "reduce", "cogroup", "join", "sort"]
+    kind: Literal["scan", "narrow", "union", "reduce", "cogroup", "join", "sort", "limit"]
     name: str = ""
     parents: tuple[int, ...] = ()  # Earlier steps.
     input: int | None = None  # Which of the job's inputs a scan reads. With None, all of them.
     grows: bool = False  # Whether it may yield more records than it receives.
     optional: tuple[int, ...] = ()  # A join's sides whose unmatched records drop out: those can be broadcast.
     broadcast: bool | None = None  # The user's word on that.
+    count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps.
 
 
 class Shape(Struct, frozen=True):

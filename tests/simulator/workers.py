@@ -49,6 +49,8 @@ class Operator(Struct, frozen=True):
     raises_on: int | None = None
     crashes_on: int | None = None
     stage: int = 0
+    keeps: int = 1  # Under a limit, one record in so many passes: by its number, or else at random.
+    counts: bool = True
 
 
 @dataclass
@@ -130,6 +132,10 @@ class ToyWorkers:
             cuts = [positions[start + 1 + left * part // parts] for part in range(parts)]
             execution.stop, stop = cuts[0], start + 1
             on_split(cuts)
+        kept = records[start:stop]
+        if spec.quota is not None:
+            places = [at for at in range(start, stop) if self._passes(operator, records[at])][: spec.quota]
+            kept, stop = [records[at] for at in places], places[-1] + 1 if len(places) == spec.quota else stop
         await asyncio.sleep(each * (stop - start - 1))
         numbers = [number for _, numbers in records[start:stop] for number in numbers]
         if operator.raises_on in numbers:
@@ -139,11 +145,17 @@ class ToyWorkers:
         if self.crashes:
             self.crashes -= 1
             raise Crashed(Failure("the worker was killed"), 1)
-        output = [(self._key(operator, record, shared), record[1]) for record in records[start:stop]]
-        report = self._write(spec, operator, output, {"numbers": len(numbers)} if not spec.slots else {})
+        output = [(self._key(operator, record, shared), record[1]) for record in kept]
+        counters = {"numbers": len(numbers)} if operator.counts and not spec.slots else {}
+        report = self._write(spec, operator, output, counters)
         if not report.disk_error:
             execution.ended = asyncio.get_running_loop().time()
         return report
+
+    def _passes(self, operator, record):
+        return (
+            self._random.randrange(operator.keeps) if operator.random else record[1][0] % operator.keeps
+        ) == 0
 
     def _key(self, operator, record, shared):
         if shared:

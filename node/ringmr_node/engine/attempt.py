@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 
 from msgspec.structs import replace
@@ -13,8 +14,8 @@ from ringmr.model.reports import Failure
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.engine.connectors import Abandon, Connectors, Staging
-from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Split, Started
-from ringmr_node.engine.decisions.progress import digest_of
+from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started
+from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import file_of
 from ringmr_node.engine.pieces import Pieces
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 SLICE_SECONDS = 2.0  # A task with more than this left hands the rest on. It bounds what a death costs.
 TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
+_SLOW_SECONDS = 1.0  # Under a limit, later tasks wait at most so long to see whether this one is enough.
 _INLINE_BYTES = 128 << 10  # Of a stage's output, so much may travel in the facts and need no file.
 _INLINE_TASK_BYTES = 16 << 10
 _LOG_BYTES = 1 << 20  # Of a stage's printing.
@@ -42,6 +44,7 @@ class Attempt:
         stage = job.progress.stages[started.task.stage]
         assert stage
         self.basis = stage.basis
+        self._quota = stage.quota(started.task)
         self._inputs = job.progress.inputs(started.task)
         self._stage = job.plan.stages[started.task.stage]
         self._file = file_of(job.id, started.attempt)
@@ -61,12 +64,14 @@ class Attempt:
             spec = await self._source.open(
                 self.job.plan, self._split, await self._task_spec(tail), self._staging
             )
-            report = await self._work(spec)
+            with self._watched():
+                report = await self._work(spec)
             self.needs_worker = False
             on_worker_free()
             fact = await self._receipt(spec, report, began)
         except (Abandon, Crashed) as error:
             fact = Abandoned(self.started.attempt, self.started.task, error.strikes, error.failure)
+            fact = replace(fact, quota=self._quota or 0)
         except RingError as error:  # A peer or a disk is at fault, so try again, maybe elsewhere.
             await asyncio.sleep(0.2)
             full = self._ring.me if isinstance(error, DiskFull) else None
@@ -101,6 +106,7 @@ class Attempt:
             width=width,
             start=task.start,
             stop=task.stop,
+            quota=self._quota,
             shuffles=[[extent(job.id, *located) for located in shuffle] for shuffle in shuffles],
             broadcasts=[[extent(job.id, *located) for located in broadcast] for broadcast in broadcasts],
             notes=notes,
@@ -115,6 +121,17 @@ class Attempt:
             environment=job.plan.environment,
             careful=task[:2] in job.progress.struck,
         )
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """Under a limit, tells the ring if the task turns out slow."""
+        with ExitStack() as stack:
+            if self._quota is not None:
+                slow = Slow(self.started.task)
+                stack.callback(
+                    asyncio.get_running_loop().call_later(_SLOW_SECONDS, self.job.state, slow).cancel
+                )
+            yield
 
     def _on_split(self, cuts: list[int]) -> None:
         split = Split(self.started, cuts, self.job.tick())
@@ -163,6 +180,7 @@ class Attempt:
             bad_records=report.bad_records,
             heavy=report.heavy,
             drawn=report.drawn,
+            quota=self._quota or 0,
             log=report.log,
             seconds=seconds,
             input_bytes=read,

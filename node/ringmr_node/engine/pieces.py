@@ -12,7 +12,7 @@ from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, outcomes
 from ringmr_node.engine.decisions.facts import Lost
 from ringmr_node.engine.decisions.owners import PIECE_COPIES
-from ringmr_node.engine.decisions.progress import Located
+from ringmr_node.engine.decisions.stage import Located
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import Held, PieceFiles, Ref, batches
 from ringmr_node.store.disk import Disk

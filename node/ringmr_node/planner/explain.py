@@ -2,7 +2,12 @@
 
 from ringmr.model.plan import Plan
 
-_OUTPUTS = {"sample": "held for sorting", "range": "cut into {slots}", "result": "the result"}
+_OUTPUTS = {
+    "forward": "held in order",
+    "sample": "held for sorting",
+    "range": "cut into {slots}",
+    "result": "the result",
+}
 
 
 def _counted(number: int, noun: str) -> str:
@@ -19,6 +24,7 @@ def explanation(plan: Plan) -> str:
         reads = _listed(stage.shuffles) if stage.shuffles else f"{sum(u.size for u in stage.scan):,} bytes"
         parts = [_counted(plan.width(index), "task"), f"reads {reads}"]
         parts += [f"broadcast from {_listed(stage.broadcasts)}"] if stage.broadcasts else []
+        parts += [f"stops at {_counted(stage.limit.records, 'record')}"] if stage.limit else []
         output = _OUTPUTS.get(stage.output.kind, "shuffled into {slots}")
         parts.append(output.format(slots=_counted(stage.slots, "slot")))
         lines.append(f"{index + 1}. {stage.name}  ({'; '.join(parts)})")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ringmr.errors import BadInput
 from ringmr.model.graph import TASK_BYTES_MIN, Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import Block, Manifest
-from ringmr.model.plan import JobSpec, Operator, Output, Plan, Side, Stage
+from ringmr.model.plan import JobSpec, Limit, Operator, Output, Plan, Side, Stage
 from ringmr.model.sinks import Target
 from ringmr.model.sources import JobInput
 from ringmr_node.planner.sizing import Capacity
@@ -20,6 +20,7 @@ from ringmr_node.planner.sizing import Capacity
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
 STAGES_MAX = 2000
 _ASSUMED_WORKERS = 8
+_WINDOW_PER_WORKER = 4  # Under a limit. With fewer, some nodes would have no task of their own.
 _NAME_LENGTH_MAX = 120
 _UNKNOWN = Manifest("", [Block("0" * 8, 0, 0, 64 << 20, 1 << 20)])  # A result that is not there yet is large.
 
@@ -199,10 +200,17 @@ class _Planner:
                 shuffles=list(pipeline.shuffles),
                 broadcasts=list(pipeline.broadcasts),
                 slots=slots,
+                limit=self._limit_of(pipeline),
             )
             self._known[key] = len(self._stages)
             self._stages.append(self._with_tasks(stage, pipeline.head))
         return self._known[key]
+
+    def _limit_of(self, pipeline: _Pipeline) -> Limit | None:
+        last = self._nodes[pipeline.steps[-1][0]] if pipeline.steps else None
+        if not isinstance(last, Transform) or last.limit is None:
+            return None
+        return Limit(last.limit, _WINDOW_PER_WORKER * max(1, self._capacity.workers))
 
     def _with_tasks(self, stage: Stage, index: int) -> Stage:
         match head := self._nodes[index]:

@@ -109,6 +109,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     width: int = 1
     start: int = 0
     stop: int
+    quota: int | None = None  # In a stage with a limit: the task ends once it has given so many records.
     blocks: list[Extent] = []
     offset: int = 0  # The source's records before those blocks.
     input: int = 0  # Which of the job's inputs they are of.

@@ -22,6 +22,8 @@ How = Literal["inner", "left", "right", "outer"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}
 # The steps that can use a generator. After a `map`, a later one may iterate it.
 _MAY_YIELD = ("map", "map_values", "flat_map", "flat_map_values", "map_partitions")
+_ONE_FOR_ONE = ("map", "map_values", "key_by", "keys", "values")
+_COUNT_MAX = 1 << 62  # No Dataset has more elements, and a message holds only 64 bits.
 
 
 class Pipeline:
@@ -100,6 +102,13 @@ class Pipeline:
         placed = self.sort_by(_no_key) if _may_read_ahead(self.vertex) else self
         return self._at(placed.vertex.then("sample", sampling))
 
+    def limit(self, count: int) -> Self:
+        """The first elements. Reading stops once there are enough."""
+        return self._at(_limited(self.vertex, min(_natural("limit", count), _COUNT_MAX)))
+
+    def _first(self, count: int) -> Self:
+        return self.limit(_natural("take", count))
+
     def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None) -> Self:
         """The lines that a program prints when given each element as a line. A str goes through the shell."""
         return self._whole("pipe", partial(_piped, command, env), grows=True)
@@ -166,10 +175,6 @@ class Pipeline:
             return self.sort_by(narrow.key_of, reverse=True)
         return self._at(Vertex(Step("sort", "sort_by_key"), None, (self.vertex,)))
 
-    def _first(self, count: int) -> Self:
-        """Each task's first elements, among which are the first of all."""
-        return self._whole("take", partial(narrow.first, _natural("take", count)))
-
     def _counted(self) -> Self:
         return self._whole("count", narrow.counted)._as_one("sum")
 
@@ -196,6 +201,22 @@ def _natural(method: str, given: Any) -> int:
     if not isinstance(given, int) or given < 0:
         raise BadInput(f"`{method}` takes a whole number, 0 or more, not {given!r:.100}")
     return given
+
+
+def _limited(last: Vertex, count: int) -> Vertex:
+    """A limit just after another lowers that one, which would otherwise be read in full."""
+    between, before = [], last
+    while before.step.kind == "narrow" and before.step.name in _ONE_FOR_ONE:
+        between.append(before)
+        (before,) = before.parents
+    if before.step.kind == "limit":
+        last, count = before.parents[0], min(count, before.step.count)
+    else:
+        between = []
+    last = Vertex(Step("limit", "limit", count=count), WholeTask(partial(narrow.first, count)), (last,))
+    for each in reversed(between):
+        last = Vertex(each.step, each.action, (last,))
+    return last
 
 
 def _may_read_ahead(last: Vertex) -> bool:

@@ -54,6 +54,12 @@ class Split(_Fact, frozen=True):
         return self.time, self.started.attempt
 
 
+class Slow(_Fact, frozen=True):
+    """A task of a stage with a limit has run for a while, so later ones should not wait for it."""
+
+    task: TaskId
+
+
 class Receipt(_Fact, frozen=True, kw_only=True):
     attempt: AttemptId
     task: TaskId
@@ -72,6 +78,11 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     heavy: dict[str, int] = {}  # How many values its most frequent keys had, by their repr.
     bad_records: list[Failure] = []
     drawn: dict[int, str] = {}  # The random states that it drew from, and what to say if another task did.
+    quota: int = 0  # In a stage with a limit: the records at which it was to stop.
+
+    @property
+    def records(self) -> int:
+        return sum(piece.records for piece in self.pieces)
 
     @property
     def age(self) -> tuple[int, AttemptId]:
@@ -86,6 +97,7 @@ class Abandoned(_Fact, frozen=True):
     strikes: float = 0
     failure: Failure | None = None
     full: NodeId | None = None  # It found its disk full, and leaves the job to nodes that have space.
+    quota: int = 0  # As a receipt's.
 
 
 class Lost(_Fact, frozen=True):
@@ -99,7 +111,7 @@ class Cancelled(_Fact, frozen=True, kw_only=True):
     reason: str = ""  # Unless a user asked for it.
 
 
-Fact = Started | Split | Receipt | Abandoned | Lost | Cancelled
+Fact = Started | Split | Slow | Receipt | Abandoned | Lost | Cancelled
 Origin = str  # One boot of one node.
 Counts = dict[Origin, int]
 

@@ -51,7 +51,7 @@ def next_tasks(
             if started.attempt not in here:
                 if progress.is_open(started.task):
                     decision.handed.append(started)
-            elif stage and (started.task not in stage.open or stage.basis != here[started.attempt]):
+            elif stage and (not stage.wants(started.task) or stage.basis != here[started.attempt]):
                 decision.stop.append(started.attempt)
     is_full = view.me in progress.full and not progress.full.issuperset(view.staying)
     if free <= 0 or is_full or not view.is_staying(view.me):

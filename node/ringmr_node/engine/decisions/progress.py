@@ -5,16 +5,14 @@ chosen upstream output. That check alone keeps non-deterministic code from losin
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from operator import attrgetter
 
-import msgspec
 from msgspec.structs import replace
 
-from ringmr.data.encoding.blocks import checksum
-from ringmr.model.plan import RANKS, Plan
+from ringmr.model.plan import RANKS, Limit, Plan
 from ringmr.model.reports import Failure, too_many_bad
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.engine.decisions.facts import (
@@ -24,56 +22,19 @@ from ringmr_node.engine.decisions.facts import (
     Fact,
     Lost,
     Receipt,
+    Slow,
     Split,
     Started,
     TaskId,
 )
+from ringmr_node.engine.decisions.limited import Demand, Known, LimitedStage, window_for
+from ringmr_node.engine.decisions.stage import Located, StageOutput, StageProgress, failure_of
+from ringmr_node.engine.decisions.stage import digest_of as digest_of
 from ringmr_node.planner.sizing import tasks_for
-from ringmr_node.worker.protocol import STRIKES_MAX, Piece
 
 _BASES_MAX = 12  # A task that has run on so many different inputs fails the job.
 
-Located = tuple[Receipt, Piece]
-
-
-class StageOutput:
-    """The chosen receipts of a complete stage, in input order."""
-
-    def __init__(self, receipts: list[Receipt]) -> None:
-        self.receipts = receipts
-        self.digest = digest_of([(receipt.task, receipt.digest) for receipt in receipts])
-
-    @cached_property
-    def by_slot(self) -> dict[int, list[Located]]:
-        slots: dict[int, list[Located]] = defaultdict(list)
-        for receipt in self.receipts:
-            for piece in receipt.pieces:
-                slots[piece.slot].append((receipt, piece))
-        return dict(slots)
-
-
-class StageProgress:
-    def __init__(self, basis: int, stride: int) -> None:
-        self.basis = basis
-        self.stride = stride  # A task reads its own slot, and each that is so many further on.
-        self.tasks: dict[int, list[TaskId]] = {}  # By unit.
-        self.open: dict[TaskId, None] = {}
-        self.chosen: dict[TaskId, Receipt] = {}
-        self.output: StageOutput | None = None
-
-
-def digest_of(value: object) -> int:
-    return checksum(msgspec.msgpack.encode(value))
-
-
-def _main_cause(strikes: list[Abandoned]) -> Failure:
-    """One that names a record, or else the one that weighed most."""
-
-    def weight(failure: Failure) -> tuple[bool, float]:
-        alike = (each for each in strikes if each.failure and each.failure.message == failure.message)
-        return failure.record is not None, sum(each.strikes for each in alike)
-
-    return max((each.failure for each in reversed(strikes) if each.failure), key=weight)
+_BadRecords = dict[tuple[int, int, str, int], Failure]  # By place, so that a rerun adds none.
 
 
 class Progress:
@@ -86,16 +47,22 @@ class Progress:
         self.lost: set[AttemptId] = set()
         self.struck: set[tuple[int, int]] = set()  # Stage and unit.
         self.full: set[NodeId] = set()
-        self.failure: Failure | None = None
         self.cancelled: Cancelled | None = None
         self.clock = 0
-        self._bad: dict[tuple[int, int, str, int], Failure] = {}  # By place, so that a rerun adds none.
+        self._failure: Failure | None = None  # One that no later fact can take back.
+        self._bad: _BadRecords = {}
         self._drawn: dict[int, tuple[int, ...]] = {}  # The place of the task that drew from each state.
         self._ended: set[AttemptId] = set()
         self._splits: dict[TaskId, Split] = {}
         self._strikes: dict[TaskId, list[Abandoned]] = defaultdict(list)
         self._stages: list[StageProgress | None] = [None] * len(plan.stages)
         self._changed: dict[int, set[int]] = {0: set()}
+        self._has_limits = any(stage.limit for stage in plan.stages)
+        self._demands: dict[int, Demand] = {}  # On each stage that has a limit.
+        self._finished: Counter[int] = Counter()  # Receipts, by the first stage under their limit.
+        self._slow: set[int] = set()  # Likewise.
+        self._needed = set(range(len(plan.stages)))
+        self._shown = self._stages  # Of those, the ones that are needed.
 
     def add(self, fact: Fact) -> None:
         match fact:
@@ -109,14 +76,20 @@ class Progress:
                     fact, self._splits.get(started.task, fact), key=attrgetter("age")
                 )
                 self._touch(started.task, fact.time)
+                self._slow.add(self._first_under_limit(started.task.stage))
+            case Slow(task):
+                self._touch(task, 0)
+                self._slow.add(self._first_under_limit(task.stage))
             case Receipt():
                 self._end(fact.attempt)
                 self.receipts.setdefault(fact.task, []).append(fact)
                 self._touch(fact.task, fact.time)
-                self._count_bad(fact)
+                self._finished[self._first_under_limit(fact.task.stage)] += 1
+                if fact.bad_records and not self.plan.stages[fact.task.stage].limit:
+                    self._failure = self._count_bad(self._bad, [fact]) or self._failure
                 self._check_drawn(fact)
                 if len({receipt.basis for receipt in self.receipts[fact.task]}) >= _BASES_MAX:
-                    self.failure = Failure(
+                    self._failure = Failure(
                         "the job's code gives other output each time that lost work is redone"
                     )
             case Abandoned():
@@ -143,34 +116,68 @@ class Progress:
     def _touch(self, task: TaskId, time: int) -> None:
         self.clock = max(self.clock, time)
         self._changed.setdefault(task.stage, set()).add(task.unit)
+        self._changed.setdefault(self._first_under_limit(task.stage), set())
 
-    def _count_bad(self, receipt: Receipt) -> None:
-        for bad in receipt.bad_records:
-            self._bad[receipt.task.stage, receipt.task.unit, bad.file or "", bad.line or 0] = bad
-        if receipt.bad_records and len(self._bad) > (limit := self.plan.options.max_bad_records):
-            last = self._bad[max(self._bad)]
-            self.failure = replace(last, message=too_many_bad(limit, last.message))
+    def _first_under_limit(self, stage: int) -> int:
+        spec = self.plan.stages[stage]
+        return stage - spec.output.share[0] if spec.limit else stage
+
+    def _count_bad(self, known: _BadRecords, receipts: Iterable[Receipt]) -> Failure | None:
+        for receipt in receipts:
+            for bad in receipt.bad_records:
+                known[receipt.task.stage, receipt.task.unit, bad.file or "", bad.line or 0] = bad
+        if len(known) <= (limit := self.plan.options.max_bad_records):
+            return None
+        last = known[max(known)]
+        return replace(last, message=too_many_bad(limit, last.message))
 
     def _check_drawn(self, receipt: Receipt) -> None:
         for state, message in receipt.drawn.items():
             if self._drawn.setdefault(state, receipt.task.place) != receipt.task.place:
-                self.failure = Failure(message)
+                self._failure = Failure(message)
 
     def _strike(self, fact: Abandoned) -> None:
         strikes = self._strikes[fact.task]
         strikes.append(fact)
         self.struck.add(fact.task[:2])
-        if self.failure is None and sum(each.strikes for each in strikes) >= STRIKES_MAX:
-            self.failure = _main_cause(strikes)
+        if self.plan.stages[fact.task.stage].limit:
+            self._touch(fact.task, 0)
+        else:
+            self._failure = self._failure or failure_of(strikes)
+
+    @property
+    def failure(self) -> Failure | None:
+        """Under a limit, only what a sequential run would reach counts."""
+        if self._failure or not self._has_limits:
+            return self._failure
+        limited = [stage for stage in self.stages if isinstance(stage, LimitedStage)]
+        failure = next((stage.failure for stage in limited if stage.failure), None)
+        if failure or not self.plan.options.max_bad_records:
+            return failure
+        return self._count_bad(dict(self._bad), (each for stage in limited for each in stage.chosen.values()))
 
     @property
     def stages(self) -> list[StageProgress | None]:
-        """None for a stage whose input is not complete."""
+        """None for a stage whose input is not complete, or whose output is not known to be needed."""
         if self._changed:
             for index in range(min(self._changed), len(self._stages)):
                 self._refresh(index, self._changed.get(index, set()))
             self._changed = {}
-        return self._stages
+            if self._has_limits:
+                self._needed = self._needed_stages()
+                self._shown = [each if at in self._needed else None for at, each in enumerate(self._stages)]
+        return self._shown
+
+    def _needed_stages(self) -> set[int]:
+        """What feeds a later part of a union waits until the earlier parts have proved too short."""
+        needed = set[int]()
+        for index, spec in reversed(list(enumerate(self.plan.stages))):
+            if index in needed or not spec.slots:
+                needed.add(index)
+                demand = self._demands.get(index)
+                if demand is None or (demand.is_exact and demand.records):
+                    needed.update(spec.upstream)
+        return needed
 
     def _upstream(self, indexes: list[int]) -> list[StageOutput]:
         return [stage.output for index in indexes if (stage := self._stages[index]) and stage.output]
@@ -178,40 +185,65 @@ class Progress:
     def _refresh(self, index: int, changed: set[int]) -> None:
         spec, stage = self.plan.stages[index], self._stages[index]
         upstream = self._upstream(spec.upstream)
-        if len(upstream) < len(spec.upstream):
-            self._stages[index] = None
-            return
+        is_ready = len(upstream) == len(spec.upstream)
         basis = digest_of([output.digest for output in upstream])
-        if stage is None or stage.basis != basis:
-            shuffled, stride = upstream[: len(spec.shuffles)], self.plan.width(index)
-            if spec.tasks_min:
-                size = sum(piece.size for each in shuffled for r in each.receipts for piece in r.pieces)
-                stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
-            stage = self._stages[index] = StageProgress(basis, stride)
-            filled = {slot % stride for output in shuffled for slot in output.by_slot}
-            stage.tasks = {
-                unit: [] for unit in range(stride) if unit in filled or not shuffled or spec.runs_empty
-            }
-            changed = set(stage.tasks)
-        elif not changed:
-            return
-        for unit in sorted(unit for unit in changed if unit in stage.tasks):
+        if spec.limit:
+            demand = self._demands[index] = self._demand_on(index, spec.limit)
+        if not is_ready:
+            is_unneeded = spec.limit is not None and demand.is_exact and not demand.records
+            stage = LimitedStage(basis, 1, ()) if is_unneeded else None
+        elif stage is None or stage.basis != basis:
+            stage = (LimitedStage if spec.limit else StageProgress)(basis, *self._units(index, upstream))
+            if not spec.limit:
+                stage.tasks = {unit: [] for unit in stage.units}
+                self._choose(index, stage, stage.units)
+                changed = set()
+        self._stages[index] = stage
+        if isinstance(stage, LimitedStage):
+            stage.advance(demand, changed, partial(self._known, index, basis))
+        elif stage and changed:
+            self._choose(index, stage, sorted(changed & stage.tasks.keys()))
+
+    def _units(self, index: int, upstream: list[StageOutput]) -> tuple[int, Sequence[int]]:
+        """The stage's stride, and the splits or slots that get a task."""
+        spec = self.plan.stages[index]
+        shuffled, stride = upstream[: len(spec.shuffles)], self.plan.width(index)
+        if spec.tasks_min:
+            size = sum(piece.size for each in shuffled for r in each.receipts for piece in r.pieces)
+            stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
+        if not shuffled or spec.runs_empty:
+            return stride, range(stride)
+        return stride, sorted({slot % stride for output in shuffled for slot in output.by_slot})
+
+    def _choose(self, index: int, stage: StageProgress, units: Iterable[int]) -> None:
+        for unit in units:
             for task in stage.tasks[unit]:
                 stage.open.pop(task, None)
                 stage.chosen.pop(task, None)
             stage.tasks[unit] = list(self._leaves(self.whole(index, unit)))
             assert all(one.stop == other.start for one, other in pairwise(stage.tasks[unit]))
             for task in stage.tasks[unit]:
-                usable = [
-                    r for r in self.receipts.get(task, ()) if r.basis == basis and r.attempt not in self.lost
-                ]
-                if usable:
+                if usable := self._usable(task, stage.basis):
                     stage.chosen[task] = min(usable, key=attrgetter("age"))
                 else:
                     stage.open[task] = None
         stage.output = (
             None if stage.open else StageOutput([stage.chosen[task] for task in sorted(stage.chosen)])
         )
+
+    def _usable(self, task: TaskId, basis: int) -> list[Receipt]:
+        return [r for r in self.receipts.get(task, ()) if r.basis == basis and r.attempt not in self.lost]
+
+    def _known(self, index: int, basis: int, unit: int) -> Iterator[Known]:
+        for task in self._leaves(self.whole(index, unit)):
+            yield Known(task, self._usable(task, basis), self._strikes.get(task, ()))
+
+    def _demand_on(self, index: int, limit: Limit) -> Demand:
+        if index == self._first_under_limit(index):
+            return Demand(limit.records, window_for(self._finished[index], index in self._slow, limit.window))
+        if isinstance(before := self._stages[index - 1], LimitedStage):
+            return before.left
+        return Demand(self._demands[index - 1].records, 0, False)
 
     def whole(self, stage: int, unit: int) -> TaskId:
         """The task that covers a whole unit or slot."""
@@ -258,7 +290,7 @@ class Progress:
 
     @property
     def complete(self) -> bool:
-        return all(stage and stage.output for stage in self.stages)
+        return all(stage and stage.output for at, stage in enumerate(self.stages) if at in self._needed)
 
     @property
     def decided(self) -> bool:

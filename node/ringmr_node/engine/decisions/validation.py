@@ -13,8 +13,9 @@ def check_plan(plan: Plan, partitions: int) -> None:
     if not plan.members or len(plan.zones) != len(plan.members):
         raise BadInput(f"the Plan of job {plan.id} does not name its nodes and their zones")
     for index, stage in enumerate(plan.stages):
+        earlier = plan.stages[:index]
         units_fit = all(split.is_valid(partitions) for split in stage.scan)
-        if not (units_fit and _follows(stage, plan.stages[:index])):
+        if not (units_fit and _follows(stage, earlier) and _shares_its_limit(stage, earlier)):
             raise BadInput(f"stage {index} of job {plan.id} does not fit its input")
 
 
@@ -23,6 +24,16 @@ def _follows(stage: Stage, earlier: list[Stage]) -> bool:
         return False
     widths = {earlier[index].slots for index in stage.shuffles}
     return 0 <= stage.slots <= _SLOTS_MAX and len(widths) + bool(stage.scan) <= 1
+
+
+def _shares_its_limit(stage: Stage, earlier: list[Stage]) -> bool:
+    """The stages under one limit are neighbours."""
+    if stage.limit is None:
+        return True
+    at, count = stage.output.share
+    before = [(each.limit, each.output.share) for each in earlier[-1:]]
+    is_in_turn = at == 0 or before == [(stage.limit, (at - 1, count))]
+    return is_in_turn and stage.limit.records >= 0 and stage.limit.window > 0
 
 
 def is_of(plan: Plan, fact: Fact) -> bool:

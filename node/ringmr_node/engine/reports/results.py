@@ -94,7 +94,7 @@ def share_done(progress: Progress, index: int) -> float:
         return float(bool(stage))
     pairs = ((task, progress.whole(index, task.unit)) for task in stage.chosen)
     return sum((task.stop - task.start) / (whole.stop - whole.start) for task, whole in pairs) / len(
-        stage.tasks
+        stage.units
     )
 
 

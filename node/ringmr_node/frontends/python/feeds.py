@@ -5,6 +5,7 @@ Every feed walks its input through the cursor, which is how a failure finds its 
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any, cast
 
 import msgspec
@@ -67,6 +68,8 @@ class Feed:
                 runs = self._reduced(self._flow.actions[self._operator.step], whole)
             case "sort":
                 runs = self._sorted(whole)
+            case "held":
+                runs = (map(itemgetter(1), pairs) for pairs in self._in_order(received_pairs(self._task)))
             case _:
                 runs = self._cogrouped()
         for run in runs:
@@ -121,15 +124,19 @@ class Feed:
             yield joined(groups, step.optional) if step.kind == "join" else groups
 
     def _sorted(self, whole: bool) -> ColumnsOrRuns:
-        """A position is a place in the sorted range, so a slow step after the sort can split it."""
-        task, cursor, position = self._task, self._task.cursor, 0
+        task, cursor = self._task, self._task.cursor
         if self._branches and task.spec.unit:  # Each task that cut the ranges has noted their sizes.
             sizes = map(msgspec.msgpack.decode, filter(None, task.spec.notes))
             self._offset = sum(sum(each[: task.spec.unit]) for each in sizes)
         ordered = sort_batches(PairBatch, received_pairs(task), task.scratch)
         if whole and (cursor.start, cursor.stop) == (0, RANKS):
             yield from ordered
-            return
+        else:
+            yield from self._in_order(ordered)
+
+    def _in_order(self, ordered: Iterable[PairBatch]) -> Runs:
+        """A position is a place among the slot's pairs, so a slow step after them can split the task."""
+        task, cursor, position = self._task, self._task.cursor, 0
         cursor.stop = min(cursor.stop, sum(piece.records for piece in chain(*task.spec.shuffles)))
         for columns in chain.from_iterable(pairs.lists() for pairs in ordered):
             if position >= cursor.stop:

@@ -96,7 +96,8 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
         if not all(map(_holds_only_data, inputs)):
             environment = replace(environment, pure=False)
-        graph = replace(graph_of(shape, len(inputs), code), environment=environment)
+        graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
+        graph = replace(graph, environment=environment)
         options = JobOptions(
             target,
             task_timeout=submission.task_timeout,

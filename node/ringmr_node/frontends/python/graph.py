@@ -11,7 +11,7 @@ from ringmr.model.submission import Shape, Step
 
 RUNTIME = "ringmr_node.frontends.python.runtime"
 # Steps in whose results the order of their input shows.
-_BY_ORDER = "take", "top", "sample", "sort", "sort_by", "sort_by_key", "group_by_key"
+_BY_ORDER = "limit", "top", "sample", "sort", "sort_by", "sort_by_key", "group_by_key"
 
 
 class StepOperator(NamedTuple):
@@ -54,7 +54,7 @@ def _leading_to(steps: list[Step], names: Sequence[str]) -> set[int]:
     return found
 
 
-def graph_of(shape: Shape, inputs: int, code: bytes = b"") -> Graph:
+def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = False) -> Graph:
     graph, ends = Graph(runtime=RUNTIME, code=code), list[int]()  # The node that each step ends in.
     sampled, ordered = _leading_to(shape.steps, ["sample"]), _leading_to(shape.steps, _BY_ORDER)
     for index, step in enumerate(shape.steps):
@@ -75,12 +75,18 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"") -> Graph:
             operator,
             step.name,
             grows=step.grows,
-            ordered=index in ordered or step.name in ("take", "top"),
+            ordered=index in ordered or step.name in ("limit", "top"),
             positional=step.kind == "narrow" and step.name == "sample",
             optional=step.optional if step.kind == "join" else (),
             # A broadcast gives the matches other places, and others again if it does not fit in memory.
             broadcast=False if index in sampled else step.broadcast,
+            limit=step.count if step.kind == "limit" else None,
         )
-        ends.append(graph.add(transform))
+        end = graph.add(transform)
+        # Only the engine knows which tasks make up a limit, so what follows one is another stage.
+        if step.kind == "limit" and (has_target or index < len(shape.steps) - 1):
+            held = graph.add(Exchange((end,), "forward"))
+            end = graph.add(Transform((held,), StepOperator("held", index).encode()))
+        ends.append(end)
     graph.add(Sink((ends[-1],)))
     return graph

@@ -1,5 +1,7 @@
 """The runtime for Python jobs: one stage's feed, through its fused steps, into its writer."""
 
+from functools import partial
+
 import msgspec
 
 from ringmr.context import job_context
@@ -10,7 +12,7 @@ from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import BroadcastIndex, joined_on_disk, looked_up, lookup_of
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
-from ringmr.operators.flow.narrow import Stream
+from ringmr.operators.flow.narrow import EachItem, Stream, WholeTask, first, with_key
 from ringmr.operators.flow.steps import Flow
 from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
@@ -43,12 +45,12 @@ def run(task: Task) -> None:
 
 
 def _run_steps(task: Task, flow: Flow, generators: Watched) -> None:
-    (first, *fused), exchanged = task.spec.operators, task.spec.output.payload
+    (head, *fused), exchanged = task.spec.operators, task.spec.output.payload
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
     writer = writer_for(task, reduction)
     # All but a scan and a reducer of the user's give pairs with sound keys.
-    sound = not fused and decode_operator(first.payload).kind not in ("scan", "reduce")
+    sound = not fused and decode_operator(head.payload).kind not in ("scan", "reduce", "held")
     any_elements = flow.any_elements and writer.takes_elements and not sound
     rows = (reduction.rows if reduction else Collector)(pickles=writer.takes_pickles)
     pump, feed = Pump(rows, writer, checks_keys=not (sound or any_elements)), Feed(task, flow)
@@ -68,10 +70,19 @@ def _run_steps(task: Task, flow: Flow, generators: Watched) -> None:
     pump.close()
 
 
+def _limited(stream: Stream, task: Task) -> Stream:
+    assert task.spec.quota is not None
+    stream = WholeTask(partial(first, task.spec.quota))(stream)
+    return EachItem(with_key, None)(stream) if task.spec.output.kind == "forward" else stream
+
+
 def _fused(stream: Stream, task: Task, flow: Flow) -> Stream:
     kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
     for operator in task.spec.operators[1:]:
         kind, index = decode_operator(operator.payload)
+        if kind == "limit":
+            stream = _limited(stream, task)
+            continue
         if kind != "join":
             stream = flow.actions[index](stream)
             continue

@@ -1,0 +1,65 @@
+"""One stage's tasks, and the receipt chosen for each. Pure."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+
+from ringmr.data.encoding.blocks import checksum
+from ringmr.model.reports import Failure
+from ringmr_node.engine.decisions.facts import Abandoned, Receipt, TaskId
+from ringmr_node.worker.protocol import STRIKES_MAX, Piece
+
+Located = tuple[Receipt, Piece]
+
+
+class StageOutput:
+    """The chosen receipts of a complete stage, in input order."""
+
+    def __init__(self, receipts: list[Receipt]) -> None:
+        self.receipts = receipts
+        self.digest = digest_of([(receipt.task, receipt.digest) for receipt in receipts])
+
+    @cached_property
+    def by_slot(self) -> dict[int, list[Located]]:
+        slots: dict[int, list[Located]] = defaultdict(list)
+        for receipt in self.receipts:
+            for piece in receipt.pieces:
+                slots[piece.slot].append((receipt, piece))
+        return dict(slots)
+
+
+class StageProgress:
+    def __init__(self, basis: int, stride: int, units: Sequence[int]) -> None:
+        self.basis = basis
+        self.stride = stride  # A task reads its own slot, and each that is so many further on.
+        self.units = units  # Those that have tasks, in order.
+        self.tasks: dict[int, list[TaskId]] = {}  # By unit.
+        self.open: dict[TaskId, None] = {}  # Those that may start.
+        self.chosen: dict[TaskId, Receipt] = {}
+        self.output: StageOutput | None = None
+
+    def wants(self, task: TaskId) -> bool:
+        """Whether an attempt that is under way should go on."""
+        return task in self.open
+
+    def quota(self, task: TaskId) -> int | None:
+        """How many records an open task should give at most."""
+        return None
+
+
+def digest_of(value: object) -> int:
+    return checksum(msgspec.msgpack.encode(value))
+
+
+def failure_of(strikes: Sequence[Abandoned]) -> Failure | None:
+    """If they are enough to fail a task: the cause that names a record, or else the one that weighed most."""
+
+    def weight(failure: Failure) -> tuple[bool, float]:
+        alike = (each for each in strikes if each.failure and each.failure.message == failure.message)
+        return failure.record is not None, sum(each.strikes for each in alike)
+
+    if sum(each.strikes for each in strikes) < STRIKES_MAX:
+        return None
+    return max((each.failure for each in reversed(strikes) if each.failure), key=weight)
