@@ -5,6 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from ringmr.model.buckets import Selection
+from ringmr.model.file_inputs import FileRange, FileSet
 from ringmr.model.manifest import Block, Manifest, segments_of
 
 # A key's position is its partition's place in the split, and then these leading bits of its hash.
@@ -29,16 +30,28 @@ class BucketPart(Struct, frozen=True):
 
 
 class JobInput(Struct, frozen=True):
-    """Blocks, or parts of a bucket, or the output of a job that has not ended yet."""
+    """Blocks, parts of a bucket, files where they lie, or the output of a job that has not ended yet."""
 
     label: str  # What an error calls it.
     manifest: Manifest = Manifest("")
     parts: list[BucketPart] = []
     job: str | None = None
+    files: FileSet | None = None
 
     @property
     def size(self) -> int:
+        if self.files:
+            return self.files.size
         return sum(block.size for block in self.manifest.blocks) + sum(part.size for part in self.parts)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a job on it can be planned."""
+        return self.job is None and not (self.files and self.files.pending)
+
+    @property
+    def formats(self) -> set[str]:
+        return set(self.files.formats) if self.files else self.manifest.formats
 
     @property
     def segments(self) -> list[str]:
@@ -125,4 +138,32 @@ class BucketSplit(_Split, frozen=True):
         return bool(self.part.replicas and self.part.sizes) and are_known and 0 <= self.start < self.stop
 
 
-InputSplit = BlockSplit | BucketSplit
+class FileSplit(_Split, frozen=True):
+    """Positions are shared out among the ranges; see `in_place`. The Plan says how to read each input."""
+
+    connector = "files"
+    ranges: list[FileRange]
+    input: int
+    offset: int = 0  # The source's records before these ranges, if they were counted.
+
+    @staticmethod
+    def of(ranges: list[FileRange], input: int, offset: int = 0) -> "FileSplit":
+        return FileSplit(0, sum(each.positions for each in ranges), ranges, input, offset)
+
+    @property
+    def size(self) -> int:
+        return sum(each.stop - each.start for each in self.ranges)
+
+    @property
+    def segments(self) -> list[str]:
+        return []
+
+    @property
+    def placement(self) -> None:
+        return None
+
+    def is_valid(self, partitions: int) -> bool:
+        return 0 <= self.start < self.stop < 1 << 63 and all(each.start <= each.stop for each in self.ranges)
+
+
+InputSplit = BlockSplit | BucketSplit | FileSplit

@@ -1,7 +1,7 @@
 """The bytes of a block: spans of records, then a table that names their encoding and their files."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -37,6 +37,21 @@ class Packed(NamedTuple):
     data: bytes
     records: int
     bounds: Bounds | None = None
+
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class SpanPacker(Protocol[T_co]):
+    """What a format cuts a file into: a Packer or, for reading in place, one that packs nothing."""
+
+    room: int  # The size that the next span should have.
+
+    def add(
+        self, data: Bytes, records: int, path: str = "", line: int = 1, notes: bytes = b"", rest: bytes = b""
+    ) -> Iterator[T_co]: ...
+
+    def flush(self) -> Iterator[T_co]: ...
 
 
 class Packer:

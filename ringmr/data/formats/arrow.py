@@ -147,7 +147,8 @@ def batches_of(
 
 
 def read_arrow(
-    span: Span, content: memoryview, start: int, stop: int, exact: bool = False
+    span: Span, content: memoryview | pa.Table, start: int, stop: int, exact: bool = False
 ) -> Iterator[Batch]:
-    table = decode(content).slice(start, min(stop, span.records) - start)
+    whole = content if isinstance(content, pa.Table) else decode(content)
+    table = whole.slice(start, min(stop, span.records) - start)
     return batches_of(table, table.nbytes, start, span.path or None, span.line + start, exact)

@@ -17,6 +17,8 @@ class Batch(NamedTuple):
     path: str | None = None
     line: int = 0
     bad: JobFailed | None = None  # In place of values: why the one record here cannot be read.
+    stride: int = 1  # From one record's position to the next one's. In files, positions do not count records,
+    number: int | None = None  # and this does.
 
 
 def bad_record(position: int, path: str, line: int, problem: str, record: bytes) -> Batch:

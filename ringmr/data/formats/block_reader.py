@@ -10,7 +10,7 @@ from ringmr.data.formats.lines import read_jsonl, read_text
 from ringmr.data.formats.whole import Assembly
 from ringmr.extras import require
 
-__all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span"]
+__all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span", "span_reader"]
 
 EVERY = 1 << 62  # A `stop` past any record.
 SpanReader = Callable[[Span, memoryview, int, int], Iterator[Batch]]
@@ -35,7 +35,7 @@ class Reader:
                 if wanted or self.unfinished:
                     yield from self._assembly.add(span, content, position)
             elif wanted:
-                for batch in _reader(encoding)(span, content, max(0, start - position), stop - position):
+                for batch in span_reader(encoding)(span, content, max(0, start - position), stop - position):
                     yield batch._replace(position=position + batch.position)
             position += span.records
 
@@ -54,7 +54,7 @@ def read_block(data: Bytes, position: int, start: int, stop: int) -> Iterator[Ba
 
 def read_span(encoding: str, span: Span, content: memoryview) -> Iterator[Batch]:
     """Records that are to be written out, so a time that Python would round comes as text."""
-    return strictly(_reader(encoding, True)(span, content, 0, EVERY)) if span.records else iter(())
+    return strictly(span_reader(encoding, True)(span, content, 0, EVERY)) if span.records else iter(())
 
 
 def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
@@ -62,7 +62,7 @@ def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Itera
     yield Batch(start, keys[start:stop], values[start:stop])
 
 
-def _reader(encoding: str, exact: bool = False) -> SpanReader:
+def span_reader(encoding: str, exact: bool = False) -> SpanReader:
     if encoding not in ("csv", "arrow"):
         return {"text": read_text, "jsonl": read_jsonl, "pairs": _read_pairs}[encoding]
     require("pyarrow", "reading a table")

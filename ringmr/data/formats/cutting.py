@@ -10,16 +10,14 @@ from ringmr.data.encoding.blocks import Packed, Packer
 from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.keys import canonical_keys
 from ringmr.data.filesystems.files import SourceFile
-from ringmr.data.formats.lines import cut_json, cut_lines
 from ringmr.data.formats.opening import Content, opened, rereadable
 from ringmr.data.formats.options import ReadOptions, checked, format_of
-from ringmr.data.formats.whole import cut_whole
+from ringmr.data.formats.registry import FORMATS, function_of
 from ringmr.extras import require
 from ringmr.model.manifest import Manifest, StoredFile
 from ringmr.model.schema import Schema, merged
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
-_ENCODINGS = {"json": "jsonl", "tsv": "csv"}  # Of blocks, where the format's name differs.
 
 
 class Cut(Protocol):
@@ -58,18 +56,18 @@ class FileCut:
             ]
             cut_csv = self._infer_types([each for each in sources if self._format_of(each) in ("csv", "tsv")])
             for format, run in groupby(sources, self._format_of):
-                if format == "parquet":
-                    yield from self._cut_parquet(run)
+                encoding, cut = FORMATS[format][:2]
+                if encoding == "arrow":
+                    yield from self._cut_tables(run, function_of(format, cut))
                     continue
-                packer = Packer(_ENCODINGS.get(format, format))
-                cut = {"file": cut_whole, "json": cut_json, "csv": cut_csv, "tsv": cut_csv}.get(format)
+                packer = Packer(encoding)
                 for source in run:
                     with self._open(source) as content:
                         before = packer.records
-                        if cut:
-                            yield from cut(content, packer)
+                        if cut_csv and encoding == "csv":
+                            yield from cut_csv(content, packer)
                         else:
-                            yield from cut_lines(content, packer, source.size, is_json=format == "jsonl")
+                            yield from function_of(format, cut)(content, packer, source.size)
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
 
@@ -87,9 +85,9 @@ class FileCut:
         self.schema = inference.conclude()
         return inference.cut
 
-    def _cut_parquet(self, sources: Iterable[SourceFile]) -> Iterator[Packed]:
-        require("pyarrow", "Parquet")
-        from ringmr.data.formats.parquet import read_parquet
+    def _cut_tables(
+        self, sources: Iterable[SourceFile], read: Callable[[Content], Iterator[Any]]
+    ) -> Iterator[Packed]:
         from ringmr.data.formats.partitions import Partitions, with_constants
         from ringmr.data.formats.tables import TablePacker
 
@@ -98,7 +96,7 @@ class FileCut:
         for source in sources:
             with self._open(source) as content:
                 row = 1
-                for table in read_parquet(content):
+                for table in read(content):
                     constants = partitions.of(source.path, table.column_names)
                     yield from packer.add(with_constants(table, constants), source.path, row)
                     row += len(table)

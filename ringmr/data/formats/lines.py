@@ -11,49 +11,55 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes, Packed, Packer, Span, count_byte
+from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes, Span, SpanPacker, count_byte
 from ringmr.data.formats.batches import BATCH_BYTES, Batch, bad_record, not_utf8
 from ringmr.data.formats.opening import Content, on_disk
 from ringmr.errors import BadInput, TooLarge
 
 LINE_BYTES_MAX = 64 << 20  # A longer line or record is refused.
 FROM_DOCUMENT = b"document"  # The notes of JSON Lines that were made from one JSON document.
-_HAS_LONE_CR = b"cr"
-_LONE_CR = re.compile(rb"\r(?!\n)")
+HAS_LONE_CR = b"cr"
+LONE_CR = re.compile(rb"\r(?!\n)")
 # A lone CR with more after it. Inside a JSON value, a CR is white space.
-_CR_BETWEEN_LINES = re.compile(rb"\r(?=[^\n])")
-_CR_BETWEEN_VALUES = re.compile(rb"[^\s\[{,:][ \t]*+\r(?=[ \t\r]*+[^\s\]},:])")
+CR_BETWEEN_LINES = re.compile(rb"\r(?=[^\n])")
+CR_BETWEEN_VALUES = re.compile(rb"[^\s\[{,:][ \t]*+\r(?=[ \t\r]*+[^\s\]},:])")
 _BLANK = object()
+
+T = TypeVar("T")
 
 
 def too_long(path: str, line: int) -> TooLarge:
     return TooLarge(f"{path}, line {line}: exceeds {LINE_BYTES_MAX >> 20} MiB")
 
 
-def cut_lines(content: Content, packer: Packer, expected: int, is_json: bool = False) -> Iterator[Packed]:
+def cut_lines(content: Content, packer: SpanPacker[T], expected: int, is_json: bool = False) -> Iterator[T]:
     line, held = 1, b""
-    between = _CR_BETWEEN_VALUES if is_json else _CR_BETWEEN_LINES
+    between = CR_BETWEEN_VALUES if is_json else CR_BETWEEN_LINES
     # Asking for no more than the file has spares each small file a large buffer.
     while data := held + content.read(
         min(packer.room, max(expected - content.size, content.size, BATCH_BYTES))
     ):
         rest, held = _rest_of_line(content, data[-1:], between)
         lines, notes = data.count(b"\n") + (0 if data.endswith(b"\n") else 1), b""
-        if (b"\r" in data or b"\r" in rest) and _ends_a_line_at_cr(whole := data + rest, between):
-            lines, notes = len(whole.splitlines()), _HAS_LONE_CR
+        if (b"\r" in data or b"\r" in rest) and ends_a_line_at_cr(whole := data + rest, between):
+            lines, notes = len(whole.splitlines()), HAS_LONE_CR
         if len(rest) >= LINE_BYTES_MAX:
             raise too_long(content.path, line + lines - 1)
         yield from packer.add(data, lines, content.path, line, notes, rest)
         line += lines
 
 
-def _ends_a_line_at_cr(text: bytes, between: re.Pattern[bytes]) -> bool:
+def cut_jsonl(content: Content, packer: SpanPacker[T], expected: int) -> Iterator[T]:
+    return cut_lines(content, packer, expected, is_json=True)
+
+
+def ends_a_line_at_cr(text: bytes, between: re.Pattern[bytes]) -> bool:
     # The first search is much the quicker, and settles it for a file of CRLFs.
-    return bool(_LONE_CR.search(text)) and (text.endswith(b"\r") or bool(between.search(text)))
+    return bool(LONE_CR.search(text)) and (text.endswith(b"\r") or bool(between.search(text)))
 
 
 def _rest_of_line(content: Content, last: bytes, between: re.Pattern[bytes]) -> tuple[bytes, bytes]:
@@ -71,7 +77,7 @@ def _rest_of_line(content: Content, last: bytes, between: re.Pattern[bytes]) -> 
 
 def with_line_feeds(span: Span, content: Bytes) -> Bytes:
     """The span's lines, with LF in place of each lone CR that ends one."""
-    if span.notes != _HAS_LONE_CR:
+    if span.notes != HAS_LONE_CR:
         return content
     return bytes(content).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
@@ -81,7 +87,7 @@ def without_mark(span: Span, content: Bytes) -> Bytes:
     return content[3:] if span.line == 1 and bytes(content[:3]) == codecs.BOM_UTF8 else content
 
 
-def cut_json(content: Content, packer: Packer) -> Iterator[Packed]:
+def cut_json(content: Content, packer: SpanPacker[T], expected: int) -> Iterator[T]:
     """An array's elements, or any other one value, become lines. Many programs name JSON Lines `.json`."""
     with on_disk(content) as file:
         if not content.size:
@@ -89,7 +95,7 @@ def cut_json(content: Content, packer: Packer) -> Iterator[Packed]:
         records = _document(content.path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         if records is None:
             file.seek(0)
-            yield from cut_lines(Content(content.path, file, ""), packer, content.size, is_json=True)
+            yield from cut_jsonl(Content(content.path, file, ""), packer, content.size)
             return
         first = size = 0
         for end, record in enumerate(records, 1):

@@ -5,8 +5,9 @@ import os
 import tempfile
 from collections.abc import Iterator
 from itertools import count
+from typing import TypeVar
 
-from ringmr.data.encoding.blocks import BLOCK_BYTES, Packed, Packer, Span
+from ringmr.data.encoding.blocks import BLOCK_BYTES, Span, SpanPacker
 from ringmr.data.formats.batches import BATCH_BYTES, Batch
 from ringmr.data.formats.opening import Content
 from ringmr.disk import check_free_space
@@ -14,8 +15,10 @@ from ringmr.disk import check_free_space
 _GOES_ON = b"more"  # The notes of every part but the last.
 _NAME_BYTES_MAX = 200
 
+T = TypeVar("T")
 
-def cut_whole(content: Content, packer: Packer) -> Iterator[Packed]:
+
+def cut_whole(content: Content, packer: SpanPacker[T], expected: int) -> Iterator[T]:
     data = content.read(BATCH_BYTES)  # Spares each small file a large buffer.
     if len(data) == BATCH_BYTES:
         data += content.read(BLOCK_BYTES - BATCH_BYTES)

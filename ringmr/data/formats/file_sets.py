@@ -1,0 +1,54 @@
+"""From a listing to a job's input. No file is opened."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+from ringmr.data.filesystems.access import kind_of
+from ringmr.data.filesystems.compression import compression_of
+from ringmr.data.filesystems.finding import FILES_MAX
+from ringmr.data.formats.options import ReadOptions, checked, format_of
+from ringmr.data.formats.registry import FORMATS
+from ringmr.errors import BadInput, TooLarge, Unreachable
+from ringmr.model.file_inputs import FileRange, FileSet, Reading
+from ringmr.model.files import Listing
+
+
+def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
+    if len(listing.files) > FILES_MAX:
+        raise TooLarge(f"an input has at most {FILES_MAX:,} files, not {len(listing.files):,}")
+    paths = [info.path for info in listing.files]
+    options = checked(given, paths)
+    formats = [format_of(path, options["format"]) for path in paths]
+    is_recoded = options.get("encoding") not in (None, "utf-8")
+    ranges = []
+    for info, name in zip(listing.files, formats, strict=True):
+        if not info.has_ranges and kind_of(info.location_in(listing.root)) == "local":
+            raise BadInput(f"{info.path} is not a regular file, so it can only be uploaded")
+        format = FORMATS[name]
+        if not (format.cut or format.step):
+            raise Unreachable(f"{info.path} is {name}, which can only be uploaded")
+        is_plain = not compression_of(info.path) and (format.encoding == "arrow" or not is_recoded)
+        ranges.append(FileRange(info, 0, info.size, format.is_divisible and info.has_ranges and is_plain))
+    names = sorted(set(formats))
+    has_columns = any(FORMATS[name].encoding == "arrow" for name in names)
+    reading = Reading(listing.root, b"", plain_options(options), _partitions(paths) if has_columns else {})
+    steps = dict.fromkeys(FORMATS[name].step for name in names if FORMATS[name].step)
+    return FileSet(reading, ranges, names, pending=list(steps))
+
+
+def plain_options(options: ReadOptions) -> dict[str, Any]:
+    """As they can be sent."""
+    plain = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(types := plain.get("types", ""), str):
+        kinds = cast(dict[str, Any], types).items()
+        plain["types"] = {column: getattr(kind, "__name__", kind) for column, kind in kinds}
+    return plain
+
+
+def _partitions(paths: Iterable[str]) -> dict[str, str]:
+    folders = dict.fromkeys(path[: path.rfind("/") + 1] for path in paths)
+    if not any("=" in folder for folder in folders):
+        return {}
+    from ringmr.data.formats.partitions import Partitions
+
+    return Partitions(folders, {}, {}).types

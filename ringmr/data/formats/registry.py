@@ -1,0 +1,43 @@
+"""Every format that files are read in. Uploading and reading in place cut a file by the same functions.
+
+Functions are given by name, so that a process imports only the libraries that its files need.
+"""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from ringmr.extras import require
+
+
+class Format(NamedTuple):
+    encoding: str  # Of its spans.
+    # Reads a whole file in order. For the encoding "arrow": (Content) -> tables, at least one.
+    # For any other: (Content, SpanPacker, the file's size) -> what the packer yields.
+    cut: str
+    # For a file that can be read from the middle: (OpenFile, FileRange, Reading) -> the range's Parts, or
+    # None if this file must be read whole after all.
+    parts: str = ""
+    is_divisible: bool = False  # Whether `parts` takes any range of bytes, with no inspection first.
+    step: str = ""  # What planning must do first to read it in place; see the files connector's `steps`.
+    may_grow: bool = False  # Whether programs append to such files.
+    library: str = ""
+
+
+FORMATS = {
+    "text": Format("text", "lines:cut_lines", "line_ranges:text_parts", is_divisible=True, may_grow=True),
+    "jsonl": Format("jsonl", "lines:cut_jsonl", "line_ranges:jsonl_parts", is_divisible=True, may_grow=True),
+    "json": Format("jsonl", "lines:cut_json", may_grow=True),
+    "csv": Format("csv", "", may_grow=True, library="pyarrow"),
+    "tsv": Format("csv", "", may_grow=True, library="pyarrow"),
+    "parquet": Format("arrow", "parquet:read_parquet", "parquet:parts", is_divisible=True, library="pyarrow"),
+    "file": Format("file", "whole:cut_whole"),
+}
+
+
+@cache
+def function_of(format: str, name: str) -> Any:
+    """`name` is the format's `cut` or `parts`."""
+    if library := FORMATS[format].library:
+        require(library, f"the format {format}")
+    return resolve_name(f"{__package__}.{name}")
