@@ -5,20 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from ringmr.context import count, params
 from ringmr.errors import (
+    AccessDenied,
     BadInput,
     Busy,
     Changed,
     Conflict,
     DataLost,
     DiskFull,
+    FileChanged,
     JobCancelled,
     JobFailed,
     KeyTooLong,
+    NoSuchFile,
     NotFound,
     RingError,
     TooLarge,
     Unauthorized,
     Unavailable,
+    Unreachable,
 )
 
 if TYPE_CHECKING:
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from ringmr.launch.temporary import local
 
 __all__ = [
+    "AccessDenied",
     "BadInput",
     "Busy",
     "Changed",
@@ -38,17 +43,20 @@ __all__ = [
     "DataLost",
     "Dataset",
     "DiskFull",
+    "FileChanged",
     "Folder",
     "Job",
     "JobCancelled",
     "JobFailed",
     "KeyTooLong",
+    "NoSuchFile",
     "NotFound",
     "Ring",
     "RingError",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
+    "Unreachable",
     "aio",
     "connect",
     "count",

@@ -17,6 +17,7 @@ from ringmr.cli.display import (
     upload_bar,
 )
 from ringmr.cli.read_options import reading_options
+from ringmr.cli.storage_option import storage_option
 
 _FORMAT_HELP = "Convert to text, jsonl, json, csv, tsv, parquet or arrow."
 _NAMED_MAX = 10  # Further files that an append added or skipped are only counted.
@@ -35,10 +36,11 @@ name_argument = click.argument("name", callback=_bare)
 @click.option("--append", is_flag=True, help="Add to the dataset, skipping files that it has already.")
 @click.option("--replace", is_flag=True, help="Append, and replace the stored files that have changed.")
 @click.option("--overwrite", is_flag=True, help="Replace the dataset if it exists.")
+@storage_option
 @reading_options
 def put(name: str, paths: tuple[str, ...], **options: Any) -> None:
     """Store files, folders, globs or URLs as a dataset. The PATH - is stdin."""
-    with ringmr.connect() as ring, upload_bar(list(paths)) as on_bytes:
+    with ringmr.connect() as ring, upload_bar(list(paths), options["storage_options"]) as on_bytes:
         info = ring.put(name, paths, on_bytes=on_bytes, **options)
     say(f"{name}: {counted(info.files, 'file')}, {counted(info.records, 'record')}, {size_text(info.size)}")
     if options["append"] or options["replace"]:
@@ -98,16 +100,17 @@ def cat(name: str, as_json: bool, format: str | None) -> None:
 @click.argument("path")
 @click.option("--overwrite", is_flag=True, help="Replace files that exist.")
 @click.option("--format", help=_FORMAT_HELP)
-def get(name: str, path: str, format: str | None, overwrite: bool) -> None:
+@storage_option
+def get(name: str, path: str, format: str | None, **options: Any) -> None:
     """Write a dataset or job:ID to a file, or a dataset's files into a folder.
 
     PATH may be an s3:// URL. An extension such as .csv or .parquet converts.
     """
     with ringmr.connect() as ring:
         if name.startswith("job:"):
-            ring.job(name[4:]).save(path, format, overwrite=overwrite)
+            ring.job(name[4:]).save(path, format, **options)
         else:
-            ring.get(name, path, format, overwrite=overwrite)
+            ring.get(name, path, format, **options)
 
 
 @click.command()

@@ -11,8 +11,10 @@ import ringmr
 from ringmr.cli.display import print_blocks, say, upload_bar, watch
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.read_options import reading_options
+from ringmr.cli.storage_option import storage_option
 from ringmr.cli.write_options import folder_from, writing_options
 from ringmr.errors import BadInput
+from ringmr.urls import is_url
 
 if TYPE_CHECKING:
     from ringmr.client.sync.job import Job
@@ -69,6 +71,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
 @writing_options
+@storage_option
 @reading_options
 def run(
     job: str, inputs: tuple[str, ...], as_json: bool, detach: bool, save: str | None, **options: Any
@@ -82,12 +85,15 @@ def run(
     folder = folder_from(options)
     if folder and (other := "save" if save else next(filter(options.get, ("out", "inline")), None)):
         raise BadInput(f"choose --write or --{other}, not both")
+    storage_options = options.pop("storage_options")
+    if storage_options and any(map(is_url, inputs)):
+        options["storage_options"] = storage_options
     if options.pop("inline"):
         from ringmr.cli.inline import run_here
 
         return run_here(inputs, as_json, options | {"save": save, "detach": detach})
     if save:
-        _check_save(save, detach, options["overwrite"])
+        _check_save(save, detach, options["overwrite"], storage_options)
     with ring_or_temporary("--out" if options["out"] else "--detach" if detach else None) as ring:
         began = time.monotonic()
         resolved = [resolve_input(ring, given) for given in inputs]
@@ -97,19 +103,19 @@ def run(
             return click.echo(submitted.id)
         see_through(submitted)
         if save:
-            submitted.save(save, overwrite=options["overwrite"])
+            submitted.save(save, overwrite=options["overwrite"], storage_options=storage_options)
         elif not (options["out"] or folder):
             print_blocks(submitted.blocks(), as_json)
         kept = f"; the result is in {out!r}" if (out := submitted.status().out) else ""
         say(f"job {submitted.id} done in {time.monotonic() - began:.2f} s{kept}")
 
 
-def _check_save(path: str, detach: bool, overwrite: bool) -> None:
+def _check_save(path: str, detach: bool, overwrite: bool, storage_options: dict[str, Any] | None) -> None:
     from ringmr.data.folders.places import check_savable
 
     if detach:
         raise BadInput("--save needs the job to end; with --detach, use `ringmr get job:ID PATH` later")
-    check_savable(path, None, overwrite)
+    check_savable(path, None, overwrite, storage_options)
 
 
 def see_through(job: "Job") -> None:

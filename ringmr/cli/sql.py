@@ -11,6 +11,7 @@ import click
 from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
 from ringmr.cli.inputs import resolve_input
+from ringmr.cli.storage_option import storage_option
 from ringmr.cli.write_options import folder_from, writing_options
 from ringmr.errors import BadInput
 
@@ -39,6 +40,7 @@ _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 )
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @writing_options
+@storage_option
 def sql(
     query: str,
     as_json: bool,

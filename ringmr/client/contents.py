@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from ringmr.client.connection import Connection, path_of
+from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import consume, download
+from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.filesystems.destinations import destination
 from ringmr.data.formats.export import all_pairs
 from ringmr.data.formats.saving import save
@@ -79,6 +81,12 @@ class Contents:
         return to_pandas(table)
 
     async def save(
-        self, name: str, path: str | os.PathLike[str], format: str | None, overwrite: bool
+        self,
+        name: str,
+        path: str | os.PathLike[str],
+        format: str | None,
+        overwrite: bool,
+        storage_options: StorageOptions | None,
     ) -> None:
-        await self._consume(partial(save, self._manifest, name, destination(path, overwrite), format))
+        to = await off_loop(partial(destination, path, overwrite, storage_options))
+        await self._consume(partial(save, self._manifest, name, to, format))

@@ -101,10 +101,10 @@ class Dataset(Pipeline):
                 raise BadInput(
                     '`append` is for a dataset\'s name; to add to a folder, `write` with mode="append"'
                 )
-            format = options.pop("format", None)
-            await off_loop(partial(check_savable, target, format, overwrite))
+            format, storage_options = options.pop("format", None), options.pop("storage_options", None)
+            await off_loop(partial(check_savable, target, format, overwrite, storage_options))
             job = await self.submit(**options)
-            await job.save(target, format, overwrite=overwrite)
+            await job.save(target, format, overwrite=overwrite, storage_options=storage_options)
         return job
 
     async def write(

@@ -12,6 +12,7 @@ from ringmr.client.contents import Contents
 from ringmr.client.folders import Folder, requested
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import download, pairs_in
+from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.folders.places import check_savable
 from ringmr.errors import Conflict, JobCancelled, NotFound
 from ringmr.model.folders import FolderMode
@@ -91,11 +92,16 @@ class Job:
         return await (await self._contents()).to_pandas()
 
     async def save(
-        self, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         """Wait, then write the result to a file or an s3:// URL, by default in its extension's format."""
-        await off_loop(partial(check_savable, path, format, overwrite))
-        await (await self._contents()).save(self.id, path, format, overwrite)
+        await off_loop(partial(check_savable, path, format, overwrite, storage_options))
+        await (await self._contents()).save(self.id, path, format, overwrite, storage_options)
 
     async def write(
         self,

@@ -7,6 +7,7 @@ from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.contents import look_up
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
+from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.filesystems.finding import Paths, find
 from ringmr.data.formats import appending
@@ -23,10 +24,11 @@ async def put_files(
     paths: Paths,
     mode: WriteMode,
     reading: ReadOptions,
+    storage_options: StorageOptions | None,
     on_bytes: OnBytes | None,
     replaces: bool = False,
 ) -> PutResult:
-    files = await off_loop(partial(find, paths))
+    files = await off_loop(partial(find, paths, storage_options))
     reading = checked(reading, [each.path for each in files])
     if mode != "append":
         await _check_free(connection, name, mode)

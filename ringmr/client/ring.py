@@ -16,6 +16,7 @@ from ringmr.client.inputs import JobInput
 from ringmr.client.putting import put_cut, put_files
 from ringmr.client.submitting import Submitter
 from ringmr.client.transfer import OnBytes, pairs_in
+from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.cutting import PairCut
 from ringmr.data.formats.options import ReadOptions
@@ -99,6 +100,7 @@ class Ring(Submitter):
         append: bool = False,
         overwrite: bool = False,
         replace: bool = False,
+        storage_options: StorageOptions | None = None,
         on_bytes: OnBytes | None = None,
         **reading: Unpack[ReadOptions],
     ) -> PutResult:
@@ -107,7 +109,9 @@ class Ring(Submitter):
         With `replace`, it appends, and a file that has changed takes the place of the stored one.
         """
         mode = write_mode(append, overwrite, replace)
-        return await put_files(self.connection, name, paths, mode, reading, on_bytes, replace)
+        return await put_files(
+            self.connection, name, paths, mode, reading, storage_options, on_bytes, replace
+        )
 
     async def put_records(
         self, name: str, pairs: Iterable[tuple[Any, Any]], *, append: bool = False, overwrite: bool = False
@@ -128,14 +132,20 @@ class Ring(Submitter):
         return Contents(self.connection, await self.manifest(name), f"dataset {name!r}")
 
     async def get(
-        self, name: str, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False
+        self,
+        name: str,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         """Write a dataset's one file to `path`, or its several files into that folder. It may be a URL.
 
         With `format`, or an extension that names another than the dataset's, write one converted file.
         """
         stem = name.removeprefix(PREFIX).partition(SELECTOR)[0]
-        await (await self._contents(name)).save(stem, path, format, overwrite)
+        await (await self._contents(name)).save(stem, path, format, overwrite, storage_options)
 
     async def take(self, name: str, count: int) -> list[tuple[Any, Any]]:
         """A dataset's first pairs."""

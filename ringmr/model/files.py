@@ -12,6 +12,7 @@ class FileInfo(Struct, frozen=True, array_like=True, gc=False):
     location: str = ""  # If it is not the root and the path. It never holds a secret.
     # Without ranges a file cannot be split, and a size of 0 may mean that the size is unknown.
     has_ranges: bool = True
+    notes: bytes = b""  # What a table's log says of it: its partition and its deleted rows.
 
     def location_in(self, root: str) -> str:
         return self.location or f"{root.removesuffix('/')}/{self.path}"
@@ -20,6 +21,7 @@ class FileInfo(Struct, frozen=True, array_like=True, gc=False):
 class Listing(Struct, frozen=True):
     root: str  # An absolute folder, or a URL.
     files: list[FileInfo]
+    table: bytes = b""  # The columns of the Delta or Iceberg table, if these are the files of its snapshot.
 
 
 class _Secret(Struct, frozen=True, omit_defaults=True):

@@ -16,6 +16,8 @@ class SourceFile(NamedTuple):
     place: str = ""  # Its whole path, of which `path` is the end. Empty for a pipe, as are the next two.
     origin: str = ""  # The same by whatever link or root it is reached, and free of secrets.
     stamp: str = ""  # Of a local file: it outlasts a move, but not a change or a copy.
+    table: bytes = b""  # As in its Listing and its FileInfo.
+    notes: bytes = b""
 
 
 class Pulled(io.RawIOBase):

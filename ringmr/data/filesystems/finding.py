@@ -42,6 +42,8 @@ def sources_of(listing: Listing, access: Access) -> list[SourceFile]:
             place, origin = identify(location, access)
             stream = partial(_stream, listing.root, info, access)
             sources.append(SourceFile(info.path, info.size, stream, True, place=place, origin=origin))
+        if listing.table:
+            sources[-1] = sources[-1]._replace(table=listing.table, notes=info.notes)
     return sources
 
 

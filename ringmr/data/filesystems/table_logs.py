@@ -41,7 +41,9 @@ def refuse_tables(folders: Iterable[str], names_in: Callable[[str], Iterable[str
         folder, _, name = log.rpartition("/")
         kind, entry = _TABLE_LOGS[name]
         if any(map(entry.fullmatch, names_in(log))):
+            advice = "export it as plain Parquet with its own library, and read that"
+            if name != ".hoodie":
+                advice = "give that folder by itself to read the table"
             raise BadInput(
-                f"{scheme}{folder} is {kind} table, whose files include replaced and deleted rows; "
-                "export it as plain Parquet with its own library, and read that"
+                f"{scheme}{folder} is {kind} table, whose files include replaced and deleted rows; {advice}"
             )
