@@ -18,7 +18,7 @@ from ringmr.data.formats.saving import save
 from ringmr.data.formats.writing import parts_of, to_arrow
 from ringmr.errors import NotFound
 from ringmr.extras import require
-from ringmr.model.dataset_files import KEYS_MAX, PREFIX, Lookup, readings
+from ringmr.model.dataset_files import KEYS_MAX, PREFIX, Lookup, Present, readings
 from ringmr.model.manifest import Manifest, StoredFile, check_name, is_name
 
 T = TypeVar("T")
@@ -35,12 +35,12 @@ async def manifest_of(connection: Connection, reference: str) -> Manifest:
     return await connection.call("GET", dataset_path(reference, "manifest"), Manifest)
 
 
-async def look_up(connection: Connection, name: str, keys: list[str]) -> Manifest | None:
+async def look_up(connection: Connection, name: str, keys: list[str]) -> Present | None:
     """The dataset's format and columns, and its files that have any of these keys. None if there is none."""
     path, files = path_of("datasets", check_name(name), "lookup"), list[StoredFile]()
     try:
         for at in range(0, len(keys) or 1, KEYS_MAX):
-            found = await connection.call("POST", path, Manifest, send=Lookup(keys[at : at + KEYS_MAX]))
+            found = await connection.call("POST", path, Present, send=Lookup(keys[at : at + KEYS_MAX]))
             files += found.files
     except NotFound:
         return None

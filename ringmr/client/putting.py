@@ -15,7 +15,8 @@ from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.file_schemas import SchemasByFile
 from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import Conflict
-from ringmr.model.manifest import Commit, DatasetInfo, Manifest, PutResult, WriteMode, check_name, name_taken
+from ringmr.model.dataset_files import Present
+from ringmr.model.manifest import Commit, DatasetInfo, PutResult, WriteMode, check_name, name_taken
 
 
 async def put_files(
@@ -38,7 +39,7 @@ async def put_files(
     files = [each if each.origin else _renamed(each) for each in files]  # A pipe is new each time.
     loop, refused = asyncio.get_running_loop(), None
 
-    def fetch(keys: list[str]) -> Manifest | None:
+    def fetch(keys: list[str]) -> Present | None:
         return asyncio.run_coroutine_threadsafe(look_up(connection, name, keys), loop).result()
 
     while True:

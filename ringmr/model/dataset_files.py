@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ringmr.errors import BadInput
-from ringmr.model.manifest import StoredFile
+from ringmr.model.manifest import Manifest, StoredFile
 
 PREFIX = "dataset:"
 SELECTOR = "?files="
@@ -36,6 +36,17 @@ class Lookup(Struct, frozen=True):
     """The request for a dataset's columns, and for those of its files that have any of these keys."""
 
     keys: Annotated[list[str], Meta(max_length=KEYS_MAX)]
+
+
+class Present(Manifest, frozen=True):
+    """What an append learns of a dataset. Its files are those that were looked up."""
+
+    partitions: tuple[str, ...] | None = None  # The `name` of each folder `name=value`. None with no files.
+
+
+def partitions_in(files: Iterable[StoredFile]) -> set[str]:
+    folders = {folder for file in files for folder in file.path.split("/")[:-1] if "=" in folder}
+    return {folder.partition("=")[0] for folder in folders}
 
 
 def readings(reference: str) -> Iterator[tuple[str, str | None]]:

@@ -30,6 +30,7 @@ class Block(Struct, frozen=True, array_like=True, gc=False):
     size: Natural
     records: Natural  # 0 for a block that continues the previous block's last record.
     inline: bytes | None = None  # A small block is kept in whatever refers to it.
+    is_mixed: bool = False  # As a job's input: a query's rows in it are read as a file's are, with no key.
 
     @property
     def name(self) -> str:

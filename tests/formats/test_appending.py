@@ -14,7 +14,8 @@ from xxhash import xxh3_64_intdigest
 from ringmr import Conflict
 from ringmr.data.filesystems.finding import find
 from ringmr.data.formats.appending import plan
-from ringmr.model.manifest import Manifest, StoredFile
+from ringmr.model.dataset_files import Present
+from ringmr.model.manifest import StoredFile
 
 
 def write(path, text):
@@ -147,7 +148,7 @@ def test_a_parquet_file_is_known_from_a_manifest_of_the_first_release(tmp_path):
     data = (tmp_path / "a.parquet").read_bytes()
     counted = data + data[-100:]
     entry = msgspec.convert(["a.parquet", len(counted), xxh3_64_intdigest(counted), "utf-8", 1], StoredFile)
-    assert plan(find(tmp_path), lambda keys: Manifest("parquet", files=[entry]), {}).skipped == ["a.parquet"]
+    assert plan(find(tmp_path), lambda keys: Present("parquet", files=[entry]), {}).skipped == ["a.parquet"]
 
 
 def test_the_command_says_what_it_added_and_skipped(cli, name, tmp_path):

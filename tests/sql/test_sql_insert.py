@@ -64,6 +64,7 @@ def test_rows_join_files(ring, http, name, tmp_path, file, text):
     )
     assert reply.json()["rows"] == [[1]]
     assert run(ring, name, "SELECT * FROM t ORDER BY n").fetchall() == [(1, "a", None), (2, "3", None)]
+    assert ring.dataset(name).map(lambda row: row["s"]).collect() == ["a", "3"]
 
 
 def test_a_column_of_mixed_values_stays_json(ring, name, tmp_path):

@@ -32,6 +32,13 @@ def fill(ring):
     ring.put("lines", "day=1")
     for name in ("table.csv", "events.jsonl", "numbers.parquet"):
         ring.put(Path(name).stem, name)
+    Path("many").mkdir()
+    for n in range(120):  # A manifest with much inline data, as many small appends left it.
+        Path(f"many/{n}.txt").write_text(f"{n:<999}\n")
+        ring.put("many", f"many/{n}.txt", append=True)
+    Path("day=31").mkdir()
+    Path("day=31/a.csv").write_text("n,m\n1,0\n")
+    ring.put("partition", "day=31")
     ring.put("whole", "table.csv", format="file")
     ring.put_records("pairs", [((1, "a"), {Decimal("1.5")}), (date(2024, 1, 5), b"\xff")])
     ring.sql("CREATE TABLE made AS SELECT 170141183460469231731687303715884105::HUGEINT AS big, [1, 2] AS l")

@@ -16,7 +16,7 @@ import pytest
 import ringmr
 from ringmr.launch.processes import NodeProcess, await_ring
 from ringmr.settings import new_token
-from support.interfaces import Cli
+from support.interfaces import Cli, eventually
 
 RELEASE = "cefb62c"
 HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def upgraded(tmp_path_factory):
 
 def test_everything_opens(upgraded):
     assert (upgraded.folder / "0" / "format").read_text() == "ringmr 2\n"
-    for check in (datasets, pickles, buckets, jobs):
+    for check in (datasets, growth, pickles, buckets, jobs):
         check(upgraded, upgraded.ring)
 
 
@@ -68,6 +68,26 @@ def datasets(upgraded, ring):
     (upgraded.folder / "day=1" / "more.txt").write_text("one more\n")
     ring.put("lines", upgraded.folder / "day=1", append=True)
     assert ring.dataset("lines").count() == 100_001
+
+
+def growth(upgraded, ring):
+    many = upgraded.folder / "many"
+    assert [file.path for file in ring.files("many")] == [f"{n}.txt" for n in range(120)]
+    for n in (120, 121):
+        (many / f"{n}.txt").write_text(f"{n}\n")
+        assert ring.put("many", many, append=True).added == [f"{n}.txt"]
+        eventually(lambda: len(ring.find("many").blocks) < 5)
+    assert len(ring.remove("many", files="?.txt")) == 10
+    assert ring.dataset("many").map(int).collect() == list(range(10, 122))
+    assert len(ring.put("many", many, append=True).added) == 10
+
+    (upgraded.folder / "day=31" / "b.csv").write_text("n,m\n2,0\n")
+    assert ring.put("partition", upgraded.folder / "day=31", append=True).added == ["b.csv"]
+    assert ring.dataset("partition").collect() == [{"n": 1, "m": 0}, {"n": 2, "m": 0}]
+
+    ring.sql("INSERT INTO made VALUES (7, [])")
+    assert [file.records for file in ring.remove("made", files="output")] == [1]
+    assert ring.sql("SELECT big, typeof(big) FROM made").fetchall() == [(7, "HUGEINT")]
 
 
 def pickles(upgraded, ring):

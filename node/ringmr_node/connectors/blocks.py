@@ -29,7 +29,8 @@ class BlockSource(SourceConnector):
             if block.records:
                 is_needed = position < spec.stop and spec.start < position + block.records
             skipped = Extent("", 0, 0, 0, block.records)
-            extents.append(await self._bring(plan, block, staging) if is_needed else skipped)
+            extent = await self._bring(plan, block, staging) if is_needed else skipped
+            extents.append(replace(extent, is_mixed=True) if block.is_mixed else extent)
             position += block.records
         return replace(spec, blocks=extents, offset=split.offset, input=split.input)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringmr.errors import Conflict, DataLost, NotFound, Unavailable
-from ringmr.model.dataset_files import DatasetFile, keys_of, matcher, origin_key, path_key, readings
+from ringmr.model.dataset_files import DatasetFile, Present, keys_of, matcher, origin_key, path_key, readings
 from ringmr.model.manifest import Commit, DatasetInfo, Manifest, StoredFile, check_name, is_name, name_taken
 from ringmr.model.sinks import DatasetTarget
 from ringmr_node.cluster.ring import Ring
@@ -107,6 +107,11 @@ def _check_publishable(head: DatasetHead, output: DatasetTarget) -> None:
     )
 
 
+def _is_mixed(root: Root, found: Manifest) -> bool:
+    """Whether the dataset holds anything but the rows of queries."""
+    return root.format != "arrow" or not all(file.is_output for file in found.files)
+
+
 def _entry(head: DatasetHead, root: Root | None) -> Entry:
     if root is None:
         return Entry(b"", msgspec.msgpack.encode(replace(head, info=None)))  # Listings do not read it.
@@ -161,6 +166,8 @@ class Datasets:
                 found = slicer.manifest_of(whole, await slicer.blocks_of(whole, kept), kept)
                 if draft.written:
                     self._leases.share(self._ring.new_id(), [block.segment for block in draft.written])
+        if found.is_partial and "arrow" in found.formats and _is_mixed(root, found):
+            found = replace(found, blocks=[replace(block, is_mixed=True) for block in found.blocks])
         if all(file.is_output for file in found.files):  # They are read as one job's result is.
             return replace(found, files=[], is_partial=found.is_partial and bool(found.schema))
         return found
@@ -179,14 +186,15 @@ class Datasets:
             map(DatasetFile.of, files if glob is None else compress(files, _matching(name, files, glob)))
         )
 
-    async def lookup(self, name: str, keys: list[str]) -> Manifest:
+    async def lookup(self, name: str, keys: list[str]) -> Present:
         """The dataset's format and columns, and its files that have any of these keys."""
         if not (root := await self.root(name)):
             raise _absent(name)
         wanted = set(keys)
         files = [*await self._indexed(name, root, keys), *root.unindexed, *root.files]
         found = [file for file in files if not wanted.isdisjoint(keys_of(file))]
-        return Manifest(root.format, files=found, schema=root.schema, is_partial=root.is_partial)
+        partitions = None if root.is_empty else root.partitions
+        return Present(root.format, [], found, root.schema, is_partial=root.is_partial, partitions=partitions)
 
     async def _indexed(self, name: str, root: Root, keys: list[str]) -> list[StoredFile]:
         try:

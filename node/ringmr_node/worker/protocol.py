@@ -38,6 +38,7 @@ class Extent(Struct, frozen=True, array_like=True, gc=False):
     checksum: int
     records: int
     inline: bytes | None = None
+    is_mixed: bool = False  # As in Block.
 
     def read_ahead(self) -> None:
         """Blocks are written past the page cache, so the first reading of one waits for the disk."""

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import repeat
 from typing import IO, Any
 
 from ringmr.data.encoding.blocks import Bytes, checksum
@@ -67,7 +68,8 @@ class Task:
                     if batch.bad:
                         self._set_aside(batch.bad)
                         continue
-                    yield batch
+                    is_bare = block.is_mixed and batch.path is None and isinstance(batch.keys, repeat)
+                    yield batch._replace(path="") if is_bare else batch
                     cursor.rest()
             position += block.records
 

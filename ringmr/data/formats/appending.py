@@ -24,7 +24,15 @@ from ringmr.data.filesystems.local import names_in, stamp_at
 from ringmr.data.formats.opening import opened
 from ringmr.data.formats.options import ReadOptions, format_of
 from ringmr.errors import Conflict
-from ringmr.model.dataset_files import content_key, keys_of, origin_key, path_key, stamp_key, uncompressed
+from ringmr.model.dataset_files import (
+    Present,
+    content_key,
+    keys_of,
+    origin_key,
+    path_key,
+    stamp_key,
+    uncompressed,
+)
 from ringmr.model.manifest import Manifest, StoredFile, file_changed
 
 _STEP_BYTES = 1 << 20
@@ -32,7 +40,7 @@ _ROTATED = re.compile(r"(.+?)[._-](\d[\d._-]*?)(\.[A-Za-z]\w*)?")  # app.log.1, 
 _ROTATIONS_MAX = 400  # A greater number in a name is a date or an id, which rotation leaves alone.
 
 # The dataset's format and columns, and its files that have any of these keys. None if there is no dataset.
-Fetch = Callable[[list[str]], Manifest | None]
+Fetch = Callable[[list[str]], Present | None]
 
 
 class Addition(NamedTuple):
@@ -87,7 +95,7 @@ def _addition(
     new: list[SourceFile], skipped: list[str], stored: "_Stored", outdated: dict[int, StoredFile]
 ) -> Addition:
     addition = Addition([], skipped, {}, list(outdated.values()), stored.present, stored.check_copies)
-    wanted = [_with_partitions(source, stored.present or Manifest(""), stored.options) for source in new]
+    wanted = [_with_partitions(source, stored.present or Present(""), stored.options) for source in new]
     reserved = set(wanted)
     for index, (source, path) in enumerate(zip(new, wanted, strict=True)):
         generation = 1 + max((file.generation for file in stored.from_origin(source.origin)), default=-1)
@@ -122,14 +130,18 @@ def _folders_above(source: SourceFile, path: str) -> list[str]:
     return [name for name in source.place.split("/")[: -len(path.split("/"))][::-1] if name]
 
 
-def _with_partitions(source: SourceFile, present: Manifest, options: ReadOptions) -> str:
-    """A path that keeps folders such as `day=31`, or their column would be lost when one is put alone."""
+def _with_partitions(source: SourceFile, present: Present, options: ReadOptions) -> str:
+    """A path that keeps folders such as `day=31`, or their column would be lost when one is put alone.
+
+    A dataset that has files gains no such column, or its rows would differ in shape.
+    """
     if format_of(source.path, options.get("format")) not in ("csv", "tsv", "parquet"):
         return source.path
     above, kept = _folders_above(source, source.path), 0
     for depth, folder in enumerate(above):
         name, equals, _ = folder.partition("=")
-        if name and equals and (depth == kept or name in present.schema):
+        is_column = depth == kept if present.partitions is None else name in present.partitions
+        if name and equals and is_column:
             kept = depth + 1
     return "/".join([*above[:kept][::-1], source.path])
 
@@ -163,7 +175,7 @@ class _Stored:
 
     def __init__(self, fetch: Fetch, options: ReadOptions) -> None:
         self.options = options
-        self.present: Manifest | None = None
+        self.present: Present | None = None
         self._fetch = fetch
         self._is_absent = False
         # A key's files stay as they were first fetched. The node refuses the append if more have come.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.filesystems.files import is_plain_path
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound
-from ringmr.model.dataset_files import DatasetFile, Lookup, path_key
+from ringmr.model.dataset_files import DatasetFile, Lookup, Present, path_key
 from ringmr.model.manifest import (
     Commit,
     DatasetInfo,
@@ -136,7 +136,7 @@ async def list_files(request: web.Request) -> web.Response:
 
 
 @routes.post(f"{_DATASET}/lookup")
-@described({200: Manifest}, body=Lookup, errors=[NotFound])
+@described({200: Present}, body=Lookup, errors=[NotFound])
 async def look_up_files(request: web.Request) -> web.Response:
     """The dataset's columns and those of its files that have these keys, for a client that is to append."""
     keys = (await parse(request, Lookup)).keys

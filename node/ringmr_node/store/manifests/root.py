@@ -8,6 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ringmr.data.formats.options import format_of
+from ringmr.model.dataset_files import partitions_in
 from ringmr.model.manifest import Block, Manifest, StoredFile, segments_of
 from ringmr.model.schema import Schema, merged, schema_id
 from ringmr_node.store.manifests.pages import held_pages
@@ -28,6 +29,7 @@ class Root(Manifest, frozen=True):
     # A job that rewrote the dataset has absorbed its files. They stay in the index while its output does.
     absorber: str = ""
     unindexed: list[StoredFile] = field(default_factory=list)
+    partitions: tuple[str, ...] = ()  # The `name` of each folder `name=value` that its files have been in.
     patience: int = 1  # The tail may be so many times as long, since a removal could not keep up with seals.
 
     @property
@@ -45,7 +47,8 @@ def holds_of(blocks: list[Block], is_thinned: bool) -> list[str]:
 
 
 def root_of(manifest: Manifest, edition: str) -> Root:
-    return replace(Root(**msgspec.structs.asdict(manifest)), edition=edition)
+    partitions = tuple(sorted(partitions_in(manifest.files)))
+    return replace(Root(**msgspec.structs.asdict(manifest)), edition=edition, partitions=partitions)
 
 
 def labelled(manifest: Manifest, output: str) -> Manifest:
@@ -82,6 +85,7 @@ def extended(root: Root, more: Manifest) -> Root:
         bounds=root.bounds | more.bounds,
         schemas=root.schemas | more.schemas,
         is_partial=root.is_partial or more.is_partial,
+        partitions=tuple(sorted(partitions_in(more.files).union(root.partitions))),
     )
 
 
@@ -117,7 +121,7 @@ def absorbing(old: Root, new: Root, output: str) -> Root:
     An append must go on skipping the files that the job read, and typing its CSV columns as theirs were.
     """
     files = old.unindexed + [file for file in old.files if not file.is_output]
-    schema = new.schema or old.schema
+    schema, new = new.schema or old.schema, replace(new, partitions=old.partitions)
     return replace(
         new, schema=schema, is_partial=not new.schema, index=old.index, absorber=output, unindexed=files
     )

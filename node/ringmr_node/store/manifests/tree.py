@@ -72,6 +72,7 @@ async def sealed(draft: Draft, root: Root, edition: str) -> Root:
         index=top,
         edition=edition,
         absorber=root.absorber,
+        partitions=root.partitions,
     )
 
 
@@ -140,4 +141,5 @@ async def without(draft: Draft, tree: Tree, kept: list[bool], slicer: Slicer, ed
         is_thinned=True,
         absorber=root.absorber,
         unindexed=root.unindexed,
+        partitions=root.partitions,
     )
