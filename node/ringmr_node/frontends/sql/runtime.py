@@ -77,6 +77,8 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
     row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
     rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
     sql, sorting = operator.sql, operator.sorting
+    if task.spec.quota is not None:
+        sql = f"SELECT * FROM ({sql}) LIMIT {task.spec.quota}"
     if sparing and sorting and sorting.sql in sql:
         with (
             _connected(task, streams, True, sparing) as connection,

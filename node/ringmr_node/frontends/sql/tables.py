@@ -17,7 +17,7 @@ from ringmr.model.schema import Schema
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Input
 from ringmr_node.cluster.tasks import all_of
-from ringmr_node.engine.decisions.progress import digest_of
+from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.planning import Subjob
 from ringmr_node.frontends.sql.model import Operator, Table, columns_of_all, new_graph, splitting_for
 from ringmr_node.node import Node

@@ -164,8 +164,10 @@ class Placement:
         key = stages.sort_key(relation, node)
         if relation.single:
             return stages.sort(relation, node, key, step)
+        first = None
         if node.limit is not None:
             best = replace(node, limit=min(node.limit + node.offset, (1 << 62) - 1), offset=0)
+            first = None if node.keys else best.limit
             relation, size = (
                 stages.sort(relation, best, key, step),
                 size * min(1, (node.limit + node.offset) / rows),
@@ -174,7 +176,7 @@ class Placement:
             check_gathering(
                 size, stages.limits, "this LIMIT or OFFSET" if node.cuts else "ORDER BY with COLLATE"
             )
-            return stages.sort(stages.gather(relation), node, key, step)
+            return stages.sort(stages.gather(relation, first), node, key, step)
         return stages.sort(stages.cut(relation, key, size), node, key, step)
 
 

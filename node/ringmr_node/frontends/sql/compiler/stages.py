@@ -208,8 +208,9 @@ class Stages:
         ]
         return replace(ordered, parts=parts)
 
-    def gather(self, relation: Distributed) -> Distributed:
-        return relation if relation.single else self._move(relation, "gather")
+    def gather(self, relation: Distributed, limit: int | None = None) -> Distributed:
+        """With a limit, only so many of the first rows are needed."""
+        return relation if relation.single else self._move(relation, "gather", limit=limit)
 
     def hold(self, relation: Distributed) -> Distributed:
         """The same rows in the same places, computed once however often they are read."""
@@ -230,6 +231,7 @@ class Stages:
         kind: ExchangeKind,
         key: str = "",
         agreed: hashing.Fingerprints | None = None,
+        limit: int | None = None,
     ) -> Distributed:
         """The last column of what goes into a hash or a range is its key."""
         types = dict(zip(relation.columns, self.types(relation.parts[0], relation.columns), strict=True))
@@ -241,7 +243,7 @@ class Stages:
                 f"SELECT {items} FROM ({part.sql})", fingerprints=agreed or {} if is_final else {}
             )
 
-        parents = tuple(self._add(part, sending(part, kind != "range")) for part in relation.parts)
+        parents = tuple(self._add(part, sending(part, kind != "range"), limit) for part in relation.parts)
         held = Fragment(_reading(given), (given,))
         cutting = self._encoded(held, sending(held, True)) if kind == "range" else b""
         given = msgspec.structs.replace(given, node=self._graph.add(Exchange(parents, kind, cutting)))
@@ -249,12 +251,12 @@ class Stages:
             [replace(held, inputs=(given,))], relation.columns, single=kind == "gather", stored=given
         )
 
-    def _add(self, part: Fragment, operator: Operator) -> int:
+    def _add(self, part: Fragment, operator: Operator, limit: int | None = None) -> int:
         parents = [each.node for each in part.inputs]
         if all(each.kind == "broadcast" for each in part.inputs):
             parents.append(self._graph.add(Source(())))
         name, encoded = ", ".join(part.steps) or "select", self._encoded(part, operator)
-        return self._graph.add(Transform(tuple(parents), encoded, name, runs_empty=True))
+        return self._graph.add(Transform(tuple(parents), encoded, name, runs_empty=True, limit=limit))
 
     def _encoded(self, part: Fragment, operator: Operator) -> bytes:
         agreed = dict(operator.fingerprints)
