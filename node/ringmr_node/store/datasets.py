@@ -1,5 +1,6 @@
 """Datasets: names whose register holds the root of a manifest, so that they appear and change atomically."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from itertools import compress
@@ -28,6 +29,8 @@ SPACE = "dataset"
 _BY_JOB = "job "  # Begins the id under which a job's output is listed among the requests.
 _EARLY_OUTPUT = "output"  # The file name of a job's output or of pairs, if `ringmr 1` stored them.
 _PATIENCE_MAX = 1024
+# An upload of more files and blocks waits so long for its seal, or the next appends would rewrite them all.
+_LONG_TAIL_ITEMS, _SEAL_SECONDS = 1000, 60.0
 
 
 class DatasetHead(Struct, frozen=True):
@@ -130,7 +133,7 @@ class Datasets:
         self._blocks = blocks
         self._leases = leases
         self._archive = Archive(registers, SPACE)
-        self._sealing: set[str] = set()
+        self._sealing: dict[str, asyncio.Task[None]] = {}
 
     async def head(self, name: str) -> DatasetHead:
         return head_of(await self._registers.read(SPACE, check_name(name)))
@@ -230,9 +233,8 @@ class Datasets:
         entry = await self._registers.update(SPACE, check_name(name), apply)
         is_long = entry and entry.head and len(entry.body) > tree.TAIL_BYTES_MAX
         if is_long and name not in self._sealing:
-            self._sealing.add(name)
-            sealing = self._ring.supervisor.spawn(quietly(self._seal(name)))
-            sealing.add_done_callback(lambda _: self._sealing.discard(name))
+            self._sealing[name] = self._ring.supervisor.spawn(quietly(self._seal(name)))
+            self._sealing[name].add_done_callback(lambda _: self._sealing.pop(name))
         return head_of(entry)
 
     async def _update_once(self, name: str, request: str, change: _Change) -> DatasetHead:
@@ -277,6 +279,8 @@ class Datasets:
                 else:
                     head = await self._update_once(name, commit.upload, change)
                     self._leases.release()
+        if len(manifest.files) + len(manifest.blocks) > _LONG_TAIL_ITEMS and name in self._sealing:
+            await asyncio.wait([self._sealing[name]], timeout=_SEAL_SECONDS)
         return head.info or self._info(name, manifest, manifest)  # A resend, after a removal.
 
     async def _present(self, name: str, root: Root, files: list[StoredFile]) -> list[StoredFile]:

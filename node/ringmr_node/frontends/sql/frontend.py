@@ -84,6 +84,8 @@ class Sql:
                 "INSERT adds to a dataset, and not to a bucket or to a table that comes with the query"
             )
         name = name.removeprefix("dataset:")
+        if (root := await self._node.store.datasets.root(name)) and root.is_empty and not root.schema:
+            raise BadInput(f"the table {name!r} has no files, and so no columns; use CREATE OR REPLACE TABLE")
         await Appendable(self._node.store, self._node.workers).check(name, Manifest("arrow"))
         return DatasetTarget(name, append=True)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum, placement_hash
 from ringmr.errors import DataLost, Unavailable
-from ringmr.model.manifest import Block, Manifest, StoredFile
+from ringmr.model.manifest import Block, Manifest
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.store.blocks.blocks import Blocks
@@ -17,7 +17,7 @@ from ringmr_node.store.leases import LEASE_SECONDS, Leases
 
 # A register, a lease or a page holds segments, single blocks by their names, and pages by this and a name.
 PAGE_MARK = "@"
-_CACHE_BYTES = 8 << 20  # As stored, which is a quarter of what pages take in memory.
+_CACHE_BYTES = 16 << 20  # As stored, which is about a third of what pages take in memory.
 _READS_AT_ONCE = 32
 
 
@@ -25,7 +25,7 @@ class Page(Struct, frozen=True, omit_defaults=True):
     children: list[str] = []  # Names of pages. In an index, one that has no files is empty.
     holds: list[str] = []  # What a leaf keeps from garbage collection.
     part: Manifest = Manifest("")  # A leaf's files and blocks.
-    entries: list[tuple[int, StoredFile]] = []  # An index's files, each with the hash of one of its keys.
+    entries: list[tuple[int, bytes]] = []  # An index's files, encoded, each with the hash of one of its keys.
 
 
 def held_pages(names: Iterable[str]) -> list[str]:
