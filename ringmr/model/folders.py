@@ -10,6 +10,7 @@ from ringmr.model.files import Access
 FolderMode = Literal["error", "overwrite", "append", "replace_partitions"]
 
 SUCCESS = "_SUCCESS"
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # Stands for null in the name of a partition.
 STAGING_PREFIX = "_ringmr-"  # Of the folder, within the output, that holds what a job has not committed.
 PROOF_PREFIX = ".ringmr-proof-"
 EMPTY_STEM = "part-00000-empty"  # Of the one file of a result with no records.

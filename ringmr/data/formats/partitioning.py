@@ -8,8 +8,8 @@ from typing import Any
 
 from ringmr.data.encoding.text import Unwritable, as_text, builtin, utf8
 from ringmr.data.formats.rows import columns_of
+from ringmr.model.folders import NULL_FOLDER
 
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _NAME_BYTES_MAX = 255  # Of a folder's name, on most file systems.
 _SPECIAL = r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]"""
 # Readers skip a name that begins like a hidden one, and take these two values for null.

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from ringmr.data.formats.arrow import arrow_type
 from ringmr.data.formats.options import EVERY_COLUMN
-from ringmr.data.formats.partitioning import NULL_FOLDER
 from ringmr.errors import BadInput
+from ringmr.model.folders import NULL_FOLDER
 from ringmr.model.schema import Schema
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

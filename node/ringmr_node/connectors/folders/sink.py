@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.errors import BadInput, Conflict, RingError, Unavailable
+from ringmr.errors import BadInput, Conflict, DiskFull, RingError, Unavailable
 from ringmr.model.files import Access
 from ringmr.model.folders import STAGING_PREFIX, Staged
 from ringmr.model.manifest import Block, Manifest
@@ -56,6 +56,7 @@ class FolderSink(SinkConnector):
         self._secrets = secrets
         self._claims = Claims(store, ring.wall)
         self._touched: set[str] = set()  # The jobs for which this node may have staged something.
+        self._late_proofs: dict[str, asyncio.Task[list[RingError | None]]] = {}  # By job.
         ring.network.serve(ProveFolder, lambda request: self._prove(request.target))
 
     def _place(self, target: FolderTarget) -> Place:
@@ -103,9 +104,23 @@ class FolderSink(SinkConnector):
                 raise BadInput(f"node {peer} cannot write {target.path}: {answer}")
         return [self._ring.me, *(peer for peer, answer in zip(peers, answers, strict=True) if answer is None)]
 
+    def _is_witness(self, target: FolderTarget) -> bool:
+        return self._ring.me in target.seen_by or is_url(target.path)
+
+    def _check_late_proof(self, job: str, target: FolderTarget) -> None:
+        """A node that came later may not see the disk. As with a full one, it leaves the job to others."""
+        if job not in self._late_proofs:
+            self._late_proofs[job] = self._ring.supervisor.spawn(outcomes([self._prove(target)]))
+        if not (proof := self._late_proofs[job]).done():
+            raise Unavailable(f"node {self._ring.me} has yet to look for {target.path}")
+        if error := proof.result()[0]:
+            raise DiskFull(f"node {self._ring.me} cannot write {target.path}: {error}")
+
     def equip(self, target: Target, spec: TaskSpec) -> TaskSpec:
         assert isinstance(target, FolderTarget) and target.staging
         self._touched.add(spec.job)
+        if not self._is_witness(target):
+            self._check_late_proof(spec.job, target)
         return replace(
             spec, output=spec.output._replace(target=target), target_access=self._place(target).access
         )
@@ -119,8 +134,7 @@ class FolderSink(SinkConnector):
         try:
             yield
         except (BadInput, Conflict) as error:
-            is_witness = self._ring.me in target.seen_by or is_url(target.path)
-            if not is_witness and any(map(self._ring.view.is_up, target.seen_by)):
+            if not self._is_witness(target) and any(map(self._ring.view.is_up, target.seen_by)):
                 raise Unavailable(str(error)) from None
             raise
 
@@ -175,6 +189,7 @@ class FolderSink(SinkConnector):
             except RingError as error:
                 log.warning("job %s: cannot clear up in %s: %s", job, target.path, error)
         self._touched.discard(job)
+        self._late_proofs.pop(job, None)
 
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         raise Conflict(f"job {status.id} keeps no result of its own: it wrote to {status.out}")
