@@ -5,7 +5,7 @@ so a node that joins changes no owner and nothing runs twice.
 """
 
 from collections import Counter
-from itertools import zip_longest
+from itertools import accumulate, islice, zip_longest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES
@@ -26,9 +26,11 @@ class Owners:
         zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
         self._partners = partners(zones)
         circle = circle_of(zones)
-        self._planned = [
-            [self._balanced(split, circle, partitions) for split in stage.scan] for stage in plan.stages
-        ]
+        # Balanced only as far as they are asked for, since a job with a limit may run one task of thousands.
+        splits = (split for stage in plan.stages for split in stage.scan)
+        self._balancing = (self._balanced(split, circle, partitions) for split in splits)
+        self._planned: list[tuple[NodeId, ...]] = []
+        self._splits_before = [0, *accumulate(len(stage.scan) for stage in plan.stages)]
         self._view: View | None = None
         self._known: dict[tuple[int, int], tuple[NodeId, ...]] = {}
 
@@ -41,6 +43,11 @@ class Owners:
         self._load[owners[0]] += unit.size
         return owners
 
+    def _planned_for_split(self, stage: int, unit: int) -> tuple[NodeId, ...]:
+        at = self._splits_before[stage] + unit
+        self._planned += islice(self._balancing, max(0, at + 1 - len(self._planned)))
+        return self._planned[at]
+
     def planned_for_slot(self, slot: int) -> tuple[NodeId, ...]:
         """Slots go round the Plan's members clockwise. The second owner is in another zone."""
         members = self._plan.members
@@ -51,10 +58,10 @@ class Owners:
         """The Plan's live owners, then the live nodes clockwise. Stage -1 is any that reads slots."""
         if view is not self._view:
             self._view, self._known = view, {}
-        key = (stage if stage >= 0 and self._planned[stage] else -1), unit
+        key = (stage if stage >= 0 and self._plan.stages[stage].scan else -1), unit
         if key not in self._known:
             scan = self._plan.stages[stage].scan if key[0] >= 0 else None
-            owners = self._planned[stage][unit] if scan else self.planned_for_slot(unit)
+            owners = self._planned_for_split(stage, unit) if scan else self.planned_for_slot(unit)
             placement = scan[unit].placement if scan else None
             if placement is None:
                 placement = self._placement + unit
@@ -67,7 +74,8 @@ class Owners:
 
     def of_task(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
         """The nodes that should have the task's input."""
-        return self._candidates(view, stage, unit)[: COPIES if self._planned[stage] else PIECE_COPIES]
+        copies = COPIES if self._plan.stages[stage].scan else PIECE_COPIES
+        return self._candidates(view, stage, unit)[:copies]
 
     def of_slot(self, view: View, slot: int) -> tuple[NodeId, ...]:
         """Where a slot's pieces go, and then where else to look for them."""
