@@ -79,9 +79,7 @@ def plan(sources: list[SourceFile], fetch: Fetch, options: ReadOptions, replaces
     skipped = [file.path for _, file in sorted(found.items())]
     new, firsts = list[SourceFile](), dict[str, SourceFile]()
     for source in (source for index, source in enumerate(sources) if index not in found):
-        keys = [stamp_key(source.stamp)] * bool(source.stamp) + [origin_key(source.origin)] * bool(
-            source.origin
-        )
+        keys = [key(name) for key, name in ((stamp_key, source.stamp), (origin_key, source.origin)) if name]
         twins = (firsts[key] for key in keys if key in firsts)
         if source.size and any(stored.checksum(twin) == stored.checksum(source) for twin in twins):
             skipped.append(source.path)
