@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+import threading
 
-import msgspec
 import pytest
 from rich.pretty import pretty_repr
 
 from ringmr.data.filesystems.access import access_for
+from ringmr.data.filesystems.opening import open_file, probe
 from ringmr.data.filesystems.pinning import list_files
 from ringmr.errors import BadInput, Unreachable
 from ringmr.model.files import Access, Credentials
@@ -65,21 +66,45 @@ def test_an_unresolved_access_takes_the_settings_of_its_user(s3):
     assert [info.size for info in list_files(paths, access).files] == [1]
 
 
-def test_a_worker_reads_s3_with_no_heavy_import_and_no_thread_until_then(s3):
+def test_a_template_that_has_imported_the_s3_client_can_still_fork():
     script = """
-import sys, threading, msgspec
-from ringmr.data.filesystems import opening, remote_file, s3, web
-from ringmr.model.files import Access, Listing
-assert threading.active_count() == 1
-listing, access = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=tuple[Listing, Access])
-with opening.open_file(listing.root, listing.files[0], access) as file:
-    print(file.stream().read().decode(), *{"botocore", "fsspec", "pyarrow", "urllib3"} & set(sys.modules))
+import os
+from ringmr.data.filesystems import opening, remote_file, s3, s3_signing, web
+print(len(os.listdir("/proc/self/task")))
 """
-    paths, access = access_for(s3.put("a", b"read"))
-    sent = msgspec.msgpack.encode([list_files(paths, access), access])
-    assert subprocess.check_output([sys.executable, "-c", script], input=sent) == b"read\n"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
 
 
+def test_a_node_without_botocore_counts_as_out_of_reach(s3, monkeypatch):
+    paths, access = access_for(s3.put("a", b"x"))
+    listing = list_files(paths, access)
+    monkeypatch.setitem(sys.modules, "ringmr.data.filesystems.s3_signing", None)
+    with pytest.raises(Unreachable, match=r"ringmr\[s3\]"):
+        probe(listing.root, listing.files[0], access)
+
+
+def test_the_libraries_log_no_secret(s3, caplog):
+    path = s3.put("a", b"x")
+    with web_site({"b": b"x"}) as site, caplog.at_level("DEBUG"):
+        list_files(*access_for([path, f"{site.url}/b?sig=hunter2"], s3.options | {"token": "hunter2"}))
+    assert caplog.text and "hunter2" not in caplog.text
+
+
+def test_a_connection_is_used_again():
+    with web_site({"a": b"xy"}) as site, proxy_to(site.url) as proxy:
+        threads = set()
+        proxy.before = lambda: threads.add(
+            threading.current_thread()
+        )  # The proxy has one for each connection.
+        for _ in range(3):
+            paths, access = access_for(f"{proxy.url}/a")
+            listing = list_files(paths, access)
+            with open_file(listing.root, listing.files[0], access) as file:
+                assert file.read_at(0, 2) == b"xy"
+        assert len(threads) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 def test_a_certificate_is_checked(tmp_path):
     token = "a token of twenty characters"
     context = tls.server_context(token, ["127.0.0.1"], None)

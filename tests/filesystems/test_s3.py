@@ -1,12 +1,7 @@
 """The S3 client, against boto3's view of the same bucket, on moto and on Ceph."""
 
 import random
-from datetime import UTC, datetime
-from urllib.parse import quote
 
-import botocore.auth
-import botocore.awsrequest
-import botocore.credentials
 import pytest
 
 from ringmr.data.filesystems import s3 as s3_module
@@ -15,9 +10,8 @@ from ringmr.data.filesystems.opening import open_file
 from ringmr.data.filesystems.pinning import list_files
 from ringmr.data.filesystems.s3 import PART_BYTES_MIN, Bucket
 from ringmr.data.filesystems.s3_requests import BucketRequests
-from ringmr.data.filesystems.s3_signing import signed
 from ringmr.errors import AccessDenied, NoSuchFile
-from ringmr.model.files import Access, Credentials
+from ringmr.model.files import Access
 from support.http_servers import Fault, proxy_to
 
 ODD_KEYS = ["a b+c", "é/日本", "a%20b", "a&b=<c>", "a?b#c", "a//b", "x/../y", "~*'()!", "tab\tbell\a"]
@@ -39,23 +33,6 @@ def contents(paths, options=None):
         with open_file(listing.root, info, access) as file:
             found[info.path] = file.stream().read()
     return found
-
-
-@pytest.mark.parametrize("token", ["", "a/session+token=="])
-def test_the_signature_is_botocores(token, monkeypatch):
-    moment = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
-    monkeypatch.setattr(botocore.auth, "get_current_datetime", lambda: moment)
-    signer = botocore.auth.S3SigV4Auth(
-        botocore.credentials.Credentials("key", "secret", token), "s3", "eu-west-1"
-    )
-    for key in ODD_KEYS:
-        url, body = f"http://127.0.0.1:9/b/{quote(key)}?prefix={quote(key, '')}&uploads=", key.encode()
-        headers = {"x-amz-request-payer": "requester"}
-        signer.add_auth(request := botocore.awsrequest.AWSRequest("PUT", url, headers, body))
-        ours = signed(
-            "PUT", url, headers, body, Credentials("key", "secret", token), "eu-west-1", moment.timestamp()
-        )
-        assert ours["Authorization"] == request.headers["Authorization"]
 
 
 def test_any_key_is_written_listed_read_and_deleted(store):
@@ -176,7 +153,7 @@ def test_expired_credentials_are_renewed_if_they_came_from_the_chain(s3, short_p
     s3.put("a", b"x")
     monkeypatch.setenv("AWS_SESSION_TOKEN", "old")
     with proxy_to(s3.endpoint) as proxy:
-        has_expired = lambda seen: seen.headers["x-amz-security-token"] == "old"  # noqa: E731
+        has_expired = lambda seen: seen.headers["X-Amz-Security-Token"] == "old"  # noqa: E731
         proxy.faults.append(Fault(400, code="ExpiredToken", times=9, when=has_expired))
         found = bucket_of(s3, endpoint_url=proxy.url)
         given = bucket_of(s3, endpoint_url=proxy.url, key="other", secret="other", token="old")

@@ -123,4 +123,4 @@ def test_the_secrets_of_an_output_folder(own_ring, s3, tmp_path):
             denial(proxy, lambda seen: seen.method == "PUT"),
             tmp_path,
         )
-        assert {seen.headers["x-amz-security-token"] for seen in proxy.seen} == {SESSION_TOKEN}
+        assert {seen.headers["X-Amz-Security-Token"] for seen in proxy.seen} == {SESSION_TOKEN}

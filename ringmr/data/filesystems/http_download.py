@@ -129,7 +129,7 @@ class HttpDownload:
                 not self._listed
                 and found.validator
                 and found.size
-                and reply.headers["Accept-Ranges"] == "bytes"
+                and reply.headers.get("Accept-Ranges") == "bytes"
             ):
                 self._listed = found._replace(has_ranges=True)
             if position > start:

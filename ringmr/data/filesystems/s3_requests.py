@@ -14,9 +14,8 @@ from msgspec.structs import replace
 
 from ringmr.data.filesystems.aws_settings import renewed, resolved
 from ringmr.data.filesystems.retries import Transient
-from ringmr.data.filesystems.s3_signing import signed
 from ringmr.data.filesystems.transport import Reply, Transport
-from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile
+from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile, Unreachable
 from ringmr.model.files import Access, Credentials
 
 STALL_SECONDS = 20.0
@@ -71,7 +70,11 @@ class BucketRequests:
         url = self._url(key, region) + (f"?{parameters}" if parameters else "")
         sent = {**headers, **({"x-amz-request-payer": "requester"} if access.requester_pays else {})}
         if credentials := access.credentials and _renewals.get(access.credentials, access.credentials):
-            sent = signed(method, url, sent, body or b"", credentials, region, time.time())
+            try:
+                from ringmr.data.filesystems.s3_signing import signed
+            except ImportError:  # The client has it, so it can upload what such a node cannot read.
+                raise Unreachable(f"cannot {doing}: this machine needs pip install 'ringmr[s3]'") from None
+            sent = signed(method, url, sent, body, credentials, region)
         with self.transport.send(doing, method, url, sent, body) as reply:
             if reply.status >= 300 and reply.status != 416:  # A range past the end is the caller's to judge.
                 raise self._error(doing, method, reply, region, credentials)

@@ -1,23 +1,19 @@
-"""Single HTTP requests over pooled connections, for S3 and the web alike.
+"""Single HTTP requests through urllib3, for S3 and the web alike, and which of their failures may pass."""
 
-This is `http.client`, because every job's workers are new: it imports in a few milliseconds, starts no
-thread, logs no URL, and leaves the `//` and `..` of an object's key alone.
-"""
-
+import logging
 import os
-import select
 import ssl
 import time
 from base64 import b64encode
-from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
+from contextvars import ContextVar
 from functools import cache
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, InvalidURL
-from typing import NamedTuple
-from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ProxyError, ReadTimeoutError
 
 from ringmr.data.filesystems.retries import NoConnection, Transient
 from ringmr.errors import BadInput, Unreachable
@@ -25,41 +21,38 @@ from ringmr.model.files import Access
 
 REQUESTS_MAX = 16  # That one listing or one task has under way.
 REACH_SECONDS = 1.5  # For a first contact, after which the server counts as out of reach.
-_CONNECT_SECONDS = 10.0
-_IDLE_SECONDS = 15.0  # S3 closes a connection after 20 s, and a firewall may drop one without a word.
-_STEP_BYTES = 256 << 10
+_CONNECT_SECONDS = 10.0  # Also for sending each step of a body.
+_READ_STEP_BYTES = 256 << 10
+_SEND_STEP_BYTES = 64 << 10
 _TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 
-
-class _Server(NamedTuple):
-    scheme: str
-    address: str
-    verify: bool
-    ca_file: str
-    ca_pem: str
+_is_unlogged = ContextVar("is_unlogged", default=False)
+for _logger in ("botocore.auth", "urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_logger).addFilter(lambda record: not _is_unlogged.get())
 
 
-_idle: defaultdict[_Server, deque[tuple[HTTPConnection, float]]] = defaultdict(deque)
-os.register_at_fork(after_in_child=_idle.clear)
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """The libraries log signed URLs and session tokens, and a job's code may turn their logs on."""
+    before = _is_unlogged.set(True)
+    try:
+        yield
+    finally:
+        _is_unlogged.reset(before)
 
 
 class Reply:
-    def __init__(self, response: HTTPResponse) -> None:
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
         self.status = response.status
         self.headers = response.headers
-        self.is_read = False
 
     def chunks(self) -> Iterator[bytes]:
         try:
-            while data := self._response.read1(_STEP_BYTES):
-                self.is_read = self._response.length == 0
+            while data := self._response.read1(_READ_STEP_BYTES):
                 yield data
-        except (OSError, HTTPException) as error:
+        except HTTPError as error:
             raise Transient(f"the download broke off: {_cause(error)}") from None
-        if self._response.length:  # http.client ends a short body without a word.
-            raise Transient(f"the download broke off {self._response.length:,} bytes early")
-        self.is_read = True
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
@@ -85,60 +78,63 @@ class Transport:
         self, doing: str, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> Iterator[Reply]:
         """Raises Transient if no reply comes. No error repeats the URL or a header."""
-        connection = None
+        reach_by = None if self.has_answered else self._reach_by
+        connect_seconds = _CONNECT_SECONDS if reach_by is None or body else REACH_SECONDS
         try:
-            parts, access = urlsplit(url), self._access
-            server = _Server(parts.scheme, parts.netloc, access.verify, access.ca_file, access.ca_pem)
-            connection = _reused(server) or self._connect(doing, server, parts)
-            connection.sock.settimeout(self._stall_seconds)
-            target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-            if parts.scheme == "http" and (proxy := _proxy_for(parts)):
-                target, headers = f"http://{parts.netloc}{target}", {**headers, **_proxy_headers(proxy)}
-            # A server that refuses a request may answer, and close, before it has taken the whole body.
-            with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, target, body, {"User-Agent": "ringmr", **headers})
-            response = connection.getresponse()
-        except (ValueError, OSError, HTTPException) as error:
-            if connection:
-                connection.close()
-            if isinstance(error, ValueError | InvalidURL):
-                raise BadInput(f"cannot {doing}: its URL or a header is malformed") from None
+            with unlogged():
+                response = self._request(method, url, headers, body, connect_seconds)
+        except ValueError:
+            raise BadInput(f"cannot {doing}: its URL or a header is malformed") from None
+        except (ConnectTimeoutError, ProxyError) as error:  # The first includes every refused connection.
+            is_final = reach_by is not None and time.monotonic() > reach_by - REACH_SECONDS / 2
+            raise NoConnection(
+                f"no connection to {urlsplit(url).netloc}: {_cause(error)}", is_final
+            ) from None
+        except HTTPError as error:
+            if isinstance(refusal := error.args[0], ssl.SSLCertVerificationError):
+                raise Unreachable(
+                    f"cannot {doing}: its certificate is refused: {refusal.verify_message}"
+                ) from None
             raise Transient(_cause(error)) from None
         self.has_answered = True
-        reply = Reply(response)
         try:
-            yield reply
+            yield Reply(response)
         finally:
-            is_reusable = (reply.is_read or response.length == 0) and not response.will_close
+            if response.length_remaining == 0:
+                response.drain_conn()  # It returns the connection to its pool.
             response.close()
-            if is_reusable and len(_idle[server]) < REQUESTS_MAX:
-                _idle[server].append((connection, time.monotonic()))
-            else:
-                connection.close()
+            response.release_conn()
 
-    def _connect(self, doing: str, server: _Server, parts: SplitResult) -> HTTPConnection:
-        reach_by = None if self.has_answered else self._reach_by
-        seconds = _CONNECT_SECONDS if reach_by is None else REACH_SECONDS
-        proxy = _proxy_for(parts)
-        address = proxy.netloc.rpartition("@")[2] if proxy else server.address
-        if server.scheme == "https":
-            context = _tls_context(server.verify, server.ca_file, server.ca_pem)
-            connection: HTTPConnection = HTTPSConnection(address, timeout=seconds, context=context)
-            if proxy:
-                connection.set_tunnel(server.address, headers=_proxy_headers(proxy))
-        else:
-            connection = HTTPConnection(address, timeout=seconds)
-        try:
-            connection.connect()
-        except OSError as error:
-            connection.close()
-            if isinstance(error, ssl.SSLCertVerificationError):
-                raise Unreachable(
-                    f"cannot {doing}: its certificate is refused: {error.verify_message}"
-                ) from None
-            is_final = reach_by is not None and time.monotonic() > reach_by - REACH_SECONDS / 2
-            raise NoConnection(f"no connection to {address}: {_cause(error)}", is_final) from None
-        return connection
+    def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, connect_seconds: float
+    ) -> urllib3.BaseHTTPResponse:
+        if " " in url:
+            raise ValueError("a URL has no spaces")
+        parts, access = urlsplit(url), self._access
+        proxy = getproxies().get(parts.scheme) if not proxy_bypass(parts.netloc) else None
+        tls = _tls_context(access.verify, access.ca_file, access.ca_pem) if parts.scheme == "https" else None
+        # The pool itself is asked, since its manager would resolve the `..` in an object's key.
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        steps = None
+        if body is not None:  # A timeout covers all of one write, which must not be all of a large body.
+            headers = {**headers, "Content-Length": str(len(body))}
+            steps = (body[at : at + _SEND_STEP_BYTES] for at in range(0, len(body), _SEND_STEP_BYTES))
+        return (
+            _pools(proxy, tls)
+            .connection_from_url(url)
+            .urlopen(
+                method,
+                url if proxy and not tls else target,
+                steps,
+                headers,
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=urllib3.Timeout(connect=connect_seconds, read=self._stall_seconds),
+                preload_content=False,
+                decode_content=False,
+            )
+        )
 
 
 def basic_authorization(user: str) -> str:
@@ -146,20 +142,24 @@ def basic_authorization(user: str) -> str:
     return f"Basic {b64encode(unquote_to_bytes(user if ':' in user else f'{user}:')).decode()}"
 
 
-def _reused(server: _Server) -> HTTPConnection | None:
-    with suppress(IndexError):
-        while True:
-            connection, since = _idle[server].pop()
-            poll = select.poll()
-            poll.register(connection.sock, select.POLLIN)
-            if time.monotonic() < since + _IDLE_SECONDS and not poll.poll(0):  # Readable means closed.
-                return connection
-            connection.close()
-    return None
+@cache
+def _pools(proxy: str | None, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
+    checks = tls and tls.verify_mode
+    if not proxy:
+        return urllib3.PoolManager(maxsize=REQUESTS_MAX, ssl_context=tls, cert_reqs=checks)
+    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = {"Proxy-Authorization": basic_authorization(address.auth)} if address.auth else {}
+    return urllib3.ProxyManager(
+        address.url, proxy_headers=headers, maxsize=REQUESTS_MAX, ssl_context=tls, cert_reqs=checks
+    )
+
+
+os.register_at_fork(after_in_child=_pools.cache_clear)  # Two processes must not share a connection.
 
 
 @cache
 def _tls_context(verify: bool, ca_file: str, ca_pem: str) -> ssl.SSLContext:
+    """One for all connections, since loading the authorities is slow."""
     try:
         context = ssl.create_default_context(cafile=ca_file or None, cadata=ca_pem or None)
     except OSError:
@@ -170,29 +170,17 @@ def _tls_context(verify: bool, ca_file: str, ca_pem: str) -> ssl.SSLContext:
     return context
 
 
-def _proxy_for(parts: SplitResult) -> SplitResult | None:
-    proxy = getproxies().get(parts.scheme)
-    if not proxy or proxy_bypass(parts.netloc):
-        return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-
-
-def _proxy_headers(proxy: SplitResult) -> dict[str, str]:
-    user = proxy.netloc.rpartition("@")[0]
-    return {"Proxy-Authorization": basic_authorization(user)} if user else {}
-
-
-def _cause(error: Exception) -> str:
-    """The message of an HTTPException may quote the server, which may quote the request."""
-    if isinstance(error, TimeoutError):
+def _cause(error: BaseException) -> str:
+    """urllib3's own messages may quote the URL, or the server, which may quote the request."""
+    if isinstance(error, ReadTimeoutError):
         return "the server stalled"
-    return getattr(error, "strerror", None) or type(error).__name__
+    inner = error.__cause__ or error.__context__ or error
+    return getattr(inner, "strerror", None) or type(inner).__name__
 
 
 def _seconds(retry_after: str) -> float:
-    try:
-        if retry_after.replace(".", "", 1).isdigit():
-            return float(retry_after)
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    except ValueError:
-        return 0.0
+    if retry_after.replace(".", "", 1).isdecimal():  # Some servers send a fraction, which urllib3 refuses.
+        return float(retry_after)
+    with suppress(InvalidHeader):
+        return urllib3.Retry().parse_retry_after(retry_after)
+    return 0.0

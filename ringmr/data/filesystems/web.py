@@ -64,8 +64,7 @@ class WebFile:
         url, doing = self._url, f"read {self._name}"
         private = self._headers | ({"Authorization": basic_authorization(self._user)} if self._user else {})
         for _ in range(_REDIRECTS_MAX):
-            escaped = quote(url, f"{string.punctuation} ") if not url.isascii() else url
-            with self.transport.send(doing, "GET", escaped, {**private, **headers}) as reply:
+            with self.transport.send(doing, "GET", url, {**private, **headers}) as reply:
                 if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
                     _check_status(doing, reply)
                     yield reply
