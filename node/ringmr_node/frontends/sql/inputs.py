@@ -8,7 +8,6 @@ from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Span, unpack
 from ringmr.data.encoding.items import values_of
@@ -17,15 +16,11 @@ from ringmr.data.formats.rows import columns_of, type_of
 from ringmr.data.formats.tables import arrow_schema, span_schema, table_from, table_of
 from ringmr.data.formats.values import form_in
 from ringmr.errors import BadInput
-from ringmr.model.file_inputs import FileScan
-from ringmr.model.files import Access
 from ringmr.model.plan import Side
 from ringmr.model.schema import Schema, merged
 from ringmr.model.sql import Form
 from ringmr_node.connectors.buckets import scan as bucket_scan
-from ringmr_node.frontends.sql.files.reading import tables_in
 from ringmr_node.frontends.sql.forms import as_written, scanned_field
-from ringmr_node.frontends.sql.json_lines import table_of_lines, widened_by
 from ringmr_node.frontends.sql.memory import giving_back
 from ringmr_node.frontends.sql.model import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.protocol import Extent
@@ -67,20 +62,12 @@ class ArrowStream:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
 
-def files_of(task: Task, given: Input) -> FileScan | None:
-    """If the input is files that are read where they lie."""
-    scan: FileScan | None = task.spec.scan if given.kind == "scan" else None
-    if given.files:
-        scan = FileScan(given.files.reading, given.files.ranges, Access())
-    return scan and replace(scan, reading=replace(scan.reading, columns=list(given.schema)))
-
-
-def stream_of(task: Task, given: Input, side: Side | None) -> ArrowStream | None:
+def stream_of(task: Task, given: Input, side: Side) -> ArrowStream | None:
     """None if nothing was sent."""
-    if given.kind in ("scan", "files"):
+    if given.kind == "scan":
         schema = _scanned_schema(given)
         return ArrowStream(schema, partial(_scan, task, given, schema), task.scratch.budget)
-    if not (side and (pieces := task.spec.pieces(side))):
+    if not (pieces := task.spec.pieces(side)):
         return None
 
     def decode(piece: Extent) -> pa.Table:
@@ -99,9 +86,7 @@ def _scanned_schema(given: Input) -> pa.Schema:
 
 
 def _scan(task: Task, given: Input, schema: pa.Schema) -> Iterator[pa.Table]:
-    if files := files_of(task, given):
-        tables = tables_in(files, given)
-    elif task.spec.reader:
+    if task.spec.reader:
         tables = (table_from(columns, len(keys), given.schema) for keys, columns in _documents(task))
     elif given.forms:
         blocks = (block.read() for block in task.spec.blocks if block.records)
@@ -142,10 +127,7 @@ def columns_in(block: Extent, schema: Schema) -> pa.Table:
         is_intact = encoding == "arrow" and all(arrow.is_intact(*each, schema) for each in spans)
         if is_intact and len(table := table_of(view, schema)) == block.records:
             return table
-    encoding, spans = unpack(data := block.read())
-    if encoding == "jsonl":
-        return pa.concat_tables(table_of_lines(*each, schema) for each in spans)
-    return table_of(data, schema)
+    return table_of(block.read(), schema)
 
 
 def _documents(task: Task) -> Iterator[tuple[list[str], dict[str, list[Any]]]]:
@@ -159,14 +141,7 @@ def scanned_columns(task: Task) -> Table:
         found = ({name: type_of(values) for name, values in each.items()} for _, each in _documents(task))
         return Table(reduce(merged, found, {}))
     blocks = (unpack(block.read()) for block in task.spec.blocks if block.records)
-    found: list[Table] = []
-    for encoding, spans in blocks:
-        for each in spans:
-            if encoding == "jsonl":  # What is known already makes it quicker.
-                found.append(Table(widened_by(found[-1].schema if found else {}, *each)))
-            else:
-                found.append(span_columns(encoding, *each))
-    return columns_of_all(found)
+    return columns_of_all([span_columns(encoding, *each) for encoding, spans in blocks for each in spans])
 
 
 def span_columns(encoding: str, span: Span, content: memoryview) -> Table:

@@ -4,8 +4,7 @@ import errno
 import re
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import chain, repeat
+from contextlib import contextmanager
 
 import duckdb
 import msgspec
@@ -16,10 +15,8 @@ from ringmr.errors import JobFailed
 from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.exchange.sorting import SortedRuns
 from ringmr.operators.exchange.spill import Scratch
-from ringmr_node.frontends.sql.files.lending import LentFiles
-from ringmr_node.frontends.sql.files.native import NativeScan
 from ringmr_node.frontends.sql.hashing import check_agreement
-from ringmr_node.frontends.sql.inputs import ArrowStream, files_of, scanned_columns, stream_of
+from ringmr_node.frontends.sql.inputs import ArrowStream, scanned_columns, stream_of
 from ringmr_node.frontends.sql.memory import give_back
 from ringmr_node.frontends.sql.model import Operator
 from ringmr_node.frontends.sql.outputs import tables_of, write_rows
@@ -50,7 +47,7 @@ def run(task: Task) -> None:
     while ways:
         way, sparing = ways.pop(0)
         try:
-            return _attempt_by_either_reader(task, way, sparing)
+            return _attempt(task, way, sparing)
         except _OutOfMemory:
             if not ways:
                 raise
@@ -73,36 +70,10 @@ def _flipped(operator: Operator) -> Operator:
     return replace(operator, sql=flip(operator.sql), sorting=sorting)
 
 
-def _attempt_by_either_reader(task: Task, operator: Operator, sparing: bool) -> None:
-    """If DuckDB's Parquet reader fails, Arrow's either reads the file or says what is wrong with it."""
-    with ExitStack() as stack:
-        views = _native_views(stack, task, operator)
-        try:
-            return _attempt(task, operator, sparing, views)
-        except JobFailed as error:
-            if not views or isinstance(error, _OutOfMemory):
-                raise
-    task.pieces.clear()
-    _attempt(task, operator, sparing, {})
-
-
-def _native_views(stack: ExitStack, task: Task, operator: Operator) -> dict[str, str]:
-    """A query for each input that DuckDB reads by itself."""
-    views, own = {}, None
-    for given in operator.inputs:
-        if (files := files_of(task, given)) and (scan := NativeScan.open(stack, given, files)):
-            own = scan if given.kind == "scan" else own
-            within = {id: ends for id, key in given.within.items() if own and (ends := own.ends(key))}
-            views[given.name] = scan.view(stack, within)
-    return views
-
-
-def _attempt(task: Task, operator: Operator, sparing: bool, native: dict[str, str]) -> None:
-    sides = chain(task.spec.operators[0].sides, repeat(None))
-    reads = [pair for pair in zip(operator.inputs, sides, strict=False) if pair[0].name not in native]
+def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
+    reads = zip(operator.inputs, task.spec.operators[0].sides, strict=False)
     streams = {each.name: stream for each, side in reads if (stream := stream_of(task, each, side))}
-    views = {each.name: no_rows(each.types) for each, _ in reads if each.name not in streams} | native
-    orders_joins = len(native) > 1 and not (streams or sparing)
+    empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}
     row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
     rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
     sql, sorting = operator.sql, operator.sorting
@@ -111,13 +82,13 @@ def _attempt(task: Task, operator: Operator, sparing: bool, native: dict[str, st
     if sparing and sorting and sorting.sql in sql:
         with (
             _connected(task, streams, True, sparing) as connection,
-            connection.sql(with_views(views, sorting.keyed)).to_arrow_reader(rows) as reader,
+            connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
         ):
             streams[sorting.name] = _sorted_on_disk(reader, task.scratch)
         sql = sql.replace(sorting.sql, sorting.instead)
     with (
-        _connected(task, streams, not operator.names, sparing, orders_joins) as connection,
-        connection.sql(with_views(views, sql)).to_arrow_reader(rows) as reader,
+        _connected(task, streams, not operator.names, sparing) as connection,
+        connection.sql(with_views(empty, sql)).to_arrow_reader(rows) as reader,
     ):
         write_rows(task, reader, operator)
 
@@ -132,11 +103,9 @@ def _sorted_on_disk(reader: pa.RecordBatchReader, scratch: Scratch) -> ArrowStre
 
 @contextmanager
 def _connected(
-    task: Task, streams: dict[str, ArrowStream], lossless: bool, sparing: bool, orders_joins: bool = False
+    task: Task, streams: dict[str, ArrowStream], lossless: bool, sparing: bool
 ) -> Iterator[Connection]:
-    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing, orders_joins)
-    if LentFiles.files and not connection.filesystem_is_registered(LentFiles.protocol):
-        connection.register_filesystem(LentFiles())
+    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing)
     names = list(streams)
     try:
         for name in names:

@@ -1,1 +1,0 @@
-"""Tables that are files, read where they lie."""
