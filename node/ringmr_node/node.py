@@ -15,6 +15,7 @@ from ringmr_node.cluster.network import Request, Transport
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.cluster.view import PARTITIONS
+from ringmr_node.connectors.files.inputs import FileInputs
 from ringmr_node.connectors.inputs import Inputs
 from ringmr_node.connectors.registry import connectors_for
 from ringmr_node.defaults import KEEP_SECONDS
@@ -84,9 +85,10 @@ class Node:
         self.connectors = connectors = connectors_for(self.ring, self.store, self.workers, self.secrets)
         self.engine = Engine(self.ring, self.store, self.workers, connectors)
         self.jobs = JobService(self.ring, self.store, self.engine, connectors, machine.usage().memory_limit)
-        self.inputs = Inputs(self.jobs, self.store)
-        self.engine.planning = self.planning = Planning(
-            self.ring, self.store, self.engine, self.jobs, self.workers, self.inputs.output_of
+        self.files = files = FileInputs(self.ring, self.store, self.workers, self.secrets)
+        self.inputs = Inputs(self.jobs, self.store, files)
+        self.engine.planning = files.planning = self.planning = Planning(
+            self.ring, self.store, self.engine, self.jobs, self.workers, self.inputs.output_of, files.prepared
         )
         # Run from the start on. Front ends may add their own.
         self.loops = [History(self.ring, self.store.replica.storage, self.engine, keep_seconds).run]

@@ -8,22 +8,18 @@ from itertools import chain
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
-from msgspec.structs import replace
-
 from ringmr.client.folders import Folder
-from ringmr.client.inputs import Files, is_files
+from ringmr.client.in_place import Caller, with_inputs
+from ringmr.client.inputs import FileOptions, Files, is_files
 from ringmr.client.job import Job
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.submitting import Submitter
-from ringmr.data.filesystems.finding import find
 from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
-from ringmr.data.formats.options import ReadOptions
 from ringmr.errors import BadInput
 from ringmr.model.folders import FolderMode
-from ringmr.model.manifest import Block, Manifest
 from ringmr.model.ranges import RANGE_PREFIX
-from ringmr.model.submission import Step, Submission
+from ringmr.model.submission import Input, Step, Submission
 from ringmr.operators.flow.elements import elements_of
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow, Vertex
@@ -40,7 +36,7 @@ def scan_of(given: Any, options: dict[str, Any]) -> Vertex:
     if not items:
         raise BadInput("a Dataset needs an input")
     if all(map(is_files, items)):
-        return _scan(Files(items, cast(ReadOptions, options)), _name_of(items[0]))
+        return _scan(Files(items, cast(FileOptions, options)), _name_of(items[0]))
     if len(items) > 1:
         parents = (scan_of(item, options if is_files(item) else {}) for item in items)
         return Vertex(Step("union", "union"), None, tuple(parents))
@@ -82,10 +78,13 @@ class Dataset(Pipeline):
         """Start the job, and return once the ring has stored it."""
         return await self._ring.submit_pipeline(self, **options)
 
+    async def _submit_to_wait(self, **options: Any) -> Job:
+        return await self.submit(**{"will_wait": True, **options})
+
     @asynccontextmanager
     async def _read_once(self, options: dict[str, Any]) -> AsyncIterator[Job]:
         """The job of an action that returns no Job. Nobody would delete its result later."""
-        job = await self.submit(**options)
+        job = await self._submit_to_wait(**options)
         try:
             yield job
         finally:
@@ -94,7 +93,7 @@ class Dataset(Pipeline):
     async def save(self, target: str | os.PathLike[str], *, overwrite: bool = False, **options: Any) -> Job:
         """Store the elements and wait: under a dataset's name, in `bucket:NAME`, or in a Path or a URL."""
         if isinstance(target, str) and not is_files(target):
-            job = await self.submit(out=target, overwrite=overwrite, **options)
+            job = await self._submit_to_wait(out=target, overwrite=overwrite, **options)
             await job.wait()
         else:
             if options.get("append"):
@@ -103,7 +102,7 @@ class Dataset(Pipeline):
                 )
             format, storage_options = options.pop("format", None), options.pop("storage_options", None)
             await off_loop(partial(check_savable, target, format, overwrite, storage_options))
-            job = await self.submit(**options)
+            job = await self._submit_to_wait(**options)
             await job.save(target, format, overwrite=overwrite, storage_options=storage_options)
         return job
 
@@ -119,7 +118,7 @@ class Dataset(Pipeline):
         **options: Any,
     ) -> Job:
         """Have the tasks write the elements as a folder of files, on a disk or on S3, and wait."""
-        job = await self.submit(
+        job = await self._submit_to_wait(
             write=Folder(target, format, partition_by, mode, compression, storage_options), **options
         )
         await job.wait()
@@ -176,23 +175,18 @@ class Dataset(Pipeline):
 
     async def explain(self) -> str:
         """The stages that the job would have on this ring, with its inputs as they are now."""
-        inputs = [
-            await off_loop(partial(_as_large_as, each))
-            if isinstance(each, Files)
-            else await self._ring.reference(each)
-            for each in self.vertex.sources()
-        ]
-        request = replace(Submission(inputs), shape=Flow.ending_in(self.vertex, any_elements=True).shape)
-        return await self._ring.connection.call("POST", "/jobs/explain", str, send=request)
+        ring, shape = self._ring, Flow.ending_in(self.vertex, any_elements=True).shape
+
+        async def send(named: list[Input]) -> str:
+            return await ring.connection.call(
+                "POST", "/jobs/explain", str, send=Submission(named, shape=shape)
+            )
+
+        inputs = await ring.inputs(list(self.vertex.sources()))
+        return await with_inputs(ring.connection, inputs, Caller(waits=True, only_explains=True), send)
 
 
 def _only(found: list[Any], action: str) -> Any:
     if not found:
         raise BadInput(f"`{action}` needs an element, and the Dataset has none")
     return found[0]
-
-
-def _as_large_as(files: Files) -> Manifest:
-    """Stands in for an upload. Its one block can be divided anywhere."""
-    size = sum(file.size for file in find(files.paths))
-    return Manifest("text", [Block("0" * 8, 0, 0, size, size)])

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,8 @@ from uuid import UUID
 
 from ringmr.client.connection import Connection
 from ringmr.client.folders import FolderLike, requested
-from ringmr.client.inputs import JobInput
+from ringmr.client.in_place import Caller, with_inputs
+from ringmr.client.inputs import Files, JobInput
 from ringmr.client.job import Job
 from ringmr.client.submitting import Submitter
 from ringmr.data.encoding.text import from_numpy
@@ -18,6 +19,7 @@ from ringmr.data.formats.query_rows import rows_in
 from ringmr.errors import BadInput
 from ringmr.model.reports import JobStatus
 from ringmr.model.sql import Accepted, Query
+from ringmr.model.submission import Input
 
 Params = Sequence[Any] | Mapping[str, Any]
 Tables = Mapping[str, JobInput]
@@ -66,21 +68,21 @@ async def sql(
     values = (
         {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
     )
-    async with requested(write) as folder, AsyncExitStack() as uploads:
-        named = {}
-        for name, given in (tables or {}).items():
-            inputs = await uploads.enter_async_context(self.inputs(given))
-            if len(inputs) != 1:
-                raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
-            named[name] = inputs[0]
-        accepted = await self.connection.call(
-            "POST",
-            "/sql",
-            Accepted,
-            send=Query(query, values, named, write=folder),
-            query={"detach": "true"},
-            once=True,
-        )
+    given: dict[str, Input | Files] = {}
+    for name, table in (tables or {}).items():
+        inputs = await self.inputs(table, in_place=False)
+        if len(inputs) != 1:
+            raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
+        given[name] = inputs[0]
+    async with requested(write) as folder:
+
+        async def send(named: list[Input]) -> Accepted:
+            request = Query(query, values, dict(zip(given, named, strict=True)), write=folder)
+            return await self.connection.call(
+                "POST", "/sql", Accepted, send=request, query={"detach": "true"}, once=True
+            )
+
+        accepted = await with_inputs(self.connection, list(given.values()), Caller(wait), send)
     result = Result(self.connection, accepted)
     if wait:
         await result.wait()

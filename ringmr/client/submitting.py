@@ -1,25 +1,23 @@
 """Starting jobs: the part of the asyncio client on which datasets and queries are built."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Mapping, Sequence
 from itertools import groupby
-from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
 from ringmr.client.connection import Connection
 from ringmr.client.folders import FolderLike, requested
-from ringmr.client.inputs import BucketHandle, Files, JobHandle, JobInput, is_files, staged
+from ringmr.client.in_place import Caller, with_defaults, with_inputs
+from ringmr.client.inputs import BucketHandle, FileOptions, Files, JobHandle, JobInput, is_files
 from ringmr.client.job import Job
 from ringmr.client.job_code import describe_code
 from ringmr.client.transfer import OnBytes
-from ringmr.data.formats.options import ReadOptions, checked
 from ringmr.errors import BadInput
 from ringmr.model.buckets import OutMode
 from ringmr.model.manifest import Manifest, check_name
-from ringmr.model.submission import Input
+from ringmr.model.submission import Input, InputObject
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Function
@@ -58,23 +56,25 @@ class Submitter:
         max_bad_records: int = 0,
         name: str | None = None,
         on_bytes: OnBytes | None = None,
-        **reading: Unpack[ReadOptions],
+        will_wait: bool = False,
+        **reading: Unpack[FileOptions],
     ) -> Job:
         """Start a job, and return once the ring has stored it.
 
-        A str names a dataset, a Path or a URL names files, and a Job stands for its output.
+        A str names a dataset, a Path or a URL names files, and a Job stands for its output. With `will_wait`,
+        the caller promises to leave local files alone until the job ends, so they need not be uploaded.
         """
         functions = (mapper, combiner, reducer, finalize, sort_values, setup)
         submission = describe_code(functions, file, builtin, params or {}, include, files, requires)
         if out is not None:
             check_name(out.removeprefix("bucket:"))
-        async with requested(write) as folder, self.inputs(input, on_bytes, **reading) as inputs:
-            given = [option for option, value in reading.items() if value is not None]
-            if given and not any(isinstance(each, Manifest) for each in inputs):
-                raise BadInput(f"`{given[0]}` is for reading files; a dataset keeps what it was put with")
+        inputs = await self.inputs(input, **reading)
+        given = [option for option, value in reading.items() if value is not None]
+        if given and not any(isinstance(each, Files) for each in inputs):
+            raise BadInput(f"`{given[0]}` is for reading files; a dataset keeps what it was put with")
+        async with requested(write) as folder:
             submission = replace(
                 submission,
-                input=inputs,
                 name=(name or submission.name)[:200],
                 sort=sort,
                 out=out,
@@ -86,33 +86,37 @@ class Submitter:
                 speculate=speculate,
                 max_bad_records=max_bad_records,
             )
-            reply = await self.connection.call("POST", "/jobs", dict[str, str], send=submission, once=True)
+
+            async def send(named: list[Input]) -> dict[str, str]:
+                request = replace(submission, input=named)
+                return await self.connection.call("POST", "/jobs", dict[str, str], send=request, once=True)
+
+            caller = Caller(will_wait, max_bad_records > 0, on_bytes=on_bytes)
+            reply = await with_inputs(self.connection, inputs, caller, send)
         return self.job(reply["id"])
 
-    @asynccontextmanager
     async def inputs(
-        self,
-        input: JobInput | Sequence[JobInput],
-        on_bytes: OnBytes | None = None,
-        **reading: Unpack[ReadOptions],
-    ) -> AsyncIterator[list[Input]]:
-        """A job's inputs as a submission names them, with files and URLs `staged`."""
+        self, input: JobInput | Sequence[JobInput | Files], **reading: Unpack[FileOptions]
+    ) -> list[Input | Files]:
+        """A job's inputs, for `with_inputs`. Neighbouring paths and URLs are one."""
         items = input if isinstance(input, Sequence) and not isinstance(input, str) else [input]
-        checked(reading, [])
-        async with AsyncExitStack() as uploads:
-            inputs: list[Input] = []
-            for are_files, run in groupby(items, is_files):
-                if are_files:
-                    staging = staged(self.connection, cast(list[Path], list(run)), reading, on_bytes)
-                    inputs.append(await uploads.enter_async_context(staging))
-                else:
-                    inputs += [await self.reference(item) for item in run]
-            yield inputs
+        inputs: list[Input | Files] = []
+        for are_files, run in groupby(items, is_files):
+            if are_files:
+                inputs.append(Files(list(run), reading))
+                continue
+            for item in run:
+                inputs.append(
+                    with_defaults(item, reading) if isinstance(item, Files) else await self.reference(item)
+                )
+        return inputs
 
     async def reference(self, item: object) -> Input:
         """How a submission names an input that is on the ring. A Dataset's job is started for that."""
-        if isinstance(item, str | Manifest):
+        if isinstance(item, str):
             return item
+        if isinstance(item, Manifest):
+            return InputObject.of(item)
         if isinstance(item, Pipeline):
             source = item.vertex.source
             needs_job = source is None or isinstance(source, Files)
@@ -128,11 +132,5 @@ class Submitter:
     async def submit_pipeline(self, pipeline: Pipeline, /, **options: Any) -> Job:
         flow: Any = Flow.ending_in(pipeline.vertex, any_elements=True)
         names = [step.name for step in flow.shape.steps if step.name]
-        async with AsyncExitStack() as uploads:
-            inputs = [
-                await uploads.enter_async_context(staged(self.connection, *each))
-                if isinstance(each, Files)
-                else each
-                for each in pipeline.vertex.sources()
-            ]
-            return await self.submit(inputs, flow, **{"name": " > ".join(names[-3:]), **options})
+        options = {"name": " > ".join(names[-3:]), **options}
+        return await self.submit(list(pipeline.vertex.sources()), flow, **options)

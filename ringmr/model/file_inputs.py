@@ -1,6 +1,6 @@
 """Files as a job's input, read where they lie: which ranges of which files, and how to read them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -42,6 +42,14 @@ class FileRange(Struct, frozen=True, array_like=True, gc=False, omit_defaults=Tr
     def cut(self, cuts: list[int]) -> list["FileRange"]:
         ends = zip([self.start, *cuts], [*cuts, self.stop], strict=True)
         return [FileRange(self.file, start, stop, self.may_cut) for start, stop in ends]
+
+
+class LineCount(NamedTuple):
+    """So many lines of a file start before `offset`. The next one starts at `first`."""
+
+    first: int = 0
+    offset: int = 0
+    lines: int = 0
 
 
 class Reading(Struct, frozen=True, omit_defaults=True):

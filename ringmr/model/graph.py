@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringmr.model.file_inputs import FileRange
+
 TASK_BYTES_MIN = 256 << 10  # Below this, another task costs more than it gains. Slow tasks split later.
 TASK_BYTES_MAX = 20 << 20  # Raising it helps combiners, and makes a death cost more.
 SLOT_BYTES = 8 << 20  # Input per slot: small enough for a reducer's table to stay near the cache.
@@ -29,6 +31,7 @@ class Source(Struct, frozen=True, tag=True):
     splitting: Splitting = Splitting()
     blocks: list[int] | None = None  # Only these blocks of its one input can hold what the job needs.
     single: bool = False  # Whether later transforms rely on one task reading it all.
+    ranges: list[FileRange] | None = None  # As `blocks`, for files that are read in place.
 
 
 class Transform(Struct, frozen=True, tag=True):

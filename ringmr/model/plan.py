@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ringmr.model.file_inputs import Reading
 from ringmr.model.graph import Environment, Graph
 from ringmr.model.sinks import ResultTarget, Target
 from ringmr.model.sources import InputSplit, JobInput
@@ -39,6 +40,10 @@ class JobSpec(Struct, frozen=True, tag=True):
     @property
     def awaited(self) -> list[str]:
         return list(dict.fromkeys(given.job for given in self.inputs if given.job is not None))
+
+    @property
+    def is_ready(self) -> bool:
+        return all(given.is_ready for given in self.inputs)
 
     @property
     def segments(self) -> list[str]:
@@ -112,6 +117,7 @@ class Plan(Struct, frozen=True, tag=True):
     zones: list[str] = []  # Of the members, in their order.
     format: str = "pairs"  # Of the result's blocks.
     columns: list[str] | None = None
+    readings: dict[int, Reading] = {}  # Of the inputs that are read in place, by their places in the job.
 
     def width(self, stage: int) -> int:
         """The number of splits or slots that the stage reads."""

@@ -148,7 +148,7 @@ class FileSplit(_Split, frozen=True):
 
     @staticmethod
     def of(ranges: list[FileRange], input: int, offset: int = 0) -> "FileSplit":
-        return FileSplit(0, sum(each.positions for each in ranges), ranges, input, offset)
+        return FileSplit(0, max(1, sum(each.positions for each in ranges)), ranges, input, offset)
 
     @property
     def size(self) -> int:

@@ -2,8 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
+from ringmr.model.file_inputs import FileSet
+from ringmr.model.files import Access
 from ringmr.model.folders import Write
 from ringmr.model.manifest import Manifest
 
@@ -41,8 +44,40 @@ class Code(Struct, frozen=True, omit_defaults=True):
     bundle: bytes = b""  # The modules, files and requirements that go with it.
 
 
-# `NAME`, `dataset:NAME`, `job:ID`, `bucket:NAME`, `range:N`, or blocks that were uploaded for this job alone.
-Input = str | Manifest
+class InputObject(Manifest, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Files that the nodes read in place: `paths`, with a `format`, read `options` and `storage_options`.
+
+    Without `paths`, it is the manifest of blocks that were uploaded for this job alone.
+    """
+
+    format: str = ""
+    paths: list[str] = field(default_factory=list)  # URLs, or whole paths that every node sees.
+    options: dict[str, Any] = field(default_factory=dict)
+    storage_options: dict[str, Any] = field(default_factory=dict)
+    access: Access | None = None  # In place of storage options: what they came to on the client.
+    listed: FileSet | None = None  # Local files as the client sees them, which the nodes must see too.
+    upload_reason: str = ""  # When a job is only explained: why the listed files would be uploaded.
+
+    @staticmethod
+    def of(manifest: Manifest) -> "InputObject":
+        return InputObject(**asdict(manifest))
+
+    @property
+    def manifest(self) -> Manifest:
+        return Manifest(*(getattr(self, name) for name in Manifest.__struct_fields__))
+
+    @property
+    def label(self) -> str:
+        return f"{self.paths[0]:.200}" + (f" and {len(self.paths) - 1:,} more" if self.paths[1:] else "")
+
+    @property
+    def refusal(self) -> str:
+        """How an error begins that says that these files can be read only if they are uploaded."""
+        return f"the nodes cannot read {self.label} in place: "
+
+
+# `NAME`, `dataset:NAME`, `job:ID`, `bucket:NAME`, `range:N`, or a URL such as `file:///data/`.
+Input = str | InputObject
 
 
 class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

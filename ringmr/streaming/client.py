@@ -4,11 +4,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 from ringmr.client.connection import new_id
 from ringmr.client.folders import Folder, requested
+from ringmr.client.in_place import Caller, with_inputs
+from ringmr.client.inputs import Files
 from ringmr.client.job import Job
 from ringmr.client.ring import Ring
 from ringmr.data.encoding.blocks import unpack
@@ -49,20 +50,29 @@ def _grouped(inputs: list[str | Path]) -> list[list[str | Path]]:
 
 
 async def submit(
-    ring: Ring, inputs: list[str | Path], programs: Programs, out: str | None, url: str | None = None
+    ring: Ring,
+    inputs: list[str | Path],
+    programs: Programs,
+    out: str | None,
+    url: str | None = None,
+    in_place: bool | None = None,
 ) -> Job:
-    """The output is the dataset `out`, a folder at the `url`, or else the job's own result."""
-    resolved: list[Input] = []
+    """The output is the dataset `out`, a folder at the `url`, or else the job's own result. Wait for it."""
+    resolved: list[Input | Files] = []
     folders: list[str] = []
-    async with requested(Folder(url, "text") if url else None) as write, AsyncExitStack() as uploads:
-        for given in _grouped(inputs):
-            resolved += await uploads.enter_async_context(ring.inputs(given, format="text", encoding="utf-8"))
-            if isinstance(given[0], Path):
-                folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
-            else:
-                folders += map(_prefix_of, map(str, given))
-        request = StreamingJob(resolved, programs, folders, out if out is None else check_name(out), write)
-        reply = await ring.connection.call("POST", "/streaming", dict[str, str], send=request, once=True)
+    for given in _grouped(inputs):
+        resolved += await ring.inputs(given, format="text", encoding="utf-8", in_place=in_place)
+        if isinstance(given[0], Path):
+            folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
+        else:
+            folders += map(_prefix_of, map(str, given))
+    async with requested(Folder(url, "text") if url else None) as write:
+
+        async def send(named: list[Input]) -> dict[str, str]:
+            request = StreamingJob(named, programs, folders, out if out is None else check_name(out), write)
+            return await ring.connection.call("POST", "/streaming", dict[str, str], send=request, once=True)
+
+        reply = await with_inputs(ring.connection, resolved, Caller(waits=True), send)
     return ring.job(reply["id"])
 
 

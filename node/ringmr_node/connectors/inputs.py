@@ -11,8 +11,10 @@ from ringmr.model.manifest import Manifest
 from ringmr.model.ranges import RANGE_PREFIX, range_blocks
 from ringmr.model.schema import Type
 from ringmr.model.sources import JobInput
-from ringmr.model.submission import Input
+from ringmr.model.submission import Input, InputObject
+from ringmr.urls import is_url
 from ringmr_node.connectors.buckets.references import parts_of
+from ringmr_node.connectors.files.inputs import FileInputs
 from ringmr_node.engine.job_store import Outcome, check_kept
 from ringmr_node.engine.service import JobService
 from ringmr_node.store.store import Store
@@ -57,7 +59,8 @@ def check_manifest(manifest: Manifest) -> Manifest:
 
 
 class Inputs:
-    def __init__(self, jobs: JobService, store: Store) -> None:
+    def __init__(self, jobs: JobService, store: Store, files: FileInputs) -> None:
+        self._files = files
         self._jobs = jobs
         self._store = store
 
@@ -66,8 +69,16 @@ class Inputs:
             raise BadInput("the job has no input")
         return [await self.resolve(given) for given in inputs]
 
-    async def resolve(self, given: Input) -> JobInput:
+    async def resolve(self, given: Input | Manifest) -> JobInput:
         """A job that has not ended is only named. One that wrote a bucket stands for that bucket."""
+        if isinstance(given, str) and is_url(given):
+            given = InputObject(paths=[given])
+        if isinstance(given, InputObject):
+            if given.paths:
+                return await self._files.resolve(given)
+            if not given.format:
+                raise BadInput("an input that is an object needs `paths`")
+            given = given.manifest
         if isinstance(given, Manifest):
             first = given.files[0].path if given.files else "records"
             more = " and more" if len(given.files) > 1 else ""

@@ -15,6 +15,7 @@ from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.engine.connectors import Abandon, Connectors, Staging
 from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started
+from ringmr_node.engine.decisions.next_tasks import are_all_blind
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import file_of
@@ -68,10 +69,14 @@ class Attempt:
                 report = await self._work(spec)
             self.needs_worker = False
             on_worker_free()
+            if report.bad_records:
+                report = replace(report, bad_records=await self._located(report.bad_records))
             fact = await self._receipt(spec, report, began)
         except (Abandon, Crashed) as error:
-            fact = Abandoned(self.started.attempt, self.started.task, error.strikes, error.failure)
-            fact = replace(fact, quota=self._quota or 0)
+            (failure,) = await self._located([error.failure]) if error.failure else (None,)
+            blind = self._ring.me if isinstance(error, Abandon) and error.is_blind else None
+            fact = Abandoned(self.started.attempt, self.started.task, error.strikes, failure)
+            fact = replace(fact, quota=self._quota or 0, blind=blind)
         except RingError as error:  # A peer or a disk is at fault, so try again, maybe elsewhere.
             await asyncio.sleep(0.2)
             full = self._ring.me if isinstance(error, DiskFull) else None
@@ -142,6 +147,8 @@ class Attempt:
         report = await self._sink.run(
             self.job.plan, self._target.equip(self.job.plan.options.target, spec), self._on_split
         )
+        if report.unseen:
+            raise await self._blinded(report.unseen)
         if report.failure or report.damaged:
             await self._source.examine(self._split, report)
         if report.failure:
@@ -155,6 +162,18 @@ class Attempt:
             self._discard(report.damaged)
             raise Abandon
         return report
+
+    async def _blinded(self, failure: Failure) -> Abandon:
+        """Other nodes may see the file. If they do not either, it has changed or is out of reach."""
+        ring, progress = self._ring, self.job.progress
+        if not are_all_blind(progress.blind | {ring.me}, progress.plan, ring.view):
+            return Abandon(0, failure, is_blind=True)
+        if not ring.agreement.has_majority:  # A node that is cut off must not fail the job.
+            await asyncio.sleep(1)
+        return Abandon(STRIKES_MAX if ring.agreement.has_majority else 0, failure, is_blind=True)
+
+    async def _located(self, failures: list[Failure]) -> list[Failure]:
+        return await self._source.locate(self.job.plan, self._split, failures)
 
     def _discard(self, damaged: Extent) -> None:
         for receipt, piece in chain(*self._inputs[0], *self._inputs[1]):
@@ -194,7 +213,8 @@ class Attempt:
         if split := self._split:
             each = split.size / (split.stop - split.start)
             own, brought = each * (self.started.task.stop - spec.start), each * (spec.stop - spec.start)
-        local = 1 - min(1.0, (self._fetched_bytes + self._staging.size) / max(1.0, brought + pieces))
+        fetched = brought if self._source.is_remote(self.job.plan, split) else self._staging.size
+        local = 1 - min(1.0, (self._fetched_bytes + fetched) / max(1.0, brought + pieces))
         return round(own + pieces), round(local * (own + pieces))
 
     async def _push(self, report: Report) -> None:

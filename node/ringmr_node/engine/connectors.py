@@ -16,7 +16,8 @@ from ringmr_node.worker.protocol import Extent, Report, TaskSpec, Workers
 class Abandon(Exception):
     """Ends an attempt with no output. Enough strikes against one task fail the job."""
 
-    def __init__(self, strikes: float = 0, failure: Failure | None = None) -> None:
+    def __init__(self, strikes: float = 0, failure: Failure | None = None, is_blind: bool = False) -> None:
+        self.is_blind = is_blind  # This node does not see the task's files.
         self.strikes = strikes
         self.failure = failure
 
@@ -49,6 +50,14 @@ class SourceConnector:
 
     async def examine(self, split: InputSplit | None, report: Report) -> None:
         """The task failed, or found damage. See whether this node's copy of its input is at fault."""
+
+    async def locate(self, plan: Plan, split: InputSplit | None, failures: list[Failure]) -> list[Failure]:
+        """With their true lines, if the task could not know those."""
+        return failures
+
+    def is_remote(self, plan: Plan, split: InputSplit | None) -> bool:
+        """Whether the worker itself reads the split over the network."""
+        return False
 
 
 class SinkConnector:

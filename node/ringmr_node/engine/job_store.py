@@ -20,6 +20,7 @@ from ringmr_node.store.registers.updates import Update
 from ringmr_node.store.store import Store
 
 SPACE = "job"
+_SUBJOB_ROUNDS = 8
 
 
 class JobHead(Struct, frozen=True):
@@ -92,10 +93,21 @@ def no_such_job(job: str) -> NotFound:
 
 
 def subjobs_of(job: JobSpec | Plan) -> list[str]:
-    """The ids under which its planning may run a subjob, one for each input."""
-    if isinstance(job, Plan) or job.graph:
+    """The ids under which its planning may run a subjob: one for each input, and several for files."""
+    if isinstance(job, Plan):
         return []
-    return [f"{checksum(f'{job.id}/{at}'.encode()):016x}" for at in range(len(job.inputs))]
+    return [
+        subjob_of(job, at, round)
+        for at, given in enumerate(job.inputs)
+        if not job.graph or (given.files and given.files.pending)
+        for round in range(_SUBJOB_ROUNDS if given.files else 1)
+    ]
+
+
+def subjob_of(job: JobSpec, input: int, round: int) -> str:
+    assert round < _SUBJOB_ROUNDS
+    name = f"{job.id}/{input}/{round}" if round else f"{job.id}/{input}"
+    return f"{checksum(name.encode()):016x}"
 
 
 def _unfinished(head: JobHead, job: JobSpec | Plan) -> Entry:

@@ -22,7 +22,7 @@ from ringmr_node.cluster.network import fault_text
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, quietly
 from ringmr_node.engine.engine import STAGGER_SECONDS, Engine, Tracked, ended_as
-from ringmr_node.engine.job_store import Outcome, subjobs_of
+from ringmr_node.engine.job_store import Outcome, subjob_of, subjobs_of
 from ringmr_node.engine.lifecycle import Event
 from ringmr_node.engine.service import JobService
 from ringmr_node.store.store import Store
@@ -86,6 +86,7 @@ class Planning:
         jobs: JobService,
         workers: Workers,
         output_of: Callable[[Outcome], Awaitable[JobInput]],
+        prepared: Callable[[JobInput, JobSpec, int], Awaitable[JobInput]],
     ) -> None:
         self.compilers: dict[str, Compiler] = {}  # By front end, for the jobs that are stored with no graph.
         self._ring = ring
@@ -94,6 +95,7 @@ class Planning:
         self._jobs = jobs
         self._workers = workers
         self._output_of = output_of
+        self._prepared = prepared
 
     async def wait(self, tracked: Tracked) -> None:
         _, spec = _stored(tracked)
@@ -157,8 +159,9 @@ class Planning:
                 ]
             except (NotFound, Conflict) as error:
                 return ended_as(summary, "failed", f"its input cannot be read: {error}")
+            inputs = [await self._prepared(each, spec, at) for at, each in enumerate(inputs)]
             ready = replace(spec, inputs=inputs)
-            assert not ready.awaited, "a Plan never rests on a guess"
+            assert ready.is_ready, "a Plan never rests on a guess"
             graph = spec.graph or await self.compilers[spec.frontend](ready)
             # Once for the job, or nodes that install packages on different days would differ.
             graph = replace(graph, environment=await self._workers.resolve(graph.environment))
@@ -173,9 +176,11 @@ class Planning:
             self._ring.network.on_fault(error)
             return ended_as(summary, "failed", fault_text(self._ring.me, error))
 
-    async def results_of(self, spec: JobSpec, subjobs: dict[int, Subjob]) -> dict[int, Manifest]:
+    async def results_of(
+        self, spec: JobSpec, subjobs: dict[int, Subjob], round: int = 0
+    ) -> dict[int, Manifest]:
         """For a compiler: run these, each under the index of an input. It is called again when they end."""
-        ids = subjobs_of(spec)
+        ids = {at: subjob_of(spec, at, round) for at in subjobs}
         _check_done(await all_of(self._started(spec, ids[at], subjob) for at, subjob in subjobs.items()))
         return {at: await self._jobs.result(ids[at]) for at in subjobs}
 

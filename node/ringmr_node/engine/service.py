@@ -100,7 +100,7 @@ class JobService:
         plan = spec.graph and self.planned(spec, spec.graph)
         target = await self._sinks[spec.options.target.connector].reserve(spec.id, spec.options.target)
         job: JobSpec | Plan = replace(spec, planners=[self._ring.me])
-        if plan and plan.environment.is_resolved and not spec.awaited:
+        if plan and plan.environment.is_resolved and spec.is_ready:
             job = plan  # One write then does for both.
         job = replace(job, options=replace(spec.options, target=target))
         summary = JobSummary(spec.id, name, "running", self._ring.wall(), out=target.out)

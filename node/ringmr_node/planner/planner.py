@@ -27,7 +27,10 @@ _UNKNOWN = Manifest("", [Block("0" * 8, 0, 0, 64 << 20, 1 << 20)])  # A result t
 
 def plan_of(spec: JobSpec, graph: Graph, capacity: Capacity) -> Plan:
     """With no members yet. If the job still waits for an input, it is only a guess."""
-    inputs = [replace(given, manifest=_UNKNOWN) if given.job else given for given in spec.inputs]
+    inputs = [
+        JobInput(given.label, _UNKNOWN) if given.job or (given.files and given.files.unlisted) else given
+        for given in spec.inputs
+    ]
     sink = graph.nodes[-1]
     assert isinstance(sink, Sink)
     return Plan(
@@ -40,15 +43,18 @@ def plan_of(spec: JobSpec, graph: Graph, capacity: Capacity) -> Plan:
         labels={segment: given.label for given in spec.inputs for segment in given.segments},
         format=sink.format,
         columns=graph.columns,
+        readings={at: given.files.reading for at, given in enumerate(inputs) if given.files},
     )
 
 
 def _inputs_of(source: Source, inputs: list[JobInput]) -> dict[int, JobInput]:
     chosen = {index: inputs[index] for index in source.inputs}
-    if source.blocks is None:
+    if source.blocks is None and source.ranges is None:
         return chosen
     ((index, given),) = chosen.items()
-    blocks = [given.manifest.blocks[at] for at in source.blocks]
+    if given.files:
+        return {index: replace(given, files=replace(given.files, ranges=source.ranges or []))}
+    blocks = [given.manifest.blocks[at] for at in source.blocks or ()]
     return {index: replace(given, manifest=Manifest(given.manifest.format, blocks))}
 
 

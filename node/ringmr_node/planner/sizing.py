@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import Packer, checksum
 from ringmr.data.filesystems.compression import compression_of
 from ringmr.errors import BadInput
+from ringmr.model.file_inputs import FileRange, FileSet
 from ringmr.model.graph import Splitting
 from ringmr.model.manifest import COPIES, Block, Manifest, StoredFile
 from ringmr.model.sources import POSITION_BITS, BlockSplit, BucketPart, BucketSplit, InputSplit, JobInput
+from ringmr_node.planner.file_splits import SPLITS_MAX, even_splits, splits_between_files
 
 SLOTS_MAX = 256  # Pieces number tasks x slots, so past this slots grow and spill instead.
 _MERGED_BYTES_MAX = 3 << 20  # Of pieces. A task's fixed cost is then a tenth of its time, or less.
@@ -49,7 +51,13 @@ class Capacity:
         if splitting.between == "files":
             return list(self._file_splits(inputs, splitting))
         splits, offset = list[InputSplit](), 0
-        for is_bucket, run in groupby(inputs.values(), lambda given: bool(given.parts)):
+        for (is_bucket, index), places in groupby(inputs, lambda at: _kind(at, inputs[at])):
+            run = [inputs[at] for at in places]
+            if index is not None:
+                ranges = (inputs[index].files or FileSet()).ranges
+                splits += even_splits(ranges, self._file_share(ranges, splitting), index, offset)
+                offset += sum(given.records or 0 for given in ranges)
+                continue
             if is_bucket:
                 splits += self._bucket_splits([part for given in run for part in given.parts], splitting)
                 continue
@@ -63,6 +71,11 @@ class Capacity:
         """Of that much input, what each task gets if every worker gets as many tasks."""
         rounds = max(1, math.ceil(size / (self.workers * splitting.bytes_max)))
         return size / max(1, min(rounds * self.workers, size // splitting.bytes_min))
+
+    def _file_share(self, ranges: list[FileRange], splitting: Splitting) -> float:
+        cost = sum(given.cost for given in ranges)
+        bytes_max = max(splitting.bytes_max, cost // max(SPLITS_MAX, 4 * self.workers))
+        return max(1.0, self._share(cost, replace(splitting, bytes_max=bytes_max)))
 
     def _groups(self, runs: list[_Run], splitting: Splitting, size: int) -> list[list[_Run]]:
         """Tasks of whole blocks are equal. Others shrink towards the end, so workers finish together."""
@@ -108,6 +121,11 @@ class Capacity:
         for index, given in inputs.items():
             if given.parts:
                 raise BadInput(f"{given.label} holds no files, and this job reads files")
+            if given.files:
+                room = min(splitting.bytes_max, max(splitting.bytes_min, size // self.workers))
+                ranges = given.files.ranges
+                yield from splits_between_files(ranges, part_bytes, _SLACK, room, _FILES_PER_TASK, index)
+                continue
             runs = [_file_run(file, part_bytes) for file in _files_in(given.manifest) if file.records]
             splits = _cut(given.manifest.blocks, self._cuts(runs, splitting, size), 0)
             yield from (replace(split, input=index) for split in (*splits, *_empty_files(given.manifest)))
@@ -121,6 +139,11 @@ class Capacity:
                 sizes = {partition: part.sizes[partition] for partition in partitions[index::count]}
                 keys = part.keys and {partition: part.keys[partition] for partition in sizes}
                 yield BucketSplit(0, len(sizes) << POSITION_BITS, replace(part, sizes=sizes, keys=keys))
+
+
+def _kind(index: int, given: JobInput) -> tuple[bool, int | None]:
+    """Neighbouring inputs of one kind are divided together. Files in place are each a kind of their own."""
+    return bool(given.parts), index if given.files else None
 
 
 def tasks_for(size: int, slots: int, least: int, nodes: int) -> int:

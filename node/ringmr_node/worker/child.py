@@ -39,6 +39,7 @@ from ringmr_node.worker.protocol import (
     Shortened,
     Stuck,
     TaskSpec,
+    Unseen,
     WorkerCall,
 )
 from ringmr_node.worker.replay_case import capture
@@ -233,6 +234,8 @@ def _built_in_number(number: Any) -> int | float:
 def _failed(error: BaseException, task: Task) -> Report:
     if isinstance(error, Damaged):
         return Report(damaged=error.args[0])
+    if isinstance(error, Unseen):
+        return Report(unseen=Failure(error.message, file=error.file))
     message, where = describe(error)
     if isinstance(error, JobFailed):
         failure = Failure(error.message, error.traceback, error.file, error.line, plain_record(error.record))

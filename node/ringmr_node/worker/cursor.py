@@ -25,6 +25,7 @@ class Cursor:
         """With a `trail` descriptor, each record is written there first, to be found after a crash."""
         self.start = start
         self.stop = stop
+        self.reread_seconds = 0.0  # What a task that takes over a part of the range must spend to get there.
         self._trail = trail
         self._lock = threading.Lock()
         self._batch: Batch | None = None
@@ -47,7 +48,7 @@ class Cursor:
         """The batch's values, as far as the range goes."""
         with self._lock:
             if self._claimed is None:
-                del batch.values[max(0, self.stop - batch.position) :]
+                del batch.values[max(0, -((batch.position - self.stop) // batch.stride)) :]
             if not self._began:
                 self._began = monotonic()
                 self._load_seconds = self._began - self._load_seconds
@@ -83,11 +84,22 @@ class Cursor:
     def _taken(self, batch: Batch) -> int:
         return len(batch.values) - length_hint(self._iterator) - self._drained
 
+    def _next(self, batch: Batch) -> int:
+        return batch.position + self._taken(batch) * batch.stride
+
     @property
     def position(self) -> int | None:
         """One past the record being worked on."""
         with self._lock:
-            return None if self._batch is None else self._batch.position + self._taken(self._batch)
+            return None if self._batch is None else self._next(self._batch) - self._batch.stride + 1
+
+    @property
+    def number(self) -> int:
+        """How many of the task's records come before the one being worked on."""
+        with self._lock:
+            if (batch := self._batch) is None:
+                return -1
+            return (batch.position if batch.number is None else batch.number) + self._taken(batch) - 1
 
     def current(self) -> tuple[Any, Any]:
         """The key and value being worked on. While keys are walked, the key is the value."""
@@ -124,23 +136,27 @@ class Cursor:
             batch = self._batch
             if batch is None or (self._walks_keys and self._ranks is None):
                 return
-            position = batch.position + self._taken(batch) if self._claimed is None else self._claimed
+            position = self._next(batch) if self._claimed is None else self._claimed
             each = self._seconds_each(position)
             if self._walks_keys:  # Every part of a slot must load all of it.
                 slice_seconds = max(slice_seconds, 8 * self._load_seconds)
+            slice_seconds = max(slice_seconds, 4 * self.reread_seconds)
             if position == self.start or (self.stop - position) * each < slice_seconds:
                 return
             keep = int(slice_seconds / 2 / each)
-            if self._claimed is not None or position + keep >= batch.position + len(batch.values):
+            if (
+                self._claimed is not None
+                or position + keep >= batch.position + len(batch.values) * batch.stride
+            ):
                 position += keep
             else:
                 self._drained += len(list(self._iterator))
-                position = batch.position + self._taken(batch)
+                position = self._next(batch)
             left, stop = self.stop - position, self.stop
             if left <= 0:
                 return
             self.stop = position
-            parts = max(1, min(most, left, int(left * each / (0.6 * slice_seconds)) + 1))
+            parts = max(1, min(most, -(-left // batch.stride), int(left * each / (0.6 * slice_seconds)) + 1))
             cuts = [position + (stop - position) * part // parts for part in range(parts)]
             # Under the lock, so that the task cannot report its end before this is sent.
             announce(cuts if self._ranks is None else [int(self._ranks[cut]) for cut in cuts])

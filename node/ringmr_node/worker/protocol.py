@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.errors import JobFailed
 from ringmr.model.files import Access
 from ringmr.model.graph import Environment
 from ringmr.model.limits import CALL_SECONDS_MAX
@@ -27,6 +28,10 @@ FRAME_HEAD = struct.Struct("!QI")  # A request's serial number, which its replie
 
 class Damaged(Exception):
     """A file that should hold an input is missing or fails its checksum."""
+
+
+class Unseen(JobFailed):
+    """A file that is read in place is out of this node's reach, or is not the one that was listed."""
 
 
 class Extent(Struct, frozen=True, array_like=True, gc=False):
@@ -78,6 +83,7 @@ class Report(Struct, frozen=True):
     log: str = ""
     failure: Failure | None = None
     damaged: Extent | None = None
+    unseen: Failure | None = None
     disk_error: str | None = None
     bad_records: list[Failure] = []
     heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
+from ringmr.model.file_inputs import FileScan
+from ringmr.model.files import Access
 from ringmr.model.plan import Output
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.key_column import KeyColumn
@@ -40,9 +42,11 @@ def capture(task: Task, failure: Failure) -> bytes:
     for narrow in [*narrowings * (failure.record is not None), _whole]:
         try:
             spec, record = narrow(task)
-            spec = replace(
-                spec, code=None, reader="", scan=None, broadcasts=list(map(_inlined, spec.broadcasts))
-            )
+            spec = replace(spec, code=None, broadcasts=list(map(_inlined, spec.broadcasts)))
+            if _reads_files(spec) and not record:  # Whoever replays it brings their own secrets.
+                spec = replace(spec, scan=replace(spec.scan, access=Access()))
+            else:
+                spec = replace(spec, reader="", scan=None)
             if spec.output.target.is_outside:  # A replay must not write there, nor keep its secrets.
                 spec = replace(spec, output=Output(format=spec.output.format), target_access=None)
             case = zlib.compress(pickle.dumps(Case(spec, record), 5), 1)
@@ -51,6 +55,10 @@ def capture(task: Task, failure: Failure) -> bytes:
         if len(case) <= CASE_BYTES_MAX:
             return case
     return b""
+
+
+def _reads_files(spec: TaskSpec) -> bool:
+    return isinstance(spec.scan, FileScan)
 
 
 def _extent(data: bytes, records: int) -> Extent:
@@ -65,6 +73,8 @@ def _inlined(extents: list[Extent]) -> list[Extent]:
 
 def _whole(task: Task) -> Case:
     spec = task.spec
+    if _reads_files(spec):
+        return Case(replace(spec, stop=task.cursor.stop))
     if not (spec.blocks or spec.shuffles):
         raise _NotKept  # A bucket is read where it is stored.
     return Case(replace(spec, blocks=_inlined(spec.blocks), shuffles=list(map(_inlined, spec.shuffles))))
@@ -83,17 +93,17 @@ def _to_position(task: Task) -> Case:
         needed = start <= at < start + block.records if block.records else needed
         blocks.append(block if needed else Extent("", 0, 0, 0, block.records))
         start += block.records
-    if not blocks:
+    if not (blocks or _reads_files(task.spec)):
         raise _NotKept
     return Case(replace(task.spec, blocks=_inlined(blocks), start=at, stop=at + 1))
 
 
 def _to_record(task: Task) -> Case:
-    if task.spec.blocks:
+    if task.spec.blocks or _reads_files(task.spec):
         at = _position(task)
         batch = next(Task(task.spec, task.job, Cursor(at, at + 1, None), task.scratch).batches())
         keys = batch.keys[:1] if isinstance(batch.keys, range) else [next(iter(batch.keys))]
-        fields = [at, keys, batch.values[:1], batch.path, batch.line]
+        fields = [at, keys, batch.values[:1], batch.path, batch.line, None, 1, batch.number]
     else:
         at, (key, value) = 0, task.cursor.current()
         fields = [at, [key], [value]]

@@ -66,7 +66,7 @@ class Task:
                     if batch.position >= cursor.stop:
                         break
                     if batch.bad:
-                        self._set_aside(batch.bad)
+                        self.set_aside(batch.bad)
                         continue
                     is_bare = block.is_mixed and batch.path is None and isinstance(batch.keys, repeat)
                     yield batch._replace(path="") if is_bare else batch
@@ -82,7 +82,7 @@ class Task:
             yield Batch(position, numbers, list(numbers))
             cursor.rest()
 
-    def _set_aside(self, bad: JobFailed) -> None:
+    def set_aside(self, bad: JobFailed) -> None:
         if len(self.bad_records) >= self.spec.max_bad_records:
             message = too_many_bad(self.spec.max_bad_records, bad.message)
             raise JobFailed(message, "", bad.file, bad.line, bad.record)

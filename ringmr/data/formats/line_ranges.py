@@ -27,19 +27,11 @@ from ringmr.data.formats.lines import (
 )
 from ringmr.data.formats.parts import Part, Spanned
 from ringmr.errors import JobFailed
-from ringmr.model.file_inputs import UNCOUNTED, FileRange, Reading
+from ringmr.model.file_inputs import UNCOUNTED, FileRange, LineCount, Reading
 
 LOCAL_CELL_BYTES = 1 << 20  # It stays in the processor's cache.
 REMOTE_CELL_BYTES = 4 << 20  # It is worth a request.
 _SEARCH_BYTES = 4 << 10  # Read first in search of a line's end.
-
-
-class LineCount(NamedTuple):
-    """So many lines come before the cell that begins at `offset`, and whose first line is at `first`."""
-
-    first: int = 0
-    offset: int = 0
-    lines: int = 0
 
 
 class _Cell(NamedTuple):

@@ -98,6 +98,7 @@ class Abandoned(_Fact, frozen=True):
     failure: Failure | None = None
     full: NodeId | None = None  # It found its disk full, and leaves the job to nodes that have space.
     quota: int = 0  # As a receipt's.
+    blind: NodeId | None = None  # It does not see a file, and leaves the job's files to nodes that do.
 
 
 class Lost(_Fact, frozen=True):

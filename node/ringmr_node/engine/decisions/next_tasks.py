@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
+from ringmr.model.plan import Plan
+from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import AttemptId, Started, TaskId
@@ -12,6 +14,7 @@ from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.engine.decisions.progress import Progress
 
 _ASKS_MAX = 8  # Tasks named when asking.
+_BLIND_MAX = 3  # If so many of the nodes that a job was planned for do not see a file, none will.
 _STRAGGLER_FACTOR = 1.3  # Times the stage's median. Only idle nodes duplicate, so this can be eager.
 _STRAGGLER_SECONDS_MIN = 0.3
 
@@ -27,6 +30,15 @@ class Next:
 
 def attempts_by_task(progress: Progress, view: View) -> Counter[TaskId]:
     return Counter(each.task for each in progress.running.values() if view.is_running(each.node, each.boot))
+
+
+def are_all_blind(blind: set[NodeId], plan: Plan, view: View) -> bool:
+    return blind.issuperset(view.staying) or len(blind.intersection(plan.members)) >= _BLIND_MAX
+
+
+def _reads_files(plan: Plan, task: TaskId) -> bool:
+    scan = plan.stages[task.stage].scan
+    return bool(scan) and isinstance(scan[task.unit], FileSplit)
 
 
 def next_tasks(
@@ -58,10 +70,13 @@ def next_tasks(
         return decision
     attempts = attempts_by_task(progress, view)
     decision.unstarted = sum(len(s.open) for s in progress.stages if s) - sum(map(progress.is_open, attempts))
+    is_blind = view.me in progress.blind and not are_all_blind(progress.blind, progress.plan, view)
     near: list[TaskId] = []
     far: list[TaskId] = []
     unstarted = (task for task in progress.open_tasks() if task not in attempts)
     for task in unstarted if decision.unstarted else _stragglers(progress, view.me, attempts, ages):
+        if is_blind and _reads_files(progress.plan, task):
+            continue
         owning = owners.of_task(view, task.stage, task.unit)
         if owning[0] == view.me:
             decision.start.append(task)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ringmr.model.plan import RANKS, Limit, Plan
 from ringmr.model.reports import Failure, too_many_bad
+from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.engine.decisions.facts import (
     Abandoned,
@@ -37,6 +38,14 @@ _BASES_MAX = 12  # A task that has run on so many different inputs fails the job
 _BadRecords = dict[tuple[int, int, str, int], Failure]  # By place, so that a rerun adds none.
 
 
+def place_of_bad(plan: Plan, task: TaskId, bad: Failure) -> tuple[int, int, str, int]:
+    """A damaged file is one bad record, however many tasks come upon it."""
+    split = plan.stages[task.stage].scan[task.unit : task.unit + 1]
+    if split and isinstance(split[0], FileSplit) and bad.line is None:
+        return task.stage, -1 - split[0].input, bad.file or "", 0
+    return task.stage, task.unit, bad.file or "", bad.line or 0
+
+
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -47,6 +56,7 @@ class Progress:
         self.lost: set[AttemptId] = set()
         self.struck: set[tuple[int, int]] = set()  # Stage and unit.
         self.full: set[NodeId] = set()
+        self.blind: set[NodeId] = set()
         self.cancelled: Cancelled | None = None
         self.clock = 0
         self._failure: Failure | None = None  # One that no later fact can take back.
@@ -96,6 +106,8 @@ class Progress:
                 self._end(fact.attempt)
                 if fact.full:
                     self.full.add(fact.full)
+                if fact.blind:
+                    self.blind.add(fact.blind)
                 if fact.strikes:
                     self._strike(fact)
             case Lost(attempt, task):
@@ -125,7 +137,7 @@ class Progress:
     def _count_bad(self, known: _BadRecords, receipts: Iterable[Receipt]) -> Failure | None:
         for receipt in receipts:
             for bad in receipt.bad_records:
-                known[receipt.task.stage, receipt.task.unit, bad.file or "", bad.line or 0] = bad
+                known[place_of_bad(self.plan, receipt.task, bad)] = bad
         if len(known) <= (limit := self.plan.options.max_bad_records):
             return None
         last = known[max(known)]

@@ -10,7 +10,7 @@ from ringmr.model.reports import Failure, JobState, JobStatus, JobSummary, Stage
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import Receipt, TaskId
 from ringmr_node.engine.decisions.next_tasks import attempts_by_task
-from ringmr_node.engine.decisions.progress import Progress
+from ringmr_node.engine.decisions.progress import Progress, place_of_bad
 from ringmr_node.worker.protocol import Piece
 
 LOG_LENGTH_MAX = 1 << 20  # The rest of a longer log is left out.
@@ -55,12 +55,24 @@ def state_of(progress: Progress) -> JobState:
     return "failed" if progress.failure else "done" if progress.complete else "running"
 
 
+def _bad_records(progress: Progress) -> list[Failure]:
+    found, damaged = list[Failure](), set[object]()
+    for receipt in _chosen(progress):
+        for bad in receipt.bad_records:
+            place = place_of_bad(progress.plan, receipt.task, bad)
+            if place not in damaged:
+                found.append(bad)
+            if place[1] < 0:
+                damaged.add(place)
+    return found
+
+
 def status_of(progress: Progress, view: View, summary: JobSummary, state: JobState) -> JobStatus:
     counters: dict[str, int | float] = {}
     for receipt in _chosen(progress):
         for name, amount in receipt.counters.items():
             counters[name] = counters.get(name, 0) + amount
-    bad_records = [bad for receipt in _chosen(progress) for bad in receipt.bad_records]
+    bad_records = _bad_records(progress)
     if bad_records:
         counters["bad_records"] = counters.get("bad_records", 0) + len(bad_records)
     failure = progress.failure if state == "failed" and progress.failure else Failure("")

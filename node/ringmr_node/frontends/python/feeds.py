@@ -48,8 +48,7 @@ class Feed:
         self._offset = task.spec.offset
 
     def place(self, step: Transform) -> Place:
-        branch, position = self._branches.get(id(step), ()), self._task.cursor.position
-        at = self._offset + (position or 0) - 1
+        branch, at = self._branches.get(id(step), ()), self._offset + self._task.cursor.number
         return branch, self._keys[at] if self._keys else at
 
     def runs(self) -> Runs:
@@ -79,7 +78,7 @@ class Feed:
     def _scanned(self) -> Runs:
         read, task = self._flow.actions[self._operator.step], self._task
         for batch in task.batches():
-            if task.spec.reader:  # There, positions do not count records.
+            if task.spec.reader and batch.number is None:  # In a bucket, positions do not count records.
                 self._keys, self._offset = cast(list[str], batch.keys), -batch.position
             yield read(batch, task.cursor.walk(batch))
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.model.graph import Environment
+from ringmr.model.graph import Environment, Transform
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import BucketTarget
 from ringmr.model.sources import JobInput
@@ -60,7 +60,17 @@ async def explain(submission: Submission, node: Node) -> str:
     check_shape(submission.shape, len(inputs))
     spec = JobSpec("", inputs, graph := graph_of(submission.shape, len(inputs)))
     notes = "".join(f"\nJob {job} has no result yet; its size is a guess." for job in spec.awaited)
+    notes += "".join(map(_how_read, _inputs(submission), inputs))
     return explanation(node.jobs.planned(spec, graph)) + notes
+
+
+def _how_read(named: Input, given: JobInput) -> str:
+    if given.files is None:
+        return ""
+    if given.files.unlisted:
+        return f"\n{given.label} is read in place. Listing it takes long, so its size is a guess."
+    reason = "" if isinstance(named, str) else named.upload_reason
+    return f"\n{given.label} is " + (f"uploaded: {reason}." if reason else "read in place.")
 
 
 async def submit(job: str, submission: Submission, node: Node) -> None:
@@ -98,6 +108,8 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
         graph = replace(graph, environment=environment)
+        if any(isinstance(each, Transform) and each.positional for each in graph.nodes):
+            inputs = [await node.files.counted(given) for given in inputs]
         options = JobOptions(
             target,
             task_timeout=submission.task_timeout,

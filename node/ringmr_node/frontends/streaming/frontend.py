@@ -11,8 +11,10 @@ from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transfo
 from ringmr.model.manifest import check_name
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
+from ringmr.model.submission import Input, InputObject
 from ringmr.streaming.request import Operator, StreamingJob
 from ringmr.streaming.settings import Settings
+from ringmr.urls import is_url
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.node import Node
 
@@ -49,13 +51,22 @@ def _target(request: StreamingJob, node: Node) -> Target:
     return folder_target(replace(write, format="text"), node.secrets, is_hadoop=True)
 
 
+def _as_text(given: Input) -> Input:
+    """A program gets a file's lines as they are, whatever the file is called."""
+    if isinstance(given, str) and is_url(given):
+        given = InputObject(paths=[given])
+    if isinstance(given, str) or not given.paths:
+        return given
+    return replace(given, format="text", options={"encoding": "utf-8", **given.options, "format": "text"})
+
+
 async def submit(job: str, request: StreamingJob, node: Node) -> None:
     digest, settings = checksum(msgspec.json.encode(request)), Settings(request.programs)
     async with node.jobs.unless_resent(job, digest):
-        inputs = await node.inputs.resolve_all(request.input)
+        inputs = await node.inputs.resolve_all(list(map(_as_text, request.input)))
         for given in inputs:
-            if given.manifest.formats & {"file", "range"}:
-                holds = "whole files" if "file" in given.manifest.formats else "no files"
+            if given.formats & {"file", "range"}:
+                holds = "whole files" if "file" in given.formats else "no files"
                 raise BadInput(f"{given.label} holds {holds}, and a streaming job reads lines")
         name = settings.given.get("mapreduce.job.name", "stream")[:200]
         await node.jobs.submit(

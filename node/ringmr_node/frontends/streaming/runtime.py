@@ -22,6 +22,7 @@ from ringmr.shipping import bundle
 from ringmr.shipping.bundle import Bundle, JobFolder
 from ringmr.streaming.request import Operator, Programs
 from ringmr.streaming.settings import Settings
+from ringmr_node.connectors.files.scan import spans
 from ringmr_node.frontends.streaming.aggregate import aggregated
 from ringmr_node.frontends.streaming.lines import Keys, rejoined, with_newlines
 from ringmr_node.frontends.streaming.programs import Launcher
@@ -123,6 +124,9 @@ class _Work:
 def _input(task: Task) -> Iterator[tuple[str, int, bytes]]:
     """The task's lines in runs, each with its file's path and a number that tells equal paths apart."""
     spec, position, files = task.spec, 0, 0
+    for placed in spans(task) if spec.scan else ():
+        files += placed.span.line == 1
+        yield placed.span.path, files, bytes(without_mark(placed.span, placed.content))
     for block in spec.blocks:
         if position >= spec.stop or position + block.records <= spec.start:
             position += block.records

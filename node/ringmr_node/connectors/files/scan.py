@@ -1,0 +1,60 @@
+"""In a worker: the spans and the records of a task's ranges."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from ringmr.data.formats.block_reader import Batch, span_reader
+from ringmr.data.formats.in_place import Placed, RangeReader
+from ringmr.data.formats.whole import Assembly
+from ringmr.errors import AccessDenied, FileChanged, JobFailed, Unreachable
+from ringmr.model.file_inputs import FileScan
+from ringmr_node.worker.protocol import Unseen
+from ringmr_node.worker.task import Task
+
+
+def spans(task: Task, columns: Collection[str] | None = None) -> Iterator[Placed]:
+    """In a stage whose tasks do not split, these hold exactly the task's records."""
+    scan: FileScan = task.spec.scan
+    if columns is not None:
+        scan = replace(scan, reading=replace(scan.reading, columns=list(columns)))
+    cursor, set_aside = task.cursor, partial(_set_aside_file, task) if task.spec.max_bad_records else None
+    reader = RangeReader(scan, cursor.start, lambda: cursor.stop, set_aside)
+    try:
+        for placed in reader:
+            cursor.reread_seconds = reader.reread_seconds
+            yield placed
+    except (FileChanged, Unreachable, AccessDenied) as error:
+        root, files = scan.reading.root, (given.file for given in scan.ranges)
+        named = [info.path for info in files if info.location_in(root) in str(error)]
+        raise Unseen(str(error), file=max(named, key=len, default=None)) from None
+
+
+def _set_aside_file(task: Task, damage: JobFailed) -> None:
+    if not any(bad.file == damage.file and bad.line is None for bad in task.bad_records):
+        task.set_aside(damage)
+
+
+def batches(task: Task) -> Iterator[Batch]:
+    cursor, assembly = task.cursor, Assembly(task.scratch.folder)
+    for placed in spans(task):
+        encoding, span, content, position, stride, number = placed
+        first, end = placed.records_before(cursor.start), placed.records_before(cursor.stop)
+        if encoding == "file" and (first < end or assembly.unfinished):
+            read = assembly.add(span, content, 0)
+            if span.records:
+                whole = position, stride, number  # Its record comes with its last span.
+            position, stride, number = whole
+        elif first < end:
+            read = span_reader(encoding)(span, content, first, end)
+        else:
+            continue
+        for index, keys, values, path, line, bad, *_ in read:
+            if (at := position + index * stride) >= cursor.stop:
+                break
+            if bad:
+                task.set_aside(bad)
+                continue
+            yield Batch(at, keys, values, path, line, None, stride, number + index)
+            cursor.rest()
