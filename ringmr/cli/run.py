@@ -9,6 +9,7 @@ import click
 
 import ringmr
 from ringmr.cli.display import print_blocks, say, upload_bar, watch
+from ringmr.cli.in_place_option import in_place_option
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.read_options import reading_options
 from ringmr.cli.storage_option import storage_option
@@ -72,6 +73,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
 @writing_options
 @storage_option
+@in_place_option
 @reading_options
 def run(
     job: str, inputs: tuple[str, ...], as_json: bool, detach: bool, save: str | None, **options: Any
@@ -98,7 +100,9 @@ def run(
         began = time.monotonic()
         resolved = [resolve_input(ring, given) for given in inputs]
         with upload_bar([str(each) for each in resolved if isinstance(each, Path)]) as on_bytes:
-            submitted = ring.submit(resolved, on_bytes=on_bytes, write=folder, **options)
+            submitted = ring.submit(
+                resolved, on_bytes=on_bytes, write=folder, will_wait=not detach, **options
+            )
         if detach:
             return click.echo(submitted.id)
         see_through(submitted)

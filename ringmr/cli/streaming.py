@@ -1,19 +1,24 @@
 """`ringmr stream`."""
 
 import time
+from typing import Any
 
 import click
 
 from ringmr.cli.display import say
+from ringmr.cli.in_place_option import in_place_option
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.run import ring_or_temporary, see_through
+from ringmr.cli.storage_option import storage_option
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument(
     "flags", metavar="-input I -output O -mapper CMD -reducer CMD ...", nargs=-1, type=click.UNPROCESSED
 )
-def stream(flags: tuple[str, ...]) -> None:
+@in_place_option
+@storage_option
+def stream(flags: tuple[str, ...], **options: Any) -> None:
     """Run a Hadoop Streaming job.
 
     \b
@@ -42,7 +47,7 @@ def stream(flags: tuple[str, ...]) -> None:
     with ring_or_temporary(None if out is None else "-output dataset:NAME") as ring:
         began = time.monotonic()
         resolved = [resolve_input(ring, local_path(given)) for given in inputs]
-        job = ring.job(blocking(submit)(ring, resolved, programs, out, url).id)
+        job = ring.job(blocking(submit)(ring, resolved, programs, out, url, **options).id)
         see_through(job)
         if folder:
             folder.write(job.blocks(), Settings(programs).reduces or job.status().stages[0].tasks)

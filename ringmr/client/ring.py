@@ -177,7 +177,7 @@ class Ring(Submitter):
         return await self.connection.call("GET", "/buckets", list[BucketInfo])
 
     def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> Dataset:
-        """A lazy pipeline over anything that `submit` reads. Local files are uploaded by each action."""
+        """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
         return Dataset(self, scan_of(input, reading))
 
     def range(self, *start_stop_step: int) -> Dataset:

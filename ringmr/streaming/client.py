@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from ringmr.client.connection import new_id
 from ringmr.client.folders import Folder, requested
@@ -56,17 +57,20 @@ async def submit(
     out: str | None,
     url: str | None = None,
     in_place: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Job:
     """The output is the dataset `out`, a folder at the `url`, or else the job's own result. Wait for it."""
     resolved: list[Input | Files] = []
     folders: list[str] = []
     for given in _grouped(inputs):
-        resolved += await ring.inputs(given, format="text", encoding="utf-8", in_place=in_place)
+        resolved += await ring.inputs(
+            given, format="text", encoding="utf-8", in_place=in_place, storage_options=storage_options
+        )
         if isinstance(given[0], Path):
             folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
         else:
             folders += map(_prefix_of, map(str, given))
-    async with requested(Folder(url, "text") if url else None) as write:
+    async with requested(Folder(url, "text", storage_options=storage_options) if url else None) as write:
 
         async def send(named: list[Input]) -> dict[str, str]:
             request = StreamingJob(named, programs, folders, out if out is None else check_name(out), write)

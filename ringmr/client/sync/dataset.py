@@ -64,9 +64,8 @@ class Dataset(Pipeline):
         **options: Any,
     ) -> Job:
         """Have the tasks write the elements as a folder of files, on a disk or on S3, and wait."""
-        job = self.submit(
-            write=Folder(target, format, partition_by, mode, compression, storage_options), **options
-        )
+        folder = Folder(target, format, partition_by, mode, compression, storage_options)
+        job = self.submit(write=folder, **{"will_wait": True, **options})
         job.wait()
         return job
 

@@ -85,7 +85,7 @@ class Ring:
         return Bucket(self._runner, self._inner.bucket(name))
 
     def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> Dataset:
-        """A lazy pipeline over anything that `submit` reads. Local files are uploaded by each action."""
+        """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
         return Dataset(self._runner, self._inner, self._inner.dataset(input, **reading).vertex)
 
     def range(self, *start_stop_step: int) -> Dataset:

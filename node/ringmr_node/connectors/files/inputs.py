@@ -3,8 +3,9 @@
 import asyncio
 import os
 from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.filesystems.access import access_for, kind_of
@@ -70,7 +71,7 @@ class FileInputs:
             if kind_of(path) == "local" and not os.path.isabs(path):
                 raise BadInput(f"a node needs the whole path of a file, not {path!r:.200}")
         options = {"format": given.format, **given.options} if given.format else given.options
-        checked(cast(ReadOptions, options), [])
+        _check_options(options)
         files = FileSet(Reading(options=options), unlisted=given.paths, pending=[LIST])
         with suppress(TimeoutError):
             async with asyncio.timeout(LISTING_SECONDS):
@@ -116,6 +117,16 @@ class FileInputs:
     def _inspector(self, job: JobSpec | None, at: int, round: int) -> Inspector:
         shared = self._workers, self._secrets, self._store, self.planning, self._findings
         return Inspector(*shared, job, at, round)
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    kinds = ReadOptions.__annotations__ | {"types": str | dict[str, str] | None}  # No class can be sent.
+    for name in options.keys() & kinds.keys():
+        try:
+            msgspec.convert(options[name], kinds[name])
+        except msgspec.ValidationError as error:
+            raise BadInput(f"the option `{name}` is not valid: {error}") from None
+    checked(cast(ReadOptions, options), [])
 
 
 def _after_step(files: FileSet) -> FileSet:

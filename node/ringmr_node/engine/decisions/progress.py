@@ -32,6 +32,7 @@ from ringmr_node.engine.decisions.limited import Demand, Known, LimitedStage, wi
 from ringmr_node.engine.decisions.stage import Located, StageOutput, StageProgress, failure_of
 from ringmr_node.engine.decisions.stage import digest_of as digest_of
 from ringmr_node.planner.sizing import tasks_for
+from ringmr_node.worker.protocol import STRIKES_MAX
 
 _BASES_MAX = 12  # A task that has run on so many different inputs fails the job.
 
@@ -151,7 +152,8 @@ class Progress:
     def _strike(self, fact: Abandoned) -> None:
         strikes = self._strikes[fact.task]
         strikes.append(fact)
-        self.struck.add(fact.task[:2])
+        if fact.strikes < STRIKES_MAX:  # Otherwise the cause is known, and a rerun need not look for it.
+            self.struck.add(fact.task[:2])
         if self.plan.stages[fact.task.stage].limit:
             self._touch(fact.task, 0)
         else:
