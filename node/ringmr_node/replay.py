@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.encoding.stored_pickles import loads
+from ringmr.data.filesystems.access import access_for
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import JobFailed, RingError
 from ringmr.operators.exchange.spill import Scratch
@@ -61,9 +62,12 @@ def _show(error: BaseException, debug: bool) -> None:
 def main() -> None:
     descriptor, mode = sys.argv[1:]
     size = os.fstat(int(descriptor)).st_size
-    code, case = msgspec.msgpack.decode(os.pread(int(descriptor), size, 0))
+    code, case, storage_options = msgspec.msgpack.decode(os.pread(int(descriptor), size, 0))
     try:
         restored: Case = loads(zlib.decompress(case), REPLACED)
+        if scan := restored.spec.scan:
+            _, access = access_for(scan.reading.root, storage_options)
+            restored = restored._replace(spec=replace(restored.spec, scan=replace(scan, access=access)))
         restart_with(restored.spec.environment.requires, restored.spec.environment.pins)
         sys.exit(replay(code, restored, mode == "pdb"))
     except RingError as error:

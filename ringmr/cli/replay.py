@@ -2,10 +2,12 @@
 
 import os
 import sys
+from typing import Any
 
 import click
 
 from ringmr.cli.display import say
+from ringmr.cli.storage_option import storage_option
 
 
 async def _fetch(id: str) -> tuple[bytes, bytes]:
@@ -46,7 +48,8 @@ def _edited(code: bytes, path: str) -> bytes:
 @click.argument("id")
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where it fails.")
 @click.option("--job", "job_file", metavar="FILE", help="Use this edited job file, to try a fix.")
-def replay(id: str, debug: bool, job_file: str | None) -> None:
+@storage_option
+def replay(id: str, debug: bool, job_file: str | None, storage_options: dict[str, Any] | None) -> None:
     """Run a failed job's code here, on the record or key that made it fail."""
     import asyncio
     import tempfile
@@ -57,7 +60,8 @@ def replay(id: str, debug: bool, job_file: str | None) -> None:
 
     code, case = asyncio.run(_fetch(id))
     with tempfile.TemporaryFile() as file:
-        file.write(msgspec.msgpack.encode((_edited(code, job_file) if job_file else code, case)))
+        code = _edited(code, job_file) if job_file else code
+        file.write(msgspec.msgpack.encode((code, case, storage_options)))
         file.flush()
         os.set_inheritable(file.fileno(), True)
         module = ["-P", "-m", "ringmr_node.replay", str(file.fileno()), "pdb" if debug else "run"]

@@ -137,6 +137,9 @@ def see_through(job: "Job") -> None:
     for name, amount in status.counters.items():
         say(f"{name}: {amount:,}")
     for bad in status.bad_records[:_BAD_RECORDS_SHOWN]:
-        say(f"set aside {bad.file}, line {bad.line}: {bad.message}: {bad.record!r:.200}")
+        if bad.line is None:
+            say(f"set aside {bad.file}: {bad.message}")
+        else:
+            say(f"set aside {bad.file}, line {bad.line}: {bad.message}: {bad.record!r:.200}")
     if len(status.bad_records) > _BAD_RECORDS_SHOWN:
         say(f"`ringmr job {job.id} --json` lists them all")

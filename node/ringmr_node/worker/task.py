@@ -86,9 +86,8 @@ class Task:
         if len(self.bad_records) >= self.spec.max_bad_records:
             message = too_many_bad(self.spec.max_bad_records, bad.message)
             raise JobFailed(message, "", bad.file, bad.line, bad.record)
-        self.bad_records.append(
-            Failure(bad.message, "", bad.file, bad.line, bad.record[:BAD_RECORD_LENGTH_MAX])
-        )
+        record = bad.record and bad.record[:BAD_RECORD_LENGTH_MAX]  # A damaged file has none.
+        self.bad_records.append(Failure(bad.message, "", bad.file, bad.line, record))
 
     def write(self, slot: int, data: Bytes, records: int) -> None:
         """Add a piece for `slot` or, in the result's stage, a block."""

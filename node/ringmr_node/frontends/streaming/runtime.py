@@ -55,6 +55,8 @@ class _Work:
         self.writer = writer_for(task)
         self._task = task
         self._folder = "".join(operator.folders[spec.input : spec.input + 1])
+        if spec.scan and not operator.folders:
+            self._folder = os.path.join(spec.scan.reading.root, "")
         self._settings = settings = Settings(programs)
         self._keys = Keys(settings)
         files = task.job.cache["folder"].path
