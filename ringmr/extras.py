@@ -8,6 +8,11 @@ from ringmr.errors import BadInput
 _EXTRAS = {
     "pyarrow": "tables",
     "cramjam": "tables",
+    "fastavro": "avro",
+    "lz4": "avro",
+    "warcio": "warc",
+    "deltalake": "delta",
+    "pyiceberg": "iceberg",
     "fsspec": "s3",
     "botocore": "s3",
     "pandas": "all",

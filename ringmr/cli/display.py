@@ -73,9 +73,9 @@ def upload_bar(
     if not (paths and sys.stderr.isatty()):
         yield None
         return
-    from ringmr.data.filesystems.finding import find
+    from ringmr.data.formats.snapshots.resolving import find_input
 
-    total = sum(source.size for source in find(paths, storage_options))
+    total = sum(source.size for source in find_input(paths, {}, storage_options))
     with _bars() as bars:
         bar = bars.add_task("upload", total=total or None, detail=size_text(total) if total else "")
         yield lambda size: bars.advance(bar, size)

@@ -57,10 +57,10 @@ def _code(options: dict[str, Any]) -> "Code":
 
 
 def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["Batch"]]:
-    from ringmr.data.filesystems.finding import find
     from ringmr.data.formats.cutting import FileCut
+    from ringmr.data.formats.snapshots.resolving import find_input
 
-    return partial(_read, [block.data for block in FileCut(find(paths), reading)])
+    return partial(_read, [block.data for block in FileCut(find_input(paths, reading), reading)])
 
 
 def _named(given: str) -> Callable[[], Iterator["Batch"]]:

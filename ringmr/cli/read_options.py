@@ -8,7 +8,16 @@ import click
 Command = TypeVar("Command", bound=Callable[..., object])
 
 _OPTIONS = [
-    click.option("--format", help="text, jsonl, json, csv, tsv, parquet or file, if not by the extension."),
+    click.option(
+        "--format",
+        help="text, jsonl, json, csv, tsv, parquet, arrow, orc, avro, warc, delta, iceberg or file, "
+        "if not by the extension.",
+    ),
+    click.option("--columns", metavar="NAMES", help="Read only these columns, as in user,cents."),
+    click.option("--with-path", metavar="NAME", help="Give each row a column with its file's path."),
+    click.option(
+        "--table-version", "version", type=int, metavar="N", help="A Delta version or an Iceberg snapshot id."
+    ),
     click.option("--encoding", metavar="NAME", help="Of text that is not UTF-8, such as cp1252."),
     click.option("--delimiter", metavar="CHAR", help="CSV: what separates fields, if not as detected."),
     click.option("--quote", metavar="CHAR", help="CSV: what quotes fields, or `none`."),

@@ -8,18 +8,19 @@ from ringmr.data.encoding.blocks import Packed
 from ringmr.data.encoding.item_lines import line_reader
 from ringmr.data.encoding.items import item_for, key_from
 from ringmr.data.filesystems.files import SourceFile
-from ringmr.data.filesystems.finding import Paths, find
+from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.block_reader import read_block
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.opening import rereadable
 from ringmr.data.formats.options import TYPES, ReadOptions, format_of, named_types
+from ringmr.data.formats.snapshots.resolving import find_input
 from ringmr.errors import BadInput, JobFailed, TooLarge
 from ringmr.model.buckets import Item
 
 
 def items_in(paths: Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:
     """Records under the key that their `field` gives. With none, the lines of an export."""
-    read_line, found = line_reader(field), find(paths)
+    read_line, found = line_reader(field), find_input(paths, reading)
     blocks = (
         FileCut(found, {**reading, "format": "text"}) if field is None else _blocks(found, field, reading)
     )

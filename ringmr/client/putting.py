@@ -9,12 +9,14 @@ from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
 from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.filesystems.files import SourceFile
-from ringmr.data.filesystems.finding import Paths, find
+from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats import appending
 from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.file_schemas import SchemasByFile
 from ringmr.data.formats.options import ReadOptions, checked
-from ringmr.errors import Conflict
+from ringmr.data.formats.snapshots.resolving import find_input
+from ringmr.data.formats.snapshots.snapshot import for_listing
+from ringmr.errors import BadInput, Conflict
 from ringmr.model.dataset_files import Present
 from ringmr.model.manifest import Commit, DatasetInfo, PutResult, WriteMode, check_name, name_taken
 
@@ -29,7 +31,10 @@ async def put_files(
     on_bytes: OnBytes | None,
     replaces: bool = False,
 ) -> PutResult:
-    files = await off_loop(partial(find, paths, storage_options))
+    files = await off_loop(partial(find_input, paths, reading, storage_options))
+    if mode == "append" and files and files[0].table:
+        raise BadInput("a table cannot be appended, since its deleted rows would stay; overwrite instead")
+    reading = for_listing(reading, files[0].table) if files else reading
     reading = checked(reading, [each.path for each in files])
     if mode != "append":
         await _check_free(connection, name, mode)

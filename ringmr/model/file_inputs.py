@@ -61,6 +61,7 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     partitions: dict[str, str] = {}  # The types of the columns that `key=value` folders give.
     notes: bytes = b""  # What an inspection concluded for all the files.
     columns: list[str] | None = None  # Of a table, the task needs only these. It may get others too.
+    table: bytes = b""  # As in the Listing.
 
 
 class FileSet(Struct, frozen=True, omit_defaults=True):

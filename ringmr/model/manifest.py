@@ -17,6 +17,7 @@ Natural = Annotated[int, Meta(ge=0)]
 WriteMode = Literal["create", "overwrite", "append"]
 # For some of a block's columns, the least and greatest value that is not null, as Arrow casts them to text.
 Bounds = dict[str, tuple[str, str]]
+WITHOUT_SCHEMA = ("text", "jsonl", "json", "file", "pairs")  # The formats whose columns are not stored.
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):
@@ -69,9 +70,7 @@ class Manifest(Struct, frozen=True):
     @property
     def has_schema(self) -> bool:
         """Whether `schema` covers every record."""
-        return (
-            bool(self.schema) and not self.is_partial and self.formats <= {"csv", "tsv", "parquet", "arrow"}
-        )
+        return bool(self.schema) and not self.is_partial and self.formats.isdisjoint(WITHOUT_SCHEMA)
 
     @property
     def size(self) -> int:

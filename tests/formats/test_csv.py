@@ -14,7 +14,7 @@ from ringmr import BadInput, JobFailed, RingError
 from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut, PairCut
-from ringmr.data.formats.delimited import scanning
+from ringmr.data.formats.delimited import chunks
 from ringmr.data.formats.export import all_pairs
 from ringmr.data.formats.writing import parts_of, write
 
@@ -100,7 +100,8 @@ def test_a_column_has_one_type(fields, values):
 
 
 def test_the_last_row_of_the_last_file_counts_for_the_type(monkeypatch):
-    monkeypatch.setattr(scanning, "SPAN_BYTES", 2048)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2048)
+    monkeypatch.setattr(chunks, "TAIL_BYTES", 32)
     many = "a,b\n" + "1,2\n" * 3000
     found = rows(many, many.replace("a,b", "A,B") + "x,2.5\n")
     assert repr(found[0]) == "{'a': '1', 'b': 2.0}" and found[-1] == {"a": "x", "b": 2.5}
@@ -158,7 +159,8 @@ def test_addresses_are_not_grouped_digits():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_escapes_are_read_as_they_were_written(seed, monkeypatch):
-    monkeypatch.setattr(scanning, "SPAN_BYTES", 64)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(chunks, "TAIL_BYTES", 32)
     chance, text = random.Random(seed), io.StringIO()
     table = [[str(n), "".join(chance.choices('ab",\\\n ', k=chance.randrange(9)))] for n in range(60)]
     csv.writer(text, escapechar="\\", doublequote=False).writerows([["n", "text"], *table])
@@ -188,7 +190,8 @@ def test_a_bad_record_is_named_by_its_line(row, message, options):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_quoted_line_breaks_cross_spans_and_any_range_can_be_read(seed, monkeypatch):
-    monkeypatch.setattr(scanning, "SPAN_BYTES", 64)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(chunks, "TAIL_BYTES", 32)
     chance, text = random.Random(seed), io.StringIO()
     delimiter = chance.choice(",;\t")
     writer = csv.writer(text, delimiter=delimiter)

@@ -15,7 +15,7 @@ from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.formats import lines
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut
-from ringmr.data.formats.delimited import scanning
+from ringmr.data.formats.delimited import chunks
 from ringmr.data.formats.export import all_pairs
 from ringmr.data.formats.writing import parts_of, write
 
@@ -89,8 +89,9 @@ def test_an_error_counts_lines_that_end_with_cr(name, text):
 
 
 def test_one_lf_in_a_large_csv_of_crs(monkeypatch):
-    monkeypatch.setattr(scanning, "SPAN_BYTES", 64)
-    monkeypatch.setattr(scanning, "LINE_BYTES_MAX", 512)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(chunks, "TAIL_BYTES", 32)
+    monkeypatch.setattr(chunks, "LINE_BYTES_MAX", 512)
     text = 'a,b\r1,x\r2,"two\nlines"\r' + "3,y\r" * 500
     assert records("a.csv", text, types="text") == list(csv.DictReader(io.StringIO(text, newline="")))
 

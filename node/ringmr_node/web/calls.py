@@ -16,8 +16,9 @@ from ringmr.data.formats.options import ReadOptions
 from ringmr.data.formats.writing import parts_of, write
 from ringmr.disk import check_free_space
 from ringmr.errors import BadInput, DiskFull, JobFailed, RingError
+from ringmr.model.dataset_files import Present
 from ringmr.model.limits import check_expansion
-from ringmr.model.manifest import Bounds, Manifest, StoredFile
+from ringmr.model.manifest import Bounds, StoredFile
 from ringmr.model.schema import Schema
 from ringmr_node.worker.protocol import WorkerCall
 
@@ -83,14 +84,14 @@ class CutFile(WorkerCall[CutReport], frozen=True):
     copy: str
     path: str
     options: ReadOptions
-    schema: Schema  # Of the dataset that is appended to.
+    present: Present | None  # The dataset that is appended to.
     blocks: str
     sent: int  # The bytes that it took on the wire.
 
     def run(self) -> CutReport:
         size, check_size = os.path.getsize(self.copy), partial(check_expansion, self.sent)
         source = SourceFile(self.path, size, lambda: open(self.copy, "rb"), check_size=check_size)  # noqa: SIM115
-        cut, blocks = FileCut([source], self.options, Manifest("", schema=self.schema)), []
+        cut, blocks = FileCut([source], self.options, self.present), []
         with open(self.blocks, "wb") as file:
             for packed in cut:
                 spool(file, packed.data)

@@ -10,8 +10,9 @@ from typing import Literal
 
 from aiohttp import web
 
-from ringmr.data.encoding.blocks import Bytes, Span
+from ringmr.data.encoding.blocks import Bytes, Span, unpack
 from ringmr.data.formats.export import Concatenation, Style, contents_of
+from ringmr.data.formats.json_rows import JSON_ROWS
 from ringmr.data.formats.transfer import read_ahead
 from ringmr.data.formats.writing import OUTPUTS, check_output
 from ringmr.errors import DataLost, DiskFull, NotFound, TooLarge, naming
@@ -24,6 +25,15 @@ from ringmr_node.web.memory_budget import MEMORY_BUDGET, SMALL_BYTES, Parts
 from ringmr_node.web.requests import NODE
 
 _COPIES = 4  # Of a block: two that are loaded, one that is joined, and one in the socket's buffer.
+_AS_JSON = (
+    "pairs",
+    "arrow",
+    "orc",
+    "avro",
+    "warc",
+    "delta",
+    "iceberg",
+)  # Unless asked otherwise.
 _CONTENT_TYPES = {
     "text": "text/plain; charset=utf-8",
     "jsonl": "application/x-ndjson; charset=utf-8",
@@ -54,7 +64,7 @@ async def stream(
     """In the format that is asked for. Otherwise files come as put, and results as JSON Lines."""
     node = request.app[NODE]
     asked = check_output(request.query["format"]) if "format" in request.query else None
-    format = format or asked or ("jsonl" if manifest.format in ("pairs", "arrow") else manifest.format)
+    format = format or asked or ("jsonl" if manifest.format in _AS_JSON else manifest.format)
     is_as_put = len(manifest.files) == 1 and format == manifest.format and format in ("csv", "tsv")
     if format in ("json", "csv", "tsv", "parquet", "arrow") and not is_as_put:
         parts: Parts = partial(_converted, node, manifest, what, format)
@@ -88,7 +98,7 @@ async def _lines(
 
     async def load(block: Block) -> list[tuple[Span, Bytes]]:
         data = await load_block(node, block, what)
-        if manifest.formats <= needs_no_decoding:
+        if manifest.formats <= needs_no_decoding and unpack(data)[0] != JSON_ROWS:
             return list(contents_of(data, style))
         return list(await node.workers.call(Render(bytes(data), style)))
 

@@ -14,6 +14,7 @@ from aiohttp import web
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Packed
 from ringmr.data.filesystems.compression import compression_in
 from ringmr.data.filesystems.files import Pulled, SourceFile
+from ringmr.data.formats import registry
 from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.options import FORMATS, ReadOptions, checked, format_of
 from ringmr.data.formats.transfer import upload
@@ -33,6 +34,8 @@ _CUT_HERE = (None, ".gz", ".bz2")  # Other compressions let the file choose how 
 READ_OPTIONS = {
     "format": about(Literal[FORMATS], "By default the file name's extension or the Content-Type tells."),
     "encoding": about(str, "Of the text, if it is not UTF-8."),
+    "columns": about(str, "The only columns to read, as in `user,cents`."),
+    "with_path": about(str, "The name of a column that gets the file's path."),
     "delimiter": about(str, "For CSV: one character, or `tab`."),
     "quote": about(str, "For CSV: one character, or `none`."),
     "escape": about(str, "For CSV: one character."),
@@ -83,8 +86,8 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
 
     with Body(request) as body, ExitStack() as stack:
         format, start = format_of(path, options["format"]), [await body.start()]
-        compression = compression_in(path, start[0])
-        await body.reserve((in_flight + 1) * BLOCK_BYTES, expands=bool(compression) or format == "parquet")
+        compression, is_table = compression_in(path, start[0]), registry.FORMATS[format].encoding == "arrow"
+        await body.reserve((in_flight + 1) * BLOCK_BYTES, expands=bool(compression) or is_table)
 
         def pull() -> bytes:
             return (
@@ -95,7 +98,8 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
         reader, file = ThreadPoolExecutor(1), io.BufferedReader(Pulled(pull))
         stack.callback(reader.shutdown, wait=False)
         off_loop = partial(loop.run_in_executor, reader)
-        if format == "file" or (format in ("text", "jsonl") and compression in _CUT_HERE):
+        has_columns = format == "jsonl" and bool(options.get("columns") or "=" in path)
+        if format == "file" or (format in ("text", "jsonl") and compression in _CUT_HERE and not has_columns):
             source = SourceFile(
                 path,
                 request.content_length or 0,
@@ -105,14 +109,14 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             )
             cut: Cut = FileCut([source], options)
         else:
-            schema = (await node.store.datasets.lookup(appended_to, [])).schema if appended_to else {}
+            present = await node.store.datasets.lookup(appended_to, []) if appended_to else None
             folder = stack.enter_context(spool_folder(node))
             copy, blocks = os.path.join(folder, "body"), os.path.join(folder, "blocks")
             with open(copy, "wb") as spooled:
                 while data := await off_loop(partial(file.read, BLOCK_BYTES)):
                     await node.store.reclaimer.reclaim(len(data))
                     await off_loop(partial(spool, spooled, data))
-            cut_file = CutFile(copy, path, options, schema, blocks, body.sent)
+            cut_file = CutFile(copy, path, options, present, blocks, body.sent)
             async with request.app[MEMORY_BUDGET].cutting:
                 report = await node.store.reclaimer.retry_when_full(lambda: node.workers.call(cut_file), None)
             cut = _SpooledCut(report, blocks)

@@ -23,6 +23,7 @@ from ringmr.data.filesystems.finding import find
 from ringmr.data.filesystems.local import names_in, stamp_at
 from ringmr.data.formats.opening import opened
 from ringmr.data.formats.options import ReadOptions, format_of
+from ringmr.data.formats.registry import has_rows
 from ringmr.errors import Conflict
 from ringmr.model.dataset_files import (
     Present,
@@ -48,7 +49,7 @@ class Addition(NamedTuple):
     skipped: list[str]  # The paths under which the dataset has the others.
     generations: dict[str, int]  # By path: one more than that of any stored file from the same origin.
     replaced: list[StoredFile]
-    present: Manifest | None = None  # The dataset's format and columns.
+    present: Present | None = None  # The dataset's format and columns.
     check_copies: Callable[[list[StoredFile]], None] = lambda files: None  # Once their checksums are known.
 
     def traced(self, manifest: Manifest) -> Manifest:
@@ -133,7 +134,7 @@ def _with_partitions(source: SourceFile, present: Present, options: ReadOptions)
 
     A dataset that has files gains no such column, or its rows would differ in shape.
     """
-    if format_of(source.path, options.get("format")) not in ("csv", "tsv", "parquet"):
+    if source.table or not has_rows(format_of(source.path, options.get("format"))):
         return source.path
     above, kept = _folders_above(source, source.path), 0
     for depth, folder in enumerate(above):

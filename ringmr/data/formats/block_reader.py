@@ -6,6 +6,7 @@ from functools import partial
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Bytes, Span, unpack
 from ringmr.data.formats.batches import Batch
+from ringmr.data.formats.json_rows import JSON_ROWS, read_json_rows
 from ringmr.data.formats.lines import read_jsonl, read_text
 from ringmr.data.formats.whole import Assembly
 from ringmr.extras import require
@@ -63,6 +64,8 @@ def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Itera
 
 
 def span_reader(encoding: str, exact: bool = False) -> SpanReader:
+    if encoding == JSON_ROWS:
+        return read_json_rows
     if encoding not in ("csv", "arrow"):
         return {"text": read_text, "jsonl": read_jsonl, "pairs": _read_pairs}[encoding]
     require("pyarrow", "reading a table")

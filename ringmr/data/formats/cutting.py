@@ -10,11 +10,17 @@ from ringmr.data.encoding.blocks import Packed, Packer
 from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.keys import canonical_keys
 from ringmr.data.filesystems.files import SourceFile
-from ringmr.data.formats.opening import Content, opened, rereadable
-from ringmr.data.formats.options import ReadOptions, checked, format_of
-from ringmr.data.formats.registry import FORMATS, function_of
+from ringmr.data.formats.json_rows import JSON_ROWS, MemberSearch, decode_notes, encoding_of, notes_for
+from ringmr.data.formats.opening import opened, rereadable
+from ringmr.data.formats.options import ReadOptions, checked, format_of, named_types
+from ringmr.data.formats.partitions import Partitions
+from ringmr.data.formats.parts import Spanned, Unpacked
+from ringmr.data.formats.registry import FORMATS, function_of, has_rows
+from ringmr.data.formats.selection import Selection
+from ringmr.data.formats.snapshots.snapshot import for_listing
 from ringmr.extras import require
-from ringmr.model.manifest import Manifest, StoredFile
+from ringmr.model.dataset_files import Present
+from ringmr.model.manifest import StoredFile
 from ringmr.model.schema import Schema, merged
 
 SPAN_BYTES = 128 << 10  # Of pairs: what a reader decodes at a time.
@@ -32,15 +38,25 @@ class Cut(Protocol):
 
 class FileCut:
     def __init__(
-        self, sources: list[SourceFile], options: ReadOptions, present: Manifest | None = None
+        self, sources: list[SourceFile], options: ReadOptions, present: Present | None = None
     ) -> None:
         """`present` is the dataset that is appended to, whose columns keep their types."""
+        table = sources[0].table if sources else b""
+        options = for_listing(options, table) if sources else options
         self._options = checked(options, [source.path for source in sources])
         self._sources = sources
-        self._present = present or Manifest("")
+        self._present = present or Present("")
         self.format = "+".join(sorted(set(map(self._format_of, sources)))) or "text"
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
+        paths = [] if table else [each.path for each in sources if has_rows(self._format_of(each))]
+        partitions = Partitions(paths, self._present.schema, named_types(self._options))
+        if self._present.formats <= {"jsonl", "json"}:
+            # `ringmr 1` gave JSON no columns for its folders, and a dataset's rows stay alike.
+            for name in set(self._present.partitions or ()) - self._present.schema.keys():
+                partitions.types.pop(name, None)
+        self._selection = Selection(self._options, partitions)
+        self._members = MemberSearch(self._selection)
 
     def _format_of(self, source: SourceFile) -> str:
         return format_of(source.path, self._options["format"])
@@ -54,51 +70,59 @@ class FileCut:
                 copies.enter_context(rereadable(each)) if self._format_of(each) in ("csv", "tsv") else each
                 for each in self._sources
             ]
-            cut_csv = self._infer_types([each for each in sources if self._format_of(each) in ("csv", "tsv")])
+            csv = self._scan_csv([each for each in sources if self._format_of(each) in ("csv", "tsv")])
             for format, run in groupby(sources, self._format_of):
-                encoding, cut = FORMATS[format][:2]
+                encoding, name = encoding_of(format, self._selection), FORMATS[format].cut
                 if encoding == "arrow":
-                    yield from self._cut_tables(run, function_of(format, cut))
+                    yield from self._cut_tables(run, function_of(format, name))
                     continue
                 packer = Packer(encoding)
                 for source in run:
                     with self._open(source) as content:
                         before = packer.records
-                        if cut_csv and encoding == "csv":
-                            yield from cut_csv(content, packer)
+                        if encoding == "csv":
+                            yield from csv.cut(content, packer)
+                        elif encoding == JSON_ROWS:
+                            spans = function_of(format, name)(content, Unpacked(), source.size)
+                            yield from self._pack_json_rows(spans, packer)
                         else:
-                            yield from function_of(format, cut)(content, packer, source.size)
+                            yield from function_of(format, name)(content, packer, source.size)
                         self.files.append(content.finish(packer.records - before))
                 yield from packer.flush()
+        if any(file.records for file in self.files) and not self._members.has_given_up:
+            self._selection.check()
 
-    def _infer_types(self, sources: list[SourceFile]) -> Callable[[Content, Packer], Iterator[Packed]] | None:
-        """CSV is read twice, since a column's type depends on every row of every file."""
+    def _scan_csv(self, sources: list[SourceFile]) -> Any:
         if not sources:
             return None
         require("pyarrow", "CSV")
-        from ringmr.data.formats.delimited.inference import TypeInference
+        from ringmr.data.formats.delimited.cutting import CsvUpload
 
-        inference = TypeInference(self._options, self._present.schema)
+        upload = CsvUpload(self._options, self._present.schema, self._selection)
         for source in sources:
             with self._open(source) as content:
-                inference.add(content, self._format_of(source))
-        self.schema = inference.conclude()
-        return inference.cut
+                upload.scan(content, self._format_of(source))
+        self.schema = upload.conclude()
+        return upload
+
+    def _pack_json_rows(self, spans: Iterable[Spanned], packer: Packer) -> Iterator[Packed]:
+        for span, lines in spans:
+            self._members.search(span, lines)
+            notes = notes_for(span, self._selection)
+            self.schema = merged(self.schema, decode_notes(notes).types)
+            yield from packer.add(lines, span.records, span.path, span.line, notes)
 
     def _cut_tables(
-        self, sources: Iterable[SourceFile], read: Callable[[Content], Iterator[Any]]
+        self, sources: Iterable[SourceFile], read: Callable[..., Iterator[Any]]
     ) -> Iterator[Packed]:
-        from ringmr.data.formats.partitions import Partitions, with_constants
         from ringmr.data.formats.tables import TablePacker
 
         packer = TablePacker(with_bounds=True)
-        partitions = Partitions((source.path for source in self._sources), self._present.schema, {})
         for source in sources:
             with self._open(source) as content:
-                row = 1
-                for table in read(content):
-                    constants = partitions.of(source.path, table.column_names)
-                    yield from packer.add(with_constants(table, constants), source.path, row)
+                row, of_table = 1, (source.table, source.notes) if source.table else ()
+                for table in read(content, self._selection.choose, *of_table):
+                    yield from packer.add(self._selection.applied(table, source.path), source.path, row)
                     row += len(table)
                 self.files.append(content.finish(row - 1))
         yield from packer.flush()

@@ -4,11 +4,20 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ringmr.data.encoding.blocks import Packed, unpack
+from ringmr.data.encoding.blocks import Packed, Span, unpack
 from ringmr.data.formats.cutting import Cut
+from ringmr.data.formats.json_rows import JSON_ROWS, decode_notes
 from ringmr.data.formats.options import format_of
 from ringmr.model.manifest import Manifest
 from ringmr.model.schema import Schema, merged, schema_id
+
+
+def _declared(encoding: str, span: Span, content: memoryview) -> Schema:
+    if encoding not in ("csv", "arrow"):
+        return decode_notes(span.notes).types if encoding == JSON_ROWS else {}
+    from ringmr.data.formats.tables import span_schema
+
+    return span_schema(encoding, span, content)
 
 
 class SchemasByFile:
@@ -23,11 +32,8 @@ class SchemasByFile:
     def __iter__(self) -> Iterator[Packed]:
         for packed in self._cut:
             encoding, spans = unpack(packed.data) if self._has_several else ("", [])
-            if encoding in ("csv", "arrow"):
-                from ringmr.data.formats.tables import span_schema
-
-                for span, content in spans:
-                    own = span_schema(encoding, span, content)
+            for span, content in spans:
+                if own := _declared(encoding, span, content):
                     self._by_path[span.path] = merged(self._by_path.get(span.path, {}), own)
             yield packed
         self.format, self.files, self.schema = self._cut.format, self._cut.files, self._cut.schema

@@ -1,13 +1,14 @@
 """From a listing to a job's input. No file is opened."""
 
-from collections.abc import Iterable
 from typing import Any, cast
 
 from ringmr.data.filesystems.access import kind_of
 from ringmr.data.filesystems.compression import compression_of
 from ringmr.data.filesystems.finding import FILES_MAX
-from ringmr.data.formats.options import ReadOptions, checked, format_of
-from ringmr.data.formats.registry import FORMATS
+from ringmr.data.formats.options import ReadOptions, checked, format_of, named_types
+from ringmr.data.formats.partitions import Partitions
+from ringmr.data.formats.registry import FORMATS, has_rows
+from ringmr.data.formats.snapshots.snapshot import for_listing
 from ringmr.errors import BadInput, TooLarge, Unreachable
 from ringmr.model.file_inputs import FileRange, FileSet, Reading
 from ringmr.model.files import Listing
@@ -17,7 +18,7 @@ def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
     if len(listing.files) > FILES_MAX:
         raise TooLarge(f"an input has at most {FILES_MAX:,} files, not {len(listing.files):,}")
     paths = [info.path for info in listing.files]
-    options = checked(given, paths)
+    options = checked(for_listing(given, listing.table), paths)
     formats = [format_of(path, options["format"]) for path in paths]
     is_recoded = options.get("encoding") not in (None, "utf-8")
     ranges = []
@@ -30,8 +31,10 @@ def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
         is_plain = not compression_of(info.path) and (format.encoding == "arrow" or not is_recoded)
         ranges.append(FileRange(info, 0, info.size, format.is_divisible and info.has_ranges and is_plain))
     names = sorted(set(formats))
-    has_columns = any(FORMATS[name].encoding == "arrow" for name in names)
-    reading = Reading(listing.root, b"", plain_options(options), _partitions(paths) if has_columns else {})
+    with_rows = (path for path, name in zip(paths, formats, strict=True) if has_rows(name))
+    folders = dict.fromkeys(path[: path.rfind("/") + 1] for path in ([] if listing.table else with_rows))
+    partitions = Partitions(folders, {}, named_types(options)).types
+    reading = Reading(listing.root, b"", plain_options(options), partitions, table=listing.table)
     steps = dict.fromkeys(FORMATS[name].step for name in names if FORMATS[name].step)
     return FileSet(reading, ranges, names, pending=list(steps))
 
@@ -43,12 +46,3 @@ def plain_options(options: ReadOptions) -> dict[str, Any]:
         kinds = cast(dict[str, Any], types).items()
         plain["types"] = {column: getattr(kind, "__name__", kind) for column, kind in kinds}
     return plain
-
-
-def _partitions(paths: Iterable[str]) -> dict[str, str]:
-    folders = dict.fromkeys(path[: path.rfind("/") + 1] for path in paths)
-    if not any("=" in folder for folder in folders):
-        return {}
-    from ringmr.data.formats.partitions import Partitions
-
-    return Partitions(folders, {}, {}).types

@@ -12,14 +12,18 @@ from itertools import accumulate, chain, pairwise
 from time import monotonic
 from typing import IO, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.filesystems.opening import open_files
+from ringmr.data.formats.json_rows import JSON_ROWS, encoding_of, notes_for
 from ringmr.data.formats.opening import opened
 from ringmr.data.formats.options import format_of
 from ringmr.data.formats.parts import Part, Spanned, Unpacked, table_span
 from ringmr.data.formats.registry import FORMATS, function_of
+from ringmr.data.formats.selection import selection_in
 from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, Unreachable
 from ringmr.model.file_inputs import FileRange, FileScan, Reading
 
@@ -48,7 +52,10 @@ def parts_of(file: OpenFile, given: FileRange, reading: Reading) -> list[Part]:
     """A file that can be read only from its start belongs to the range that has its start."""
     name = format_in(given, reading)
     format = FORMATS[name]
-    if format.parts and (parts := function_of(name, format.parts)(file, given, reading)) is not None:
+    choose = (selection_in(reading).choose,) if format.encoding == "arrow" else ()
+    read = format.parts and function_of(name, format.parts)
+    parts: list[Part] | None = read(file, given, reading, *choose) if read else None
+    if parts is not None:
         return parts
     whole = Part(given.file.size, partial(_whole_file, file, given, reading), 1 if name == "file" else None)
     return [] if given.start else [whole]
@@ -65,23 +72,22 @@ def _whole_file(file: OpenFile, given: FileRange, reading: Reading) -> Iterator[
             yield from cut(content, Unpacked(), info.size)
             return
         row = 1
-        for table in cut(content):
+        for table in cut(content, selection_in(reading).choose):
             yield table_span(table, info.path, row)
             row += len(table)
 
 
 def spans_in(part: Part, given: FileRange, reading: Reading) -> Iterator[Spanned]:
-    """With the columns that the file's folders give."""
-    if not reading.partitions or FORMATS[format_in(given, reading)].encoding != "arrow":
-        return part.read()
-    from ringmr.data.formats.partitions import Partitions, with_constants
-
-    path = given.file.path
-    columns = Partitions([path], dict(reading.partitions), {})
-    return (
-        Spanned(span, with_constants(table, columns.of(path, table.column_names)))
-        for span, table in part.read()
-    )
+    """With the columns that were asked for, and those that the file's folders give."""
+    selection = selection_in(reading)
+    encoding = encoding_of(format_in(given, reading), selection)
+    for span, content in part.read():
+        if encoding == "arrow":
+            yield Spanned(span, selection.applied(content, span.path))
+        elif encoding == JSON_ROWS:
+            yield Spanned(replace(span, notes=notes_for(span, selection)), content)
+        else:
+            yield Spanned(span, content)
 
 
 def count_records(file: OpenFile, given: FileRange, reading: Reading) -> int:
@@ -136,7 +142,7 @@ class RangeReader:
             parts = parts_of(file, given, reading)
         except BadInput as error:
             self._on_error(error, file, given)
-        encoding = FORMATS[format_in(given, reading)].encoding
+        encoding = encoding_of(format_in(given, reading), selection_in(reading))
         weights = list(accumulate((part.weight + 1 for part in parts), initial=0))
         edges = [position + given.positions * weight // max(1, weights[-1]) for weight in weights]
         fetched, is_empty = 0, not given.start

@@ -16,8 +16,11 @@ from xxhash import xxh3_64
 
 from ringmr.data.filesystems.compression import compression_by_signature, compression_in, decompressed
 from ringmr.data.filesystems.files import SourceFile, file_of
+from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
+from ringmr.data.formats.registry import FORMATS
 from ringmr.errors import BadInput
+from ringmr.model.files import FileInfo
 from ringmr.model.manifest import StoredFile
 
 _STEP_BYTES = 1 << 20
@@ -69,6 +72,7 @@ def _blaming(path: str) -> Iterator[None]:
 def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Content]:
     with _blaming(source.path), source.open() as raw:
         file: Any = raw
+        is_binary = FORMATS[format].encoding == "arrow"
         if format != "file":
             file, head = _with_head(file)
             name = source.path
@@ -78,15 +82,20 @@ def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Co
                 name = os.path.splitext(name)[0]
                 if compression_by_signature(head):
                     raise BadInput(f"{source.path} is compressed twice; decompress it first")
-            if format != "parquet":
+            if not is_binary:
                 refuse_binary(source.path, os.path.splitext(name)[1], head, encoding is not None)
-        if format in ("file", "parquet"):
+        if is_binary or format == "file":
             encoding = None
         elif encoding in (None, "utf-16"):
             encoding = _BY_MARK.get(file.peek(2)[:2], encoding)
         if encoding and encoding != "utf-8":
             file = file_of(_recoded(source.path, file, encoding))
         yield Content(source.path, file, encoding or "utf-8")
+
+
+def has_plain_ranges(file: OpenFile, info: FileInfo) -> bool:
+    """Whether it can be read from the middle."""
+    return info.has_ranges and not compression_in(info.path, file.read_at(0, HEAD_BYTES))
 
 
 def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:

@@ -2,13 +2,14 @@
 
 import codecs
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
 from ringmr.data.filesystems.compression import compression_of
+from ringmr.data.formats import registry
 from ringmr.errors import BadInput
 
-FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "file")
+FORMATS = tuple(registry.FORMATS)
 TYPES = {
     "text": "string",
     "int": "int64",
@@ -26,7 +27,17 @@ _TYPE_ALIASES = {
     "double": "float",
     "datetime": "timestamp",
 }
-_BY_EXTENSION = {f".{name}": name for name in FORMATS[1:-1]} | {".ndjson": "jsonl", ".pq": "parquet"}
+_BY_EXTENSION = {
+    **{
+        f".{name}": name
+        for name in ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "orc", "avro", "warc")
+    },
+    ".ndjson": "jsonl",
+    ".pq": "parquet",
+    ".wet": "warc",
+    ".wat": "warc",
+    **dict.fromkeys([".arrows", ".feather", ".ipc"], "arrow"),
+}
 _CSV_ONLY = ("delimiter", "quote", "escape", "header", "skip", "types", "decimal", "dates")
 
 
@@ -43,6 +54,9 @@ class ReadOptions(TypedDict, total=False):
     types: str | Mapping[str, str | type] | None  # "text", "zip=text,n=int" or {"zip": str}.
     decimal: str | None  # "." or ","
     dates: str | None  # "dmy", "mdy" or "ymd"
+    columns: str | Sequence[str] | None  # "user,cents" or ["user", "cents"].
+    with_path: str | None  # The name of a column that gets the file's path.
+    version: int | None  # A Delta table's version, or an Iceberg table's snapshot id.
 
 
 def extension_of(path: str) -> str:
@@ -79,10 +93,33 @@ def checked(given: ReadOptions, paths: list[str]) -> ReadOptions:
     if (given.get("skip") or 0) < 0:
         raise BadInput("`skip` is a number of lines")
     named_types(given)
+    _check_selection(options, paths)
     unused = [name for name in _CSV_ONLY if given.get(name) is not None]
     if unused and paths and not any(format_of(path, options["format"]) in ("csv", "tsv") for path in paths):
         raise BadInput(f"`{unused[0]}` is for CSV, and no input is read as that; add --format csv")
     return options
+
+
+def _check_selection(options: ReadOptions, paths: list[str]) -> None:
+    """It leaves `columns` as a list."""
+    columns, path_column, version = options.get("columns"), options.get("with_path"), options.get("version")
+    if columns is not None:
+        names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else columns
+        options["columns"] = names = list(names) if isinstance(names, Iterable) else []
+        if not names or not all(isinstance(name, str) and name for name in names):
+            raise BadInput("`columns` is a list of one or more names")
+        if len(set(names)) < len(names):
+            raise BadInput(f"`columns` names {max(names, key=names.count)!r} twice")
+    if path_column is not None and not (isinstance(path_column, str) and path_column):
+        raise BadInput("`with_path` is the name of a new column, such as 'file'")
+    if version is not None and not (type(version) is int and 0 <= version < 1 << 63):
+        raise BadInput("`version` is a Delta table's version, or an Iceberg table's snapshot id")
+    for path in paths if columns or path_column else ():
+        if not registry.has_rows(format := format_of(path, options["format"])):
+            raise BadInput(
+                f"`{'columns' if columns else 'with_path'}` is for rows, and {path} is read as {format}, "
+                "which has no columns; a mapper gets the file's path as its key"
+            )
 
 
 def named_types(options: ReadOptions) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
@@ -12,12 +12,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ringmr.data.filesystems.compression import compression_in
 from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.formats.arrow import plain_schema
-from ringmr.data.formats.binary import HEAD_BYTES
-from ringmr.data.formats.opening import Content, on_disk
-from ringmr.data.formats.parts import Part, Spanned, table_span
+from ringmr.data.formats.opening import Content, has_plain_ranges, on_disk
+from ringmr.data.formats.parts import Choose, Part, Spanned, table_span
 from ringmr.data.formats.tables import TABLE_BYTES, arrow_schema
 from ringmr.errors import BadInput
 from ringmr.model.file_inputs import FileRange, Reading
@@ -40,8 +38,8 @@ def _blaming(path: str) -> Iterator[None]:
 
 
 class ParquetReader:
-    def __init__(self, source: Any, path: str, columns: Collection[str] | None = None) -> None:
-        """Only the `columns` are decoded, or one other if the file has none of them."""
+    def __init__(self, source: Any, path: str, choose: Choose = list) -> None:
+        """Only the chosen columns are decoded, or one other if none is chosen."""
         self._path = path
         with _blaming(path):
             # Spark's INT96 timestamps would be read as nanoseconds, which wrap outside 1677 to 2262.
@@ -53,8 +51,8 @@ class ParquetReader:
             # One layout for each kind of value: no dictionaries, views or large offsets.
             plain = plain_schema(file.schema_arrow)
             self._names = None
-            if columns is not None:
-                self._names = [name for name in plain if name in columns] or list(plain)[:1]
+            if (chosen := choose(list(plain))) != list(plain):
+                self._names = chosen or list(plain)[:1]
                 plain = {name: plain[name] for name in self._names}
             self._spans = [c.path for c in file.schema if c.converted_type == "INTERVAL" and c.path in plain]
             self.schema = arrow_schema(plain | dict.fromkeys(self._spans, "month_day_nano_interval"))
@@ -77,6 +75,9 @@ class ParquetReader:
             if held or not any(group.num_rows for group in chosen):
                 yield pa.Table.from_batches(held, schema)
 
+    def row_counts(self) -> list[int]:
+        return [group.num_rows for group in self.groups]
+
     def first_bytes(self) -> list[int]:
         """Of each row group. They never fall, whatever the footer says."""
         starts = (_chunk_start(group.column(0)) if group.num_columns else 0 for group in self.groups)
@@ -96,26 +97,38 @@ def _chunk_start(chunk: Any) -> int:
     return max(0, int(chunk.dictionary_page_offset or chunk.data_page_offset))
 
 
-def read_parquet(content: Content) -> Iterator[pa.Table]:
+NewReader = Callable[[Any, str, Choose], ParquetReader]
+
+
+def read_parquet(
+    content: Content, choose: Choose = list, new: NewReader = ParquetReader
+) -> Iterator[pa.Table]:
     with on_disk(content) as raw:
-        reader = ParquetReader(raw, content.path)
+        reader = new(raw, content.path, choose)
         yield from reader.tables(range(len(reader.groups)))
 
 
-def parts(file: OpenFile, given: FileRange, reading: Reading) -> list[Part] | None:
+def names(path: str, file: OpenFile, choose: Choose) -> None:
+    ParquetReader(file.seekable(), path, choose)
+
+
+def parts(file: OpenFile, given: FileRange, reading: Reading, choose: Choose) -> list[Part] | None:
+    return group_parts(file, given, choose, ParquetReader) if has_plain_ranges(file, given.file) else None
+
+
+def group_parts(file: OpenFile, given: FileRange, choose: Choose, new: NewReader) -> list[Part]:
     """The row groups whose first bytes are in the range."""
     path = given.file.path
-    if not given.file.has_ranges or compression_in(path, file.read_at(0, HEAD_BYTES)):
-        return None
-    source = pa.OSFile(os.fsencode(file.local_path)) if file.local_path else file.seekable()
-    reader = ParquetReader(source, path, reading.columns)
+    reader = new(
+        pa.OSFile(os.fsencode(file.local_path)) if file.local_path else file.seekable(), path, choose
+    )
 
     def spans(groups: list[int], row: int) -> Iterator[Spanned]:
         for table in reader.tables(groups):
             yield table_span(table, path, row)
             row += len(table)
 
-    rows = [group.num_rows for group in reader.groups]
+    rows = reader.row_counts()
     if not any(rows):
         return [] if given.start else [Part(0, partial(spans, [], 1), 0)]
     places = enumerate(zip(reader.first_bytes(), accumulate(rows, initial=1), strict=False))

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import pyarrow as pa
-
-from ringmr.data.formats.arrow import arrow_type
 from ringmr.data.formats.options import EVERY_COLUMN
 from ringmr.errors import BadInput
 from ringmr.model.folders import NULL_FOLDER
@@ -23,8 +20,22 @@ class Constant(NamedTuple):
     type: str
     text: str | None
 
-    def repeated(self, rows: int) -> pa.Array:
-        return pa.repeat(pa.scalar(self.text, pa.string()).cast(arrow_type(self.type)), rows)
+    def repeated(self, rows: int) -> Any:
+        import pyarrow as pa  # JSON Lines have such columns too, and need no table library.
+
+        from ringmr.data.formats.arrow import arrow_type
+
+        if self.text is None:
+            return pa.nulls(rows, arrow_type(self.type))
+        return pa.repeat(pa.scalar(self.text).cast(arrow_type(self.type)), rows)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it surely fits its type."""
+        text = self.text
+        return (
+            text is None or self.type == "string" or (self.type == "int64" and bool(_INTEGER.fullmatch(text)))
+        )
 
 
 def _fields(path: str) -> dict[str, str | None]:
@@ -55,12 +66,15 @@ class Partitions:
     def of(self, path: str, own: Container[str]) -> list[Constant]:
         """A column that the file has itself stays as it is."""
         found = [
-            Constant(name, self.types[name], text) for name, text in _fields(path).items() if name not in own
+            Constant(name, self.types[name], text)
+            for name, text in _fields(path).items()
+            if name in self.types and name not in own
         ]
         for constant in found:
             try:
-                constant.repeated(1)
-            except pa.ArrowException:
+                if not constant.is_plain:
+                    constant.repeated(1)
+            except (ValueError, NotImplementedError):
                 raise BadInput(
                     f"the column {constant.name!r} has the type {constant.type}, "
                     f"which its folder in {path} does not fit"
@@ -68,7 +82,7 @@ class Partitions:
         return found
 
 
-def with_constants(table: pa.Table, constants: Iterable[Constant]) -> pa.Table:
+def with_constants(table: Any, constants: Iterable[Constant]) -> Any:
     for constant in constants:
         table = table.append_column(constant.name, constant.repeated(len(table)))
     return table

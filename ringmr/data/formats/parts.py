@@ -7,6 +7,8 @@ from ringmr.data.encoding.blocks import Bytes, Span
 
 _SPAN_BYTES = 1 << 20
 
+Choose = Callable[[list[str]], list[str]]  # From the names of a file's columns to those that are read.
+
 
 class Spanned(NamedTuple):
     span: Span

@@ -8,6 +8,7 @@ from itertools import accumulate, groupby
 
 from ringmr.data.filesystems.destinations import Destination
 from ringmr.data.filesystems.files import is_plain_path
+from ringmr.data.formats.json_rows import JSON_ROWS, as_lines
 from ringmr.data.formats.lines import FROM_DOCUMENT
 from ringmr.data.formats.options import extension_of, format_of
 from ringmr.data.formats.writing import OUTPUTS, Part, check_output, parts_of, write
@@ -16,7 +17,20 @@ from ringmr.model.manifest import Manifest, StoredFile
 
 # Text under such a name would pass for a file of that format.
 _FOREIGN = (
-    *(".xlsx", ".xls", ".ods", ".avro", ".orc", ".feather", ".h5", ".npy", ".npz", ".pkl", ".pickle"),
+    *(
+        ".xlsx",
+        ".xls",
+        ".ods",
+        ".avro",
+        ".orc",
+        ".feather",
+        ".warc",
+        ".h5",
+        ".npy",
+        ".npz",
+        ".pkl",
+        ".pickle",
+    ),
     *(".sqlite", ".db", ".duckdb", ".zip", ".tar", ".tgz", ".7z", ".lzo"),
 )
 
@@ -30,11 +44,11 @@ def check_format(to: Destination, format: str | None) -> None:
 
 def save(manifest: Manifest, name: str, to: Destination, format: str | None, blocks: Iterable[bytes]) -> None:
     """The files that were put or, if `format` or the extension asks for another, one file in that."""
-    named = "arrow" if extension_of(to.path) == ".arrow" else format_of(to.path)
+    named = format_of(to.path)
     # Text may be CSV or JSON already, under a name that did not say so.
     has_records = not manifest.formats <= {"text", "file"} and named != "text" and not to.is_folder()
     is_same = len(manifest.files) == 1 and (
-        manifest.format == named or {manifest.format, named} == {"jsonl", "json"}
+        (manifest.format == named and named in OUTPUTS) or {manifest.format, named} == {"jsonl", "json"}
     )
     with to.writing():
         if manifest.files and format is None and (is_same or not has_records):
@@ -63,13 +77,13 @@ def _with_owners(files: list[StoredFile], parts: Iterator[Part]) -> Iterator[tup
 
 def _file_of(owned: tuple[str, Part]) -> tuple[str, str, bool]:
     path, (encoding, span, _) = owned
-    return path, encoding, span.notes == FROM_DOCUMENT
+    return path, encoding, (as_lines(span)[0] if encoding == JSON_ROWS else span).notes == FROM_DOCUMENT
 
 
 def _extension(file: StoredFile, manifest: Manifest) -> str:
-    """That a job's output gets, so that the folder can be read again."""
+    """That a job's output gets, or a file in a format that is only read, so the folder can be read again."""
     if not file.is_output:
-        return ""
+        return ".parquet" if file.format in ("orc", "avro", "warc") else ""
     return ".parquet" if file.format == "arrow" else ".txt" if "text" in manifest.formats else ".jsonl"
 
 
@@ -92,7 +106,8 @@ def _restore(manifest: Manifest, to: Destination, parts: Iterator[Part]) -> None
                 write(own, file, "text" if "text" in manifest.formats else "jsonl")
                 continue
             if encoding == "arrow" or is_document:
-                write(own, file, "parquet" if encoding == "arrow" else "json")
+                table_format = "arrow" if format_of(target) == "arrow" else "parquet"
+                write(own, file, table_format if encoding == "arrow" else "json")
                 continue
             encode = codecs.getincrementalencoder(text_encoding)().encode
             for _, _, content in own:

@@ -5,6 +5,7 @@ import re
 _START = r"\s*[-+=@]|[\t\r]"
 _NUMBER = r"[-+]?[\d.,]*"  # No formula, though it starts like one.
 
+FIRST_BYTES = b"'-+=@ \t\r\n\f"  # No other begins a formula, guarded or bare.
 BARE = rf"^(?:{_START})"
 HARMLESS = rf"^{_NUMBER}$"
 GUARDED = rf"^'('*(?:{_START}))"

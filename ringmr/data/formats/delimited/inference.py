@@ -1,19 +1,20 @@
-"""Choosing one type for each column over all the CSV files of an upload, and then cutting them."""
+"""Choosing one type for each column over all the CSV files of an input."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
+from copy import copy
+from typing import NamedTuple
 
 import msgspec
 
-from ringmr.data.encoding.blocks import Packed, Packer
+from ringmr.data.formats.delimited.dialect import FileStart
+from ringmr.data.formats.delimited.evidence import Evidence
 from ringmr.data.formats.delimited.formulas import unguarded
-from ringmr.data.formats.delimited.scanning import THREADS, Evidence, Scan
+from ringmr.data.formats.delimited.scanning import Scan, not_data_in
 from ringmr.data.formats.delimited.spans import GUARDED_TEXT, TEXT, VERBATIM, Column, Notes
 from ringmr.data.formats.delimited.spellings import ON_DEMAND, SPELLINGS
-from ringmr.data.formats.opening import Content
 from ringmr.data.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
-from ringmr.data.formats.partitions import Constant, Partitions
+from ringmr.data.formats.selection import Selection
 from ringmr.errors import BadInput
 from ringmr.model.schema import Schema
 
@@ -23,55 +24,67 @@ _NARROWEST_FIRST = list(dict.fromkeys(spelling.type for spelling in SPELLINGS.va
 _TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
 
 
+class _Group(NamedTuple):
+    """Files that begin alike and have shown the same. The first stands for all, however many they are."""
+
+    path: str
+    head: FileStart
+    evidence: list[Evidence]
+    columns: list[Column]
+
+
 class TypeInference:
-    def __init__(self, options: ReadOptions, present: Schema) -> None:
+    def __init__(self, options: ReadOptions, present: Schema, selection: Selection) -> None:
         """`present` has the columns of the dataset that is appended to, which keep their types."""
         self._options = options
         self._present = present
-        self._scans: dict[str, Scan] = {}
-        self._columns: dict[str, list[Column]] = defaultdict(list)
-        self._constants: dict[str, list[Constant]] = {}
+        self._selection = selection
+        self._groups: dict[bytes, _Group] = {}
+        self._group_of: dict[str, _Group] = {}  # By path.
 
-    def add(self, content: Content, format: str) -> None:
-        with ThreadPoolExecutor(THREADS) as threads:
-            self._scans[content.path] = Scan(content, format, self._options, threads)
+    def add(self, path: str, scan: Scan) -> None:
+        key = msgspec.msgpack.encode((scan.head, [each.summary for each in scan.evidence]))
+        if key not in self._groups:
+            self._groups[key] = _Group(path, scan.head, list(map(copy, scan.evidence)), [])
+        self._group_of[path] = self._groups[key]
 
     def conclude(self) -> Schema:
         self._settle_sides()
         spelt = {name.casefold(): name for name in self._present}
-        places: dict[str, list[tuple[Scan, int]]] = defaultdict(list)
-        for scan in self._scans.values():
-            names = _names(scan)
+        places: dict[str, list[tuple[_Group, int]]] = defaultdict(list)
+        for group in self._groups.values():
+            names = _names(group)
             for index, name in names.items():
                 # A name in other letter case is the same column, unless one file has both.
                 usual = spelt.setdefault(name.casefold(), name)
-                places[name if usual in names.values() else usual].append((scan, index))
+                places[name if usual in names.values() else usual].append((group, index))
         chosen = named_types(self._options)
-        partitions = Partitions(self._scans, self._present, chosen)
-        self._constants = {path: partitions.of(path, places) for path in self._scans}
-        if unknown := chosen.keys() - {EVERY_COLUMN, *places, *partitions.types}:
+        if unknown := chosen.keys() - {EVERY_COLUMN, *places, *self._selection.folder_types}:
             raise BadInput(f"`types` names {min(unknown)!r}, but the columns are {', '.join(places):.500}")
         schema: Schema = {}
-        for name, found in places.items():
+        for name in self._selection.choose(places):
+            found = places[name]
             given = chosen.get(name, chosen.get(EVERY_COLUMN))
             schema[name] = kind = self._type(name, found, given)
-            for scan, index in found:
-                self._columns[scan.path].append(self._column(scan, index, name, kind, given is not None))
-        return schema | {name: kind for name, kind in partitions.types.items() if name not in places}
+            for group, index in found:
+                group.columns.append(self._column(group, index, name, kind, given is not None))
+        for group in self._groups.values():
+            group.columns.sort(key=lambda column: column.index)
+        return self._selection.schema(schema)
 
     def _settle_sides(self) -> None:
         """Rule out decimal marks and orders of dates: by the options, the file itself, or files like it."""
         alike: dict[str, list[Evidence]] = defaultdict(list)
-        for scan in self._scans.values():
-            alike[scan.head.dialect.delimiter] += scan.evidence
-            may_have_commas = scan.head.dialect.delimiter == ";" or self._options.get("decimal")
+        for group in self._groups.values():
+            alike[group.head.dialect.delimiter] += group.evidence
+            may_have_commas = group.head.dialect.delimiter == ";" or self._options.get("decimal")
             if not (
-                may_have_commas or "," in _shown(each for each in scan.evidence if "int," not in each.fits)
+                may_have_commas or "," in _shown(each for each in group.evidence if "int," not in each.fits)
             ):
-                _rule_out(scan.evidence, {","}, unless="int.")  # 1.234 is a fraction, 10.200.100.101 text.
+                _rule_out(group.evidence, {","}, unless="int.")  # 1.234 is a fraction, 10.200.100.101 text.
         shown_alike = {delimiter: _shown(columns) for delimiter, columns in alike.items()}
-        for scan in self._scans.values():
-            delimiter, own = scan.head.dialect.delimiter, _shown(scan.evidence)
+        for group in self._groups.values():
+            delimiter, own = group.head.dialect.delimiter, _shown(group.evidence)
             for family, given in (
                 (_MARKS, self._options.get("decimal")),
                 (_ORDERS, self._options.get("dates")),
@@ -80,18 +93,18 @@ class TypeInference:
                 if delimiter == "," and own >= family == _MARKS:
                     given = given or "."  # Beside 2.5, "1,5" is a list.
                 if given:
-                    _rule_out(scan.evidence, family - {given})
+                    _rule_out(group.evidence, family - {given})
                 elif len(shown) == 1:
-                    _rule_out([each for each in scan.evidence if shown < each.sides], family - shown)
+                    _rule_out([each for each in group.evidence if shown < each.sides], family - shown)
 
-    def _type(self, name: str, found: list[tuple[Scan, int]], given: str | None) -> str:
-        held = [(scan, scan.evidence[index].types) for scan, index in found]
+    def _type(self, name: str, found: list[tuple[_Group, int]], given: str | None) -> str:
+        held = [(group, group.evidence[index].types) for group, index in found]
         present = self._present.get(name)
         if isinstance(present, str) and present in _TYPE_NAMES:
-            for scan, kinds in held:
+            for group, kinds in held:
                 if present != (given or present) or not (given or present in (*kinds, "string")):
                     raise BadInput(
-                        f"the dataset's column {name!r} is {_TYPE_NAMES[present]}, and in {scan.path} it is "
+                        f"the dataset's column {name!r} is {_TYPE_NAMES[present]}, and in {group.path} it is "
                         "not; put all the files again with --overwrite, which gives it a type that holds both"
                     )
             return present
@@ -100,8 +113,8 @@ class TypeInference:
         )
         return kind if kind not in ("", "missing") else TYPES["text"]
 
-    def _column(self, scan: Scan, index: int, name: str, kind: str, is_given: bool) -> Column:
-        evidence = scan.evidence[index]
+    def _column(self, group: _Group, index: int, name: str, kind: str, is_given: bool) -> Column:
+        evidence = group.evidence[index]
         if kind == TYPES["text"]:
             is_guarded = evidence.has_guards and not evidence.has_formulas
             return Column(index, name, VERBATIM if is_given else GUARDED_TEXT if is_guarded else TEXT)
@@ -116,29 +129,16 @@ class TypeInference:
             option = "--decimal" if sides <= _MARKS else "--dates"
             choices = " or ".join(f"{option} {side}" for side in sorted(sides))
             raise BadInput(
-                f"{scan.path}, line {line}: {field!r} in the column {name!r} is ambiguous; give "
+                f"{group.path}, line {line}: {field!r} in the column {name!r} is ambiguous; give "
                 f"{choices} or, for text, --types {name}=text"
             )
         return Column(index, name, fits[0])
 
-    def cut(self, content: Content, packer: Packer) -> Iterator[Packed]:
-        scan = self._scans[content.path]
-        head, columns = scan.head, sorted(self._columns[scan.path], key=lambda column: column.index)
-        for at, part in enumerate(scan.parts):
-            above = (0, 0) if at else (head.size, head.lines)
-            notes = Notes(
-                head.dialect,
-                len(head.names),
-                scan.not_data,
-                columns,
-                *above,
-                part.is_regular,
-                self._constants[scan.path],
-            )
-            data = content.read(part.size)
-            yield from packer.add(data, part.records, scan.path, part.line, msgspec.msgpack.encode(notes))
-        if content.finish().checksum != scan.checksum:
-            raise BadInput(f"{scan.path} changed while it was being read")
+    def layout(self, path: str) -> Notes:
+        """What the file has in common with others like it, once all is concluded."""
+        _, head, _, columns = self._group_of[path]
+        not_data = not_data_in(head, self._options)
+        return Notes(head.dialect, len(head.names), not_data, columns, head.size, head.lines, True, [])
 
 
 def _shown(columns: Iterable[Evidence]) -> set[str]:
@@ -148,19 +148,19 @@ def _shown(columns: Iterable[Evidence]) -> set[str]:
 def _rule_out(columns: Iterable[Evidence], sides: Iterable[str], unless: str = "") -> None:
     for column in columns:
         if column.sides and unless not in column.fits:
-            column.fits = {name for name in column.fits if SPELLINGS[name].side not in sides}
+            column.keep(name for name in column.fits if SPELLINGS[name].side not in sides)
 
 
-def _names(scan: Scan) -> dict[int, str]:
+def _names(group: _Group) -> dict[int, str]:
     """Distinct names by index. A column with neither a name nor values comes of a stray delimiter."""
     names: dict[int, str] = {}
-    written, taken = set(scan.head.names), set()
-    for index, given in enumerate(scan.head.names):
-        if given or not scan.head.header or "empty" not in scan.evidence[index].fits:
+    written, taken = set(group.head.names), set()
+    for index, given in enumerate(group.head.names):
+        if given or not group.head.header or "empty" not in group.evidence[index].fits:
             name = base = unguarded(given) or f"column{index + 1}"
-            copy = 1
+            number = 1
             while name in taken or (name != given and name in written):
-                name = f"{base}_{(copy := copy + 1)}"
+                name = f"{base}_{(number := number + 1)}"
             names[index] = name
             taken.add(name)
     return names

@@ -18,13 +18,13 @@ _POWERS = np.array([float(10**power) for power in range(23)])  # Those of ten th
 def floats_hold(fields: pa.Array, spelling: str) -> bool:
     """For a column that fits a spelling of floats."""
     is_long = pc.greater(pc.binary_length(fields), _DIGITS_HELD)
-    if has_exponent := _has_exponent(fields):
+    if with_exponents := has_exponent(fields):
         is_long = pc.or_(is_long, pc.match_substring_regex(fields, r"[eE][-+]?\d{3}"))
     if not len(fields := fields.filter(is_long)):
         return True
     numbers = convert(fields, spelling)
     if spelling == "float":
-        is_unsure = pa.array(~_are_nearest(fields, numbers.to_numpy(), has_exponent))
+        is_unsure = pa.array(~_are_nearest(fields, numbers.to_numpy(), with_exponents))
         fields, numbers = fields.filter(is_unsure), numbers.filter(is_unsure)
     # Most programs print the shortest digits that give the float back, as Arrow does.
     is_other = pc.not_equal(numbers.cast(pa.string()), fields)
@@ -32,9 +32,9 @@ def floats_hold(fields: pa.Array, spelling: str) -> bool:
     return all(map(_holds, numbers.filter(is_other).to_pylist(), digits.to_pylist()))
 
 
-def _are_nearest(fields: pa.Array, numbers: NDArray[Any], has_exponent: bool) -> Any:
+def _are_nearest(fields: pa.Array, numbers: NDArray[Any], with_exponents: bool) -> Any:
     """Where a float is sure to be within half a unit of its text's last digit."""
-    if has_exponent:
+    if with_exponents:
         fields = pc.list_element(pc.split_pattern(pc.ascii_lower(fields), "e"), 0)
     digits = pc.ascii_ltrim(pc.replace_substring(fields, ".", ""), "-0")
     sizes = pc.binary_length(digits).to_numpy()
@@ -57,7 +57,7 @@ def _halves(numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return high, numbers - high
 
 
-def _has_exponent(fields: pa.Array) -> bool:
+def has_exponent(fields: pa.Array) -> bool:
     text = fields.buffers()[2].to_pybytes()
     return b"e" in text or b"E" in text
 

@@ -7,9 +7,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from ringmr.data.formats.batches import not_utf8
 from ringmr.data.formats.delimited.dialect import Dialect
@@ -52,7 +54,7 @@ def parse_regular(text: bytes, dialect: Dialect, width: int, not_data: NotData) 
         line in text for line in not_data
     ):
         return None
-    if dialect.escapes_in(text):
+    if dialect.escapes_in(text) or _has_lone_cr(text):
         return None
     try:
         table = parse(text, dialect, width, dict.fromkeys(range(width), pa.string()))
@@ -63,11 +65,31 @@ def parse_regular(text: bytes, dialect: Dialect, width: int, not_data: NotData) 
     if not _quotes_end_fields(dialect, text):
         return None
     last = text[text.rfind(b"\n", 0, -1) + 1 :].decode().rstrip("\r\n")
-    if "\r" in last or _leaves_quote_open(dialect, last):  # pyarrow lets that pass at the end.
+    if _leaves_quote_open(dialect, last):  # pyarrow lets that pass at the end.
         return None
-    may_be_blank = table.column(0).null_count or table.column(width - 1).null_count
+    first = table.column(0)
+    may_be_blank = first.null_count or any(beginning_with(each, b" \t").any() for each in first.chunks)
     blank = rb"(?m)^[ \t%s]*\r?$(?!\Z)|^[ \t%s]+\Z" % ((re.escape(dialect.delimiter).encode(),) * 2)
-    return None if (may_be_blank or width == 1) and re.search(blank, text) else table
+    return None if may_be_blank and re.search(blank, text) else table
+
+
+def _has_lone_cr(text: bytes) -> bool:
+    if b"\r" not in text:
+        return False
+    codes = np.frombuffer(text, np.uint8)
+    return text.endswith(b"\r") or bool(np.any((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))))
+
+
+def beginning_with(fields: pa.Array, first_bytes: bytes) -> NDArray[np.bool_]:
+    """For each field of text, whether it begins with one of these. Ten times as fast as a pattern."""
+    _, offsets, data = fields.buffers()
+    if not data:
+        return np.zeros(len(fields), bool)
+    starts = np.frombuffer(offsets, np.int32, len(fields) + 1, 4 * fields.offset)
+    is_wanted = np.zeros(256, bool)
+    is_wanted[list(first_bytes)] = True
+    found: NDArray[np.bool_] = is_wanted.take(np.frombuffer(data, np.uint8).take(starts[:-1], mode="clip"))
+    return found & (starts[:-1] < starts[1:])
 
 
 def _quotes_end_fields(dialect: Dialect, text: bytes) -> bool:
@@ -86,21 +108,26 @@ def _leaves_quote_open(dialect: Dialect, line: str) -> bool:
 
 
 def divide(
-    text: bytes, dialect: Dialect, width: int, not_data: NotData, is_final: bool
+    text: bytes, dialect: Dialect, width: int, not_data: NotData, is_final: bool, limit: int | None = None
 ) -> tuple[list[Record], int]:
-    """The records, without empty rows, and the bytes that they take. Unless `is_final`, more may follow."""
+    """The records, without empty rows, and the bytes that they take. Unless `is_final`, more may follow.
+
+    Records that begin at the byte `limit` or later are left.
+    """
     raw = text.splitlines(keepends=True)
     lines = [line.decode(errors="surrogateescape") for line in raw]
     blank = f" \t\r\n{dialect.delimiter}".encode()
     records, at = [], 0
-    while at < len(lines):
+    stop = len(lines) if limit is None or limit >= len(text) else len(text[:limit].splitlines())
+    while at < stop:
         base, reader = at, dialect.reader(map(lines.__getitem__, range(at, len(lines))), strict=True)
         try:
             for cells in reader:
                 whole = b"".join(raw[at : base + reader.line_num])
                 if whole.strip(blank):
                     records.append(_checked(at, whole, cells, dialect, width, not_data))
-                at = base + reader.line_num
+                if (at := base + reader.line_num) >= stop:
+                    break
         except csv.Error as error:
             if "end of data" in str(error) and not is_final:
                 break
@@ -143,6 +170,11 @@ def _checked(
     if len(cells) > width:
         return Record(line, f"{dialect.delimiter.join(cells[:width])}\n".encode())
     return Record(line, text)
+
+
+def ending_in_total(records: list[Record]) -> list[Record]:
+    problem = records[-1].problem or "the last row is a total, not a record; remove it"
+    return [*records[:-1], records[-1]._replace(problem=problem)]
 
 
 def joined(records: list[Record]) -> bytes:

@@ -1,194 +1,274 @@
-"""The first reading of a CSV file: where to cut it, and which spellings each of its columns fits."""
+"""The first reading of a CSV file: where to cut it, and which spellings each of its columns fits.
+
+A file is scanned whole, or in ranges of bytes that can be scanned at the same time. A record belongs to the
+range in which it begins. A range cannot know whether a line end is inside quotes, so it guesses where its
+first record is. `joined_scans` checks each guess against the end of the range before, and scans again if it
+was wrong. The result is that of scanning the file whole.
+"""
 
 import os
 import re
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import pairwise, takewhile
-from typing import NamedTuple
+from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
+from msgspec import Struct
 
-from ringmr.data.formats.delimited import formulas
-from ringmr.data.formats.delimited.dialect import Dialect, head_of, is_number
-from ringmr.data.formats.delimited.precision import floats_hold
-from ringmr.data.formats.delimited.quotes import TabQuotes
-from ringmr.data.formats.delimited.records import NotData, divide, joined, parse, parse_regular
-from ringmr.data.formats.delimited.spellings import ON_DEMAND, SPELLINGS, fitting
+from ringmr.data.formats.delimited.chunks import LINE_END, TAIL_BYTES, Chunks, RecordTooLong
+from ringmr.data.formats.delimited.dialect import FileStart, head_of, is_number
+from ringmr.data.formats.delimited.evidence import Evidence
+from ringmr.data.formats.delimited.quotes import TabQuotes, quotes_are_in_doubt
+from ringmr.data.formats.delimited.records import (
+    NotData,
+    Record,
+    divide,
+    ending_in_total,
+    joined,
+    parse,
+    parse_regular,
+)
 from ringmr.data.formats.lines import LINE_BYTES_MAX
-from ringmr.data.formats.opening import Content
-from ringmr.data.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
+from ringmr.data.formats.options import EVERY_COLUMN, ReadOptions, named_types
 from ringmr.errors import TooLarge
 
-SPAN_BYTES = 1 << 20  # Parsed at a time, here and by tasks.
-THREADS = min(8, os.cpu_count() or 1)  # pyarrow lets go of the GIL.
-_PART_BYTES_MIN = 128 << 10
-_TAIL_BYTES = 64 << 10
+THREADS = min(8, os.cpu_count() or 1)  # Of an upload. pyarrow lets go of the GIL.
+_SHARE_BYTES_MIN = 128 << 10  # Of a chunk, for one thread.
+_GUESS_BYTES = 64 << 10  # Looked at to tell whether a range begins inside quotes.
+_FILE_END = 1 << 62
 _TOTAL = re.compile(rb'(?i)"?(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):?"?[,;\t|]')
 _LABELS = (
     "the row has words where those below have numbers, as a second header or a row of units does; "
     "remove it, or give those columns the type text with --types"
 )
-_ADDRESS = r"^ *\d{1,3}(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3} *$"  # IPv4, where it looks like grouped digits.
+
+Map = Callable[..., Iterator[Any]]
+OpenAt = Callable[[int], AbstractContextManager[IO[bytes]]]  # The file from this byte on.
 
 
-class Part(NamedTuple):
+class Cut(Struct, frozen=True, array_like=True, gc=False):
     """What becomes a span."""
 
     size: int
-    line: int
+    lines: int
     records: int
     is_regular: bool
+    ends_in_total: bool = False
 
 
-class Evidence:
-    """What the fields of one column of one file have shown."""
+class Scan(Struct, array_like=True):
+    """Of a file or a range. Its line numbers count from its own start."""
 
-    def __init__(self) -> None:
-        self.fits = SPELLINGS.keys() - ON_DEMAND
-        self.example: tuple[int, str] | None = None  # A line and a field whose reading depends on the side.
-        self.floats_hold = True
-        self.has_guards = False
-        self.has_formulas = False
-        self.are_addresses: bool | None = None  # None until a field has been seen.
+    head: FileStart
+    start: int
+    stop: int  # Records that begin here or later are left to the next range.
+    evidence: list[Evidence]
+    cuts: list[Cut] = []
+    quotes: TabQuotes | None = None
+    is_cut_short: bool = False  # A record that is too long follows the cuts.
 
-    def add(self, column: pa.ChunkedArray, lines: range | list[int], has_apostrophes: bool) -> None:
-        if not (self.fits or has_apostrophes):  # It is text, whatever follows.
-            self.are_addresses = False
+
+def _is_wary(head: FileStart, options: ReadOptions) -> bool:
+    """Totals and repeated headers would turn numbers into text. Where all is text, they may be data."""
+    return named_types(options).get(EVERY_COLUMN) != "string" and len(head.names) > 1
+
+
+def not_data_in(head: FileStart, options: ReadOptions) -> NotData:
+    repeated = {head.header: "the row repeats the header"} if head.header and _is_wary(head, options) else {}
+    return repeated | dict.fromkeys(head.labels, _LABELS)
+
+
+def scan_file(path: str, read: Callable[[int], bytes], format: str, options: ReadOptions, each: Map) -> Scan:
+    """`each` maps a function over the shares of a chunk, and over its columns."""
+    chunks = Chunks(read)
+    return _Scanner(chunks, _head(path, chunks, format, options), options, each).scan(_FILE_END)
+
+
+def scan_range(
+    path: str,
+    open_at: OpenAt,
+    format: str,
+    options: ReadOptions,
+    start: int,
+    stop: int,
+    is_sure: bool = False,
+) -> Scan:
+    """With `is_sure`, a record is known to begin at `start`."""
+    with open_at(0) as file:
+        head = _head(path, chunks := Chunks(file.read), format, options)
+        if not start:
+            return _Scanner(chunks, head, options).scan(stop)
+    start = max(start, head.size)
+    with open_at(before := max(0, start - TAIL_BYTES)) as file:
+        above = file.read(start - before)
+        chunks = Chunks(file.read, start)
+        chunks.tail = above
+        scanner = _Scanner(chunks, head, options)
+        try:
+            if not is_sure and start > head.size:
+                scanner.guess_start(above[-1:])
+        except RecordTooLong:
+            return Scan(head, -1, stop, [])
+        return scanner.scan(stop)
+
+
+def joined_scans(
+    path: str, scans: Iterable[Scan], scan_again: Callable[[int, int], Scan] | None = None
+) -> Scan:
+    """The file's scan from those of its ranges, in order. `scan_again` takes a sure start, and a stop."""
+    whole, end, lines = None, 0, 0
+    for scan in scans:
+        if whole and end >= scan.stop:
+            continue  # One record covers the range.
+        if scan.start != end:
+            assert scan_again
+            scan = scan_again(end, scan.stop)
+        if whole is None:
+            quotes = None if scan.quotes is None else TabQuotes()
+            whole = Scan(scan.head, 0, _FILE_END, [Evidence() for _ in scan.evidence], [], quotes)
+        whole.cuts += scan.cuts
+        for evidence, later in zip(whole.evidence, scan.evidence, strict=True):
+            evidence.merge(later, lines)
+        if whole.quotes and scan.quotes:
+            whole.quotes.merge(scan.quotes, lines)
+        end += sum(cut.size for cut in scan.cuts)
+        lines += sum(cut.lines for cut in scan.cuts)
+        if scan.is_cut_short:
+            raise _too_long(path, lines + 1)
+    assert whole
+    if whole.quotes:
+        whole.quotes.check(path)
+    for evidence in whole.evidence:
+        if evidence.are_addresses:
+            evidence.keep([])
+    return whole
+
+
+def _too_long(path: str, line: int) -> TooLarge:
+    return TooLarge(
+        f"{path}, line {line}: the record exceeds {LINE_BYTES_MAX >> 20} MiB, or a quote is not closed"
+    )
+
+
+def _head(path: str, chunks: Chunks, format: str, options: ReadOptions) -> FileStart:
+    while True:
+        try:
+            chunks.extend()
+        except RecordTooLong:
+            raise _too_long(path, 1) from None
+        head = head_of(path, chunks.text, format, options)
+        if head.names or chunks.is_final:  # Or there were only empty rows so far.
+            return head
+
+
+class _Scanner:
+    def __init__(self, chunks: Chunks, head: FileStart, options: ReadOptions, each: Map = map) -> None:
+        self._chunks = chunks
+        self._head = head
+        self._each = each
+        self._width = len(head.names)
+        self._is_wary = _is_wary(head, options)
+        self._not_data = not_data_in(head, options)
+        self._evidence = [Evidence() for _ in head.names]
+        self._quotes = TabQuotes() if quotes_are_in_doubt(head, options) else None
+
+    def guess_start(self, last: bytes) -> None:
+        """Skip the rest of a line, and then of a quoted field if that leaves fewer bad records."""
+        chunks, dialect = self._chunks, self._head.dialect
+        chunks.extend(_GUESS_BYTES)
+        if last != b"\n" and (last != b"\r" or chunks.text.startswith(b"\n")):
+            chunks.drop(chunks.size_before(chunks.position + 1))
+        text = chunks.text[: chunks.size_before(chunks.position + _GUESS_BYTES)]
+        if not dialect.quote or not self._width:
             return
-        fields = column.combine_chunks()
-        if self.fits:
-            self.fits = fitting(fields, self.fits)
-        if self.floats_hold and "int" not in self.fits:
-            spelling = next((name for name in ("float", "float.", "float,") if name in self.fits), None)
-            self.floats_hold = not spelling or floats_hold(fields, spelling)
-        if self.are_addresses is not False and "missing" not in self.fits:
-            self.are_addresses = (
-                "int," in self.fits
-                and "integer" not in self.fits
-                and len(_matching(fields, _ADDRESS)) == len(_matching(fields, r"\d"))
-            )
-        if not self.example and len(self.sides) > 1:
-            at = pc.index(pc.match_substring_regex(fields, r"\d[-.,/]"), True).as_py()
-            self.example = (lines[at], fields[at].as_py()) if at >= 0 else None
-        if has_apostrophes and not self.fits and not self.has_formulas:
-            self.has_guards |= len(_matching(fields, formulas.SURELY_GUARDED)) > 0
-            bare = _matching(fields, formulas.BARE)
-            self.has_formulas = len(_matching(bare, formulas.HARMLESS)) < len(bare)
+        quote = re.escape(dialect.quote.encode())
+        escape = re.escape(dialect.escape.encode())
+        inside = rb"(?:[^%b%b]++|%b.)*+" % (quote, escape, escape) if escape else rb"[^%b]*+" % quote
+        outside = rb"[^%b\r\n]*+" % quote
+        pattern = rb"(?s)%b%b%b(?:%b%b%b%b)*+" % (inside, quote, outside, quote, inside, quote, outside)
+        if (rest := re.match(pattern, text)) and (end := LINE_END.match(text, rest.end())):
+            all_read, rest_read = self._divide(text, False)[0], self._divide(text[end.end() :], False)[0]
+            gain = _count_bad(all_read) - _count_bad(rest_read)
+            if gain > 0 or (gain == 0 and any(len(each.text.splitlines()) > 1 for each in rest_read)):
+                chunks.drop(end.end())
 
-    @property
-    def types(self) -> set[str]:
-        """Those that hold every field."""
-        types = {SPELLINGS[name].type for name in self.fits}
-        return types if self.floats_hold else types - {TYPES["float"]}
+    def scan(self, stop: int) -> Scan:
+        chunks, line = self._chunks, 1
+        scan = Scan(self._head, chunks.position, stop, self._evidence, [], self._quotes)
+        head_size, head_lines = (0, 0) if chunks.position else (self._head.size, self._head.lines)
+        while chunks.position < stop:
+            chunks.drop(head_size)
+            cut = self._take(stop, line + head_lines)
+            chunks.drop(cut.size)
+            if size := head_size + cut.size:
+                lines = head_lines + cut.lines
+                scan.cuts.append(Cut(size, lines, cut.records, cut.is_regular, cut.ends_in_total))
+                line, head_size, head_lines = line + lines, 0, 0
+            if chunks.is_final or chunks.position >= stop:
+                break
+            try:
+                chunks.extend(stop - chunks.position)
+            except RecordTooLong:
+                scan.is_cut_short = True
+                break
+        return scan
 
-    @property
-    def sides(self) -> set[str]:
-        """The decimal marks or the orders of dates that it may have, unless it reads the same with all."""
-        return (
-            set()
-            if self.fits & {"integer", "missing"}
-            else {SPELLINGS[name].side for name in self.fits} - {""}
-        )
-
-
-def _matching(fields: pa.Array, pattern: str) -> pa.Array:
-    return fields.filter(pc.match_substring_regex(fields, pattern))
-
-
-def _total_row(text: bytes, dialect: Dialect) -> bytes | None:
-    """The last line, if it has sums: a label in place of a number, or beside empty fields."""
-    lines = text[-_TAIL_BYTES:].rstrip(b"\r\n").splitlines()[-2:]
-    if len(lines) < 2 or not _TOTAL.match(lines[1]):
-        return None
-    above, last = (next(dialect.reader([line.decode(errors="replace")]), []) or [""] for line in lines)
-    is_odd = is_number(above[0]) or sum(map(bool, last)) < sum(map(bool, above))
-    return lines[1] if is_odd and any(map(is_number, last)) else None
-
-
-class Scan:
-    def __init__(self, content: Content, format: str, options: ReadOptions, threads: Executor) -> None:
-        self._threads = threads
-        self.path = content.path
-        self.parts: list[Part] = []
-        self._content = content
-        self._held = b""
-        self._has_ended = False
-        text = self._lines(b"", 1)
-        self.head = head = head_of(self.path, text, format, options)
-        while not head.names and not self._has_ended:  # Nothing but empty rows so far.
-            text = self._lines(text, 1)
-            self.head = head = head_of(self.path, text, format, options)
-        self.evidence = [Evidence() for _ in head.names]
-        # Such lines would turn numbers into text, or count them twice. Where all is text, they may be data.
-        self._is_wary = named_types(options).get(EVERY_COLUMN) != "string" and len(head.names) > 1
-        self.not_data: NotData = (
-            {head.header: "the row repeats the header"} if self._is_wary and head.header else {}
-        )
-        self.not_data |= dict.fromkeys(head.labels, _LABELS)
-        self._quotes = TabQuotes(self.path, head.dialect, len(head.names), options)
-        line, skipped, skipped_lines = 1, head.size, head.lines
-        while text:
-            size, records, is_regular = self._take(text[skipped:], line + skipped_lines)
-            if size := size + skipped:
-                self.parts.append(Part(size, line, records, is_regular))
-                taken = text[:size]
-                line += skipped_lines + records if is_regular else len(taken.splitlines())
-            text, skipped, skipped_lines = self._lines(text[size:], line), 0, 0
-        for evidence in self.evidence:
-            if evidence.are_addresses:
-                evidence.fits = set()
-        self.checksum = content.finish().checksum
-        del self._content, self._threads, self._quotes
-
-    def _lines(self, unused: bytes, line: int) -> bytes:
-        """`unused`, and more whole lines."""
-        text = unused + self._held
-        while not self._has_ended:
-            if len(text) > LINE_BYTES_MAX:
-                raise TooLarge(
-                    f"{self.path}, line {line}: the record exceeds {LINE_BYTES_MAX >> 20} MiB, "
-                    "or a quote is not closed"
-                )
-            more = self._content.read(wanted := max(SPAN_BYTES, len(text)))
-            text += more
-            self._has_ended = len(more) < wanted
-            end = max(last := text.rfind(b"\n"), text.rfind(b"\r", last + 1, -1)) + 1
-            if end > len(unused) and not self._has_ended:
-                self._held = text[end:]
-                return text[:end]
-        self._held = b""
-        return text
-
-    def _take(self, text: bytes, line: int) -> tuple[int, int, bool]:
-        """Of the whole records that `text` begins with: their size, their number, and if they are regular."""
-        dialect, width = self.head.dialect, len(self.head.names)
+    def _take(self, stop: int, line: int) -> Cut:
+        """The whole records that are at hand and begin before `stop`."""
+        chunks, dialect, width = self._chunks, self._head.dialect, self._width
+        text = chunks.text[: chunks.size_before(stop)]
         if not (text and width):
-            return len(text), 0, False
-        if self._has_ended and self._is_wary and (total := _total_row(text, dialect)):
-            self.not_data[total] = "the last row is a total, not a record; remove it"
-        parse_part = partial(parse_regular, dialect=dialect, width=width, not_data=self.not_data)
-        each = self._threads.map if len(parts := _line_parts(text)) > 1 else map
-        tables = list(takewhile(bool, each(parse_part, parts)))
-        lines: range | list[int]
-        if is_regular := len(tables) == len(parts):
-            table = pa.concat_tables(tables)
-            size, count, lines = len(text), len(table), range(line, line + len(table))
+            return Cut(len(text), len(text.splitlines()), 0, False)
+        total_at = self._total_position() - chunks.position
+        each = self._each if len(shares := self._shares(text)) > 1 else map
+        parse_share = partial(parse_regular, dialect=dialect, width=width, not_data=self._not_data)
+        tables = [] if 0 <= total_at < len(text) else list(takewhile(bool, each(parse_share, shares)))
+        lines: Sequence[int]
+        if len(tables) == len(shares):
+            records, table = None, pa.concat_tables(tables)
+            cut, lines = Cut(len(text), len(table), len(table), True), range(line, line + len(table))
         else:
-            records, size = divide(text, dialect, width, self.not_data, self._has_ended)
-            self._quotes.check_records(records, line)
-            count, lines = len(records), [line + record.line for record in records if not record.problem]
+            records, size = self._divide(chunks.text, chunks.is_final, len(text))
+            text = chunks.text[:size]
+            has_total = 0 <= total_at < size and records[-1].line == len(text[:total_at].splitlines())
+            records = ending_in_total(records) if has_total else records
+            cut = Cut(size, len(text.splitlines()), len(records), False, has_total)
+            lines = [line + record.line for record in records if not record.problem]
             table = parse(joined(records), dialect, width, dict.fromkeys(range(width), pa.string()))
         assert len(table) == len(lines)
-        self._quotes.check_text(text, size, line)
-        add = partial(Evidence.add, lines=lines, has_apostrophes=b"'" in text)
-        list(each(add, self.evidence, table.columns))
-        return size, count, is_regular
+        if self._quotes:
+            self._quotes.add(text, records, width, line)
+        list(each(partial(Evidence.add, lines=lines), self._evidence, table.columns))
+        return cut
+
+    def _divide(self, text: bytes, is_final: bool, limit: int | None = None) -> tuple[list[Record], int]:
+        return divide(text, self._head.dialect, self._width, self._not_data, is_final, limit)
+
+    def _shares(self, text: bytes) -> list[bytes]:
+        """One for each thread."""
+        step = len(text) if self._each is map else max(_SHARE_BYTES_MIN, len(text) // THREADS + 1)
+        ends = {text.find(b"\n", at) + 1 or len(text) for at in range(step, len(text), step)}
+        return [text[start:stop] for start, stop in pairwise(sorted({0, *ends, len(text)}))]
+
+    def _total_position(self) -> int:
+        """Of the last line, if it has sums: a label in place of a number, or beside empty fields."""
+        size = self._chunks.file_size
+        if size is None or not self._is_wary:
+            return _FILE_END
+        tail = self._chunks.tail[-(size - self._head.size) :]
+        text = tail.rstrip(b"\r\n")
+        lines = text.splitlines()[-2:]
+        if len(lines) < 2 or not _TOTAL.match(lines[1]):
+            return _FILE_END
+        reader = self._head.dialect.reader
+        above, last = (next(reader([line.decode(errors="replace")]), []) or [""] for line in lines)
+        is_odd = is_number(above[0]) or sum(map(bool, last)) < sum(map(bool, above))
+        if not (is_odd and any(map(is_number, last))):
+            return _FILE_END
+        return size - len(tail) + len(text) - len(lines[1])
 
 
-def _line_parts(text: bytes) -> list[bytes]:
-    """One for each thread."""
-    step = max(_PART_BYTES_MIN, len(text) // THREADS + 1)
-    ends = {text.find(b"\n", at) + 1 or len(text) for at in range(step, len(text), step)}
-    return [text[start:stop] for start, stop in pairwise(sorted({0, *ends, len(text)}))]
+def _count_bad(records: list[Record]) -> int:
+    return sum(bool(record.problem) for record in records)

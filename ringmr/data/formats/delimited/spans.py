@@ -7,16 +7,18 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.formats.arrow import arrow_type, batches_of
 from ringmr.data.formats.batches import Batch, bad_record
 from ringmr.data.formats.delimited import formulas
 from ringmr.data.formats.delimited.dialect import Dialect
-from ringmr.data.formats.delimited.records import NotData, Record, divide, joined, parse
+from ringmr.data.formats.delimited.records import NotData, Record, divide, ending_in_total, joined, parse
 from ringmr.data.formats.delimited.spellings import SPELLINGS, convert, fitting
 from ringmr.data.formats.options import TYPES
 from ringmr.data.formats.partitions import Constant, with_constants
+from ringmr.data.formats.selection import Selection, in_order
 from ringmr.model.schema import Schema
 
 # The spellings of text. An empty field is None, except in verbatim text.
@@ -48,6 +50,12 @@ class Notes(Struct, frozen=True, array_like=True):
     head_lines: int
     is_regular: bool  # Every line is one record with the right number of fields.
     constants: list[Constant]
+    ends_in_total: bool = False
+    order: list[str] | None = None  # Of the columns, if the user chose them.
+
+    def for_file(self, path: str, selection: Selection) -> "Notes":
+        constants = selection.constants(path, [column.name for column in self.columns])
+        return replace(self, constants=constants, order=selection.order)
 
 
 _decode_notes = msgspec.msgpack.Decoder(Notes).decode
@@ -55,9 +63,9 @@ _decode_notes = msgspec.msgpack.Decoder(Notes).decode
 
 def csv_schema(span: Span) -> Schema:
     notes = _decode_notes(span.notes)
-    return {column.name: column.type for column in notes.columns} | {
-        each.name: each.type for each in notes.constants
-    }
+    own = {column.name: column.type for column in notes.columns}
+    schema = own | {each.name: each.type for each in notes.constants}
+    return {name: schema[name] for name in notes.order or schema}
 
 
 def csv_table(span: Span, content: memoryview, names: Collection[str]) -> pa.Table:
@@ -100,9 +108,11 @@ def _bad(span: Span, notes: Notes, position: int, record: Record) -> Batch:
 def _read(notes: Notes, content: memoryview, columns: list[Column]) -> tuple[pa.Table, list[Record] | None]:
     """The good records as a table. Unless each line is one of those, also a list of all the records."""
     body = content[notes.head_size :]
+    columns = columns or [Column(0, "", TEXT)]  # It keeps the count of rows.
 
     def divided() -> list[Record]:
-        return divide(bytes(body), notes.dialect, notes.width, notes.not_data, is_final=True)[0]
+        records, _ = divide(bytes(body), notes.dialect, notes.width, notes.not_data, is_final=True)
+        return ending_in_total(records) if notes.ends_in_total else records
 
     records = None if notes.is_regular else divided()
     types = {each.index: arrow_type(each.type) if each.is_native else pa.string() for each in columns}
@@ -121,7 +131,8 @@ def _read(notes: Notes, content: memoryview, columns: list[Column]) -> tuple[pa.
             records[good[row]] = records[good[row]]._replace(problem=problem)
         table = table.filter([row not in problems for row in range(len(table))])
     arrays = [_converted(table[column.name], column, notes.dialect) for column in columns]
-    return with_constants(pa.table(arrays, table.schema.names), notes.constants), records
+    table = with_constants(pa.table(arrays, table.schema.names), notes.constants)
+    return in_order(table, notes.order), records
 
 
 def _misfits(fields: pa.Array, spelling: str, first: int) -> Iterator[int]:
