@@ -13,7 +13,7 @@ import pytest
 import ringmr
 from ringmr.data.filesystems.access import access_for
 from ringmr.trust.sealing import Secrets
-from support.http_servers import Fault, free_port, proxy_to
+from support.http_servers import Fault, free_port, proxy_to, web_site
 from support.interfaces import Http, eventually
 from support.s3 import use_only
 
@@ -124,3 +124,21 @@ def test_the_secrets_of_an_output_folder(own_ring, s3, tmp_path):
             tmp_path,
         )
         assert {seen.headers["X-Amz-Security-Token"] for seen in proxy.seen} == {SESSION_TOKEN}
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+def test_the_secrets_of_an_input(own_ring, s3, tmp_path, scheme):
+    with web_site({"a.txt": b"a\n"}) as site, proxy_to(s3.endpoint if scheme == "s3" else site.url) as proxy:
+        if scheme == "s3":
+            url, options = s3.put("a.txt", b"a\n"), options_for(proxy)
+        else:
+            url, options = f"{proxy.url.replace('//', f'//me:{PASSWORD}@')}/a.txt?sig={SIGNATURE}", None
+        follow_secrets(
+            own_ring,
+            access_for(url, options)[1],
+            lambda: own_ring.dataset(url, storage_options=options, in_place=True),
+            lambda rows: rows.submit(),
+            denial(proxy, lambda seen: "If-Match" in seen.headers and seen.headers["Range"] != "bytes=0-0"),
+            tmp_path,
+        )
+        assert all("hunter2" in f"{seen.path} {seen.headers}" for seen in proxy.seen)
