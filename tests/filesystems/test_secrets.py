@@ -14,7 +14,7 @@ import ringmr
 from ringmr.data.filesystems.access import access_for
 from ringmr.trust.sealing import Secrets
 from support.http_servers import Fault, free_port, proxy_to, web_site
-from support.interfaces import Http, eventually
+from support.interfaces import Cli, Http, eventually
 from support.s3 import use_only
 
 pytestmark = pytest.mark.slow
@@ -142,3 +142,24 @@ def test_the_secrets_of_an_input(own_ring, s3, tmp_path, scheme):
             tmp_path,
         )
         assert all("hunter2" in f"{seen.path} {seen.headers}" for seen in proxy.seen)
+
+
+def test_the_secrets_of_a_job_that_comes_by_http_or_as_a_command(own_ring, s3, tmp_path):
+    http, replies = Http(own_ring.urls[0], own_ring.token), []
+    cli = Cli(tmp_path, RINGMR_URL=own_ring.urls[0], RINGMR_TOKEN=own_ring.token)
+    with web_site({"a.txt": b"a\n"}) as site:
+        base, options = site.url.replace("//", f"//me:{PASSWORD}@"), s3.options | {"token": SESSION_TOKEN}
+        found, absent = (f"{base}/{name}?sig={SIGNATURE}" for name in ("a.txt", "absent.txt"))
+        inputs = [found, {"paths": [s3.put("a.txt", b"a\n")], "storage_options": options}]
+        for given in inputs:
+            job = http("POST", "/jobs", {"input": [given], "builtin": "wordcount"}).json()["id"]
+            assert list(own_ring.job(job).result()) == [("a", 1)]
+        for given in (absent, {"paths": [s3.url], "storage_options": {"secrets": SECRET_KEY}}):
+            replies.append(http("POST", "/jobs", {"input": [given], "builtin": "wordcount"}))
+            assert replies[-1].status == 400
+        assert cli("run", "wordcount", found) == "a\t1\n"
+        assert cli("stream", "-input", found, "-mapper", "cat", "-output", "streamed") == ""
+        refusal = cli.error("run", "wordcount", absent).encode()
+    assert not leaks(
+        shown_and_kept(own_ring) | {"errors": b"".join([refusal, *(each.body for each in replies)])}
+    )
