@@ -24,7 +24,7 @@ def even_splits(ranges: list[FileRange], share: float, input: int, offset: int) 
             if group and part.cost > 2 * room:
                 yield FileSplit.of(group, input, offset)
                 offset += sum(each.records or 0 for each in group)
-                group, room = [], share + max(room, -share / 2)  # Rounding to files must not add up.
+                group, room = [], share + min(max(room, -share / 4), share / 4)  # Rounding must not add up.
             group.append(part)
             room -= part.cost
     yield FileSplit.of(group, input, offset)
