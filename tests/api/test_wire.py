@@ -14,10 +14,8 @@ import pytest
 from msgspec import inspect
 
 import ringmr_node.node  # noqa: F401  It defines, or imports, every message.
-from ringmr.model.manifest import Block
 from ringmr.model.plan import Plan, Stage
 from ringmr.model.reports import JobSummary
-from ringmr.model.sources import BlockSplit
 from ringmr_node.cluster.link import FRAME_BYTES_MAX
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.sockets import LINK_PATH, PROTOCOL, TO_HEADER
@@ -145,11 +143,10 @@ def test_a_senseless_plan_does_not_stop_the_node(lone_node, rounds):
 
 
 def test_senseless_tasks_and_facts_cost_only_their_job(lone_node):
-    """The first stage has the node itself write a bucket, though the job has none."""
+    """The second stage reads from a source that no node has."""
     node, random = lone_node(), Random(3)
     node.may_log_faults = True
-    scan = [BlockSplit(0, 1, [Block("0" * 8, 0, 0, 1, 1, b"x")])]
-    stages = [Stage("a", scan=scan, slots=1, sink="bucket"), Stage("b", shuffles=[0])]
+    stages = [Stage("a", slots=1), Stage("b", shuffles=[0], runs_empty=True, source="nowhere")]
     with linked(node) as link:
         for job in (f"{number:08}" for number in range(60)):
             facts = example(inspect.type_info(Facts), random)

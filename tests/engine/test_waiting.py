@@ -66,6 +66,19 @@ def test_riak_and_mongodb_read_the_bucket_that_a_running_job_writes(ring, http, 
     assert {row["_id"]: row["value"] for row in mongodb.result().json()["results"]} == COUNTS
 
 
+def test_a_job_does_not_stand_for_a_bucket_that_another_has_replaced(ring, gate, name):
+    first = gated(ring, earlier := gate.with_name("earlier"), out=f"bucket:{name}")
+    waiting = ring.sql("FROM t, u", tables={"t": first, "u": gated(ring, gate)}, wait=False)
+    earlier.touch()
+    first.wait()
+    ring.submit("range:1", lambda *_: [("other", 9)], out=f"bucket:{name}", overwrite=True).wait()
+    gate.touch()
+    with pytest.raises(ringmr.RingError, match="dropped or replaced"):
+        ring.dataset(first).collect()
+    with pytest.raises(ringmr.JobFailed, match="dropped or replaced"):
+        waiting.wait()
+
+
 def test_a_query_that_proves_wrong_once_its_columns_are_known_is_refused(ring, http, gate):
     query = ring.sql("SELECT colour FROM t", tables={"t": gated(ring, gate)}, wait=False)
     gate.touch()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ringmr.data.encoding.blocks import checksum, unpack
 from ringmr.data.formats.options import FORMATS
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, NotFound
 from ringmr.model.buckets import PREFIX, check_bucket, parse_reference
 from ringmr.model.manifest import Manifest
 from ringmr.model.ranges import RANGE_PREFIX, range_blocks
@@ -13,7 +13,7 @@ from ringmr.model.schema import Type
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Input, InputObject
 from ringmr.urls import is_url
-from ringmr_node.connectors.buckets.references import parts_of
+from ringmr_node.connectors.buckets.references import parts_of, version_of
 from ringmr_node.connectors.files.inputs import FileInputs
 from ringmr_node.engine.job_store import Outcome, check_kept
 from ringmr_node.engine.service import JobService
@@ -95,7 +95,7 @@ class Inputs:
         if status.state != "done":
             return JobInput(label, job=job)
         if status.out and status.out.startswith(PREFIX):
-            return await self.resolve(status.out)
+            return await self._written_bucket(job, status.out)
         return JobInput(label, await self._jobs.result(job))
 
     async def output_of(self, outcome: Outcome) -> JobInput:
@@ -103,8 +103,15 @@ class Inputs:
         check_kept(outcome.status)
         assert outcome.status.stored and outcome.result is not None
         if (out := outcome.status.out) and out.startswith(PREFIX):
-            return await self.resolve(out)
+            return await self._written_bucket(outcome.status.id, out)
         return JobInput(f"the result of job {outcome.status.id}", outcome.result)
+
+    async def _written_bucket(self, job: str, out: str) -> JobInput:
+        found, written = await self.resolve(out), await self._jobs.version(job)
+        present = await self._store.buckets.catalog.segment(out.removeprefix(PREFIX))
+        if written not in (0, version_of(present)):
+            raise NotFound(f"the result of job {job}, {out}, was dropped or replaced")
+        return found
 
     async def resolve_bucket(self, given: str) -> tuple[str, JobInput]:
         """For front ends that read only buckets: a name, or `job:ID` for the bucket which that job writes."""

@@ -13,7 +13,7 @@ from ringmr.errors import DiskFull, RingError, Unavailable
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
-from ringmr_node.engine.connectors import Abandon, Connectors, Staging
+from ringmr_node.engine.connectors import Abandon, Connectors, SourceConnector, Staging
 from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started
 from ringmr_node.engine.decisions.next_tasks import are_all_blind
 from ringmr_node.engine.decisions.stage import digest_of
@@ -53,11 +53,15 @@ class Attempt:
         self._store = store
         self._pieces = pieces
         self._split = self._stage.scan[started.task.unit] if self._stage.scan else None
-        self._source = connectors.sources[self._split.connector if self._split else self._stage.source]
+        self._sources = connectors.sources
         self._sink = connectors.sinks[self._stage.sink]
         self._target = connectors.sinks[self._stage.output.target.connector]
         self._staging = Staging(store.disk, f"{self._file}.input")
         self._fetched_bytes = 0
+
+    @property
+    def _source(self) -> SourceConnector:
+        return self._sources[self._split.connector if self._split else self._stage.source]
 
     async def run(self, tail: bool, on_worker_free: Callable[[], None]) -> None:
         began, fact = now(), None

@@ -162,6 +162,11 @@ class JobService:
         """Or, for a job that is running, how far it has come."""
         return self._outcome(await self._find(name, wait))
 
+    async def version(self, name: str) -> int:
+        """What the sink gave the output of a job that is done."""
+        found = await self._find(name)
+        return found.generation if isinstance(found, Body) else 0
+
     async def timeline(self, name: str) -> Timeline:
         if isinstance(job := await self._find(name), Body):
             return self._outcome(job).timeline

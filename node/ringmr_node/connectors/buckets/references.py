@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from ringmr.data.encoding.blocks import checksum
 from ringmr.model.buckets import Selection
 from ringmr.model.sources import BucketPart
 from ringmr_node.store.buckets.catalog import no_such_bucket
@@ -11,6 +12,11 @@ from ringmr_node.store.registers.storage import KEYS_SPACE
 from ringmr_node.store.store import Store
 
 _KEY_BYTES = 40  # What a key costs a task besides its value.
+
+
+def version_of(segment: str | None) -> int:
+    """It changes when the bucket is dropped or replaced. 0 stands for one that is not known."""
+    return checksum(segment.encode()) if segment else 0
 
 
 async def parts_of(name: str, selection: Selection, store: Store) -> list[BucketPart]:

@@ -16,6 +16,7 @@ from ringmr.model.plan import Plan
 from ringmr.model.reports import Failure, JobStatus
 from ringmr.model.sinks import BucketTarget, Target
 from ringmr_node.connectors.buckets.pieces import read_piece
+from ringmr_node.connectors.buckets.references import version_of
 from ringmr_node.connectors.buckets.writer import DIGEST_MASK, Fold, clash_in
 from ringmr_node.engine.connectors import SinkConnector
 from ringmr_node.engine.job_store import is_running
@@ -49,8 +50,7 @@ class BucketSink(SinkConnector):
 
     async def commit(self, job: str, target: Target, result: Manifest) -> int:
         assert isinstance(target, BucketTarget)
-        await self._store.buckets.catalog.publish(job, target)
-        return 0
+        return version_of(await self._store.buckets.catalog.publish(job, target))
 
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         raise Conflict(f"job {status.id} keeps no result of its own: it wrote to {status.out}")

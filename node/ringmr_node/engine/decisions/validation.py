@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from ringmr.errors import BadInput
 from ringmr.model.plan import Plan, Stage
+from ringmr.model.sinks import ResultTarget
 from ringmr_node.engine.decisions.facts import Abandoned, Cancelled, Fact, Split, TaskId
 
 _SLOTS_MAX = 1 << 16  # Far above the workers of any ring.
@@ -17,6 +18,8 @@ def check_plan(plan: Plan, partitions: int) -> None:
         units_fit = all(split.is_valid(partitions) for split in stage.scan)
         if not (units_fit and _follows(stage, earlier) and _shares_its_limit(stage, earlier)):
             raise BadInput(f"stage {index} of job {plan.id} does not fit its input")
+        if stage.sink not in (ResultTarget.connector, plan.options.target.connector):
+            raise BadInput(f"stage {index} of job {plan.id} does not fit the job's output")
 
 
 def _follows(stage: Stage, earlier: list[Stage]) -> bool:

@@ -160,8 +160,8 @@ class Catalog:
             lambda head: replace(head, writers={j: w for j, w in head.writers.items() if j not in ended}),
         )
 
-    async def publish(self, job: str, output: BucketTarget) -> None:
-        """Make what the job wrote count, once. Raises Conflict if the bucket was dropped or replaced."""
+    async def publish(self, job: str, output: BucketTarget) -> str:
+        """Make what the job wrote count, once, and give its segment. Raises Conflict if that is gone."""
 
         def change(head: BucketHead) -> BucketHead:
             writer = head.writers.get(job)
@@ -183,4 +183,5 @@ class Catalog:
             writers = {**head.writers, job: replace(writer, published=True)}
             return replace(head, segment=writer.segment, generation=writer.number, writers=writers)
 
-        await self._update(output.name, change)
+        writer = (await self._update(output.name, change)).writers.get(job)
+        return writer.segment if writer else ""
