@@ -1,14 +1,18 @@
 """`limit`, `take` and LIMIT give what a sequential run gives, and read little more than it does."""
 
+import io
 import json
 import random
 import time
 from itertools import chain, islice
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ringmr
 from ringmr.errors import BadInput, JobFailed
+from support.http_servers import proxy_to
 
 MANY = 300_000  # Numbers enough for a task on every worker.
 
@@ -123,3 +127,36 @@ def test_a_limit_can_be_saved_sampled_and_taken_of_a_bucket(ring):
 def test_a_limit_is_a_whole_number(ring, count):
     with pytest.raises(BadInput, match="`limit` takes a whole number"):
         ring.range(3).limit(count)
+
+
+@pytest.mark.parametrize("extension", ["txt", "jsonl", "parquet"])
+def test_take_fetches_only_the_start_of_the_first_object(ring, s3, extension):
+    chance = random.Random(0)
+    texts = [chance.randbytes(500).hex() for _ in range(6000)]
+    elements = texts if extension == "txt" else [{"text": text} for text in texts]
+    if extension == "parquet":
+        pq.write_table(pa.table({"text": texts}), file := io.BytesIO(), row_group_size=300)
+        content = file.getvalue()
+    else:
+        content = "\n".join(texts if extension == "txt" else map(json.dumps, elements)).encode()
+    for name in "abc":
+        s3.put(f"in/{name}.{extension}", content)
+    with proxy_to(s3.endpoint) as proxy:
+        data = ring.dataset(f"{s3.url}/in/", storage_options={**s3.options, "endpoint_url": proxy.url})
+        assert data.take(5) == elements[:5]
+        read = {each.path.rpartition("/")[2] for each in proxy.seen if each.path.endswith(extension)}
+        assert read == {f"a.{extension}"} and proxy.bytes_sent < len(content) / 10
+        assert data.take(7000) == (elements * 2)[:7000]
+
+
+def test_a_limit_of_files_in_place_can_be_written_as_a_folder(ring, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in range(4):
+        lines = (json.dumps({"n": n}) for n in range(name * 40_000, (name + 1) * 40_000))
+        (tmp_path / "in" / f"{name}.jsonl").write_text("\n".join(lines) + "\n{oops")
+    rare = ring.dataset(tmp_path / "in", in_place=True).filter(lambda row: row["n"] % 30_000 == 0)
+    rare.limit(4).write(tmp_path / "out", format="jsonl", max_bad_records=2)
+    written = "".join(path.read_text() for path in sorted((tmp_path / "out").glob("*.jsonl")))
+    assert [json.loads(line)["n"] for line in written.splitlines()] == [0, 30_000, 60_000, 90_000]
+    with pytest.raises(JobFailed, match="bad records"):
+        rare.take(4, max_bad_records=1)

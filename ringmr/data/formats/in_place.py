@@ -112,6 +112,7 @@ class RangeReader:
         start: int,
         stop: Callable[[], int],
         set_aside: Callable[[JobFailed], None] | None = None,
+        may_stop_early: bool = False,
     ) -> None:
         """With `set_aside`, each part is checked before it is used, and a damaged one gives no record."""
         self.reread_seconds = 0.0  # About how long it takes to read the present part again.
@@ -119,6 +120,7 @@ class RangeReader:
         self._start = start
         self._stop = stop
         self._set_aside = set_aside
+        self._fetches_ahead = not may_stop_early  # Otherwise, only once one part has proved too little.
         self._number = 0
 
     def __iter__(self) -> Iterator[Placed]:
@@ -153,7 +155,9 @@ class RangeReader:
             if is_passed and (given.records is None or part.records is not None):
                 self._number += part.records or 0
                 continue
-            for ahead in range(max(index, fetched), min(index + 2, len(parts))):
+            for ahead in range(
+                max(index, fetched), min(index + (2 if self._fetches_ahead else 1), len(parts))
+            ):
                 if parts[ahead].fetch and edges[ahead] < self._stop():
                     file.prefetch(parts[ahead].fetch)
                 fetched = ahead + 1
@@ -164,6 +168,7 @@ class RangeReader:
                 file.check()  # A job that stops early never comes to the check at the end.
                 is_empty = False
                 yield placed
+            self._fetches_ahead = True
         if is_empty and encoding == "text" and not self._start > position:
             yield Placed(encoding, Span(given.file.path, 1, 0, 0), memoryview(b""), position, 1, self._number)
 

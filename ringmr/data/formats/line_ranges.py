@@ -31,6 +31,7 @@ from ringmr.model.file_inputs import UNCOUNTED, FileRange, LineCount, Reading
 
 LOCAL_CELL_BYTES = 1 << 20  # It stays in the processor's cache.
 REMOTE_CELL_BYTES = 4 << 20  # It is worth a request.
+_FIRST_CELL_BYTES = 128 << 10  # A job with a limit often needs no more of a file.
 _SEARCH_BYTES = 4 << 10  # Read first in search of a line's end.
 
 
@@ -52,7 +53,8 @@ class _Lines:
     def cells(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         step = self.cell_bytes
         inner = range(start - start % step + step, stop, step)
-        return pairwise([start, *inner, stop] if start < stop else [])
+        first = [_FIRST_CELL_BYTES] if start < _FIRST_CELL_BYTES < min(stop, step) else []
+        return pairwise([start, *first, *inner, stop] if start < stop else [])
 
     def _line_start(self, offset: int) -> int | None:
         """The first at or after `offset`, or the end of the file. None if that is too far away."""

@@ -20,7 +20,7 @@ def spans(task: Task, columns: Collection[str] | None = None) -> Iterator[Placed
     if columns is not None:
         scan = replace(scan, reading=replace(scan.reading, columns=list(columns)))
     cursor, set_aside = task.cursor, partial(_set_aside_file, task) if task.spec.max_bad_records else None
-    reader = RangeReader(scan, cursor.start, lambda: cursor.stop, set_aside)
+    reader = RangeReader(scan, cursor.start, lambda: cursor.stop, set_aside, task.spec.quota is not None)
     try:
         for placed in reader:
             cursor.reread_seconds = reader.reread_seconds

@@ -9,13 +9,20 @@ from itertools import accumulate, islice, zip_longest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES
-from ringmr.model.plan import Plan
+from ringmr.model.plan import Plan, Stage
 from ringmr.model.sources import InputSplit
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.view import Circle, View, circle_of
 from ringmr_node.cluster.zones import partners
 
 PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
+
+
+def _members_for(stage: Stage, plan: Plan) -> list[NodeId]:
+    """Under a limit, the same query starts on the same node each time, which has its libraries loaded."""
+    if stage.limit is None:
+        return plan.members
+    return sorted(plan.members, key=lambda member: checksum(f"{member}{stage.name}".encode()))
 
 
 class Owners:
@@ -27,16 +34,22 @@ class Owners:
         self._partners = partners(zones)
         circle = circle_of(zones)
         # Balanced only as far as they are asked for, since a job with a limit may run one task of thousands.
-        splits = (split for stage in plan.stages for split in stage.scan)
-        self._balancing = (self._balanced(split, circle, partitions) for split in splits)
+        self._balancing = (
+            self._balanced(split, members, circle, partitions)
+            for stage in plan.stages
+            for members in [_members_for(stage, plan)]
+            for split in stage.scan
+        )
         self._planned: list[tuple[NodeId, ...]] = []
         self._splits_before = [0, *accumulate(len(stage.scan) for stage in plan.stages)]
         self._view: View | None = None
         self._known: dict[tuple[int, int], tuple[NodeId, ...]] = {}
 
-    def _balanced(self, unit: InputSplit, circle: Circle, partitions: int) -> tuple[NodeId, ...]:
+    def _balanced(
+        self, unit: InputSplit, members: list[NodeId], circle: Circle, partitions: int
+    ) -> tuple[NodeId, ...]:
         """The split's replicas, the least busy first."""
-        replicas = unit.replicas or self._plan.members
+        replicas = unit.replicas or members
         if not unit.replicas and unit.placement is not None:
             replicas = circle.clockwise(unit.placement % partitions)[:COPIES]
         owners = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
