@@ -6,7 +6,7 @@ slow task can hand on the rest at any record, although nobody has counted them.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from itertools import accumulate, chain, pairwise
 from time import monotonic
@@ -19,17 +19,17 @@ from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.filesystems.opening import open_files
 from ringmr.data.formats.json_rows import JSON_ROWS, encoding_of, notes_for
-from ringmr.data.formats.opening import opened
+from ringmr.data.formats.opening import Content, opened
 from ringmr.data.formats.options import format_of
 from ringmr.data.formats.parts import Part, Spanned, Unpacked, table_span
 from ringmr.data.formats.registry import FORMATS, function_of
 from ringmr.data.formats.selection import selection_in
 from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, Unreachable
-from ringmr.model.file_inputs import FileRange, FileScan, Reading
+from ringmr.model.file_inputs import UNCOUNTED, FileRange, FileScan, Reading
 
 _EXPANSION = 4  # A guess at how much a compressed file grows. A wrong one only makes positions uneven.
 _HELD_BYTES_MAX = 32 << 20  # A larger part that must be checked before it is used is read twice.
-_NOT_DAMAGE = FileChanged, Unreachable, AccessDenied
+NOT_DAMAGE = FileChanged, Unreachable, AccessDenied
 
 
 class Placed(NamedTuple):
@@ -61,13 +61,18 @@ def parts_of(file: OpenFile, given: FileRange, reading: Reading) -> list[Part]:
     return [] if given.start else [whole]
 
 
-def _whole_file(file: OpenFile, given: FileRange, reading: Reading) -> Iterator[Spanned]:
+def opened_whole(file: OpenFile, given: FileRange, reading: Reading) -> AbstractContextManager[Content]:
     def stream() -> IO[bytes]:
         return open(file.local_path, "rb") if file.local_path else file.stream()
 
+    source = SourceFile(given.file.path, given.file.size, stream)
+    return opened(source, format_in(given, reading), reading.options.get("encoding"))
+
+
+def _whole_file(file: OpenFile, given: FileRange, reading: Reading) -> Iterator[Spanned]:
     name, info = format_in(given, reading), given.file
     cut = function_of(name, FORMATS[name].cut)
-    with opened(SourceFile(info.path, info.size, stream), name, reading.options.get("encoding")) as content:
+    with opened_whole(file, given, reading) as content:
         if FORMATS[name].encoding != "arrow":
             yield from cut(content, Unpacked(), info.size)
             return
@@ -96,11 +101,17 @@ def count_records(file: OpenFile, given: FileRange, reading: Reading) -> int:
     try:
         for part in parts_of(file, given, reading):
             count += sum(each.span.records for each in part.read()) if part.records is None else part.records
-    except _NOT_DAMAGE:
+    except NOT_DAMAGE:
         raise
     except (BadInput, JobFailed):
         pass
     return count
+
+
+def true_rows(file: OpenFile, given: FileRange, reading: Reading, uncounted: list[int]) -> dict[int, int]:
+    """The numbers of a range's rows, in a format that does not say how many come before a place."""
+    before = count_records(file, FileRange(given.file, 0, given.start), replace(reading, columns=[]))
+    return {row: before + row - UNCOUNTED - given.start + 1 for row in uncounted}
 
 
 class RangeReader:
@@ -189,7 +200,7 @@ class RangeReader:
         yield from read() if size > _HELD_BYTES_MAX else held
 
     def _on_error(self, error: BadInput, file: OpenFile, given: FileRange) -> None:
-        if isinstance(error, _NOT_DAMAGE):
+        if isinstance(error, NOT_DAMAGE):
             raise error
         file.check()  # What cannot be parsed may be half of one version and half of another.
         damage = JobFailed(str(error), file=given.file.path)
