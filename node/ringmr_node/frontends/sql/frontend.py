@@ -15,7 +15,7 @@ from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import all_of
 from ringmr_node.connectors.appendable import Appendable
 from ringmr_node.connectors.folders.requests import folder_target
-from ringmr_node.engine.decisions.progress import digest_of
+from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
 from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.tables import Tables
