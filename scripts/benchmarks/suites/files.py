@@ -20,6 +20,7 @@ LINKS = 100, 1_000, 10_000
 SMALL_FILES = 100_000
 FILES_PER_FOLDER = 1_000
 MEMORY_LINKS = 5, 50
+WARM_UPS = 3  # A node takes a few jobs to have workers ready with the libraries of a format.
 SETTLED_SECONDS = 3600  # A file that was written lately may still grow, so a client would upload it.
 FORMATS = {"text": TEXT, "JSON Lines": EVENTS, "Parquet": EVENTS_PARQUET}
 
@@ -62,7 +63,7 @@ def _linked(file: Path, count: int) -> Iterator[Path]:
 
 
 def _time_take(report: Report, settings: Settings, row: str, data: Any) -> None:
-    data.take(5)
+    timed(partial(data.take, 5), WARM_UPS)
     seconds, first = timed(partial(data.take, 5), settings.repeats)
     report.expect(f"elements of {row}", len(first), 5)
     report.add_against(f"take(5) of {row}", Figure(seconds, "s"), "under 0.3 s")
