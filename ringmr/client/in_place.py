@@ -16,11 +16,11 @@ from ringmr.data.filesystems.access import access_for, kind_of
 from ringmr.data.filesystems.compression import compression_of
 from ringmr.data.filesystems.finding import sources_of
 from ringmr.data.filesystems.local_file import modified_at
-from ringmr.data.filesystems.pinning import list_files
 from ringmr.data.formats.cutting import FileCut
 from ringmr.data.formats.file_sets import file_set_of, plain_options
 from ringmr.data.formats.options import ReadOptions, checked, format_of
 from ringmr.data.formats.registry import FORMATS
+from ringmr.data.formats.snapshots.resolving import list_input
 from ringmr.data.formats.transfer import INLINE_BYTES_MAX
 from ringmr.errors import BadInput, Unreachable
 from ringmr.model.file_inputs import FileRange, FileSet
@@ -62,7 +62,7 @@ class _Choice:
             return ""
         if not (self.forced or caller.waits):
             return "the caller does not wait for the job"
-        self._listing = listing = list_files(self._paths, self._access)
+        self._listing = listing = list_input(self._paths, self._access, self._options)
         if not self.forced and (reason := _against(listing, self._format, caller)):
             return reason
         try:
@@ -74,7 +74,7 @@ class _Choice:
         return ""
 
     def _listed(self) -> Listing:
-        return self._listing or list_files(self._paths, self._access, pin_http=False)
+        return self._listing or list_input(self._paths, self._access, self._options, pin_http=False)
 
     def cut(self) -> FileCut:
         return FileCut(sources_of(self._listed(), self._access), self._options)
@@ -86,6 +86,8 @@ class _Choice:
 
 def _against(listing: Listing, format: str | None, caller: Caller) -> str:
     """Why local files had better be uploaded."""
+    if listing.table:
+        return ""  # Its files never change, and with none it still has columns.
     recent = time.time() - QUIET_SECONDS
     for info in listing.files:
         if kind_of(info.location or listing.root) != "local":

@@ -79,7 +79,7 @@ def outcome(files, options, size=None):
     for path, data in files.items():
         assert sum(part.size for part in scans[path].cuts) == len(data)
         file = io.BytesIO(data)
-        for span in spans_of(path, inference.layout(path), scans[path].cuts):
+        for span in spans_of(path, inference.layouts()[inference.layout_of[path]], scans[path].cuts):
             content = file.read(span.size)
             for batch in read_csv(span, memoryview(content), 0, EVERY) if span.records else ():
                 values = [str(batch.bad)] if batch.bad else batch.values

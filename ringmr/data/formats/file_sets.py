@@ -8,10 +8,14 @@ from ringmr.data.filesystems.finding import FILES_MAX
 from ringmr.data.formats.options import ReadOptions, checked, format_of, named_types
 from ringmr.data.formats.partitions import Partitions
 from ringmr.data.formats.registry import FORMATS, has_rows
-from ringmr.data.formats.snapshots.snapshot import for_listing
-from ringmr.errors import BadInput, TooLarge, Unreachable
+from ringmr.data.formats.selection import selection_in
+from ringmr.data.formats.snapshots.snapshot import for_listing, table_in
+from ringmr.errors import BadInput, TooLarge
 from ringmr.model.file_inputs import FileRange, FileSet, Reading
 from ringmr.model.files import Listing
+from ringmr.model.schema import Schema
+
+CHECK_COLUMNS = "columns"  # A step of planning.
 
 
 def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
@@ -26,8 +30,6 @@ def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
         if not info.has_ranges and kind_of(info.location_in(listing.root)) == "local":
             raise BadInput(f"{info.path} is not a regular file, so it can only be uploaded")
         format = FORMATS[name]
-        if not (format.cut or format.step):
-            raise Unreachable(f"{info.path} is {name}, which can only be uploaded")
         is_plain = not compression_of(info.path) and (format.encoding == "arrow" or not is_recoded)
         ranges.append(FileRange(info, 0, info.size, format.is_divisible and info.has_ranges and is_plain))
     names = sorted(set(formats))
@@ -36,7 +38,20 @@ def file_set_of(listing: Listing, given: ReadOptions) -> FileSet:
     partitions = Partitions(folders, {}, named_types(options)).types
     reading = Reading(listing.root, b"", plain_options(options), partitions, table=listing.table)
     steps = dict.fromkeys(FORMATS[name].step for name in names if FORMATS[name].step)
+    if listing.table:
+        return FileSet(reading, ranges, [options["format"] or ""], _table_schema(reading))
+    if options.get("columns") and any(FORMATS[name].encoding != "csv" for name in names):
+        steps[CHECK_COLUMNS] = None
     return FileSet(reading, ranges, names, pending=list(steps))
+
+
+def _table_schema(reading: Reading) -> Schema:
+    selection = selection_in(reading)
+    types = {field.name: field.type for field in table_in(reading.table).fields}
+    own = {name: types[name] for name in selection.choose(types)}
+    selection.check()
+    selection.constants(reading.root, own)  # It refuses a clash.
+    return selection.schema(own)
 
 
 def plain_options(options: ReadOptions) -> dict[str, Any]:

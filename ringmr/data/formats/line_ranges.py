@@ -5,17 +5,13 @@ start at or after its beginning up to the first at or after its end. Neighbours 
 search from the same byte, so each line is in one cell.
 """
 
-import codecs
-import os
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Span
-from ringmr.data.filesystems.compression import compression_in
 from ringmr.data.filesystems.open_file import OpenFile
-from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
 from ringmr.data.formats.lines import (
     CR_BETWEEN_LINES,
     CR_BETWEEN_VALUES,
@@ -25,6 +21,7 @@ from ringmr.data.formats.lines import (
     count_lines,
     ends_a_line_at_cr,
 )
+from ringmr.data.formats.opening import has_plain_lines
 from ringmr.data.formats.parts import Part, Spanned
 from ringmr.errors import JobFailed
 from ringmr.model.file_inputs import UNCOUNTED, FileRange, LineCount, Reading
@@ -102,13 +99,8 @@ class _Lines:
 
 def _parts(file: OpenFile, given: FileRange, reading: Reading, is_json: bool) -> list[Part] | None:
     lines, info, encoding = _Lines(file, is_json), given.file, reading.options.get("encoding")
-    if encoding not in (None, "utf-8") or given.size == info.size <= lines.cell_bytes:
+    if given.size == info.size <= lines.cell_bytes or not has_plain_lines(file, info, encoding):
         return None
-    head = file.read_at(0, HEAD_BYTES)
-    is_wide = encoding is None and head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    if is_wide or compression_in(info.path, head):
-        return None
-    refuse_binary(info.path, os.path.splitext(info.path)[1], head, encoding is not None)
     return [
         Part(
             stop - start,

@@ -98,6 +98,17 @@ def has_plain_ranges(file: OpenFile, info: FileInfo) -> bool:
     return info.has_ranges and not compression_in(info.path, file.read_at(0, HEAD_BYTES))
 
 
+def has_plain_lines(file: OpenFile, info: FileInfo, encoding: str | None) -> bool:
+    """Whether its text can be read from the middle. A binary file is refused."""
+    if encoding not in (None, "utf-8") or not info.has_ranges:
+        return False
+    head = file.read_at(0, HEAD_BYTES)
+    if (encoding is None and head[:2] in _BY_MARK) or compression_in(info.path, head):
+        return False
+    refuse_binary(info.path, os.path.splitext(info.path)[1], head, encoding is not None)
+    return True
+
+
 def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:
     """The same bytes, and the first of them. A pipe may give a `peek` only a few."""
     if len(head := file.peek(HEAD_BYTES)[:HEAD_BYTES]) == HEAD_BYTES or file.seekable():

@@ -18,7 +18,7 @@ class Format(NamedTuple):
     # For a file that can be read from the middle: (OpenFile, FileRange, Reading) -> the range's Parts, or
     # None if this file must be read whole after all. For "arrow", it takes a Choose too.
     parts: str = ""
-    is_divisible: bool = False  # Whether `parts` takes any range of bytes, with no inspection first.
+    is_divisible: bool = False  # Whether `parts` takes any range of bytes, or else its `step` does.
     step: str = ""  # What planning must do first to read it in place; see the files connector's `steps`.
     may_grow: bool = False  # Whether programs append to such files.
     libraries: tuple[str, ...] = ()
@@ -30,6 +30,8 @@ def _container(name: str, *libraries: str) -> Format:
     return Format("arrow", cut, parts, True, libraries=("pyarrow", *libraries), names=names)
 
 
+# It has no `cut` of its own, since its types depend on all the files.
+_CSV = Format("csv", "", "delimited.ranges:parts", True, step="csv", may_grow=True, libraries=("pyarrow",))
 # Its `cut` also takes the listing's table and the file's notes.
 _TABLE = Format("arrow", "snapshots.cutting:cut", "snapshots.cutting:parts", True, libraries=("pyarrow",))
 
@@ -38,8 +40,8 @@ FORMATS = {
     "text": Format("text", "lines:cut_lines", "line_ranges:text_parts", is_divisible=True, may_grow=True),
     "jsonl": Format("jsonl", "lines:cut_jsonl", "line_ranges:jsonl_parts", is_divisible=True, may_grow=True),
     "json": Format("jsonl", "lines:cut_json", may_grow=True),
-    "csv": Format("csv", "", may_grow=True, libraries=("pyarrow",)),
-    "tsv": Format("csv", "", may_grow=True, libraries=("pyarrow",)),
+    "csv": _CSV,
+    "tsv": _CSV,
     "parquet": Format(
         "arrow",
         "parquet:read_parquet",

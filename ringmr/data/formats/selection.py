@@ -37,6 +37,10 @@ class Selection:
         return self._named is None or name in self._named
 
     @property
+    def seen(self) -> list[str]:
+        return list(self._seen)
+
+    @property
     def unseen(self) -> list[str]:
         """The named columns that no file has had so far."""
         return [name for name in self.order or () if name not in self._seen and name != self.path_column]

@@ -14,11 +14,11 @@ class ListFiles(WorkerCall[FileSet], frozen=True):
     access: Access
 
     def run(self) -> FileSet:
-        from ringmr.data.filesystems.pinning import list_files
         from ringmr.data.formats.file_sets import file_set_of
+        from ringmr.data.formats.snapshots.resolving import list_input
 
-        listing = list_files(self.unlisted.unlisted, self.access)
-        return file_set_of(listing, cast(ReadOptions, self.unlisted.reading.options))
+        options = cast(ReadOptions, self.unlisted.reading.options)
+        return file_set_of(list_input(self.unlisted.unlisted, self.access, options), options)
 
 
 class Probe(WorkerCall[None], frozen=True):
@@ -59,6 +59,19 @@ class Inspect(WorkerCall[list[bytes]], frozen=True):
         return findings
 
 
+class ConcludeCsv(WorkerCall[FileSet], frozen=True):
+    seconds = None  # It may have to scan ranges again.
+    doing = "choosing the types of the columns"
+    files: FileSet
+    inspected: FileScan
+    findings: list[bytes]
+
+    def run(self) -> FileSet:
+        from ringmr.data.formats.delimited.ranges import conclude
+
+        return conclude(self.files, self.inspected, self.findings)
+
+
 class CountLines(WorkerCall[tuple[dict[int, int], LineCount]], frozen=True):
     seconds = None
     doing = "counting lines"
@@ -68,10 +81,13 @@ class CountLines(WorkerCall[tuple[dict[int, int], LineCount]], frozen=True):
 
     def run(self) -> tuple[dict[int, int], LineCount]:
         from ringmr.data.filesystems.opening import open_file
-        from ringmr.data.formats.in_place import format_in
+        from ringmr.data.formats.in_place import format_in, true_rows
         from ringmr.data.formats.line_ranges import true_lines
+        from ringmr.data.formats.registry import FORMATS
 
         given: FileRange = self.scan.ranges[0]
-        is_json = format_in(given, self.scan.reading) != "text"
+        encoding = FORMATS[format_in(given, self.scan.reading)].encoding
         with open_file(self.scan.reading.root, given.file, self.scan.access) as file:
-            return true_lines(file, given, is_json, self.uncounted, self.known)
+            if encoding == "arrow":
+                return true_rows(file, given, self.scan.reading, self.uncounted), self.known
+            return true_lines(file, given, encoding != "text", self.uncounted, self.known)

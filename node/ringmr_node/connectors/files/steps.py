@@ -2,15 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 
+import msgspec
 from msgspec.structs import replace
 
-from ringmr.model.file_inputs import FileRange, FileSet
+from ringmr.data.formats.file_sets import CHECK_COLUMNS
+from ringmr.data.formats.options import format_of
+from ringmr.data.formats.registry import FORMATS
+from ringmr.data.formats.selection import selection_in
+from ringmr.model.file_inputs import FileRange, FileSet, Reading
+from ringmr_node.connectors.files.calls import ConcludeCsv
 from ringmr_node.connectors.files.inspections import Inspector
 
 LIST = "list"
 COUNT = "count"
 _COUNTED_BYTES = 4 << 20  # Of a range, which is read from its start to number its records.
 _COUNTED_RANGES_MAX = 1024  # Of one file.
+CSV_SCAN_BYTES = 8 << 20  # Of a range whose types are found by itself. Each also reads the file's head.
 
 
 async def _listed(files: FileSet, inspector: Inspector) -> FileSet:
@@ -34,13 +41,50 @@ async def _counted(files: FileSet, inspector: Inspector) -> FileSet:
     return replace(files, ranges=ranges)
 
 
-def _evenly_cut(given: FileRange) -> list[FileRange]:
-    """By the file alone, so that the counts serve any later job."""
-    if not given.may_cut or given.size <= _COUNTED_BYTES:
+def _evenly_cut(given: FileRange, size: int = _COUNTED_BYTES) -> list[FileRange]:
+    """By the file alone, so that the findings serve any later job."""
+    if not given.may_cut or given.size <= size:
         return [given]
-    step = max(_COUNTED_BYTES, given.size // _COUNTED_RANGES_MAX)
+    step = max(size, given.size // _COUNTED_RANGES_MAX)
     return given.cut(list(range(given.start + step, given.stop, step)))
 
 
+def _is_csv(given: FileRange, reading: Reading) -> bool:
+    return FORMATS[format_of(given.file.path, reading.options.get("format"))].encoding == "csv"
+
+
+async def _with_csv_types(files: FileSet, inspector: Inspector) -> FileSet:
+    # What is found depends on neither the folders nor the choice of columns, so other jobs can use it.
+    options = {
+        name: each for name, each in files.reading.options.items() if name not in ("columns", "with_path")
+    }
+    reading = replace(files.reading, options=options, partitions={})
+    own = (given for given in files.ranges if _is_csv(given, reading))
+    ranges = [each for given in own for each in _evenly_cut(given, CSV_SCAN_BYTES)]
+    findings = await inspector.findings("ringmr.data.formats.delimited.ranges:inspect", reading, ranges)
+    return await inspector.workers.call(ConcludeCsv(files, inspector.scan(reading, ranges), findings))
+
+
+async def _with_columns_checked(files: FileSet, inspector: Inspector) -> FileSet:
+    """The first file mostly has them all."""
+    selection, function = selection_in(files.reading), "ringmr.data.formats.column_names:inspect"
+    for ranges in files.ranges[:1], files.ranges[1:]:
+        wanted = ranges if selection.unseen else []
+        for finding in dict.fromkeys(
+            await inspector.findings(function, files.reading, wanted, reads_all=False)
+        ):
+            if (names := msgspec.msgpack.decode(finding)) is None:
+                return files
+            selection.choose(names)
+    if selection.seen:
+        selection.check()
+    return files
+
+
 # A step gets the files with itself first among those that are pending, and leaves it there.
-STEPS: dict[str, Callable[[FileSet, Inspector], Awaitable[FileSet]]] = {LIST: _listed, COUNT: _counted}
+STEPS: dict[str, Callable[[FileSet, Inspector], Awaitable[FileSet]]] = {
+    LIST: _listed,
+    COUNT: _counted,
+    "csv": _with_csv_types,
+    CHECK_COLUMNS: _with_columns_checked,
+}

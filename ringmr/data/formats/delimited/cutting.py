@@ -42,11 +42,13 @@ class CsvUpload:
         self._scanned[path] = scan.cuts, content.finish().checksum
 
     def conclude(self) -> Schema:
-        return self._inference.conclude()
+        schema = self._inference.conclude()
+        self._layouts = self._inference.layouts()
+        return schema
 
     def cut(self, content: Content, packer: Packer) -> Iterator[Packed]:
         path, (cuts, checksum) = content.path, self._scanned[content.path]
-        notes = self._inference.layout(path).for_file(path, self._selection)
+        notes = self._layouts[self._inference.layout_of[path]].for_file(path, self._selection)
         for span in spans_of(path, notes, cuts):
             yield from packer.add(content.read(span.size), span.records, path, span.line, span.notes)
         if content.finish().checksum != checksum:

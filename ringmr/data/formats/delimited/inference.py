@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -39,20 +40,21 @@ class TypeInference:
         self._options = options
         self._present = present
         self._selection = selection
-        self._groups: dict[bytes, _Group] = {}
-        self._group_of: dict[str, _Group] = {}  # By path.
+        self._groups: list[_Group] = []
+        self._indices: dict[bytes, int] = {}
+        self.layout_of: dict[str, int] = {}  # By a file's path, its index in `layouts`.
 
     def add(self, path: str, scan: Scan) -> None:
         key = msgspec.msgpack.encode((scan.head, [each.summary for each in scan.evidence]))
-        if key not in self._groups:
-            self._groups[key] = _Group(path, scan.head, list(map(copy, scan.evidence)), [])
-        self._group_of[path] = self._groups[key]
+        self.layout_of[path] = self._indices.setdefault(key, len(self._groups))
+        if self.layout_of[path] == len(self._groups):
+            self._groups.append(_Group(path, scan.head, list(map(copy, scan.evidence)), []))
 
     def conclude(self) -> Schema:
         self._settle_sides()
         spelt = {name.casefold(): name for name in self._present}
         places: dict[str, list[tuple[_Group, int]]] = defaultdict(list)
-        for group in self._groups.values():
+        for group in self._groups:
             names = _names(group)
             for index, name in names.items():
                 # A name in other letter case is the same column, unless one file has both.
@@ -68,14 +70,14 @@ class TypeInference:
             schema[name] = kind = self._type(name, found, given)
             for group, index in found:
                 group.columns.append(self._column(group, index, name, kind, given is not None))
-        for group in self._groups.values():
+        for group in self._groups:
             group.columns.sort(key=lambda column: column.index)
         return self._selection.schema(schema)
 
     def _settle_sides(self) -> None:
         """Rule out decimal marks and orders of dates: by the options, the file itself, or files like it."""
         alike: dict[str, list[Evidence]] = defaultdict(list)
-        for group in self._groups.values():
+        for group in self._groups:
             alike[group.head.dialect.delimiter] += group.evidence
             may_have_commas = group.head.dialect.delimiter == ";" or self._options.get("decimal")
             if not (
@@ -83,7 +85,7 @@ class TypeInference:
             ):
                 _rule_out(group.evidence, {","}, unless="int.")  # 1.234 is a fraction, 10.200.100.101 text.
         shown_alike = {delimiter: _shown(columns) for delimiter, columns in alike.items()}
-        for group in self._groups.values():
+        for group in self._groups:
             delimiter, own = group.head.dialect.delimiter, _shown(group.evidence)
             for family, given in (
                 (_MARKS, self._options.get("decimal")),
@@ -134,11 +136,13 @@ class TypeInference:
             )
         return Column(index, name, fits[0])
 
-    def layout(self, path: str) -> Notes:
-        """What the file has in common with others like it, once all is concluded."""
-        _, head, _, columns = self._group_of[path]
-        not_data = not_data_in(head, self._options)
-        return Notes(head.dialect, len(head.names), not_data, columns, head.size, head.lines, True, [])
+    def layouts(self) -> list[Notes]:
+        """How to read the files of each group, once all is concluded."""
+        not_data = partial(not_data_in, options=self._options)
+        return [
+            Notes(head.dialect, len(head.names), not_data(head), columns, head.size, head.lines, True, [])
+            for _, head, _, columns in self._groups
+        ]
 
 
 def _shown(columns: Iterable[Evidence]) -> set[str]:

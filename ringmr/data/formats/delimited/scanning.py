@@ -126,13 +126,13 @@ def joined_scans(
             assert scan_again
             scan = scan_again(end, scan.stop)
         if whole is None:
-            quotes = None if scan.quotes is None else TabQuotes()
-            whole = Scan(scan.head, 0, _FILE_END, [Evidence() for _ in scan.evidence], [], quotes)
-        whole.cuts += scan.cuts
-        for evidence, later in zip(whole.evidence, scan.evidence, strict=True):
-            evidence.merge(later, lines)
-        if whole.quotes and scan.quotes:
-            whole.quotes.merge(scan.quotes, lines)
+            whole = scan
+        else:
+            whole.cuts += scan.cuts
+            for evidence, later in zip(whole.evidence, scan.evidence, strict=True):
+                evidence.merge(later, lines)
+            if whole.quotes and scan.quotes:
+                whole.quotes.merge(scan.quotes, lines)
         end += sum(cut.size for cut in scan.cuts)
         lines += sum(cut.lines for cut in scan.cuts)
         if scan.is_cut_short:
