@@ -76,7 +76,9 @@ def test_columns_folders_and_paths(tmp_path, format):
                 read(tmp_path, with_path=name)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "format", [*FORMATS[:2], *(pytest.param(f, marks=pytest.mark.slow) for f in FORMATS[2:])]
+)
 def test_on_a_ring(ring, tmp_path, format):
     paths = two_days(tmp_path, format)
     for in_place in True, False:
@@ -151,6 +153,7 @@ def test_a_dataset_is_got_back_in_a_format_that_its_name_tells(ring, name, tmp_p
     assert uploaded(tmp_path / "out") == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "avro", "arrow"])
 def test_a_large_file_is_divided_and_a_failure_has_its_line(ring, tmp_path, format):
     text = "so,\nand so " * 50

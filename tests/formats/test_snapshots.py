@@ -20,6 +20,10 @@ from pyiceberg.types import DoubleType, LongType, StringType
 from pyroaring import BitMap
 
 from ringmr import BadInput
+from ringmr.data.formats.file_sets import file_set_of, partition_folders
+from ringmr.data.formats.partitions import Partitions
+from ringmr.data.formats.snapshots.resolving import list_input
+from ringmr.model.files import Access
 from support.reading import both_ways, uploaded
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -110,6 +114,15 @@ def test_a_delta_deletion_vector(tmp_path):
     commit(tmp_path, {"remove": {"path": add["path"], "dataChange": True}}, {"add": add | whole})
     assert both_ways(tmp_path) == by_id(DeltaTable(tmp_path).scan())
     assert both_ways(tmp_path, columns=["id"]) == [{"id": at} for at in range(50) if at not in gone]
+
+
+def test_the_partitions_of_a_table_come_from_its_log(tmp_path):
+    mapped = {"delta.columnMapping.mode": "name"}  # Its folders have random names.
+    write_deltalake(tmp_path, sales(range(3)), partition_by=["shop name"], configuration=mapped)
+    types, folders = partition_folders(file_set_of(list_input([str(tmp_path)], Access(), {}), {}))
+    assert types == {"shop name": "string"}
+    values = {Partitions(folders, {}, {}).of(folder, ())[0].text for folder in folders}
+    assert values == set(sales(range(3))["shop name"].to_pylist())
 
 
 def test_delta_tables_that_are_refused(tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
 """From a listing to a job's input. No file is opened."""
 
 from typing import Any, cast
+from urllib.parse import quote
+
+import msgspec
 
 from ringmr.data.filesystems.access import kind_of
 from ringmr.data.filesystems.compression import compression_of
@@ -9,10 +12,11 @@ from ringmr.data.formats.options import ReadOptions, checked, format_of, named_t
 from ringmr.data.formats.partitions import Partitions
 from ringmr.data.formats.registry import FORMATS, has_rows
 from ringmr.data.formats.selection import selection_in
-from ringmr.data.formats.snapshots.snapshot import for_listing, table_in
+from ringmr.data.formats.snapshots.snapshot import FileNotes, for_listing, table_in
 from ringmr.errors import BadInput, TooLarge
 from ringmr.model.file_inputs import FileRange, FileSet, Reading
 from ringmr.model.files import Listing
+from ringmr.model.folders import NULL_FOLDER
 from ringmr.model.schema import Schema
 
 CHECK_COLUMNS = "columns"  # A step of planning.
@@ -52,6 +56,26 @@ def _table_schema(reading: Reading) -> Schema:
     selection.check()
     selection.constants(reading.root, own)  # It refuses a clash.
     return selection.schema(own)
+
+
+def partition_folders(files: FileSet) -> tuple[dict[str, str], list[str]]:
+    """The types of the columns that have one value in each file, and for each range a path that spells them.
+
+    A table's log has the values, and its folders may be named in any way.
+    """
+    if not files.reading.table:
+        return files.reading.partitions, [given.file.path for given in files.ranges]
+    values = [msgspec.msgpack.decode(given.file.notes, type=FileNotes).partition for given in files.ranges]
+    types = {
+        name: kind
+        for name, kind in files.schema.items()
+        if values and kind != "binary" and all(own.get(name, NULL_FOLDER) != NULL_FOLDER for own in values)
+    }
+
+    def folder(name: str, value: str | None) -> str:
+        return f"{quote(name, '')}={NULL_FOLDER if value is None else quote(value, '')}/"
+
+    return types, ["".join(folder(name, own[name]) for name in types) for own in values]
 
 
 def plain_options(options: ReadOptions) -> dict[str, Any]:
