@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ringmr.errors import BadInput
 from ringmr.model.folders import Write
 from ringmr.model.submission import Input
 
@@ -31,6 +32,10 @@ class Form(Struct, frozen=True, array_like=True):
 
     def part(self, at: int) -> "Form":
         return self.parts[at] if self.parts else Form()
+
+
+def no_table(name: str, advice: str) -> BadInput:
+    return BadInput(f"there is no table {name!r:.200}; {advice}")
 
 
 def folded(name: str) -> bytes:

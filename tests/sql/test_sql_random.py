@@ -2,14 +2,14 @@
 
 import pytest
 
-from support.sql import BROADCASTING, MIXED, SHUFFLING, compiled, run_stages, same_rows
+from support.sql import BROADCASTING, MIXED, REPEATING, SHUFFLING, compiled, run_stages, same_rows
 from support.sql_queries import Queries
 
 
 def _check(seeds, tables, oracle, folder):
     for seed in seeds:
         query, ordered = Queries(seed).query()
-        limits = (SHUFFLING, MIXED, BROADCASTING)[seed % 3]
+        limits = (SHUFFLING, MIXED, BROADCASTING, REPEATING)[seed % 4]
         found, expected = (
             run_stages(compiled(query, tables, limits).stages, folder),
             oracle.sql(query).fetchall(),
@@ -18,9 +18,9 @@ def _check(seeds, tables, oracle, folder):
 
 
 def test_random_queries_give_what_duckdb_gives(tables, oracle, tmp_path_factory):
-    _check(range(45), tables, oracle, tmp_path_factory.getbasetemp())
+    _check(range(60), tables, oracle, tmp_path_factory.getbasetemp())
 
 
 @pytest.mark.slow
 def test_more_random_queries(tables, oracle, tmp_path_factory):
-    _check(range(1000, 1300), tables, oracle, tmp_path_factory.getbasetemp())
+    _check(range(1000, 1400), tables, oracle, tmp_path_factory.getbasetemp())

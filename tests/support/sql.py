@@ -6,17 +6,26 @@ from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
 
+import msgspec
+
+from ringmr.data.filesystems.opening import open_file
+from ringmr.data.filesystems.pinning import list_files
+from ringmr.data.formats.file_sets import file_set_of
 from ringmr.data.formats.query_rows import rows_in
 from ringmr.data.formats.tables import TablePacker
+from ringmr.model.file_inputs import FileScan
+from ringmr.model.files import Access
 from ringmr.model.manifest import Block
 from ringmr.model.plan import JobSpec
+from ringmr.model.sources import FileSplit
 from ringmr.model.sql import Query
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql import runtime
 from ringmr_node.frontends.sql.compiler.compiler import compile_statement
 from ringmr_node.frontends.sql.compiler.stages import Limits
 from ringmr_node.frontends.sql.compiler.statement import parse
-from ringmr_node.frontends.sql.model import Table
+from ringmr_node.frontends.sql.files.reading import survey
+from ringmr_node.frontends.sql.model import Files, Survey, Table
 from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.cursor import Cursor
@@ -24,9 +33,10 @@ from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import JobState, Task
 
 # Small tables then take the paths of large ones.
-SHUFFLING = Limits(broadcast_bytes=0, one_task_bytes=0, split_bytes=1, stage_bytes=0)
-MIXED = Limits(broadcast_bytes=400, one_task_bytes=100, split_bytes=1, stage_bytes=0)
-BROADCASTING = Limits(split_bytes=1)
+SHUFFLING = Limits(broadcast_bytes=0, one_task_bytes=0, split_bytes=1, stage_bytes=0, reads_whole=False)
+MIXED = Limits(broadcast_bytes=400, one_task_bytes=100, split_bytes=1, stage_bytes=0, reads_whole=False)
+BROADCASTING = Limits(split_bytes=1, reads_whole=False)
+REPEATING = Limits(split_bytes=1)
 
 
 def stored(table, block_rows):
@@ -40,6 +50,16 @@ def stored(table, block_rows):
     return Table(packer.schema, blocks, bounds)
 
 
+def in_place(path, **options):
+    """A table of the files at this path."""
+    files = file_set_of(list_files([str(path)], Access()), options)
+    found = Survey()
+    for given in files.ranges:
+        with open_file(files.reading.root, given.file, Access()) as file:
+            found += msgspec.msgpack.decode(survey(file, given, files.reading), type=Survey)
+    return Table(found.schema, files=Files(files, found))
+
+
 def compiled(query, tables, limits=BROADCASTING, params=()):
     statement = parse(Query(query, params if isinstance(params, dict) else list(params)))
     tables = {name: tables[name] for name in statement.tables}
@@ -47,11 +67,11 @@ def compiled(query, tables, limits=BROADCASTING, params=()):
     return plan_of(JobSpec("", [each.as_input() for each in tables.values()], graph), graph, Capacity(3, 3))
 
 
-def run_stages(stages, folder, budget=1 << 30):
-    return [row for block in result_blocks(stages, folder, budget) for row in rows_in(block)]
+def run_stages(stages, folder, budget=1 << 30, readings=None):
+    return [row for block in result_blocks(stages, folder, budget, readings) for row in rows_in(block)]
 
 
-def result_blocks(stages, folder, budget=1 << 30):
+def result_blocks(stages, folder, budget=1 << 30, readings=None):
     """Only the engine is left out: the tasks are real."""
     outputs, notes = [], []
     for stage in stages:
@@ -62,7 +82,9 @@ def result_blocks(stages, folder, budget=1 << 30):
         for unit in range(width):
             if not (stage.scan or stage.runs_empty or any(outputs[each][unit] for each in stage.shuffles)):
                 continue
-            blocks = stage.scan[unit].blocks if stage.scan else []
+            split = stage.scan[unit] if stage.scan else None
+            is_files = isinstance(split, FileSplit)
+            blocks = split.blocks if split and not is_files else []
             order = TaskSpec(
                 **dict.fromkeys(TaskSpec.__struct_fields__)
                 | {
@@ -72,6 +94,7 @@ def result_blocks(stages, folder, budget=1 << 30):
                     "width": width,
                     "slots": stage.slots,
                 }
+                | {"scan": FileScan(readings[split.input], split.ranges, Access()) if is_files else None}
                 | {"path": os.devnull, "inline_bytes_max": 1 << 40}
                 | {"blocks": [Extent("", 0, block.size, 0, block.records, block.inline) for block in blocks]}
                 | {"shuffles": [outputs[each][unit] for each in stage.shuffles]}

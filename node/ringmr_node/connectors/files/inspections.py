@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.errors import RingError
 from ringmr.model.file_inputs import FileRange, FileScan, FileSet, Reading
 from ringmr.model.graph import Environment, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.plan import JobSpec
@@ -62,7 +63,17 @@ class Inspector:
         found = await self._cache.recall(keys)
         missing = {key: given for key, given in zip(keys, ranges, strict=True) if key not in found}
         new: Findings = {}
-        if sum(given.cost if reads_all else _GLANCE_BYTES for given in missing.values()) > _CALL_BYTES_MAX:
+        is_small = (
+            sum(each.cost if reads_all else _GLANCE_BYTES for each in missing.values()) <= _CALL_BYTES_MAX
+        )
+        if is_small and missing:
+            try:
+                call = Inspect(function, self.scan(reading, list(missing.values())))
+                new.update(zip(missing, await self.workers.call(call), strict=True))
+            except RingError as error:
+                if type(error) is not RingError:  # Otherwise a record is bad, and only a task says which.
+                    raise
+        if missing and not new:
             whole = [replace(given, may_cut=False) for given in missing.values()]
             splitting = Splitting("blocks") if reads_all else Splitting("blocks", bytes_max=1 << 62)
             for findings in await self._run(function, FileSet(reading, whole), splitting, Findings):

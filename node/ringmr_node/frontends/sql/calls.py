@@ -20,6 +20,18 @@ class Parse(WorkerCall[Statement], frozen=True):
         return parse(self.query)
 
 
+class NeededFiles(WorkerCall[list[int]], frozen=True):
+    query: str
+    table: str
+    folder_columns: dict[str, str]
+    paths: list[str]
+
+    def run(self) -> list[int]:
+        from ringmr_node.frontends.sql.compiler.folders import needed_files
+
+        return needed_files(self.query, self.table, self.folder_columns, self.paths)
+
+
 class Compile(WorkerCall[Graph], frozen=True):
     statement: Statement
     tables: dict[str, Table]

@@ -1,5 +1,7 @@
 """From a query to a job. The node finds the tables, and a worker parses the query and compiles it."""
 
+from contextlib import suppress
+
 import msgspec
 from msgspec.structs import replace
 
@@ -14,11 +16,13 @@ from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import all_of
 from ringmr_node.connectors.appendable import Appendable
+from ringmr_node.connectors.files.inspections import NeedsSubjob
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
 from ringmr_node.frontends.sql.model import Statement, Table
-from ringmr_node.frontends.sql.tables import Tables
+from ringmr_node.frontends.sql.surveys import surveyed, surveyed_for
+from ringmr_node.frontends.sql.tables import Tables, table_in
 from ringmr_node.node import Node
 
 _FRONTEND = "sql"
@@ -45,11 +49,7 @@ class Sql:
                 statement = await node.workers.call(Parse(Query("SELECT 0 AS Count WHERE false")))
             spec = await self._spec(job, statement, query)
             with node.store.leases.holding(spec.segments):
-                tables = dict(zip(statement.tables, map(self._tables.known, spec.inputs), strict=True))
-                if statement.kind == "tables":
-                    tables = dict.fromkeys(sorted({*await self._tables.names(), *query.tables}), Table({}))
-                if len(known := {name: table for name, table in tables.items() if table}) == len(tables):
-                    spec = replace(spec, graph=await self._compile(statement, known))
+                spec = replace(spec, graph=await self._compile_at_once(statement, spec, query))
                 name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
                 await node.jobs.submit(spec, name, request)
             accepted = Accepted(job, spec.graph.columns if spec.graph else None, spec.options.target.out)
@@ -67,7 +67,10 @@ class Sql:
         out = statement.out
         before = await self._node.store.datasets.head(out) if out else None
         given = {name.lower(): each for name, each in query.tables.items()}
-        found = await all_of(self._tables.resolve(given.get(name.lower(), name)) for name in statement.tables)
+        found = await all_of(
+            self._tables.resolve(given[name.lower()]) if name.lower() in given else self._tables.named(name)
+            for name in statement.tables
+        )
         target: Target = folder_target(query.write, self._node.secrets) if query.write else ResultTarget()
         if out and statement.insert:
             name, _ = found[statement.tables.index(statement.insert.table)]
@@ -91,7 +94,41 @@ class Sql:
 
     async def _compile_stored(self, spec: JobSpec) -> Graph:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)
-        tables = dict(zip(statement.tables, await self._tables.with_schemas(spec), strict=True))
+        return await self._compile_with_files(statement, spec, await self._tables.with_schemas(spec), True)
+
+    async def _compile_at_once(self, statement: Statement, spec: JobSpec, query: Query) -> Graph | None:
+        if statement.kind == "tables":
+            names = sorted({*await self._tables.names(), *query.tables})
+            return await self._compile(statement, dict.fromkeys(names, Table({})))
+        known = list(map(self._tables.known, spec.inputs))
+        if spec.is_ready and all(
+            table or given.files for table, given in zip(known, spec.inputs, strict=True)
+        ):
+            with suppress(NeedsSubjob):
+                return await self._compile_with_files(statement, spec, known, False)
+        return None
+
+    async def _compile_with_files(
+        self, statement: Statement, spec: JobSpec, known: list[Table | None], is_stored: bool
+    ) -> Graph:
+        """`known` has the tables that are not files."""
+        names, job = statement.tables, spec if is_stored else None
+        tables = {name: table or Table({}) for name, table in zip(names, known, strict=True)}
+        inputs = {
+            names[at]: (given.files, self._node.files.inspector(job, at))
+            for at, given in enumerate(spec.inputs)
+            if given.files
+        }
+        found = await all_of(surveyed_for(statement, name, *each) for name, each in inputs.items())
+        surveys = dict(zip(inputs, found, strict=True))
+        tables |= {name: table_in(files) for name, files in surveys.items()}
+        if parts := {name: files for name, files in surveys.items() if files.is_part}:
+            # A folder's value does not count where the files have that column themselves.
+            if all(files.folder_columns == list(files.source.reading.partitions) for files in parts.values()):
+                with suppress(BadInput):  # The query may name a column that only the other folders have.
+                    return await self._compile(statement, tables)
+            found = await all_of(surveyed(*inputs[name]) for name in parts)
+            tables |= zip(parts, map(table_in, found), strict=True)
         return await self._compile(statement, tables)
 
     async def _compile(self, statement: Statement, tables: dict[str, Table]) -> Graph:

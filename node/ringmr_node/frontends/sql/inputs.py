@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Span, unpack
 from ringmr.data.encoding.items import values_of
@@ -16,11 +17,15 @@ from ringmr.data.formats.rows import columns_of, type_of
 from ringmr.data.formats.tables import arrow_schema, span_schema, table_from, table_of
 from ringmr.data.formats.values import form_in
 from ringmr.errors import BadInput
+from ringmr.model.file_inputs import FileScan
+from ringmr.model.files import Access
 from ringmr.model.plan import Side
 from ringmr.model.schema import Schema, merged
 from ringmr.model.sql import Form
 from ringmr_node.connectors.buckets import scan as bucket_scan
+from ringmr_node.frontends.sql.files.reading import tables_in
 from ringmr_node.frontends.sql.forms import as_written, scanned_field
+from ringmr_node.frontends.sql.json_lines import ENCODINGS, LineColumns, table_of_lines
 from ringmr_node.frontends.sql.memory import giving_back
 from ringmr_node.frontends.sql.model import DECLARED, Input, Table, columns_of_all
 from ringmr_node.worker.protocol import Extent
@@ -62,12 +67,20 @@ class ArrowStream:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
 
-def stream_of(task: Task, given: Input, side: Side) -> ArrowStream | None:
+def files_of(task: Task, given: Input) -> FileScan | None:
+    """If the input is files that are read where they lie."""
+    scan = task.spec.scan if given.kind == "scan" and isinstance(task.spec.scan, FileScan) else None
+    if given.files:
+        scan = FileScan(given.files.reading, given.files.ranges, Access())
+    return scan and replace(scan, reading=replace(scan.reading, columns=list(given.schema)))
+
+
+def stream_of(task: Task, given: Input, side: Side | None) -> ArrowStream | None:
     """None if nothing was sent."""
-    if given.kind == "scan":
+    if given.kind in ("scan", "whole"):
         schema = _scanned_schema(given)
         return ArrowStream(schema, partial(_scan, task, given, schema), task.scratch.budget)
-    if not (pieces := task.spec.pieces(side)):
+    if not (side and (pieces := task.spec.pieces(side))):
         return None
 
     def decode(piece: Extent) -> pa.Table:
@@ -86,13 +99,18 @@ def _scanned_schema(given: Input) -> pa.Schema:
 
 
 def _scan(task: Task, given: Input, schema: pa.Schema) -> Iterator[pa.Table]:
-    if task.spec.reader:
+    extents = task.spec.blocks
+    if given.kind == "whole":
+        extents = [Extent("", 0, each.size, 0, each.records, each.inline) for each in given.blocks]
+    if files := files_of(task, given):
+        tables = tables_in(files, given)
+    elif task.spec.reader and given.kind == "scan":
         tables = (table_from(columns, len(keys), given.schema) for keys, columns in _documents(task))
     elif given.forms:
-        blocks = (block.read() for block in task.spec.blocks if block.records)
+        blocks = (block.read() for block in extents if block.records)
         return (_declared(content, given, schema) for block in blocks for _, content in unpack(block)[1])
     else:
-        tables = (columns_in(block, given.schema) for block in task.spec.blocks if block.records)
+        tables = (columns_in(block, given.schema) for block in extents if block.records)
     return (table.rename_columns(list(given.types)) for table in tables)
 
 
@@ -127,7 +145,10 @@ def columns_in(block: Extent, schema: Schema) -> pa.Table:
         is_intact = encoding == "arrow" and all(arrow.is_intact(*each, schema) for each in spans)
         if is_intact and len(table := table_of(view, schema)) == block.records:
             return table
-    return table_of(block.read(), schema)
+    encoding, spans = unpack(data := block.read())
+    if encoding in ENCODINGS:
+        return pa.concat_tables(table_of_lines(encoding, *each, schema) for each in spans)
+    return table_of(data, schema)
 
 
 def _documents(task: Task) -> Iterator[tuple[list[str], dict[str, list[Any]]]]:
@@ -141,7 +162,15 @@ def scanned_columns(task: Task) -> Table:
         found = ({name: type_of(values) for name, values in each.items()} for _, each in _documents(task))
         return Table(reduce(merged, found, {}))
     blocks = (unpack(block.read()) for block in task.spec.blocks if block.records)
-    return columns_of_all([span_columns(encoding, *each) for encoding, spans in blocks for each in spans])
+    tables, lines = list[Table](), LineColumns()
+    for encoding, spans in blocks:
+        for each in spans:
+            if encoding in ENCODINGS:
+                lines.add(encoding, *each)
+                tables.append(Table(lines.schema))
+            else:
+                tables.append(span_columns(encoding, *each))
+    return columns_of_all(tables)
 
 
 def span_columns(encoding: str, span: Span, content: memoryview) -> Table:

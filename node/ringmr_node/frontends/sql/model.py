@@ -4,7 +4,9 @@ from functools import reduce
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ringmr.model.file_inputs import FileSet
 from ringmr.model.graph import Environment, Graph, Splitting
 from ringmr.model.manifest import Block, Bounds, Manifest
 from ringmr.model.schema import DECLARED as DECLARED
@@ -36,6 +38,73 @@ class Statement(Struct, frozen=True):
     insert: Insert | None = None
 
 
+class ColumnFacts(Struct, frozen=True, array_like=True):
+    """What footers say of a column that DuckDB's own reader can read."""
+
+    size: int  # Its bytes, encoded but not compressed.
+    low: int | None = None  # Only of integers, as are the rest.
+    high: int | None = None
+    spread: float = 0  # The sum of the row groups' ranges.
+
+    def __add__(self, other: "ColumnFacts") -> "ColumnFacts":
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return ColumnFacts(self.size + other.size)
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return ColumnFacts(self.size + other.size, *ends, self.spread + other.spread)
+
+
+class Survey(Struct, frozen=True, array_like=True):
+    """What was found in some ranges of files."""
+
+    schema: Schema = {}
+    rows: int = 0  # It may be an estimate.
+    groups: int = 0  # Row groups of Parquet.
+    facts: dict[str, ColumnFacts] = {}
+    overridden: list[
+        str
+    ] = []  # Columns that folders name, but whose values in some file are not the folders'.
+
+    def __add__(self, other: "Survey") -> "Survey":
+        facts = {name: each + other.facts[name] for name, each in self.facts.items() if name in other.facts}
+        if not (self.rows and other.rows):
+            facts = self.facts if self.rows else other.facts
+        return Survey(
+            self.schema if self.schema == other.schema else merged(self.schema, other.schema),
+            self.rows + other.rows,
+            self.groups + other.groups,
+            facts,
+            sorted({*self.overridden, *other.overridden}),
+        )
+
+
+class Files(Struct, frozen=True):
+    """A table's files, which are read where they lie."""
+
+    source: FileSet
+    survey: Survey
+    is_part: bool = False  # Whether some of the input's files were left out.
+
+    @property
+    def folder_columns(self) -> list[str]:
+        """Those whose value in each row is that of its file's folder."""
+        named, survey = self.source.reading.partitions.items(), self.survey
+        return [
+            name for name, kind in named if survey.schema.get(name) == kind and name not in survey.overridden
+        ]
+
+    def only(self, chosen: list[int]) -> "Files":
+        source = replace(self.source, ranges=[self.source.ranges[at] for at in chosen])
+        survey = replace(self.survey, rows=self.survey.rows * source.size // max(1, self.source.size))
+        return Files(source, survey, True)
+
+    def overlap(self, name: str) -> float | None:
+        """For a column of integers, the share of the row groups that may hold any one value."""
+        facts = self.survey.facts.get(name)
+        if not facts or facts.low is None or facts.high is None or self.survey.schema[name] == "json":
+            return None
+        return facts.spread / (facts.high - facts.low + 1) / self.survey.groups
+
+
 class Table(Struct, frozen=True):
     schema: Schema
     blocks: list[Block] = []
@@ -44,9 +113,12 @@ class Table(Struct, frozen=True):
     declared: dict[str, str] = {}  # DuckDB's types for the columns that `schema` has a stand-in for.
     input: int = 0  # Its place among the job's inputs.
     kept: list[int] | None = None  # If blocks were skipped: where those that are left were.
+    files: Files | None = None
 
     def as_input(self) -> JobInput:
-        return JobInput("", Manifest("", self.blocks), self.parts)
+        return JobInput(
+            "", Manifest("", self.blocks), self.parts, files=self.files.source if self.files else None
+        )
 
 
 def columns_of_all(tables: list[Table]) -> Table:
@@ -57,15 +129,28 @@ def columns_of_all(tables: list[Table]) -> Table:
     return Table(schema, declared=dict(shared))
 
 
+class Skipping(Struct, frozen=True):
+    """Rules out rows by the least and greatest values of some of their columns."""
+
+    test: str  # SQL over `ends`, which has those two as text for each column. False if no row can match.
+    names: list[str]
+
+
 class Input(Struct, frozen=True):
     """A name that a stage's SQL reads from."""
 
     name: str
-    kind: Literal["scan", "shuffle", "broadcast"]
+    kind: Literal["scan", "shuffle", "broadcast", "whole"]
     types: dict[str, str]  # DuckDB's, by column.
     node: int = 0  # The source or exchange in the graph.
     schema: Schema = {}  # For a scan: the same columns, as the table has them.
     forms: dict[str, Form] = {}  # For a scan: the table's declared columns, by their names there.
+    skipping: Skipping | None = None  # For row groups.
+    files: FileSet | None = None  # For the kind "whole", which is a scan that each task makes of all these.
+    blocks: list[Block] = []  # Or of these, which are so small that they travel with the stage.
+    # Of files, only rows are needed whose value in each of these columns is one that the task's own scan has
+    # in another.
+    within: dict[str, str] = {}
 
 
 class Sorting(Struct, frozen=True):
@@ -97,4 +182,5 @@ def splitting_for(table: Table, least: int = TASK_BYTES_MIN, most: int = TASK_BY
     """DuckDB is quick and each task has a fixed cost, so tasks are large."""
     if table.parts:
         return Splitting("blocks")
-    return Splitting("blocks", least, most if table.bounds else min(most, _PARSED_BYTES_MAX))
+    has_columns = table.bounds or (table.files and table.files.survey.groups)
+    return Splitting("blocks", least, most if has_columns else min(most, _PARSED_BYTES_MAX))

@@ -2,9 +2,11 @@
 
 import errno
 import re
+import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 
 import duckdb
 import msgspec
@@ -15,12 +17,15 @@ from ringmr.errors import JobFailed
 from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.exchange.sorting import SortedRuns
 from ringmr.operators.exchange.spill import Scratch
+from ringmr_node.frontends.sql.files.native import NativeScan
+from ringmr_node.frontends.sql.files.reading import UNSEEN
 from ringmr_node.frontends.sql.hashing import check_agreement
-from ringmr_node.frontends.sql.inputs import ArrowStream, scanned_columns, stream_of
+from ringmr_node.frontends.sql.inputs import ArrowStream, files_of, scanned_columns, stream_of
 from ringmr_node.frontends.sql.memory import give_back
 from ringmr_node.frontends.sql.model import Operator
 from ringmr_node.frontends.sql.outputs import tables_of, write_rows
 from ringmr_node.frontends.sql.session import Connection, for_tasks, no_rows, with_views
+from ringmr_node.worker.protocol import Unseen
 from ringmr_node.worker.task import Task
 
 _BATCH_ROWS_MAX = 16384
@@ -47,7 +52,9 @@ def run(task: Task) -> None:
     while ways:
         way, sparing = ways.pop(0)
         try:
-            return _attempt(task, way, sparing)
+            return _attempt_by_either_reader(task, way, sparing)
+        except UNSEEN as error:
+            raise Unseen(str(error)) from None
         except _OutOfMemory:
             if not ways:
                 raise
@@ -70,10 +77,43 @@ def _flipped(operator: Operator) -> Operator:
     return replace(operator, sql=flip(operator.sql), sorting=sorting)
 
 
-def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
-    reads = zip(operator.inputs, task.spec.operators[0].sides, strict=False)
+def _attempt_by_either_reader(task: Task, operator: Operator, sparing: bool) -> None:
+    """If DuckDB's Parquet reader fails, Arrow's either reads the file or says what is wrong with it."""
+    with ExitStack() as stack:
+        views = _native_views(stack, task, operator)
+        try:
+            return _attempt(task, operator, sparing, views)
+        except JobFailed as error:
+            if not views or (isinstance(error, _OutOfMemory) and not sparing):
+                raise
+            print(
+                f"reading Parquet with Arrow, since DuckDB's reader failed: {error.message}", file=sys.stderr
+            )
+    task.pieces.clear()
+    _attempt(task, operator, sparing, {})
+
+
+def _native_views(stack: ExitStack, task: Task, operator: Operator) -> dict[str, str]:
+    """A query for each input that DuckDB reads by itself."""
+    views, own = {}, None
+    for given in operator.inputs:
+        if (files := files_of(task, given)) and (
+            scan := NativeScan.open(stack, given, files, task.scratch.budget)
+        ):
+            own = scan if given.kind == "scan" else own
+            within = {id: ends for id, key in given.within.items() if own and (ends := own.ends(key))}
+            views[given.name] = scan.view(stack, within)
+    return views
+
+
+def _attempt(task: Task, operator: Operator, sparing: bool, native: dict[str, str]) -> None:
+    sides = chain(task.spec.operators[0].sides, repeat(None))
+    reads = [pair for pair in zip(operator.inputs, sides, strict=False) if pair[0].name not in native]
     streams = {each.name: stream for each, side in reads if (stream := stream_of(task, each, side))}
-    empty = {each.name: no_rows(each.types) for each in operator.inputs if each.name not in streams}
+    views = {each.name: no_rows(each.types) for each, _ in reads if each.name not in streams} | native
+    # DuckDB takes any Arrow stream for tiny, which is true only of those that travel with the stage.
+    are_known = all(each.blocks for each, _ in reads if each.name in streams)
+    orders_joins = bool(native) and len(operator.inputs) > 1 and are_known and not sparing
     row_bytes = max(_ROW_BYTES_MIN, sum(stream.row_bytes for stream in streams.values()))
     rows = max(1, min(_BATCH_ROWS_MAX, task.scratch.budget // _BATCH_SHARE // row_bytes))
     sql, sorting = operator.sql, operator.sorting
@@ -82,13 +122,13 @@ def _attempt(task: Task, operator: Operator, sparing: bool) -> None:
     if sparing and sorting and sorting.sql in sql:
         with (
             _connected(task, streams, True, sparing) as connection,
-            connection.sql(with_views(empty, sorting.keyed)).to_arrow_reader(rows) as reader,
+            connection.sql(with_views(views, sorting.keyed)).to_arrow_reader(rows) as reader,
         ):
             streams[sorting.name] = _sorted_on_disk(reader, task.scratch)
         sql = sql.replace(sorting.sql, sorting.instead)
     with (
-        _connected(task, streams, not operator.names, sparing) as connection,
-        connection.sql(with_views(empty, sql)).to_arrow_reader(rows) as reader,
+        _connected(task, streams, not operator.names, sparing, orders_joins) as connection,
+        connection.sql(with_views(views, sql)).to_arrow_reader(rows) as reader,
     ):
         write_rows(task, reader, operator)
 
@@ -103,9 +143,9 @@ def _sorted_on_disk(reader: pa.RecordBatchReader, scratch: Scratch) -> ArrowStre
 
 @contextmanager
 def _connected(
-    task: Task, streams: dict[str, ArrowStream], lossless: bool, sparing: bool
+    task: Task, streams: dict[str, ArrowStream], lossless: bool, sparing: bool, orders_joins: bool = False
 ) -> Iterator[Connection]:
-    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing)
+    connection = for_tasks(task.scratch.folder, task.scratch.budget, lossless, sparing, orders_joins)
     names = list(streams)
     try:
         for name in names:

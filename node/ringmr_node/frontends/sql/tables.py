@@ -15,11 +15,13 @@ from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec
 from ringmr.model.schema import Schema
 from ringmr.model.sources import JobInput
+from ringmr.model.sql import no_table
 from ringmr.model.submission import Input
+from ringmr.urls import is_url
 from ringmr_node.cluster.tasks import all_of
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.planning import Subjob
-from ringmr_node.frontends.sql.model import Operator, Table, columns_of_all, new_graph, splitting_for
+from ringmr_node.frontends.sql.model import Files, Operator, Table, columns_of_all, new_graph, splitting_for
 from ringmr_node.node import Node
 
 _SCHEMAS_KEPT = 256
@@ -42,6 +44,12 @@ class Tables:
         is_listed = name in await self._store.buckets.catalog.segments()
         return is_listed and not (await self._store.datasets.head(name)).info
 
+    async def named(self, name: str) -> tuple[Input, JobInput]:
+        """For a name in the query's text, which must not reach any file."""
+        if is_url(name):
+            raise no_table(name, "give files a name with `tables` or --table")
+        return await self.resolve(name)
+
     async def resolve(self, given: Input) -> tuple[Input, JobInput]:
         """A bare name is a dataset or else a bucket, in the same case if there is one. Says which it was."""
         if not isinstance(given, str) or ":" in given:
@@ -55,11 +63,11 @@ class Tables:
             return await self.resolve(same[0])
         near = same or difflib.get_close_matches(given[:200], names)
         hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "a table is a dataset or a bucket"
-        raise BadInput(f"there is no table {given!r:.200}; {hint}")
+        raise no_table(given, hint)
 
     def known(self, given: JobInput) -> Table | None:
         """The table, if its columns are known without reading it."""
-        if given.job or given.parts:
+        if given.job or given.parts or given.files:
             return None
         if given.manifest.has_schema or not given.manifest.blocks:
             return _table(given, Table(given.manifest.schema))
@@ -67,10 +75,14 @@ class Tables:
             self._schemas[key] = columns
         return columns and _table(given, columns)
 
-    async def with_schemas(self, spec: JobSpec) -> list[Table]:
+    async def with_schemas(self, spec: JobSpec) -> list[Table | None]:
         """Records with no schema are all read, by a subjob: a sample would miss rare fields."""
-        tables = list(map(self.known, spec.inputs))
-        subjobs = {at: _schema_inference(spec.inputs[at]) for at, table in enumerate(tables) if table is None}
+        tables = list(map(self.known, spec.inputs))  # Files in place stay None.
+        subjobs = {
+            at: _schema_inference(given)
+            for at, given in enumerate(spec.inputs)
+            if not (tables[at] or given.files)
+        }
         for at, result in (await self._node.planning.results_of(spec, subjobs)).items():
             found = await all_of(map(self._store.blocks.load, result.blocks))
             columns = columns_of_all([msgspec.msgpack.decode(each, type=Table) for each in found])
@@ -79,7 +91,12 @@ class Tables:
                 self._schemas[_key(spec.inputs[at])] = columns
         while len(self._schemas) > _SCHEMAS_KEPT:
             del self._schemas[next(iter(self._schemas))]
-        return [table for table in tables if table is not None]
+        return tables
+
+
+def table_in(files: Files) -> Table:
+    check_width(files.survey.schema)
+    return Table(files.survey.schema or _NO_COLUMNS, files=files)
 
 
 def _key(given: JobInput) -> int:

@@ -6,9 +6,10 @@ import duckdb
 import msgspec
 
 from ringmr.errors import BadInput
+from ringmr.model.file_inputs import FileRange
 from ringmr.model.graph import Graph
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.sources import BlockSplit
+from ringmr.model.sources import BlockSplit, FileSplit
 from ringmr.model.sql import unique_names
 from ringmr_node.frontends.sql.compiler.binder import Binder
 from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, result_columns, user_errors
@@ -103,12 +104,24 @@ def _listing(stages: Stages, names: list[str], rows: list[list[object]]) -> Grap
     return _finish(stages, placed, ids, [TypedColumn(name, "VARCHAR") for name in names])
 
 
+def _files(ranges: list[FileRange]) -> str:
+    count = len({each.file.path for each in ranges})
+    return "1 file" if count == 1 else f"{count} files"
+
+
 def _explained(at: int, plan: Plan) -> list[object]:
     stage = plan.stages[at]
     operator = msgspec.msgpack.decode(stage.operators[0].payload, type=Operator)
     blocks = sum(len(split.blocks) for split in stage.scan if isinstance(split, BlockSplit))
     scanned = {0: "the bucket", 1: "1 block"}.get(blocks, f"{blocks} blocks")
+    if splits := [split for split in stage.scan if isinstance(split, FileSplit)]:
+        scanned = _files([each for split in splits for each in split.ranges])
     reads = [f"{', '.join(each.schema)} of {scanned}" for each in operator.inputs if each.kind == "scan"]
+    reads += [
+        f"{', '.join(each.schema)} of {_files(each.files.ranges) if each.files else 'a table'} in each task"
+        for each in operator.inputs
+        if each.kind == "whole"
+    ]
     reads += [f"a slot of stage {each + 1}" for each in stage.shuffles]
     reads += [f"all of stage {each + 1}" for each in stage.broadcasts]
     tasks = plan.width(at)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ringmr_node.frontends.sql.compiler import nodes
 from ringmr_node.frontends.sql.compiler.nodes import Node
 from ringmr_node.frontends.sql.compiler.terms import Term, column, equated
-from ringmr_node.frontends.sql.model import Table
+from ringmr_node.frontends.sql.model import Survey, Table
 
 _DOCUMENT_BYTES = 100  # In a bucket.
 _TEXT_BYTES = 32
@@ -15,6 +15,7 @@ _NUMBER_BYTES = 8
 _BLOCK_HEAD_BYTES = 4096  # At most, of what a block holds besides its rows.
 _SHARES = {"=": 0.1, "LIKE": 0.1, "ILIKE": 0.1, "BETWEEN": 0.2, "<>": 0.9, "IS": 0.1}
 _FEW_VALUES = 30
+_DICTIONARY_BITS_MAX = 14
 _BLOCKS_MIN = 4
 _COARSE = {"date_part", "year", "quarter", "month", "day", "hour"}  # They give few values.
 _OTHER_SHARE = 0.4
@@ -40,8 +41,21 @@ def _width_in(table: Table, name: str) -> int:
         return _NUMBER_BYTES
     size = sum(block.size - _BLOCK_HEAD_BYTES for block in table.blocks)
     row = size // max(1, sum(block.records for block in table.blocks))
+    if files := table.files:
+        if facts := files.survey.facts.get(name):
+            return _TEXT_BYTES // 2 + facts.size // max(1, files.survey.rows)
+        row = files.source.size // max(1, files.survey.rows)
     extra = (row - sum(widths)) // widths.count(_TEXT_BYTES)
     return _TEXT_BYTES + max(0, extra)
+
+
+def _values_in(survey: Survey, name: str) -> float:
+    if not (facts := survey.facts.get(name)):
+        return float("inf")
+    if facts.low is not None and facts.high is not None:
+        return facts.high - facts.low + 1
+    bits = 8 * facts.size / max(1, survey.rows)  # So few can only be places in a dictionary.
+    return 2**bits if bits <= _DICTIONARY_BITS_MAX else float("inf")
 
 
 class Estimates:
@@ -76,7 +90,9 @@ class Estimates:
             name, table, rows = scan.stored[id], scan.table, self.rows(scan)
             ends = [end for bounds in table.bounds.values() for end in bounds.get(name, ())]
             values = rows
-            if ends and all(end.lstrip("-").isdecimal() for end in ends):
+            if table.files:
+                values = min(rows, _values_in(table.files.survey, name))
+            elif ends and all(end.lstrip("-").isdecimal() for end in ends):
                 values = min(rows, max(map(int, ends)) - min(map(int, ends)) + 1)
             elif len(ends) >= 2 * _BLOCKS_MIN and len(set(ends)) == 2:  # Every block has both extremes.
                 values = min(rows, _FEW_VALUES)
@@ -88,6 +104,8 @@ class Estimates:
             case nodes.Scan(table=table):
                 self._scans |= dict.fromkeys(node.columns, node)
                 documents = sum(part.size for part in table.parts) / _DOCUMENT_BYTES
+                if table.files:
+                    return table.files.survey.rows
                 return documents + sum(block.records for block in table.blocks)
             case nodes.Shared():
                 rows = self.rows(node.definition.node)

@@ -38,6 +38,17 @@ def check_gathering(
         raise refusal(construct, f"it would bring about {size / 1e6:,.0f} MB to one task; {advice}")
 
 
+def cost_of_meeting(limits: Limits, own: Side, rows: float, size: float, kind: str) -> float:
+    """About the least that `meet` would spend on moving rows, with another side of so many rows and bytes."""
+    costs = [own.size + size + 2 * limits.stage_bytes]
+    if size <= limits.broadcast_bytes:
+        costs.append(size + limits.stage_bytes)
+    if own.size <= limits.broadcast_bytes:
+        matched = 0 if kind == "INNER" else size * min(1, own.rows / rows) + 2 * limits.stage_bytes
+        costs.append(own.size + matched + limits.stage_bytes)
+    return min(costs)
+
+
 def meet(
     stages: Stages, left: Side, right: Side, pairs: list[tuple[Term, Term]], kind: str, what: str
 ) -> Colocated:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from ringmr_node.frontends.sql.compiler import nodes
+from ringmr_node.frontends.sql.compiler.direct import DirectReads, equal_columns, is_computable
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
 from ringmr_node.frontends.sql.compiler.grouping import place_group
 from ringmr_node.frontends.sql.compiler.join_placement import Side, check_gathering, meet
 from ringmr_node.frontends.sql.compiler.nodes import Node, listed
-from ringmr_node.frontends.sql.compiler.skipping import without_skipped
 from ringmr_node.frontends.sql.compiler.stages import Distributed, Fragment, Stages
 from ringmr_node.frontends.sql.compiler.terms import Term, column, equated
 
@@ -16,19 +16,19 @@ class Placement:
     def __init__(self, stages: Stages) -> None:
         self._stages = stages
         self._estimates = Estimates()
+        self._direct = DirectReads(stages, self._estimates)
         self._held: dict[nodes.Definition, Distributed] = {}
 
     def place(self, node: Node) -> Distributed:
         match node:
             case nodes.Scan():
-                return self._stages.scan(node)
+                return self._stages.scan(node, [])
             case nodes.Constant():
                 return self._stages.constant(node.sql(), node.columns)
             case nodes.Shared():
                 return self._shared(node)
             case nodes.Filter() if isinstance(node.child, nodes.Scan):
-                scan = self._stages.scan(without_skipped(node.child, node.conditions))
-                return scan.each(node.sql, node.columns)
+                return self._stages.scan(node.child, node.conditions).each(node.sql, node.columns)
             case nodes.Filter() | nodes.Project():
                 relation = self.place(node.child).each(node.sql, node.columns)
                 values = node.values if isinstance(node, nodes.Project) else {}
@@ -70,7 +70,16 @@ class Placement:
         return relation.each(node.sql, node.columns, "window")
 
     def _join(self, node: nodes.Join) -> Distributed:
-        left, right = map(self._side, node.children)
+        at = self._scanning_side(node)
+        own_node, other_node = node.children[at], node.children[1 - at]
+        own, equal = (
+            self._side(own_node),
+            equal_columns(node.conditions, own_node.columns, other_node.columns),
+        )
+        if node.kind != "FULL" and (computed := self._direct.beside(own, other_node, equal, node.kind)):
+            is_smaller = own.rows / self._stages.tasks(own.relation) < computed.rows
+            return own.relation.joined(node, computed.fragment, node.kind == "INNER" and is_smaller)
+        left, right = (self._side(other_node), own) if at else (own, self._side(other_node))
         pairs = equated(node.conditions, *(child.columns for child in node.children))
         met = meet(self._stages, left, right, pairs, node.kind, f"this {node.kind} JOIN")
         is_inner = node.kind == "INNER"
@@ -84,10 +93,18 @@ class Placement:
             )
         return replace(relation, keys=()) if node.kind == "FULL" else relation
 
+    def _scanning_side(self, node: nodes.Join) -> int:
+        """The side whose rows are divided among the tasks, should each task compute the other."""
+        left, right = node.children
+        if node.kind != "INNER" or not is_computable(left):
+            return 0
+        return int(self._direct.work(left) < self._direct.work(right))
+
     def _dependent(self, node: nodes.Join | nodes.Apply) -> Distributed:
         """DuckDB runs the subquery as it is, on each task's rows and all that those can reach."""
         stages, outer, inner = self._stages, self._side(node.child), node.children[1]
-        parts = _independent(inner, [], node.child.columns)
+        parts = _independent(inner, [])
+        operands: list[tuple[Term, Term]] = []
         is_in = (
             isinstance(node, nodes.Apply)
             and node.test == "= ANY"
@@ -101,18 +118,24 @@ class Placement:
             and node.operand.refs
             and not node.operand.volatile
         ):
-            parts = [(inner, [(node.operand, column(node.results[0]))])]
+            operands = [(node.operand, column(node.results[0]))]
         what = "a subquery" if isinstance(node, nodes.Apply) else "a lateral join"
         read: list[tuple[Node, Fragment]] = []
-        tasks = outer.relation
-        for part, pairs in sorted(parts, key=lambda each: -self._estimates.size(each[0])):
-            side = self._side(part)
-            if read or side.size <= min(stages.limits.one_task_bytes, stages.limits.broadcast_bytes):
+        tasks, has_met = outer.relation, False
+        for part, conditions in sorted(parts, key=lambda each: -self._estimates.size(each[0])):
+            # Only while the rows are where they were scanned do their keys bound what a task must read.
+            equal = equal_columns(conditions, node.child.columns, part.columns) if len(parts) == 1 else []
+            if computed := self._direct.beside(outer._replace(relation=tasks), part, equal, "LEFT"):
+                read.append((part, computed.fragment))
+                continue
+            side, pairs = self._side(part), operands or equated(conditions, node.child.columns, part.columns)
+            if has_met or side.size <= min(stages.limits.one_task_bytes, stages.limits.broadcast_bytes):
                 check_gathering(side.size, stages.limits, f"{what} that reads several large tables")
                 read.append((part, stages.broadcast(side.relation)))
                 continue
             side = side._replace(relation=stages.hold(side.relation)) if is_in else side
             tasks, other, _, keys = meet(stages, outer, side, pairs, "LEFT", what)
+            has_met = True
             read.append((part, self._with_witnesses(other, side.relation) if is_in and keys else other))
         waiting = dict(enumerate(read))
 
@@ -185,11 +208,9 @@ def _also_named(relation: Distributed, expressions: dict[str, str]) -> Distribut
     return replace(relation, keys=keys)
 
 
-def _independent(
-    node: Node, conditions: list[Term], outer: list[str]
-) -> list[tuple[Node, list[tuple[Term, Term]]]]:
-    """A subquery's largest parts that use no outer column, with the equalities that tie each to a row."""
+def _independent(node: Node, conditions: list[Term]) -> list[tuple[Node, list[Term]]]:
+    """A subquery's largest parts that use no outer column, with the conditions that tie each to a row."""
     if not node.free:
-        return [(node, equated(conditions, outer, node.columns))]
+        return [(node, conditions)]
     conditions = conditions + node.conditions if isinstance(node, nodes.Filter) else []
-    return [found for child in node.children for found in _independent(child, conditions, outer)]
+    return [found for child in node.children for found in _independent(child, conditions)]

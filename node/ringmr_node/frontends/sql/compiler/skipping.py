@@ -1,15 +1,16 @@
-"""Leaves out the blocks whose least and greatest values show that no row of theirs meets a filter."""
+"""Leaves out the blocks, files and row groups of which no row can meet a filter."""
 
 from dataclasses import replace
 from itertools import count
 
-import duckdb
 import msgspec
 
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
+from ringmr_node.frontends.sql.compiler.folders import folder_values, passing
 from ringmr_node.frontends.sql.compiler.nodes import Scan
 from ringmr_node.frontends.sql.compiler.terms import Term
-from ringmr_node.frontends.sql.session import for_planning
+from ringmr_node.frontends.sql.model import Skipping
+from ringmr_node.frontends.sql.session import may_match
 
 # For `column < value` and so on: what must be true of the bounds. Casts between numbers or times keep order.
 _TESTS = {
@@ -27,8 +28,33 @@ _COMPARISONS_MAX = 400  # Any more rule out no block, since DuckDB would take lo
 
 def without_skipped(scan: Scan, conditions: list[Term]) -> Scan:
     table = scan.table
-    if len(table.blocks) < 2 or not table.bounds:
+    if table.files:
+        return _without_folders(scan, conditions)
+    if len(table.blocks) < 2 or not table.bounds or not (skipping := skipping_for(scan, conditions)):
         return scan
+    known = [table.bounds.get(block.name, {}) for block in table.blocks]
+    chosen = may_match(skipping.test, [[each.get(name) for name in skipping.names] for each in known])
+    kept = chosen if table.kept is None else [table.kept[at] for at in chosen]
+    blocks = [table.blocks[at] for at in chosen]
+    return replace(scan, table=msgspec.structs.replace(table, blocks=blocks, kept=kept))
+
+
+def _without_folders(scan: Scan, conditions: list[Term]) -> Scan:
+    table, files = scan.table, scan.table.files
+    assert files
+    types = dict(zip(table.schema, (each.type for each in columns_of(table)), strict=True))
+    ids = {id: name for id, name in scan.stored.items() if name in files.folder_columns}
+    usable = [each.sql for each in conditions if each.refs and each.refs <= set(ids) and not each.volatile]
+    if not usable:
+        return scan
+    values = folder_values((each.file.path for each in files.source.ranges), list(ids.values()))
+    chosen = sorted(passing(usable, {id: types[name] for id, name in ids.items()}, values))
+    return replace(scan, table=msgspec.structs.replace(table, files=files.only(chosen)))
+
+
+def skipping_for(scan: Scan, conditions: list[Term]) -> Skipping | None:
+    """None if no bounds could rule anything out."""
+    table = scan.table
     types = dict(zip(table.schema, (each.type for each in columns_of(table)), strict=True))
     names: dict[str, int] = {}
     comparisons = count()
@@ -61,16 +87,4 @@ def without_skipped(scan: Scan, conditions: list[Term]) -> Scan:
         return "true"
 
     test = " AND ".join(map(possible, conditions))
-    if not names:
-        return scan
-    known = [table.bounds.get(block.name, {}) for block in table.blocks]
-    ends = [[end for name in names for end in each.get(name, (None, None))] for each in known]
-    sql = f"SELECT ({test}) IS NOT false FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS ends)"
-    try:
-        verdicts = for_planning().execute(sql, [msgspec.json.encode(ends).decode()]).fetchall()
-    except duckdb.Error:  # The tasks will meet the same error, if any row does.
-        return scan
-    chosen = [at for at, (is_possible,) in enumerate(verdicts) if is_possible]
-    kept = chosen if table.kept is None else [table.kept[at] for at in chosen]
-    blocks = [table.blocks[at] for at in chosen]
-    return replace(scan, table=msgspec.structs.replace(table, blocks=blocks, kept=kept))
+    return Skipping(test, list(names)) if names else None

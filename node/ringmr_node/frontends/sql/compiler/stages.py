@@ -22,9 +22,12 @@ from ringmr_node.frontends.sql.compiler.results import (
     sent,
     stored,
 )
+from ringmr_node.frontends.sql.compiler.skipping import skipping_for, without_skipped
+from ringmr_node.frontends.sql.compiler.terms import Term
 from ringmr_node.frontends.sql.model import (
     TASK_BYTES_MAX,
     TASK_BYTES_MIN,
+    Files,
     Input,
     Operator,
     Sorting,
@@ -35,6 +38,7 @@ from ringmr_node.frontends.sql.session import no_rows, with_views
 from ringmr_node.planner.sizing import Capacity
 
 SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
+_OVERLAP_MAX = 0.6  # Past this, the values that a task scans span nearly the whole column.
 _FLIPPED = {"INNER": "INNER", "LEFT": "RIGHT", "FULL": "FULL"}
 
 
@@ -47,6 +51,7 @@ class Limits:
     one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
     slot_bytes: int = 48 << 20
     stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
+    reads_whole: bool = True  # Whether each task may compute a side of a join for itself.
     split_bytes: int = TASK_BYTES_MIN
     split_bytes_max: int = TASK_BYTES_MAX
 
@@ -104,7 +109,7 @@ class Distributed:
                 flipped = replace(node, kind=_FLIPPED[node.kind]).sql(right, left)
             else:
                 flipped = node.sql(left, f"SELECT DISTINCT * FROM ({right})")
-            is_large = any(each.kind == "shuffle" for each in other.inputs) and "ASOF" not in node.kind
+            is_large = any(each.kind != "broadcast" for each in other.inputs) and "ASOF" not in node.kind
             parts.append(replace(whole, flips=((whole.sql, flipped), *whole.flips)) if is_large else whole)
         return Distributed(parts, node.columns, self.keys, self.single)
 
@@ -125,23 +130,50 @@ class Stages:
         self._graph = new_graph()
         self._numbers = count(1)
         self._largest = 0.0
+        self._ordered: dict[str, set[str]] = {}  # By the name of a scan's input.
 
-    def scan(self, node: Scan) -> Distributed:
-        table = node.table
-        known = dict(zip(table.schema, columns_of(table), strict=True))
-        types = {id: known[name].type for id, name in node.stored.items()}
+    def scan(self, node: Scan, conditions: list[Term]) -> Distributed:
+        """It may leave out rows that fail the conditions."""
+        table = (node := without_skipped(node, conditions) if conditions else node).table
+        given = self._scanned(node, conditions)
         splitting = splitting_for(table, self.limits.split_bytes, self.limits.split_bytes_max)
         if not (tasks := len(self.capacity.splits({0: table.as_input()}, splitting))):
-            return self.constant(no_rows(types), node.columns)
-        schema = {name: readable(table.schema[name]) for name in node.stored.values()}
-        forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
-        source = self._graph.add(Source((table.input,), splitting, table.kept, single=tasks == 1))
-        given = Input(f"__in{next(self._numbers)}", "scan", types, source, schema, forms)
+            return self.constant(no_rows(given.types), node.columns)
+        ranges = table.files.source.ranges if table.files and table.files.is_part else None
+        source = self._graph.add(Source((table.input,), splitting, table.kept, tasks == 1, ranges))
+        given = msgspec.structs.replace(given, node=source)
+        if files := table.files:
+            self._ordered[given.name] = {id for id, name in node.stored.items() if _is_ordered(files, name)}
         return Distributed(
             [Fragment(_reading(given), (given,), tasks, (f"scan {node.name}",))],
             node.columns,
             single=tasks == 1,
         )
+
+    def whole(self, node: Scan, conditions: list[Term], within: dict[str, str]) -> Fragment:
+        """Each task reads all of this table itself. `within` is as an Input's."""
+        table = (node := without_skipped(node, conditions)).table
+        given = msgspec.structs.replace(self._scanned(node, conditions), kind="whole", blocks=table.blocks)
+        if files := table.files:
+            within = {
+                id: key for id, key in within.items() if id in node.stored and files.overlap(node.stored[id])
+            }
+            given = msgspec.structs.replace(given, files=files.source, within=within)
+        return Fragment(_reading(given), (given,))
+
+    def _scanned(self, node: Scan, conditions: list[Term]) -> Input:
+        table = node.table
+        known = dict(zip(table.schema, columns_of(table), strict=True))
+        types = {id: known[name].type for id, name in node.stored.items()}
+        schema = {name: readable(table.schema[name]) for name in node.stored.values()}
+        forms = {name: form_of(table.declared[name]) for name in schema if name in table.declared}
+        skipping = skipping_for(node, conditions) if table.files else None
+        return Input(f"__in{next(self._numbers)}", "scan", types, 0, schema, forms, skipping)
+
+    def ordered_columns(self, relation: Distributed) -> set[str]:
+        """Those that its tasks scan from files that are more or less in their order."""
+        inputs = relation.parts[0].inputs if len(relation.parts) == 1 else ()
+        return {id for each in inputs for id in self._ordered.get(each.name, ())}
 
     def constant(self, sql: str, columns: list[str]) -> Distributed:
         return Distributed([Fragment(sql, scan_tasks=1)], columns, single=True)
@@ -252,8 +284,8 @@ class Stages:
         )
 
     def _add(self, part: Fragment, operator: Operator, limit: int | None = None) -> int:
-        parents = [each.node for each in part.inputs]
-        if all(each.kind == "broadcast" for each in part.inputs):
+        parents = [each.node for each in part.inputs if each.kind != "whole"]
+        if all(each.kind in ("broadcast", "whole") for each in part.inputs):
             parents.append(self._graph.add(Source(())))
         name, encoded = ", ".join(part.steps) or "select", self._encoded(part, operator)
         return self._graph.add(Transform(tuple(parents), encoded, name, runs_empty=True, limit=limit))
@@ -265,7 +297,7 @@ class Stages:
                 agreed |= hashing.fingerprints(function, hashing.EVERY_TYPE)
         whole = msgspec.structs.replace(
             operator,
-            inputs=list(part.inputs),
+            inputs=sorted(part.inputs, key=lambda each: each.kind == "whole"),
             fingerprints=agreed,
             version=duckdb.__version__,
             sorting=part.sorting,
@@ -287,6 +319,10 @@ class Stages:
         self._graph.add(Sink(tuple(parents), "arrow"))
         sizes = {"slot_bytes": self.limits.slot_bytes, "exchange_bytes": int(min(self._largest, 1 << 60)) + 1}
         return msgspec.structs.replace(self._graph, columns=list(kept), **sizes)
+
+
+def _is_ordered(files: Files, name: str) -> bool:
+    return (files.overlap(name) or 1) <= _OVERLAP_MAX
 
 
 def _fingerprints(function: str, types: list[str]) -> hashing.Fingerprints:

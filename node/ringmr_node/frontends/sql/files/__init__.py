@@ -1,0 +1,1 @@
+"""Tables that are files, read where they lie."""
