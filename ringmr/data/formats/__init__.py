@@ -3,8 +3,9 @@
 Every block stands alone and names its encoding:
 
     text, jsonl   lines, as they were put. A JSON array is stored as jsonl.
+    json rows     the same as jsonl, with notes on the members that each record gains or loses
     csv           rows as they were put, with each span's dialect and column types in its notes
-    arrow         an Arrow stream for each span: Parquet files, and results that are tables
+    arrow         an Arrow stream for each span: Parquet, ORC and the like, and results that are tables
     file          whole files; a large one goes on in blocks that have no records
     pairs         keys and values: `put_records`, and the results of Python jobs
 

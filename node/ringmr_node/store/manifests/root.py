@@ -9,11 +9,9 @@ from msgspec.structs import replace
 
 from ringmr.data.formats.options import format_of
 from ringmr.model.dataset_files import partitions_in
-from ringmr.model.manifest import Block, Manifest, StoredFile, segments_of
+from ringmr.model.manifest import WITHOUT_SCHEMA, Block, Manifest, StoredFile, segments_of
 from ringmr.model.schema import Schema, merged, schema_id
 from ringmr_node.store.manifests.pages import held_pages
-
-_NO_COLUMNS = ("text", "jsonl", "json", "file", "pairs")
 
 
 class Root(Manifest, frozen=True):
@@ -61,7 +59,7 @@ def labelled(manifest: Manifest, output: str) -> Manifest:
     for at, file in enumerate(files):
         if not file.format:
             format = named if (named := format_of(file.path)) in manifest.formats else manifest.format
-            id = "" if format in _NO_COLUMNS or not manifest.schema else schema_id(manifest.schema)
+            id = "" if format in WITHOUT_SCHEMA or not manifest.schema else schema_id(manifest.schema)
             files[at] = replace(file, format=format, schema=id)
             schemas |= {id: manifest.schema} if id else {}
     return replace(
