@@ -52,7 +52,7 @@ class Work:
         self.rig.ring.put(self.name, self.input)
 
     def submit(self, ring: Ring | None = None, **options: Any) -> Job:
-        if not self.rig.ring.find(self.name):
+        if not (in_place := options.get("in_place")) and not self.rig.ring.find(self.name):
             self.put()
         params = {
             "trail": str(self._trail),
@@ -62,7 +62,8 @@ class Work:
             "random_keys": self.random_keys,
             "slow_pid": self.slow_node and self.slow_node.process.pid,
         }
-        return (ring or self.rig.ring).submit(self.name, file=JOB_FILE, params=params, **options)
+        source = self.input if in_place else self.name
+        return (ring or self.rig.ring).submit(source, file=JOB_FILE, params=params, **options)
 
     def check(self, pairs: Iterable[Sequence[Any]]) -> None:
         """Raises AssertionError unless a sequential run could give these pairs."""

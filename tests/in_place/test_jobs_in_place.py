@@ -205,3 +205,24 @@ def test_s3_is_read_by_the_nodes_with_the_clients_credentials(ring, s3):
     s3.put("logs/a.txt", TEXT)
     s3.put("logs/b.parquet", parquet(ROWS, row_group_size=20_000))
     assert collected(ring, f"{s3.url}/logs/") == LINES + ROWS
+
+
+def test_counts_are_remembered_through_any_node(ring, folder):
+    path = folder({"a.txt": TEXT * 2, "b.txt": TEXT * 2})
+    clients = [ringmr.connect(url, ring.token) for url in ring.urls[:2]]
+    first, second = (client.dataset(path).sample(0.001, seed=1) for client in clients)
+    assert first.submit(in_place=True).status().stages == []  # It is planned once its subjob has counted.
+    expected = first.collect()
+    assert second.submit(in_place=True).status().stages
+    assert second.collect() == expected
+    for client in clients:
+        client.close()
+
+
+@pytest.mark.slow
+def test_a_slow_listing_goes_on_once_the_job_is_stored(ring, s3):
+    s3.put("logs/a.txt", b"one\ntwo\n")
+    with delayed(s3, seconds=3.5) as options:
+        job = ring.dataset(f"{s3.url}/logs/", storage_options=options).map(lambda line: (line, 1)).submit()
+        assert job.status().stages == []
+        assert list(job.result()) == [("one", 1), ("two", 1)]

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 from ringmr.data.encoding.blocks import Packer, checksum, unpack
 from ringmr.errors import DiskFull
 from ringmr.model.buckets import Item
+from ringmr.model.file_inputs import FileScan
 from ringmr.model.plan import RANKS
 from ringmr.model.reports import Failure
 from ringmr.model.sources import POSITION_BITS
@@ -97,6 +98,13 @@ class ToyWorkers:
 
     def _input(self, spec):
         """The records of the whole split or slot in order, each after its position there."""
+        if isinstance(spec.scan, FileScan):
+            placed, start = [], 0
+            for given in spec.scan.ranges:
+                records = _decode(given.notes)
+                placed += [(start + given.positions * at // len(records), r) for at, r in enumerate(records)]
+                start += given.positions
+            return placed
         if spec.scan:
             return sorted(
                 (
@@ -116,6 +124,8 @@ class ToyWorkers:
     async def run(self, spec, on_split):
         operator = msgpack.decode(spec.operators[0].payload, type=Operator)
         await asyncio.sleep(0.001)
+        if isinstance(spec.scan, FileScan) and spec.scan.ranges[0].file.version == self._process.node.ring.me:
+            return Report(unseen=Failure("no such file"))
         try:
             placed = self._input(spec)
             shared = self._read(extent for broadcast in spec.broadcasts for extent in broadcast)
