@@ -85,6 +85,10 @@ class AccessDenied(BadInput):
     """The file's system refuses this user, or these credentials."""
 
 
+class ReadFailed(BadInput):
+    """The disk or the server did not give a file's bytes. That says nothing of what the file holds."""
+
+
 class FileChanged(BadInput):
     """An input file is no longer the one that was listed."""
 

@@ -16,7 +16,8 @@ from ringmr.data.filesystems.access import access_for, kind_of
 from ringmr.data.filesystems.compression import compression_of
 from ringmr.data.filesystems.finding import sources_of
 from ringmr.data.filesystems.local_file import modified_at
-from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.cutting import Cut, FileCut
+from ringmr.data.formats.damaged import TolerantCut
 from ringmr.data.formats.file_sets import file_set_of, plain_options
 from ringmr.data.formats.options import ReadOptions, checked, format_of
 from ringmr.data.formats.registry import FORMATS
@@ -37,7 +38,7 @@ class Caller(NamedTuple):
     """What the choice depends on, besides the files."""
 
     waits: bool = False  # One that returns before the job ends may then delete the files.
-    sets_aside: bool = False  # Whether a damaged file is a bad record, which only a task can make of it.
+    sets_aside: bool = False  # Whether a damaged file is a bad record.
     only_explains: bool = False
     on_bytes: OnBytes | None = None
 
@@ -63,7 +64,7 @@ class _Choice:
         if not (self.forced or caller.waits):
             return "the caller does not wait for the job"
         self._listing = listing = list_input(self._paths, self._access, self._options)
-        if not self.forced and (reason := _against(listing, self._format, caller)):
+        if not self.forced and (reason := _against(listing, self._format)):
             return reason
         try:
             self.request = replace(self.request, listed=file_set_of(listing, self._options))
@@ -76,7 +77,9 @@ class _Choice:
     def _listed(self) -> Listing:
         return self._listing or list_input(self._paths, self._access, self._options, pin_http=False)
 
-    def cut(self) -> FileCut:
+    def cut(self, sets_aside: bool) -> Cut:
+        if sets_aside:
+            return TolerantCut(self._listed(), self._access, self._options)
         return FileCut(sources_of(self._listed(), self._access), self._options)
 
     def sizes(self) -> InputObject:
@@ -84,7 +87,7 @@ class _Choice:
         return InputObject(paths=self._paths, listed=FileSet(ranges=ranges), upload_reason=self.upload_reason)
 
 
-def _against(listing: Listing, format: str | None, caller: Caller) -> str:
+def _against(listing: Listing, format: str | None) -> str:
     """Why local files had better be uploaded."""
     if listing.table:
         return ""  # Its files never change, and with none it still has columns.
@@ -98,7 +101,7 @@ def _against(listing: Listing, format: str | None, caller: Caller) -> str:
         if is_fresh and FORMATS[format_of(info.path, format)].may_grow and not compression_of(info.path):
             return f"{info.path} was written in the last minute, and may grow"
     is_tiny = sum(info.size + _SPAN_BYTES for info in listing.files) <= INLINE_BYTES_MAX
-    return "it fits in the request" if is_tiny and not caller.sets_aside else ""
+    return "it fits in the request" if is_tiny else ""
 
 
 async def with_inputs(
@@ -124,7 +127,9 @@ async def with_inputs(
                 if caller.only_explains:
                     inputs[at] = await off_loop(choice.sizes)
                     continue
-                upload = uploaded(connection, await off_loop(choice.cut), caller.on_bytes)
+                upload = uploaded(
+                    connection, await off_loop(partial(choice.cut, caller.sets_aside)), caller.on_bytes
+                )
                 inputs[at] = InputObject.of((await uploads.enter_async_context(upload))[1])
             try:
                 return await send(inputs)

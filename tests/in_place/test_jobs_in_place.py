@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import threading
 import time
 from collections import Counter
 
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
+from support.http_servers import Fault, proxy_to, web_site
 
 LINES = [f"line {at} of {at % 7}" for at in range(120_000)]
 TEXT = "".join(f"{line}\n" for line in LINES).encode()
@@ -110,12 +112,13 @@ def test_bad_records_name_their_lines(ring, folder):
     ("path", "damaged"),
     [
         ("b.jsonl.gz", lambda: gzip.compress(JSON_LINES)[:-5000]),
-        ("b.parquet", lambda: parquet(ROWS * 9)[:-9]),
+        ("b.parquet", lambda: parquet(ROWS)[:-9] * 4),
     ],
 )
-def test_a_damaged_shard_fails_the_job_or_is_one_bad_record(ring, folder, path, damaged):
-    rows = ring.dataset(folder({"a.jsonl": JSON_LINES, path: damaged()}), in_place=True)
-    with pytest.raises(ringmr.JobFailed, match=path):
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_damaged_shard_fails_the_job_or_is_one_bad_record(ring, folder, path, damaged, in_place):
+    rows = ring.dataset(folder({"a.jsonl": JSON_LINES, path: damaged()}), in_place=in_place)
+    with pytest.raises(ringmr.JobFailed if in_place else ringmr.BadInput, match=path):
         rows.count()
     job = rows.map(lambda row: ("rows", 1)).reduce_by_key("sum").submit(max_bad_records=1)
     assert dict(job.result()) == {"rows": len(ROWS)}
@@ -207,6 +210,7 @@ def test_s3_is_read_by_the_nodes_with_the_clients_credentials(ring, s3):
     assert collected(ring, f"{s3.url}/logs/") == LINES + ROWS
 
 
+@pytest.mark.slow
 def test_counts_are_remembered_through_any_node(ring, folder):
     path = folder({"a.txt": TEXT * 2, "b.txt": TEXT * 2})
     clients = [ringmr.connect(url, ring.token) for url in ring.urls[:2]]
@@ -222,7 +226,17 @@ def test_counts_are_remembered_through_any_node(ring, folder):
 @pytest.mark.slow
 def test_a_slow_listing_goes_on_once_the_job_is_stored(ring, s3):
     s3.put("logs/a.txt", b"one\ntwo\n")
-    with delayed(s3, seconds=3.5) as options:
+    with proxy_to(s3.options["endpoint_url"]) as proxy:
+        proxy.before = (answers := threading.Event()).wait
+        options = s3.options | {"endpoint_url": proxy.url}
         job = ring.dataset(f"{s3.url}/logs/", storage_options=options).map(lambda line: (line, 1)).submit()
         assert job.status().stages == []
+        answers.set()
         assert list(job.result()) == [("one", 1), ("two", 1)]
+
+
+def test_a_server_that_fails_is_not_taken_for_a_damaged_file(ring):
+    with web_site({"a.txt": TEXT}) as site, proxy_to(site.url) as proxy:
+        proxy.faults.append(Fault(400, times=99, when=lambda seen: len(proxy.seen) > 1))
+        with pytest.raises(ringmr.JobFailed, match=r"cannot read .*a\.txt"):
+            ring.dataset(f"{proxy.url}/a.txt").count(max_bad_records=5)

@@ -16,6 +16,7 @@ from ringmr.data.filesystems.pinning import list_files
 from ringmr.data.formats import line_ranges
 from ringmr.data.formats.block_reader import Reader
 from ringmr.data.formats.cutting import FileCut
+from ringmr.data.formats.damaged import TolerantCut
 from ringmr.data.formats.file_sets import file_set_of
 from ringmr.errors import JobFailed
 from ringmr.model.file_inputs import UNCOUNTED, FileScan, LineCount
@@ -87,9 +88,9 @@ def records_in(batch):
     ]
 
 
-def uploaded(folder, options):
+def stored(cut):
     reader, records, bad = Reader(), [], []
-    for block in FileCut(find(folder), options):
+    for block in cut:
         for batch in reader.read(block.data):
             records += records_in(batch)
             bad += [(batch.bad.file, batch.bad.line, batch.bad.message)] if batch.bad else []
@@ -131,7 +132,9 @@ def test_any_division_gives_the_records_keys_and_lines_of_an_upload(seed, folder
     rng = random.Random(seed)
     monkeypatch.setattr(line_ranges, "LOCAL_CELL_BYTES", rng.choice([13, 100, 1 << 20]))
     files, options = some_files(rng)
-    assert in_place(path := folder(files), options, rng, str(tmp_path)) == uploaded(path, options)
+    assert in_place(path := folder(files), options, rng, str(tmp_path)) == stored(
+        FileCut(find(path), options)
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -167,6 +170,8 @@ def test_a_damaged_row_group_is_left_out_whole(seed, folder, tmp_path):
     records, bad = in_place(folder({"a.parquet": data}), {}, random.Random(seed), tmp_path)
     assert [value for *_, value in records] == [repr({"n": n}) for n in (*range(100), *range(200, 300))]
     assert {each[:2] for each in bad} == {("a.parquet", None)}
+    cut = TolerantCut(list_files([str(tmp_path / "in")], Access()), Access(), {})
+    assert stored(cut) == (records, bad[:1])
 
 
 def test_a_line_that_is_too_long_is_refused_by_its_number(folder, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from typing import IO
 from urllib.parse import quote, unquote_to_bytes
 
 from ringmr.data.filesystems.open_file import OpenFile, Range, Window
-from ringmr.errors import AccessDenied, BadInput, FileChanged
+from ringmr.errors import AccessDenied, BadInput, FileChanged, ReadFailed
 from ringmr.model.files import FileInfo
 
 _BUFFER_BYTES = 64 << 10
@@ -58,7 +58,7 @@ class LocalFile(OpenFile):
     def _error(self, error: OSError) -> BadInput:
         if isinstance(error, FileNotFoundError | NotADirectoryError):
             return FileChanged.of(as_text(self._path), "was deleted")
-        kind = AccessDenied if isinstance(error, PermissionError) else BadInput
+        kind = AccessDenied if isinstance(error, PermissionError) else ReadFailed
         return kind(f"cannot read {as_text(self._path)}: {error.strerror}")
 
     def _compare(self, status: os.stat_result) -> None:

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from ringmr.data.filesystems.s3 import Object
-from ringmr.errors import AccessDenied, BadInput, FileChanged, RingError
+from ringmr.errors import AccessDenied, FileChanged, ReadFailed, RingError
 from ringmr.extras import require
 from ringmr.model.files import Access, FileInfo
 from ringmr.urls import gives_away
@@ -49,7 +49,7 @@ class FsspecStore:
             cause = type(error).__name__
             if not self._options and not any(gives_away(each, str(error)) for each in self._url.split("::")):
                 cause += f": {error}"
-            kind = AccessDenied if isinstance(error, PermissionError) else BadInput
+            kind = AccessDenied if isinstance(error, PermissionError) else ReadFailed
             raise kind(f"cannot {verb} {self._name}: {cause}") from None
 
     def location_of(self, key: str) -> str:

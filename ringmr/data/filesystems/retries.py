@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ringmr.errors import BadInput, Unreachable
+from ringmr.errors import ReadFailed, Unreachable
 
 T = TypeVar("T")
 
@@ -52,7 +52,9 @@ class Retries:
         if isinstance(failure, NoConnection) and (is_over or failure.is_final):
             raise Unreachable(f"cannot {self._doing}: {failure}") from None
         if is_over:
-            raise BadInput(f"cannot {self._doing}: {failure} (gave up at attempt {self._failures})") from None
+            raise ReadFailed(
+                f"cannot {self._doing}: {failure} (gave up at attempt {self._failures})"
+            ) from None
         time.sleep(seconds)
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ringmr.data.filesystems.aws_settings import renewed, resolved
 from ringmr.data.filesystems.retries import Transient
 from ringmr.data.filesystems.transport import Reply, Transport
-from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile, Unreachable
+from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile, ReadFailed, Unreachable
 from ringmr.model.files import Access, Credentials
 
 STALL_SECONDS = 20.0
@@ -121,7 +121,7 @@ class BucketRequests:
         if reply.status == 404:
             what = f"the bucket {self._bucket!r}" if code == "NoSuchBucket" else "it"
             return NoSuchFile(f"cannot {doing}: {what} does not exist: {cause}")
-        return (Changed if reply.status == 412 else BadInput)(f"cannot {doing}: {cause}")
+        return (Changed if reply.status == 412 else ReadFailed)(f"cannot {doing}: {cause}")
 
 
 def parsed(body: bytes) -> Element:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
 from ringmr.data.filesystems.http_download import Description, HttpDownload, describe
 from ringmr.data.filesystems.transport import Reply, Transport, basic_authorization
-from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile
+from ringmr.errors import AccessDenied, BadInput, Changed, NoSuchFile, ReadFailed
 from ringmr.model.files import Access, FileInfo
 from ringmr.urls import user_of
 
@@ -88,7 +88,7 @@ def _check_status(doing: str, reply: Reply) -> None:
     if reply.status in (404, 410):
         raise NoSuchFile(f"cannot {doing}: it does not exist: {cause}")
     if reply.status >= 300 and reply.status != 416:
-        raise (Changed if reply.status == 412 else BadInput)(f"cannot {doing}: {cause}")
+        raise (Changed if reply.status == 412 else ReadFailed)(f"cannot {doing}: {cause}")
 
 
 def _digest(query: str) -> str:

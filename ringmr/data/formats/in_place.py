@@ -24,12 +24,12 @@ from ringmr.data.formats.options import format_of
 from ringmr.data.formats.parts import Part, Spanned, Unpacked, table_span
 from ringmr.data.formats.registry import FORMATS, function_of
 from ringmr.data.formats.selection import selection_in
-from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, Unreachable
+from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, NoSuchFile, ReadFailed, Unreachable
 from ringmr.model.file_inputs import UNCOUNTED, FileRange, FileScan, Reading
 
 _EXPANSION = 4  # A guess at how much a compressed file grows. A wrong one only makes positions uneven.
 _HELD_BYTES_MAX = 32 << 20  # A larger part that must be checked before it is used is read twice.
-NOT_DAMAGE = FileChanged, Unreachable, AccessDenied
+NOT_DAMAGE = FileChanged, Unreachable, AccessDenied, NoSuchFile, ReadFailed
 
 
 class Placed(NamedTuple):

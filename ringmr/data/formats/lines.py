@@ -18,10 +18,11 @@ import msgspec
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes, Span, SpanPacker, count_byte
 from ringmr.data.formats.batches import BATCH_BYTES, Batch, bad_record, not_utf8
 from ringmr.data.formats.opening import Content, on_disk
-from ringmr.errors import BadInput, TooLarge
+from ringmr.errors import BadInput, JobFailed, TooLarge
 
 LINE_BYTES_MAX = 64 << 20  # A longer line or record is refused.
 FROM_DOCUMENT = b"document"  # The notes of JSON Lines that were made from one JSON document.
+DAMAGED = b"damaged"  # Those of text that stands for a damaged file, and says what is wrong with it.
 HAS_LONE_CR = b"cr"
 LONE_CR = re.compile(rb"\r(?!\n)")
 # A lone CR with more after it. Inside a JSON value, a CR is white space.
@@ -183,6 +184,9 @@ def _one_by_one(span: Span, index: int, chunk: bytes, parse: Callable[[str], Any
 
 
 def read_text(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
+    if span.notes == DAMAGED:
+        yield Batch(0, (), [], span.path, bad=JobFailed(bytes(content).decode(), file=span.path))
+        return
     index = start
     for chunk in _chunks(span, content, start, stop):
         try:

@@ -6,9 +6,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from ringmr.data.formats.block_reader import Batch, span_reader
-from ringmr.data.formats.in_place import Placed, RangeReader
+from ringmr.data.formats.in_place import NOT_DAMAGE, Placed, RangeReader
 from ringmr.data.formats.whole import Assembly
-from ringmr.errors import AccessDenied, FileChanged, JobFailed, Unreachable
+from ringmr.errors import JobFailed
 from ringmr.model.file_inputs import FileScan
 from ringmr_node.worker.protocol import Unseen
 from ringmr_node.worker.task import Task
@@ -25,7 +25,7 @@ def spans(task: Task, columns: Collection[str] | None = None) -> Iterator[Placed
         for placed in reader:
             cursor.reread_seconds = reader.reread_seconds
             yield placed
-    except (FileChanged, Unreachable, AccessDenied) as error:
+    except NOT_DAMAGE as error:
         root, files = scan.reading.root, (given.file for given in scan.ranges)
         named = [info.path for info in files if info.location_in(root) in str(error)]
         raise Unseen(str(error), file=max(named, key=len, default=None)) from None
