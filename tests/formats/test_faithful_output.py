@@ -100,7 +100,6 @@ def test_keys_that_would_merge_are_refused(keys, format):
         ([Colour.RED, np.str_("a"), Path("/a"), UUID(int=0)], ["red", "a", "/a", str(UUID(int=0))]),
         ([Point(math.inf)], [{"x": math.inf}]),
         ([np.datetime64("12000-01-01"), np.timedelta64(1, "M")], ["12000-01-01", "1 months"]),
-        ([pd.Timestamp("2024-01-02T00:00:00.000000001")], ["2024-01-02T00:00:00.000000001"]),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -109,6 +108,13 @@ def test_what_has_a_plain_form_is_written_in_it(value, plain):
     assert json.loads(written([value], "text").partition(b"\t")[2]) == plain
     assert json.loads(cells([value])[0]) == plain
     assert column([value]) == [plain]
+
+
+def test_nanoseconds_are_written_as_text_and_keep_their_type_in_a_table():
+    value, plain = [pd.Timestamp("2024-01-02T00:00:00.000000001")], ["2024-01-02T00:00:00.000000001"]
+    assert json.loads(written([value], "jsonl")) == ["k", plain]
+    assert json.loads(cells([value])[0]) == plain
+    assert column([value]) == [value]
 
 
 def test_times_stay_times():
