@@ -1,9 +1,11 @@
 """Running a job in the calling process."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +15,10 @@ from ringmr.data.encoding.keys import canonical, sorted_positions
 from ringmr.data.encoding.values import snapshot
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import BadInput, JobFailed
+from ringmr.model.calls import check_guards
+from ringmr.model.reports import Failure
 from ringmr.model.submission import Code
+from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.combiner_check import check_combiner
 from ringmr.operators.exchange.joining import joined
 from ringmr.operators.failures import describe
@@ -21,10 +26,11 @@ from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
 from ringmr.operators.flow.narrow import Place, Stream, Transform
 from ringmr.operators.flow.program import Program
-from ringmr.operators.flow.steps import Flow
+from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr.shipping.code import LoadedCode, code_of_file
+from ringmr.trust.variables import Mask, checked_variables
 
 Records = Callable[[], Iterable[Batch]]  # Reads the input anew, in batches of one.
 
@@ -34,6 +40,11 @@ def run_inline(
     *,
     file: str | Path | None = None,
     params: Mapping[str, Any] | None = None,
+    concurrency: int | None = None,
+    rate: float | None = None,
+    retries: int = 0,
+    max_errors: int = 0,
+    env: Mapping[str, str] | None = None,
     **functions: Any,
 ) -> list[Any]:
     """Run a job over (key, value) pairs with no ring, and return its pairs.
@@ -44,31 +55,76 @@ def run_inline(
         raise BadInput(f"give a job as `file` or as functions, not as both `file` and `{extra[0]}`")
     listed = list(map(as_pair, pairs))
     code = replace(code_of_file(file) if file else Code(), params=dict(params or {}))
-    return run_code(code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions)[0]
+    code = replace(code, concurrency=concurrency, rate=rate, retries=retries, max_errors=max_errors)
+    with variables_set(env or {}):
+        return run_code(code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions).result
+
+
+@contextmanager
+def variables_set(env: Mapping[str, str]) -> Iterator[None]:
+    """In this process, for a while. A failure shows none of their values."""
+    mask, before = Mask(checked_variables(env).values()), {name: os.environ.get(name) for name in env}
+    os.environ.update(env)
+    try:
+        yield
+    except JobFailed as error:
+        if not mask:
+            raise
+        shown = mask.data([error.message, error.traceback])
+        raise JobFailed(*shown, error.file, error.line, mask.data(error.record)) from None
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+class Outcome(NamedTuple):
+    result: list[Any]
+    counters: dict[str, int | float]
+    bad_records: list[Failure]
 
 
 def run_code(
     code: Code, records: Records, functions: dict[str, Any], as_stored: bool = False
-) -> tuple[list[Any], dict[str, int | float]]:
-    """The result and the counters. With `as_stored`, elements that are not pairs are given a key."""
+) -> Outcome:
+    """With `as_stored`, elements that are not pairs are given a key."""
+    check_guards(code.retries, code.max_errors)
     loaded = LoadedCode(code)
     with job_context(code.params) as counters, loaded.active():
-        run = None
+        run, tracker = None, _Tracker()
         try:
-            program = loaded.load() if code.source is not None else Program(**functions)
+            program = loaded.load() if code.source is not None else Program(**functions).paced(code.concurrency, code.rate)
             if code.source is not None and functions.get("sort"):
                 program = dataclasses.replace(program, sort=True)
-            program.prepare()
-            run = _Run(flow := program.flow(), records)
-            with all_awaited():
-                result = run.result()
+            with calling(caller := Caller(tracker, code.retries, code.max_errors)):
+                program.prepare()
+                flow = guarded_flow(program.flow(), sorted_by)
+                caller.steps, run = flow.actions, _Run(flow, records, tracker)
+                with all_awaited():
+                    result = run.result()
             result = list(as_records(iter(result))) if as_stored and flow.any_elements else result
-            return result, counters
+            return Outcome(result, counters, caller.bad_records)
         except Exception as error:
             if isinstance(error, JobFailed) or (run is None and isinstance(error, BadInput)):
                 raise
-            file, line, record = (*run.place, run.record) if run else (None, None, None)
-            raise JobFailed(*describe(error), file, line, record) from error
+            raise JobFailed(*describe(error), *tracker.mark()) from error
+
+
+class _Tracker:
+    def __init__(self) -> None:
+        # A file, a line, and the value being mapped or the key being reduced.
+        self.reached: tuple[str | None, int | None, Any] = None, None, None
+        self.shown: tuple[str | None, int | None, Any] | None = None
+        self.beats = 0
+
+    def mark(self) -> tuple[str | None, int | None, Any]:
+        return self.shown or self.reached
+
+    def blame(self, message: str, traceback: str = "") -> Failure:
+        return Failure(message, traceback, *self.mark())
+
+    def expect_overlap(self) -> None: ...
 
 
 def _in_key_order(pairs: list[Any]) -> list[Any]:
@@ -78,9 +134,8 @@ def _in_key_order(pairs: list[Any]) -> list[Any]:
 class _Run:
     """The steps of a Flow, with dicts for shuffles."""
 
-    def __init__(self, flow: Flow, records: Records) -> None:
-        self.record: Any = None  # The value being mapped, or the key being reduced.
-        self.place: tuple[str | None, int | None] = None, None  # Its file and line.
+    def __init__(self, flow: Flow, records: Records, tracker: _Tracker) -> None:
+        self._tracker = tracker
         self._flow = flow
         self._records = records
         self._shuffled: dict[tuple[int, Reduction | None], list[Any]] = {}
@@ -129,9 +184,9 @@ class _Run:
         step, action = self._flow.shape.steps[index], self._flow.actions[index]
         if step.kind == "scan":
             for position, batch in enumerate(self._records()):
-                self.record, self.place = batch.values[0], (batch.path, batch.line or None)
+                self._tracker.reached = batch.path, batch.line or None, batch.values[0]
                 yield position, action(batch._replace(position=position), iter(batch.values))
-            self.place = None, None
+            self._tracker.reached = None, None, self._tracker.reached[2]
         elif step.kind == "sort":
             yield from enumerate([pair] for pair in _in_key_order(self._collected(step.parents[0])))
         else:
@@ -142,7 +197,7 @@ class _Run:
             if action:
                 check_combiner(action, ((key, sides[0]) for key, sides in groups.items()))
             for key, sides in groups.items():
-                self.record = key
+                self._tracker.reached = None, None, key
                 if action:
                     yield key, _reduced(action, key, sides[0])
                 elif step.kind == "join":

@@ -20,10 +20,15 @@ class Failure(Struct, frozen=True):
     record: Any = None  # Plain JSON data, shortened if it was large.
     log: str = ""  # What the failing task had printed.
     replay: bytes = b""  # The failing task, cut down to run again elsewhere.
+    raised: bool = False  # Of a bad record: whether the job's code raised on it. Else it could not be read.
 
 
 def too_many_bad(limit: int, problem: str) -> str:
     return f"there are more than {limit:,} bad records; in this one, {problem}" if limit else problem
+
+
+def too_many_errors(limit: int) -> str:
+    return f"more than {limit:,} records raised an error, which is the limit that `max_errors` sets"
 
 
 class StageStatus(Struct, frozen=True):

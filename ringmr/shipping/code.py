@@ -93,6 +93,7 @@ class LoadedCode:
 
     def __init__(self, code: Code) -> None:
         self.params = code.params
+        self.retries, self.max_errors = code.retries, code.max_errors
         self._code = code
         self._module = ModuleType(_JOB_MODULE)
 
@@ -129,4 +130,4 @@ class LoadedCode:
             raise BadInput(f"{where}: SyntaxError: {error.msg}: {(error.text or '').strip()}") from None
         self._module.__file__ = os.path.join(self._isolation.folder, code.filename)
         exec(compiled, vars(self._module))
-        return Program.from_namespace(vars(self._module), source)
+        return Program.from_namespace(vars(self._module), source).paced(code.concurrency, code.rate)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ringmr import context
 from ringmr.errors import BadInput
 from ringmr.model.calls import Permits
-from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure
+from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_errors
 from ringmr.operators.calls.results import completed, held
 from ringmr.operators.failures import describe, plain_record
 
@@ -51,6 +51,7 @@ class Caller:
     ask_permits: Callable[[int, float, int], Permits] | None = None
     timeout: float | None = None
     overlaps: bool = True  # False for a debugger's sake: then each call ends before the next begins.
+    steps: Sequence[object] = ()  # The job's actions. Every worker knows a step by its place here.
     windows: list["Window"] = field(default_factory=list)
     _pacers: dict[int, "Pacer"] = field(default_factory=dict)
     _errors: int = 0
@@ -60,12 +61,13 @@ class Caller:
         """Whether a call that raises may be anything but the end of the job."""
         return bool(self.retries or self.max_errors)
 
-    def pacer(self, step: int, rate: float | None) -> "Pacer | None":
-        if rate is not None and step not in self._pacers:
-            from ringmr.operators.calls.pacing import Pacer
+    def pacer(self, step: object, rate: float | None) -> "Pacer | None":
+        if rate is None:
+            return None
+        from ringmr.operators.calls.pacing import Pacer
 
-            self._pacers[step] = Pacer(step, rate, self.ask_permits)
-        return self._pacers.get(step)
+        number = next(at for at, each in enumerate(self.steps) if each is step)
+        return self._pacers.setdefault(number, Pacer(number, rate, self.ask_permits))
 
     def pause_after(self, error: BaseException, failures: int) -> float | None:
         """None if there is to be no further try."""
@@ -80,13 +82,15 @@ class Caller:
         while True:
             if pacer:
                 pacer.wait(self.beat)
+            if not (retry and self.retries):
+                return attempt()
             counts: context.Counts = {}
             try:
                 with context.counting_into(counts):
                     return attempt()
             except Exception as error:
                 failures += 1
-                if not retry or (pause := self.pause_after(error, failures)) is None:
+                if (pause := self.pause_after(error, failures)) is None:
                     raise
                 counts.clear()
             finally:
@@ -124,7 +128,7 @@ class Caller:
         if not self.may_set_aside(error):
             raise error
         if self._errors >= self.max_errors:
-            error.add_note(f"more than {self.max_errors:,} records raised an error, which is `max_errors`")
+            error.add_note(too_many_errors(self.max_errors))
             raise error
         self._errors += 1
         message, traceback = describe(error)

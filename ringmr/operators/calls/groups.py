@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -11,6 +12,7 @@ from ringmr.operators.calls.caller import Caller
 from ringmr.operators.calls.results import held
 
 Function = Callable[[Iterator[Any]], Iterable[Any]]
+_END: Any = object()
 
 
 class _Recording:
@@ -21,13 +23,14 @@ class _Recording:
         self.error: Exception | None = None  # An earlier step's, which is no fault of this function.
         self._tracker = caller.tracker
         self._items = items
+        self._context = copy_context()  # What earlier steps count must outlast this one's failed tries.
 
     def __iter__(self) -> Iterator[Any]:
         return chain((held(item) for item, _ in self.marked[:]), self.rest())
 
     def rest(self) -> Iterator[Any]:
         try:
-            for item in self._items:
+            while (item := self._context.run(next, self._items, _END)) is not _END:
                 self.marked.append((held(item), self._tracker.mark()))
                 yield item
         except Exception as error:

@@ -2,10 +2,14 @@
 
 import inspect
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
 from ringmr.data.encoding.values import ATOMS, snapshot
+from ringmr.operators.calls.paced import Paced
+
+_PLAIN = ATOMS | {tuple, list, dict}
 
 
 def held(value: Any) -> Any:
@@ -14,13 +18,25 @@ def held(value: Any) -> Any:
     if kind in ATOMS:
         return value
     if kind is tuple:
-        return tuple(map(held, value))
+        return value if ATOMS.issuperset(map(type, value)) else tuple(map(held, value))
     if isinstance(value, Sequence) and not isinstance(value, list | tuple | bytearray):
         return value  # Such as a group that is on disk.
     try:
         return snapshot(value)
     except Exception:
         return value
+
+
+def innermost(function: Any) -> Any:
+    """Through partials and callable objects. Not through decorators, which may do the awaiting."""
+    while isinstance(function, partial | Paced):
+        function = function.func if isinstance(function, partial) else function.function
+    return function if inspect.isroutine(function) else type(function).__call__
+
+
+def is_async(function: Any) -> bool:
+    inner = innermost(function)
+    return inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner)
 
 
 def is_async_result(result: Any) -> bool:
@@ -48,11 +64,12 @@ def _pulled(values: AsyncIterator[Any]) -> Iterator[Any]:
 
 def completed(result: Any, is_iterated: bool) -> Any:
     """With all that it yields already made, so that a call which fails half way has given nothing."""
-    if inspect.isasyncgen(result):
+    if type(result) in _PLAIN:
+        return result
+    if is_async_result(result):
         from ringmr.operators.calls.loop import wait_for
 
         return wait_for(completed_async(result, is_iterated))
-    result = awaited(result)
     is_lazy = isinstance(result, Iterable) and not isinstance(result, Sequence | Mapping)
     if type(result) is GeneratorType or (is_iterated and is_lazy):
         return _again([held(value) for value in result])

@@ -17,6 +17,7 @@ import numpy as np
 from ringmr import context
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import JobFailed
+from ringmr.operators.calls.caller import aside
 from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.approximate import alike, largest_float, nudged
 from ringmr.operators.reducing.ranking import sorted_by
@@ -49,7 +50,9 @@ def check_combiner(reduction: Reduction, groups: Iterable[Group]) -> None:
     # Equal values hide many faults, so keys with varied ones come first.
     chosen = sorted((group for group in groups if len(group[1]) > 1), key=_is_uniform)[:_KEYS_TESTED]
     deadline, unseen = monotonic() + _SECONDS, io.StringIO()
-    with context.job_context(dict(context.params)), redirect_stdout(unseen), redirect_stderr(unseen):
+    if not chosen:
+        return
+    with aside(), context.job_context(dict(context.params)), redirect_stdout(unseen), redirect_stderr(unseen):
         for key, values in chosen:
             problem = None
             with suppress(Exception):  # If the job's code is at fault, the real run will say so.

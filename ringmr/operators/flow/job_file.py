@@ -44,6 +44,12 @@ def definitions(names: Mapping[str, Any], wanted: Collection[str], source: str) 
     return _meant({name: names[name] for name in wanted if name in names}, unused)
 
 
+def settings(names: Mapping[str, Any], wanted: Collection[str], source: str) -> list[Any]:
+    """The values of those names, or None where the file has a use of its own for one, such as a tax rate."""
+    unused = _unused(source) if any(name in names for name in wanted) else ()
+    return [names.get(name) if name in unused else None for name in wanted]
+
+
 def _unused(source: str) -> set[str]:
     """The names that the file assigns or defines, and never reads."""
     defined, read = set[str](), set[str]()

@@ -4,10 +4,12 @@ That is what lets a failure name its record, and a task stop early, however many
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, starmap
 from operator import itemgetter
+from types import GeneratorType
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -15,14 +17,21 @@ from xxhash import xxh3_64_intdigest
 from ringmr.data.encoding.collectors import as_pair
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import BadInput
+from ringmr.operators.calls.caller import current
+from ringmr.operators.calls.each import Results
+from ringmr.operators.calls.groups import guarded_results
+from ringmr.operators.calls.paced import Paced
+from ringmr.operators.calls.results import awaited, is_async, is_async_result
+from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
-from ringmr.operators.flow.functions import checked_result, with_checked_result
+from ringmr.operators.flow.functions import CheckedCall, checked_result
 from ringmr.operators.reducing.ranking import rank
 from ringmr.operators.reducing.reduction import Function
 
 # Where an item comes from, in terms that depend neither on tasks and slots nor on the steps still to come:
 # which parent of each union it has come through, and then a key or a position among all records.
 Place = tuple[tuple[int, ...], object]
+_LISTS = frozenset({list, tuple, GeneratorType})
 
 
 class Stream:
@@ -69,13 +78,36 @@ class EachCall:
     may_yield: bool = False
 
     def __call__(self, stream: Stream) -> Stream:
-        items, checked = stream.items, with_checked_result(self.name, self.function, may_yield=self.may_yield)
+        if current().guards or isinstance(self.function, Paced):
+            return self._with_care(stream)
+        items, checked = stream.items, CheckedCall(self.name, self.function, may_yield=self.may_yield)
 
-        def runs(first: Any) -> tuple[Items, Items]:
-            return self.wrap(checked, iter([first])), self.wrap(self.function, items)
+        def runs(first: Any) -> Iterator[Items]:
+            yield self.wrap(checked, iter([first]))
+            yield self.wrap(checked if checked.has_awaited else self.function, items)
 
-        # No generator, whose frames would limit how many steps can be fused.
+        # No item passes through a generator, whose frames would limit how many steps can be fused.
         stream.items = chain.from_iterable(chain.from_iterable(map(runs, islice(items, 1))))
+        return stream
+
+    def _with_care(self, stream: Stream) -> Stream:
+        """The calls are made first, and `wrap` is then given their results."""
+        arguments, is_iterated = _CALLED_WITH.get(self.wrap, (_item, False))
+        results = Results(
+            current(), self, self.function, arguments, is_iterated=is_iterated, names_items=self.name != "mapper"
+        )
+        live_place = stream.place
+
+        def outputs(item: Any, result: Any) -> Items:
+            result = checked_result(self.name, result, may_yield=self.may_yield)
+            return self.wrap(lambda *_: result, iter([item]))
+
+        def place(asker: Transform) -> Place:
+            branch, within = results.place
+            return branch or live_place(asker)[0], within  # In a task, only the asker's step knows its branch.
+
+        stream.items = chain.from_iterable(starmap(outputs, results.of(stream.items, lambda: live_place(self))))
+        stream.place = place if results.reads_ahead else live_place
         return stream
 
 
@@ -97,6 +129,15 @@ class WholeTask:
                 f"the function of `map_partitions` must yield or return a list, not {results!r:.100}"
             )
         return results
+
+
+@dataclass(frozen=True, slots=True)
+class JobsWholeTask(WholeTask):
+    """The function is the job's own, and so may be retried."""
+
+    def _results(self, items: Items) -> Iterable[Any]:
+        plain = partial(WholeTask._results, self)
+        return guarded_results(current(), plain, items) if current().guards else plain(items)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +190,10 @@ def key_by(function: Function, items: Items) -> Items:
     return ((function(item), item) for item in items)
 
 
+def key_by_descending(function: Function, items: Items) -> Items:
+    return ((inverted(function(item)), item) for item in items)
+
+
 def with_key(key: Any, items: Items) -> Items:
     return ((key, item) for item in items)
 
@@ -161,6 +206,44 @@ def finalize(function: Function, items: Items) -> Items:
     return ((key, function(key, value)) for key, value in pairs(items))
 
 
+def mapped(mapper: Function, items: Items) -> Items:
+    return chain.from_iterable(emitted(mapper(key, value)) for key, value in items)
+
+
+def emitted(result: Any) -> Iterable[Any]:
+    if result is None:
+        return ()
+    if type(result) in _LISTS or (
+        isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping | Awaitable)
+    ):
+        return result  # type: ignore[no-any-return]
+    if is_async_result(result):
+        return emitted(awaited(result))
+    raise BadInput(f"the mapper returned {result!r:.100}; it must yield (key, value) pairs")
+
+
+def _item(item: Any) -> tuple[Any, ...]:
+    return (item,)
+
+
+def _value(pair: Any) -> tuple[Any, ...]:
+    return (as_pair(pair)[1],)
+
+
+def _key_and_value(pair: Any) -> tuple[Any, ...]:
+    return tuple(as_pair(pair))
+
+
+# What each gives its function, if not just the item, and whether it iterates the result.
+_CALLED_WITH: dict[Any, tuple[Callable[[Any], tuple[Any, ...]], bool]] = {
+    flat_map: (_item, True),
+    map_values: (_value, False),
+    flat_map_values: (_value, True),
+    finalize: (_key_and_value, False),
+    mapped: (_key_and_value, True),
+}
+
+
 def counted(items: Items) -> list[int]:
     return [sum(1 for _ in items)]
 
@@ -170,5 +253,8 @@ def first(count: int, items: Items) -> Items:
 
 
 def largest(count: int, key: Function | None, items: Items) -> list[Any]:
+    if count and key and (current().guards or is_async(key)):
+        keyed = Results(current(), None, key, _item, is_iterated=False).of(map(snapshot, items))
+        return [item for item, _ in heapq.nlargest(count, keyed, lambda pair: rank(pair[1]))]
     ranked = rank if key is None else lambda item: rank(key(item))
     return heapq.nlargest(count, (snapshot(item) for item in items), ranked) if count else []

@@ -1,7 +1,7 @@
 """The lazy half of a Dataset: each method adds steps to a graph, and runs nothing."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, Literal, Self
@@ -9,11 +9,12 @@ from typing import Any, Literal, Self
 from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
 from ringmr.model.submission import Step
+from ringmr.operators.calls.paced import overlaps, paced
 from ringmr.operators.flow import narrow
 from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
-from ringmr.operators.flow.narrow import EachCall, EachItem, Sampling, WholeTask
+from ringmr.operators.flow.narrow import EachCall, EachItem, JobsWholeTask, Sampling, WholeTask
 from ringmr.operators.flow.steps import Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, Aggregators
 from ringmr.operators.reducing.reduction import Function, Reduction, TwoAtATime, as_they_are
@@ -42,12 +43,18 @@ class Pipeline:
     def _each(self, name: str, wrap: Function, argument: Any) -> Self:
         return self._at(self.vertex.then(name, EachItem(wrap, argument)))
 
-    def _calling(self, name: str, wrap: Function, function: Function, grows: bool = False) -> Self:
-        call = EachCall(name, wrap, _function(name, function), may_yield=name in _MAY_YIELD)
-        return self._at(self.vertex.then(name, call, grows))
+    def _calling(
+        self, name: str, wrap: Function, function: Function, concurrency: int | None, rate: float | None, grows: bool = False
+    ) -> Self:
+        function = paced(_function(name, function), concurrency, rate)
+        call = EachCall(name, wrap, function, may_yield=name in _MAY_YIELD)
+        return self._at(self.vertex.then(name, call, grows, overlaps(function)))
 
-    def _whole(self, name: str, function: Function, grows: bool = False) -> Self:
-        return self._at(self.vertex.then(name, WholeTask(function), grows))
+    def _jobs_whole(self, name: str, function: Function) -> Self:
+        return self._at(self.vertex.then(name, JobsWholeTask(function), grows=True, reads_ahead=True))
+
+    def _whole(self, name: str, function: Function) -> Self:
+        return self._at(self.vertex.then(name, WholeTask(function)))
 
     def _reduced(self, name: str, reduction: Reduction) -> Self:
         return self._at(Vertex(Step("reduce", name), reduction, (self.vertex,)))
@@ -58,33 +65,37 @@ class Pipeline:
                 raise BadInput(f"`{step.name}` takes another Dataset, not {other!r:.100}")
         return self._at(Vertex(step, None, (self.vertex, *(other.vertex for other in others))))
 
-    def map(self, function: Function) -> Self:
-        """`function(element)` in place of each element."""
-        return self._calling("map", map, function)
+    def map(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+        """`function(element)` in place of each element.
 
-    def flat_map(self, function: Function) -> Self:
+        The function may be async. Each worker has up to `concurrency` calls under way, and the whole ring
+        starts up to `rate` calls a second. The results keep the input's order.
+        """
+        return self._calling("map", map, function, concurrency, rate)
+
+    def flat_map(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """All that `function(element)` yields or lists, in place of each element."""
-        return self._calling("flat_map", narrow.flat_map, function, grows=True)
+        return self._calling("flat_map", narrow.flat_map, function, concurrency, rate, grows=True)
 
-    def filter(self, function: Function) -> Self:
+    def filter(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """The elements for which `function(element)` is true."""
-        return self._calling("filter", filter, function)
+        return self._calling("filter", filter, function, concurrency, rate)
 
     def map_partitions(self, function: Function) -> Self:
         """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
-        return self._whole("map_partitions", _function("map_partitions", function), grows=True)
+        return self._jobs_whole("map_partitions", _function("map_partitions", function))
 
-    def map_values(self, function: Function) -> Self:
+    def map_values(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """`(key, function(value))` for each pair."""
-        return self._calling("map_values", narrow.map_values, function)
+        return self._calling("map_values", narrow.map_values, function, concurrency, rate)
 
-    def flat_map_values(self, function: Function) -> Self:
+    def flat_map_values(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """`(key, each)` for all that `function(value)` yields or lists."""
-        return self._calling("flat_map_values", narrow.flat_map_values, function, grows=True)
+        return self._calling("flat_map_values", narrow.flat_map_values, function, concurrency, rate, grows=True)
 
-    def key_by(self, function: Function) -> Self:
+    def key_by(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """`(function(element), element)` for each element."""
-        return self._calling("key_by", narrow.key_by, function)
+        return self._calling("key_by", narrow.key_by, function, concurrency, rate)
 
     def keys(self) -> Self:
         return self._each("keys", narrow.field, 0)
@@ -109,9 +120,14 @@ class Pipeline:
     def _first(self, count: int) -> Self:
         return self.limit(_natural("take", count))
 
-    def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None) -> Self:
-        """The lines that a program prints when given each element as a line. A str goes through the shell."""
-        return self._whole("pipe", partial(_piped, command, env), grows=True)
+    def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None, *, ok_codes: Collection[int] = (0,)) -> Self:
+        """The lines that a program prints when given each element as a line. A str goes through the shell.
+
+        An exit status other than 0 fails the job, unless it is one of `ok_codes`.
+        """
+        if not (isinstance(ok_codes, Collection) and all(type(code) is int for code in ok_codes)):
+            raise BadInput(f"`ok_codes` is a list of exit statuses, such as [0, 1], not {ok_codes!r:.100}")
+        return self._jobs_whole("pipe", partial(_piped, command, env, ok_codes=tuple(ok_codes)))
 
     def union(self, *others: "Pipeline") -> Self:
         """These elements and then the others', duplicates included."""
@@ -134,9 +150,9 @@ class Pipeline:
         order = sort_values and _function("group_by_key", sort_values)
         return self._reduced("group_by_key", Reduction(as_they_are, sort_values=order))
 
-    def group_by(self, function: Function) -> Self:
+    def group_by(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
         """`(function(element), elements)` for each value of the function."""
-        return self.key_by(function).group_by_key()
+        return self.key_by(function, concurrency=concurrency, rate=rate).group_by_key()
 
     def distinct(self) -> Self:
         """Each element once. Elements must be fit to be keys."""
@@ -165,9 +181,9 @@ class Pipeline:
 
     def sort_by(self, key: Function, reverse: bool = False) -> Self:
         """In the order of `sorted`, and as stable. `key(element)` must be fit to be a key."""
-        key = _function("sort_by", key)
-        keyed = self._each("", narrow.key_by, partial(_inverted, key) if reverse else key)
-        return self._at(Vertex(Step("sort", "sort_by"), None, (keyed.vertex,)))._each("", narrow.field, 1)
+        wrap = narrow.key_by_descending if reverse else narrow.key_by
+        keyed = self.vertex.then("", EachCall("sort_by", wrap, _function("sort_by", key)))
+        return self._at(Vertex(Step("sort", "sort_by"), None, (keyed,)))._each("", narrow.field, 1)
 
     def sort_by_key(self, reverse: bool = False) -> Self:
         """Pairs in the order of their keys."""
@@ -233,13 +249,14 @@ def _no_key(element: Any) -> None:
 
 
 def _inverted(key: Function, element: Any) -> Any:
+    """The code that is kept with failed jobs of the first release names this."""
     return inverted(key(element))
 
 
-def _piped(command: str | Sequence[str], environment: dict[str, str] | None, elements: Items) -> Items:
+def _piped(command: str | Sequence[str], environment: dict[str, str] | None, elements: Items, ok_codes: Collection[int] = ()) -> Items:
     from ringmr.operators.flow.piping import piped_text
 
-    return piped_text(command, map(_line, elements), environment)
+    return piped_text(command, map(_line, elements), environment, ok_codes)
 
 
 def _line(element: Any) -> str:

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import IO, cast
@@ -56,12 +56,13 @@ def piped(
     on_stderr: Callable[[bytes], None] = _to_stderr,
     *,
     check: bool = True,
+    ok_codes: Collection[int] = (),
     role: str = "program",
 ) -> Iterator[bytes]:
     """Feed `chunks` to the program, and yield its output as runs of whole lines.
 
     A program may stop reading early; the rest of `chunks` is then not taken. One that ends with a
-    status other than 0 raises JobFailed, if that is to be checked.
+    status other than 0 and the `ok_codes` raises JobFailed, if that is to be checked.
     """
     arguments = [*_SHELL, command] if isinstance(command, str) else list(command)
     name = f"the {role} `{command if isinstance(command, str) else shlex.join(command):.200}`"
@@ -87,7 +88,7 @@ def piped(
         finally:
             process.kill()
     was_cut_short = isinstance(command, str) and status == 128 + signal.SIGPIPE  # As in `sort | head`.
-    if check and status and not was_cut_short:
+    if check and status not in (0, *ok_codes) and not was_cut_short:
         how = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
         said = tail.decode(errors="replace").strip()
         raise JobFailed(f"{name} {how}; its stderr ends:\n{said}" if said else f"{name} {how}")
@@ -124,11 +125,11 @@ def _exchange(process: "subprocess.Popen[bytes]", chunks: Iterator[bytes]) -> It
 
 
 def piped_text(
-    command: Command, lines: Iterable[str], environment: Mapping[str, str] | None = None
+    command: Command, lines: Iterable[str], environment: Mapping[str, str] | None = None, ok_codes: Collection[int] = ()
 ) -> Iterator[str]:
     """As `piped`, for lines without their ends. `environment` adds to this process's own."""
     rest = iter(lines)
     batches = iter(lambda: list(islice(rest, _LINES_AT_A_TIME)), [])
     chunks = ("\n".join([*batch, ""]).encode(errors="surrogateescape") for batch in batches)
-    for output in piped(command, chunks, {**os.environ, **(environment or {})}):
+    for output in piped(command, chunks, {**os.environ, **(environment or {})}, ok_codes=ok_codes):
         yield from output[:-1].decode(errors="surrogateescape").split("\n")

@@ -1,11 +1,10 @@
 """A job's functions as the user gave them: checking them, and arranging them as a Flow."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain, starmap
-from types import GeneratorType
 from typing import Any
 
 from ringmr.data.encoding.collectors import Pairs, as_pair
@@ -15,11 +14,14 @@ from ringmr.data.formats.block_reader import Batch
 from ringmr.data.formats.export import keyed
 from ringmr.errors import BadInput
 from ringmr.model.submission import Shape, Step
+from ringmr.operators.calls.caller import current
+from ringmr.operators.calls.each import Results
+from ringmr.operators.calls.paced import Paced, overlaps, paced
 from ringmr.operators.flow import narrow
 from ringmr.operators.flow.elements import Items, elements_of
 from ringmr.operators.flow.functions import check_runs, checked_result
-from ringmr.operators.flow.job_file import definitions
-from ringmr.operators.flow.narrow import EachCall, EachItem
+from ringmr.operators.flow.job_file import definitions, settings
+from ringmr.operators.flow.narrow import EachCall, EachItem, emitted
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow, Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, aggregator
@@ -35,7 +37,7 @@ _ARGUMENTS = {
     "pipeline": ("data",),
 }
 _OF_ONE_STEP = ("mapper", "combiner", "reducer", "finalize", "sort_values")
-_LISTS = frozenset({list, tuple, GeneratorType})
+_PACE = "concurrency", "rate"
 _MAY_YIELD = ("mapper", "reducer")
 
 
@@ -76,7 +78,19 @@ class Program:
     @classmethod
     def from_namespace(cls, names: Mapping[str, Any], source: str) -> "Program":
         """The program that a job file defines. Its `source` tells which names it has no other use for."""
-        return cls(**definitions(names, [field.name for field in fields(cls)], source))
+        program = cls(**definitions(names, [field.name for field in fields(cls)], source))
+        return program.paced(*settings(names, _PACE, source)) if program.mapper else program
+
+    def paced(self, concurrency: int | None, rate: float | None) -> "Program":
+        """With these limits on the calls of its mapper."""
+        if concurrency is None and rate is None:
+            return self
+        if not callable(self.mapper):
+            raise BadInput(
+                "a job's `concurrency` and `rate` are for its mapper, and this one has none; "
+                "give them to a step, as in `data.map(fetch, concurrency=32)`"
+            )
+        return replace(self, mapper=paced(self.mapper, concurrency, rate))
 
     @property
     def shape(self) -> Shape:
@@ -110,7 +124,7 @@ class Program:
         """Call the `setup` of the job, and then those of its steps, each once."""
         every = [self, *(self._steps() if self.steps is not None else ())]
         for setup in dict.fromkeys(each.setup for each in every if each.setup):
-            checked_result("setup", setup(), may_yield=False)
+            checked_result("setup", current().call(setup), may_yield=False)
 
     def _steps(self) -> list["Program"]:
         if not (isinstance(self.steps, list | tuple) and self.steps):
@@ -119,7 +133,12 @@ class Program:
 
     def _after(self, before: Vertex | None) -> Vertex:
         mapper = self.mapper if callable(self.mapper) else None
-        if before is None:
+        if isinstance(mapper, Paced):  # A step of its own, so that its calls overlap across batches.
+            last = Vertex(Step("scan", ""), partial(_read, None))
+            last = before.then("", EachItem(_as_stored, None)) if before else last
+            call = EachCall("mapper", narrow.mapped, mapper, may_yield=True)
+            last = last.then("map", call, grows=True, reads_ahead=overlaps(mapper))
+        elif before is None:
             last = Vertex(Step("scan", "map"), partial(_read, mapper))
         else:
             last = before.then("map", EachItem(_map_again, mapper)) if mapper else before
@@ -138,13 +157,14 @@ class Program:
 
 
 def _step(number: int, given: Any) -> Program:
-    names = (*_OF_ONE_STEP, "setup", "sort")
+    names = (*_OF_ONE_STEP, "setup", "sort", *_PACE)
     try:
         if not isinstance(given, Mapping) or not given:
             raise BadInput(f'a step is a dict such as {{"mapper": words}}, not {given!r:.100}')
         if unknown := [name for name in given if name not in names]:
             raise BadInput(f"{unknown[0]!r:.100} is none of {', '.join(names)}")
-        return Program(**given)
+        functions = {name: each for name, each in given.items() if name not in _PACE}
+        return Program(**functions).paced(*map(given.get, _PACE))
     except BadInput as error:
         raise BadInput(f"step {number}: {error}") from None
 
@@ -153,31 +173,34 @@ def _read(mapper: Function | None, batch: Batch, values: Items) -> Pairs:
     keys = keyed(batch)
     if mapper is None:
         return zip(keys, values, strict=False)
+    if current().guards:
+        return _mapped_with_care(mapper, zip(keys, values, strict=False))
     if inspect.isgeneratorfunction(mapper):
         return chain.from_iterable(map(mapper, keys, values))
     # Not `map`, which would take a StopIteration from the mapper for the end of the batch.
-    return chain.from_iterable(_emitted(mapper(key, value)) for key, value in zip(keys, values, strict=False))
+    return narrow.mapped(mapper, zip(keys, values, strict=False))
 
 
 def _map_again(mapper: Function, pairs: Items) -> Pairs:
     """A later step's mapper is given what it would read had the earlier step's pairs been stored."""
+    if current().guards:
+        return _mapped_with_care(mapper, _as_stored(None, pairs))
     return chain.from_iterable(
-        _emitted(mapper(canonical(key), snapshot(value))) for key, value in map(as_pair, pairs)
+        emitted(mapper(canonical(key), snapshot(value))) for key, value in map(as_pair, pairs)
     )
 
 
-def _emitted(result: Any) -> Iterable[Any]:
-    if result is None:
-        return ()
-    if type(result) in _LISTS or (
-        isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping)
-    ):
-        return result  # type: ignore[no-any-return]
-    checked_result("mapper", result, may_yield=True)
-    raise BadInput(f"the mapper returned {result!r:.100}; it must yield (key, value) pairs")
+def _as_stored(_: None, pairs: Items) -> Pairs:
+    return ((canonical(key), snapshot(value)) for key, value in map(as_pair, pairs))
+
+
+def _mapped_with_care(mapper: Function, pairs: Items) -> Pairs:
+    results = Results(current(), None, mapper, tuple, is_iterated=True, names_items=False).of(pairs)
+    return chain.from_iterable(emitted(result) for _, result in results)
 
 
 def _check_function(name: str, function: Any, arguments: tuple[str, ...]) -> None:
+    function = function.function if isinstance(function, Paced) else function
     usage = f"`{name}` must be a function of ({', '.join(arguments)})"
     if not callable(function):
         raise BadInput(f"{usage}, not {function!r:.100}")

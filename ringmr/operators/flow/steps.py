@@ -7,7 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringmr.model.submission import Shape, Step
+from ringmr.operators.calls.reducing import Sort, guarded
 from ringmr.operators.flow.narrow import Transform
+from ringmr.operators.reducing.reduction import Reduction
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -19,8 +21,8 @@ class Vertex:
     parents: tuple["Vertex", ...] = ()
     source: Any = None  # What a scan reads, unless that is all of the job's inputs.
 
-    def then(self, name: str, transform: Transform, grows: bool = False) -> "Vertex":
-        return Vertex(Step("narrow", name, grows=grows), transform, (self,))
+    def then(self, name: str, transform: Transform, grows: bool = False, reads_ahead: bool = False) -> "Vertex":
+        return Vertex(Step("narrow", name, grows=grows, reads_ahead=reads_ahead), transform, (self,))
 
     def graph(self) -> list["Vertex"]:
         """All that leads here, parents first."""
@@ -62,3 +64,9 @@ class Flow:
             for each in places
         ]
         return cls(Shape(steps), [each.action for each in places], any_elements)
+
+
+def guarded_flow(flow: Flow, sort: Sort) -> Flow:
+    """With its reductions as the current task must run them."""
+    actions = [guarded(each, sort) if isinstance(each, Reduction) else each for each in flow.actions]
+    return Flow(flow.shape, actions, flow.any_elements)
