@@ -57,7 +57,9 @@ def run_inline(
     code = replace(code_of_file(file) if file else Code(), params=dict(params or {}))
     code = replace(code, concurrency=concurrency, rate=rate, retries=retries, max_errors=max_errors)
     with variables_set(env or {}):
-        return run_code(code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions).result
+        return run_code(
+            code, lambda: (Batch(0, [key], [snapshot(value)]) for key, value in listed), functions
+        ).result
 
 
 @contextmanager
@@ -85,16 +87,18 @@ class Outcome(NamedTuple):
     bad_records: list[Failure]
 
 
-def run_code(
-    code: Code, records: Records, functions: dict[str, Any], as_stored: bool = False
-) -> Outcome:
+def run_code(code: Code, records: Records, functions: dict[str, Any], as_stored: bool = False) -> Outcome:
     """With `as_stored`, elements that are not pairs are given a key."""
     check_guards(code.retries, code.max_errors)
     loaded = LoadedCode(code)
     with job_context(code.params) as counters, loaded.active():
         run, tracker = None, _Tracker()
         try:
-            program = loaded.load() if code.source is not None else Program(**functions).paced(code.concurrency, code.rate)
+            program = (
+                loaded.load()
+                if code.source is not None
+                else Program(**functions).paced(code.concurrency, code.rate)
+            )
             if code.source is not None and functions.get("sort"):
                 program = dataclasses.replace(program, sort=True)
             with calling(caller := Caller(tracker, code.retries, code.max_errors)):

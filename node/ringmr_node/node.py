@@ -23,6 +23,7 @@ from ringmr_node.engine import job_store
 from ringmr_node.engine.engine import Engine
 from ringmr_node.engine.history import History
 from ringmr_node.engine.planning import Planning
+from ringmr_node.engine.rates import Rates
 from ringmr_node.engine.service import JobService
 from ringmr_node.monitoring.status import StatusService
 from ringmr_node.register_checks import register_checks
@@ -80,6 +81,7 @@ class Node:
             partitions,
             machine.zone,
         )
+        self.workers.permits, self.workers.secrets = Rates(self.ring).permits, self.secrets
         self.store = Store(self.ring, machine.disk)
         self.store.replica.storage.checks = register_checks(self.ring)
         self.connectors = connectors = connectors_for(self.ring, self.store, self.workers, self.secrets)

@@ -18,6 +18,7 @@ from ringmr.errors import JobFailed, RingError
 from ringmr.operators.exchange.spill import Scratch
 from ringmr.operators.failures import describe
 from ringmr.shipping.environments import restart_with
+from ringmr.trust.variables import Mask
 from ringmr_node.frontends.python.migration import REPLACED
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.replay_case import Case
@@ -27,6 +28,7 @@ _MEMORY_BYTES = 1 << 30
 
 
 class _Replayed(Task):
+    is_replayed = True
     record = b""
 
     def batches(self) -> Iterator[Batch]:
@@ -42,7 +44,7 @@ def replay(code: bytes, case: Case, debug: bool) -> int:
         try:
             import_module(spec.runtime).run(task)
         except (Exception, SystemExit) as error:
-            _show(error, debug)
+            _show(error, debug, Mask(os.environ.get(name, "") for name in spec.environment.variable_names))
             return 1
         finally:
             task.close()
@@ -50,11 +52,11 @@ def replay(code: bytes, case: Case, debug: bool) -> int:
     return 0
 
 
-def _show(error: BaseException, debug: bool) -> None:
+def _show(error: BaseException, debug: bool, mask: Mask) -> None:
     while isinstance(error, JobFailed) and error.traceback and error.__context__:
         error = error.__context__
     message, traceback = describe(error)
-    print(traceback.rstrip() or message, file=sys.stderr, flush=True)
+    print(mask.text(traceback.rstrip() or message), file=sys.stderr, flush=True)
     if debug:
         pdb.post_mortem(error.__traceback__)
 
@@ -69,6 +71,10 @@ def main() -> None:
             _, access = access_for(scan.reading.root, storage_options)
             restored = restored._replace(spec=replace(restored.spec, scan=replace(scan, access=access)))
         restart_with(restored.spec.environment.requires, restored.spec.environment.pins)
+        if missing := [name for name in restored.spec.environment.variable_names if name not in os.environ]:
+            print(
+                f"the job had {', '.join(missing)} in its `env`; give the values with --env", file=sys.stderr
+            )
         sys.exit(replay(code, restored, mode == "pdb"))
     except RingError as error:
         sys.exit(f"error: {error}")

@@ -12,12 +12,19 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from ringmr.client.sync.job import Job
+    from ringmr.model.reports import Failure
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def say(message: str) -> None:
     click.echo(message, err=True)
+
+
+def say_set_aside(bad: "Failure") -> None:
+    place = (bad.file or "a record") + ("" if bad.line is None else f", line {bad.line}")
+    is_whole_file = bad.line is None and not bad.raised
+    say(f"set aside {place}: {bad.message}" + ("" if is_whole_file else f": {bad.record!r:.200}"))
 
 
 def counted(count: int, noun: str) -> str:

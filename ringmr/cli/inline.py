@@ -6,7 +6,7 @@ from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, cast
 
 import ringmr
-from ringmr.cli.display import print_blocks, say
+from ringmr.cli.display import print_blocks, say, say_set_aside
 from ringmr.cli.inputs import is_named
 from ringmr.errors import BadInput
 
@@ -15,16 +15,18 @@ if TYPE_CHECKING:
     from ringmr.data.formats.options import ReadOptions
     from ringmr.model.submission import Code
 
-_OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort")
+_OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort", "env")
+_CALL_OPTIONS = ("concurrency", "rate", "retries", "max_errors")
 
 
 def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) -> None:
     from ringmr.data.formats.options import ReadOptions
-    from ringmr.inline import run_code
+    from ringmr.inline import run_code, variables_set
+    from ringmr.trust.variables import Mask
 
     reading = {name: options[name] for name in ReadOptions.__optional_keys__ if name in options}
     for name, value in options.items():
-        if value and name not in (*_OWN_OPTIONS, *reading):
+        if value and name not in (*_OWN_OPTIONS, *_CALL_OPTIONS, *reading):
             raise BadInput(f"--{name.replace('_', '-')} needs a ring, so it does not go with --inline")
     code = _code(options)
     readers = [
@@ -33,10 +35,13 @@ def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) ->
         for reader in (map(_named, run) if are_named else [_files(list(run), cast("ReadOptions", reading))])
     ]
     records = partial(_singly, readers)
-    pairs, counters = run_code(code, records, {"sort": options["sort"]}, as_stored=True)
+    with variables_set(options["env"]):
+        pairs, counters, bad_records = run_code(code, records, {"sort": options["sort"]}, as_stored=True)
     print_blocks(_blocks(pairs), as_json)
     for name, amount in sorted(counters.items()):
         say(f"{name}: {amount:,}")
+    for bad in bad_records:
+        say_set_aside(Mask(options["env"].values()).failure(bad))
 
 
 def _code(options: dict[str, Any]) -> "Code":
@@ -53,7 +58,7 @@ def _code(options: dict[str, Any]) -> "Code":
     else:
         code = code_of_file(options["file"], *extras)
     restart_with(environment_of(code).requires)
-    return replace(code, params=options["params"])
+    return replace(code, params=options["params"], **{name: options[name] for name in _CALL_OPTIONS})
 
 
 def _files(paths: list[str], reading: "ReadOptions") -> Callable[[], Iterator["Batch"]]:

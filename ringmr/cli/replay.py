@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ringmr.cli.display import say
+from ringmr.cli.env_option import env_option
 from ringmr.cli.storage_option import storage_option
 
 
@@ -49,7 +50,10 @@ def _edited(code: bytes, path: str) -> bytes:
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where it fails.")
 @click.option("--job", "job_file", metavar="FILE", help="Use this edited job file, to try a fix.")
 @storage_option
-def replay(id: str, debug: bool, job_file: str | None, storage_options: dict[str, Any] | None) -> None:
+@env_option
+def replay(
+    id: str, debug: bool, job_file: str | None, storage_options: dict[str, Any] | None, env: dict[str, str]
+) -> None:
     """Run a failed job's code here, on the record or key that made it fail."""
     import asyncio
     import tempfile
@@ -66,5 +70,7 @@ def replay(id: str, debug: bool, job_file: str | None, storage_options: dict[str
         os.set_inheritable(file.fileno(), True)
         module = ["-P", "-m", "ringmr_node.replay", str(file.fileno()), "pdb" if debug else "run"]
         os.execve(
-            sys.executable, [sys.executable, *module], os.environ | variables(None) | {"PYTHONHASHSEED": "0"}
+            sys.executable,
+            [sys.executable, *module],
+            os.environ | env | variables(None) | {"PYTHONHASHSEED": "0"},
         )

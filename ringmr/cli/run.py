@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ringmr
-from ringmr.cli.display import print_blocks, say, upload_bar, watch
+from ringmr.cli.display import print_blocks, say, say_set_aside, upload_bar, watch
+from ringmr.cli.env_option import env_option
 from ringmr.cli.in_place_option import in_place_option
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.read_options import reading_options
@@ -68,6 +69,11 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
     metavar="N",
     help="Set aside up to N records that cannot be read.",
 )
+@click.option("--concurrency", type=int, metavar="N", help="Calls of the mapper at a time in each worker.")
+@click.option("--rate", type=float, metavar="N", help="Calls of the mapper a second, over the whole ring.")
+@click.option("--retries", type=int, default=0, metavar="N", help="Repeat a call that raises up to N times.")
+@click.option("--max-errors", type=int, default=0, metavar="N", help="Set aside up to N records that raise.")
+@env_option
 @click.option("--speculate", is_flag=True, help="Let idle nodes duplicate slow tasks.")
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
@@ -137,9 +143,6 @@ def see_through(job: "Job") -> None:
     for name, amount in status.counters.items():
         say(f"{name}: {amount:,}")
     for bad in status.bad_records[:_BAD_RECORDS_SHOWN]:
-        if bad.line is None:
-            say(f"set aside {bad.file}: {bad.message}")
-        else:
-            say(f"set aside {bad.file}, line {bad.line}: {bad.message}: {bad.record!r:.200}")
+        say_set_aside(bad)
     if len(status.bad_records) > _BAD_RECORDS_SHOWN:
         say(f"`ringmr job {job.id} --json` lists them all")

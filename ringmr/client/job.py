@@ -124,7 +124,7 @@ class Job:
         await Job(self._connection, reply["id"]).wait()
 
     async def bad_records(self) -> list[Failure]:
-        """Wait, then list what `max_bad_records` set aside, each with its file, line, record and message."""
+        """Wait, then list what `max_errors` and `max_bad_records` set aside: file, line, record, message."""
         return (await self.wait()).bad_records
 
     async def logs(self) -> str:

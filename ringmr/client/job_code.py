@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ringmr.errors import BadInput
+from ringmr.model.calls import check_pace
 from ringmr.model.submission import Submission
 from ringmr.operators.flow.program import Program
 from ringmr.shipping.bundling import Bundler, PathLike, bundle_for
@@ -22,6 +23,8 @@ def describe_code(
     include: Sequence[PathLike],
     files: Sequence[PathLike],
     requires: Sequence[str],
+    concurrency: int | None = None,
+    rate: float | None = None,
 ) -> Submission:
     """`functions` are in the order of Program's fields."""
     has_functions = any(function is not None for function in functions)
@@ -29,13 +32,34 @@ def describe_code(
         raise BadInput(
             "give a job in exactly one way: as functions (`mapper=`), as `file=`, or as `builtin=`"
         )
+    check_pace(concurrency, rate)
     if builtin is not None:
         encoded = bundle_for(Bundler(), include, files, requires).encode()
-        return Submission([], builtin=builtin, bundle=encoded, name=builtin, params=_plain(params))
+        return Submission(
+            [],
+            builtin=builtin,
+            bundle=encoded,
+            name=builtin,
+            params=_plain(params),
+            concurrency=concurrency,
+            rate=rate,
+        )
     if file is not None:
         code = code_of_file(file, include, files, requires)
-        return Submission([], code.source, bundle=code.bundle, name=code.filename, params=_plain(params))
+        return Submission(
+            [],
+            code.source,
+            bundle=code.bundle,
+            name=code.filename,
+            params=_plain(params),
+            concurrency=concurrency,
+            rate=rate,
+        )
     program = Program(*functions)
+    name, program = (
+        getattr(program.mapper or program.reducer, "__name__", "job"),
+        program.paced(concurrency, rate),
+    )
     packed, bundler = pack(program), Bundler()
     bundler.add_modules(packed.imports)
     bundler.note_imports(packed.installed)
@@ -49,7 +73,7 @@ def describe_code(
         pure=packed.pure,
         bundle=encoded,
         shape=program.shape,
-        name=getattr(program.mapper or program.reducer, "__name__", "job"),
+        name=name,
         params=_plain(params),
     )
 

@@ -83,7 +83,7 @@ async def sql(
             )
 
         accepted = await with_inputs(self.connection, list(given.values()), Caller(wait), send)
-    result = Result(self.connection, accepted)
+    self.last_job = result = Result(self.connection, accepted)
     if wait:
         await result.wait()
     return result

@@ -16,15 +16,18 @@ from ringmr.client.job_code import describe_code
 from ringmr.client.transfer import OnBytes
 from ringmr.errors import BadInput
 from ringmr.model.buckets import OutMode
+from ringmr.model.calls import check_guards
 from ringmr.model.manifest import Manifest, check_name
 from ringmr.model.submission import Input, InputObject
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Function
+from ringmr.trust.variables import checked_variables
 
 
 class Submitter:
     connection: Connection
+    last_job: Job | None = None  # That of this client's latest action, submission or query.
 
     def job(self, id: str) -> Job:
         return Job(self.connection, id)
@@ -54,6 +57,11 @@ class Submitter:
         task_timeout: float | None = None,
         speculate: bool = False,
         max_bad_records: int = 0,
+        concurrency: int | None = None,
+        rate: float | None = None,
+        retries: int = 0,
+        max_errors: int = 0,
+        env: Mapping[str, str] | None = None,
         name: str | None = None,
         on_bytes: OnBytes | None = None,
         will_wait: bool = False,
@@ -65,7 +73,11 @@ class Submitter:
         the caller promises to leave local files alone until the job ends, so they need not be uploaded.
         """
         functions = (mapper, combiner, reducer, finalize, sort_values, setup)
-        submission = describe_code(functions, file, builtin, params or {}, include, files, requires)
+        submission = describe_code(
+            functions, file, builtin, params or {}, include, files, requires, concurrency, rate
+        )
+        check_guards(retries, max_errors)
+        variables = checked_variables({} if env is None else env)
         if out is not None:
             check_name(out.removeprefix("bucket:"))
         inputs = await self.inputs(input, **reading)
@@ -85,6 +97,9 @@ class Submitter:
                 task_timeout=task_timeout,
                 speculate=speculate,
                 max_bad_records=max_bad_records,
+                retries=retries,
+                max_errors=max_errors,
+                env=variables,
             )
 
             async def send(named: list[Input]) -> dict[str, str]:
@@ -93,7 +108,8 @@ class Submitter:
 
             caller = Caller(will_wait, max_bad_records > 0, on_bytes=on_bytes)
             reply = await with_inputs(self.connection, inputs, caller, send)
-        return self.job(reply["id"])
+        self.last_job = self.job(reply["id"])
+        return self.last_job
 
     async def inputs(
         self, input: JobInput | Sequence[JobInput | Files], **reading: Unpack[FileOptions]

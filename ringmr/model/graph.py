@@ -83,6 +83,8 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     imports: tuple[str, ...] | None = ()
     pure: bool = False  # Whether the code leaves its process as it was, so that a later job can have it.
     shared: bool = False  # Whether no user's code runs, so that other jobs can use the same processes.
+    variables: bytes = b""  # The job's `env`, sealed.
+    variable_names: tuple[str, ...] = ()
 
     @property
     def is_resolved(self) -> bool:
@@ -97,6 +99,7 @@ class Graph(Struct, kw_only=True):
     columns: list[str] | None = None  # Of a result that is a table.
     slot_bytes: int = SLOT_BYTES
     exchange_bytes: int | None = None  # An estimate of the largest exchange. With None, the input's size.
+    is_spread: bool = False  # Whether even a tiny input is to be shared among all workers.
 
     def add(self, node: Node) -> int:
         self.nodes.append(node)

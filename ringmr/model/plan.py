@@ -19,6 +19,7 @@ class JobOptions(Struct, frozen=True, omit_defaults=True):
     task_timeout: float | None = None
     speculate: bool = False
     max_bad_records: int = 0  # So many input records that cannot be read are set aside. One more fails it.
+    max_errors: int = 0  # Likewise for records on which the job's code raises.
     parent: str | None = None  # The job whose planning needs this one's result.
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
+from ringmr.model.calls import Concurrency, Errors, Rate, Retries
 from ringmr.model.file_inputs import FileSet
 from ringmr.model.files import Access
 from ringmr.model.folders import Write
@@ -23,6 +24,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     grows: bool = False  # Whether it may yield more records than it receives.
     optional: tuple[int, ...] = ()  # A join's sides whose unmatched records drop out: those can be broadcast.
     broadcast: bool | None = None  # The user's word on that.
+    reads_ahead: bool = False  # Then it may take a task's whole input before it is seen to be slow.
     count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps.
 
 
@@ -42,6 +44,10 @@ class Code(Struct, frozen=True, omit_defaults=True):
     pure: bool = False  # Whether the pickle's functions leave their process as it was.
     params: dict[str, Any] = {}
     bundle: bytes = b""  # The modules, files and requirements that go with it.
+    concurrency: int | None = None  # For a job file's mapper, as is the rate.
+    rate: float | None = None
+    retries: int = 0
+    max_errors: int = 0
 
 
 class InputObject(Manifest, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -100,3 +106,8 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     task_timeout: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     speculate: bool = False
     max_bad_records: Annotated[int, Meta(ge=0, le=BAD_RECORDS_MAX)] = 0
+    concurrency: Concurrency | None = None
+    rate: Rate | None = None
+    retries: Retries = 0
+    max_errors: Errors = 0
+    env: dict[str, str] = {}  # Secrets. A node stores them only sealed.

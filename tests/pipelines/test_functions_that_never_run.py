@@ -10,7 +10,6 @@ import pytest
 import ringmr
 
 RECORDS = [("a", 1), ("a", 2)]
-STEPS = ["map", "flat_map", "filter", "map_values", "flat_map_values", "key_by", "map_partitions"]
 
 
 async def coroutine(*_):
@@ -45,32 +44,28 @@ def run(pipeline):
 
 
 @pytest.mark.parametrize("function", ASYNC)
-def test_an_async_function_is_refused_before_anything_runs(ring, function):
-    data = ring.range(3)
-    for step in [*STEPS, "reduce_by_key", "reduce", "group_by", "group_by_key", "sort_by"]:
-        with pytest.raises(ringmr.BadInput, match="not async"):
-            getattr(data, step)(function)
-    for call in (lambda: data.sort_by(function, reverse=True), lambda: data.top(1, function)):
-        with pytest.raises(ringmr.BadInput, match="not async"):
-            call()
-    for name in ("mapper", "combiner", "reducer", "finalize", "sort_values", "setup"):
-        with pytest.raises(ringmr.BadInput, match=f"`{name}`.*not async"):
-            ring.submit("range:3", **{"reducer": "sum", name: function})
+def test_an_async_function_of_a_whole_task_is_refused_before_anything_runs(ring, function):
+    with pytest.raises(ringmr.BadInput, match=r"`map_partitions`.*not async"):
+        ring.range(3).map_partitions(function)
+    with pytest.raises(ringmr.BadInput, match=r"`pipeline`.*not async"):
+        run(function)
 
 
 @pytest.mark.parametrize("hidden", [coroutine, async_generator])
-def test_a_plain_function_that_returns_something_async_fails(hidden):
-    for step in STEPS:
-        with pytest.raises(ringmr.JobFailed, match=f"`{step}` returned the async {hidden.__name__}"):
-            run(lambda data, step=step: getattr(data, step)(lambda _: hidden()))
-    for name in ("mapper", "finalize", "setup"):
-        with pytest.raises(ringmr.RingError, match=f"`{name}` returned the async"):
-            ringmr.run_inline(RECORDS, **{name: lambda *_: hidden()})
+def test_a_function_of_a_whole_task_that_returns_something_async_fails(hidden):
+    with pytest.raises(ringmr.JobFailed, match=f"`map_partitions` returned the async {hidden.__name__}"):
+        run(lambda data: data.map_partitions(lambda _: hidden()))
+
+
+def test_a_coroutine_that_nothing_awaits_fails():
+    with pytest.raises(ringmr.JobFailed, match="never awaited"):
+        run(lambda data: data.filter(lambda pair: pair[1] == 1 or coroutine()))
 
 
 def test_a_generator_is_no_verdict_and_no_setup(ring):
-    with pytest.raises(ringmr.BadInput, match="not yield"):
-        ring.range(3).filter(generator)
+    for function in (generator, async_generator):
+        with pytest.raises(ringmr.BadInput, match="not yield"):
+            ring.range(3).filter(function)
     with pytest.raises(ringmr.JobFailed, match="`filter` returned a generator"):
         ring.range(3).filter(lambda n: (digit == "7" for digit in str(n))).count()
     with pytest.raises(ringmr.BadInput, match="not yield"):

@@ -18,6 +18,7 @@ from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
+from ringmr_node.worker.protocol import NeedPermits
 
 _FOLLOWERS = 3  # So many are asked for their consent.
 _CONSENT_SECONDS = 1.0  # It lasts so long: less than it takes to declare a silent node dead.
@@ -28,9 +29,7 @@ _FORGET_SECONDS = 60.0  # After a job's last permit.
 class AskForPermits(Request[Permits], frozen=True):
     seconds = 0.5
     job: str
-    step: int
-    rate: float
-    wanted: int
+    need: NeedPermits
 
 
 class AskForConsent(Request[bool], frozen=True):
@@ -53,9 +52,9 @@ class Rates:
         ring.network.serve(AskForPermits, self._on_ask)
         ring.network.serve(AskForConsent, self._on_consent)
 
-    async def permits(self, job: str, step: int, rate: float, wanted: int) -> Permits:
+    async def permits(self, job: str, need: NeedPermits) -> Permits:
         try:
-            return await self._ring.network.call(self._order(job)[0], AskForPermits(job, step, rate, wanted))
+            return await self._ring.network.call(self._order(job)[0], AskForPermits(job, need))
         except RingError:
             return Permits(0, _RETRY_SECONDS)
 
@@ -82,9 +81,9 @@ class Rates:
             self._ring.supervisor.spawn(self._renew(request.job, issuing, followers[:_FOLLOWERS]))
         if issuing.until < now():
             return Permits(0, _RETRY_SECONDS)
-        schedule = issuing.schedules.setdefault(request.step, Schedule(issuing.earliest))
+        schedule = issuing.schedules.setdefault(request.need.step, Schedule(issuing.earliest))
         schedule.next = max(schedule.next, issuing.earliest)
-        return schedule.take(request.rate * self._share(), request.wanted, now())
+        return schedule.take(request.need.rate * self._share(), request.need.wanted, now())
 
     def _share(self) -> float:
         """Without a majority, the missing nodes may be at work beyond a broken network."""

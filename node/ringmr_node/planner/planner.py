@@ -84,7 +84,7 @@ class _Planner:
         self._capacity = capacity
         size = graph.exchange_bytes or sum(given.size for given in inputs)
         self._slots = capacity.slots(size, graph.slot_bytes)
-        self._ranges = self._slots if graph.exchange_bytes or size > TASK_BYTES_MIN else 1
+        self._ranges = self._slots if graph.is_spread or graph.exchange_bytes or size > TASK_BYTES_MIN else 1
         self._stages: list[Stage] = []
         self._known: dict[tuple[_Pipeline, Output, int], int] = {}
         self._pipelines: dict[int, list[_Pipeline]] = {}  # By node.

@@ -12,18 +12,21 @@ import threading
 import time
 import traceback
 from contextlib import nullcontext, suppress
+from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import msgspec
 
 from ringmr.allocator import keep_freed_memory
 from ringmr.errors import JobFailed, RingError
 from ringmr.extras import LIBRARIES
+from ringmr.model.calls import Permits
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.failures import describe, is_jobs_frame, plain_record
 from ringmr.shipping import bundle
+from ringmr.trust.variables import Mask
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.exit_work import ExitWork
 from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log
@@ -33,9 +36,11 @@ from ringmr_node.worker.protocol import (
     Damaged,
     Done,
     Forget,
+    NeedPermits,
     Refused,
     Reply,
     Report,
+    SetVariables,
     Shortened,
     Stuck,
     TaskSpec,
@@ -54,6 +59,9 @@ _COMMON = "ringmr", "ringmr_node", "numpy", *LIBRARIES
 class Child:
     def __init__(self, connection: socket.socket, stem: str, budget: int) -> None:
         self._connection = connection
+        self._requests = connection.makefile("rb")
+        self._asking = threading.Lock()  # Held while a task's own thread reads from the node.
+        self._mask = Mask()
         self._stem = stem
         self._budget = budget
         self._pid = os.getpid()
@@ -74,13 +82,7 @@ class Child:
         if not select.select([self._connection], [], [], 0)[0]:
             import_module(warm_up).rehearse(self._run_task)
             self._jobs.clear()
-        requests = self._connection.makefile("rb")
-        while head := requests.read(FRAME_HEAD.size):
-            self._serial, size = FRAME_HEAD.unpack(head)
-            spec = pickle.loads(requests.read(size))
-            if isinstance(spec, Forget):
-                self._jobs.pop(spec.job, None)
-                continue
+        while spec := self._receive():
             self._busy.set()
             if isinstance(spec, TaskSpec):
                 self._send(Done(_encoded(self._run_task(spec)), self._newly_imported(), self.has_exit_work))
@@ -90,8 +92,34 @@ class Child:
             del spec
             gc.collect(0)
 
+    def _receive(self) -> Any:
+        """The next message that calls for an answer, or is one. None once the node is gone."""
+        while head := self._requests.read(FRAME_HEAD.size):
+            serial, size = FRAME_HEAD.unpack(head)
+            match message := pickle.loads(self._requests.read(size)):
+                case Forget(job):
+                    self._jobs.pop(job, None)
+                case SetVariables(values):
+                    os.environ.update(values)
+                    time.tzset()
+                    self._mask = Mask(values.values())
+                case _:
+                    self._serial = serial
+                    return message
+        return None
+
+    def _ask_permits(self, task: Task, step: int, rate: float, wanted: int) -> Permits:
+        with self._asking:
+            if self._task is not task:
+                return Permits(0, 0)
+            self._send(NeedPermits(step, rate, wanted))
+            if (permits := self._receive()) is None:
+                _end_group()
+            return cast(Permits, permits)
+
     def _on_fork(self) -> None:
         """In a child of the job's code. If it comes back into ours, it ends before it can do any harm."""
+        self._asking = threading.Lock()
         if (descriptor := self._connection.detach()) >= 0:
             os.close(descriptor)
         if task := self._task:
@@ -113,9 +141,9 @@ class Child:
         try:
             return Done(_encoded(call.run()))
         except RingError as error:
-            return Refused(error.status, str(error))
+            return Refused(error.status, self._mask.text(str(error)))
         except Exception as error:
-            return Refused(RingError.status, describe(error)[0])
+            return Refused(RingError.status, self._mask.text(describe(error)[0]))
         finally:
             self._take_log(0)
 
@@ -126,6 +154,7 @@ class Child:
         with open(f"{self._stem}.trail", "wb") if spec.careful else nullcontext() as trail:
             cursor = Cursor(spec.start, spec.stop, trail.fileno() if trail else None)
             self._task = task = Task(spec, self._jobs[spec.job], cursor, scratch)
+            task.ask_permits = partial(self._ask_permits, task)
             try:
                 import_module(spec.runtime).run(task)
                 inline = task.close()
@@ -143,12 +172,14 @@ class Child:
                 )
             except BaseException as error:  # A job's sys.exit() fails the job, not the worker.
                 self._end_if_forked(error)
-                report = _failed(error, task)
+                report = _failed(error, task, self._mask)
             finally:
                 cursor.rest()
-                self._task = None
+                with self._asking:
+                    self._task = task.ask_permits = None
                 scratch.close()
-        return msgspec.structs.replace(report, log=self._take_log(spec.log_bytes_max))
+        report = msgspec.structs.replace(report, log=self._take_log(spec.log_bytes_max))
+        return _masked(report, self._mask) if self._mask else report
 
     def _newly_imported(self) -> list[str]:
         known, self._modules = self._modules, len(sys.modules)
@@ -165,7 +196,7 @@ class Child:
         return take_log(f"{self._stem}.log", limit)
 
     def _watch(self) -> None:
-        stuck_at: tuple[Task | None, int | None] = (None, None)
+        stuck_at: tuple[Task | None, object] = (None, None)
         stuck_since = 0.0
         while self._busy.wait():
             seen = self._task
@@ -183,8 +214,8 @@ class Child:
                     spec.slice_seconds, spec.split_max, lambda cuts: self._send(Shortened(cuts))
                 )
             if spec.timeout is not None:
-                if stuck_at != (task, position := task.cursor.position) or position is None:
-                    stuck_at, stuck_since = (task, position), time.monotonic()
+                if stuck_at != (task, progress := task.cursor.progress) or progress is None:
+                    stuck_at, stuck_since = (task, progress), time.monotonic()
                 elif time.monotonic() - stuck_since > spec.timeout:
                     self._give_up(task)
                 self._send(Beat())
@@ -202,7 +233,8 @@ class Child:
         message = f"one record ran past the job's time limit of {task.spec.timeout:g} s"
         log = take_log(f"{self._stem}.log", task.spec.log_bytes_max)
         failure = task.cursor.blame(message, where)
-        self._send(Stuck(msgspec.structs.replace(failure, log=log, replay=capture(task, failure))))
+        failure = msgspec.structs.replace(failure, log=log, replay=capture(task, failure, self._mask))
+        self._send(Stuck(self._mask.failure(failure)))
         _end_group()
 
 
@@ -231,7 +263,22 @@ def _built_in_number(number: Any) -> int | float:
     return int(number) if hasattr(number, "__index__") and abs(number) < 1 << 53 else float(number)
 
 
-def _failed(error: BaseException, task: Task) -> Report:
+def _masked(report: Report, mask: Mask) -> Report:
+    """All that is shown of a task. Its output is the job's own affair."""
+    counters: dict[str, int | float] = {}
+    for name, n in report.counters.items():
+        counters[mask.text(name)] = counters.get(mask.text(name), 0) + n
+    return msgspec.structs.replace(
+        report,
+        counters=counters,
+        log=mask.text(report.log),
+        failure=report.failure and mask.failure(report.failure),
+        bad_records=list(map(mask.failure, report.bad_records)),
+        heavy=mask.data(report.heavy),
+    )
+
+
+def _failed(error: BaseException, task: Task, mask: Mask) -> Report:
     if isinstance(error, Damaged):
         return Report(damaged=error.args[0])
     if isinstance(error, Unseen):
@@ -243,7 +290,7 @@ def _failed(error: BaseException, task: Task) -> Report:
         return Report(disk_error=message)
     else:
         failure = task.cursor.blame(message, where)
-    return Report(failure=msgspec.structs.replace(failure, replay=capture(task, failure)))
+    return Report(failure=msgspec.structs.replace(failure, replay=capture(task, failure, mask)))
 
 
 def _end_group() -> None:

@@ -19,6 +19,10 @@ from ringmr.data.formats.block_reader import Batch
 from ringmr.model.reports import Failure
 from ringmr.operators.failures import plain_record
 
+_OVERLAP_SLICE_SECONDS = 3.0  # As a task ends, its calls thin out. In shorter tasks that would cost too much.
+
+Mark = tuple[Batch | None, int]  # A record, by its batch and its place there.
+
 
 class Cursor:
     def __init__(self, start: int, stop: int, trail: int | None) -> None:
@@ -26,6 +30,9 @@ class Cursor:
         self.start = start
         self.stop = stop
         self.reread_seconds = 0.0  # What a task that takes over a part of the range must spend to get there.
+        self.shown: Mark | None = None  # The record being worked on, if reading has run ahead of it.
+        self.beats = 0  # Grows while the task waits for something that its time limit does not cover.
+        self._overlaps = False
         self._trail = trail
         self._lock = threading.Lock()
         self._batch: Batch | None = None
@@ -65,9 +72,14 @@ class Cursor:
 
     def _walk_with_trail(self, trail: int) -> Iterator[Any]:
         for value in self._iterator:
-            mark = msgspec.msgpack.encode(self.blame(""))
-            os.pwrite(trail, len(mark).to_bytes(4) + mark, 0)
+            if not self._overlaps:  # Of several records at once, any could be the cause.
+                mark = msgspec.msgpack.encode(self.blame(""))
+                os.pwrite(trail, len(mark).to_bytes(4) + mark, 0)
             yield value
+
+    def expect_overlap(self) -> None:
+        """Several records will be worked on at once."""
+        self._overlaps = True
 
     def abandon(self) -> None:
         """In a forked child, which has no other thread: walk no further."""
@@ -89,7 +101,7 @@ class Cursor:
 
     @property
     def position(self) -> int | None:
-        """One past the record being worked on."""
+        """One past the latest record that was read."""
         with self._lock:
             return None if self._batch is None else self._next(self._batch) - self._batch.stride + 1
 
@@ -101,18 +113,25 @@ class Cursor:
                 return -1
             return (batch.position if batch.number is None else batch.number) + self._taken(batch) - 1
 
+    @property
+    def progress(self) -> object:
+        """Changes as long as the task is not stuck. None while no record is being worked on."""
+        position = self.position
+        return None if position is None and self.shown is None else (position, self.beats)
+
+    def mark(self) -> Mark:
+        """The record being worked on."""
+        with self._lock:
+            return self.shown or (self._batch, -1 if self._batch is None else self._taken(self._batch) - 1)
+
     def current(self) -> tuple[Any, Any]:
         """The key and value being worked on. While keys are walked, the key is the value."""
-        with self._lock:
-            batch = self._batch
-            assert batch is not None
-            at = self._taken(batch) - 1
+        batch, at = self.mark()
+        assert batch is not None
         return next(islice(batch.keys, at, None), None), batch.values[at]
 
     def blame(self, message: str, traceback: str = "") -> Failure:
-        with self._lock:
-            batch = self._batch
-            at = -1 if batch is None else self._taken(batch) - 1
+        batch, at = self.mark()
         if batch is None or at < 0:
             return Failure(message, traceback)
         if batch.path is not None:
@@ -141,6 +160,8 @@ class Cursor:
             if self._walks_keys:  # Every part of a slot must load all of it.
                 slice_seconds = max(slice_seconds, 8 * self._load_seconds)
             slice_seconds = max(slice_seconds, 4 * self.reread_seconds)
+            if self._overlaps:
+                slice_seconds = max(slice_seconds, _OVERLAP_SLICE_SECONDS)
             if position == self.start or (self.stop - position) * each < slice_seconds:
                 return
             keep = int(slice_seconds / 2 / each)

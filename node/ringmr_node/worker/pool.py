@@ -7,8 +7,9 @@ workers that stay warm.
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from itertools import count
 from math import inf
 from pathlib import Path
@@ -19,12 +20,23 @@ import psutil
 
 from ringmr.allocator import return_freed_memory
 from ringmr.errors import BadInput, RingError
+from ringmr.model.calls import Permits
 from ringmr.model.graph import Environment
 from ringmr.model.health import Usage
 from ringmr.model.reports import Failure
+from ringmr.trust.sealing import Secrets
 from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.process import WorkerProcess
-from ringmr_node.worker.protocol import Crashed, Forget, R, Report, TaskSpec, WorkerCall, reply_decoder
+from ringmr_node.worker.protocol import (
+    Crashed,
+    Forget,
+    NeedPermits,
+    R,
+    Report,
+    TaskSpec,
+    WorkerCall,
+    reply_decoder,
+)
 from ringmr_node.worker.templates import Template, Templates
 
 NODE_BYTES = 90_000_000  # Of the budget, what the node process itself may need.
@@ -46,6 +58,9 @@ def workers_within(memory: int) -> int:
 
 
 class Pool:
+    permits: Callable[[str, NeedPermits], Awaitable[Permits]]
+    secrets: Secrets
+
     def __init__(self, folder: Path, workers: int, memory: int, warm_up: str) -> None:
         """`warm_up` is a module that every worker has imported, and whose `rehearse` a spare one runs."""
         if memory < NODE_BYTES + workers * WORKER_BYTES_MIN:
@@ -121,8 +136,9 @@ class Pool:
     async def _worker(
         self, owner: str, packages: Path | None, environment: Environment
     ) -> AsyncIterator[WorkerProcess]:
+        variables = self.secrets.open(environment.variables, dict[str, str]) if environment.variables else {}
         worker = self._take_idle(owner) or await self._fresh(packages, environment)
-        worker.owner = owner
+        worker.owner, worker.variables = owner, variables or worker.variables
         worker.is_unchanged &= environment.pure
         self._busy.append(worker)
         self._in_use.set()
@@ -149,7 +165,7 @@ class Pool:
         async with self._worker(_SHARED if environment.shared else spec.job, packages, environment) as worker:
             sent = msgspec.structs.replace(spec, code=None) if spec.job in worker.jobs else spec
             worker.jobs.add(spec.job)
-            done = await worker.ask(sent, on_split, spec.timeout)
+            done = await worker.ask(sent, on_split, spec.timeout, partial(self.permits, spec.job))
         if not environment.shared:
             self._templates.note_common(done.imported)
         return msgspec.msgpack.decode(done.result, type=Report)

@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,9 @@ import msgspec
 import psutil
 
 from ringmr.errors import error_for
+from ringmr.model.calls import Permits
 from ringmr.model.reports import Failure
+from ringmr.trust.variables import Mask
 from ringmr_node.worker.log_file import take_log
 from ringmr_node.worker.protocol import (
     FRAME_HEAD,
@@ -25,8 +27,10 @@ from ringmr_node.worker.protocol import (
     Beat,
     Crashed,
     Done,
+    NeedPermits,
     Refused,
     Reply,
+    SetVariables,
     Shortened,
     Stuck,
 )
@@ -44,6 +48,8 @@ class WorkerProcess:
         self.owner: str | None = None  # Whose code it may run. With None, it is as good as new.
         self.is_unchanged = True  # Whether all that it has run was pure.
         self.jobs: set[str] = set()  # Whose code it has.
+        self.variables: dict[str, str] = {}  # Its owner's `env`.
+        self._has_variables = False
         self.idle_since = monotonic()
         self._stats: psutil.Process | None = None
         self._stem = stem
@@ -95,9 +101,13 @@ class WorkerProcess:
         request: object,
         on_split: Callable[[list[int]], None] | None = None,
         timeout: float | None = None,
+        permits: Callable[[NeedPermits], Awaitable[Permits]] | None = None,
     ) -> Done:
         self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket, limit=1 << 20)
         self._has_exit_work = False
+        if self.variables and not self._has_variables:
+            self.tell(SetVariables(self.variables))
+            self._has_variables = True
         self.tell(request, serial := next(_serials))
         while True:
             try:
@@ -118,6 +128,8 @@ class WorkerProcess:
                     raise Crashed(failure, STRIKES_MAX)
                 case Shortened(cuts) if on_split:
                     on_split(cuts)
+                case NeedPermits() if permits:
+                    self.tell(await permits(reply), serial)
                 case Beat():
                     pass
 
@@ -153,7 +165,8 @@ class WorkerProcess:
         log = (
             take_log(str(self._stem.with_suffix(".log")), 4096) if self.stats else self.template.last_words()
         )
-        return Crashed(msgspec.structs.replace(failure, message=message, log=log), strikes)
+        failure = msgspec.structs.replace(failure, message=message, log=log)
+        return Crashed(Mask(self.variables.values()).failure(failure), strikes)
 
     def condemn(self, verdict: str | None = None) -> None:
         """Kill it, and with a `verdict` fail the job that it is running."""

@@ -5,7 +5,7 @@ Tasks and calls are pickled, so that each brings its own `run`. Replies are msgp
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
@@ -15,11 +15,13 @@ from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import JobFailed
+from ringmr.model.calls import Permits
 from ringmr.model.files import Access
 from ringmr.model.graph import Environment
 from ringmr.model.limits import CALL_SECONDS_MAX
 from ringmr.model.plan import Operator, Output, Side
 from ringmr.model.reports import Failure
+from ringmr.trust.sealing import Secrets
 
 R = TypeVar("R")
 
@@ -159,6 +161,12 @@ class Forget(Struct, frozen=True):
     job: str
 
 
+class SetVariables(Struct, frozen=True):
+    """To a worker, before any of a job's code."""
+
+    values: dict[str, str]
+
+
 class Done(Struct, tag=True, array_like=True):
     result: msgspec.Raw
     imported: list[str] = []  # Modules that later workers had better find imported.
@@ -186,7 +194,15 @@ class Stuck(Struct, tag=True, array_like=True):
     failure: Failure
 
 
-Reply = Done | Refused | Shortened | Beat | Stuck
+class NeedPermits(Struct, tag=True, array_like=True):
+    """So many calls of a step with a rate wait to start. The node answers with Permits."""
+
+    step: int
+    rate: float
+    wanted: int
+
+
+Reply = Done | Refused | Shortened | Beat | Stuck | NeedPermits
 
 
 class Crashed(Exception):
@@ -205,6 +221,9 @@ class Workers(Protocol):
     """The pool, as the rest of the node sees it."""
 
     count: int
+    # The node provides these.
+    permits: Callable[[str, NeedPermits], Awaitable[Permits]]  # For a job.
+    secrets: Secrets
 
     async def run(self, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
         """Cancelling this kills the worker."""

@@ -17,6 +17,7 @@ from ringmr.model.plan import Output
 from ringmr.model.reports import Failure
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.table import PairTable
+from ringmr.trust.variables import Mask
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import Task
@@ -34,7 +35,7 @@ class _NotKept(Exception):
     pass
 
 
-def capture(task: Task, failure: Failure) -> bytes:
+def capture(task: Task, failure: Failure, mask: Mask) -> bytes:
     """Empty if it cannot be kept. Where no one record is to blame, it is the whole task."""
     if not task.spec.operators:  # It is a sink's own, and runs none of the job's code.
         return b""
@@ -49,7 +50,10 @@ def capture(task: Task, failure: Failure) -> bytes:
                 spec = replace(spec, reader="", scan=None)
             if spec.output.target.is_outside:  # A replay must not write there, nor keep its secrets.
                 spec = replace(spec, output=Output(format=spec.output.format), target_access=None)
-            case = zlib.compress(pickle.dumps(Case(spec, record), 5), 1)
+            spec = replace(spec, environment=replace(spec.environment, variables=b""))
+            if mask.finds(whole := pickle.dumps(Case(spec, record), 5)):
+                return b""  # An earlier step has put a secret into the records.
+            case = zlib.compress(whole, 1)
         except Exception:  # Whatever broke the task may break this too, and must not hide its failure.
             continue
         if len(case) <= CASE_BYTES_MAX:
@@ -81,9 +85,10 @@ def _whole(task: Task) -> Case:
 
 
 def _position(task: Task) -> int:
-    if not (after := task.cursor.position):
+    batch, at = task.cursor.mark()
+    if batch is None or at < 0:
         raise _NotKept
-    return after - 1
+    return batch.position + at * batch.stride
 
 
 def _to_position(task: Task) -> Case:

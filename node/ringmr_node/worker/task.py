@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import repeat
 from typing import IO, Any
@@ -11,6 +11,7 @@ from ringmr.data.encoding.blocks import Bytes, checksum
 from ringmr.data.formats.block_reader import Batch, Reader
 from ringmr.disk import check_free_space
 from ringmr.errors import JobFailed
+from ringmr.model.calls import Permits
 from ringmr.model.ranges import RANGE_MARK
 from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_bad
 from ringmr.operators.exchange.spill import Scratch
@@ -29,6 +30,8 @@ class JobState:
 
 
 class Task:
+    is_replayed = False
+
     def __init__(self, spec: TaskSpec, job: JobState, cursor: Cursor, scratch: Scratch) -> None:
         self.spec = spec
         self.job = job
@@ -40,6 +43,7 @@ class Task:
         self.counters: dict[str, int | float] = {}
         self.heavy: dict[str, int] = {}
         self.drawn: dict[int, str] = {}
+        self.ask_permits: Callable[[int, float, int], Permits] | None = None
         self._output: IO[bytes] = io.BytesIO()
         self._size = 0
 

@@ -62,6 +62,11 @@ class Ring:
     def token(self) -> str:
         return self._inner.connection.token
 
+    @property
+    def last_job(self) -> Job | None:
+        """That of this client's latest action, submission or query."""
+        return self._inner.last_job and Job(self._runner, self._inner.last_job)
+
     status = blocking(AsyncRing.status)
     leave = blocking(AsyncRing.leave)
     losses = blocking(AsyncRing.losses)

@@ -46,15 +46,14 @@ class Caller:
     tracker: Tracker
     retries: int = 0
     max_errors: int = 0
-    bad_records: list[Failure] = field(default_factory=list)
     # Given a step's number, its rate and how many calls wait. With None, this process has all of the rate.
     ask_permits: Callable[[int, float, int], Permits] | None = None
     timeout: float | None = None
     overlaps: bool = True  # False for a debugger's sake: then each call ends before the next begins.
     steps: Sequence[object] = ()  # The job's actions. Every worker knows a step by its place here.
+    bad_records: list[Failure] = field(default_factory=list)
     windows: list["Window"] = field(default_factory=list)
     _pacers: dict[int, "Pacer"] = field(default_factory=dict)
-    _errors: int = 0
 
     @property
     def guards(self) -> bool:
@@ -127,10 +126,9 @@ class Caller:
         """Note the record being worked on, or raise the error if that is not allowed."""
         if not self.may_set_aside(error):
             raise error
-        if self._errors >= self.max_errors:
+        if len(self.bad_records) >= self.max_errors:
             error.add_note(too_many_errors(self.max_errors))
             raise error
-        self._errors += 1
         message, traceback = describe(error)
         failure = self.tracker.blame(message[:BAD_RECORD_LENGTH_MAX], traceback[-BAD_RECORD_LENGTH_MAX:])
         record = plain_record(failure.record if failure.file or element is SOURCE else element)
@@ -144,7 +142,7 @@ def _is_the_calls_own(error: BaseException) -> bool:
     return isinstance(error, Exception) and not isinstance(error, BadInput | MemoryError)
 
 
-class _Untracked:
+class Untracked:
     shown = None
     beats = 0
 
@@ -156,7 +154,7 @@ class _Untracked:
     def expect_overlap(self) -> None: ...
 
 
-_current = _PLAIN = Caller(_Untracked())
+_current = _PLAIN = Caller(Untracked())
 
 
 def current() -> Caller:

@@ -23,7 +23,7 @@ class Results:
         is_iterated: bool,
         names_items: bool = True,
     ) -> None:
-        """With `names_items`, a bad record that comes from no file is shown as the item, not as its source."""
+        """With `names_items`, a bad record that comes from no file is shown as the item itself."""
         self.place: Place = None  # Where reading runs ahead: that of the latest item given.
         self.reads_ahead = caller.overlaps and overlaps(function)
         self._caller = caller
@@ -33,7 +33,9 @@ class Results:
         self._is_iterated = is_iterated
         self._names_items = names_items
 
-    def of(self, items: Iterator[Any], place: Callable[[], Place] = type(None)) -> Iterator[tuple[Any, Any]]:
+    def of(
+        self, items: Iterator[Any], place: Callable[[], Place] = lambda: None
+    ) -> Iterator[tuple[Any, Any]]:
         return self._overlapped(items, place) if self.reads_ahead else self._singly(items)
 
     def _singly(self, items: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
@@ -52,7 +54,9 @@ class Results:
 
         function, mark = self._paced.function, self._caller.tracker.mark
         concurrency = self._paced.concurrency or 1
-        window = Window(self._caller, function, is_async(function), self._is_iterated, concurrency, self._pacer)
+        window = Window(
+            self._caller, function, is_async(function), self._is_iterated, concurrency, self._pacer
+        )
         # The step before may yield one object again and again, changed each time.
         calls = (Call(item, self._arguments(item), mark(), place()) for item in map(held, items))
         for call in window.in_order(calls):

@@ -59,7 +59,9 @@ def guarded_results(caller: Caller, function: Function, items: Iterator[Any]) ->
     return _divided(caller, function, recording.marked, error) if error else results
 
 
-def _outcome(caller: Caller, attempt: Callable[[], list[Any]], retry: bool) -> tuple[list[Any], Exception | None]:
+def _outcome(
+    caller: Caller, attempt: Callable[[], list[Any]], retry: bool
+) -> tuple[list[Any], Exception | None]:
     """What a failed call has counted is dropped, since its items will be given to another."""
     counts: context.Counts = {}
     try:
@@ -81,7 +83,9 @@ def _again(function: Function, marked: list[tuple[Any, Any]]) -> list[Any]:
     return _listed(function, (held(item) for item, _ in marked))
 
 
-def _divided(caller: Caller, function: Function, marked: list[tuple[Any, Any]], error: Exception) -> list[Any]:
+def _divided(
+    caller: Caller, function: Function, marked: list[tuple[Any, Any]], error: Exception
+) -> list[Any]:
     """The results without the items that raise on their own, given that all of them together did."""
     if len(marked) == 1:
         ((item, caller.tracker.shown),) = marked

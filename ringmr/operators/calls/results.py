@@ -27,7 +27,7 @@ def held(value: Any) -> Any:
         return value
 
 
-def innermost(function: Any) -> Any:
+def _innermost(function: Any) -> Any:
     """Through partials and callable objects. Not through decorators, which may do the awaiting."""
     while isinstance(function, partial | Paced):
         function = function.func if isinstance(function, partial) else function.function
@@ -35,8 +35,13 @@ def innermost(function: Any) -> Any:
 
 
 def is_async(function: Any) -> bool:
-    inner = innermost(function)
+    inner = _innermost(function)
     return inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner)
+
+
+def yields(function: Any) -> bool:
+    inner = _innermost(function)
+    return inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
 
 
 def is_async_result(result: Any) -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ringmr.errors import BadInput
-from ringmr.operators.calls.results import awaited, innermost, is_async, is_async_result
+from ringmr.operators.calls.results import awaited, is_async, is_async_result, yields
 
 _WARN_UNAWAITED = "_warn_unawaited_coroutine"
 # Their functions read the step before, which on the event loop would hold up that step's own calls.
@@ -18,8 +18,7 @@ _ADVICE = "for async calls, use `map` or `flat_map` with `concurrency`"
 def check_runs(name: str, function: Any, *, may_yield: bool) -> None:
     if name in _NOT_ASYNC and is_async(function):
         raise BadInput(f"`{name}` takes a function that is not async; {_ADVICE}")
-    inner = innermost(function)
-    if not may_yield and (inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)):
+    if not may_yield and yields(function):
         raise BadInput(f"the function of `{name}` must return, not yield: a generator's body would never run")
 
 

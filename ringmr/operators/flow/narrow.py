@@ -94,7 +94,12 @@ class EachCall:
         """The calls are made first, and `wrap` is then given their results."""
         arguments, is_iterated = _CALLED_WITH.get(self.wrap, (_item, False))
         results = Results(
-            current(), self, self.function, arguments, is_iterated=is_iterated, names_items=self.name != "mapper"
+            current(),
+            self,
+            self.function,
+            arguments,
+            is_iterated=is_iterated,
+            names_items=self.name != "mapper",
         )
         live_place = stream.place
 
@@ -104,9 +109,13 @@ class EachCall:
 
         def place(asker: Transform) -> Place:
             branch, within = results.place
-            return branch or live_place(asker)[0], within  # In a task, only the asker's step knows its branch.
+            return branch or live_place(asker)[
+                0
+            ], within  # In a task, only the asker's step knows its branch.
 
-        stream.items = chain.from_iterable(starmap(outputs, results.of(stream.items, lambda: live_place(self))))
+        stream.items = chain.from_iterable(
+            starmap(outputs, results.of(stream.items, lambda: live_place(self)))
+        )
         stream.place = place if results.reads_ahead else live_place
         return stream
 

@@ -44,7 +44,13 @@ class Pipeline:
         return self._at(self.vertex.then(name, EachItem(wrap, argument)))
 
     def _calling(
-        self, name: str, wrap: Function, function: Function, concurrency: int | None, rate: float | None, grows: bool = False
+        self,
+        name: str,
+        wrap: Function,
+        function: Function,
+        concurrency: int | None,
+        rate: float | None,
+        grows: bool = False,
     ) -> Self:
         function = paced(_function(name, function), concurrency, rate)
         call = EachCall(name, wrap, function, may_yield=name in _MAY_YIELD)
@@ -73,11 +79,15 @@ class Pipeline:
         """
         return self._calling("map", map, function, concurrency, rate)
 
-    def flat_map(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def flat_map(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """All that `function(element)` yields or lists, in place of each element."""
         return self._calling("flat_map", narrow.flat_map, function, concurrency, rate, grows=True)
 
-    def filter(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def filter(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """The elements for which `function(element)` is true."""
         return self._calling("filter", filter, function, concurrency, rate)
 
@@ -85,15 +95,23 @@ class Pipeline:
         """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
         return self._jobs_whole("map_partitions", _function("map_partitions", function))
 
-    def map_values(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def map_values(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """`(key, function(value))` for each pair."""
         return self._calling("map_values", narrow.map_values, function, concurrency, rate)
 
-    def flat_map_values(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def flat_map_values(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """`(key, each)` for all that `function(value)` yields or lists."""
-        return self._calling("flat_map_values", narrow.flat_map_values, function, concurrency, rate, grows=True)
+        return self._calling(
+            "flat_map_values", narrow.flat_map_values, function, concurrency, rate, grows=True
+        )
 
-    def key_by(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def key_by(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """`(function(element), element)` for each element."""
         return self._calling("key_by", narrow.key_by, function, concurrency, rate)
 
@@ -120,7 +138,13 @@ class Pipeline:
     def _first(self, count: int) -> Self:
         return self.limit(_natural("take", count))
 
-    def pipe(self, command: str | Sequence[str], env: dict[str, str] | None = None, *, ok_codes: Collection[int] = (0,)) -> Self:
+    def pipe(
+        self,
+        command: str | Sequence[str],
+        env: dict[str, str] | None = None,
+        *,
+        ok_codes: Collection[int] = (0,),
+    ) -> Self:
         """The lines that a program prints when given each element as a line. A str goes through the shell.
 
         An exit status other than 0 fails the job, unless it is one of `ok_codes`.
@@ -150,7 +174,9 @@ class Pipeline:
         order = sort_values and _function("group_by_key", sort_values)
         return self._reduced("group_by_key", Reduction(as_they_are, sort_values=order))
 
-    def group_by(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def group_by(
+        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+    ) -> Self:
         """`(function(element), elements)` for each value of the function."""
         return self.key_by(function, concurrency=concurrency, rate=rate).group_by_key()
 
@@ -253,7 +279,12 @@ def _inverted(key: Function, element: Any) -> Any:
     return inverted(key(element))
 
 
-def _piped(command: str | Sequence[str], environment: dict[str, str] | None, elements: Items, ok_codes: Collection[int] = ()) -> Items:
+def _piped(
+    command: str | Sequence[str],
+    environment: dict[str, str] | None,
+    elements: Items,
+    ok_codes: Collection[int] = (),
+) -> Items:
     from ringmr.operators.flow.piping import piped_text
 
     return piped_text(command, map(_line, elements), environment, ok_codes)

@@ -125,7 +125,10 @@ def _exchange(process: "subprocess.Popen[bytes]", chunks: Iterator[bytes]) -> It
 
 
 def piped_text(
-    command: Command, lines: Iterable[str], environment: Mapping[str, str] | None = None, ok_codes: Collection[int] = ()
+    command: Command,
+    lines: Iterable[str],
+    environment: Mapping[str, str] | None = None,
+    ok_codes: Collection[int] = (),
 ) -> Iterator[str]:
     """As `piped`, for lines without their ends. `environment` adds to this process's own."""
     rest = iter(lines)

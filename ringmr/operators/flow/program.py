@@ -79,7 +79,7 @@ class Program:
     def from_namespace(cls, names: Mapping[str, Any], source: str) -> "Program":
         """The program that a job file defines. Its `source` tells which names it has no other use for."""
         program = cls(**definitions(names, [field.name for field in fields(cls)], source))
-        return program.paced(*settings(names, _PACE, source)) if program.mapper else program
+        return program.paced(*settings(names, _PACE, source))
 
     def paced(self, concurrency: int | None, rate: float | None) -> "Program":
         """With these limits on the calls of its mapper."""

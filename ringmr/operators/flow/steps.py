@@ -21,7 +21,9 @@ class Vertex:
     parents: tuple["Vertex", ...] = ()
     source: Any = None  # What a scan reads, unless that is all of the job's inputs.
 
-    def then(self, name: str, transform: Transform, grows: bool = False, reads_ahead: bool = False) -> "Vertex":
+    def then(
+        self, name: str, transform: Transform, grows: bool = False, reads_ahead: bool = False
+    ) -> "Vertex":
         return Vertex(Step("narrow", name, grows=grows, reads_ahead=reads_ahead), transform, (self,))
 
     def graph(self) -> list["Vertex"]:

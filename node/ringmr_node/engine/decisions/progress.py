@@ -7,13 +7,13 @@ chosen upstream output. That check alone keeps non-deterministic code from losin
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ringmr.model.plan import RANKS, Limit, Plan
-from ringmr.model.reports import Failure, too_many_bad
+from ringmr.model.reports import Failure, too_many_bad, too_many_errors
 from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.engine.decisions.facts import (
@@ -62,6 +62,7 @@ class Progress:
         self.clock = 0
         self._failure: Failure | None = None  # One that no later fact can take back.
         self._bad: _BadRecords = {}
+        self._errors = 0  # Records that raised, in all receipts. Reruns make it more than there are.
         self._drawn: dict[int, tuple[int, ...]] = {}  # The place of the task that drew from each state.
         self._ended: set[AttemptId] = set()
         self._splits: dict[TaskId, Split] = {}
@@ -98,6 +99,7 @@ class Progress:
                 self._finished[self._first_under_limit(fact.task.stage)] += 1
                 if fact.bad_records and not self.plan.stages[fact.task.stage].limit:
                     self._failure = self._count_bad(self._bad, [fact]) or self._failure
+                self._errors += sum(bad.raised for bad in fact.bad_records)
                 self._check_drawn(fact)
                 if len({receipt.basis for receipt in self.receipts[fact.task]}) >= _BASES_MAX:
                     self._failure = Failure(
@@ -138,7 +140,8 @@ class Progress:
     def _count_bad(self, known: _BadRecords, receipts: Iterable[Receipt]) -> Failure | None:
         for receipt in receipts:
             for bad in receipt.bad_records:
-                known[place_of_bad(self.plan, receipt.task, bad)] = bad
+                if not bad.raised:
+                    known[place_of_bad(self.plan, receipt.task, bad)] = bad
         if len(known) <= (limit := self.plan.options.max_bad_records):
             return None
         last = known[max(known)]
@@ -162,6 +165,12 @@ class Progress:
     @property
     def failure(self) -> Failure | None:
         """Under a limit, only what a sequential run would reach counts."""
+        if (
+            not self._failure
+            and self._errors > self.plan.options.max_errors
+            and (over := self._error_over_limit())
+        ):
+            return over
         if self._failure or not self._has_limits:
             return self._failure
         limited = [stage for stage in self.stages if isinstance(stage, LimitedStage)]
@@ -169,6 +178,13 @@ class Progress:
         if failure or not self.plan.options.max_bad_records:
             return failure
         return self._count_bad(dict(self._bad), (each for stage in limited for each in stage.chosen.values()))
+
+    def _error_over_limit(self) -> Failure | None:
+        """Only chosen receipts count, as they do for the result."""
+        chosen = (stage.chosen[task] for stage in self.stages if stage for task in sorted(stage.chosen))
+        errors = (bad for receipt in chosen for bad in receipt.bad_records if bad.raised)
+        over = next(islice(errors, limit := self.plan.options.max_errors, None), None)
+        return over and replace(over, message=f"{over.message}\n{too_many_errors(limit)}")
 
     @property
     def stages(self) -> list[StageProgress | None]:

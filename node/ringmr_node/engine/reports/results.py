@@ -60,9 +60,9 @@ def _bad_records(progress: Progress) -> list[Failure]:
     for receipt in _chosen(progress):
         for bad in receipt.bad_records:
             place = place_of_bad(progress.plan, receipt.task, bad)
-            if place not in damaged:
+            if bad.raised or place not in damaged:
                 found.append(bad)
-            if place[1] < 0:
+            if place[1] < 0 and not bad.raised:
                 damaged.add(place)
     return found
 
@@ -72,7 +72,7 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
     for receipt in _chosen(progress):
         for name, amount in receipt.counters.items():
             counters[name] = counters.get(name, 0) + amount
-    bad_records = _bad_records(progress)
+    bad_records, options = _bad_records(progress), progress.plan.options
     if bad_records:
         counters["bad_records"] = counters.get("bad_records", 0) + len(bad_records)
     failure = progress.failure if state == "failed" and progress.failure else Failure("")
@@ -94,7 +94,7 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
         line=failure.line,
         record=failure.record,
         stages=[_stage_status(progress, index, running[index]) for index in range(len(progress.stages))],
-        bad_records=bad_records[: progress.plan.options.max_bad_records] if state != "running" else [],
+        bad_records=bad_records[: options.max_bad_records + options.max_errors] if state != "running" else [],
         counters={name: n if abs(n) < 1 << 63 else float(n) for name, n in sorted(counters.items())},
     )
 

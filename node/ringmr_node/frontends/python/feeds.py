@@ -49,7 +49,8 @@ class Feed:
 
     def place(self, step: Transform) -> Place:
         branch, at = self._branches.get(id(step), ()), self._offset + self._task.cursor.number
-        return branch, self._keys[at] if self._keys else at
+        is_named = self._keys and self._task.cursor.position is not None
+        return branch, self._keys[at] if is_named else at
 
     def runs(self) -> Runs:
         """Iterables of items. Use each up before asking for the next."""

@@ -1,6 +1,5 @@
 """Reducing a Python job's values with those that its output bucket already has."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,6 +11,10 @@ from ringmr.data.encoding.items import item_for, read_head, value_of
 from ringmr.errors import BadInput
 from ringmr.model.buckets import Item
 from ringmr.model.submission import Code
+from ringmr.operators.calls.caller import Caller, Untracked, calling
+from ringmr.operators.calls.reducing import guarded
+from ringmr.operators.calls.results import yields
+from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction, as_they_are
 from ringmr.shipping.code import LoadedCode
 
@@ -33,7 +36,7 @@ def _loaded(code: bytes) -> tuple[LoadedCode, Reduction]:
 
 def _reduces_again(reduction: Reduction) -> bool:
     if callable(reduction.reducer):
-        return not inspect.isgeneratorfunction(reduction.reducer) and reduction.reducer is not as_they_are
+        return not (yields(reduction.reducer) or reduction.reducer is as_they_are)
     return reduction.built_in is not None and reduction.built_in.finish is None
 
 
@@ -43,8 +46,8 @@ def folder(code: bytes) -> Iterator[Callable[[Item, Item], Item]]:
 
     def fold(old: Item, new: Item) -> Item:
         values = [value_of(item.key, item.head, item.body or b"") for item in (old, new)]
-        ((_, value),) = reduction.reduce([new.key], [values])
+        ((_, value),) = guarded(reduction, sorted_by).reduce([new.key], [values])
         return item_for(new.key, value, link=read_head(old.head).link)
 
-    with job_context(loaded.params), loaded.active():
+    with job_context(loaded.params), loaded.active(), calling(Caller(Untracked(), loaded.retries)):
         yield fold

@@ -13,6 +13,7 @@ from ringmr.model.sinks import BucketTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
 from ringmr.shipping.code import builtin_source, check_python, environment_of
+from ringmr.trust.variables import checked_variables
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.python.calls import Examine, Inspect
@@ -27,7 +28,14 @@ _FOLD = "ringmr_node.frontends.python.fold"
 def _code(submission: Submission) -> Code:
     if [submission.source, submission.builtin, submission.pickle].count(None) != 2:
         raise BadInput("give the job as exactly one of `source` and `builtin`")
-    code = Code(params=submission.params, bundle=submission.bundle)
+    code = Code(
+        params=submission.params,
+        bundle=submission.bundle,
+        concurrency=submission.concurrency,
+        rate=submission.rate,
+        retries=submission.retries,
+        max_errors=submission.max_errors,
+    )
     if submission.pickle is not None:
         check_python(submission.python)
         return replace(code, pickle=submission.pickle, python=submission.python, pure=submission.pure)
@@ -74,12 +82,18 @@ def _how_read(named: Input, given: JobInput) -> str:
 
 
 async def submit(job: str, submission: Submission, node: Node) -> None:
-    try:
-        request = checksum(msgspec.msgpack.encode(submission))
+    variables = node.secrets.seal(checked_variables(submission.env)) if submission.env else b""
+    try:  # The digest is kept, and must be no way to test guesses at a secret.
+        request = checksum(msgspec.msgpack.encode(replace(submission, env={})) + variables)
     except OverflowError:
         raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
     code = msgspec.msgpack.encode(given := _code(submission))
     environment = await node.workers.call(Examine(code)) if given.source else environment_of(given)
+    if variables:  # A module may read them as it is imported.
+        names = tuple(submission.env)
+        environment = replace(
+            environment, imports=None, pure=False, variables=variables, variable_names=names
+        )
     async with node.jobs.unless_resent(job, request):
         if (shape := submission.shape) is None:
             environment = await node.workers.resolve(environment)
@@ -104,7 +118,8 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         check_shape(shape, len(inputs))
         # A bucket lists its keys in order anyway.
         shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
-        if not all(map(_holds_only_data, inputs)):
+        # Calls on threads may outlast a job that fails.
+        if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
         graph = replace(graph, environment=environment)
@@ -115,6 +130,7 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
             task_timeout=submission.task_timeout,
             speculate=submission.speculate,
             max_bad_records=submission.max_bad_records,
+            max_errors=submission.max_errors,
         )
         name = submission.name or submission.builtin or "job.py"
         await node.jobs.submit(JobSpec(job, inputs, graph, options), name, request)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from ringmr.errors import BadInput
-from ringmr.model.graph import Exchange, Graph, Sink, Source, Transform
+from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.submission import Shape, Step
 
 RUNTIME = "ringmr_node.frontends.python.runtime"
@@ -57,11 +57,15 @@ def _leading_to(steps: list[Step], names: Sequence[str]) -> set[int]:
 def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = False) -> Graph:
     graph, ends = Graph(runtime=RUNTIME, code=code), list[int]()  # The node that each step ends in.
     sampled, ordered = _leading_to(shape.steps, ["sample"]), _leading_to(shape.steps, _BY_ORDER)
+    # A task hands on only what it has not read, so with such a step the work must be divided from the start.
+    graph.is_spread = any(step.reads_ahead for step in shape.steps)
+    splitting = Splitting(bytes_min=1) if graph.is_spread else Splitting()
     for index, step in enumerate(shape.steps):
         operator, parents = StepOperator(step.kind, index).encode(), tuple(ends[at] for at in step.parents)
         match step.kind:
             case "scan":
-                parents = (graph.add(Source(tuple(range(inputs)) if step.input is None else (step.input,))),)
+                read = tuple(range(inputs)) if step.input is None else (step.input,)
+                parents = (graph.add(Source(read, splitting)),)
             case "union":
                 operator = b""
             case "sort":

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.model.buckets import OutMode
+from ringmr.model.calls import CONCURRENCY_MAX, ERRORS_MAX, RETRIES_MAX
 from ringmr.model.folders import FolderMode
 from ringmr.model.http import MSGPACK
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
@@ -31,6 +32,11 @@ _JOB_FILE_QUERY = {
     "task_timeout": about(float, "Seconds that one task may take.", gt=0, le=1e9),
     "speculate": about(bool, "Run slow tasks a second time elsewhere."),
     "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
+    "concurrency": about(int, "Calls of the mapper at a time in each worker.", ge=1, le=CONCURRENCY_MAX),
+    "rate": about(float, "Calls of the mapper a second, over the whole ring.", gt=0, le=1e9),
+    "retries": about(int, "How often a call that raised is repeated.", ge=0, le=RETRIES_MAX),
+    "max_errors": about(int, "How many records may raise, and be set aside.", ge=0, le=ERRORS_MAX),
+    "env": about(list[str], "A secret environment variable, as NAME=VALUE."),
 }
 
 
@@ -39,11 +45,14 @@ def _job_file(request: web.Request, body: bytes) -> Submission:
     query = request.query
     if "input" not in query:
         raise BadInput("a query goes with a job file as the body, and names the input, as in ?input=NAME")
+    if not all("=" in each for each in query.getall("env", [])):
+        raise BadInput("each `env` in the query is NAME=VALUE")
     try:
         fields: dict[str, Any] = {
             **{name: value for name, value in query.items() if name != "param"},
             "input": query.getall("input"),
             "params": dict(each.partition("=")[::2] for each in query.getall("param", [])),
+            "env": dict(each.partition("=")[::2] for each in query.getall("env", [])),
             "source": body.decode("utf-8-sig"),
         }
         write = {name[6:]: fields.pop(name) for name in list(fields) if name.startswith("write_")}

@@ -8,12 +8,14 @@ from ringmr.context import job_context
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
+from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import BroadcastIndex, joined_on_disk, looked_up, lookup_of
+from ringmr.operators.exchange.sorting import sorted_values
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
 from ringmr.operators.flow.narrow import EachItem, Stream, WholeTask, first, with_key
-from ringmr.operators.flow.steps import Flow
+from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched
@@ -32,16 +34,29 @@ def run(task: Task) -> None:
         cache.update(code=LoadedCode(sent), children=Children(sent, checksum(task.spec.job.encode())))
     code: LoadedCode = cache["code"]
     children: Children = cache["children"]
+    caller = _caller_for(task, code)
     with job_context(code.params) as task.counters, code.active(), children.allowed(task.drawn):
         if decode_operator(task.spec.operators[0].payload).kind == "cut":
             return pass_on(task)
         if "flow" not in cache:
             program = children.load(code)
-            program.prepare()
+            with calling(caller):
+                program.prepare()
             cache["flow"] = program.flow()
             children.generators.look()
-        with children.generators.drawing(task.drawn), all_awaited():
-            _run_steps(task, cache["flow"], children.generators)
+        with children.generators.drawing(task.drawn), all_awaited(), calling(caller):
+            flow = guarded_flow(
+                cache["flow"], lambda order, values: sorted_values(values, order, task.scratch)
+            )
+            caller.steps = flow.actions
+            _run_steps(task, flow, children.generators)
+    task.bad_records += caller.bad_records
+
+
+def _caller_for(task: Task, code: LoadedCode) -> Caller:
+    if task.is_replayed:  # It is to show the first error, where a debugger can reach it.
+        return Caller(task.cursor, overlaps=False)
+    return Caller(task.cursor, code.retries, code.max_errors, task.ask_permits, task.spec.timeout)
 
 
 def _run_steps(task: Task, flow: Flow, generators: Watched) -> None:
