@@ -18,6 +18,7 @@ from ringmr.errors import BadInput, JobFailed
 from ringmr.model.calls import check_guards
 from ringmr.model.reports import Failure
 from ringmr.model.submission import Code
+from ringmr.model.variables import Mask, checked_variables
 from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.combiner_check import check_combiner
 from ringmr.operators.exchange.joining import joined
@@ -30,7 +31,6 @@ from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr.shipping.code import LoadedCode, code_of_file
-from ringmr.trust.variables import Mask, checked_variables
 
 Records = Callable[[], Iterable[Batch]]  # Reads the input anew, in batches of one.
 
@@ -72,8 +72,8 @@ def variables_set(env: Mapping[str, str]) -> Iterator[None]:
     except JobFailed as error:
         if not mask:
             raise
-        shown = mask.data([error.message, error.traceback])
-        raise JobFailed(*shown, error.file, error.line, mask.data(error.record)) from None
+        message, traceback = mask.text(error.message), mask.text(error.traceback)
+        raise JobFailed(message, traceback, error.file, error.line, mask.data(error.record)) from None
     finally:
         for name, value in before.items():
             os.environ.pop(name, None)
@@ -112,7 +112,8 @@ def run_code(code: Code, records: Records, functions: dict[str, Any], as_stored:
         except Exception as error:
             if isinstance(error, JobFailed) or (run is None and isinstance(error, BadInput)):
                 raise
-            raise JobFailed(*describe(error), *tracker.mark()) from error
+            file, line, record = tracker.mark()
+            raise JobFailed(*describe(error), file, line, record) from error
 
 
 class _Tracker:

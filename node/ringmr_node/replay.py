@@ -15,10 +15,10 @@ from ringmr.data.encoding.stored_pickles import loads
 from ringmr.data.filesystems.access import access_for
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import JobFailed, RingError
+from ringmr.model.variables import Mask
 from ringmr.operators.exchange.spill import Scratch
 from ringmr.operators.failures import describe
 from ringmr.shipping.environments import restart_with
-from ringmr.trust.variables import Mask
 from ringmr_node.frontends.python.migration import REPLACED
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.replay_case import Case

@@ -22,7 +22,7 @@ _CALL_OPTIONS = ("concurrency", "rate", "retries", "max_errors")
 def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) -> None:
     from ringmr.data.formats.options import ReadOptions
     from ringmr.inline import run_code, variables_set
-    from ringmr.trust.variables import Mask
+    from ringmr.model.variables import Mask
 
     reading = {name: options[name] for name in ReadOptions.__optional_keys__ if name in options}
     for name, value in options.items():

@@ -19,10 +19,10 @@ from ringmr.model.buckets import OutMode
 from ringmr.model.calls import check_guards
 from ringmr.model.manifest import Manifest, check_name
 from ringmr.model.submission import Input, InputObject
+from ringmr.model.variables import checked_variables
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Function
-from ringmr.trust.variables import checked_variables
 
 
 class Submitter:

@@ -12,6 +12,7 @@ RETRIES_MAX = 1000
 ERRORS_MAX = 10_000  # Their records are kept in the job's register.
 AHEAD_SECONDS_MAX = 0.2  # No permit is issued for a later time, so a new issuer need wait only so long.
 LATE_SECONDS_MAX = 0.15  # A permit that is not used so soon after its time is dropped.
+BEAT_SECONDS = 0.05  # So often a task that waits says that it is not stuck.
 _CREDIT_SECONDS = 0.02  # Of unused time, so much is made up for, since asking takes time too.
 
 Concurrency = Annotated[int, Meta(ge=1, le=CONCURRENCY_MAX)]

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import ringmr
-from ringmr.trust.variables import Mask
+from ringmr.model.variables import Mask
 
 JOB = """
 import os

@@ -1,5 +1,11 @@
 """`rate` over the whole ring, as a real server sees it."""
 
+import time
+
+import pytest
+
+from faults.rig import Rig
+from support.interfaces import eventually
 from support.service import Service
 
 

@@ -23,10 +23,10 @@ from ringmr.errors import JobFailed, RingError
 from ringmr.extras import LIBRARIES
 from ringmr.model.calls import Permits
 from ringmr.model.reports import Failure
+from ringmr.model.variables import Mask
 from ringmr.operators.exchange.spill import Scratch, resident
 from ringmr.operators.failures import describe, is_jobs_frame, plain_record
 from ringmr.shipping import bundle
-from ringmr.trust.variables import Mask
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.exit_work import ExitWork
 from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log

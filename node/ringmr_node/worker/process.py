@@ -19,7 +19,7 @@ import psutil
 from ringmr.errors import error_for
 from ringmr.model.calls import Permits
 from ringmr.model.reports import Failure
-from ringmr.trust.variables import Mask
+from ringmr.model.variables import Mask
 from ringmr_node.worker.log_file import take_log
 from ringmr_node.worker.protocol import (
     FRAME_HEAD,

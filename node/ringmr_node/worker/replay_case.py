@@ -15,9 +15,9 @@ from ringmr.model.file_inputs import FileScan
 from ringmr.model.files import Access
 from ringmr.model.plan import Output
 from ringmr.model.reports import Failure
+from ringmr.model.variables import Mask
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.table import PairTable
-from ringmr.trust.variables import Mask
 from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import Task

@@ -65,7 +65,7 @@ class Ring:
     @property
     def last_job(self) -> Job | None:
         """That of this client's latest action, submission or query."""
-        return self._inner.last_job and Job(self._runner, self._inner.last_job)
+        return Job(self._runner, self._inner.last_job) if self._inner.last_job else None
 
     status = blocking(AsyncRing.status)
     leave = blocking(AsyncRing.leave)

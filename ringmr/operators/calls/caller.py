@@ -11,18 +11,16 @@ from msgspec.structs import replace
 
 from ringmr import context
 from ringmr.errors import BadInput
-from ringmr.model.calls import Permits
+from ringmr.model.calls import BEAT_SECONDS, Permits
 from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_errors
 from ringmr.operators.calls.results import completed, held
 from ringmr.operators.failures import describe, plain_record
 
 if TYPE_CHECKING:
     from ringmr.operators.calls.pacing import Pacer
-    from ringmr.operators.calls.window import Window
 
 PAUSE_SECONDS_MIN = 0.1  # Before the first retry. It doubles with each, and up to half of it is left out.
 PAUSE_SECONDS_MAX = 30.0
-BEAT_SECONDS = 0.05  # So often a task that waits says that it is not stuck.
 SOURCE: Any = object()  # In place of an element: name the input's record.
 
 
@@ -41,6 +39,14 @@ class Tracker(Protocol):
         """Several records will be worked on at once."""
 
 
+class UnderWay(Protocol):
+    """A step's calls that have begun."""
+
+    def settle(self) -> None: ...
+
+    def cancel(self) -> None: ...
+
+
 @dataclass(eq=False)
 class Caller:
     tracker: Tracker
@@ -52,7 +58,7 @@ class Caller:
     overlaps: bool = True  # False for a debugger's sake: then each call ends before the next begins.
     steps: Sequence[object] = ()  # The job's actions. Every worker knows a step by its place here.
     bad_records: list[Failure] = field(default_factory=list)
-    windows: list["Window"] = field(default_factory=list)
+    windows: list[UnderWay] = field(default_factory=list)
     _pacers: dict[int, "Pacer"] = field(default_factory=dict)
 
     @property

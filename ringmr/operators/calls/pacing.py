@@ -6,9 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from time import monotonic
 
-from ringmr.model.calls import LATE_SECONDS_MAX, Permits, Schedule
+from ringmr.model.calls import BEAT_SECONDS, LATE_SECONDS_MAX, Permits, Schedule
 from ringmr.operators.calls import loop
-from ringmr.operators.calls.caller import BEAT_SECONDS
 
 
 class Pacer:

@@ -19,8 +19,9 @@ from typing import Any
 
 from ringmr import context
 from ringmr.errors import BadInput
+from ringmr.model.calls import BEAT_SECONDS
 from ringmr.operators.calls import loop
-from ringmr.operators.calls.caller import BEAT_SECONDS, Caller
+from ringmr.operators.calls.caller import Caller
 from ringmr.operators.calls.pacing import Pacer
 from ringmr.operators.calls.results import completed, completed_async, held
 from ringmr.operators.failures import is_jobs_frame
@@ -206,7 +207,8 @@ def _stack_of(call: Call) -> str:
     if frame := sys._current_frames().get(call.thread or 0):
         stack = traceback.extract_stack(frame)
     elif call.task:
-        frames, waiting = [], call.task.get_coro()
+        frames = []
+        waiting: Any = call.task.get_coro()
         while frame := getattr(waiting, "cr_frame", None):
             frames.append((frame, frame.f_lineno))
             waiting = getattr(waiting, "cr_await", None)

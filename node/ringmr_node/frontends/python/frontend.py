@@ -12,8 +12,8 @@ from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import BucketTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
+from ringmr.model.variables import checked_variables
 from ringmr.shipping.code import builtin_source, check_python, environment_of
-from ringmr.trust.variables import checked_variables
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.python.calls import Examine, Inspect
