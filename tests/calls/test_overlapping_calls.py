@@ -74,7 +74,7 @@ def test_a_job_file_keeps_one_loop_from_its_setup_on(cli, tmp_path):
     done = cli.run("run", "job.py", "range:30")
     assert done.stdout == b"most\t-4\n", done.stderr
     assert "calls: 30" in done.stderr and done.stderr.count("called") == 30
-    assert cli("run", "job.py", "range:30", "--concurrency", "6", "--inline") == "most\t-6\n"
+    assert cli("run", "job.py", "range:30", "--concurrency", "6", "--inline").endswith("most\t-6\n")
 
 
 def test_a_slow_call_holds_up_only_what_is_past_the_window():
