@@ -56,8 +56,8 @@ class Pipeline:
         call = EachCall(name, wrap, function, may_yield=name in _MAY_YIELD)
         return self._at(self.vertex.then(name, call, grows, overlaps(function)))
 
-    def _jobs_whole(self, name: str, function: Function) -> Self:
-        return self._at(self.vertex.then(name, JobsWholeTask(function), grows=True, reads_ahead=True))
+    def _jobs_whole(self, name: str, function: Function, reads_ahead: bool = False) -> Self:
+        return self._at(self.vertex.then(name, JobsWholeTask(function), grows=True, reads_ahead=reads_ahead))
 
     def _whole(self, name: str, function: Function) -> Self:
         return self._at(self.vertex.then(name, WholeTask(function)))
@@ -93,7 +93,7 @@ class Pipeline:
 
     def map_partitions(self, function: Function) -> Self:
         """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
-        return self._jobs_whole("map_partitions", _function("map_partitions", function))
+        return self._jobs_whole("map_partitions", _function("map_partitions", function), reads_ahead=True)
 
     def map_values(
         self, function: Function, *, concurrency: int | None = None, rate: float | None = None
