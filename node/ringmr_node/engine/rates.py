@@ -27,13 +27,13 @@ _FORGET_SECONDS = 60.0  # After a job's last permit.
 
 
 class AskForPermits(Request[Permits], frozen=True):
-    seconds = 0.5
+    seconds = 1.0
     job: str
     need: NeedPermits
 
 
 class AskForConsent(Request[bool], frozen=True):
-    seconds = 0.3
+    seconds = _CONSENT_SECONDS / 2
     job: str
 
 

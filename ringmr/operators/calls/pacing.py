@@ -18,6 +18,7 @@ class Pacer:
         self._own = Schedule(monotonic())
         self._times: deque[tuple[float, float]] = deque()  # The earliest and the latest for each permit.
         self._waiting = 0
+        self._took = 0.0  # The latest question, until its answer.
         self._turn = asyncio.Lock()
 
     def wait(self, beat: Callable[[], None]) -> None:
@@ -52,9 +53,10 @@ class Pacer:
             permits = await asyncio.wrap_future(request)
         else:
             permits = self._own.take(self._rate, self._waiting, asked)
-        # They were issued at some time between the question and the answer.
+        # They were issued between the question and the answer. A delay that lasts only shifts all calls.
         answered = monotonic()
+        slack, self._took = LATE_SECONDS_MAX + min(self._took, answered - asked), answered - asked
         delays = (permits.delay + at / permits.rate for at in range(permits.count))
-        self._times.extend((answered + delay, asked + delay + LATE_SECONDS_MAX) for delay in delays)
+        self._times.extend((answered + delay, asked + delay + slack) for delay in delays)
         if not permits.count:
             await asyncio.sleep(permits.delay)
