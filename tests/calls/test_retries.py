@@ -146,6 +146,10 @@ def test_a_key_that_raises_is_set_aside_whole(ring, name, kind):
     assert [bad.record for bad in job.bad_records()] == [1]
 
 
+def test_take_makes_up_for_what_is_set_aside(ring):
+    assert ring.range(50).limit(20).map(lambda n: 6 // n).take(3, max_errors=1) == [6, 3, 2]
+
+
 def test_top_sets_aside_what_has_no_key(ring):
     assert ring.range(9).top(2, key=lambda n: 1 / (n - 4), max_errors=1) == [5, 6]
     assert [bad.record for bad in ring.last_job.bad_records()] == [4]

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
+from ringmr.model.calls import ERRORS_MAX
 from ringmr.model.submission import Step
 from ringmr.operators.calls.paced import overlaps, paced
 from ringmr.operators.flow import narrow
@@ -251,14 +252,18 @@ def _limited(last: Vertex, count: int) -> Vertex:
     while before.step.kind == "narrow" and before.step.name in _ONE_FOR_ONE:
         between.append(before)
         (before,) = before.parents
-    if before.step.kind == "limit":
-        last, count = before.parents[0], min(count, before.step.count)
-    else:
-        between = []
-    last = Vertex(Step("limit", "limit", count=count), WholeTask(partial(narrow.first, count)), (last,))
+    if before.step.kind != "limit":
+        return _limit(last, count)
+    # A function of the job's may raise, and `max_errors` then drops the element.
+    spare = ERRORS_MAX if any(isinstance(each.action, EachCall) for each in between) else 0
+    last = _limit(before.parents[0], min(count + spare, before.step.count))
     for each in reversed(between):
         last = Vertex(each.step, each.action, (last,))
-    return last
+    return _limit(last, count) if spare and count < before.step.count else last
+
+
+def _limit(last: Vertex, count: int) -> Vertex:
+    return Vertex(Step("limit", "limit", count=count), WholeTask(partial(narrow.first, count)), (last,))
 
 
 def _may_read_ahead(last: Vertex) -> bool:
