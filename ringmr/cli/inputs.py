@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ringmr.errors import BadInput
-from ringmr.model.dataset_files import readings
 
 if TYPE_CHECKING:
     from ringmr.client.sync.ring import Ring
@@ -17,6 +16,7 @@ def is_named(given: str) -> bool:
 def resolve_input(ring: "Ring", given: str) -> str | Path:
     """A bare word is a path or a dataset, whichever exists."""
     from ringmr.data.filesystems.local import matches
+    from ringmr.model.dataset_files import readings
     from ringmr.registry import configured_urls
     from ringmr.urls import is_url
 

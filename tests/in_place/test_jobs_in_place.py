@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 
+import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -233,6 +234,14 @@ def test_a_slow_listing_goes_on_once_the_job_is_stored(ring, s3):
         assert job.status().stages == []
         answers.set()
         assert list(job.result()) == [("one", 1), ("two", 1)]
+
+
+def test_a_url_that_only_the_client_can_read_is_uploaded(ring, name):
+    fsspec.filesystem("memory").pipe(f"/{name}/a.txt", b"one\ntwo\n")
+    lines = ring.dataset(f"memory://{name}/")
+    assert lines.collect() == ["one", "two"]
+    with pytest.raises(ringmr.BadInput, match="the nodes cannot read memory:"):
+        lines.collect(in_place=True)
 
 
 def test_a_server_that_fails_is_not_taken_for_a_damaged_file(ring):

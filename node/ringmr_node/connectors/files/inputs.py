@@ -58,7 +58,10 @@ class FileInputs:
         try:
             files = given.listed or await self._listed(given, access)
             await self._prove(files)
-        except Unreachable as error:
+        except BadInput as error:
+            # A client that resolved the access itself may have a library, a route or a file that nodes lack.
+            if not (given.access or isinstance(error, Unreachable)):
+                raise
             raise Unreachable(f"{given.refusal}{error}") from None
         if not STEPS.keys() >= set(files.pending):
             raise BadInput("the listed files ask for an unknown step")
