@@ -123,8 +123,7 @@ class Sql:
         surveys = dict(zip(inputs, found, strict=True))
         tables |= {name: table_in(files) for name, files in surveys.items()}
         if parts := {name: files for name, files in surveys.items() if files.is_part}:
-            # A folder's value does not count where the files have that column themselves.
-            if all(files.folder_columns == list(files.source.reading.partitions) for files in parts.values()):
+            if all(files.trusts_folders for files in parts.values()):
                 with suppress(BadInput):  # The query may name a column that only the other folders have.
                     return await self._compile(statement, tables)
             found = await all_of(surveyed(*inputs[name]) for name in parts)

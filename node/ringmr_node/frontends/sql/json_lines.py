@@ -15,6 +15,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Span
+from ringmr.data.encoding.text import Unwritable
 from ringmr.data.formats.batches import BATCH_BYTES
 from ringmr.data.formats.block_reader import read_span
 from ringmr.data.formats.json_rows import JSON_ROWS, Notes, as_lines
@@ -33,6 +34,7 @@ _SCALARS: dict[str, Any] = {
     "json": Any,
 }
 _REFUSED = (ValueError, msgspec.DecodeError, RecursionError)
+_REPEATS = 4  # Values that come so often in a sample, on average, are taken to be few.
 _FIRST_BYTES = 4096  # The general code reads so much, to find the columns for the first decoder.
 
 Decode = Callable[[bytes], list[Any]]
@@ -97,10 +99,12 @@ class LineColumns:
     def __init__(self) -> None:
         self.schema: Schema = {}
         self.overridden: set[str] = set()  # Those of folders, for which some line has a value of its own.
+        self.few_values: dict[str, int] = {}  # As a Survey's, going by the first lines.
 
     def add(self, encoding: str, span: Span, content: memoryview) -> None:
         """A line that is not valid raises JobFailed."""
         plain, notes = _plain(encoding, span)
+        is_first = not self.schema
         # The general code begins, and so finds the first columns, and those that this file's folders give.
         decode = _decoder(self.schema, True, {}) if self.schema and encoding != JSON_ROWS else None
         line = span.line
@@ -111,6 +115,17 @@ class LineColumns:
                 own = {name: kind for name, kind in self.schema.items() if name not in notes.added}
                 decode = _decoder(own, True, {})
             line += lines
+        if is_first and len(content) > BATCH_BYTES and (sample := next(_chunks(plain, content), b"")):
+            self._sample(encoding, replace(span, records=count_lines(sample)), sample)
+
+    def _sample(self, encoding: str, span: Span, chunk: bytes) -> None:
+        keys = {name: kind for name, kind in self.schema.items() if kind in ("string", "int64", "bool")}
+        with suppress(Unwritable):  # It fails only a query that reads that column.
+            table = table_of_lines(encoding, span, memoryview(chunk), keys)
+            counts = {name: len(table[name].unique()) for name in keys}
+            self.few_values = {
+                name: count for name, count in counts.items() if count * _REPEATS <= len(table)
+            }
 
     def _add_generally(self, encoding: str, span: Span, chunk: bytes) -> None:
         self.schema = merged(self.schema, span_schema(encoding, span, memoryview(chunk)))

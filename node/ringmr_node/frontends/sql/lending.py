@@ -1,8 +1,8 @@
-"""Lending open files to DuckDB's Parquet reader. DuckDB itself may open no path, so it reads only these."""
+"""Lending open files to DuckDB's readers. DuckDB itself may open no path, so it reads only these."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from itertools import chain, count
 from typing import Any, ClassVar
@@ -41,20 +41,20 @@ class _Checked(OpenFile):
 
 class LentFiles(AbstractFileSystem):  # type: ignore[misc]
     protocol = LENT.removesuffix("://")
-    files: ClassVar[dict[str, OpenFile]] = {}
+    files: ClassVar[dict[str, tuple[OpenFile, int, int]]] = {}
 
-    def _file(self, path: str) -> OpenFile:
+    def _file(self, path: str) -> tuple[OpenFile, int, int]:
         try:
             return self.files[path.removeprefix(LENT)]
         except KeyError:
             raise FileNotFoundError(path) from None
 
     def _open(self, path: str, *_: Any, **__: Any) -> Window:
-        file = self._file(path)
-        return Window(file, 0, file.size)
+        return Window(*self._file(path))
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
-        return {"name": path, "size": self._file(path).size, "type": "file"}
+        _file, start, stop = self._file(path)
+        return {"name": path, "size": stop - start, "type": "file"}
 
     def glob(self, path: str, **_: Any) -> list[str]:
         return [path]
@@ -63,11 +63,16 @@ class LentFiles(AbstractFileSystem):  # type: ignore[misc]
         return datetime.fromtimestamp(0, UTC)  # No name is used twice.
 
 
-@contextmanager
-def lent(file: OpenFile, groups: Iterator[list[Range]]) -> Iterator[str]:
+def lent_parquet(file: OpenFile, groups: Iterator[list[Range]]) -> AbstractContextManager[str]:
     """The file's name for DuckDB, which will use only these column chunks of its row groups."""
+    return lent_range(_Checked(file, groups), 0, file.size)
+
+
+@contextmanager
+def lent_range(file: OpenFile, start: int, stop: int) -> Iterator[str]:
+    """A name under which DuckDB finds these bytes as a file."""
     name = str(next(_numbers))
-    LentFiles.files[name] = _Checked(file, groups)
+    LentFiles.files[name] = file, start, stop
     try:
         yield LENT + name
     finally:

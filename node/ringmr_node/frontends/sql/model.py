@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ringmr.data.formats.file_sets import partition_folders
 from ringmr.model.file_inputs import FileSet
 from ringmr.model.graph import Environment, Graph, Splitting
 from ringmr.model.manifest import Block, Bounds, Manifest
@@ -16,6 +17,7 @@ from ringmr.model.sql import Form
 
 TASK_BYTES_MIN = 2 << 20
 TASK_BYTES_MAX = 256 << 20  # Of Parquet, of which a task reads only some columns, and parses nothing.
+ROW_BYTES = 100  # A guess, for files whose rows nobody has counted.
 _PARSED_BYTES_MAX = 64 << 20  # Of other formats. Raising it makes a death cost more.
 
 Kind = Literal["select", "describe", "explain", "tables"]
@@ -63,17 +65,24 @@ class Survey(Struct, frozen=True, array_like=True):
     overridden: list[
         str
     ] = []  # Columns that folders name, but whose values in some file are not the folders'.
+    few_values: dict[str, int] = {}  # Of JSON's columns that have few: about how many.
 
     def __add__(self, other: "Survey") -> "Survey":
         facts = {name: each + other.facts[name] for name, each in self.facts.items() if name in other.facts}
+        few = {
+            name: n + other.few_values[name]
+            for name, n in self.few_values.items()
+            if name in other.few_values
+        }
         if not (self.rows and other.rows):
-            facts = self.facts if self.rows else other.facts
+            facts, few = (self.facts, self.few_values) if self.rows else (other.facts, other.few_values)
         return Survey(
             self.schema if self.schema == other.schema else merged(self.schema, other.schema),
             self.rows + other.rows,
             self.groups + other.groups,
             facts,
             sorted({*self.overridden, *other.overridden}),
+            few,
         )
 
 
@@ -87,10 +96,15 @@ class Files(Struct, frozen=True):
     @property
     def folder_columns(self) -> list[str]:
         """Those whose value in each row is that of its file's folder."""
-        named, survey = self.source.reading.partitions.items(), self.survey
+        named, survey = partition_folders(self.source)[0].items(), self.survey
         return [
             name for name, kind in named if survey.schema.get(name) == kind and name not in survey.overridden
         ]
+
+    @property
+    def trusts_folders(self) -> bool:
+        """A folder's value does not count where the files have that column themselves."""
+        return len(self.folder_columns) == len(partition_folders(self.source)[0])
 
     def only(self, chosen: list[int]) -> "Files":
         source = replace(self.source, ranges=[self.source.ranges[at] for at in chosen])

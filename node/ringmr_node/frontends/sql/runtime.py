@@ -18,6 +18,7 @@ from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.exchange.sorting import SortedRuns
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql.files.native import NativeScan
+from ringmr_node.frontends.sql.files.native_json import json_view
 from ringmr_node.frontends.sql.files.reading import UNSEEN
 from ringmr_node.frontends.sql.hashing import check_agreement
 from ringmr_node.frontends.sql.inputs import ArrowStream, files_of, scanned_columns, stream_of
@@ -78,7 +79,7 @@ def _flipped(operator: Operator) -> Operator:
 
 
 def _attempt_by_either_reader(task: Task, operator: Operator, sparing: bool) -> None:
-    """If DuckDB's Parquet reader fails, Arrow's either reads the file or says what is wrong with it."""
+    """If a reader of DuckDB's fails, ours either reads the file or says what is wrong with it."""
     with ExitStack() as stack:
         views = _native_views(stack, task, operator)
         try:
@@ -86,9 +87,7 @@ def _attempt_by_either_reader(task: Task, operator: Operator, sparing: bool) -> 
         except JobFailed as error:
             if not views or (isinstance(error, _OutOfMemory) and not sparing):
                 raise
-            print(
-                f"reading Parquet with Arrow, since DuckDB's reader failed: {error.message}", file=sys.stderr
-            )
+            print(f"reading the files again, since DuckDB's reader failed: {error.message}", file=sys.stderr)
     task.pieces.clear()
     _attempt(task, operator, sparing, {})
 
@@ -103,6 +102,8 @@ def _native_views(stack: ExitStack, task: Task, operator: Operator) -> dict[str,
             own = scan if given.kind == "scan" else own
             within = {id: ends for id, key in given.within.items() if own and (ends := own.ends(key))}
             views[given.name] = scan.view(stack, within)
+        elif files and (view := json_view(stack, given, files)):
+            views[given.name] = view
     return views
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ringmr.model.file_inputs import FileRange, FileSet
 from ringmr_node.connectors.files.inspections import Inspector
 from ringmr_node.frontends.sql.calls import NeededFiles
-from ringmr_node.frontends.sql.model import Files, Statement, Survey
+from ringmr_node.frontends.sql.model import ROW_BYTES, Files, Statement, Survey
 from ringmr_node.planner.file_splits import cut_into
 
 _SURVEY = f"{__package__}.files.reading:survey"
@@ -22,6 +22,8 @@ _MERGED_AT_A_TIME = 500  # Then the node's loop gets a turn.
 
 
 async def surveyed(files: FileSet, inspector: Inspector) -> Files:
+    if files.reading.table:  # Its log has the columns, and the compiler skips its partitions.
+        return Files(files, Survey(files.schema, files.size // ROW_BYTES + 1))
     is_json = not _JSON.isdisjoint(files.formats)
     ranges = list(chain.from_iterable(map(_pieces, files.ranges))) if is_json else files.ranges
     survey, decode = Survey(), msgspec.msgpack.Decoder(Survey).decode

@@ -51,7 +51,7 @@ def _width_in(table: Table, name: str) -> int:
 
 def _values_in(survey: Survey, name: str) -> float:
     if not (facts := survey.facts.get(name)):
-        return float("inf")
+        return survey.few_values.get(name, float("inf"))
     if facts.low is not None and facts.high is not None:
         return facts.high - facts.low + 1
     bits = 8 * facts.size / max(1, survey.rows)  # So few can only be places in a dictionary.

@@ -5,6 +5,7 @@ from itertools import count
 
 import msgspec
 
+from ringmr.data.formats.file_sets import partition_folders
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
 from ringmr_node.frontends.sql.compiler.folders import folder_values, passing
 from ringmr_node.frontends.sql.compiler.nodes import Scan
@@ -43,11 +44,12 @@ def _without_folders(scan: Scan, conditions: list[Term]) -> Scan:
     table, files = scan.table, scan.table.files
     assert files
     types = dict(zip(table.schema, (each.type for each in columns_of(table)), strict=True))
-    ids = {id: name for id, name in scan.stored.items() if name in files.folder_columns}
+    constant = files.folder_columns
+    ids = {id: name for id, name in scan.stored.items() if name in constant}
     usable = [each.sql for each in conditions if each.refs and each.refs <= set(ids) and not each.volatile]
     if not usable:
         return scan
-    values = folder_values((each.file.path for each in files.source.ranges), list(ids.values()))
+    values = folder_values(partition_folders(files.source)[1], list(ids.values()))
     chosen = sorted(passing(usable, {id: types[name] for id, name in ids.items()}, values))
     return replace(scan, table=msgspec.structs.replace(table, files=files.only(chosen)))
 

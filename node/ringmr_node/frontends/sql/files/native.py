@@ -12,7 +12,7 @@ from ringmr.model.file_inputs import FileScan
 from ringmr.model.sql import folded
 from ringmr_node.frontends.sql.compiler.parameters import literal
 from ringmr_node.frontends.sql.files.row_groups import RowGroups
-from ringmr_node.frontends.sql.lending import lent
+from ringmr_node.frontends.sql.lending import lent_parquet
 from ringmr_node.frontends.sql.model import Input
 from ringmr_node.frontends.sql.session import no_rows, quoted
 
@@ -88,7 +88,7 @@ class NativeScan:
                 chosen = [at for at in chosen if ends[at][0] <= high and low <= ends[at][1]]
             if chosen:
                 chunks = map(groups.reader.chunks, range(chosen[0], chosen[-1] + 1))
-                name = stack.enter_context(lent(groups.file, chunks))
+                name = stack.enter_context(lent_parquet(groups.file, chunks))
                 selections.append((_Selection(items, _rows(groups, chosen), groups.footer.schema), name))
         queries = [
             f"SELECT {each.items} FROM read_parquet({literal([name for _, name in run])}, "

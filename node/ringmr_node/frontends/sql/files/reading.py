@@ -22,11 +22,10 @@ from ringmr.model.file_inputs import FileRange, FileScan, Reading
 from ringmr.model.schema import Schema
 from ringmr_node.frontends.sql.files.row_groups import RowGroups
 from ringmr_node.frontends.sql.json_lines import ENCODINGS, LineColumns, table_of_lines
-from ringmr_node.frontends.sql.model import Input, Survey
+from ringmr_node.frontends.sql.model import ROW_BYTES, Input, Survey
 from ringmr_node.worker.protocol import Unseen
 
 UNSEEN = FileChanged, Unreachable, AccessDenied  # Another node may see the file as it was listed.
-_ROW_BYTES = 100  # A guess, for files whose rows nobody has counted.
 
 
 def _spans(file: OpenFile, parts: list[Part], given: FileRange, reading: Reading) -> Iterator[Spanned]:
@@ -97,12 +96,12 @@ def _survey(file: OpenFile, given: FileRange, reading: Reading) -> Survey:
         for span, content in _spans(file, parts_of(file, given, reading), given, reading):
             lines.add(encoding, span, content)
             rows += span.records
-        return Survey(lines.schema, rows, overridden=sorted(lines.overridden))
+        return Survey(lines.schema, rows, overridden=sorted(lines.overridden), few_values=lines.few_values)
     overridden = list(reading.partitions)
     if overridden and has_rows(format_in(given, reading)):
         own = _declared(file, given, replace(reading, partitions={}))
         overridden = [name for name in overridden if name in own]
-    rows = given.size // _ROW_BYTES + 1 if given.records is None else given.records
+    rows = given.size // ROW_BYTES + 1 if given.records is None else given.records
     return Survey(_declared(file, given, reading), rows, overridden=overridden)
 
 
