@@ -3,13 +3,17 @@
 import re
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ringmr.cli import run
 from ringmr.cli.display import counted, print_blocks, say
+from ringmr.cli.in_place_option import in_place_option
 from ringmr.cli.inputs import resolve_input
 from ringmr.cli.storage_option import storage_option
 from ringmr.cli.write_options import folder_from, writing_options
@@ -36,11 +40,12 @@ _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
     metavar="NAME=PATH",
     multiple=True,
     callback=run.parameters,
-    help="Query local files.",
+    help="Query files, a folder or a URL.",
 )
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @writing_options
 @storage_option
+@in_place_option
 def sql(
     query: str,
     as_json: bool,
@@ -48,16 +53,18 @@ def sql(
     params: dict[str, str],
     tables: dict[str, str],
     detach: bool,
+    in_place: bool | None,
     **options: Any,
 ) -> None:
     """Run a query in DuckDB's dialect, and print a table on a terminal or CSV elsewhere.
 
-    Its tables are datasets, buckets and "job:ID". With - as QUERY, it is read from stdin. With no ring
-    running, a temporary one is used.
+    Its tables are datasets, buckets, "job:ID", and files as in FROM 'sales/*.parquet'. With - as QUERY, it
+    is read from stdin. With no ring running, a temporary one is used.
     """
     from ringmr.data.formats.writing import check_output
     from ringmr.launch.temporary import LocalRing
 
+    storage_options = options["storage_options"]
     if (folder := folder_from(options)) and (format or as_json):
         raise BadInput("--format and --json are for what is printed; with --write, use --write-format")
     query = sys.stdin.read() if query == "-" else query
@@ -67,8 +74,11 @@ def sql(
     with run.ring_or_temporary("CREATE TABLE" if creates else "--detach" if detach else None) as ring:
         began = time.monotonic()
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
+        reading = {"in_place": in_place, "storage_options": storage_options, "will_wait": not detach}
         try:
-            result = ring.sql(query, params, tables=named, write=folder, wait=False)
+            result = _submitted(
+                partial(ring.sql, query, params, write=folder, wait=False, **reading), query, named
+            )
         except BadInput:
             if isinstance(ring, LocalRing) and not tables:
                 say("this is a temporary ring with no tables; start yours with `ringmr up`, or give --table")
@@ -85,6 +95,25 @@ def sql(
             _print_table(result, rows) if format == "table" else print_blocks(result.blocks(), False, format)
         kept = f" in the dataset {result.out!r}" if result.out else ""
         say(f"{counted(rows, 'row')}{kept}; job {result.id} done in {seconds:.2f} s")
+
+
+def _submitted(submit: Callable[..., "Result"], query: str, tables: dict[str, str | Path]) -> "Result":
+    """A table that the ring lacks is files, if the query has its name in single quotes and there are such."""
+    from ringmr.data.filesystems.local import matches
+    from ringmr.model.sql import no_table
+    from ringmr.urls import is_url
+
+    quoted = {each.replace("''", "'") for each in re.findall(r"(?<!')(?='((?:[^']|'')+)')", query)}
+    while True:
+        try:
+            return submit(tables=tables)
+        except BadInput as error:
+            lacking = [
+                name for name in quoted - set(tables) if str(error).startswith(str(no_table(name, "")))
+            ]
+            if not (lacking and (is_url(name := lacking[0]) or matches(name))):
+                raise
+            tables = tables | {name: name if is_url(name) else Path(name)}
 
 
 def _print_table(result: "Result", count: int) -> None:

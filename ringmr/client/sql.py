@@ -20,6 +20,7 @@ from ringmr.errors import BadInput
 from ringmr.model.reports import JobStatus
 from ringmr.model.sql import Accepted, Query
 from ringmr.model.submission import Input
+from ringmr.operators.flow.pipeline import Pipeline
 
 Params = Sequence[Any] | Mapping[str, Any]
 Tables = Mapping[str, JobInput]
@@ -61,8 +62,14 @@ async def sql(
     tables: Tables | None = None,
     write: FolderLike | None = None,
     wait: bool = True,
+    in_place: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    will_wait: bool = False,
 ) -> Result:
-    """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
+    """Run a query. `tables` gives further names to files, Datasets, jobs or selections of buckets.
+
+    With `will_wait`, a caller that does not `wait` here leaves local files alone until the query ends.
+    """
     if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
         raise BadInput(f"`params` is a list or a dict, not {params!r:.80}")
     values = (
@@ -70,7 +77,9 @@ async def sql(
     )
     given: dict[str, Input | Files] = {}
     for name, table in (tables or {}).items():
-        inputs = await self.inputs(table, in_place=False)
+        source = table.vertex.source if isinstance(table, Pipeline) else None
+        items = [source] if isinstance(source, Files) else table
+        inputs = await self.inputs(items, in_place=in_place, storage_options=storage_options)
         if len(inputs) != 1:
             raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
         given[name] = inputs[0]
@@ -82,7 +91,7 @@ async def sql(
                 "POST", "/sql", Accepted, send=request, query={"detach": "true"}, once=True
             )
 
-        accepted = await with_inputs(self.connection, list(given.values()), Caller(wait), send)
+        accepted = await with_inputs(self.connection, list(given.values()), Caller(wait or will_wait), send)
     self.last_job = result = Result(self.connection, accepted)
     if wait:
         await result.wait()

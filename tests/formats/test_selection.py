@@ -189,3 +189,15 @@ def test_a_table_on_a_ring(ring, name, tmp_path):
         ring.put(name, tmp_path, append=True)
     write_deltalake(tmp_path, pa.Table.from_pylist(rows)[:0], mode="overwrite")
     assert ring.dataset(tmp_path).collect() == []
+    assert ring.sql("SELECT count(n) FROM t", tables={"t": tmp_path}).fetchall() == [(0,)]
+
+
+def test_sql_skips_the_partitions_of_a_table(ring, tmp_path):
+    table = pa.table({"n": [1, 2, 3], "day": ["01", "02", None]})
+    write_deltalake(tmp_path, table, partition_by=["day"], configuration={"delta.columnMapping.mode": "name"})
+    for query, rows in ("count(*), sum(n) FROM t", [(3, 6)]), ("n FROM t WHERE day IS NULL", [(3,)]):
+        assert ring.sql(f"SELECT {query}", tables={"t": tmp_path}).fetchall() == rows
+    for path in tmp_path.glob("??/*.parquet"):
+        if pq.read_table(path)[0].to_pylist() != [2]:
+            path.write_bytes(bytes(path.stat().st_size))
+    assert ring.sql("SELECT n FROM t WHERE day = '02'", tables={"t": tmp_path}).fetchall() == [(2,)]

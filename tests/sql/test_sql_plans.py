@@ -32,7 +32,7 @@ NO_GATHERING = Limits(broadcast_bytes=0, gather_bytes=100, one_task_bytes=0, spl
         ("FROM t LIMIT 10%", "LIMIT"),
         ("FROM t USING SAMPLE 10% (bernoulli, 42)", "seed"),
         ("SELECT (SELECT sum(t.k)) FROM t", "outer query's columns"),
-        ("INSERT INTO t FROM u", "INSERT INTO is not supported"),
+        ("DELETE FROM t", "DELETE FROM is not supported"),
         ("CREATE TABLE w (a) AS SELECT 1", "list of columns"),
         ("explain analyze FROM t", "EXPLAIN ANALYZE is not supported"),
         ("SELECT [union_value(a := k)] AS one FROM t", "UNION in the column one"),

@@ -105,10 +105,11 @@ class Ring:
         tables: Tables | None = None,
         write: FolderLike | None = None,
         wait: bool = True,
+        **reading: Any,
     ) -> Result:
-        """Run a query. `tables` gives further names to files, jobs or selections of buckets."""
-        inner = self._runner.run(self._inner.sql(query, params, tables=tables, write=write, wait=wait))
-        return Result(self._runner, inner)
+        """Run a query. `tables` gives further names to files, Datasets, jobs or selections of buckets."""
+        submitting = self._inner.sql(query, params, tables=tables, write=write, wait=wait, **reading)
+        return Result(self._runner, self._runner.run(submitting))
 
     def job(self, id: str) -> Job:
         return Job(self._runner, self._inner.job(id))
