@@ -3,7 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -82,10 +83,17 @@ def upload_bar(
         return
     from ringmr.data.formats.snapshots.resolving import find_input
 
-    total = sum(source.size for source in find_input(paths, {}, storage_options))
-    with _bars() as bars:
-        bar = bars.add_task("upload", total=total or None, detail=size_text(total) if total else "")
-        yield lambda size: bars.advance(bar, size)
+    with ExitStack() as shown:
+
+        @cache
+        def advance() -> Callable[[int], None]:
+            """Files that are read in place get no bar."""
+            total = sum(source.size for source in find_input(paths, {}, storage_options))
+            bars = shown.enter_context(_bars())
+            bar = bars.add_task("upload", total=total or None, detail=size_text(total) if total else "")
+            return partial(bars.advance, bar)
+
+        yield lambda size: advance()(size)
 
 
 def watch(job: "Job") -> None:

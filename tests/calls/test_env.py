@@ -63,6 +63,18 @@ def test_a_value_is_shown_and_stored_nowhere(ring, cli, http, tmp_path):
     assert not list(files_holding(ring, key))
 
 
+def test_reducing_with_a_bucket_awaits_and_shows_no_value(ring, name):
+    async def refuse(key, values):
+        if len(values) > 1:
+            raise ValueError(os.environ["API_KEY"])
+        return values[0]
+
+    ring.bucket(name).put("k", 1)
+    options = {"out": f"bucket:{name}", "out_mode": "reduce", "env": {"API_KEY": "open sesame"}}
+    with pytest.raises(ringmr.JobFailed, match=r"ValueError: \*\*\* .*stored value"):
+        ring.submit("range:1", lambda *_: [("k", 2)], refuse, **options).wait()
+
+
 def test_a_crash_shows_no_value(ring):
     def crash(_):
         print(os.environ["API_KEY"], flush=True)

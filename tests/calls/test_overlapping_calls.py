@@ -26,6 +26,7 @@ def as_lambda(function):
 
 
 def every_step(data, form, **pace):
+    declared = as_async if form is as_lambda else form
     return (
         data.map(form(lambda pair: (pair[0], pair[1] + 1)), **pace)
         .flat_map(form(lambda pair: [pair] * (pair[1] % 3)), **pace)
@@ -34,10 +35,10 @@ def every_step(data, form, **pace):
         .map_values(form(lambda n: n * 2), **pace)
         .sample(0.7, seed=1)
         .flat_map_values(form(lambda n: (n, -n // 3)), **pace)
-        .reduce_by_key((as_async if form is as_lambda else form)(lambda a, b: a + b))
+        .reduce_by_key(declared(lambda a, b: a + b))
         .key_by(form(lambda pair: pair[0]), **pace)
         .sample(0.8, seed=2)
-        .sort_by(form(lambda pair: pair[1][1]), reverse=True)
+        .sort_by(declared(lambda pair: pair[1][1]), reverse=True)
     )
 
 
@@ -135,7 +136,7 @@ def test_a_limit_needs_no_more_than_its_calls(ring):
     assert ring.range(50).map(call, concurrency=8).take(2) == [1, 1]
 
 
-@pytest.mark.parametrize("shape", ["scan", "file", "sorted", "concurrent"])
+@pytest.mark.parametrize("shape", ["scan", "file", "in place", "sorted", "concurrent"])
 def test_a_step_that_reads_ahead_is_spread(ring, tmp_path, shape):
     def slowly(items):
         for _ in list(items):
@@ -143,7 +144,8 @@ def test_a_step_that_reads_ahead_is_spread(ring, tmp_path, shape):
             yield os.getpid()
 
     (tmp_path / "items.txt").write_text("item\n" * 24)
-    data = ring.dataset(tmp_path / "items.txt") if shape == "file" else ring.range(24)
+    data = ring.dataset(tmp_path / "items.txt", in_place=shape == "in place")
+    data = data if shape in ("file", "in place") else ring.range(24)
     if shape == "concurrent":
         workers = data.map(lambda _: time.sleep(0.4) or os.getpid(), concurrency=24).collect()
     else:

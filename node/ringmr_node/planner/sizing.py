@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import Packer, checksum
 from ringmr.data.filesystems.compression import compression_of
 from ringmr.errors import BadInput
-from ringmr.model.file_inputs import FileRange, FileSet
+from ringmr.model.file_inputs import FILE_COST_BYTES, FileRange, FileSet
 from ringmr.model.graph import Splitting
 from ringmr.model.manifest import COPIES, Block, Manifest, StoredFile
 from ringmr.model.sources import POSITION_BITS, BlockSplit, BucketPart, BucketSplit, InputSplit, JobInput
-from ringmr_node.planner.file_splits import SPLITS_MAX, even_splits, splits_between_files
+from ringmr_node.planner.file_splits import SPLITS_MAX, cut_into, even_splits, splits_between_files
 
 SLOTS_MAX = 256  # Pieces number tasks x slots, so past this slots grow and spill instead.
 _MERGED_BYTES_MAX = 3 << 20  # Of pieces. A task's fixed cost is then a tenth of its time, or less.
@@ -55,6 +55,7 @@ class Capacity:
             run = [inputs[at] for at in places]
             if index is not None:
                 ranges = (inputs[index].files or FileSet()).ranges
+                ranges = self._for_every_worker(ranges) if splitting.bytes_min < FILE_COST_BYTES else ranges
                 splits += even_splits(ranges, self._file_share(ranges, splitting), index, offset)
                 offset += sum(given.records or 0 for given in ranges)
                 continue
@@ -71,6 +72,11 @@ class Capacity:
         """Of that much input, what each task gets if every worker gets as many tasks."""
         rounds = max(1, math.ceil(size / (self.workers * splitting.bytes_max)))
         return size / max(1, min(rounds * self.workers, size // splitting.bytes_min))
+
+    def _for_every_worker(self, ranges: list[FileRange]) -> list[FileRange]:
+        """Even a file that costs less to read than to open is divided."""
+        size = max(1, sum(given.size for given in ranges))
+        return [part for given in ranges for part in cut_into(given, round(self.workers * given.size / size))]
 
     def _file_share(self, ranges: list[FileRange], splitting: Splitting) -> float:
         cost = sum(given.cost for given in ranges)

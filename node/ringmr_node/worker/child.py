@@ -139,7 +139,8 @@ class Child:
 
     def _run_call(self, call: WorkerCall[Any]) -> Reply:
         try:
-            return Done(_encoded(call.run()))
+            result = call.run()
+            return Done(_encoded(self._mask.failure(result) if isinstance(result, Failure) else result))
         except RingError as error:
             return Refused(error.status, self._mask.text(str(error)))
         except Exception as error:
