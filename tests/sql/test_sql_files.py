@@ -51,6 +51,16 @@ def file_tables(arrow_tables, tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def oracle(arrow_tables):
+    """With the rows in the order of the files."""
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        for name, table in arrow_tables.items():
+            connection.from_arrow(table.sort_by("k")).create(name)
+        yield connection
+
+
 def _check_random(seeds, tables, oracle, folder):
     for seed in seeds:
         query, ordered = Queries(seed).query()
