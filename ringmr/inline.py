@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.combiner_check import check_combiner
 from ringmr.operators.exchange.joining import joined
 from ringmr.operators.failures import describe
+from ringmr.operators.flow.batch_step import passing_steps, types_after
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
 from ringmr.operators.flow.narrow import Place, Stream, Transform
@@ -142,6 +143,7 @@ class _Run:
     def __init__(self, flow: Flow, records: Records, tracker: _Tracker) -> None:
         self._tracker = tracker
         self._flow = flow
+        self._passing = passing_steps(replace(flow.shape, result="elements"))
         self._records = records
         self._shuffled: dict[tuple[int, Reduction | None], list[Any]] = {}
 
@@ -162,7 +164,9 @@ class _Run:
     def _stream(self, index: int) -> Stream:
         step = self._flow.shape.steps[index]
         if step.kind in ("narrow", "limit"):
-            stream: Stream = self._flow.actions[index](self._stream(step.parents[0]))
+            source = self._stream(step.parents[0])
+            known, stream = source.known, cast(Stream, self._flow.actions[index](source))
+            stream.known = types_after(stream, known, index, self._passing, self._flow.shape)
             return stream
         record: object = None
         parent: tuple[int, Stream] | None = None

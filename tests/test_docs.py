@@ -37,6 +37,7 @@ def test_the_examples_run(page, tmp_path):
     with ringmr.local(3, workers=1) as ring:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environment = {**os.environ, "PATH": path, "RINGMR_URL": ring.urls[0], "RINGMR_TOKEN": ring.token}
+        environment["AWS_EC2_METADATA_DISABLED"] = "true"
         done = subprocess.run(
             [sys.executable, "page_examples.py"], cwd=tmp_path, env=environment, capture_output=True
         )

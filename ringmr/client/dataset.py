@@ -8,16 +8,19 @@ from itertools import chain
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
+from ringmr.client.contents import Contents, find_manifest
 from ringmr.client.folders import Folder
 from ringmr.client.in_place import Caller, with_inputs
-from ringmr.client.inputs import FileOptions, Files, is_files
+from ringmr.client.inputs import FileOptions, Files, JobHandle, is_files
 from ringmr.client.job import Job
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.submitting import Submitter
 from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
+from ringmr.data.formats.options import extension_of
 from ringmr.errors import BadInput
 from ringmr.model.folders import FolderMode
+from ringmr.model.manifest import is_name
 from ringmr.model.ranges import RANGE_PREFIX
 from ringmr.model.submission import Input, Step, Submission
 from ringmr.operators.flow.elements import elements_of
@@ -102,7 +105,8 @@ class Dataset(Pipeline):
                 )
             format, storage_options = options.pop("format", None), options.pop("storage_options", None)
             await off_loop(partial(check_savable, target, format, overwrite, storage_options))
-            job = await self._submit_to_wait(**options)
+            is_table = (format or extension_of(os.fspath(target))[1:]).lower() in ("parquet", "arrow")
+            job = await self._read_as("table" if is_table else "either")._submit_to_wait(**options)
             await job.save(target, format, overwrite=overwrite, storage_options=storage_options)
         return job
 
@@ -126,19 +130,34 @@ class Dataset(Pipeline):
 
     async def to_arrow(self, /, **options: Any) -> Any:
         """A pyarrow Table, with a row for each element."""
-        async with self._read_once(options) as job:
-            return await job.to_arrow()
+        async with self._as_table(options) as contents:
+            return await contents.to_arrow()
 
     async def to_pandas(self, /, **options: Any) -> Any:
-        async with self._read_once(options) as job:
-            return await job.to_pandas()
+        """A DataFrame, with a row for each element."""
+        async with self._as_table(options) as contents:
+            return await contents.to_pandas()
+
+    @asynccontextmanager
+    async def _as_table(self, options: dict[str, Any]) -> AsyncIterator[Contents | Job]:
+        """What is stored already needs no job."""
+        source, connection = None if options else self.vertex.source, self._ring.connection
+        if isinstance(source, JobHandle):
+            yield self._ring.job(source.id)
+        elif (
+            isinstance(source, str) and is_name(source) and (found := await find_manifest(connection, source))
+        ):
+            yield Contents(connection, found, f"dataset {source!r}")
+        else:
+            async with self._read_as("table")._read_once(options) as job:
+                yield job
 
     async def cache(self, **options: Any) -> Self:
         """Start computing the elements now, and give a Dataset that reads them as they were stored."""
         return self._at(_scan(await self.submit(**options), "cache"))
 
     async def blocks(self, **options: Any) -> AsyncGenerator[bytes, None]:
-        async with self._read_once(options) as job, aclosing(job.blocks()) as blocks:
+        async with self._read_as("elements")._read_once(options) as job, aclosing(job.blocks()) as blocks:
             async for block in blocks:
                 yield block
 

@@ -146,7 +146,7 @@ class Submitter:
         return f"job:{item.id}"
 
     async def submit_pipeline(self, pipeline: Pipeline, /, **options: Any) -> Job:
-        flow: Any = Flow.ending_in(pipeline.vertex, any_elements=True)
+        flow: Any = Flow.ending_in(pipeline.vertex, any_elements=True, result=pipeline.result_use)
         names = [step.name for step in flow.shape.steps if step.name]
         options = {"name": " > ".join(names[-3:]), **options}
         return await self.submit(list(pipeline.vertex.sources()), flow, **options)

@@ -10,6 +10,9 @@ A schema maps each column's name to its type, in order. A type is one of:
     [K, V]           a map
     {name: T, ...}   a struct
 
+On the way to a table that is written out, a column's type may also be one that `exact_type` makes. It says
+how Arrow lays the values out, as a dictionary or a tensor for example.
+
 `tables.arrow_schema` gives the same in Arrow's terms.
 """
 
@@ -22,18 +25,40 @@ from xxhash import xxh3_64_hexdigest
 Type = Any
 Schema = dict[str, Type]
 DECLARED = b"ringmr.sql"  # In the metadata of a query's column: its type in SQL.
+_REQUIRED, _OPTIONAL = "!", "?"  # The first letter of an exact type.
 
 
 def schema_id(schema: Schema) -> str:
     return xxh3_64_hexdigest(msgspec.msgpack.encode(schema))
 
 
+def exact_type(plain: Type, field: str, is_required: bool) -> str:
+    """`field` is Arrow's own description, with no spaces."""
+    return f"{_REQUIRED if is_required else _OPTIONAL}{field} {msgspec.json.encode(plain).decode()}"
+
+
+def field_in(kind: Type) -> str | None:
+    is_exact = isinstance(kind, str) and kind.startswith((_REQUIRED, _OPTIONAL))
+    return kind[1:].partition(" ")[0] if is_exact else None
+
+
+def plain(kind: Type) -> Type:
+    return msgspec.json.decode(kind.partition(" ")[2]) if field_in(kind) else kind
+
+
 def merged(first: Schema, second: Schema) -> Schema:
     """The columns of both, each with a type that holds the values of both."""
-    return first | {name: widened(first.get(name, "null"), kind) for name, kind in second.items()}
+    if not (first and second):
+        return first | second
+    return {name: widened(first.get(name, "null"), second.get(name, "null")) for name in first | second}
 
 
 def widened(first: Type, second: Type) -> Type:
+    if first != second and (field_in(first) or field_in(second)):
+        other = second if first == "null" else first
+        if "null" in (first, second) and other.startswith(_OPTIONAL):
+            return other
+        first, second = plain(first), plain(second)
     if first == second or "null" in (first, second):
         return second if first == "null" else first
     if isinstance(first, dict) and isinstance(second, dict):

@@ -12,6 +12,8 @@ from ringmr.model.folders import Write
 from ringmr.model.manifest import Manifest
 
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
+# How a result is read. "elements" need no column types, and a "table" needs no elements.
+ResultUse = Literal["elements", "either", "table"]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -28,10 +30,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
     count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps.
 
 
-class Shape(Struct, frozen=True):
+class Shape(Struct, frozen=True, omit_defaults=True):
     """What planning needs to know about a job's code. The last step gives the result."""
 
     steps: list[Step]
+    result: ResultUse = "elements"
 
 
 class Code(Struct, frozen=True, omit_defaults=True):

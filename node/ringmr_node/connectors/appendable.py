@@ -21,7 +21,10 @@ class KindOfPairs(WorkerCall[str], frozen=True):
 
     def run(self) -> str:
         kinds = set()
-        for _, content in unpack(self.block)[1]:
+        encoding, spans = unpack(self.block)
+        if encoding == "arrow":
+            return _ROWS
+        for _, content in spans:
             try:
                 keys, values = frames.decode(content)
             except Exception:  # A class that only the job's own workers can import.

@@ -20,8 +20,17 @@ from ringmr.model.reports import Failure
 from ringmr.operators.failures import plain_record
 
 _OVERLAP_SLICE_SECONDS = 3.0  # As a task ends, its calls thin out. In shorter tasks that would cost too much.
+_SLOW_BATCH_SECONDS = 0.2  # A batch that takes so long is worth a task of its own.
 
 Mark = tuple[Batch | None, int]  # A record, by its batch and its place there.
+
+
+class TableRows(bytearray):
+    """Stands in for a batch's values, with a byte for each row of a table. `Cursor.advance` walks it."""
+
+    def __init__(self, table: Any) -> None:
+        super().__init__(len(table))
+        self.table = table
 
 
 class Cursor:
@@ -32,6 +41,8 @@ class Cursor:
         self.reread_seconds = 0.0  # What a task that takes over a part of the range must spend to get there.
         self.shown: Mark | None = None  # The record being worked on, if reading has run ahead of it.
         self.beats = 0  # Grows while the task waits for something that its time limit does not cover.
+        self.batch_rows = 0  # If a step takes so many records at a time.
+        self._advanced = range(0)
         self._overlaps = False
         self._trail = trail
         self._lock = threading.Lock()
@@ -62,6 +73,21 @@ class Cursor:
             self._batch, self._iterator, self._drained = batch, iter(batch.values), 0
         return self._iterator if self._trail is None else self._walk_with_trail(self._trail)
 
+    def advance(self, count: int) -> range:
+        """The next rows of the TableRows being walked, as far as the range goes."""
+        with self._lock:
+            assert self._batch is not None
+            start, left = self._taken(self._batch), length_hint(self._iterator)
+            if self._claimed is None:
+                left = min(left, max(0, -((self._next(self._batch) - self.stop) // self._batch.stride)))
+            rows = range(start, start + min(count, left))
+            if rows:
+                self._advanced = rows
+                self._iterator.__setstate__(rows.stop)  # type: ignore[attr-defined]
+        if rows and self._trail is not None:
+            self._leave_trail(self._trail)
+        return rows
+
     def walk_keys(self, keys: list[Any], ranks: Any = None) -> Iterator[Any]:
         """Keys to reduce. If they are all that the task has, their `ranks` let it split."""
         self._walks_keys = True
@@ -72,10 +98,13 @@ class Cursor:
 
     def _walk_with_trail(self, trail: int) -> Iterator[Any]:
         for value in self._iterator:
-            if not self._overlaps:  # Of several records at once, any could be the cause.
-                mark = msgspec.msgpack.encode(self.blame(""))
-                os.pwrite(trail, len(mark).to_bytes(4) + mark, 0)
+            self._leave_trail(trail)
             yield value
+
+    def _leave_trail(self, trail: int) -> None:
+        if not self._overlaps:  # Of several records at once, any could be the cause.
+            mark = msgspec.msgpack.encode(self.blame(""))
+            os.pwrite(trail, len(mark).to_bytes(4) + mark, 0)
 
     def expect_overlap(self) -> None:
         """Several records will be worked on at once."""
@@ -134,6 +163,10 @@ class Cursor:
         batch, at = self.mark()
         if batch is None or at < 0:
             return Failure(message, traceback)
+        if isinstance(batch.values, TableRows):
+            return Failure(
+                message, traceback, batch.path, batch.line + self._advanced.start if batch.path else None
+            )
         if batch.path is not None:
             return Failure(message, traceback, batch.path, batch.line + at, plain_record(batch.values[at]))
         if self._walks_keys:
@@ -162,13 +195,24 @@ class Cursor:
             slice_seconds = max(slice_seconds, 4 * self.reread_seconds)
             if self._overlaps:
                 slice_seconds = max(slice_seconds, _OVERLAP_SLICE_SECONDS)
+            grain = self.batch_rows * batch.stride or 1
+            has_slow_batches = (
+                self.batch_rows > 0
+                and not (self._overlaps or self._walks_keys)
+                and min(position - self.start, grain) * each
+                > max(_SLOW_BATCH_SECONDS, 4 * self.reread_seconds)
+            )
+            if has_slow_batches:  # The one under way may take any time longer.
+                slice_seconds = min(slice_seconds, grain * each)
             if position == self.start or (self.stop - position) * each < slice_seconds:
                 return
             keep = int(slice_seconds / 2 / each)
+            if has_slow_batches:
+                keep = min(-(position - self.start) % grain, int(_SLOW_BATCH_SECONDS * 10 / each))
             if (
                 self._claimed is not None
                 or position + keep >= batch.position + len(batch.values) * batch.stride
-            ):
+            ) or (has_slow_batches and keep and isinstance(batch.values, TableRows)):
                 position += keep
             else:
                 self._drained += len(list(self._iterator))
@@ -179,5 +223,7 @@ class Cursor:
             self.stop = position
             parts = max(1, min(most, -(-left // batch.stride), int(left * each / (0.6 * slice_seconds)) + 1))
             cuts = [position + (stop - position) * part // parts for part in range(parts)]
+            if has_slow_batches:  # Whole batches, so that only the last task ends in a short one.
+                cuts = sorted({cut - (cut - position) % grain for cut in cuts}) if left > grain else cuts
             # Under the lock, so that the task cannot report its end before this is sent.
             announce(cuts if self._ranks is None else [int(self._ranks[cut]) for cut in cuts])

@@ -40,7 +40,7 @@ def capture(task: Task, failure: Failure, mask: Mask) -> bytes:
     if not task.spec.operators:  # It is a sink's own, and runs none of the job's code.
         return b""
     narrowings = [_to_key] if task.spec.shuffles else [_to_record, _to_position]
-    for narrow in [*narrowings * (failure.record is not None), _whole]:
+    for narrow in [_as_narrowed, *narrowings * (failure.record is not None and not task.narrowed), _whole]:
         try:
             spec, record = narrow(task)
             spec = replace(spec, code=None, broadcasts=list(map(_inlined, spec.broadcasts)))
@@ -73,6 +73,12 @@ def _inlined(extents: list[Extent]) -> list[Extent]:
     if sum(extent.size for extent in extents) > _RAW_BYTES_MAX:
         raise _NotKept
     return [_extent(extent.read(), extent.records) if extent.size else extent for extent in extents]
+
+
+def _as_narrowed(task: Task) -> Case:
+    if task.narrowed is None:
+        raise _NotKept
+    return Case(task.narrowed)
 
 
 def _whole(task: Task) -> Case:

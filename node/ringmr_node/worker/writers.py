@@ -10,7 +10,7 @@ from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.columns.column import Indexes
 from ringmr.data.columns.pairs import ResultColumns
 from ringmr.data.encoding import frames
-from ringmr.data.encoding.blocks import Packed, Packer
+from ringmr.data.encoding.blocks import NO_LINE, Packed, Packer
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns, Encodable
 from ringmr.data.formats.cutting import SPAN_BYTES
 from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, ResultTarget, Target
@@ -21,6 +21,7 @@ from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.worker.task import Task
 
 if TYPE_CHECKING:
+    from ringmr.data.formats.tables import TablePacker
     from ringmr.operators.exchange.arrow_batch import ArrowBatch
 
 # By name, so that a worker imports only the one that it needs.
@@ -200,17 +201,27 @@ class BlockWriter(OutputWriter):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._packer: Any = Packer(task.spec.output.format)
-        if task.spec.output.format == "arrow":
-            from ringmr.data.formats.tables import TablePacker
-
-            self._packer = TablePacker()
+        self._packer = Packer(task.spec.output.format)
+        self._tables: TablePacker | None = None
 
     def write(self, batch: KeyedBatch) -> None:
         if not isinstance(batch, PairBatch):
-            return self._store(self._packer.add(cast("ArrowBatch", batch).table))
+            return self._write_table(cast("ArrowBatch", batch).table)
+        self._flush_tables()
         for frame, records in frames.encode_bounded(ResultColumns(batch.keys, batch.values), SPAN_BYTES):
             self._store(self._packer.add(frame, records))
+
+    def _write_table(self, table: Any) -> None:
+        """Among a Python job's pairs, a table has blocks of its own."""
+        from ringmr.data.formats.tables import TablePacker
+
+        self._store(self._packer.flush())
+        self._tables = self._tables or TablePacker()
+        self._store(self._tables.add(table, row=1 if self._task.spec.output.format == "arrow" else NO_LINE))
+
+    def _flush_tables(self) -> None:
+        if self._tables:
+            self._store(self._tables.flush())
 
     def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
         keys = (column_of_keys if checks_keys else column_of)(columns.keys, by_field=False)
@@ -220,6 +231,7 @@ class BlockWriter(OutputWriter):
         self._store(self._packer.add(lines, count, path, first))
 
     def close(self) -> None:
+        self._flush_tables()
         self._store(self._packer.flush())
 
     def _store(self, blocks: Iterable[Packed]) -> None:

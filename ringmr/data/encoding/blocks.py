@@ -12,6 +12,7 @@ from ringmr.model.manifest import Bounds
 BLOCK_BYTES = 4 << 20  # A block ends at the first record boundary near this.
 BLOCK_BYTES_MAX = 160 << 20  # MemoryBudget for the largest record.
 BLOCKS_PER_PLACEMENT = 4  # So many neighbours are stored on the same nodes.
+NO_LINE = 0  # As the line of a table's span: its rows are a Dataset's elements, which have no key.
 
 Bytes = bytes | bytearray | memoryview
 checksum = xxh3_64_intdigest

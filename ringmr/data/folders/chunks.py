@@ -80,17 +80,17 @@ def chunk_of_pairs(keys: list[Any], values: list[Any], format: str, known: Schem
     from ringmr.data.formats.tables import table_from
 
     schema = {name: type_of(column) for name, column in columns.items()}
-    whole = {name: kind for name, kind in schema.items() if _is_whole(columns[name], kind)}
+    whole = {name: kind for name, kind in schema.items() if is_whole(columns[name], kind)}
     lists = {name: _detached(column) for name, column in columns.items() if name not in whole}
     table = table_from(columns, len(values), whole)
     return Chunk(len(values), schema, table, pickle.dumps(lists, 5) if lists else b"")
 
 
 def chunk_of_table(table: Any, format: str, known: Schema) -> Chunk:
-    from ringmr.data.formats.arrow import plain_schema
+    from ringmr.data.formats.arrow import exact_schema
 
     if format == "parquet":
-        return Chunk(len(table), plain_schema(table.schema), table)
+        return Chunk(len(table), exact_schema(table.schema), table)
     from ringmr.data.formats.arrow_lines import csv_rows_of, json_lines_of
 
     if format not in DELIMITERS:
@@ -104,16 +104,16 @@ def _header(known: Schema, names: Iterable[str]) -> Schema:
     return schema
 
 
-def _is_whole(values: Iterable[Any], kind: Type) -> bool:
+def is_whole(values: Iterable[Any], kind: Type) -> bool:
     """Whether Arrow gives the same values back: 1 among floats would be 1.0, and a missing field None."""
     present = [value for value in values if value is not None]
     if len(kinds := set(map(type, present))) > 1 or kind in ("json", {}):
         return False
     if kinds == {list}:
-        return _is_whole(chain.from_iterable(present), kind[0])
+        return is_whole(chain.from_iterable(present), kind[0])
     if kinds == {dict}:
         return set(map(tuple, present)) == {tuple(kind)} and all(
-            _is_whole((value[name] for value in present), each) for name, each in kind.items()
+            is_whole((value[name] for value in present), each) for name, each in kind.items()
         )
     if kinds == {datetime}:
         return {value.tzinfo for value in present} <= {None, UTC}

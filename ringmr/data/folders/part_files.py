@@ -116,8 +116,8 @@ def schema_in(file: IO[bytes], name: str, format: str, compression: str | None) 
         require("pyarrow", "Parquet output")
         import pyarrow.parquet as pq
 
-        from ringmr.data.formats.arrow import plain_schema
+        from ringmr.data.formats.arrow import exact_schema, kept_schema
 
-        return plain_schema(pq.ParquetFile(file, coerce_int96_timestamp_unit="us").schema_arrow)
+        return exact_schema(kept_schema(pq.ParquetFile(file, coerce_int96_timestamp_unit="us").schema_arrow))
     except (ValueError, EOFError) as error:
         raise BadInput(f"cannot read the columns of {name}: {error}") from None

@@ -1,6 +1,7 @@
 """Arrow tables: as the bytes of a span, as plain schemas, and as Python records."""
 
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from itertools import accumulate, repeat
@@ -9,14 +10,20 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from ringmr.data.encoding.blocks import Bytes, Span, checksum
+from ringmr.data.encoding.blocks import NO_LINE, Bytes, Span, checksum
+from ringmr.data.encoding.frames import NO_KEY
 from ringmr.data.formats.batches import BATCH_BYTES, Batch
+from ringmr.data.formats.fine_times import fine_values
 from ringmr.data.formats.values import columns_as_values
 from ringmr.errors import BadInput
-from ringmr.model.schema import Schema, Type
+from ringmr.model.schema import DECLARED, Schema, Type, exact_type, field_in
 
 _COLUMNS = b"ringmr.columns"
 _NO_FIELDS = "struct<>"  # The plain type {} is for JSON's empty objects, which a table holds as text.
+# Few of Arrow's kernels, and few other programs, take these.
+_RARE_LAYOUT = re.compile(
+    r"_view|run_end_encoded|decimal(32|64)|extension<(?!arrow\.(uuid|fixed_shape_tensor))"
+)
 _WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
@@ -102,7 +109,42 @@ def plain_schema(fields: pa.Schema | pa.StructType) -> Schema:
     return {field.name: plain_type(field.type) for field in fields}
 
 
+def kept_schema(schema: pa.Schema) -> pa.Schema:
+    """With the usual layout in place of each rare one."""
+    return pa.schema(
+        each.with_type(_usual(each.type)) if _RARE_LAYOUT.search(str(each.type)) else each for each in schema
+    )
+
+
+def _usual(kind: pa.DataType) -> pa.DataType:
+    return arrow_type(plain_type(kind))
+
+
+def exact_schema(schema: pa.Schema) -> Schema:
+    """As `plain_schema`, but for the columns that `arrow_field` would not give back from that."""
+    found = plain_schema(schema)
+    for field in schema:
+        is_usual = field.nullable and field.type == arrow_type(found[field.name])
+        if not is_usual and DECLARED not in (field.metadata or ()):
+            alone = pa.schema([pa.field("", field.type, field.nullable)])
+            found[field.name] = exact_type(
+                found[field.name], b64encode(alone.serialize()).decode(), not field.nullable
+            )
+    return found
+
+
+@lru_cache(256)
+def _field(described: str) -> pa.Field:
+    return pa.ipc.read_schema(pa.py_buffer(b64decode(described))).field(0)
+
+
+def arrow_field(name: str, kind: Type) -> pa.Field:
+    return _field(field).with_name(name) if (field := field_in(kind)) else pa.field(name, arrow_type(kind))
+
+
 def arrow_type(kind: Type) -> pa.DataType:
+    if field := field_in(kind):
+        return _field(field).type
     if isinstance(kind, dict):
         return pa.struct({name: arrow_type(each) for name, each in kind.items()}) if kind else pa.string()
     if isinstance(kind, list):
@@ -131,24 +173,36 @@ def _record_maker(names: tuple[str, ...]) -> Callable[..., list[dict[str, Any]]]
     return maker
 
 
-def records_of(table: pa.Table, exact: bool = False) -> list[dict[str, Any]]:
+def records_of(table: pa.Table, exact: bool = False, fine: bool = False) -> list[dict[str, Any]]:
+    """With `fine`, times remember their nanoseconds."""
     if not table.num_columns:
         return [{} for _ in range(len(table))]
-    return _record_maker(tuple(table.schema.names))(columns_as_values(table, exact))
+    columns = list(map(fine_values, table.columns, table.schema)) if fine else columns_as_values(table, exact)
+    return _record_maker(tuple(table.schema.names))(columns)
 
 
 def batches_of(
-    table: pa.Table, size: int, position: int, path: str | None, line: int, exact: bool = False
+    table: pa.Table,
+    size: int,
+    position: int,
+    path: str | None,
+    line: int,
+    exact: bool = False,
+    fine: bool = False,
 ) -> Iterator[Batch]:
     """`size` is about how many bytes the table has. For `exact`, see `values_of`."""
     step = max(1, 2 * BATCH_BYTES * len(table) // max(1, size))
     for at in range(0, len(table), step):
-        yield Batch(position + at, repeat(path), records_of(table.slice(at, step), exact), path, line + at)
+        rows = records_of(table.slice(at, step), exact, fine)
+        yield Batch(position + at, repeat(path), rows, path, line + at)
 
 
 def read_arrow(
-    span: Span, content: memoryview | pa.Table, start: int, stop: int, exact: bool = False
+    span: Span, content: memoryview | pa.Table, start: int, stop: int, exact: bool = False, fine: bool = False
 ) -> Iterator[Batch]:
     whole = content if isinstance(content, pa.Table) else decode(content)
     table = whole.slice(start, min(stop, span.records) - start)
-    return batches_of(table, table.nbytes, start, span.path or None, span.line + start, exact)
+    batches = batches_of(table, table.nbytes, start, span.path or None, span.line + start, exact, fine)
+    if span.line == NO_LINE:
+        return (Batch(each.position, [NO_KEY] * len(each.values), each.values) for each in batches)
+    return batches

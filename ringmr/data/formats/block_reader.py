@@ -15,12 +15,14 @@ __all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span", "span_reader"]
 
 EVERY = 1 << 62  # A `stop` past any record.
 SpanReader = Callable[[Span, memoryview, int, int], Iterator[Batch]]
+TableReader = Callable[[str, Span, memoryview, int, int], Iterator[Batch]]  # Is also given the encoding.
 
 
 class Reader:
     """Reads blocks in order. While it is `unfinished`, it needs the next one for a whole file's sake."""
 
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, read_table: TableReader | None = None) -> None:
+        self._read_table = read_table
         self._assembly = Assembly(folder)
 
     @property
@@ -36,7 +38,8 @@ class Reader:
                 if wanted or self.unfinished:
                     yield from self._assembly.add(span, content, position)
             elif wanted:
-                for batch in span_reader(encoding)(span, content, max(0, start - position), stop - position):
+                read = span_reader(encoding, read_table=self._read_table)
+                for batch in read(span, content, max(0, start - position), stop - position):
                     yield batch._replace(position=position + batch.position)
             position += span.records
 
@@ -63,12 +66,14 @@ def _read_pairs(span: Span, content: memoryview, start: int, stop: int) -> Itera
     yield Batch(start, keys[start:stop], values[start:stop])
 
 
-def span_reader(encoding: str, exact: bool = False) -> SpanReader:
+def span_reader(encoding: str, exact: bool = False, read_table: TableReader | None = None) -> SpanReader:
     if encoding == JSON_ROWS:
         return read_json_rows
     if encoding not in ("csv", "arrow"):
         return {"text": read_text, "jsonl": read_jsonl, "pairs": _read_pairs}[encoding]
     require("pyarrow", "reading a table")
+    if read_table:
+        return partial(read_table, encoding)
     from ringmr.data.formats.arrow import read_arrow
     from ringmr.data.formats.delimited.spans import read_csv
 

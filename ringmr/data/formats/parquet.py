@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ringmr.data.filesystems.open_file import OpenFile
-from ringmr.data.formats.arrow import plain_schema
+from ringmr.data.formats.arrow import kept_schema
 from ringmr.data.formats.opening import Content, has_plain_ranges, on_disk
 from ringmr.data.formats.parts import Choose, Part, Spanned, table_span
-from ringmr.data.formats.tables import TABLE_BYTES, arrow_schema
+from ringmr.data.formats.tables import TABLE_BYTES
 from ringmr.errors import BadInput
 from ringmr.model.file_inputs import FileRange, Reading
 
@@ -48,14 +48,14 @@ class ParquetReader:
             )
             if twice := [name for name, times in Counter(file.schema_arrow.names).items() if times > 1]:
                 raise BadInput(f"{path} has two columns named {twice[0]!r}")
-            # One layout for each kind of value: no dictionaries, views or large offsets.
-            plain = plain_schema(file.schema_arrow)
+            fields = {each.name: each.remove_metadata() for each in kept_schema(file.schema_arrow)}
             self._names = None
-            if (chosen := choose(list(plain))) != list(plain):
-                self._names = chosen or list(plain)[:1]
-                plain = {name: plain[name] for name in self._names}
-            self._spans = [c.path for c in file.schema if c.converted_type == "INTERVAL" and c.path in plain]
-            self.schema = arrow_schema(plain | dict.fromkeys(self._spans, "month_day_nano_interval"))
+            if (chosen := choose(list(fields))) != list(fields):
+                self._names = chosen or list(fields)[:1]
+                fields = {name: fields[name] for name in self._names}
+            self._spans = [c.path for c in file.schema if c.converted_type == "INTERVAL" and c.path in fields]
+            fields |= {name: pa.field(name, pa.month_day_nano_interval()) for name in self._spans}
+            self.schema = pa.schema(fields.values())
             self.groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
 
     def tables(self, groups: Sequence[int]) -> Iterator[pa.Table]:

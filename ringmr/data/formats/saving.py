@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
 
+from ringmr.data.encoding.blocks import NO_LINE
 from ringmr.data.filesystems.destinations import Destination
 from ringmr.data.filesystems.files import is_plain_path
 from ringmr.data.formats.json_rows import JSON_ROWS, as_lines
@@ -77,6 +78,8 @@ def _with_owners(files: list[StoredFile], parts: Iterator[Part]) -> Iterator[tup
 
 def _file_of(owned: tuple[str, Part]) -> tuple[str, str, bool]:
     path, (encoding, span, _) = owned
+    if encoding == "arrow" and span.line == NO_LINE:  # A Python job's output may have both encodings.
+        encoding = "pairs"
     return path, encoding, (as_lines(span)[0] if encoding == JSON_ROWS else span).notes == FROM_DOCUMENT
 
 

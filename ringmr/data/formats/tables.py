@@ -17,15 +17,16 @@ A record that is a dict is a row. Any other, such as a line of text, is a row wi
 For pairs, see `rows.columns_of`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes, Packed, Packer, Span, unpack
+from ringmr.data.encoding.blocks import BLOCK_BYTES, NO_LINE, Bytes, Packed, Packer, Span, unpack
 from ringmr.data.encoding.text import BUILTINS, Unwritable, exact_json, lone_surrogate
 from ringmr.data.formats import arrow
 from ringmr.data.formats.block_reader import EVERY
@@ -36,7 +37,7 @@ from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput, TooLarge
 from ringmr.extras import require
 from ringmr.model.manifest import Bounds
-from ringmr.model.schema import DECLARED, Schema, Type, merged
+from ringmr.model.schema import DECLARED, Schema, Type, field_in, merged, plain
 
 TABLE_BYTES = 2 * BLOCK_BYTES  # Of a span before compression. A larger table is divided.
 _APART_BYTES_MIN = 32 << 10  # Smaller columns are not worth storing one by one.
@@ -44,7 +45,18 @@ _BOUND_LENGTH_MAX = 64  # Longer text gives its column no bounds.
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
-    return pa.schema({name: arrow.arrow_type(kind) for name, kind in schema.items()})
+    return pa.schema(map(arrow.arrow_field, schema, schema.values()))
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """The rows of all, with types that hold them all."""
+    if all(each.schema == tables[0].schema for each in tables) and tables[0].num_columns:
+        return pa.concat_tables(tables)
+    schema = reduce(merged, (arrow.exact_schema(each.schema) for each in tables))
+    if not schema:
+        return table_from({}, sum(map(len, tables)), {})
+    columns = (dict(zip(each.column_names, each.columns, strict=True)) for each in tables)
+    return pa.concat_tables(map(table_from, columns, map(len, tables), repeat(schema)))
 
 
 def schema_of(block: Bytes) -> Schema:
@@ -59,6 +71,12 @@ def span_schema(encoding: str, span: Span, content: memoryview) -> Schema:
     if encoding == "csv":
         return csv_schema(span)
     return {name: type_of(values) for name, values in columns_in(encoding, span, content)[0].items()}
+
+
+def exact_span_schema(encoding: str, span: Span, content: memoryview) -> Schema:
+    if encoding == "arrow":
+        return arrow.exact_schema(pa.ipc.open_stream(pa.py_buffer(content)).schema)
+    return span_schema(encoding, span, content)
 
 
 def table_of(block: Bytes, schema: Schema, start: int = 0, stop: int = EVERY) -> pa.Table:
@@ -115,6 +133,10 @@ def table_from(columns: Mapping[str, Any], rows: int, schema: Schema) -> pa.Tabl
 
 def _as_type(column: Any, kind: Type) -> Any:
     wanted = arrow.arrow_type(kind)
+    if field_in(kind):
+        if isinstance(column, list) or column.type != wanted:
+            column = _as_type(column, plain(kind))
+        return pa.nulls(len(column), wanted) if column.null_count == len(column) else column.cast(wanted)
     if not isinstance(column, list):
         if column.type == wanted and kind != "json":  # Casting a list of nulls gives an invalid array.
             return column
@@ -123,10 +145,14 @@ def _as_type(column: Any, kind: Type) -> Any:
         if arrow.plain_type(column.type) == kind or (isinstance(kind, str) and kind != "json"):
             with suppress(pa.ArrowInvalid):  # An integer that is too large for a float, perhaps.
                 return column.cast(wanted)
-        column = values_of(column)
+        column = values_of(column.cast(column.type.storage_type) if _is_tensor(column) else column)
     if isinstance(kind, str) and kind not in ("json", "double") and "[ns" not in kind:
         return pa.array(column, wanted)
     return pa.array([_fitted(value, kind) for value in column], wanted)
+
+
+def _is_tensor(column: pa.Array | pa.ChunkedArray) -> bool:
+    return isinstance(column.type, pa.FixedShapeTensorType)
 
 
 def _fitted(value: Any, kind: Type) -> Any:
@@ -148,12 +174,25 @@ def _fitted(value: Any, kind: Type) -> Any:
     return float(value) if kind == "double" else value
 
 
+def with_integers(table: pa.Table) -> pa.Table:
+    """SQL's sums of integers are decimals of 38 digits or more. Those that fit become int64."""
+    for at, field in enumerate(table.schema):
+        if _is_long_integer(field.type):
+            with suppress(pa.ArrowInvalid):
+                table = table.set_column(at, field.name, table[at].cast(pa.int64()))
+    return table
+
+
+def _is_long_integer(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal(kind) and kind.precision >= 38 and not kind.scale)
+
+
 def to_pandas(table: pa.Table) -> Any:
     """Arrow gives floats for integers with nulls among them. Where that would round one, they stay ints."""
+    pandas, table = require("pandas", "to_pandas"), with_integers(table)
     try:
         frame = table.to_pandas()
     except ValueError:  # A date or a time that Python lacks, such as infinity or 24:00:00.
-        pandas = require("pandas", "to_pandas")
         frame = pandas.DataFrame(index=range(len(table)))
         for name, column in zip(table.column_names, table.columns, strict=True):
             try:
@@ -161,7 +200,9 @@ def to_pandas(table: pa.Table) -> Any:
             except ValueError:
                 frame[name] = pandas.Series(values_of(column), dtype=object)
     for at, column in enumerate(table.columns):
-        if any(map(_would_round, column.chunks)):
+        if _is_tensor(column) or _is_long_integer(column.type):
+            frame.isetitem(at, pandas.Series(values_of(column), dtype=object))
+        elif any(map(_would_round, column.chunks)):
             with suppress(ValueError):
                 frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
     return frame
@@ -192,9 +233,11 @@ class TablePacker:
         if table.nbytes > TABLE_BYTES and len(table) > 1:
             half = len(table) // 2
             yield from self.add(table.slice(0, half), path, row)
-            yield from self.add(table.slice(half), path, row + half)
+            yield from self.add(table.slice(half), path, row if row == NO_LINE else row + half)
             return
-        whole = table.combine_chunks()
+        whole = table
+        with suppress(pa.ArrowInvalid):  # Dictionaries that together outgrow their indices stay apart.
+            whole = table.combine_chunks()
         is_large = whole.num_columns > 1 and whole.nbytes > _APART_BYTES_MIN * whole.num_columns
         data, notes = arrow.encode_apart(whole) if is_large else (arrow.encode(whole), b"")
         if len(data) > LINE_BYTES_MAX:
@@ -218,6 +261,8 @@ class TablePacker:
 def _bounds(table: pa.Table) -> Bounds:
     found = {}
     for name, column in zip(table.schema.names, table.columns, strict=True):
+        if pa.types.is_dictionary(column.type) or pa.types.is_large_string(column.type):
+            column = column.cast(arrow.arrow_type(arrow.plain_type(column.type)))
         if not str(column.type).startswith(
             ("int", "uint", "double", "decimal", "date", "timestamp", "string")
         ):

@@ -13,11 +13,12 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ringmr.data.formats.tensors import array_of
 from ringmr.model.sql import Form
 
 FORM = b"ringmr.form"  # In the metadata of a result's column.
 
-_NEEDS_CARE = re.compile(r"time|date|interval|duration|map<")  # In a type as Arrow prints it.
+_NEEDS_CARE = re.compile(r"time|date|interval|duration|map<|tensor")  # In a type as Arrow prints it.
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # In a second.
 _DAY_SECONDS = 86400
 _CYCLE_YEARS, _CYCLE_DAYS = 400, 146097  # After which the calendar repeats.
@@ -45,6 +46,9 @@ def values_of(column: pa.Array | pa.ChunkedArray, form: Form = _NO_FORM, exact: 
 
 def _values(column: pa.Array | pa.ChunkedArray, form: Form, exact: bool) -> list[Any]:
     kind = column.type
+    if isinstance(kind, pa.FixedShapeTensorType):
+        rows = array_of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+        return [row.tolist() if exact and row is not None else row for row in rows]
     if form == _NO_FORM and not _NEEDS_CARE.search(str(kind)):
         return list(column.to_pylist())
     if isinstance(column, pa.ChunkedArray):

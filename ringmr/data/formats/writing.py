@@ -22,7 +22,7 @@ from ringmr.data.formats.lines import FROM_DOCUMENT
 from ringmr.data.formats.rows import check_width, columns_in
 from ringmr.errors import BadInput
 from ringmr.extras import require
-from ringmr.model.schema import Schema, merged
+from ringmr.model.schema import Schema, merged, plain
 
 OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
 _ROW_GROUP_BYTES = 32 << 20
@@ -51,7 +51,7 @@ def write(parts: Iterable[Part], file: IO[bytes], format: str, schema: Schema | 
             _write_csv(again, file, list(columns), "," if format == "csv" else "\t")
     elif format in ("parquet", "arrow"):
         with (
-            _as_tables(parts, schema) as (arrow_schema, tables),
+            _as_tables(parts, schema, format) as (arrow_schema, tables),
             closing(TableWriter(file, arrow_schema, format)) as writer,
         ):
             for table in tables:
@@ -65,8 +65,30 @@ def write(parts: Iterable[Part], file: IO[bytes], format: str, schema: Schema | 
 
 
 def to_arrow(parts: Iterable[Part], schema: Schema | None = None) -> Any:
-    with _as_tables(parts, schema) as (arrow_schema, tables):
-        return require("pyarrow", "Arrow").concat_tables([arrow_schema.empty_table(), *tables])
+    pyarrow = require("pyarrow", "Arrow")
+    from ringmr.data.formats.tables import arrow_schema, exact_span_schema, span_table
+
+    held = list(parts)
+    if schema:
+        exact = _columns_of((part for part in held if part[0] in ("arrow", "csv")), exact_span_schema)
+        columns = schema | {name: kind for name, kind in exact.items() if plain(kind) == schema.get(name)}
+    else:
+        columns = _columns_of(held, exact_span_schema)
+    held.reverse()  # Each part is freed as it is decoded.
+    tables = [span_table(*held.pop(), columns) for _ in range(len(held))]
+    return pyarrow.concat_tables(
+        [each for each in tables if len(each)] or [pyarrow.Table.from_batches([], arrow_schema(columns))]
+    )
+
+
+def _columns_of(parts: Iterable[Part], schema_of: Callable[..., Schema]) -> Schema:
+    """A job's table with no rows counts only if no other has any: its types may be a library's guess."""
+    found: dict[bool, Schema] = {True: {}, False: {}}
+    for encoding, span, content in parts:
+        counts = bool(span.records or span.path)
+        found[counts] = merged(found[counts], schema_of(encoding, span, content))
+        check_width(found[counts])
+    return found[True] or found[False] or NO_COLUMNS
 
 
 @contextmanager
@@ -77,23 +99,35 @@ def _with_columns(
         yield schema, parts
         return
     with tempfile.TemporaryFile() as spool:
-        found: Schema = {}
         count = 0
-        for encoding, span, content in parts:
-            check_width(found := merged(found, schema_of(encoding, span, content)))
-            pickle.dump((encoding, span, bytes(content)), spool)
-            count += 1
+
+        def spooled() -> Iterator[Part]:
+            nonlocal count
+            for encoding, span, content in parts:
+                pickle.dump((encoding, span, bytes(content)), spool)
+                count += 1
+                yield encoding, span, content
+
+        found = _columns_of(spooled(), schema_of)
         spool.seek(0)
         stored = (pickle.load(spool) for _ in range(count))
-        yield found or NO_COLUMNS, ((encoding, span, memoryview(data)) for encoding, span, data in stored)
+        yield found, ((encoding, span, memoryview(data)) for encoding, span, data in stored)
 
 
 @contextmanager
-def _as_tables(parts: Iterable[Part], schema: Schema | None) -> Iterator[tuple[Any, Iterator[Any]]]:
+def _as_tables(
+    parts: Iterable[Part], schema: Schema | None, format: str
+) -> Iterator[tuple[Any, Iterator[Any]]]:
     require("pyarrow", "Parquet or Arrow output")
-    from ringmr.data.formats.tables import arrow_schema, span_schema, span_table
+    from ringmr.data.formats.arrow import arrow_type
+    from ringmr.data.formats.tables import arrow_schema, exact_span_schema, span_table
 
-    with _with_columns(parts, schema, span_schema) as (columns, again):
+    with _with_columns(parts, schema, exact_span_schema) as (columns, again):
+        if format == "arrow":  # Its file has one dictionary for a column, and each table may have its own.
+            columns = {
+                name: plain(kind) if "dictionary<" in str(arrow_type(kind)) else kind
+                for name, kind in columns.items()
+            }
         yield arrow_schema(columns), (span_table(*part, columns) for part in again)
 
 
@@ -105,9 +139,16 @@ class TableWriter:
         import pyarrow.parquet as pq
 
         is_parquet = format == "parquet"
-        self._writer = (
-            pq.ParquetWriter(file, schema, compression=codec) if is_parquet else pa.ipc.new_file(file, schema)
-        )
+        try:
+            self._writer = (
+                pq.ParquetWriter(file, schema, compression=codec)
+                if is_parquet
+                else pa.ipc.new_file(file, schema)
+            )
+        except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
+            raise BadInput(
+                f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}"
+            ) from None
         self._held: list[Any] = []
         self._size = 0
 

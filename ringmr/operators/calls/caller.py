@@ -128,8 +128,10 @@ class Caller:
     def may_set_aside(self, error: BaseException) -> bool:
         return self.max_errors > 0 and _is_the_calls_own(error)
 
-    def set_aside(self, error: BaseException, element: Any = SOURCE) -> None:
-        """Note the record being worked on, or raise the error if that is not allowed."""
+    def set_aside(
+        self, error: BaseException, element: Any = SOURCE, place: tuple[str | None, int | None] | None = None
+    ) -> None:
+        """Note the record being worked on, or the `element` at a `place`. Raises if that is not allowed."""
         if not self.may_set_aside(error):
             raise error
         if len(self.bad_records) >= self.max_errors:
@@ -137,6 +139,8 @@ class Caller:
             raise error
         message, traceback = describe(error)
         failure = self.tracker.blame(message[:BAD_RECORD_LENGTH_MAX], traceback[-BAD_RECORD_LENGTH_MAX:])
+        if place:
+            failure = replace(failure, file=place[0], line=place[1], record=element)
         record = plain_record(failure.record if failure.file or element is SOURCE else element)
         if len(text := record if isinstance(record, str) else repr(record)) > BAD_RECORD_LENGTH_MAX:
             record = text[:BAD_RECORD_LENGTH_MAX]

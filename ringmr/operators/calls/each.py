@@ -22,6 +22,7 @@ class Results:
         *,
         is_iterated: bool,
         names_items: bool = True,
+        on_error: Callable[[BaseException, Any], None] | None = None,
     ) -> None:
         """With `names_items`, a bad record that comes from no file is shown as the item itself."""
         self.place: Place = None  # Where reading runs ahead: that of the latest item given.
@@ -32,6 +33,7 @@ class Results:
         self._arguments = arguments
         self._is_iterated = is_iterated
         self._names_items = names_items
+        self._on_error = on_error  # In place of setting the item aside.
 
     def of(
         self, items: Iterator[Any], place: Callable[[], Place] = lambda: None
@@ -67,4 +69,6 @@ class Results:
                 self._set_aside(call.error, call.item)
 
     def _set_aside(self, error: BaseException, item: Any) -> None:
+        if self._on_error:
+            return self._on_error(error, item)
         self._caller.set_aside(error, item if self._names_items else SOURCE)

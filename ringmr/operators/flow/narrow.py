@@ -40,6 +40,9 @@ class Stream:
     def __init__(self, runs: Iterable[Iterable[Any]], place: Callable[["Transform"], Place]) -> None:
         self.items: Items = chain.from_iterable(self._to_the_end(runs))
         self.place = place
+        self.known: Any = (
+            None  # The KnownTypes of the tables that its rows come from, if those are to be kept.
+        )
         self._ended = False
 
     def _to_the_end(self, runs: Iterable[Iterable[Any]]) -> Iterator[Iterable[Any]]:

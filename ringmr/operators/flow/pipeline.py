@@ -1,17 +1,18 @@
 """The lazy half of a Dataset: each method adds steps to a graph, and runs nothing."""
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, Literal, Self
 
 from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
-from ringmr.model.calls import ERRORS_MAX
-from ringmr.model.submission import Step
+from ringmr.model.calls import ERRORS_MAX, check_pace
+from ringmr.model.submission import ResultUse, Step
 from ringmr.operators.calls.paced import overlaps, paced
 from ringmr.operators.flow import narrow
+from ringmr.operators.flow.batch_step import BatchFormat, EachBatch
 from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
@@ -29,6 +30,8 @@ _COUNT_MAX = 1 << 62  # No Dataset has more elements, and a message holds only 6
 
 
 class Pipeline:
+    result_use: ResultUse = "either"
+
     def __init__(self, vertex: Vertex) -> None:
         self.vertex = vertex
 
@@ -39,6 +42,11 @@ class Pipeline:
     def _at(self, vertex: Vertex) -> Self:
         derived = copy(self)
         derived.vertex = vertex
+        return derived
+
+    def _read_as(self, use: ResultUse) -> Self:
+        derived = copy(self)
+        derived.result_use = use
         return derived
 
     def _each(self, name: str, wrap: Function, argument: Any) -> Self:
@@ -95,6 +103,27 @@ class Pipeline:
     def map_partitions(self, function: Function) -> Self:
         """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
         return self._jobs_whole("map_partitions", _function("map_partitions", function), reads_ahead=True)
+
+    def map_batches(
+        self,
+        function: Function,
+        format: BatchFormat = "arrow",
+        size: int | None = None,
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> Self:
+        """All that `function(batch, *args, **kwargs)` returns or yields, given `size` rows at a time.
+
+        A batch is a pyarrow RecordBatch, a pandas or Polars DataFrame, or a dict of NumPy arrays. A class is
+        made once in each worker, with `args` and `kwargs`, and then called with each batch.
+        """
+        check_pace(concurrency, rate)
+        action = EachBatch(function, format, size, args, {} if kwargs is None else kwargs, concurrency, rate)
+        step = Step("narrow", "map_batches", grows=True, reads_ahead=(concurrency or 1) > 1)
+        return self._at(Vertex(step, action, (self.vertex,)))
 
     def map_values(
         self, function: Function, *, concurrency: int | None = None, rate: float | None = None
@@ -271,7 +300,9 @@ def _may_read_ahead(last: Vertex) -> bool:
     ahead: dict[Vertex, bool] = {}
     for each in last.graph():
         is_fused = each.step.kind in ("narrow", "union")
-        ahead[each] = isinstance(each.action, WholeTask) or (is_fused and any(map(ahead.get, each.parents)))
+        ahead[each] = isinstance(each.action, WholeTask | EachBatch) or (
+            is_fused and any(map(ahead.get, each.parents))
+        )
     return ahead[last]
 
 

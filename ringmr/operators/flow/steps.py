@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ringmr.model.submission import Shape, Step
+from ringmr.model.submission import ResultUse, Shape, Step
 from ringmr.operators.calls.reducing import Sort, guarded
 from ringmr.operators.flow.narrow import Transform
 from ringmr.operators.reducing.reduction import Reduction
@@ -54,7 +54,7 @@ class Flow:
     any_elements: bool  # Whether the result may hold other things than pairs.
 
     @classmethod
-    def ending_in(cls, last: Vertex, any_elements: bool) -> "Flow":
+    def ending_in(cls, last: Vertex, any_elements: bool, result: ResultUse = "either") -> "Flow":
         places = {each: at for at, each in enumerate(last.graph())}
         inputs = count()
         steps = [
@@ -65,7 +65,11 @@ class Flow:
             )
             for each in places
         ]
-        return cls(Shape(steps), [each.action for each in places], any_elements)
+        return cls(
+            Shape(steps, result if any_elements else "elements"),
+            [each.action for each in places],
+            any_elements,
+        )
 
 
 def guarded_flow(flow: Flow, sort: Sort) -> Flow:

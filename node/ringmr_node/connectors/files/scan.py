@@ -46,8 +46,8 @@ def batches(task: Task) -> Iterator[Batch]:
             if span.records:
                 whole = position, stride, number  # Its record comes with its last span.
             position, stride, number = whole
-        elif first < end:
-            read = span_reader(encoding)(span, content, first, end)
+        elif first < end or (encoding == "arrow" and not span.records):  # That still has columns.
+            read = span_reader(encoding, read_table=task.read_table)(span, content, first, end)
         else:
             continue
         for index, keys, values, path, line, bad, *_ in read:

@@ -34,7 +34,9 @@ class _Span(NamedTuple):
 def run(task: Task) -> None:
     output, notes = Output(task.spec), [msgspec.msgpack.decode(note, type=Note) for note in task.spec.notes]
     target, is_table = output.target, output.target.format in TABLE_FORMATS
-    check_width(schema := reduce(merged, (note.schema for note in notes), target.schema))
+    # The types of a table with no rows may be a library's guess.
+    typed = [note for note in notes if note.records] or notes
+    check_width(schema := reduce(merged, (note.schema for note in typed), target.schema))
     partitioned = reduce(merged, (note.partitioned for note in notes), Schema())
     has_records = any(note.records for note in notes)
     if (missing := set(target.partition_by) - set(partitioned)) and (has_records or schema != target.schema):

@@ -19,7 +19,7 @@ from ringmr.data.formats.partitioning import Row, as_rows, divided_rows, divided
 from ringmr.data.formats.rows import check_width
 from ringmr.errors import JobFailed
 from ringmr.model.folders import stem_of
-from ringmr.model.schema import Schema, Type, merged, widened
+from ringmr.model.schema import Schema, Type, merged, plain, widened
 from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr_node.connectors.folders.staging import WRITTEN, Note, OpenPart, Output
 from ringmr_node.worker.task import Task
@@ -156,8 +156,9 @@ class FolderWriter(OutputWriter):
         for name, kind in schema.items():
             if name not in present:
                 raise JobFailed(f"the rows have a column {name!r}, which the files in {path} lack")
-            if kind != present[name] and not _fits(kind, present[name]):
-                raise JobFailed(f"the column {name!r} is {kind} in the rows, but {present[name]} in {path}")
+            own, held = plain(kind), plain(present[name])
+            if own != held and not _fits(own, held):
+                raise JobFailed(f"the column {name!r} is {own} in the rows, but {held} in {path}")
 
     def _flush(self) -> None:
         held, self._held, self._held_bytes = self._held, defaultdict(list), 0

@@ -243,7 +243,11 @@ class Progress:
             stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
         if not shuffled or spec.runs_empty:
             return stride, range(stride)
-        return stride, sorted({slot % stride for output in shuffled for slot in output.by_slot})
+        units = sorted({slot % stride for output in shuffled for slot in output.by_slot})
+        # With no records, a note may still have their columns, which must reach the result.
+        if not units and any(receipt.note for output in shuffled for receipt in output.receipts):
+            return stride, [0]
+        return stride, units
 
     def _choose(self, index: int, stage: StageProgress, units: Iterable[int]) -> None:
         for unit in units:

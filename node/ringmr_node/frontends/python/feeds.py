@@ -23,6 +23,7 @@ from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.frontends.python.graph import decode_operator
+from ringmr_node.worker.cursor import TableRows
 from ringmr_node.worker.protocol import Extent
 from ringmr_node.worker.received import received_pairs
 from ringmr_node.worker.task import Task
@@ -81,7 +82,11 @@ class Feed:
         for batch in task.batches():
             if task.spec.reader and batch.number is None:  # In a bucket, positions do not count records.
                 self._keys, self._offset = cast(list[str], batch.keys), -batch.position
-            yield read(batch, task.cursor.walk(batch))
+            values = task.cursor.walk(batch)
+            if isinstance(batch.values, TableRows):  # Only if the task has asked for that.
+                yield batch.values.table.slice(0, len(task.cursor.advance(len(batch.values))))
+            else:
+                yield read(batch, values)
 
     def _grouped(self, tables: Iterable[PairTable]) -> Iterator[InMemory | OnDisk]:
         start, stop = self._task.spec.start, self._task.spec.stop

@@ -22,10 +22,10 @@ class Pump:
             del columns  # It may be large, and so may the next.
 
     def write(self, batch: PairBatch) -> None:
-        self._flush()
+        self.flush()
         self._writer.write(batch)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._rows.keys:
             self._write(self._rows.drain())
 
@@ -40,5 +40,5 @@ class Pump:
 
     def close(self) -> None:
         self._stepper.close()
-        self._flush()
+        self.flush()
         self._writer.close()

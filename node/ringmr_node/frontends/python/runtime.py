@@ -19,9 +19,11 @@ from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched
+from ringmr_node.frontends.python.column_types import ColumnTypes
 from ringmr_node.frontends.python.feeds import Feed, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
+from ringmr_node.frontends.python.route import Route
 from ringmr_node.worker.received import pass_on
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import writer_for
@@ -34,10 +36,11 @@ def run(task: Task) -> None:
         cache.update(code=LoadedCode(sent), children=Children(sent, checksum(task.spec.job.encode())))
     code: LoadedCode = cache["code"]
     children: Children = cache["children"]
-    caller = _caller_for(task, code)
+    caller, types = _caller_for(task, code), ColumnTypes(task)
     with job_context(code.params) as task.counters, code.active(), children.allowed(task.drawn):
         if decode_operator(task.spec.operators[0].payload).kind == "cut":
-            return pass_on(task)
+            pass_on(task)
+            return types.hand_on()
         if "flow" not in cache:
             program = children.load(code)
             with calling(caller):
@@ -49,7 +52,8 @@ def run(task: Task) -> None:
                 cache["flow"], lambda order, values: sorted_values(values, order, task.scratch)
             )
             caller.steps = flow.actions
-            _run_steps(task, flow, children.generators)
+            _run_steps(task, flow, children.generators, types)
+    types.hand_on()
     task.bad_records += caller.bad_records
 
 
@@ -59,27 +63,34 @@ def _caller_for(task: Task, code: LoadedCode) -> Caller:
     return Caller(task.cursor, code.retries, code.max_errors, task.ask_permits, task.spec.timeout)
 
 
-def _run_steps(task: Task, flow: Flow, generators: Watched) -> None:
+def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) -> None:
     (head, *fused), exchanged = task.spec.operators, task.spec.output.payload
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
-    writer = writer_for(task, reduction)
+    writer, feed, route = writer_for(task, reduction), Feed(task, flow), Route(task, flow)
+    stream = _fused(route.head(feed, generators, types), task, flow, route, types)
+    types.known = stream.known
+    if route.writes_tables and (stream.known or route.ends_in_batches):
+        from ringmr_node.frontends.python.table_writer import write_tables
+
+        with route.naming_batches():
+            return write_tables(task, stream, writer, route)
     # All but a scan and a reducer of the user's give pairs with sound keys.
     sound = not fused and decode_operator(head.payload).kind not in ("scan", "reduce", "held")
     any_elements = flow.any_elements and writer.takes_elements and not sound
     rows = (reduction.rows if reduction else Collector)(pickles=writer.takes_pickles)
-    pump, feed = Pump(rows, writer, checks_keys=not (sound or any_elements)), Feed(task, flow)
+    pump = Pump(rows, writer, checks_keys=not (sound or any_elements))
 
     def pour(items: Items) -> None:
         pump.feed(as_records(items) if any_elements else items)
 
     if fused:
-        stream = _fused(Stream(map(generators.looking, feed.runs()), feed.place), task, flow)
-        pour(stream.items)
+        with route.naming_batches():
+            pour(stream.items)
         stream.check_ended()
     else:
         # A reduction's rows admit each value, so only they cannot be passed by.
-        for found in feed.runs() if reduction else feed.columns_or_runs():
+        for found in route.runs if reduction or route.is_scan else feed.columns_or_runs():
             pump.write(found) if isinstance(found, PairBatch) else pour(iter(generators.looking(found)))
     task.cursor.rest()
     pump.close()
@@ -91,16 +102,16 @@ def _limited(stream: Stream, task: Task) -> Stream:
     return EachItem(with_key, None)(stream) if task.spec.output.kind == "forward" else stream
 
 
-def _fused(stream: Stream, task: Task, flow: Flow) -> Stream:
+def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTypes) -> Stream:
     kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
     for operator in task.spec.operators[1:]:
         kind, index = decode_operator(operator.payload)
-        if kind == "limit":
-            stream = _limited(stream, task)
-            continue
         if kind != "join":
-            stream = flow.actions[index](stream)
+            known = stream.known
+            stream = _limited(stream, task) if kind == "limit" else flow.actions[index](stream)
+            route.follow(stream, known, index)
             continue
+        stream.known = types.with_inherited(stream.known) if index in route.passing else None
         side = [each.kind for each in operator.sides].index("broadcast")
         pieces = task.spec.pieces(operator.sides[side])
         # The next task on this worker most likely needs the same.

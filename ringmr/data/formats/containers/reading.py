@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ringmr.data.formats.arrow import arrow_type, plain_type
+from ringmr.data.formats.arrow import kept_schema
 from ringmr.data.formats.parts import Choose
 from ringmr.data.formats.tables import TABLE_BYTES
 from ringmr.errors import BadInput, RingError
@@ -32,10 +32,10 @@ def share_of(count: int, size: int, start: int, stop: int) -> range:
 
 
 def plain_layout(path: str, schema: pa.Schema, choose: Choose) -> pa.Schema:
-    """The chosen columns, with one layout for each kind of value: no dictionaries, views or large offsets."""
+    """The chosen columns, with the usual layout in place of each rare one, such as a view."""
     if twice := [name for name, times in Counter(schema.names).items() if times > 1]:
         raise BadInput(f"{path} has two columns named {twice[0]!r}")
-    fields = {}
+    fields = []
     for name in choose(schema.names):
         kind = schema.field(name).type
         kind = kind.value_type if pa.types.is_run_end_encoded(kind) else kind
@@ -44,8 +44,8 @@ def plain_layout(path: str, schema: pa.Schema, choose: Choose) -> pa.Schema:
                 f"{path}: the column {name!r} has the type {kind}, which ringmr does not read; "
                 "name the others with --columns"
             )
-        fields[name] = arrow_type(plain_type(kind))
-    return pa.schema(fields)
+        fields.append(pa.field(name, kind, schema.field(name).nullable))
+    return kept_schema(pa.schema(fields))
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -79,6 +79,13 @@ def csv_table(span: Span, content: memoryview, names: Collection[str]) -> pa.Tab
     return table
 
 
+def regular_csv_table(span: Span, content: memoryview) -> tuple[pa.Table, int] | None:
+    """The table and the line of its first row, if each line is a good record."""
+    notes = _decode_notes(span.notes)
+    table, records = _read(notes, content, notes.columns) if notes.is_regular else (None, [])
+    return (table, span.line + notes.head_lines) if records is None else None
+
+
 def read_csv(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
     notes = _decode_notes(span.notes)
     table, records = _read(notes, content, notes.columns)

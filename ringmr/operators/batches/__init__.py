@@ -1,0 +1,1 @@
+"""What a batch step does as it runs. Importing any of it needs pyarrow."""
