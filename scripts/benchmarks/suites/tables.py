@@ -31,7 +31,7 @@ QUERIES = {
     ),
     "distinct": "SELECT day, count(DISTINCT item) AS items FROM events GROUP BY day ORDER BY day",
     "join": (
-        "SELECT country, sum(amount) AS total FROM events e JOIN users u ON e.user = u.user "
+        "SELECT country, sum(amount) AS total FROM events JOIN users USING (user) "
         "GROUP BY country ORDER BY country"
     ),
 }
