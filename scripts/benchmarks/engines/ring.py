@@ -1,5 +1,6 @@
 """ringmr, on a temporary ring."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from benchmarks.workloads.shapes import Workload
 
 
 class FromFiles(Engine):
-    """Storing the input is on the clock."""
+    """Tasks read the files where they lie."""
 
     def __init__(self, resources: ExitStack, **ring_options: Any) -> None:
         self._ring = resources.enter_context(local_ring(**ring_options))
@@ -31,10 +32,12 @@ class FromFiles(Engine):
         return node_pids(self._ring)
 
     def _source(self, file: Path) -> Path | str:
+        os.utime(file, (0, 0))  # A file that was just written may still grow, so it would be uploaded.
         return file
 
     def _submit(self, source: Any, build: Callable[[list[Any]], Any] | None = None, **options: Any) -> Any:
         """With `build`, the job is the Dataset that it makes from one for each source."""
+        options["will_wait"] = True
         if build:
             job = build([self._ring.dataset(each) for each in source]).submit(**options)
         else:

@@ -12,7 +12,7 @@ from benchmarks.workloads import WORKLOADS
 
 MEMORY_ENGINES = ("ringmr", "pyspark")
 NOTES = (
-    "ringmr includes storing the input in three copies; ringmr-stored does not.",
+    "ringmr reads the files in place, and ringmr-stored a dataset that was stored beforehand.",
     "spark-df and duckdb run SQL with no Python function, and their clocks stop at an Arrow table.",
     "A ratio is the peer's time over ringmr's. `vs faster` takes the faster of pyspark and dask.",
     "Memory is the peak PSS of an engine's processes, without the client, in a run of its own.",
