@@ -18,6 +18,7 @@ from ringmr.errors import (
     KeyTooLong,
     NoSuchFile,
     NotFound,
+    ReadFailed,
     RingError,
     TooLarge,
     Unauthorized,
@@ -33,10 +34,12 @@ if TYPE_CHECKING:
     from ringmr.client.sync.ring import Ring, connect
     from ringmr.inline import run_inline
     from ringmr.launch.temporary import local
+    from ringmr.shipping.broadcast import Broadcast
 
 __all__ = [
     "AccessDenied",
     "BadInput",
+    "Broadcast",
     "Busy",
     "Changed",
     "Conflict",
@@ -51,6 +54,7 @@ __all__ = [
     "KeyTooLong",
     "NoSuchFile",
     "NotFound",
+    "ReadFailed",
     "Ring",
     "RingError",
     "TooLarge",
@@ -67,6 +71,7 @@ __all__ = [
 
 # Loaded on first use, so that workers and `ringmr --help` do not pay for aiohttp.
 _LAZY_MODULES = {
+    "Broadcast": "ringmr.shipping.broadcast",
     "Dataset": "ringmr.client.sync.dataset",
     "Folder": "ringmr.client.folders",
     "Job": "ringmr.client.sync.job",

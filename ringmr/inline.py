@@ -16,6 +16,7 @@ from ringmr.data.encoding.values import snapshot
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import BadInput, JobFailed
 from ringmr.model.calls import check_guards
+from ringmr.model.demand import demand_of
 from ringmr.model.reports import Failure
 from ringmr.model.submission import Code
 from ringmr.model.variables import Mask, checked_variables
@@ -46,6 +47,8 @@ def run_inline(
     retries: int = 0,
     max_errors: int = 0,
     env: Mapping[str, str] | None = None,
+    cpus: float | None = None,
+    gpus: float | None = None,
     **functions: Any,
 ) -> list[Any]:
     """Run a job over (key, value) pairs with no ring, and return its pairs.
@@ -54,6 +57,7 @@ def run_inline(
     """
     if file and (extra := [name for name, given in functions.items() if given and name != "sort"]):
         raise BadInput(f"give a job as `file` or as functions, not as both `file` and `{extra[0]}`")
+    demand_of(cpus, gpus)  # Checked as on a ring, though this process keeps what it has.
     listed = list(map(as_pair, pairs))
     code = replace(code_of_file(file) if file else Code(), params=dict(params or {}))
     code = replace(code, concurrency=concurrency, rate=rate, retries=retries, max_errors=max_errors)

@@ -35,6 +35,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--workers", type=click.IntRange(1), help="[default: one for each core, as far as --memory allows]"
 )
+@click.option("--gpus", type=click.IntRange(0, 1024), default=0, help="How many GPUs its tasks may ask for.")
 @click.option("--memory", metavar="SIZE", help="For the node and its workers.  [default: 75% of the machine]")
 @click.option(
     "--host", help="The address to listen on.  [default: 127.0.0.1, or the one that leads to --join]"
@@ -66,7 +67,11 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
     data = (given["data"] or settings.home() / f"node-{given['port']}").expanduser().resolve()
     memory = settings.parse_size(given["memory"] or machine.default_memory(workers or 1))
     pool = Pool(
-        data / "workers", workers or min(machine.default_workers(), workers_within(memory)), memory, WARM_UP
+        data / "workers",
+        workers or min(machine.default_workers(), workers_within(memory)),
+        memory,
+        WARM_UP,
+        given["gpus"],
     )
     join = given["join"] and settings.node_url(given["join"])
     host = given["host"] or default_host(join, given["advertise"])

@@ -20,6 +20,7 @@ from ringmr_node.connectors.inputs import Inputs
 from ringmr_node.connectors.registry import connectors_for
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.engine import job_store
+from ringmr_node.engine.attachments import WorkersWithAttachments
 from ringmr_node.engine.engine import Engine
 from ringmr_node.engine.history import History
 from ringmr_node.engine.planning import Planning
@@ -68,7 +69,6 @@ class Node:
         partitions: int = PARTITIONS,
         keep_seconds: float = KEEP_SECONDS,
     ) -> None:
-        self.workers = machine.workers
         self.secrets = machine.secrets
         self.ring = Ring(
             machine.url,
@@ -80,9 +80,13 @@ class Node:
             machine.wall,
             partitions,
             machine.zone,
+            machine.workers.gpus,
         )
-        self.workers.permits, self.workers.secrets = Rates(self.ring).permits, self.secrets
+        machine.workers.permits, machine.workers.secrets = Rates(self.ring).permits, self.secrets
         self.store = Store(self.ring, machine.disk)
+        self.workers = WorkersWithAttachments(machine.workers, self.ring, self.store)
+        self.store.collector.stores.append(self.workers.files)
+        self.store.reclaimer.uncache = lambda: self.workers.files.evict(self.engine.in_use())
         self.store.replica.storage.checks = register_checks(self.ring)
         self.connectors = connectors = connectors_for(self.ring, self.store, self.workers, self.secrets)
         self.engine = Engine(self.ring, self.store, self.workers, connectors)
@@ -105,6 +109,7 @@ class Node:
     async def start(self, seed: str | None) -> None:
         ring = self.ring
         ring.supervisor.spawn(ring.database.run())
+        await self.workers.files.clear()
         await ring.enter(seed, has_blocks=bool(self.store.blocks.segments_here()))
         await ring.start()
         self.store.start()

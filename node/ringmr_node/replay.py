@@ -1,5 +1,6 @@
 """The process behind `ringmr replay`: runs a failed task again in the foreground, as a worker would."""
 
+import asyncio
 import os
 import pdb
 import sys
@@ -15,6 +16,8 @@ from ringmr.data.encoding.stored_pickles import loads
 from ringmr.data.filesystems.access import access_for
 from ringmr.data.formats.block_reader import Batch
 from ringmr.errors import JobFailed, RingError
+from ringmr.model.attachments import FOLDER_VARIABLE, Attachment
+from ringmr.model.manifest import Manifest
 from ringmr.model.variables import Mask
 from ringmr.operators.exchange.spill import Scratch
 from ringmr.operators.failures import describe
@@ -35,9 +38,23 @@ class _Replayed(Task):
         return iter([Batch(*loads(self.record))]) if self.record else super().batches()
 
 
+async def _download(attachments: tuple[Attachment, ...], folder: str) -> None:
+    from ringmr import aio
+    from ringmr.client.transfer import download
+
+    async with aio.connect() as ring:
+        for each in attachments:
+            with open(os.path.join(folder, each.digest), "wb") as file:
+                async for data in download(ring.connection, Manifest("", list(each.blocks)), each.label):
+                    file.write(data)
+    os.environ[FOLDER_VARIABLE] = folder
+
+
 def replay(code: bytes, case: Case, debug: bool) -> int:
     with tempfile.TemporaryDirectory(prefix="ringmr-replay-") as folder:
         spec = replace(case.spec, path=os.path.join(folder, "output"))
+        if spec.environment.attachments:
+            asyncio.run(_download(spec.environment.attachments, folder))
         scratch = Scratch(folder, _MEMORY_BYTES)
         task = _Replayed(spec, JobState(code), Cursor(spec.start, spec.stop, None), scratch)
         task.record = case.record

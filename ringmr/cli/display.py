@@ -109,4 +109,6 @@ def watch(job: "Job") -> None:
                     bars.start_task(row)
                 reruns = f", {stage.reruns} run again" if stage.reruns else ""
                 bars.update(row, completed=stage.progress, detail=f"{stage.done}/{stage.tasks} tasks{reruns}")
-            status = job.status(0.2)
+            before, status = status.waits_for, job.status(0.2)
+            if status.waits_for not in (None, before):
+                bars.console.print(f"the job waits for {status.waits_for}")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ringmr.data.formats.options import ReadOptions
     from ringmr.model.submission import Code
 
-_OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort", "env")
+_OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort", "cpus", "gpus", "env")
 _CALL_OPTIONS = ("concurrency", "rate", "retries", "max_errors")
 
 

@@ -69,6 +69,8 @@ def job(id: str, as_json: bool) -> None:
         click.echo(f"result: {result}")
     for name, amount in status.counters.items():
         click.echo(f"{name}: {amount:,}")
+    if status.waits_for:
+        click.echo(f"It waits for {status.waits_for}.")
     if status.error:
         click.echo(str(status.failure()))
         click.echo(f"to debug it here: ringmr replay {status.id} --pdb")

@@ -25,13 +25,16 @@ def node(options: tuple[str, ...]) -> None:
 )
 @click.option("--workers", type=click.IntRange(1), help="For each node. Default: they share the cores.")
 @click.option("--memory", metavar="SIZE", help="For each node and its workers, such as 1GB.")
-def up(count: int | None, port: int | None, workers: int | None, memory: str | None) -> None:
+@click.option(
+    "--gpus", type=click.IntRange(0, 1024), default=0, help="The machine's GPUs. The first node gets them."
+)
+def up(count: int | None, port: int | None, workers: int | None, memory: str | None, gpus: int) -> None:
     """Start nodes in the background, or grow their ring."""
     from ringmr import settings
     from ringmr.launch import background
     from ringmr.trust import signin
 
-    urls = background.up(count, port, workers, memory)
+    urls = background.up(count, port, workers, memory, gpus)
     say(f"{len(urls)} node{'s are' if len(urls) > 1 else ' is'} up:")
     click.echo("\n".join(urls))
     say(f"dashboard: {signin.link(urls[0], settings.token())}")

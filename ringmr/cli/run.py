@@ -74,6 +74,8 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--retries", type=int, default=0, metavar="N", help="Repeat a call that raises up to N times.")
 @click.option("--max-errors", type=int, default=0, metavar="N", help="Set aside up to N records that raise.")
 @env_option
+@click.option("--cpus", type=float, metavar="N", help="Give each task so many of a node's workers.")
+@click.option("--gpus", type=float, metavar="N", help="Give each task so many GPUs, or a share of one.")
 @click.option("--speculate", is_flag=True, help="Let idle nodes duplicate slow tasks.")
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")

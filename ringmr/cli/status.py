@@ -55,7 +55,11 @@ def status(as_json: bool, strict: bool) -> None:
         print_json(found)
     else:
         header = ["NODE", "URL", "ZONE", "STATE", "WORKERS", "TASKS", "STORED", "FREE", "MEMORY"]
-        print_table(header, map(_row, found.nodes))
+        rows = list(map(_row, found.nodes))
+        if any(node.gpus for node in found.nodes):
+            header.append("GPUS")
+            rows = [[*row, node.gpus] for row, node in zip(rows, found.nodes, strict=True)]
+        print_table(header, rows)
         if results:
             kept = f"{counted(len(results), 'unnamed result')} of {size_text(sum(results))}"
             click.echo(f"Jobs keep {kept}; `ringmr jobs` lists them.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ringmr.client.attachments import Attachments
 from ringmr.errors import BadInput
 from ringmr.model.calls import check_pace
 from ringmr.model.submission import Submission
@@ -15,7 +16,8 @@ from ringmr.shipping.isolation import expect_classes
 from ringmr.shipping.packing import pack
 
 
-def describe_code(
+async def describe_code(
+    attachments: Attachments,
     functions: tuple[Any, ...],
     file: PathLike | None,
     builtin: str | None,
@@ -26,7 +28,7 @@ def describe_code(
     concurrency: int | None = None,
     rate: float | None = None,
 ) -> Submission:
-    """`functions` are in the order of Program's fields."""
+    """`functions` are in the order of Program's fields. What is large is uploaded."""
     has_functions = any(function is not None for function in functions)
     if [has_functions, file is not None, builtin is not None].count(True) != 1:
         raise BadInput(
@@ -34,10 +36,13 @@ def describe_code(
         )
     check_pace(concurrency, rate)
     if builtin is not None:
-        encoded = bundle_for(Bundler(), include, files, requires).encode()
+        encoded, attached = await attachments.of_bundle(
+            bundle_for(Bundler(), include, files, requires).encode()
+        )
         return Submission(
             [],
             builtin=builtin,
+            attachments=tuple(attached),
             bundle=encoded,
             name=builtin,
             params=_plain(params),
@@ -46,10 +51,12 @@ def describe_code(
         )
     if file is not None:
         code = code_of_file(file, include, files, requires)
+        encoded, attached = await attachments.of_bundle(code.bundle)
         return Submission(
             [],
             code.source,
-            bundle=code.bundle,
+            bundle=encoded,
+            attachments=tuple(attached),
             name=code.filename,
             params=_plain(params),
             concurrency=concurrency,
@@ -64,7 +71,10 @@ def describe_code(
     bundler.add_modules(packed.imports)
     bundler.note_imports(packed.installed)
     bundle = bundle_for(bundler, include, files, requires)
-    encoded = bundle.encode()
+    used = [each.upload.attachment for each in packed.broadcasts]
+    encoded, attached = await attachments.of_bundle(bundle.encode())
+    if packed.payload:
+        attached.append(await attachments.for_job(packed.payload))
     expect_classes(version_of(None, encoded), bundle)
     return Submission(
         [],
@@ -72,6 +82,8 @@ def describe_code(
         python=PYTHON,
         pure=packed.pure,
         bundle=encoded,
+        pickled_in=packed.payload.digest if packed.payload else None,
+        attachments=tuple(dict.fromkeys(used + attached)),
         shape=program.shape,
         name=name,
         params=_plain(params),

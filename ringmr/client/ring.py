@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from ringmr import registry, settings
 from ringmr.client import sql as queries
+from ringmr.client.attachments import Attachments
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents, dataset_path, find_manifest, manifest_of
@@ -26,6 +27,9 @@ from ringmr.model.dataset_files import PREFIX, SELECTOR, DatasetFile
 from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
 from ringmr.model.reports import JobSummary
+from ringmr.shipping.broadcast import Broadcast
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 10.0  # How long a request keeps trying once every node has failed it.
 
@@ -39,6 +43,7 @@ class Ring(Submitter):
     async def open(self) -> Self:
         if not hasattr(self, "connection"):
             self.connection = Connection(*self._settings)
+            self.attachments = Attachments(self.connection)
             try:
                 await self.connection.open()
             except BaseException:
@@ -47,6 +52,7 @@ class Ring(Submitter):
         return self
 
     async def close(self) -> None:
+        await self.attachments.close()
         await self.connection.close()
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -168,6 +174,10 @@ class Ring(Submitter):
         query, listed = {"files": files}, await self.files(name, files)
         gone = await self.connection.call("DELETE", path, list[DatasetFile], query=query, once=True)
         return gone or listed  # If the reply to the first send was lost, the second has no list.
+
+    async def broadcast(self, value: T, *, on_bytes: OnBytes | None = None) -> Broadcast[T]:
+        """Upload a large value once. Any job's functions can then read it as the result's `value`."""
+        return await self.attachments.broadcast(value, on_bytes)
 
     def bucket(self, name: str) -> Bucket:
         """It comes to exist with its first key."""

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
+from ringmr.client.attachments import Attachments
 from ringmr.client.connection import Connection
 from ringmr.client.folders import FolderLike, requested
 from ringmr.client.in_place import Caller, with_defaults, with_inputs
@@ -17,6 +18,7 @@ from ringmr.client.transfer import OnBytes
 from ringmr.errors import BadInput
 from ringmr.model.buckets import OutMode
 from ringmr.model.calls import check_guards
+from ringmr.model.demand import demand_of
 from ringmr.model.manifest import Manifest, check_name
 from ringmr.model.submission import Input, InputObject
 from ringmr.model.variables import checked_variables
@@ -27,6 +29,7 @@ from ringmr.operators.reducing.reduction import Function
 
 class Submitter:
     connection: Connection
+    attachments: Attachments
     last_job: Job | None = None  # That of this client's latest action, submission or query.
 
     def job(self, id: str) -> Job:
@@ -56,6 +59,8 @@ class Submitter:
         requires: Sequence[str] = (),
         task_timeout: float | None = None,
         speculate: bool = False,
+        cpus: float | None = None,
+        gpus: float | None = None,
         max_bad_records: int = 0,
         concurrency: int | None = None,
         rate: float | None = None,
@@ -73,8 +78,18 @@ class Submitter:
         the caller promises to leave local files alone until the job ends, so they need not be uploaded.
         """
         functions = (mapper, combiner, reducer, finalize, sort_values, setup)
-        submission = describe_code(
-            functions, file, builtin, params or {}, include, files, requires, concurrency, rate
+        demand = demand_of(cpus, gpus)
+        submission = await describe_code(
+            self.attachments,
+            functions,
+            file,
+            builtin,
+            params or {},
+            include,
+            files,
+            requires,
+            concurrency,
+            rate,
         )
         check_guards(retries, max_errors)
         variables = checked_variables({} if env is None else env)
@@ -96,6 +111,8 @@ class Submitter:
                 write=folder,
                 task_timeout=task_timeout,
                 speculate=speculate,
+                cpus=demand.cpus or None,
+                gpus=demand.gpus or None,
                 max_bad_records=max_bad_records,
                 retries=retries,
                 max_errors=max_errors,

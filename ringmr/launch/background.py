@@ -38,13 +38,15 @@ def _members(root: Path) -> list[int]:
     return [int(data.name) for data in folders]
 
 
-def up(wanted: int | None, port: int | None, workers: int | None, memory: str | None) -> list[str]:
+def up(
+    wanted: int | None, port: int | None, workers: int | None, memory: str | None, gpus: int = 0
+) -> list[str]:
     """Start every node that has data here, and new ones up to `wanted`. Returns the URLs of all."""
     with _root() as root:
         while True:
             members = _members(root)
             try:
-                return _up(root, members, wanted, port, workers, memory)
+                return _up(root, members, wanted, port, workers, memory, gpus)
             except RingError:
                 # A node that was down when it was forgotten learns of that only by starting.
                 if not any(_is_forgotten(root / str(number)) for number in members):
@@ -58,6 +60,7 @@ def _up(
     port: int | None,
     workers: int | None,
     memory: str | None,
+    gpus: int,
 ) -> list[str]:
     unused = (n for n in count(1) if n not in members and not _is_forgotten(root / str(n)))
     numbers = members + [next(unused) for _ in range((wanted or len(members) or 3) - len(members))]
@@ -65,7 +68,7 @@ def _up(
     urls = [node.url for node in running.values()]
     started: list[NodeProcess] = []
     try:
-        for number, options in zip(numbers, shares(len(numbers), workers, memory), strict=True):
+        for number, options in zip(numbers, shares(len(numbers), workers, memory, gpus), strict=True):
             if (data := root / str(number)) not in running:
                 # Members join too, since ports may have changed while all of them were down.
                 join = ["--join", urls[0]] if urls else []

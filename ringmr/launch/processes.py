@@ -20,14 +20,20 @@ START_SECONDS = 60.0
 STOP_SECONDS = 30.0  # A node hands over for 25 at most.
 
 
-def shares(nodes: int, workers: int | None, memory: str | int | None) -> list[list[str]]:
-    """The options of each of several nodes that share this machine."""
+def shares(nodes: int, workers: int | None, memory: str | int | None, gpus: int = 0) -> list[list[str]]:
+    """The options of each of several nodes that share this machine. The first has all its GPUs."""
     if nodes < 1 or (workers is not None and workers < 1):
         raise BadInput("a ring needs at least one node, and a node at least one worker")
     counts = [workers or default_workers(nodes, index) for index in reversed(range(nodes))]
-    return [
+    if type(gpus) is not int or gpus < 0:
+        raise BadInput(f"`gpus` is a whole number, 0 or more, not {gpus!r:.100}")
+    counts[0] = workers or max(counts[0], gpus)
+    options = [
         ["--workers", str(count), "--memory", str(memory or default_memory(count, nodes))] for count in counts
     ]
+    if gpus:
+        options[0] += ["--gpus", str(gpus)]
+    return options
 
 
 class NodeProcess:

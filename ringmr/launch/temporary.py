@@ -22,12 +22,15 @@ class LocalRing(Ring):
         self._remove()
 
 
-def local(nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None) -> LocalRing:
+def local(
+    nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None, gpus: int = 0
+) -> LocalRing:
     """Start a ring of real node processes that ends, with its data, when it is closed or this process ends.
 
-    `workers` and `memory` are for each node. By default the nodes share the machine.
+    `workers` and `memory` are for each node. By default the nodes share the machine. `gpus` is how
+    many the machine has, and the first node gets them all.
     """
-    options, token = shares(nodes, workers, memory), new_token()
+    options, token = shares(nodes, workers, memory, gpus), new_token()
     folder = Path(tempfile.mkdtemp(prefix="ringmr-"))
     started: list[NodeProcess] = []
 

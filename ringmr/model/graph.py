@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringmr.model.attachments import Attachment
+from ringmr.model.demand import NO_DEMAND, Demand
 from ringmr.model.file_inputs import FileRange
 
 TASK_BYTES_MIN = 256 << 10  # Below this, another task costs more than it gains. Slow tasks split later.
@@ -50,6 +52,7 @@ class Transform(Struct, frozen=True, tag=True):
     # Only so many of its first records are needed. It must feed a gather, a forward or a result, as may
     # others with the same limit, which they then share in order. Each task stops at its `quota`.
     limit: int | None = None
+    demand: Demand = NO_DEMAND  # A stage has the greatest of its transforms'.
 
 
 # hash: by a hash of the key. range: in key order. gather: all to one task. broadcast: all to every task.
@@ -83,6 +86,7 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     imports: tuple[str, ...] | None = ()
     pure: bool = False  # Whether the code leaves its process as it was, so that a later job can have it.
     shared: bool = False  # Whether no user's code runs, so that other jobs can use the same processes.
+    attachments: tuple[Attachment, ...] = ()  # Each is a file on the node before a task starts there.
     variables: bytes = b""  # The job's `env`, sealed.
     variable_names: tuple[str, ...] = ()
 

@@ -43,6 +43,7 @@ class NodeStatus(Struct, frozen=True):
     partitions: list[int] = []  # Those from which it is the first node clockwise.
     held: int = 0  # How many partitions' records it holds.
     load: Load | None = None
+    gpus: int = 0
 
 
 class Problem(Struct, frozen=True):

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ringmr.model.attachments import segments_attached
+from ringmr.model.demand import NO_DEMAND, Demand
 from ringmr.model.file_inputs import Reading
 from ringmr.model.graph import Environment, Graph
 from ringmr.model.sinks import ResultTarget, Target
@@ -49,7 +51,8 @@ class JobSpec(Struct, frozen=True, tag=True):
     @property
     def segments(self) -> list[str]:
         """What must be kept until the job ends."""
-        return sorted({each for part in (*self.inputs, self.options.target) for each in part.segments})
+        read = {each for part in (*self.inputs, self.options.target) for each in part.segments}
+        return sorted(read.union(segments_attached(self.graph.environment.attachments if self.graph else ())))
 
 
 class Side(NamedTuple):
@@ -100,6 +103,7 @@ class Stage(Struct, frozen=True):
     source: str = "exchange"  # The source connector of a stage with no scan.
     sink: str = ResultTarget.connector  # The sink connector that runs its tasks.
     limit: Limit | None = None
+    demand: Demand = NO_DEMAND  # Of each task.
 
     @property
     def upstream(self) -> list[int]:
@@ -133,4 +137,5 @@ class Plan(Struct, frozen=True, tag=True):
     def segments(self) -> list[str]:
         """What must be kept until the job ends."""
         parts = [split for stage in self.stages for split in stage.scan]
-        return sorted({each for part in (*parts, self.options.target) for each in part.segments})
+        read = {each for part in (*parts, self.options.target) for each in part.segments}
+        return sorted(read.union(segments_attached(self.environment.attachments)))

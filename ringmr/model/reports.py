@@ -72,6 +72,7 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
     bad_records: list[Failure] = []  # Those that were set aside, once the job has ended.
     columns: list[str] | None = None  # Of a query's result, once it is planned.
     refused: bool = False  # Whether it failed because its request proved wrong when it was planned.
+    waits_for: str | None = None  # A node that meets a step's demand, while no live one does.
 
     def failure(self) -> JobFailed:
         kind = JobRefused if self.refused else JobFailed

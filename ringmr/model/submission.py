@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
+from ringmr.model.attachments import Attachment, Digest
 from ringmr.model.calls import Concurrency, Errors, Rate, Retries
+from ringmr.model.demand import AMOUNT_MAX, NO_DEMAND, Demand
 from ringmr.model.file_inputs import FileSet
 from ringmr.model.files import Access
 from ringmr.model.folders import Write
@@ -28,6 +30,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     broadcast: bool | None = None  # The user's word on that.
     reads_ahead: bool = False  # Then it may take a task's whole input before it is seen to be slow.
     count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps.
+    demand: Demand = NO_DEMAND
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
@@ -47,6 +50,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     pure: bool = False  # Whether the pickle's functions leave their process as it was.
     params: dict[str, Any] = {}
     bundle: bytes = b""  # The modules, files and requirements that go with it.
+    pickled_in: Digest | None = None  # The attachment that holds a large pickle. `pickle` is empty then.
     concurrency: int | None = None  # For a job file's mapper, as is the rate.
     rate: float | None = None
     retries: int = 0
@@ -97,6 +101,8 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     python: str = ""
     pure: bool = False
     bundle: bytes = b""
+    pickled_in: Digest | None = None
+    attachments: tuple[Attachment, ...] = ()
     shape: Shape | None = None  # Saves the node from loading the code to find out.
     name: Annotated[str, Meta(max_length=200)] = ""
     params: dict[str, Any] = {}
@@ -108,6 +114,8 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     write: Write | None = None  # In place of `out`.
     task_timeout: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     speculate: bool = False
+    cpus: Annotated[float, Meta(ge=0, le=AMOUNT_MAX)] | None = None  # For the steps that do not say.
+    gpus: Annotated[float, Meta(ge=0, le=AMOUNT_MAX)] | None = None
     max_bad_records: Annotated[int, Meta(ge=0, le=BAD_RECORDS_MAX)] = 0
     concurrency: Concurrency | None = None
     rate: Rate | None = None

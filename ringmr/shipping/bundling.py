@@ -13,10 +13,11 @@ from pathlib import Path
 from types import CodeType
 
 from ringmr.errors import BadInput, TooLarge
+from ringmr.model.attachments import EMBEDDED_BYTES_MAX
 from ringmr.shipping.bundle import Bundle, Member, check_member_path
 from ringmr.shipping.requirements import checked
 
-BUNDLE_BYTES_MAX = 60 << 20  # Compressed. It is stored with the Plan, on every node.
+_PIPED_BYTES_MAX = 60 << 20  # What a pipe gives is stored with the Plan, on every node.
 PACKAGE_DATA_BYTES_MAX = 8 << 20  # A package with more besides its code travels without, unless included.
 _CODE = (".py", ".so")
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
@@ -160,28 +161,27 @@ class Bundler:
                 raise BadInput(f"both {self._origins[name]} and {path} would be {name} in the job's folder")
             return
         self._origins[name] = path.resolve()
-        packer, parts = zlib.compressobj(1), []
         try:
-            with path.open("rb") as file:
-                while data := file.read(1 << 20):
-                    parts.append(packer.compress(data))
-                    self._grow(len(parts[-1]), path)
-                executable = os.access(path, os.X_OK)
+            self._members[name] = self._member(path, is_archive)
         except OSError as error:
             raise BadInput(f"cannot send {path} with the job: {error.strerror}") from None
-        parts.append(packer.flush())
-        self._grow(len(parts[-1]) + len(name), path)
-        self._members[name] = Member(b"".join(parts), executable, is_archive)
         if follow_imports and path.suffix == ".py":
             self.add_imports_of(path.read_bytes())
 
-    def _grow(self, size: int, path: Path) -> None:
-        self._size += size
-        if self._size > BUNDLE_BYTES_MAX:
+    def _member(self, path: Path, is_archive: bool) -> Member:
+        """Once the bundle is full, files stay where they are, to be uploaded as attachments."""
+        executable = os.access(path, os.X_OK)
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe, which can be read only now.
+            if size and self._size + size > EMBEDDED_BYTES_MAX:
+                return Member(b"", executable, is_archive, origin=str(path), size=size)
+            data = file.read(_PIPED_BYTES_MAX + 1) if not size else file.read()
+        if len(data) > _PIPED_BYTES_MAX:
             raise TooLarge(
-                f"with {path}, the files sent with the job exceed {BUNDLE_BYTES_MAX >> 20} MiB compressed; "
-                "store large data as a dataset and join with it"
+                f"{path} is no regular file, and gives over {_PIPED_BYTES_MAX >> 20} MiB; save it first"
             )
+        self._size += len(data)
+        return Member(zlib.compress(data, 1), executable, is_archive)
 
 
 def bundle_for(

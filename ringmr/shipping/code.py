@@ -21,6 +21,7 @@ from ringmr.operators.flow.program import Program
 from ringmr.shipping.bundle import Bundle
 from ringmr.shipping.bundling import STEERS_IMPORTS, Bundler, PathLike, bundle_for
 from ringmr.shipping.isolation import Isolation
+from ringmr.shipping.payloads import unpickled
 from ringmr.shipping.purity import is_pure_source
 from ringmr.shipping.requirements import checked, declared_in
 
@@ -118,7 +119,7 @@ class LoadedCode:
         code = self._code
         if code.pickle is not None:
             check_python(code.python)
-            program: Program = loads(code.pickle)
+            program: Program = unpickled(code.pickled_in) if code.pickled_in else loads(code.pickle)
             return program
         source = (code.source or "").removeprefix("\ufeff")
         try:

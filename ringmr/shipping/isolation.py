@@ -109,7 +109,11 @@ class Isolation:
             stack.enter_context(replaced(cloudpickle, "_PICKLE_BY_VALUE_MODULES", self._by_value))
             stack.enter_context(replaced(cloudpickle, "_get_or_create_tracker_id", self._classes.id_of))
             stack.enter_context(replaced(cloudpickle, "_lookup_class_or_track", self._classes.arrived))
-            yield
+            try:
+                yield
+            finally:
+                if self._unpacked:
+                    self._unpacked.check_unchanged()
 
     @contextmanager
     def _own_modules(self) -> Iterator[None]:

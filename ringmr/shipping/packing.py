@@ -1,31 +1,39 @@
 """Pickling a job's functions on the client, with what they use of the user's own modules."""
 
 import functools
-import io
 import linecache
 import sys
+import tempfile
 import threading
+import weakref
 from collections.abc import Callable
+from pickle import PickleBuffer
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
 from ringmr.errors import BadInput
+from ringmr.model.attachments import EMBEDDED_BYTES_MAX
+from ringmr.shipping.broadcast import Broadcast
 from ringmr.shipping.bundling import imported_by, is_users_own
 from ringmr.shipping.generators import hidden_generator, module_hiding
+from ringmr.shipping.payloads import Payload, pickle_parts
 from ringmr.shipping.purity import is_pure
 from ringmr.shipping.unpicklable import Definition, place_of
 
 _CACHED = type(functools.cache(len))
+_MAPPED_BYTES_MIN = 4096  # A smaller buffer stays inside the pickle.
 _registry_lock = threading.Lock()
 
 
 class Packed(NamedTuple):
-    pickle: bytes
+    pickle: bytes  # Empty if there is a payload.
     imports: list[str]  # Modules that a worker must be able to import.
     installed: set[str]  # Those that the pickle refers to and that are not the user's own.
     pure: bool
+    payload: Payload | None
+    broadcasts: list[Broadcast[Any]]  # Those that it refers to, at any depth.
 
 
 class _Shell(NamedTuple):
@@ -74,11 +82,35 @@ def _code_from(
     return make(*arguments).replace(co_filename=file)
 
 
+class _Spool(tempfile.SpooledTemporaryFile[bytes]):
+    def write(self, data: Any) -> int:
+        if memoryview(data).nbytes > EMBEDDED_BYTES_MAX:  # Or it would first be copied to memory.
+            self.rollover()
+        return super().write(data)
+
+
+class _Buffers:
+    """The arrays of a large pickle. They are uploaded from where they lie, and mapped by workers."""
+
+    def __init__(self, room: int) -> None:
+        self.apart: list[PickleBuffer] = []
+        self._room = room
+
+    def stays_in_band(self, buffer: PickleBuffer) -> bool:
+        size = len(buffer.raw())
+        if size >= _MAPPED_BYTES_MIN and size > self._room:
+            self.apart.append(buffer)
+            return False
+        self._room -= size
+        return True
+
+
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends the user's own modules by value, since a worker lacks them or has a stale copy."""
 
-    def __init__(self, file: io.BytesIO, as_source: set[str]) -> None:
-        super().__init__(file, 5)
+    def __init__(self, file: IO[bytes], as_source: set[str], buffers: "_Buffers") -> None:
+        super().__init__(file, 5, buffers.stays_in_band)
+        self.broadcasts: list[Broadcast[Any]] = []
         self.registered: list[ModuleType] = []
         self.imports: list[str] = []
         self.installed: set[str] = set()
@@ -117,6 +149,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if is_users and isinstance(value, Definition):
             self.definitions.append(value)
         match value:
+            case Broadcast():
+                self.broadcasts.append(value)
             case CodeType():  # cloudpickle leaves out the file's name, and tracebacks need it.
                 make, arguments = self.dispatch_table[CodeType](value)
                 spanned = {line for _, _, line in value.co_lines() if line}
@@ -135,21 +169,39 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def pack(program: object) -> Packed:
-    """All of a job's functions in one pickle, so that they share their globals."""
+def _packed(packer: _Packer, file: IO[bytes], buffers: _Buffers, label: str, embeds: bool) -> Packed:
+    broadcasts = [each for outer in packer.broadcasts for each in (outer, *outer.upload.inner)]
+    imports = packer.imports + [name for each in broadcasts for name in each.upload.imports]
+    installed = packer.installed.union(*(each.upload.installed for each in broadcasts))
+    if embeds and not buffers.apart and file.tell() <= EMBEDDED_BYTES_MAX:
+        with file:
+            file.seek(0)
+            return Packed(file.read(), imports, installed, packer.pure, None, broadcasts)
+    payload = Payload(label, functools.partial(pickle_parts, file, buffers.apart))
+    weakref.finalize(payload, file.close)
+    return Packed(b"", imports, installed, False, payload, broadcasts)
+
+
+def pack(program: object, label: str = "the job", embeds: bool = True) -> Packed:
+    """All of a job's functions in one pickle, so that they share their globals.
+
+    A large one goes by way of a temporary file, so that the client needs no memory for a copy.
+    """
     as_source: set[str] = set()
     while True:
-        buffer = io.BytesIO()
-        packer = _Packer(buffer, as_source)
+        file: Any = _Spool(EMBEDDED_BYTES_MAX)
+        packer = _Packer(file, as_source, buffers := _Buffers(EMBEDDED_BYTES_MAX if embeds else 0))
         with _registry_lock:
             try:
                 packer.dump(program)
-                return Packed(buffer.getvalue(), packer.imports, packer.installed, packer.pure)
             except Exception as error:
                 problem = str(error)
+            else:
+                return _packed(packer, file, buffers, f"the pickle of {label}", embeds)
             finally:
                 for module in packer.registered:
                     cloudpickle.unregister_pickle_by_value(module)
+        file.close()
         definition, path = place_of(packer.last, packer.definitions, program)
         # A helper module that makes a lock or a connection when imported can do so on the worker too.
         package = definition and _top_module(definition)
@@ -158,7 +210,7 @@ def pack(program: object) -> Packed:
             continue
         kind = type(packer.last)
         what = f"a {kind.__module__}.{kind.__qualname__}".replace(" builtins.", " ")
-        user = f"`{definition.__name__}`" if definition else "the job"
+        user = f"`{definition.__name__}`" if definition else label
         raise BadInput(
             f"{user} uses {f'`{path}`, ' if path else ''}{what}, which cannot be sent to the ring "
             f"({problem}); make it in `setup()` or inside the function"

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ringmr.client.connection import new_id
 from ringmr.client.folders import Folder, requested
 from ringmr.client.in_place import Caller, with_inputs
@@ -70,10 +72,12 @@ async def submit(
             folders.append("" if Path("-") in given else _folder_of(list(map(Path, given))))
         else:
             folders += map(_prefix_of, map(str, given))
+    bundle, attached = await ring.attachments.of_bundle(programs.bundle)
+    programs, name = replace(programs, bundle=bundle), out if out is None else check_name(out)
     async with requested(Folder(url, "text", storage_options=storage_options) if url else None) as write:
 
         async def send(named: list[Input]) -> dict[str, str]:
-            request = StreamingJob(named, programs, folders, out if out is None else check_name(out), write)
+            request = StreamingJob(named, programs, folders, name, write, tuple(attached))
             return await ring.connection.call("POST", "/streaming", dict[str, str], send=request, once=True)
 
         reply = await with_inputs(ring.connection, resolved, Caller(waits=True), send)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringmr.model.attachments import Attachment
 from ringmr.model.folders import Write
 from ringmr.model.submission import Input
 
@@ -25,6 +26,7 @@ class StreamingJob(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     folders: list[str] = []  # For each input, what comes before its files' paths in their full names.
     out: str | None = None
     write: Write | None = None  # In place of `out`: a new folder, in Hadoop's layout.
+    attachments: tuple[Attachment, ...] = ()  # Those that the bundle names.
 
 
 class Operator(Struct, frozen=True):

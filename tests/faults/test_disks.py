@@ -137,3 +137,19 @@ def test_a_job_goes_around_one_full_disk(small_disk):
         for _ in range(2):
             work.check(work.submit().result())
         assert len(rig.live) == 4
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_up_unused_broadcast_files_and_names_one_that_cannot_fit(small_disk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(small_disk))
+        ring = ringmr.local(1, workers=1)
+    with ring:
+        shared = [ring.broadcast(bytes([n]) * 8_500_000) for n in range(2)]
+        for n in (0, 1, 0):  # There is room for the blocks of both, but for the file of only one.
+            assert ring.range(1).map(lambda _, each=shared[n]: each.value[-1]).collect() == [n]
+        for each in shared:
+            each.release()
+        large = ring.broadcast(bytes(20_000_000))
+        with pytest.raises(ringmr.JobFailed, match=r"cannot bring .*broadcast.* is full"):
+            ring.range(1).map(lambda _: len(large.value)).collect()

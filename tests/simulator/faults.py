@@ -172,7 +172,7 @@ class Faults:
     async def crash_worker(self):
         for process in self._victims() if self._crashes < _CRASHES_MAX else ():
             self._crashes += 1
-            process.node.workers.crashes += 1
+            process.workers.crashes += 1
 
     def _is_spare(self, host, name):
         """Whether two other disks have a sound copy of a block."""

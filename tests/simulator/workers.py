@@ -67,6 +67,7 @@ class Execution:
 class ToyWorkers:
     def __init__(self, count, process, drive, random, executions):
         self.count = count
+        self.gpus = 0
         self.slowness = 1.0
         self.crashes = 0  # So many tasks are yet to lose their worker.
         self._process, self._drive, self._random, self._executions = process, drive, random, executions

@@ -56,7 +56,7 @@ class Process:
         supervisor.failure.add_done_callback(self._on_failure)
         transport = Transport(world.wires, host.url, self.loop)
         random = Random(world.random.getrandbits(64))
-        workers = world.workers_kind(host.workers, self, host.drive, random, world.executions)
+        self.workers = workers = world.workers_kind(host.workers, self, host.drive, random, world.executions)
         database = DriveDatabase(host.drive)
         database.on_failure = supervisor.fail
         machine = Machine(

@@ -23,6 +23,7 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     since: float = 0.0  # The wall time at which it went down; only used to drop old entries.
     zone: str = ""  # Nodes that may fail together share one.
     stopping: bool = False  # It was told to stop. It lasts until the next boot.
+    gpus: int = 0
 
     @property
     def up(self) -> bool:

@@ -69,6 +69,7 @@ class Ring:
         wall: Callable[[], float],
         partitions: int = PARTITIONS,
         zone: str = "",
+        gpus: int = 0,
     ) -> None:
         self.database = database
         self.supervisor = supervisor
@@ -78,7 +79,7 @@ class Ring:
         self.identity = replace(known, boot=known.boot + 1)
         self.me = known.node
         self.network = Network(self.me, transport, supervisor)
-        me = Member(self.me, url, workers, self.identity.boot, zone=zone)
+        me = Member(self.me, url, workers, self.identity.boot, zone=zone, gpus=gpus)
         self.gossip = Gossip(me, known.partitions, self.network, database, supervisor, random, wall)
         self.fencing = Fencing(self.gossip, self.network, database, supervisor, random)
         self.agreement = Agreement(self.gossip, self.fencing, self.network, database, supervisor, random)

@@ -16,13 +16,14 @@ from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.engine.connectors import Abandon, Connectors, SourceConnector, Staging
 from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started
 from ringmr_node.engine.decisions.next_tasks import are_all_blind
+from ringmr_node.engine.decisions.resources import nodes_for
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import file_of
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.engine.reports.results import result_block
 from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Extent, Report, TaskSpec
+from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Extent, Report, TaskSpec
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,14 @@ _FULL_DISKS_MAX = 100  # So often a node frees space for one job's tasks. Then i
 
 class Attempt:
     def __init__(
-        self, job: Job, started: Started, ring: Ring, store: Store, pieces: Pieces, connectors: Connectors
+        self,
+        job: Job,
+        started: Started,
+        devices: Devices,
+        ring: Ring,
+        store: Store,
+        pieces: Pieces,
+        connectors: Connectors,
     ) -> None:
         self.job = job
         self.started = started  # Narrows when the task splits.
@@ -48,6 +56,7 @@ class Attempt:
         self._quota = stage.quota(started.task)
         self._inputs = job.progress.inputs(started.task)
         self._stage = job.plan.stages[started.task.stage]
+        self.demand, self.devices = self._stage.demand, devices
         self._file = file_of(job.id, started.attempt)
         self._ring = ring
         self._store = store
@@ -84,7 +93,11 @@ class Attempt:
         except RingError as error:  # A peer or a disk is at fault, so try again, maybe elsewhere.
             await asyncio.sleep(0.2)
             full = self._ring.me if isinstance(error, DiskFull) else None
-            strikes = 1 if full and self.job.progress.full.issuperset(self._ring.view.staying) else 0
+            strikes = (
+                1
+                if full and self.job.progress.full.issuperset(nodes_for(self._ring.view, self.demand))
+                else 0
+            )
             fact = Abandoned(self.started.attempt, self.started.task, strikes, Failure(str(error)), full)
         if isinstance(fact, Abandoned) and fact.failure:
             log.warning("job %s: task %s: %s", self.job.id, tuple(fact.task), fact.failure.message)
@@ -128,6 +141,8 @@ class Attempt:
             timeout=job.plan.options.task_timeout,
             max_bad_records=job.plan.options.max_bad_records,
             environment=job.plan.environment,
+            demand=self.demand,
+            devices=self.devices,
             careful=task[:2] in job.progress.struck,
         )
 

@@ -17,6 +17,7 @@ from ringmr_node.engine.decisions.progress import Progress
 from ringmr_node.engine.decisions.validation import is_of
 from ringmr_node.engine.job_store import Outcome
 from ringmr_node.engine.lifecycle import Lifecycle, Phase
+from ringmr_node.worker.protocol import Devices
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,11 @@ class Job:
         self.heard_at: dict[AttemptId, float] = {}
         self.worked_seconds = 0.0  # Of its attempts on this node.
         self.starved_since: float | None = None  # When it first found no worker free.
+        self.queued_since: float | None = (
+            None  # Since when it has had a task to start here, and none running.
+        )
+        self.devices: dict[Devices, float] = {}  # Where its workers hold their models, and since when.
+        self.is_asking = False  # For a task. One with a demand is asked for only when it could start.
         self.ask_after = 0.0  # Until then this node asks no owner for a task.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
         self.so_far: Outcome | None = None  # For a while after a poll.

@@ -40,6 +40,7 @@ class Outcome(Struct, frozen=True):
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     code: bytes = b""  # Kept if the job failed, to replay it.
     replay: bytes = b""  # The failing task, cut down to the failing record.
+    attached: list[str] = []  # The segments of the attachments that a replay needs.
 
     def failed(self, error: Exception) -> "Outcome":
         """For a job whose tasks are done, but whose output cannot be committed."""
@@ -238,7 +239,7 @@ def _closed(head: JobHead, body: Body) -> Entry:
     status = replace(outcome.status, result_bytes=kept.size)
     summary = replace(head.summary, state=status.state, ended=status.ended, result_bytes=kept.size)
     body = replace(body, outcome=replace(outcome, status=status))
-    return _encoded(replace(head, summary=summary), body, kept.segments)
+    return _encoded(replace(head, summary=summary), body, kept.segments + outcome.attached)
 
 
 def _without_result(why: Dropped, register: Register) -> Entry | None:

@@ -3,8 +3,10 @@
 import asyncio
 from collections import Counter
 from functools import partial
+from math import inf
 
 from ringmr.errors import RingError
+from ringmr.model.demand import NO_DEMAND, Demand
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
@@ -15,16 +17,18 @@ from ringmr_node.engine.attempt import Attempt
 from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
 from ringmr_node.engine.decisions.next_tasks import Next, grant, next_tasks
+from ringmr_node.engine.decisions.resources import devices_for
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.lifecycle import SCHEDULED
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import STRIKES_MAX, Workers
+from ringmr_node.worker.protocol import STRIKES_MAX, Devices, Workers
 
 _SPARE_AFTER_SECONDS = 0.05  # A job that has had no worker for so long gets one beyond the count,
 _SPARE_UNTIL_SECONDS = 2.0  # unless it has already worked so long on this node.
 _REFUSED_SECONDS = 0.1  # Before asking again.
 _STRAGGLER_CHECK_SECONDS = 0.1
+_DEVICE_TURN_SECONDS = 10.0  # A job keeps a GPU so long against others, since each change loads a model.
 
 
 class AskForTask(Request[list[Run]], frozen=True):
@@ -37,6 +41,10 @@ class AskForTask(Request[list[Run]], frozen=True):
     tasks: list[TaskId]
     duplicate: bool
     known: Counts
+
+
+def _next_demand(job: Job, decision: Next) -> Demand:
+    return job.plan.stages[task.stage].demand if (task := decision.first) else NO_DEMAND
 
 
 class Runner:
@@ -70,7 +78,12 @@ class Runner:
 
     def _dispatch(self) -> None:
         self._wake_in = None
-        busy = Counter(attempt.job.id for attempt, _ in self.attempts.values() if attempt.needs_worker)
+        busy, loads = Counter[str](), [0.0] * self._workers.gpus
+        for attempt, _ in self.attempts.values():
+            if attempt.needs_worker:
+                busy[attempt.job.id] += attempt.demand.workers
+                for device in attempt.devices:
+                    loads[device] += attempt.demand.share
         # Output that is still on its way counts too, so slow receivers slow their senders.
         free = min(self._workers.count - busy.total(), 2 * self._workers.count + 1 - len(self.attempts))
         preparing = {
@@ -83,17 +96,64 @@ class Runner:
             for job in self._jobs.values()
             if job.life.phase in SCHEDULED and job.id not in preparing
         }
-        while ready := [job for job, decision in decisions.items() if decision.handed or decision.start]:
-            job = min(ready, key=lambda job: (busy[job.id], job.worked_seconds))
+        if any(_next_demand(*each) for each in decisions.items()):
+            self._queue_up(decisions, busy)
+        while ready := [
+            job for job, next in decisions.items() if next.handed or next.start or _next_demand(job, next)
+        ]:
+            job = min(ready, key=lambda job: (busy[job.id], self._turn(job), job.worked_seconds))
+            if demand := _next_demand(job, decisions[job]):
+                others = [
+                    devices for other in self._jobs.values() if other is not job for devices in other.devices
+                ]
+                if (devices := devices_for(demand, loads, list(job.devices), others)) is None:
+                    loads = [inf] * len(loads)  # Later jobs may have the workers, but no GPU.
+                    del decisions[job]
+                    continue
+                if free < demand.workers:
+                    return  # Workers are saved up for it, or small tasks would pass it for ever.
+                self._meet_demand(job, decisions, devices)
+                busy[job.id] += demand.workers
+                free -= demand.workers
+                for device in devices:
+                    loads[device] += demand.share
+                continue
             may_add_spare = busy.total() <= self._workers.count
             if free <= 0 and not (may_add_spare and self._deserves_spare(job, busy[job.id])):
                 return
-            self._begin(job, decisions[job])
+            self._begin(job, decisions[job], ())
             busy[job.id] += 1
             free -= 1
         for job in sorted(decisions, key=lambda job: job.worked_seconds):
             if free > self._asking:
                 self._consider_asking(job, decisions[job])
+
+    def _queue_up(self, decisions: dict[Job, Next], busy: Counter[str]) -> None:
+        """While some tasks have demands, the jobs with none running go in the order in which they came."""
+        for job, decision in decisions.items():
+            is_waiting = decision.first and not busy[job.id]
+            job.queued_since = (job.queued_since or now()) if is_waiting else None
+
+    def _turn(self, job: Job) -> float:
+        """A job that has just got a GPU goes before those that have not yet waited for a whole turn."""
+        began = now() - _DEVICE_TURN_SECONDS
+        has_turn = any(since > began for since in job.devices.values())
+        return min(job.queued_since or inf, began if has_turn else inf)
+
+    def _meet_demand(self, job: Job, decisions: dict[Job, Next], devices: Devices) -> None:
+        """Begin the job's next task, or ask its owner for it."""
+        decision = decisions[job]
+        if not (decision.handed or decision.start):
+            if not job.is_asking:
+                self._consider_asking(job, decision)
+            del decisions[job]
+            return
+        for other in self._jobs.values():
+            if other is not job:
+                other.devices = {held: at for held, at in other.devices.items() if not {*held} & {*devices}}
+        if devices:
+            job.devices.setdefault(devices, now())
+        self._begin(job, decision, devices)
 
     def _decide(self, job: Job, free: int) -> Next:
         here = {key: attempt.basis for key, (attempt, _) in self.attempts.items() if attempt.job is job}
@@ -126,12 +186,13 @@ class Runner:
         job.state(started := Started(self._ring.random.getrandbits(62), task, node, boot))
         return started
 
-    def _begin(self, job: Job, decision: Next) -> None:
+    def _begin(self, job: Job, decision: Next, devices: Devices) -> None:
+        job.queued_since = None
         if decision.handed:
             started = decision.handed.pop(0)
         else:
             started = self._hand(job, decision.start.pop(0), self._ring.me, self._ring.identity.boot)
-        attempt, began = self._new_attempt(job, started), now()
+        attempt, began = self._new_attempt(job, started, devices), now()
 
         def ended(_: object) -> None:
             del self.attempts[started.attempt]
@@ -168,6 +229,7 @@ class Runner:
         owner = self._ring.random.choice(owners)
         tasks = [task for task, its_owner in zip(decision.ask, owners, strict=True) if its_owner == owner]
         self._asking += 1
+        job.is_asking = True
         request = AskForTask(
             job.id, view.me, self._ring.identity.boot, tasks, not decision.unstarted, job.log.counts()
         )
@@ -179,6 +241,7 @@ class Runner:
         except RingError:
             runs = []
         self._asking -= 1
+        job.is_asking = False
         job.learn(runs)
         if not runs and any(map(job.progress.is_open, request.tasks)):
             job.ask_after = now() + _REFUSED_SECONDS / (1 if len(self._ring.view.up) > SMALL_RING else 10)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import asdict, replace
 
-from ringmr.errors import Busy, Conflict, NotFound, Unavailable
+from ringmr.errors import BadInput, Busy, Conflict, NotFound, Unavailable
 from ringmr.model.graph import Graph
 from ringmr.model.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.model.manifest import Manifest
@@ -15,7 +15,9 @@ from ringmr.model.reports import JobState, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import connector_for
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
+from ringmr_node.engine.attachments import check_stored
 from ringmr_node.engine.connectors import Connectors
+from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.engine import Engine, Tracked
 from ringmr_node.engine.job import Job
@@ -98,6 +100,12 @@ class JobService:
     async def _accept(self, spec: JobSpec, name: str, request: int) -> None:
         # Even if the job must wait, so that what is wrong with it is refused now.
         plan = spec.graph and self.planned(spec, spec.graph)
+        if plan:
+            if lacking := unmet(self._ring.view, (stage.demand for stage in plan.stages)):
+                raise BadInput(
+                    f"the job needs {lacking}. A node has a CPU for each of its --workers, and its --gpus"
+                )
+            await check_stored(plan.environment.attachments, self._store)
         target = await self._sinks[spec.options.target.connector].reserve(spec.id, spec.options.target)
         job: JobSpec | Plan = replace(spec, planners=[self._ring.me])
         if plan and plan.environment.is_resolved and spec.is_ready:

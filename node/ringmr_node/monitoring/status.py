@@ -101,7 +101,7 @@ class StatusService:
         """It asks no other node, and so never says that the ring is settled."""
         ring, view = self._ring, self._ring.view
         nodes = [
-            NodeStatus(member.id, member.url, member.label, member.workers, member.zone)
+            NodeStatus(member.id, member.url, member.label, member.workers, member.zone, gpus=member.gpus)
             for member in sorted(view.members.values(), key=lambda member: (member.url, not member.up))
             if member.state != "left"
         ]

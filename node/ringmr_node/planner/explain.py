@@ -25,6 +25,7 @@ def explanation(plan: Plan) -> str:
         parts = [_counted(plan.width(index), "task"), f"reads {reads}"]
         parts += [f"broadcast from {_listed(stage.broadcasts)}"] if stage.broadcasts else []
         parts += [f"stops at {_counted(stage.limit.records, 'record')}"] if stage.limit else []
+        parts += [f"needs {stage.demand}"] if stage.demand else []
         output = _OUTPUTS.get(stage.output.kind, "shuffled into {slots}")
         parts.append(output.format(slots=_counted(stage.slots, "slot")))
         lines.append(f"{index + 1}. {stage.name}  ({'; '.join(parts)})")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ringmr.errors import BadInput
+from ringmr.model.demand import greatest
 from ringmr.model.graph import TASK_BYTES_MIN, Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobSpec, Limit, Operator, Output, Plan, Side, Stage
@@ -197,8 +198,8 @@ class _Planner:
 
     def _stage(self, pipeline: _Pipeline, output: Output, slots: int) -> int:
         if (key := (pipeline, output, slots)) not in self._known:
-            steps = (self._nodes[at] for at, _ in pipeline.steps)
-            name = " > ".join(step.name for step in steps if isinstance(step, Transform) and step.name)
+            steps = [step for at, _ in pipeline.steps if isinstance(step := self._nodes[at], Transform)]
+            name = " > ".join(step.name for step in steps if step.name)
             stage = Stage(
                 "cut" if output.kind == "range" else name[:_NAME_LENGTH_MAX],
                 tuple(operator for _, operator in pipeline.steps),
@@ -207,6 +208,7 @@ class _Planner:
                 broadcasts=list(pipeline.broadcasts),
                 slots=slots,
                 limit=self._limit_of(pipeline),
+                demand=greatest(step.demand for step in steps),
             )
             self._known[key] = len(self._stages)
             self._stages.append(self._with_tasks(stage, pipeline.head))

@@ -1,4 +1,4 @@
-"""Reclaiming disk space before a write is refused: first garbage goes, and then unnamed results."""
+"""Reclaiming disk space before a write is refused: files that can be fetched again, garbage, and results."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -30,6 +30,7 @@ class Reclaimer:
     def __init__(self, ring: Ring, disk: Disk) -> None:
         self.collector: Collector
         self.evict: Callable[[int], Awaitable[bool]]  # Gives up so many bytes of results. False if none.
+        self.uncache: Callable[[], Awaitable[bool]]  # Gives up a file that can be fetched again, if any.
         self._ring = ring
         self._disk = disk
         self._freeing: asyncio.Task[bool] | None = None
@@ -59,7 +60,7 @@ class Reclaimer:
 
     async def _free(self, lack: int) -> bool:
         try:
-            if await self.collector.collect():
+            if await self.uncache() or await self.collector.collect():
                 return True
             if not await self.evict(lack):
                 return False

@@ -28,13 +28,13 @@ class Store:
         self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.reclaimer)
         self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring
-        self._collector = self.reclaimer.collector = Collector(
+        self.collector = self.reclaimer.collector = Collector(
             ring, self.blocks, self.registers, self.leases, Reach(self.datasets.pages)
         )
-        self._collector.stores.append(self.buckets)
+        self.collector.stores.append(self.buckets)
         # It may be garbage that a slower node still had. Left to lie, it would be handed round for ever.
         self.repair.on_received = self.leases.on_release
 
     def start(self) -> None:
-        for part in (self.repair, self.handoff, self._collector, self.reclaimer):
+        for part in (self.repair, self.handoff, self.collector, self.reclaimer):
             self._ring.supervisor.spawn(part.run())

@@ -20,15 +20,19 @@ import psutil
 
 from ringmr.allocator import return_freed_memory
 from ringmr.errors import BadInput, RingError
+from ringmr.model.attachments import FOLDER, FOLDER_VARIABLE
 from ringmr.model.calls import Permits
 from ringmr.model.graph import Environment
 from ringmr.model.health import Usage
 from ringmr.model.reports import Failure
 from ringmr.trust.sealing import Secrets
+from ringmr_node.worker.devices import Gpus
 from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.process import WorkerProcess
 from ringmr_node.worker.protocol import (
+    SHARES_MAX,
     Crashed,
+    Devices,
     Forget,
     NeedPermits,
     R,
@@ -37,7 +41,7 @@ from ringmr_node.worker.protocol import (
     WorkerCall,
     reply_decoder,
 )
-from ringmr_node.worker.templates import Template, Templates
+from ringmr_node.worker.templates import Root, Template, Templates
 
 NODE_BYTES = 90_000_000  # Of the budget, what the node process itself may need.
 WORKER_BYTES_MIN = 100_000_000
@@ -61,7 +65,7 @@ class Pool:
     permits: Callable[[str, NeedPermits], Awaitable[Permits]]
     secrets: Secrets
 
-    def __init__(self, folder: Path, workers: int, memory: int, warm_up: str) -> None:
+    def __init__(self, folder: Path, workers: int, memory: int, warm_up: str, gpus: int = 0) -> None:
         """`warm_up` is a module that every worker has imported, and whose `rehearse` a spare one runs."""
         if memory < NODE_BYTES + workers * WORKER_BYTES_MIN:
             least = (NODE_BYTES + workers * WORKER_BYTES_MIN) // 10**6
@@ -69,12 +73,15 @@ class Pool:
                 f"a node with {workers} workers needs --memory {least}MB or more; or use fewer workers"
             )
         self.count = workers
+        self.gpus = gpus
+        self._devices = Gpus(gpus)
         self._folder = folder
         self.memory = memory
         self._spill_bytes = min(_SPILL_BYTES_MAX, int((memory - NODE_BYTES) / workers * _SPILL_SHARE))
         self._numbers = count()
+        common = {FOLDER_VARIABLE: str(folder.with_name(FOLDER)), **self._devices.hidden}
         self._templates = Templates(
-            self._new_stem, self._spill_bytes, warm_up, memory >= _IMPORT_AHEAD_BYTES_MIN
+            self._new_stem, self._spill_bytes, warm_up, memory >= _IMPORT_AHEAD_BYTES_MIN, common
         )
         self._spares_max = 2 if memory >= _IMPORT_AHEAD_BYTES_MIN else 1
         self._installs = Installs(folder.with_name("environments"))
@@ -88,7 +95,7 @@ class Pool:
     def start(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
-        self._templates.root(None)
+        self._templates.root(Root())
 
     def close(self) -> None:
         for worker in self._idle + self._busy:
@@ -104,9 +111,13 @@ class Pool:
         self._retired_cpu_seconds += worker.cpu_seconds()
         worker.retire()
 
-    def _take_idle(self, owner: str | None, template: Template | None = None) -> WorkerProcess | None:
+    def _take_idle(
+        self, owner: str | None, root: Root, template: Template | None = None
+    ) -> WorkerProcess | None:
         while fitting := [
-            worker for worker in self._idle if worker.owner == owner and template in (None, worker.template)
+            worker
+            for worker in self._idle
+            if (worker.owner, worker.template.root) == (owner, root) and template in (None, worker.template)
         ]:
             worker = fitting[0] if owner is None else fitting[-1]  # The warmest.
             if worker.alive:
@@ -115,14 +126,14 @@ class Pool:
             self._retire(worker)
         return None
 
-    async def _fresh(self, packages: Path | None, environment: Environment) -> WorkerProcess:
-        template = await self._templates.template_for(packages, environment.imports)
+    async def _fresh(self, root: Root, environment: Environment) -> WorkerProcess:
+        template = await self._templates.template_for(root, environment.imports)
         while (used := [worker for worker in self._idle if worker.owner is not None]) and (
             len(used) >= _IDLE_FOR_EACH * self.count
             or self.memory_used() + self._spill_bytes * 3 // 2 > self.memory
         ):
             self._retire(used[0])
-        return self._take_idle(None, template) or WorkerProcess(self._new_stem(), template)
+        return self._take_idle(None, root, template) or WorkerProcess(self._new_stem(), template)
 
     def _fork_ahead(self, template: Template) -> None:
         """In a loop of small jobs, one spare is ready while the next is still warming up."""
@@ -133,11 +144,9 @@ class Pool:
         return sum(worker.owner is None and worker.template is template for worker in self._idle)
 
     @asynccontextmanager
-    async def _worker(
-        self, owner: str, packages: Path | None, environment: Environment
-    ) -> AsyncIterator[WorkerProcess]:
+    async def _worker(self, owner: str, root: Root, environment: Environment) -> AsyncIterator[WorkerProcess]:
         variables = self.secrets.open(environment.variables, dict[str, str]) if environment.variables else {}
-        worker = self._take_idle(owner) or await self._fresh(packages, environment)
+        worker = self._take_idle(owner, root) or await self._fresh(root, environment)
         worker.owner, worker.variables = owner, variables or worker.variables
         worker.is_unchanged &= environment.pure
         self._busy.append(worker)
@@ -162,13 +171,24 @@ class Pool:
             packages = await self._installs.folder(spec.job, environment)
         except BadInput as error:
             return Report(failure=Failure(str(error)))
-        async with self._worker(_SHARED if environment.shared else spec.job, packages, environment) as worker:
+        root = Root(packages, self._devices.variables(spec.demand, spec.devices))
+        async with self._worker(_SHARED if environment.shared else spec.job, root, environment) as worker:
+            worker.devices, worker.share = spec.devices, spec.demand.share
+            self._make_room_on(spec.devices)
             sent = msgspec.structs.replace(spec, code=None) if spec.job in worker.jobs else spec
             worker.jobs.add(spec.job)
             done = await worker.ask(sent, on_split, spec.timeout, partial(self.permits, spec.job))
         if not environment.shared:
             self._templates.note_common(done.imported)
         return msgspec.msgpack.decode(done.result, type=Report)
+
+    def _make_room_on(self, devices: Devices) -> None:
+        """An idle worker still holds its model in the device's memory."""
+        for device in devices:
+            while idle := [worker for worker in self._idle if device in worker.devices]:
+                if sum(each.share for each in idle + self._busy if device in each.devices) <= SHARES_MAX:
+                    break
+                self._retire(idle[0])
 
     async def call(self, call: WorkerCall[R], job: str = "", environment: Environment | None = None) -> R:
         environment = environment or Environment()
@@ -177,7 +197,7 @@ class Pool:
             try:
                 async with (
                     asyncio.timeout(call.seconds),
-                    self._worker(job or call.isolation() or _SHARED, packages, environment) as worker,
+                    self._worker(job or call.isolation() or _SHARED, Root(packages), environment) as worker,
                 ):
                     done = await worker.ask(call)
                 result: R = reply_decoder(type(call)).decode(done.result)
@@ -198,7 +218,7 @@ class Pool:
         for worker in [worker for worker in self._idle if worker.owner == job]:
             is_needed = self._spares(worker.template) < max(self.count, self._spares_max)
             if is_needed and worker.is_unchanged and worker.growth() < _REUSED_GROWTH_BYTES_MAX:
-                worker.owner = None
+                worker.owner, worker.devices = None, ()
             else:
                 self._retire(worker)
                 self._fork_ahead(worker.template)
@@ -228,7 +248,7 @@ class Pool:
 
     async def supervise(self) -> None:
         trimmed = monotonic()
-        self._fork_ahead(await self._templates.template_for(None, ()))
+        self._fork_ahead(await self._templates.template_for(Root(), ()))
         while True:
             self._in_use.clear()
             if not self._busy:
@@ -249,7 +269,7 @@ class Pool:
     def _retire_rested(self) -> None:
         shared = [worker for worker in self._idle if worker.owner == _SHARED][-self.count :]
         for worker in [worker for worker in self._idle if monotonic() - worker.idle_since > _SPARE_SECONDS]:
-            is_bare_spare = worker.owner is None and not (worker.template.imports or worker.template.packages)
+            is_bare_spare = worker.owner is None and worker.template.is_bare
             if not (is_bare_spare or worker in shared or worker.owner in worker.jobs):
                 self._retire(worker)
 

@@ -26,6 +26,7 @@ from ringmr_node.worker.protocol import (
     STRIKES_MAX,
     Beat,
     Crashed,
+    Devices,
     Done,
     NeedPermits,
     Refused,
@@ -50,6 +51,8 @@ class WorkerProcess:
         self.jobs: set[str] = set()  # Whose code it has.
         self.variables: dict[str, str] = {}  # Its owner's `env`.
         self._has_variables = False
+        self.devices: Devices = ()  # Where it may hold a model,
+        self.share = 0.0  # and how much of each it was given.
         self.idle_since = monotonic()
         self._stats: psutil.Process | None = None
         self._stem = stem
@@ -76,10 +79,12 @@ class WorkerProcess:
         return is_open(self._socket)
 
     def resident(self) -> int:
+        """Without the pages of files, which are shared."""
         try:
-            return self.stats.memory_info().rss if self.stats else 0
+            memory = self.stats and self.stats.memory_info()
         except psutil.Error:
             return 0
+        return memory.rss - memory.shared if memory else 0
 
     def growth(self) -> int:
         return self.resident() - self._first_resident

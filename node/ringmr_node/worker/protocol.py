@@ -16,6 +16,7 @@ from msgspec import Struct
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import JobFailed
 from ringmr.model.calls import Permits
+from ringmr.model.demand import NO_DEMAND, Demand
 from ringmr.model.files import Access
 from ringmr.model.graph import Environment
 from ringmr.model.limits import CALL_SECONDS_MAX
@@ -24,7 +25,9 @@ from ringmr.model.reports import Failure
 from ringmr.trust.sealing import Secrets
 
 R = TypeVar("R")
+Devices = tuple[int, ...]  # Places among a node's GPUs.
 
+SHARES_MAX = 1 + 1e-9  # Of one device. Ten shares of 0.1 must fit, however their sum is rounded.
 FRAME_HEAD = struct.Struct("!QI")  # A request's serial number, which its replies repeat, and the size.
 
 
@@ -137,6 +140,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     careful: bool = False  # Write down each record before touching it, since an earlier attempt crashed.
     max_bad_records: int = 0
     environment: Environment = Environment()
+    demand: Demand = NO_DEMAND
+    devices: Devices = ()
 
     def pieces(self, side: Side) -> list[Extent]:
         """Those that an operator gets from one of its parents, in input order."""
@@ -208,7 +213,7 @@ Reply = Done | Refused | Shortened | Beat | Stuck | NeedPermits
 class Crashed(Exception):
     """The worker died, or had to be killed. `strikes` weighs how surely the task is to blame."""
 
-    def __init__(self, failure: Failure, strikes: int) -> None:
+    def __init__(self, failure: Failure, strikes: float) -> None:
         super().__init__(failure.message)
         self.failure = failure
         self.strikes = strikes
@@ -221,6 +226,7 @@ class Workers(Protocol):
     """The pool, as the rest of the node sees it."""
 
     count: int
+    gpus: int
     # The node provides these.
     permits: Callable[[str, NeedPermits], Awaitable[Permits]]  # For a job.
     secrets: Secrets

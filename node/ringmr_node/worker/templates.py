@@ -12,12 +12,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 import msgspec
 import psutil
 
 from ringmr.allocator import HUGE_PAGES
 from ringmr.shipping.environments import job_variables, variables
+from ringmr_node.worker.devices import Variables
 from ringmr_node.worker.log_file import take_log
 from ringmr_node.worker.protocol import End, Fork
 
@@ -39,11 +41,19 @@ def is_open(connection: socket.socket) -> bool:
     return not poll.poll(0)
 
 
+class Root(NamedTuple):
+    """What must be settled before a process imports anything, so that no fork can change it."""
+
+    packages: Path | None = None  # The folder of those that its jobs require.
+    variables: Variables = ()
+
+
 class Template:
-    def __init__(self, stem: Path, packages: Path | None, imports: frozenset[str]) -> None:
+    def __init__(self, stem: Path, root: Root, imports: frozenset[str]) -> None:
         self.stem = stem
-        self.packages = packages  # The folder of those that its jobs require.
+        self.root = root
         self.imports = imports
+        self.is_bare = root == Root() and not imports
         self.children: set[Path] = set()
         self.used = monotonic()
         self.stats: psutil.Process | None = None  # Once it serves.
@@ -52,13 +62,13 @@ class Template:
         self._socket, self._theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._starting: asyncio.Task[None] | None = None
 
-    def execute(self, budget: int, warm_up: str) -> None:
+    def execute(self, budget: int, warm_up: str, common: dict[str, str]) -> None:
         command = [sys.executable, "-P", "-m", "ringmr_node.worker.forkserver"]
-        environment = HUGE_PAGES | _DEFAULTS | job_variables() | variables(self.packages)
+        environment = HUGE_PAGES | _DEFAULTS | job_variables() | variables(self.root.packages)
         with self._theirs, self.stem.with_suffix(".log").open("ab") as log:
             self._process = subprocess.Popen(
                 [*command, str(self._theirs.fileno()), str(budget), warm_up],
-                env=environment | {"PYTHONHASHSEED": "0"},
+                env=environment | common | dict(self.root.variables) | {"PYTHONHASHSEED": "0"},
                 pass_fds=[self._theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -122,50 +132,58 @@ class Template:
 
 
 class Templates:
-    def __init__(self, new_stem: Callable[[], Path], budget: int, warm_up: str, imports_ahead: bool) -> None:
-        self.all: dict[tuple[Path | None, frozenset[str]], Template] = {}
+    def __init__(
+        self,
+        new_stem: Callable[[], Path],
+        budget: int,
+        warm_up: str,
+        imports_ahead: bool,
+        variables: dict[str, str],
+    ) -> None:
+        self._variables = variables
+        self.all: dict[tuple[Root, frozenset[str]], Template] = {}
         self._new_stem = new_stem
         self._budget = budget
         self._warm_up = warm_up
         self._imports_ahead = imports_ahead
         self._common: frozenset[str] = frozenset()
 
-    def root(self, packages: Path | None) -> Template:
+    def root(self, root: Root) -> Template:
         """The one that has imported only what every worker needs."""
-        key = packages, frozenset[str]()
+        key = root, frozenset[str]()
         if key in self.all and not self.all[key].alive:
             self._remove(self.all[key])
         if key not in self.all:
             self.all[key] = Template(self._new_stem(), *key)
-            self.all[key].execute(self._budget, self._warm_up)
+            self.all[key].execute(self._budget, self._warm_up, self._variables)
         return self.all[key]
 
     def note_common(self, modules: Iterable[str]) -> None:
         """Modules of ours, or that ours use, which a worker had to import."""
         self._common = self._common.union(modules)
 
-    async def template_for(self, packages: Path | None, imports: Iterable[str] | None) -> Template:
+    async def template_for(self, kind: Root, imports: Iterable[str] | None) -> Template:
         """Waits only for what the job would have to import anyway."""
-        root, named = self.root(packages), frozenset(imports or ())
+        root, named = self.root(kind), frozenset(imports or ())
         if root.stats is None:
             await asyncio.wait([root.starting()])
         if imports is None or not (self._imports_ahead and root.serves):
             return root
         wanted = named | self._common
         nearest = self._nearest(root, wanted)
-        if nearest.imports != wanted and (packages, wanted) not in self.all:
-            self.all[packages, wanted] = Template(self._new_stem(), packages, wanted)
-            self.all[packages, wanted].fork_from(nearest)
-            self.all[packages, wanted].starting()
+        if nearest.imports != wanted and (kind, wanted) not in self.all:
+            self.all[kind, wanted] = Template(self._new_stem(), kind, wanted)
+            self.all[kind, wanted].fork_from(nearest)
+            self.all[kind, wanted].starting()
         if not named <= nearest.imports:
-            await asyncio.wait([self.all[packages, wanted].starting()])
+            await asyncio.wait([self.all[kind, wanted].starting()])
         return self._nearest(root, wanted)
 
     def _nearest(self, root: Template, wanted: frozenset[str]) -> Template:
         fitting = (
             each
             for each in self.all.values()
-            if each.packages == root.packages and each.imports <= wanted and each.serves
+            if each.root == root.root and each.imports <= wanted and each.serves
         )
         return max(fitting, key=lambda each: len(each.imports), default=root)
 
@@ -174,7 +192,7 @@ class Templates:
         idle = [
             each
             for each in self.all.values()
-            if (each.packages or each.imports) and not each.children and each.starting().done()
+            if not each.is_bare and not each.children and each.starting().done()
         ]
         oldest = min(idle, key=lambda each: each.used, default=None)
         if oldest and (everything or len(idle) > _IDLE_MAX or monotonic() - oldest.used > _IDLE_SECONDS):
@@ -184,7 +202,7 @@ class Templates:
         return False
 
     def _remove(self, template: Template) -> None:
-        del self.all[template.packages, template.imports]
+        del self.all[template.root, template.imports]
         template.close()
 
     def close(self) -> None:

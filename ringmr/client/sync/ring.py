@@ -3,7 +3,7 @@
 import atexit
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ringmr.client.folders import FolderLike
 from ringmr.client.inputs import JobInput
@@ -17,9 +17,12 @@ from ringmr.client.sync.bucket import Bucket
 from ringmr.client.sync.dataset import Dataset
 from ringmr.client.sync.job import Job
 from ringmr.client.sync.sql import Result
+from ringmr.client.transfer import OnBytes
 from ringmr.data.formats.export import all_pairs
+from ringmr.shipping.broadcast import Broadcast
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:
@@ -84,6 +87,16 @@ class Ring:
     submit = _as_job(blocking(AsyncRing.submit))
     jobs = blocking(AsyncRing.jobs)
     buckets = blocking(AsyncRing.buckets)
+
+    def broadcast(self, value: T, *, on_bytes: OnBytes | None = None) -> Broadcast[T]:
+        """Upload a large value once. Any job's functions can then read it as the result's `value`."""
+        made = self._runner.run(self._inner.broadcast(value, on_bytes=on_bytes))
+        made.upload.on_release = self._renew_lease
+        return made
+
+    def _renew_lease(self) -> None:
+        if not self._runner.closed:
+            self._runner.run(self._inner.attachments.renew())
 
     def bucket(self, name: str) -> Bucket:
         """It comes to exist with its first key."""

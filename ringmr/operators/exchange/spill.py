@@ -16,8 +16,9 @@ _SLACK_BYTES = 24 << 20
 
 
 def resident() -> int:
-    """This process's memory in bytes. It is asked for often, so it is one system call."""
-    return int(os.pread(_statm(), 64, 0).split()[1]) * mmap.PAGESIZE
+    """This process's memory in bytes, less mapped files. It is asked for often, so it is one system call."""
+    _, pages, shared, *_ = os.pread(_statm(), 64, 0).split()
+    return (int(pages) - int(shared)) * mmap.PAGESIZE
 
 
 @cache

@@ -6,9 +6,12 @@ from copy import copy
 from functools import partial
 from typing import Any, Literal, Self
 
+from msgspec.structs import replace
+
 from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
 from ringmr.model.calls import ERRORS_MAX, check_pace
+from ringmr.model.demand import demand_of
 from ringmr.model.submission import ResultUse, Step
 from ringmr.operators.calls.paced import overlaps, paced
 from ringmr.operators.flow import narrow
@@ -71,6 +74,11 @@ class Pipeline:
     def _whole(self, name: str, function: Function) -> Self:
         return self._at(self.vertex.then(name, WholeTask(function)))
 
+    def _needing(self, cpus: float | None, gpus: float | None) -> Self:
+        """With that demand on the step that was just added."""
+        last = self.vertex
+        return self._at(Vertex(replace(last.step, demand=demand_of(cpus, gpus)), last.action, last.parents))
+
     def _reduced(self, name: str, reduction: Reduction) -> Self:
         return self._at(Vertex(Step("reduce", name), reduction, (self.vertex,)))
 
@@ -80,19 +88,36 @@ class Pipeline:
                 raise BadInput(f"`{step.name}` takes another Dataset, not {other!r:.100}")
         return self._at(Vertex(step, None, (self.vertex, *(other.vertex for other in others))))
 
-    def map(self, function: Function, *, concurrency: int | None = None, rate: float | None = None) -> Self:
+    def map(
+        self,
+        function: Function,
+        *,
+        concurrency: int | None = None,
+        rate: float | None = None,
+        cpus: float | None = None,
+        gpus: float | None = None,
+    ) -> Self:
         """`function(element)` in place of each element.
 
         The function may be async. Each worker has up to `concurrency` calls under way, and the whole ring
-        starts up to `rate` calls a second. The results keep the input's order.
+        starts up to `rate` calls a second. The results keep the input's order. Each task gets `cpus` of a
+        node's workers, and `gpus` of its devices.
         """
-        return self._calling("map", map, function, concurrency, rate)
+        return self._calling("map", map, function, concurrency, rate)._needing(cpus, gpus)
 
     def flat_map(
-        self, function: Function, *, concurrency: int | None = None, rate: float | None = None
+        self,
+        function: Function,
+        *,
+        concurrency: int | None = None,
+        rate: float | None = None,
+        cpus: float | None = None,
+        gpus: float | None = None,
     ) -> Self:
         """All that `function(element)` yields or lists, in place of each element."""
-        return self._calling("flat_map", narrow.flat_map, function, concurrency, rate, grows=True)
+        return self._calling("flat_map", narrow.flat_map, function, concurrency, rate, grows=True)._needing(
+            cpus, gpus
+        )
 
     def filter(
         self, function: Function, *, concurrency: int | None = None, rate: float | None = None
@@ -100,9 +125,13 @@ class Pipeline:
         """The elements for which `function(element)` is true."""
         return self._calling("filter", filter, function, concurrency, rate)
 
-    def map_partitions(self, function: Function) -> Self:
+    def map_partitions(
+        self, function: Function, *, cpus: float | None = None, gpus: float | None = None
+    ) -> Self:
         """All that `function(iterator)` yields or lists. It is called once for each task's elements."""
-        return self._jobs_whole("map_partitions", _function("map_partitions", function), reads_ahead=True)
+        return self._jobs_whole(
+            "map_partitions", _function("map_partitions", function), reads_ahead=True
+        )._needing(cpus, gpus)
 
     def map_batches(
         self,
@@ -114,6 +143,8 @@ class Pipeline:
         kwargs: Mapping[str, Any] | None = None,
         concurrency: int | None = None,
         rate: float | None = None,
+        cpus: float | None = None,
+        gpus: float | None = None,
     ) -> Self:
         """All that `function(batch, *args, **kwargs)` returns or yields, given `size` rows at a time.
 
@@ -123,7 +154,7 @@ class Pipeline:
         check_pace(concurrency, rate)
         action = EachBatch(function, format, size, args, {} if kwargs is None else kwargs, concurrency, rate)
         step = Step("narrow", "map_batches", grows=True, reads_ahead=(concurrency or 1) > 1)
-        return self._at(Vertex(step, action, (self.vertex,)))
+        return self._at(Vertex(step, action, (self.vertex,)))._needing(cpus, gpus)
 
     def map_values(
         self, function: Function, *, concurrency: int | None = None, rate: float | None = None

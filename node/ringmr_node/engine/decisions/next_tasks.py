@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
+from ringmr.model.demand import Demand
 from ringmr.model.plan import Plan
 from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
@@ -12,6 +13,7 @@ from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import AttemptId, Started, TaskId
 from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.engine.decisions.progress import Progress
+from ringmr_node.engine.decisions.resources import can_meet, nodes_for
 
 _ASKS_MAX = 8  # Tasks named when asking.
 _BLIND_MAX = 3  # If so many of the nodes that a job was planned for do not see a file, none will.
@@ -26,6 +28,11 @@ class Next:
     start: list[TaskId] = field(default_factory=list)  # This node's own.
     ask: list[TaskId] = field(default_factory=list)  # Other owners', those with their input here first.
     unstarted: int = 0  # In the whole ring.
+
+    @property
+    def first(self) -> TaskId | None:
+        """The task that this node would take next."""
+        return self.handed[0].task if self.handed else next(iter(self.start or self.ask), None)
 
 
 def attempts_by_task(progress: Progress, view: View) -> Counter[TaskId]:
@@ -65,8 +72,10 @@ def next_tasks(
                     decision.handed.append(started)
             elif stage and (not stage.wants(started.task) or stage.basis != here[started.attempt]):
                 decision.stop.append(started.attempt)
-    is_full = view.me in progress.full and not progress.full.issuperset(view.staying)
-    if free <= 0 or is_full or not view.is_staying(view.me):
+    if free <= 0 or not view.is_staying(view.me):
+        return decision
+    suits = [_suits(progress, view, stage.demand) for stage in progress.plan.stages]
+    if not any(suited and stage and stage.open for suited, stage in zip(suits, progress.stages, strict=True)):
         return decision
     attempts = attempts_by_task(progress, view)
     decision.unstarted = sum(len(s.open) for s in progress.stages if s) - sum(map(progress.is_open, attempts))
@@ -77,6 +86,8 @@ def next_tasks(
     for task in unstarted if decision.unstarted else _stragglers(progress, view.me, attempts, ages):
         if is_blind and _reads_files(progress.plan, task):
             continue
+        if not suits[task.stage]:
+            continue
         owning = owners.of_task(view, task.stage, task.unit)
         if owning[0] == view.me:
             decision.start.append(task)
@@ -84,8 +95,15 @@ def next_tasks(
                 return decision
         elif len(chosen := near if view.me in owning else far) < _ASKS_MAX:
             chosen.append(task)
-    decision.ask = near or far
+    asked, stages = near or far, progress.plan.stages
+    decision.ask = [task for task in asked if stages[task.stage].demand == stages[asked[0].stage].demand]
     return decision
+
+
+def _suits(progress: Progress, view: View, demand: Demand) -> bool:
+    """A node whose disk is full leaves tasks to others, if any other can run them."""
+    is_full = view.me in progress.full and not progress.full.issuperset(nodes_for(view, demand))
+    return not is_full and can_meet(view.members[view.me], demand)
 
 
 def _stragglers(

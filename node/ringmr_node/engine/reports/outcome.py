@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ringmr.model.attachments import segments_attached
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Outcome
@@ -18,5 +19,7 @@ async def outcome_of(job: Job, view: View, now: float) -> Outcome | None:
     result = result_of(progress) if state == "done" else None
     outcome = Outcome(status, result, log_of(progress), timeline)
     if state == "failed" and progress.failure:
-        return replace(outcome, code=job.plan.code, replay=progress.failure.replay)
+        replay = progress.failure.replay
+        attached = segments_attached(job.plan.environment.attachments) if replay else []
+        return replace(outcome, code=job.plan.code, replay=replay, attached=attached)
     return outcome

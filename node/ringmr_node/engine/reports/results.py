@@ -11,6 +11,7 @@ from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import Receipt, TaskId
 from ringmr_node.engine.decisions.next_tasks import attempts_by_task
 from ringmr_node.engine.decisions.progress import Progress, place_of_bad
+from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.worker.protocol import Piece
 
 LOG_LENGTH_MAX = 1 << 20  # The rest of a longer log is left out.
@@ -89,6 +90,7 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
         out=summary.out,
         error=failure.message or None,
         columns=progress.plan.columns,
+        waits_for=_awaited_node(progress, view) if state == "running" else None,
         traceback=failure.traceback,
         file=failure.file,
         line=failure.line,
@@ -97,6 +99,11 @@ def status_of(progress: Progress, view: View, summary: JobSummary, state: JobSta
         bad_records=bad_records[: options.max_bad_records + options.max_errors] if state != "running" else [],
         counters={name: n if abs(n) < 1 << 63 else float(n) for name, n in sorted(counters.items())},
     )
+
+
+def _awaited_node(progress: Progress, view: View) -> str | None:
+    stages = zip(progress.plan.stages, progress.stages, strict=True)
+    return unmet(view, (planned.demand for planned, stage in stages if stage and stage.open))
 
 
 def share_done(progress: Progress, index: int) -> float:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
+from ringmr.model.demand import demand_of
 from ringmr.model.graph import Environment, Transform
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import BucketTarget
@@ -17,7 +18,7 @@ from ringmr.shipping.code import builtin_source, check_python, environment_of
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.python.calls import Examine, Inspect
-from ringmr_node.frontends.python.graph import check_shape, graph_of, with_order
+from ringmr_node.frontends.python.graph import check_shape, graph_of, with_demand, with_order
 from ringmr_node.node import Node
 from ringmr_node.planner.explain import explanation
 from ringmr_node.worker.protocol import Workers
@@ -38,7 +39,13 @@ def _code(submission: Submission) -> Code:
     )
     if submission.pickle is not None:
         check_python(submission.python)
-        return replace(code, pickle=submission.pickle, python=submission.python, pure=submission.pure)
+        return replace(
+            code,
+            pickle=submission.pickle,
+            python=submission.python,
+            pure=submission.pure,
+            pickled_in=submission.pickled_in,
+        )
     if submission.builtin is not None:
         return replace(code, source=builtin_source(submission.builtin), filename=f"{submission.builtin}.py")
     return replace(code, source=submission.source, filename=submission.name or "job.py")
@@ -89,6 +96,9 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
     code = msgspec.msgpack.encode(given := _code(submission))
     environment = await node.workers.call(Examine(code)) if given.source else environment_of(given)
+    if submission.attachments:  # A worker that has loaded one may have changed its view of it.
+        environment = replace(environment, attachments=submission.attachments, pure=False)
+    demand = demand_of(submission.cpus, submission.gpus)
     if variables:  # A module may read them as it is imported.
         names = tuple(submission.env)
         environment = replace(
@@ -119,6 +129,7 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         # A bucket lists its keys in order anyway.
         shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
         # Calls on threads may outlast a job that fails.
+        shape = with_demand(shape, demand)
         if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)

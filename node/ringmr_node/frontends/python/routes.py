@@ -8,6 +8,7 @@ from aiohttp import web
 from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.model.buckets import OutMode
 from ringmr.model.calls import CONCURRENCY_MAX, ERRORS_MAX, RETRIES_MAX
+from ringmr.model.demand import AMOUNT_MAX
 from ringmr.model.folders import FolderMode
 from ringmr.model.http import MSGPACK
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
@@ -30,6 +31,8 @@ _JOB_FILE_QUERY = {
     "write_compression": about(str, "Such as gzip or zstd."),
     "partition_by": about(list[str], "A column whose values name subfolders."),
     "task_timeout": about(float, "Seconds that one task may take.", gt=0, le=1e9),
+    "cpus": about(float, "How many of a node's workers each task takes.", ge=0, le=AMOUNT_MAX),
+    "gpus": about(float, "How many GPUs each task takes, or what share of one.", ge=0, le=AMOUNT_MAX),
     "speculate": about(bool, "Run slow tasks a second time elsewhere."),
     "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
     "concurrency": about(int, "Calls of the mapper at a time in each worker.", ge=1, le=CONCURRENCY_MAX),

@@ -106,6 +106,9 @@ def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTy
     kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
     for operator in task.spec.operators[1:]:
         kind, index = decode_operator(operator.payload)
+        if kind == "hold":
+            stream = EachItem(with_key, None)(stream)
+            continue
         if kind != "join":
             known = stream.known
             stream = _limited(stream, task) if kind == "limit" else flow.actions[index](stream)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transform
+from ringmr.model.graph import Environment, Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import check_name
 from ringmr.model.plan import JobOptions, JobSpec
 from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
@@ -23,6 +23,7 @@ _RUNTIME = "ringmr_node.frontends.streaming.runtime"
 
 def graph_of(request: StreamingJob, settings: Settings) -> Graph:
     graph = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(request.programs))
+    graph.environment = Environment(attachments=request.attachments)
     file_bytes = settings.split_bytes_min, settings.split_bytes
     if not settings.input_ends_at_cr:  # Stored records end at a CR too, so a cut might fall inside a line.
         file_bytes = sys.maxsize, sys.maxsize

@@ -47,6 +47,7 @@ def run(task: Task) -> None:
         work = _Work(task, operator, task.job.cache["programs"], os.path.realpath(folder))
         work.map() if operator.action == "map" else work.reduce()
         work.writer.close()
+    task.job.cache["folder"].check_unchanged()
 
 
 class _Work:

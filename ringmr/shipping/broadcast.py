@@ -1,0 +1,88 @@
+"""A large value that is uploaded once, for any number of jobs."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
+
+from ringmr.errors import BadInput
+from ringmr.model.attachments import Attachment
+from ringmr.shipping.payloads import unpickled
+
+T = TypeVar("T")
+
+_known: WeakValueDictionary[str, "Broadcast[Any]"] = WeakValueDictionary()
+_loading = threading.RLock()  # A job's threads share one copy.
+
+
+@dataclass(slots=True)
+class Upload:
+    """What the client knows of a broadcast, and a job that uses it must bring along."""
+
+    attachment: Attachment
+    imports: list[str]
+    installed: set[str]
+    inner: list["Broadcast[Any]"]  # Those that the value refers to.
+    on_release: Callable[[], Any]
+
+
+class Broadcast(Generic[T]):
+    """From `ring.broadcast(value)`. A function that refers to it carries only its name."""
+
+    _value: T
+
+    def __init__(self, id: str, digest: str) -> None:
+        self._id = id
+        self._digest = digest
+        self._upload: Upload | None = None
+        self._is_released = False
+        _known[id] = self
+
+    @classmethod
+    def of(cls, id: str, value: T, upload: Upload) -> "Broadcast[T]":
+        made = cls(id, upload.attachment.digest)
+        made._value, made._upload = value, upload
+        return made
+
+    def __repr__(self) -> str:
+        size = f", {self._upload.attachment.size:,} bytes" if self._upload else ""
+        return f"<ringmr Broadcast {self._id}{', released' if self._is_released else size}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self._id, self._digest)
+
+    @property
+    def value(self) -> T:
+        """The object itself on the client. In a job, each worker loads it when it is first read."""
+        try:
+            return self._value
+        except AttributeError:
+            self._check_kept()
+        with _loading:
+            if "_value" not in vars(self):
+                self._value = unpickled(self._digest)
+        return self._value
+
+    @property
+    def upload(self) -> Upload:
+        self._check_kept()
+        if self._upload is None:
+            raise BadInput(f"broadcast {self._id} can be sent or released only by the client that made it")
+        return self._upload
+
+    def _check_kept(self) -> None:
+        if self._is_released:
+            raise BadInput(f"broadcast {self._id} was released; make another with `ring.broadcast`")
+
+    def release(self) -> Any:
+        """Free its space once the jobs that use it have ended. The asyncio client's may be awaited."""
+        if not self._is_released:
+            self._on_release = self.upload.on_release
+            self._is_released, self._upload = True, None
+            del self._value
+        return self._on_release()
+
+
+def _named(id: str, digest: str) -> Broadcast[Any]:
+    return _known.get(id) or Broadcast(id, digest)
