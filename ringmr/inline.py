@@ -165,8 +165,29 @@ class _Run:
             self._shuffled[index, reduction] = list(zip(rows.keys, rows.values, strict=True))
         return [(key, snapshot(value)) for key, value in self._shuffled[index, reduction]]
 
+    def _partitions(self, index: int) -> Iterator[Stream] | None:
+        """A stream for each task of a repartition, if the step runs in those."""
+        steps, fused = self._flow.shape.steps, list[Transform]()
+        while steps[index].kind == "narrow":
+            fused.insert(0, self._flow.actions[index])
+            (index,) = steps[index].parents
+        if (step := steps[index]).kind != "repartition":
+            return None
+
+        def streams() -> Iterator[Stream]:
+            elements = [element for _, element in self._collected(step.parents[0])]
+            for task in range(step.count):
+                stream = Stream([elements[task :: step.count]], lambda _: ((), None))
+                for transform in fused:
+                    stream = transform(stream)
+                yield stream
+
+        return streams()
+
     def _stream(self, index: int) -> Stream:
         step = self._flow.shape.steps[index]
+        if partitions := self._partitions(index):
+            return Stream((each.checked() for each in partitions), lambda _: ((), None))
         if step.kind in ("narrow", "limit"):
             source = self._stream(step.parents[0])
             known, stream = source.known, cast(Stream, self._flow.actions[index](source))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Unpack
 from ringmr.client.bucket_loading import items_in
 from ringmr.client.connection import Connection, new_id, path_of
 from ringmr.client.loop_runner import off_loop
+from ringmr.client.rendering import card
 from ringmr.client.views import Views
 from ringmr.data.encoding.items import item_for, read_head, value_of
 from ringmr.data.filesystems.finding import Paths
@@ -76,6 +77,9 @@ class Bucket:
 
     def __repr__(self) -> str:
         return f"<ringmr bucket {self.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return card("ringmr bucket", {"name": self.name})
 
     async def info(self) -> BucketInfo:
         return await self._connection.call("GET", self._path, BucketInfo)

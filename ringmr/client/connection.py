@@ -50,6 +50,7 @@ class Connection:
     def __init__(self, urls: list[str], token: str, patience: float) -> None:
         self.urls = list(urls)  # The first is in use. One that fails is left out until it is heard of again.
         self.token = token
+        self.shows_progress = True
         self.delivered = Delivered(self._report_delivered)
         self._seeds = list(urls)
         self._patience = patience

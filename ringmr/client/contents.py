@@ -69,6 +69,11 @@ class Contents:
     async def take(self, count: int) -> list[tuple[Any, Any]]:
         return await self._consume(lambda blocks: list(islice(all_pairs(blocks), count)))
 
+    async def schema(self) -> Any:
+        """As the first block has it, which is enough for a query's result."""
+        first = replace(self._manifest, blocks=self._manifest.blocks[:1])
+        return (await Contents(self._connection, first, self._what).to_arrow()).schema
+
     async def to_arrow(self) -> Any:
         schema = self._manifest.schema if self._manifest.has_schema else None
         return await self._consume(lambda blocks: to_arrow(parts_of(blocks), schema))

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from ringmr.client.connection import Connection
+from ringmr.client.hints import hinting
 from ringmr.client.inputs import Files
+from ringmr.client.items import Items
 from ringmr.client.loop_runner import off_loop
 from ringmr.client.transfer import OnBytes, uploaded
 from ringmr.data.filesystems.access import access_for, kind_of
@@ -106,7 +108,7 @@ def _against(listing: Listing, format: str | None) -> str:
 
 async def with_inputs(
     connection: Connection,
-    given: Sequence[Input | Files],
+    given: Sequence[Input | Files | Items],
     caller: Caller,
     send: Callable[[list[Input]], Awaitable[T]],
 ) -> T:
@@ -119,20 +121,28 @@ async def with_inputs(
         for at, each in enumerate(given)
         if isinstance(each, Files)
     }
-    inputs = [choices[at].request if isinstance(each, Files) else each for at, each in enumerate(given)]
     async with AsyncExitStack() as uploads:
+
+        async def upload(cut: Cut) -> Input:
+            _, manifest = await uploads.enter_async_context(uploaded(connection, cut, caller.on_bytes))
+            return InputObject.of(manifest)
+
+        inputs: list[Input] = []
+        for at, item in enumerate(given):
+            if isinstance(item, Files):
+                inputs.append(choices[at].request)
+            else:
+                inputs.append(await upload(item) if isinstance(item, Items) else item)
         while True:
             for at in [at for at, choice in choices.items() if choice.upload_reason]:
                 choice = choices.pop(at)
                 if caller.only_explains:
                     inputs[at] = await off_loop(choice.sizes)
                     continue
-                upload = uploaded(
-                    connection, await off_loop(partial(choice.cut, caller.sets_aside)), caller.on_bytes
-                )
-                inputs[at] = InputObject.of((await uploads.enter_async_context(upload))[1])
+                inputs[at] = await upload(await off_loop(partial(choice.cut, caller.sets_aside)))
             try:
-                return await send(inputs)
+                with hinting(inputs):
+                    return await send(inputs)
             except Unreachable as error:
                 refused = [each for each in choices.values() if str(error).startswith(each.request.refusal)]
                 if not refused or any(each.forced for each in refused):

@@ -7,49 +7,76 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+from ringmr.client.actions import action, started
 from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents
 from ringmr.client.folders import Folder, requested
-from ringmr.client.loop_runner import off_loop
+from ringmr.client.loop_runner import in_caller, off_loop
+from ringmr.client.progress import QUIET_SECONDS, REDRAW_SECONDS, new_bar
+from ringmr.client.rendering import card
 from ringmr.client.transfer import download, pairs_in
 from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.folders.places import check_savable
 from ringmr.errors import Conflict, JobCancelled, NotFound
-from ringmr.model.folders import FolderMode
+from ringmr.model.folders import FolderMode, Write
 from ringmr.model.manifest import Manifest
 from ringmr.model.reports import Failure, JobStatus
+from ringmr.urls import shown
 
 _POLL_SECONDS = 2.5  # A node answers as soon as the job ends. This only bounds one request.
 
 
 class Job:
-    def __init__(self, connection: Connection, id: str) -> None:
+    def __init__(self, connection: Connection, id: str, name: str = "") -> None:
         self.id = id
+        self._name = name
         self.counters: dict[str, int | float] = {}  # As of the last `status` or `wait`.
         self._connection = connection
         self._path = path_of("jobs", id)
         self._final: JobStatus | None = None
+        self._latest: JobStatus | None = None
 
     def __repr__(self) -> str:
-        return f"<ringmr job {self.id}>"
+        facts = (f"{name}={fact!r}" for name, fact in self._facts().items() if fact)
+        return f"<{' '.join(['ringmr job', self.id, *facts])}>"
+
+    def _repr_html_(self) -> str:
+        return card(f"ringmr job {self.id}", self._facts())
+
+    def _facts(self) -> dict[str, Any]:
+        """As last heard: a repr must not wait for the ring."""
+        if (status := self._latest) is None:
+            return {"name": self._name}
+        seconds = status.ended and round(status.ended - status.submitted, 2)
+        facts = {"name": status.name, "state": status.state, "seconds": seconds}
+        return facts | {"out": status.out and shown(status.out), "counters": status.counters}
 
     async def status(self, wait: float = 0) -> JobStatus:
         """How far the job has come, after waiting up to `wait` seconds for it to end."""
         if self._final:
             return self._final
         status = await self._connection.call("GET", self._path, JobStatus, query={"wait": f"{wait:.3f}"})
-        self.counters = status.counters
+        self._latest, self.counters = status, status.counters
         self._final = status if status.stored else None
         return status
 
     async def wait(self, timeout: float | None = None) -> JobStatus:
         """Raises JobFailed or JobCancelled, or TimeoutError if the job still runs after `timeout` seconds."""
         deadline = monotonic() + (float("inf") if timeout is None else timeout)
-        while (
-            status := await self.status(min(_POLL_SECONDS, max(0, deadline - monotonic())))
-        ).state == "running":
-            if monotonic() >= deadline:
-                raise TimeoutError(f"job {self.id} is still running")
+        bar = new_bar() if self._connection.shows_progress else None
+        period = QUIET_SECONDS if bar else _POLL_SECONDS
+        try:
+            while (
+                status := await self.status(min(period, max(0, deadline - monotonic())))
+            ).state == "running":
+                if monotonic() >= deadline:
+                    raise TimeoutError(f"job {self.id} is still running")
+                if bar:
+                    await in_caller(partial(bar.draw, status))
+                    period = REDRAW_SECONDS
+        finally:
+            if bar and bar.is_drawn:
+                bar.erase()
         if status.state == "failed":
             raise status.failure()
         if status.state == "cancelled":
@@ -60,7 +87,7 @@ class Job:
         """Wait, then list the result's blocks."""
         path = f"{self._path}/manifest"
         with suppress(Conflict):  # A short job needs just this one request.
-            return await self._connection.call("GET", path, Manifest, query={"wait": str(_POLL_SECONDS)})
+            return await self._connection.call("GET", path, Manifest, query={"wait": str(REDRAW_SECONDS)})
         await self.wait()
         return await self._connection.call("GET", path, Manifest)
 
@@ -114,14 +141,19 @@ class Job:
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Wait, then have the nodes write the result as a folder, as `Dataset.write` does."""
-        async with requested(
-            Folder(target, format, partition_by, mode, compression, storage_options)
-        ) as write:
-            await self.wait()
+        folder = Folder(target, format, partition_by, mode, compression, storage_options)
+
+        async def send(write: Write | None) -> Job:
             reply = await self._connection.call(
                 "POST", f"{self._path}/write", dict[str, str], send=write, once=True
             )
-        await Job(self._connection, reply["id"]).wait()
+            return Job(self._connection, reply["id"])
+
+        async with action():
+            async with requested(folder) as write:
+                await self.wait()
+                writing = await started(send(write))
+            await writing.wait()
 
     async def bad_records(self) -> list[Failure]:
         """Wait, then list what `max_errors` and `max_bad_records` set aside: file, line, record, message."""

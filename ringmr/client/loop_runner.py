@@ -19,6 +19,7 @@ T = TypeVar("T")
 _Call = tuple[Callable[[], Any], Future[Any]]
 _caller: ContextVar[SimpleQueue[_Call | None] | None] = ContextVar("caller", default=None)
 _END: Any = object()
+UNWIND_SECONDS = 5.0  # How long interrupted work may take to undo what it has begun.
 
 
 async def off_loop(work: Callable[[], T]) -> T:
@@ -35,6 +36,11 @@ async def off_loop(work: Callable[[], T]) -> T:
     result: Future[T] = Future()
     calls.put((call, result))
     return await asyncio.wrap_future(result)
+
+
+async def in_caller(work: Callable[[], T]) -> T:
+    """Run quick work in the caller's thread, by which Jupyter tells the cell that output belongs to."""
+    return work() if _caller.get() is None else await off_loop(work)
 
 
 class LoopRunner:
@@ -76,7 +82,7 @@ class LoopRunner:
                         result.set_exception(error)
         except BaseException:  # Ctrl-C. Let the work undo what it has begun.
             outcome.cancel()
-            unwound.wait(2)
+            unwound.wait(UNWIND_SECONDS)
             raise
         return outcome.result()
 
@@ -122,6 +128,9 @@ class SyncWrapper(Generic[T]):
 
     def __repr__(self) -> str:
         return repr(self._inner)
+
+    def _repr_html_(self) -> str | None:
+        return getattr(self._inner, "_repr_html_", lambda: None)()
 
 
 def blocking(

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any, Self, TypeVar, Unpack
+from weakref import WeakValueDictionary
 
 from ringmr import registry, settings
 from ringmr.client import sql as queries
@@ -12,9 +13,13 @@ from ringmr.client.attachments import Attachments
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
 from ringmr.client.contents import Contents, dataset_path, find_manifest, manifest_of
-from ringmr.client.dataset import Dataset, range_of, scan_of
-from ringmr.client.inputs import JobInput
+from ringmr.client.dataset import Dataset, range_of, scan_of, scan_of_items
+from ringmr.client.hints import check_paths
+from ringmr.client.inputs import FileOptions, JobInput
+from ringmr.client.items import Items
+from ringmr.client.options import check_names, takes
 from ringmr.client.putting import put_cut, put_files
+from ringmr.client.rendering import card
 from ringmr.client.submitting import Submitter
 from ringmr.client.transfer import OnBytes, pairs_in
 from ringmr.data.filesystems.access import StorageOptions
@@ -28,6 +33,7 @@ from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
 from ringmr.model.reports import JobSummary
 from ringmr.shipping.broadcast import Broadcast
+from ringmr.urls import shown
 
 T = TypeVar("T")
 
@@ -39,6 +45,27 @@ class Ring(Submitter):
 
     def __init__(self, urls: list[str], token: str, patience: float) -> None:
         self._settings = urls, token, patience
+        self.caches = WeakValueDictionary()
+
+    def __repr__(self) -> str:
+        urls = self._urls()
+        return f"<ringmr Ring at {urls[0]}{f' and {len(urls) - 1:,} more' if urls[1:] else ''}>"
+
+    def _repr_html_(self) -> str:
+        urls = self._urls()
+        return card("ringmr Ring", {"nodes": len(urls), "connected to": urls[0]})
+
+    def _urls(self) -> list[str]:
+        return list(map(shown, self.connection.urls if hasattr(self, "connection") else self._settings[0]))
+
+    @property
+    def progress(self) -> bool:
+        """Whether a long wait shows a bar, in a terminal or in Jupyter."""
+        return self.connection.shows_progress
+
+    @progress.setter
+    def progress(self, is_shown: bool) -> None:
+        self.connection.shows_progress = is_shown
 
     async def open(self) -> Self:
         if not hasattr(self, "connection"):
@@ -98,6 +125,7 @@ class Ring(Submitter):
         """The dataset's manifest, if there is such a dataset."""
         return await find_manifest(self.connection, name)
 
+    @takes(ReadOptions)
     async def put(
         self,
         name: str,
@@ -114,6 +142,8 @@ class Ring(Submitter):
 
         With `replace`, it appends, and a file that has changed takes the place of the stored one.
         """
+        check_names(reading, ReadOptions, ["append", "overwrite", "replace", "storage_options"])
+        check_paths(paths)
         mode = write_mode(append, overwrite, replace)
         return await put_files(
             self.connection, name, paths, mode, reading, storage_options, on_bytes, replace
@@ -186,9 +216,15 @@ class Ring(Submitter):
     async def buckets(self) -> list[BucketInfo]:
         return await self.connection.call("GET", "/buckets", list[BucketInfo])
 
-    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> Dataset:
+    @takes(FileOptions)
+    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Unpack[FileOptions]) -> Dataset:
         """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
+        check_names(reading, FileOptions)
         return Dataset(self, scan_of(input, reading))
+
+    def from_items(self, items: Any) -> Dataset:
+        """The values of any iterable, or the rows of a pandas, Polars or Arrow table, as they are now."""
+        return Dataset(self, scan_of_items(Items(items)))
 
     def range(self, *start_stop_step: int) -> Dataset:
         """The numbers that Python's `range` gives, with no file behind them."""

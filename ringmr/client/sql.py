@@ -1,18 +1,24 @@
 """Queries, for the asyncio client."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequence
+from contextlib import aclosing, nullcontext
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
+from ringmr.client.actions import action, started
 from ringmr.client.connection import Connection
+from ringmr.client.dataset import scan_of_items
 from ringmr.client.folders import FolderLike, requested
 from ringmr.client.in_place import Caller, with_inputs
-from ringmr.client.inputs import Files, JobInput
+from ringmr.client.inputs import BucketHandle, FileOptions, Files, JobHandle, JobInput, is_files
+from ringmr.client.items import Items, is_table
 from ringmr.client.job import Job
+from ringmr.client.loop_runner import in_caller, off_loop
+from ringmr.client.rendering import CELL_LENGTH, SHOWN_ROWS, Grid
 from ringmr.client.submitting import Submitter
 from ringmr.data.encoding.text import from_numpy
 from ringmr.data.formats.query_rows import rows_in
@@ -20,10 +26,10 @@ from ringmr.errors import BadInput
 from ringmr.model.reports import JobStatus
 from ringmr.model.sql import Accepted, Query
 from ringmr.model.submission import Input
-from ringmr.operators.flow.pipeline import Pipeline
+from ringmr.operators.flow.pipeline import Pipeline, natural
 
 Params = Sequence[Any] | Mapping[str, Any]
-Tables = Mapping[str, JobInput]
+Tables = Mapping[str, JobInput | Iterable[Any]]
 Row = tuple[Any, ...]
 
 
@@ -53,6 +59,36 @@ class Result(Job):
     async def fetchall(self) -> list[Row]:
         return [row async for row in self.rows()]
 
+    def _facts(self) -> dict[str, Any]:
+        """Without its name, which is the query's text and may hold a secret."""
+        return super()._facts() | {"name": None, "columns": self.columns}
+
+    @property
+    def is_done(self) -> bool:
+        """As last heard."""
+        return self._latest is not None and self._latest.state == "done"
+
+    @property
+    def schema(self) -> Coroutine[Any, Any, Any]:
+        """To be awaited: the columns and their types, as a pyarrow Schema."""
+        return self._schema()
+
+    async def _schema(self) -> Any:
+        return await (await self._contents()).schema()
+
+    async def head(self, count: int) -> Grid:
+        """Wait, then give the first rows, without fetching the rest."""
+        await self.wait()
+        found: list[Row] = []
+        async with aclosing(self.rows()) as rows:
+            while len(found) < natural("show", count) and (row := await anext(rows, None)) is not None:
+                found.append(row)
+        return Grid(self.columns or [], found)
+
+    async def show(self, count: int = SHOWN_ROWS, *, width: int | None = CELL_LENGTH) -> None:
+        """Print the first rows as a table, with up to `width` characters in a cell."""
+        await in_caller(partial(print, (await self.head(count)).text(width)))
+
 
 async def sql(
     self: Submitter,
@@ -66,7 +102,7 @@ async def sql(
     storage_options: Mapping[str, Any] | None = None,
     will_wait: bool = False,
 ) -> Result:
-    """Run a query. `tables` gives further names to files, Datasets, jobs or selections of buckets.
+    """Run a query. `tables` gives further names to files, Datasets, jobs, buckets, lists or DataFrames.
 
     With `will_wait`, a caller that does not `wait` here leaves local files alone until the query ends.
     """
@@ -75,27 +111,47 @@ async def sql(
     values = (
         {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
     )
-    given: dict[str, Input | Files] = {}
-    for name, table in (tables or {}).items():
-        source = table.vertex.source if isinstance(table, Pipeline) else None
-        items = [source] if isinstance(source, Files) else table
-        inputs = await self.inputs(items, in_place=in_place, storage_options=storage_options)
-        if len(inputs) != 1:
-            raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
-        given[name] = inputs[0]
-    async with requested(write) as folder:
+    async with action() if wait else nullcontext():
+        reading = FileOptions(in_place=in_place, storage_options=storage_options)
+        given = {name: await _table(self, name, table, reading) for name, table in (tables or {}).items()}
+        async with requested(write) as folder:
 
-        async def send(named: list[Input]) -> Accepted:
-            request = Query(query, values, dict(zip(given, named, strict=True)), write=folder)
-            return await self.connection.call(
-                "POST", "/sql", Accepted, send=request, query={"detach": "true"}, once=True
+            async def send(named: list[Input]) -> Result:
+                request = Query(query, values, dict(zip(given, named, strict=True)), write=folder)
+                accepted = await self.connection.call(
+                    "POST", "/sql", Accepted, send=request, query={"detach": "true"}, once=True
+                )
+                return self.accepted(Result(self.connection, accepted), named)
+
+            result = await with_inputs(
+                self.connection,
+                list(given.values()),
+                Caller(wait or will_wait),
+                lambda named: started(send(named)),
             )
-
-        accepted = await with_inputs(self.connection, list(given.values()), Caller(wait or will_wait), send)
-    self.last_job = result = Result(self.connection, accepted)
-    if wait:
-        await result.wait()
+        if wait:
+            await result.wait()
     return result
+
+
+async def _table(ring: Submitter, name: str, table: Any, reading: FileOptions) -> Input | Files | Items:
+    if is_table(table):
+        return await off_loop(partial(Items, table))
+    if _are_values(table):
+        table = Pipeline(scan_of_items(await off_loop(partial(Items, table))))
+    source = table.vertex.source if isinstance(table, Pipeline) else None
+    is_direct = isinstance(source, Files) or (isinstance(source, Items) and source.schema)
+    inputs = await ring.inputs([source] if source and is_direct else table, **reading)
+    if len(inputs) != 1:
+        raise BadInput(f"the table {name!r} must be files, or one dataset, bucket or job")
+    return inputs[0]
+
+
+def _are_values(table: Any) -> bool:
+    """A list may also name files. A str in one is a value, unless it is a URL."""
+    if isinstance(table, list | tuple):
+        return not table or not (is_files(table[0]) or isinstance(table[0], Pipeline | JobHandle))
+    return isinstance(table, Iterable) and not isinstance(table, str | Pipeline | JobHandle | BucketHandle)
 
 
 def _sent(value: Any) -> Any:

@@ -82,6 +82,7 @@ class FolderTarget(_Target, frozen=True):
     is_new: bool = False  # Whether the job made the folder.
     schema: Schema = {}  # Of the files that are there and stay.
     seen_by: list[str] = []  # The nodes that proved that they see it.
+    keeps_tasks: bool = False  # Whether each task's rows get files of their own, however few they are.
 
     def __hash__(self) -> int:
         return hash(self.path)

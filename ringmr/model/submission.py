@@ -14,6 +14,7 @@ from ringmr.model.folders import Write
 from ringmr.model.manifest import Manifest
 
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
+PARTITIONS_MAX = 10_000  # Each task before a repartition writes a piece for each, so more are refused.
 # How a result is read. "elements" need no column types, and a "table" needs no elements.
 ResultUse = Literal["elements", "either", "table"]
 
@@ -21,7 +22,7 @@ ResultUse = Literal["elements", "either", "table"]
 class Step(Struct, frozen=True, omit_defaults=True):
     """One operation of a job, without its functions. A narrow one needs no shuffle."""
 
-    kind: Literal["scan", "narrow", "union", "reduce", "cogroup", "join", "sort", "limit"]
+    kind: Literal["scan", "narrow", "union", "reduce", "cogroup", "join", "sort", "limit", "repartition"]
     name: str = ""
     parents: tuple[int, ...] = ()  # Earlier steps.
     input: int | None = None  # Which of the job's inputs a scan reads. With None, all of them.
@@ -29,7 +30,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     optional: tuple[int, ...] = ()  # A join's sides whose unmatched records drop out: those can be broadcast.
     broadcast: bool | None = None  # The user's word on that.
     reads_ahead: bool = False  # Then it may take a task's whole input before it is seen to be slow.
-    count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps.
+    count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps, or of a repartition's tasks.
     demand: Demand = NO_DEMAND
 
 

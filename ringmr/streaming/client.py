@@ -13,6 +13,7 @@ from ringmr.client.connection import new_id
 from ringmr.client.folders import Folder, requested
 from ringmr.client.in_place import Caller, with_inputs
 from ringmr.client.inputs import Files
+from ringmr.client.items import Items
 from ringmr.client.job import Job
 from ringmr.client.ring import Ring
 from ringmr.data.encoding.blocks import unpack
@@ -62,7 +63,7 @@ async def submit(
     storage_options: Mapping[str, Any] | None = None,
 ) -> Job:
     """The output is the dataset `out`, a folder at the `url`, or else the job's own result. Wait for it."""
-    resolved: list[Input | Files] = []
+    resolved: list[Input | Files | Items] = []
     folders: list[str] = []
     for given in _grouped(inputs):
         resolved += await ring.inputs(

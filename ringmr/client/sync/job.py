@@ -1,12 +1,15 @@
 """The sync client's handle on a job."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
 
 from ringmr.client.job import Job as AsyncJob
 from ringmr.client.loop_runner import LoopRunner, SyncWrapper, blocking
 from ringmr.data.formats.export import all_pairs
 from ringmr.model.reports import JobState
+
+P = ParamSpec("P")
 
 
 class Job(SyncWrapper[AsyncJob]):
@@ -46,3 +49,11 @@ class Job(SyncWrapper[AsyncJob]):
     def result(self) -> Iterator[tuple[Any, Any]]:
         """Wait, then stream the (key, value) pairs."""
         return all_pairs(self.blocks())
+
+
+def as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Job:
+        return Job(self._runner, method(self, *args, **kwargs))
+
+    return call

@@ -1,36 +1,26 @@
 """The sync client's ring."""
 
 import atexit
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar, Unpack
 
 from ringmr.client.folders import FolderLike
-from ringmr.client.inputs import JobInput
-from ringmr.client.job import Job as AsyncJob
+from ringmr.client.inputs import FileOptions, JobInput
 from ringmr.client.loop_runner import LoopRunner, blocking
+from ringmr.client.options import takes
 from ringmr.client.ring import PATIENCE_SECONDS
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.ring import connect as connect_async
 from ringmr.client.sql import Params, Tables
 from ringmr.client.sync.bucket import Bucket
 from ringmr.client.sync.dataset import Dataset
-from ringmr.client.sync.job import Job
+from ringmr.client.sync.job import Job, as_job
 from ringmr.client.sync.sql import Result
 from ringmr.client.transfer import OnBytes
 from ringmr.data.formats.export import all_pairs
 from ringmr.shipping.broadcast import Broadcast
 
-P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def _as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:
-    @wraps(method)
-    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Job:
-        return Job(self._runner, method(self, *args, **kwargs))
-
-    return call
 
 
 class Ring:
@@ -56,6 +46,21 @@ class Ring:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    def _repr_html_(self) -> str:
+        return self._inner._repr_html_()
+
+    @property
+    def progress(self) -> bool:
+        """Whether a long wait shows a bar, in a terminal or in Jupyter."""
+        return self._inner.progress
+
+    @progress.setter
+    def progress(self, is_shown: bool) -> None:
+        self._inner.progress = is_shown
 
     @property
     def urls(self) -> list[str]:
@@ -84,7 +89,7 @@ class Ring:
     to_arrow = blocking(AsyncRing.to_arrow)
     to_pandas = blocking(AsyncRing.to_pandas)
     remove = blocking(AsyncRing.remove)
-    submit = _as_job(blocking(AsyncRing.submit))
+    submit = as_job(blocking(AsyncRing.submit))
     jobs = blocking(AsyncRing.jobs)
     buckets = blocking(AsyncRing.buckets)
 
@@ -102,9 +107,14 @@ class Ring:
         """It comes to exist with its first key."""
         return Bucket(self._runner, self._inner.bucket(name))
 
-    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Any) -> Dataset:
+    @takes(FileOptions)
+    def dataset(self, input: JobInput | Sequence[JobInput], **reading: Unpack[FileOptions]) -> Dataset:
         """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
         return Dataset(self._runner, self._inner, self._inner.dataset(input, **reading).vertex)
+
+    def from_items(self, items: Any) -> Dataset:
+        """The values of any iterable, or the rows of a pandas, Polars or Arrow table, as they are now."""
+        return Dataset(self._runner, self._inner, self._inner.from_items(items).vertex)
 
     def range(self, *start_stop_step: int) -> Dataset:
         """The numbers that Python's `range` gives, with no file behind them."""
@@ -118,10 +128,21 @@ class Ring:
         tables: Tables | None = None,
         write: FolderLike | None = None,
         wait: bool = True,
-        **reading: Any,
+        in_place: bool | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        will_wait: bool = False,
     ) -> Result:
-        """Run a query. `tables` gives further names to files, Datasets, jobs or selections of buckets."""
-        submitting = self._inner.sql(query, params, tables=tables, write=write, wait=wait, **reading)
+        """Run a query. `tables` gives names to files, Datasets, jobs, buckets, lists or DataFrames."""
+        submitting = self._inner.sql(
+            query,
+            params,
+            tables=tables,
+            write=write,
+            wait=wait,
+            in_place=in_place,
+            storage_options=storage_options,
+            will_wait=will_wait,
+        )
         return Result(self._runner, self._runner.run(submitting))
 
     def job(self, id: str) -> Job:

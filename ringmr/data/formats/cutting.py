@@ -132,8 +132,9 @@ class FileCut:
 class PairCut:
     format = "pairs"
 
-    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+    def __init__(self, pairs: Iterable[tuple[Any, Any]], has_keys: bool = True) -> None:
         self._pairs = pairs
+        self._has_keys = has_keys  # Or else each has NO_KEY.
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
 
@@ -143,7 +144,7 @@ class PairCut:
         while rows.take(pairs, wanted):
             size, (keys, values) = 0, rows.drain()
             for frame, records in frames.encode_bounded(
-                frames.Columns(canonical_keys(keys), values), SPAN_BYTES
+                frames.Columns(canonical_keys(keys) if self._has_keys else keys, values), SPAN_BYTES
             ):
                 size += len(frame)
                 yield from packer.add(frame, records)

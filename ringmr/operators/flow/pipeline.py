@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
-from typing import Any, Literal, Self
+from operator import itemgetter
+from typing import Any, Literal, Self, get_args
 
 from msgspec.structs import replace
 
@@ -12,19 +13,20 @@ from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
 from ringmr.model.calls import ERRORS_MAX, check_pace
 from ringmr.model.demand import demand_of
-from ringmr.model.submission import ResultUse, Step
+from ringmr.model.submission import PARTITIONS_MAX, ResultUse, Step
 from ringmr.operators.calls.paced import overlaps, paced
-from ringmr.operators.flow import narrow
+from ringmr.operators.flow import folding, narrow
 from ringmr.operators.flow.batch_step import BatchFormat, EachBatch
 from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
 from ringmr.operators.flow.narrow import EachCall, EachItem, JobsWholeTask, Sampling, WholeTask
+from ringmr.operators.flow.numbering import Numbering
 from ringmr.operators.flow.steps import Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, Aggregators
 from ringmr.operators.reducing.reduction import Function, Reduction, TwoAtATime, as_they_are
 
-How = Literal["inner", "left", "right", "outer"]
+How = Literal["inner", "left", "right", "outer", "semi", "anti"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}
 # The steps that can use a generator. After a `map`, a later one may iterate it.
 _MAY_YIELD = ("map", "map_values", "flat_map", "flat_map_values", "map_partitions")
@@ -39,8 +41,11 @@ class Pipeline:
         self.vertex = vertex
 
     def __repr__(self) -> str:
+        return f"<ringmr Dataset: {self._steps_text()}>"
+
+    def _steps_text(self) -> str:
         names = [each.step.name for each in self.vertex.graph() if each.step.name]
-        return f"<ringmr Dataset: {', '.join(names if len(names) < 12 else ['...', *names[-10:]])}>"
+        return ", ".join(names if len(names) < 12 else ["...", *names[-10:]])
 
     def _at(self, vertex: Vertex) -> Self:
         derived = copy(self)
@@ -194,10 +199,28 @@ class Pipeline:
 
     def limit(self, count: int) -> Self:
         """The first elements. Reading stops once there are enough."""
-        return self._at(_limited(self.vertex, min(_natural("limit", count), _COUNT_MAX)))
+        return self._at(_limited(self.vertex, min(natural("limit", count), _COUNT_MAX)))
+
+    def zip_with_index(self) -> Self:
+        """`(element, index)` for each element, counting from 0."""
+        return self._numbered("zip_with_index")._each("", map, itemgetter(1, 0))
+
+    def _numbered(self, name: str) -> Self:
+        """`(index, element)`. A sort by one key keeps the order, and tells each task where it begins."""
+        keyed = self._each("", narrow.with_key, None)
+        return self._at(Vertex(Step("sort", name), None, (keyed.vertex,)).then("", Numbering()))
+
+    def repartition(self, count: int) -> Self:
+        """The elements dealt out in turn to `count` tasks, which run the steps that follow."""
+        if type(count) is not int or not 1 <= count <= PARTITIONS_MAX:
+            raise BadInput(
+                f"`repartition` takes a whole number from 1 to {PARTITIONS_MAX:,}, not {count!r:.100}"
+            )
+        step = Step("repartition", "repartition", count=count)
+        return self._at(Vertex(step, None, (self._numbered("").vertex,)))
 
     def _first(self, count: int) -> Self:
-        return self.limit(_natural("take", count))
+        return self.limit(natural("take", count))
 
     def pipe(
         self,
@@ -230,6 +253,17 @@ class Pipeline:
         fold = TwoAtATime(_function("reduce_by_key", reducer))
         return self._reduced("reduce_by_key", Reduction(fold, fold))
 
+    def aggregate_by_key(self, zero: Any, add: Function, merge: Function) -> Self:
+        """One pair for each key. `add(state, value)` folds values into a copy of `zero`.
+
+        Each task folds its own values, and `merge(state, state)` joins those states in input order.
+        """
+        fold = folding.Fold(
+            deepcopy(zero), *(folding.awaiting(_function("aggregate_by_key", each)) for each in (add, merge))
+        )
+        tagged = self._each("", folding.as_values, None)
+        return tagged._reduced("aggregate_by_key", Reduction(fold.reduce, fold.combine))
+
     def group_by_key(self, sort_values: Function | None = None) -> Self:
         """`(key, values)` for each key, in input order or by `sort_values`. A large group stays on disk."""
         order = sort_values and _function("group_by_key", sort_values)
@@ -241,8 +275,13 @@ class Pipeline:
         """`(function(element), elements)` for each value of the function."""
         return self.key_by(function, concurrency=concurrency, rate=rate).group_by_key()
 
-    def distinct(self) -> Self:
-        """Each element once. Elements must be fit to be keys."""
+    def distinct(self, key: Function | None = None) -> Self:
+        """Each element once, or the first with each `key(element)`. Either must be fit to be a key."""
+        if key is not None:
+            keyed = self._at(
+                self.vertex.then("", EachCall("distinct", narrow.key_by, _function("distinct", key)))
+            )
+            return keyed._reduced("distinct", Reduction(_earliest, _earliest))._each("", narrow.field, 1)
         return (
             self._each("", narrow.with_value, 1)
             ._reduced("distinct", Reduction("max"))
@@ -252,14 +291,23 @@ class Pipeline:
     def join(self, other: "Pipeline", how: How = "inner", *, broadcast: bool | None = None) -> Self:
         """`(key, (value, other's value))` for each match, with None for a side that `how` lets be missing.
 
+        "semi" gives this side's pairs that have a match, and "anti" those that have none.
+
         A side that is known to be small is sent to every task in place of a shuffle. `broadcast` overrides
         that choice, for `other` or, in a right join, for this side.
         """
-        if how not in _OPTIONAL_SIDES:
-            raise BadInput(f"`how` is one of {', '.join(_OPTIONAL_SIDES)}, not {how!r:.100}")
+        if how not in get_args(How):
+            raise BadInput(f"`how` is one of {', '.join(get_args(How))}, not {how!r:.100}")
+        if how in ("semi", "anti") and isinstance(other, Pipeline):
+            keys = (
+                other._each("", narrow.field, 0)
+                ._each("", narrow.with_value, 1)
+                ._reduced("", Reduction("max"))
+            )
+            return self.join(keys, "left", broadcast=broadcast)._each("", _matched, how == "semi")
         if broadcast and how == "outer":
             raise BadInput("an outer join cannot broadcast: no task would know which keys found no match")
-        step = Step("join", "join", grows=True, optional=_OPTIONAL_SIDES[how], broadcast=broadcast)
+        step = Step("join", "join", grows=True, optional=_OPTIONAL_SIDES.get(how, ()), broadcast=broadcast)
         return self._with(step, [other])
 
     def cogroup(self, *others: "Pipeline") -> Self:
@@ -282,7 +330,7 @@ class Pipeline:
         return self._whole("count", narrow.counted)._as_one("sum")
 
     def _largest(self, count: int, key: Function | None) -> Self:
-        choose = partial(narrow.largest, _natural("top", count), key and _function("top", key))
+        choose = partial(narrow.largest, natural("top", count), key and _function("top", key))
         gathered = (
             self._whole("top", choose)._each("", narrow.with_key, None)._reduced("", Reduction(as_they_are))
         )
@@ -300,7 +348,7 @@ def _function(method: str, given: Any) -> Function:
     return given  # type: ignore[no-any-return]
 
 
-def _natural(method: str, given: Any) -> int:
+def natural(method: str, given: Any) -> int:
     if not isinstance(given, int) or given < 0:
         raise BadInput(f"`{method}` takes a whole number, 0 or more, not {given!r:.100}")
     return given
@@ -331,9 +379,8 @@ def _may_read_ahead(last: Vertex) -> bool:
     ahead: dict[Vertex, bool] = {}
     for each in last.graph():
         is_fused = each.step.kind in ("narrow", "union")
-        ahead[each] = isinstance(each.action, WholeTask | EachBatch) or (
-            is_fused and any(map(ahead.get, each.parents))
-        )
+        is_apart = isinstance(each.action, WholeTask | EachBatch) or each.step.kind == "repartition"
+        ahead[each] = is_apart or (is_fused and any(map(ahead.get, each.parents)))
     return ahead[last]
 
 
@@ -360,3 +407,12 @@ def _piped(
 def _line(element: Any) -> str:
     text = element if type(element) is str else as_text(element)
     return text if isinstance(text, str) else text.decode(errors="surrogateescape")
+
+
+def _earliest(key: Any, values: Sequence[Any]) -> Any:
+    return next(iter(values))
+
+
+def _matched(is_wanted: bool, items: Items) -> Items:
+    """Of a left join's results, the left pairs that have a match, or those that have none."""
+    return ((key, value) for key, (value, match) in items if (match is not None) == is_wanted)

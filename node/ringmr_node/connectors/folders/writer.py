@@ -202,7 +202,9 @@ class FolderWriter(OutputWriter):
     def _pass_on(self, folder: str, stem: str, data: bytes, records: int, notes: bytes = b"") -> None:
         """A band is neighbouring tasks, so that a file made of its rows keeps the result's order."""
         spec, (stage, stages) = self._task.spec, self._task.spec.output.share
-        if folder:
+        if self._target.keeps_tasks:
+            band = (stage << 32) + spec.unit
+        elif folder:
             band = (stage << 32) + spec.unit // _BAND_TASKS
         else:
             band = (stage * spec.width + spec.unit) * spec.slots // (stages * spec.width)

@@ -10,7 +10,7 @@ from ringmr.errors import BadInput
 from ringmr.model.demand import demand_of
 from ringmr.model.graph import Environment, Transform
 from ringmr.model.plan import JobOptions, JobSpec
-from ringmr.model.sinks import BucketTarget
+from ringmr.model.sinks import BucketTarget, FolderTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
 from ringmr.model.variables import checked_variables
@@ -18,7 +18,13 @@ from ringmr.shipping.code import builtin_source, check_python, environment_of
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.connectors.targets import target_for
 from ringmr_node.frontends.python.calls import Examine, Inspect
-from ringmr_node.frontends.python.graph import check_shape, graph_of, with_demand, with_order
+from ringmr_node.frontends.python.graph import (
+    check_shape,
+    ends_repartitioned,
+    graph_of,
+    with_demand,
+    with_order,
+)
 from ringmr_node.node import Node
 from ringmr_node.planner.explain import explanation
 from ringmr_node.worker.protocol import Workers
@@ -130,6 +136,8 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
         # Calls on threads may outlast a job that fails.
         shape = with_demand(shape, demand)
+        if isinstance(target, FolderTarget):
+            target = replace(target, keeps_tasks=ends_repartitioned(shape))
         if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)

@@ -9,11 +9,21 @@ from msgspec.structs import replace
 from ringmr.errors import BadInput
 from ringmr.model.demand import Demand, demand_of
 from ringmr.model.graph import Exchange, Graph, Sink, Source, Splitting, Transform
-from ringmr.model.submission import Shape, Step
+from ringmr.model.submission import PARTITIONS_MAX, Shape, Step
 
 RUNTIME = "ringmr_node.frontends.python.runtime"
 # Steps in whose results the order of their input shows.
-_BY_ORDER = "limit", "top", "sample", "sort", "sort_by", "sort_by_key", "group_by_key"
+_BY_ORDER = (
+    "limit",
+    "top",
+    "sample",
+    "sort",
+    "sort_by",
+    "sort_by_key",
+    "group_by_key",
+    "distinct",
+    "aggregate_by_key",
+)
 # Steps that run a function of the user's, which may be slow.
 _CALLING = (
     "map",
@@ -65,15 +75,25 @@ def check_shape(shape: Shape, inputs: int) -> None:
         count = len(step.parents)
         needed = {"scan": 0, "join": 2, "union": count or 1, "cogroup": count or 1}.get(step.kind, 1)
         known = all(0 <= parent < index for parent in step.parents) and 0 <= (step.input or 0) < inputs
+        if step.kind == "repartition" and not 1 <= step.count <= PARTITIONS_MAX:
+            raise BadInput(f"a repartition makes from 1 to {PARTITIONS_MAX:,} tasks, not {step.count:,}")
         if count != needed or not known or not set(step.optional) <= {0, 1}:
             raise BadInput(f"step {index} of the job does not fit the steps before it, or the inputs")
 
 
+def ends_repartitioned(shape: Shape) -> bool:
+    """Whether the user chose the number of the tasks that give the result."""
+    step = shape.steps[-1]
+    while step.kind == "narrow":
+        step = shape.steps[step.parents[0]]
+    return step.kind == "repartition"
+
+
 def _leading_to(steps: list[Step], names: Sequence[str]) -> set[int]:
-    """The steps that come before a step with one of these names."""
+    """The steps that come before a step of one of these kinds or names."""
     found: set[int] = set()
     for index, step in reversed(list(enumerate(steps))):
-        if index in found or (step.kind != "scan" and step.name in names):
+        if index in found or step.kind in names or (step.kind != "scan" and step.name in names):
             found.update(step.parents)
     return found
 
@@ -122,6 +142,9 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = Fa
                 operator = b""
             case "sort":
                 parents = (graph.add(Exchange(parents, "range", StepOperator("cut", index).encode())),)
+            case "repartition":
+                operator = StepOperator("held", index).encode()
+                parents = (graph.add(Exchange(parents, "fixed", partitions=step.count)),)
             case "reduce":
                 parents = (graph.add(Exchange(parents, "hash", operator)),)
             case "join" | "cogroup":
@@ -131,6 +154,7 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = Fa
             operator,
             step.name,
             grows=step.grows,
+            runs_empty=step.kind == "repartition",
             ordered=index in ordered or step.name in ("limit", "top"),
             positional=step.kind == "narrow" and step.name == "sample",
             optional=step.optional if step.kind == "join" else (),

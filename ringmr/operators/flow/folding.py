@@ -1,0 +1,46 @@
+"""`aggregate_by_key` as a reduction. A combiner gets values and its own results mixed, so each is tagged."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ringmr.operators.calls.results import completed, is_async
+from ringmr.operators.flow.elements import Items
+from ringmr.operators.flow.narrow import pairs
+from ringmr.operators.reducing.reduction import Function
+
+Tagged = tuple[bool, Any]  # Whether it is a state, and not a value.
+
+
+def as_values(_: None, items: Items) -> Items:
+    return ((key, (False, value)) for key, value in pairs(items))
+
+
+def awaiting(function: Function) -> Function:
+    return partial(_awaited, function) if is_async(function) else function
+
+
+def _awaited(function: Function, *arguments: Any) -> Any:
+    return completed(function(*arguments), False)
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    zero: Any
+    add: Function
+    merge: Function
+
+    def combine(self, key: Any, values: Sequence[Tagged]) -> Tagged:
+        return True, self.reduce(key, values)
+
+    def reduce(self, key: Any, values: Sequence[Tagged]) -> Any:
+        state, has_begun = None, False
+        for is_state, value in values:
+            if is_state:
+                state = self.merge(state, value) if has_begun else value
+            else:
+                state = self.add(state if has_begun else deepcopy(self.zero), value)
+            has_begun = True
+        return state
