@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import suppress
+from random import Random
 
 import pytest
 
@@ -145,11 +146,11 @@ def test_a_full_disk_gives_up_unused_broadcast_files_and_names_one_that_cannot_f
         patch.setattr("tempfile.tempdir", str(small_disk))
         ring = ringmr.local(1, workers=1)
     with ring:
-        shared = [ring.broadcast(bytes([n]) * 8_500_000) for n in range(2)]
+        shared = [ring.broadcast(Random(n).randbytes(8_500_000) + bytes([n])) for n in range(2)]
         for n in (0, 1, 0):  # There is room for the blocks of both, but for the file of only one.
             assert ring.range(1).map(lambda _, each=shared[n]: each.value[-1]).collect() == [n]
         for each in shared:
             each.release()
-        large = ring.broadcast(bytes(20_000_000))
+        large = ring.broadcast(Random(2).randbytes(20_000_000))
         with pytest.raises(ringmr.JobFailed, match=r"cannot bring .*broadcast.* is full"):
             ring.range(1).map(lambda _: len(large.value)).collect()
