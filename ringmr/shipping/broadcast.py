@@ -1,19 +1,45 @@
 """A large value that is uploaded once, for any number of jobs."""
 
+import pickle
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from cloudpickle import cloudpickle
+
 from ringmr.errors import BadInput
 from ringmr.model.attachments import Attachment
+from ringmr.shipping.isolation import replaced
 from ringmr.shipping.payloads import unpickled
 
 T = TypeVar("T")
 
 _known: WeakValueDictionary[str, "Broadcast[Any]"] = WeakValueDictionary()
 _loading = threading.RLock()  # A job's threads share one copy.
+
+
+class _KeepingClasses(pickle.Unpickler):
+    """The job's own classes stay as they are. cloudpickle would reset them to the time of the broadcast."""
+
+    def load(self) -> Any:
+        self._jobs_own: set[type] = set()
+        self._look_up = cloudpickle._lookup_class_or_track
+        with replaced(cloudpickle, "_lookup_class_or_track", self._noting):
+            return super().load()
+
+    def _noting(self, id: str | None, copy: type) -> type:
+        found: type = self._look_up(id, copy)
+        if found is not copy:
+            self._jobs_own.add(found)
+        return found
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if found is cloudpickle._class_setstate:
+            return lambda kind, state: kind if kind in self._jobs_own else found(kind, state)
+        return found
 
 
 @dataclass(slots=True)
@@ -61,7 +87,7 @@ class Broadcast(Generic[T]):
             self._check_kept()
         with _loading:
             if "_value" not in vars(self):
-                self._value = unpickled(self._digest)
+                self._value = unpickled(self._digest, _KeepingClasses)
         return self._value
 
     @property

@@ -82,7 +82,7 @@ def path_of(digest: str) -> str:
     return path
 
 
-def unpickled(digest: str) -> Any:
+def unpickled(digest: str, unpickler: type[pickle.Unpickler] = pickle.Unpickler) -> Any:
     """Its arrays lie in the file's pages, which all workers share until one writes to its own view."""
     with open(path_of(digest), "rb") as file:
         view = memoryview(mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | _MAP_NORESERVE))
@@ -92,4 +92,4 @@ def unpickled(digest: str) -> Any:
             buffers.append(view[start : start + size])
             start += size + -size % _ALIGNMENT
         file.seek(start)
-        return pickle.load(file, buffers=buffers)
+        return unpickler(file, buffers=buffers).load()

@@ -73,6 +73,18 @@ def test_a_broadcast_serves_pipelines_functions_setup_and_inline_runs(ring):
     assert ringmr.run_inline(enumerate(range(20)), mapper=mapper, setup=setup) == list(enumerate(expected))
 
 
+def test_a_broadcast_does_not_reset_the_jobs_own_class(ring):
+    class Scale:
+        factor = 1
+
+        def __call__(self, n):
+            return n * self.factor
+
+    shared = ring.broadcast(Scale())
+    Scale.factor = 10
+    assert ring.range(1, 3).map(lambda n: shared.value(n) + Scale()(n)).collect() == [20, 40]
+
+
 def test_tables_are_mapped_and_a_write_reaches_no_other_job(ring):
     numbers = np.arange(50_000)
     shared = ring.broadcast((numbers, pa.table({"n": numbers + 1}), pd.DataFrame({"n": numbers + 2})))
