@@ -1,4 +1,4 @@
-"""The jobs of the suite `batches`. Every engine runs the same function, and writes all columns and a score."""
+"""The jobs of the suite `batches`. Every engine runs the same function, and adds a column of scores."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -201,3 +201,31 @@ def test_a_few_slow_batches_spread(ring, file):
 def test_mistakes_are_named(function, options, message):
     with pytest.raises((ringmr.BadInput, ringmr.JobFailed), match=message):
         ringmr.run_inline([(1, 2)], pipeline=lambda data: data.map_batches(function, **options))
+
+
+def test_tables_cross_to_the_stage_that_has_the_gpus(file):
+    def device(batch):
+        assert 150 not in batch["id"] or ringmr.params["passes"]
+        return {**batch, "device": [os.environ["CUDA_VISIBLE_DEVICES"]] * len(batch["id"])}
+
+    with ringmr.local(1, workers=2, gpus=1) as own:
+        doubled = own.dataset(file).map_batches(DOUBLED["arrow"], size=100)
+        data = doubled.map_batches(device, "numpy", 50, gpus=1)
+        found = data.to_arrow(params={"passes": True})
+        assert found.drop_columns("device").equals(DOUBLED["arrow"](TABLE))
+        assert len(set(found["device"].to_pylist()) - {""}) == 1
+        assert doubled.filter(bool, gpus=1).to_arrow().equals(DOUBLED["arrow"](TABLE))
+        with pytest.raises(ringmr.JobFailed, match=r"rows 101 to 200 of in\.parquet"):
+            data.to_arrow(params={"passes": False})
+
+
+def test_an_empty_dataset_has_its_columns_in_sql(ring, file):
+    nothing = ring.dataset(file).map_batches(lambda batch: batch[:0])
+    assert ring.sql("SELECT * FROM t", tables={"t": nothing}).to_arrow().schema == TABLE.schema
+
+
+def test_parquet_has_dictionaries_only_for_values_that_repeat(ring, tmp_path):
+    data = ring.range(10_000).map_batches(lambda b: {"all": b["value"], "few": b["value"] % 9}, "numpy")
+    data.save(tmp_path / "out.parquet")
+    group = pq.read_metadata(tmp_path / "out.parquet").row_group(0)
+    assert [group.column(at).has_dictionary_page for at in range(2)] == [False, True]

@@ -20,7 +20,7 @@ from ringmr.model.reports import Failure
 from ringmr.operators.failures import plain_record
 
 _OVERLAP_SLICE_SECONDS = 3.0  # As a task ends, its calls thin out. In shorter tasks that would cost too much.
-_SLOW_BATCH_SECONDS = 0.2  # A batch that takes so long is worth a task of its own.
+_SLOW_BATCH_SECONDS = 0.4  # A batch that takes so long is worth a task of its own.
 
 Mark = tuple[Batch | None, int]  # A record, by its batch and its place there.
 
@@ -208,7 +208,7 @@ class Cursor:
                 return
             keep = int(slice_seconds / 2 / each)
             if has_slow_batches:
-                keep = min(-(position - self.start) % grain, int(_SLOW_BATCH_SECONDS * 10 / each))
+                keep = min(-(position - self.start) % grain, int(_SLOW_BATCH_SECONDS * 5 / each))
             if (
                 self._claimed is not None
                 or position + keep >= batch.position + len(batch.values) * batch.stride

@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+import re
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,8 @@ from ringmr.model.schema import Schema, merged, plain
 
 OUTPUTS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
 _ROW_GROUP_BYTES = 32 << 20
+_SAMPLE_ROWS = 8192  # If 99% of so many differ, the column has more values than a dictionary page holds.
+_SAMPLED = re.compile(r"u?int\d|float|double|timestamp|(large_)?string$")
 NO_COLUMNS: Schema = {"key": "null", "value": "null"}  # A file of no records still needs some.
 _BARE = frozenset({int, float, Decimal, date, datetime, time, timedelta, type(None)})  # Never a formula.
 
@@ -64,7 +67,8 @@ def write(parts: Iterable[Part], file: IO[bytes], format: str, schema: Schema | 
             file.write(joiner.join([(part[1], content_of(*part, "text" if format == "text" else "json"))]))
 
 
-def to_arrow(parts: Iterable[Part], schema: Schema | None = None) -> Any:
+def to_arrow(parts: Iterable[Part], schema: Schema | None = None, long_integers: bool = False) -> Any:
+    """With `long_integers`, a column of integers that outgrow 64 bits is decimals, and not JSON text."""
     pyarrow = require("pyarrow", "Arrow")
     from ringmr.data.formats.tables import arrow_schema, exact_span_schema, span_table
 
@@ -76,9 +80,16 @@ def to_arrow(parts: Iterable[Part], schema: Schema | None = None) -> Any:
         columns = _columns_of(held, exact_span_schema)
     held.reverse()  # Each part is freed as it is decoded.
     tables = [span_table(*held.pop(), columns) for _ in range(len(held))]
-    return pyarrow.concat_tables(
+    table = pyarrow.concat_tables(
         [each for each in tables if len(each)] or [pyarrow.Table.from_batches([], arrow_schema(columns))]
     )
+    for at, (name, kind) in enumerate(columns.items()):
+        if long_integers and kind == "json":
+            import pyarrow.compute as pc
+
+            if pc.all(pc.match_substring_regex(table[at], r"^-?\d{1,76}$")).as_py():
+                table = table.set_column(at, name, table[at].cast(pyarrow.decimal256(76, 0)))
+    return table
 
 
 def _columns_of(parts: Iterable[Part], schema_of: Callable[..., Schema]) -> Schema:
@@ -135,20 +146,10 @@ class TableWriter:
     """Gathers tables into Parquet's row groups, or Arrow's batches."""
 
     def __init__(self, file: IO[bytes], schema: Any, format: str, codec: str = "snappy") -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        is_parquet = format == "parquet"
-        try:
-            self._writer = (
-                pq.ParquetWriter(file, schema, compression=codec)
-                if is_parquet
-                else pa.ipc.new_file(file, schema)
-            )
-        except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
-            raise BadInput(
-                f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}"
-            ) from None
+        self._file = file
+        self._schema = schema
+        self._codec = codec if format == "parquet" else None
+        self._writer: Any = None  # Made once there are rows to choose encodings by.
         self._held: list[Any] = []
         self._size = 0
 
@@ -163,11 +164,52 @@ class TableWriter:
 
         if held := self._held:
             self._held, self._size = [], 0
-            self._writer.write_table(pa.concat_tables(held))
+            table = pa.concat_tables(held)
+            self._opened(table).write_table(table)
+
+    def _opened(self, first: Any = None) -> Any:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        if self._writer is None and self._codec is None:
+            self._writer = pa.ipc.new_file(self._file, self._schema)
+        elif self._writer is None:
+            coded = first is None or _worth_dictionaries(first)
+            try:
+                self._writer = pq.ParquetWriter(
+                    self._file, self._schema, compression=self._codec, use_dictionary=coded
+                )
+            except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
+                raise BadInput(
+                    f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}"
+                ) from None
+        return self._writer
 
     def close(self) -> None:
-        with self._writer:
+        try:
             self.flush()
+        finally:
+            self._opened().close()
+
+
+def _worth_dictionaries(table: Any) -> bool | list[str]:
+    """The columns whose values repeat. Trying a dictionary for the others takes most of a writer's time."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if len(table) < _SAMPLE_ROWS:
+        return True
+    names = []
+    for name, column in zip(table.column_names, table.slice(0, _SAMPLE_ROWS).columns, strict=True):
+        kind = getattr(column.type, "storage_type", column.type)
+        if pa.types.is_nested(kind):
+            if not (
+                kind.num_fields == 1 and pa.types.is_floating(kind.field(0).type)
+            ):  # Such as an embedding.
+                return True  # Its leaves have other names.
+        elif not _SAMPLED.match(str(column.type)) or pc.count_distinct(column).as_py() < 0.99 * _SAMPLE_ROWS:
+            names.append(name)
+    return names
 
 
 def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:

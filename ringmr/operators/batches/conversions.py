@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ringmr.data.formats.arrow import kept_schema, plain_type
 from ringmr.data.formats.tables import to_pandas, with_integers
@@ -20,7 +22,7 @@ _EXACT_IN_FLOAT = 1 << 53
 def as_format(table: pa.Table, format: str) -> Any:
     """Whatever the function does to it, the table stays as it is."""
     if format == "polars":
-        return require("polars", 'format="polars"').from_arrow(table)
+        return import_module("polars").from_arrow(table)
     if format == "pandas":
         require("pandas", 'format="pandas"')
         return to_pandas(table.replace_schema_metadata()).copy()  # Arrow's memory may not be written to.
@@ -74,7 +76,10 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
         # An index with a name, as `groupby` gives, is data.
         named = [name for name in result.index.names if name is not None and name not in result.columns]
         frame = result.reset_index(named) if named else result
-        return pa.table([_column(each, True) for _, each in frame.items()], list(map(str, frame.columns)))
+        return pa.table(
+            [_column(each, not _has_only_nans(given, name)) for name, each in frame.items()],
+            list(map(str, frame.columns)),
+        )
     if not isinstance(result, Mapping):
         raise BadInput(
             "the function of `map_batches` must return or yield a batch, a table, a DataFrame or a dict of "
@@ -82,6 +87,13 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
         )
     had_nulls = {name for name in given.column_names if given[name].null_count}
     return pa.table({name: _column(each, name in had_nulls) for name, each in result.items()})
+
+
+def _has_only_nans(given: pa.Table, name: Any) -> bool:
+    """Whether the column had NaN and no null. For pandas, they are the same."""
+    if name not in given.column_names or given[name].null_count or not pa.types.is_floating(given[name].type):
+        return False
+    return bool(pc.any(pc.is_nan(given[name])).as_py())
 
 
 def _column(values: Any, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:

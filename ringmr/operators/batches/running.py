@@ -48,6 +48,10 @@ class TableStream(Stream):
         """The reader wants `size` rows at a time, and reading ahead would keep rows from other tasks."""
         raise NotImplementedError
 
+    def give(self, items: Items) -> None:
+        """Something else that is made of its pieces, in place of their rows."""
+        self.items = chain.from_iterable(self._to_the_end([items]))
+
     def _rows(self) -> Iterator[list[Any]]:
         for table in (piece.table for piece in self.pieces(ROWS_DEFAULT)):
             for batch in batches_of(table, table.nbytes, 0, None, 0, fine=self.seen is not None):

@@ -71,7 +71,9 @@ def run(settings: Settings, engines: tuple[str, ...], names: tuple[str, ...]) ->
                 seconds, cpu, answers = zip(*runs, strict=True)
                 report.add(name, column, Figure(statistics.median(seconds), "s"))
                 report.add(f"{name}, CPU", column, Figure(statistics.median(cpu), "s"))
-                if answers[0].shape != expected[name].shape or not np.allclose(answers[0], expected[name], atol=1e-4):
+                if answers[0].shape != expected[name].shape or not np.allclose(
+                    answers[0], expected[name], atol=1e-4
+                ):
                     report.problems.append(f"{name}: {column} gives other scores than a direct call")
     ours = report.figures("ringmr")
     for peer in (each for each in engines if each != "ringmr"):

@@ -34,7 +34,9 @@ class Route:
         self._flow = flow
         self._operators = [decode_operator(each.payload) for each in task.spec.operators]
         head, *fused = self._operators
-        self._batch_steps = [each.step for each in fused if is_batch_step(flow.shape, each.step)]
+        self._batch_steps = [
+            each.step for each in fused if each.kind == "narrow" and is_batch_step(flow.shape, each.step)
+        ]
         self._mapped: list[MappedBatches] = []
         if "passing" not in task.job.cache:
             task.job.cache["passing"] = passing_steps(flow.shape)
@@ -65,12 +67,19 @@ class Route:
             generators.look()
             task.cursor.batch_rows = actions[self._batch_steps[0]].size or ROWS_DEFAULT
         starts_with_batches = self._batch_steps and self._operators[1].step == self._batch_steps[0]
-        if head.kind == _REPLAYED or (self.is_scan and starts_with_batches):
-            from ringmr_node.frontends.python.table_scan import ReplayedBatch, ScannedTables
+        holds_tables = head.kind == "held" and is_batch_step(self._flow.shape, head.step)
+        if head.kind == _REPLAYED or holds_tables or (self.is_scan and starts_with_batches):
+            from ringmr_node.frontends.python.table_scan import EncodedTables, ScannedTables
 
             if self.is_scan:
                 return ScannedTables(task, actions[head.step], feed.place)
-            return ReplayedBatch(task.spec.shuffles[0][0].read(), feed.place)
+            if not holds_tables:
+                piece = task.spec.shuffles[0][0]
+                return EncodedTables(iter([(piece.read(), [(piece.records, None, None, None)])]), feed.place)
+            task.cursor.batch_rows = 1  # Each record is a batch.
+            tables = EncodedTables(chain.from_iterable(feed.runs()), feed.place)
+            tables.known = tables.seen = types.known
+            return tables
         self.runs = feed.runs()
         if self.is_scan and head.step in self.passing:
             types.note_while_reading(self.copies_tables, self.is_table)
@@ -85,7 +94,11 @@ class Route:
         """After the step `index` has been applied to a stream whose rows had the types `known`."""
         stream.known = types_after(stream, known, index, self.passing, self._flow.shape)
         if index in self._batch_steps:
-            self._mapped.append(cast("MappedBatches", stream))
+            self._mapped.append(mapped := cast("MappedBatches", stream))
+            if StepOperator("hold", index) in self._operators:
+                from ringmr_node.frontends.python.table_scan import encoded_pieces
+
+                mapped.give(encoded_pieces(mapped))
 
     @contextmanager
     def naming_batches(self) -> Iterator[None]:

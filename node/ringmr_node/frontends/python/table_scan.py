@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from ringmr.data.formats.tables import arrow_schema
 from ringmr.operators.batches.known_types import KnownTypes
 from ringmr.operators.batches.pieces import Origin, Piece
 from ringmr.operators.batches.running import Gatherer, TableStream
+from ringmr.operators.flow.batch_step import ROWS_DEFAULT
 from ringmr.operators.flow.elements import Items, Reader
 from ringmr.operators.flow.narrow import Place, Transform
 from ringmr_node.worker.cursor import TableRows
@@ -47,13 +49,20 @@ def _decoded(content: Any) -> pa.Table:
     return content if isinstance(content, pa.Table) else arrow.decode(content)
 
 
-class ReplayedBatch(TableStream):
-    def __init__(self, data: bytes, place: Callable[[Transform], Place]) -> None:
+def encoded_pieces(stream: TableStream) -> Iterator[tuple[bytes, list[tuple[Any, ...]]]]:
+    """As elements that an exchange can carry to the stage that has the GPUs."""
+    for piece in stream.pieces(ROWS_DEFAULT):
+        yield arrow.encode(piece.table), list(map(tuple, piece.origins))
+
+
+class EncodedTables(TableStream):
+    def __init__(self, encoded: Items, place: Callable[[Transform], Place]) -> None:
         super().__init__(place)
-        self._table = arrow.decode(data)
+        self._encoded = encoded
 
     def pieces(self, size: int) -> Iterator[Piece]:
-        yield Piece(self._table, [Origin(len(self._table), None, None, None)])
+        for data, origins in self._encoded:
+            yield Piece(arrow.decode(data), list(starmap(Origin, origins)))
 
 
 class ScannedTables(TableStream):

@@ -110,7 +110,8 @@ def _table(given: JobInput, columns: Table) -> Table:
 
 
 def _schema_inference(given: JobInput) -> Subjob:
-    if given.manifest.format == "arrow" and not given.manifest.files:
+    is_empty_table = given.manifest.format == "pairs" and given.manifest.blocks and not given.manifest.records
+    if is_empty_table or (given.manifest.format == "arrow" and not given.manifest.files):
         # All blocks of one query have the same columns, even one with no rows, which a task would skip.
         runs = groupby(given.manifest.blocks, lambda block: block.segment)
         given = replace(given, manifest=Manifest("arrow", [replace(next(run), records=1) for _, run in runs]))
