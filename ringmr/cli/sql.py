@@ -76,9 +76,8 @@ def sql(
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
         reading = {"in_place": in_place, "storage_options": storage_options, "will_wait": not detach}
         try:
-            result = _submitted(
-                partial(ring.sql, query, params, write=folder, wait=False, **reading), query, named
-            )
+            submit = partial(ring.sql, params=params, write=folder, wait=False, **reading)
+            result = _submitted(submit, query, named)
         except BadInput:
             if isinstance(ring, LocalRing) and not tables:
                 say("this is a temporary ring with no tables; start yours with `ringmr up`, or give --table")
@@ -101,19 +100,28 @@ def _submitted(submit: Callable[..., "Result"], query: str, tables: dict[str, st
     """A table that the ring lacks is files, if the query has its name in single quotes and there are such."""
     from ringmr.data.filesystems.local import matches
     from ringmr.model.sql import no_table
-    from ringmr.urls import is_url
+    from ringmr.urls import is_url, shown
 
     quoted = {each.replace("''", "'") for each in re.findall(r"(?<!')(?='((?:[^']|'')+)')", query)}
     while True:
         try:
-            return submit(tables=tables)
+            return submit(query, tables=tables)
         except BadInput as error:
             lacking = [
                 name for name in quoted - set(tables) if str(error).startswith(str(no_table(name, "")))
             ]
             if not (lacking and (is_url(name := lacking[0]) or matches(name))):
                 raise
-            tables = tables | {name: name if is_url(name) else Path(name)}
+            quoted.remove(name)
+            source = name if is_url(name) else Path(name)
+            if shown(name) != name:  # The query's text is stored and shown, so the URL's secrets leave it.
+                name = f"{shown(name)} ({len(tables) + 1})"
+                query = query.replace(_literal(str(source)), _literal(name))
+            tables = tables | {name: source}
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _print_table(result: "Result", count: int) -> None:

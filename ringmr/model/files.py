@@ -13,6 +13,8 @@ class FileInfo(Struct, frozen=True, array_like=True, gc=False):
     # Without ranges a file cannot be split, and a size of 0 may mean that the size is unknown.
     has_ranges: bool = True
     notes: bytes = b""  # What a table's log says of it: its partition and its deleted rows.
+    # A local file's ctime. A copy can restore the version, so nothing is remembered of a file past this.
+    status_changed: int = 0
 
     def location_in(self, root: str) -> str:
         return self.location or f"{root.removesuffix('/')}/{self.path}"

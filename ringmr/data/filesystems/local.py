@@ -86,7 +86,7 @@ def _described(path: str, below: int) -> FileInfo:
         location = ""
     if not stat.S_ISREG(status.st_mode):
         return FileInfo(name, 0, "", location, has_ranges=False)
-    return FileInfo(name, status.st_size, version_of(status), location)
+    return FileInfo(name, status.st_size, version_of(status), location, status_changed=status.st_ctime_ns)
 
 
 def stamp_at(origin: str) -> str | None:

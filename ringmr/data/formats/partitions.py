@@ -38,7 +38,7 @@ class Constant(NamedTuple):
         )
 
 
-def _fields(path: str) -> dict[str, str | None]:
+def folder_fields(path: str) -> dict[str, str | None]:
     folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
         unquote(name): None if value == NULL_FOLDER else unquote(value)
@@ -54,7 +54,7 @@ class Partitions:
         """`present` has the columns of the dataset that is appended to, and `chosen` the user's types."""
         self.types: dict[str, str] = {}
         for path in paths:
-            for name, value in _fields(path).items():
+            for name, value in folder_fields(path).items():
                 if value is not None and not _INTEGER.fullmatch(value):
                     self.types[name] = "string"
                 self.types.setdefault(name, "int64")
@@ -67,7 +67,7 @@ class Partitions:
         """A column that the file has itself stays as it is."""
         found = [
             Constant(name, self.types[name], text)
-            for name, text in _fields(path).items()
+            for name, text in folder_fields(path).items()
             if name in self.types and name not in own
         ]
         for constant in found:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr.model.file_inputs import UNCOUNTED, FileRange, FileScan, LineCount, Reading
-from ringmr.model.files import Access
+from ringmr.model.files import Access, FileInfo
 from ringmr.model.plan import Plan
 from ringmr.model.reports import Failure
 from ringmr.model.sources import FileSplit, InputSplit
@@ -28,7 +28,9 @@ class FileSource(SourceConnector):
     def __init__(self, workers: Workers, secrets: Secrets) -> None:
         self._workers = workers
         self._secrets = secrets
-        self._counts: dict[tuple[str, str, object], set[LineCount]] = {}  # By a file's version and format.
+        self._counts: dict[
+            tuple[str, FileInfo, object], set[LineCount]
+        ] = {}
 
     async def open(self, plan: Plan, split: InputSplit | None, spec: TaskSpec, staging: Staging) -> TaskSpec:
         assert isinstance(split, FileSplit)
@@ -58,7 +60,7 @@ class FileSource(SourceConnector):
         return [replace(each, line=lines.get((each.file, each.line), each.line)) for each in failures]
 
     async def _count(self, reading: Reading, given: FileRange, uncounted: list[int]) -> dict[int, int]:
-        key = given.file.location_in(reading.root), given.file.version, reading.options.get("format")
+        key = given.file.location_in(reading.root), given.file, reading.options.get("format")
         counts = self._counts[key] = self._counts.pop(key, {LineCount()})
         if len(self._counts) > _COUNTED_FILES_MAX:
             del self._counts[next(iter(self._counts))]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ringmr.data.filesystems.listing import is_hidden, is_marker
 from ringmr.data.formats.options import extension_of, format_of
+from ringmr.data.formats.partitions import folder_fields
 from ringmr.errors import Conflict
 from ringmr.model.folders import EMPTY_STEM, PROOF_PREFIX, SUCCESS, Leftover, Listed, Staged
 from ringmr.model.sinks import FolderTarget
@@ -79,6 +80,11 @@ def check_contents(target: FolderTarget, listing: list[Listed]) -> None:
             )
 
 
+def _partition(path: str) -> tuple[tuple[str, str | None], ...]:
+    """Writers differ in what they escape, so `New%20York` and `New York` are one partition."""
+    return tuple(folder_fields(path).items())
+
+
 def decide(target: FolderTarget, staged: list[Staged], listing: list[Listed], marker: Staged) -> Decision:
     check_contents(target, listing)
     assert len({file.path for file in staged}) == len(staged), "each file has a name of its own"
@@ -86,8 +92,8 @@ def decide(target: FolderTarget, staged: list[Staged], listing: list[Listed], ma
     if target.mode != "overwrite":
         if data_files(listing):
             staged = [file for file in staged if not _is_empty_file(file.path)]
-        replaced = {posixpath.dirname(file.path) for file in staged if target.mode == "replace_partitions"}
-        old = [path for path in old if _is_empty_file(path) or posixpath.dirname(path) in replaced - {""}]
+        replaced = {_partition(file.path) for file in staged if target.mode == "replace_partitions"} - {()}
+        old = [path for path in old if _is_empty_file(path) or _partition(path) in replaced]
         _check_deletable(target, old)
     # Only a job that has the id of a deleted one can meet its own names.
     if clashes := {file.path for file in staged} & {each.path for each in listing}:
