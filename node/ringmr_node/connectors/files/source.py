@@ -28,9 +28,7 @@ class FileSource(SourceConnector):
     def __init__(self, workers: Workers, secrets: Secrets) -> None:
         self._workers = workers
         self._secrets = secrets
-        self._counts: dict[
-            tuple[str, FileInfo, object], set[LineCount]
-        ] = {}
+        self._counts: dict[tuple[str, FileInfo, object], set[LineCount]] = {}
 
     async def open(self, plan: Plan, split: InputSplit | None, spec: TaskSpec, staging: Staging) -> TaskSpec:
         assert isinstance(split, FileSplit)
