@@ -74,13 +74,13 @@ class Contents:
         first = replace(self._manifest, blocks=self._manifest.blocks[:1])
         return (await Contents(self._connection, first, self._what).to_arrow()).schema
 
-    async def to_arrow(self) -> Any:
+    async def to_arrow(self, long_integers: bool = False) -> Any:
         schema = self._manifest.schema if self._manifest.has_schema else None
-        return await self._consume(lambda blocks: to_arrow(parts_of(blocks), schema))
+        return await self._consume(lambda blocks: to_arrow(parts_of(blocks), schema, long_integers))
 
     async def to_pandas(self) -> Any:
         require("pandas", "to_pandas")
-        table = await self.to_arrow()
+        table = await self.to_arrow(long_integers=True)
         from ringmr.data.formats.tables import to_pandas
 
         return to_pandas(table)

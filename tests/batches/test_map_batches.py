@@ -120,6 +120,8 @@ def test_tables_pass_to_sql_and_back(ring, file):
     assert sums.to_pandas()[["total"]].equals(expected)
     assert ring.dataset(sums).map_batches(lambda f: f[["total"]], "pandas").to_pandas().equals(expected)
     assert ring.range(9).key_by(bool).reduce_by_key("sum").to_pandas()["value"].dtype == np.int64
+    large = ring.range(4).map(lambda _: (0, 1 << 62)).reduce_by_key("sum")
+    assert large.to_pandas()["value"].tolist() == [1 << 64]
 
 
 @pytest.mark.parametrize("after", [lambda data: data, lambda data: data.filter(bool)], ids=["tables", "rows"])
@@ -214,7 +216,7 @@ def test_tables_cross_to_the_stage_that_has_the_gpus(file):
         found = data.to_arrow(params={"passes": True})
         assert found.drop_columns("device").equals(DOUBLED["arrow"](TABLE))
         assert len(set(found["device"].to_pylist()) - {""}) == 1
-        assert doubled.filter(bool, gpus=1).to_arrow().equals(DOUBLED["arrow"](TABLE))
+        assert doubled.map(lambda row: row["twice"], gpus=1).collect() == list(range(0, 2 * ROWS, 2))
         with pytest.raises(ringmr.JobFailed, match=r"rows 101 to 200 of in\.parquet"):
             data.to_arrow(params={"passes": False})
 

@@ -124,6 +124,16 @@ class EachCall:
 
 
 @dataclass(frozen=True, slots=True)
+class SortKey(EachCall):
+    """Its first result needs no check, since the sort refuses whatever is unfit to be a key."""
+
+    def __call__(self, stream: Stream) -> Stream:
+        if current().guards or is_async(self.function):
+            return self._with_care(stream)
+        return EachItem(self.wrap, self.function)(stream)
+
+
+@dataclass(frozen=True, slots=True)
 class WholeTask:
     """A function of all of a task's items. It may read ahead, or leave some unread."""
 

@@ -20,7 +20,7 @@ from ringmr.operators.flow.batch_step import BatchFormat, EachBatch
 from ringmr.operators.flow.descending import inverted
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
-from ringmr.operators.flow.narrow import EachCall, EachItem, JobsWholeTask, Sampling, WholeTask
+from ringmr.operators.flow.narrow import EachCall, EachItem, JobsWholeTask, Sampling, SortKey, WholeTask
 from ringmr.operators.flow.numbering import Numbering
 from ringmr.operators.flow.steps import Vertex
 from ringmr.operators.reducing.aggregators import AGGREGATORS, Aggregators
@@ -317,7 +317,7 @@ class Pipeline:
     def sort_by(self, key: Function, reverse: bool = False) -> Self:
         """In the order of `sorted`, and as stable. `key(element)` must be fit to be a key."""
         wrap = narrow.key_by_descending if reverse else narrow.key_by
-        keyed = self.vertex.then("", EachCall("sort_by", wrap, _function("sort_by", key)))
+        keyed = self.vertex.then("", SortKey("sort_by", wrap, _function("sort_by", key)))
         return self._at(Vertex(Step("sort", "sort_by"), None, (keyed,)))._each("", narrow.field, 1)
 
     def sort_by_key(self, reverse: bool = False) -> Self:
