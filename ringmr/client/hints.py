@@ -40,7 +40,8 @@ def hinting(inputs: Sequence[object]) -> Iterator[None]:
     except (NotFound, BadInput) as error:
         names = [each for each in inputs if isinstance(each, str) and ":" not in each]
         for name in names:
-            if f"no dataset {name!r}" in str(error) or f"{name!r:.80} cannot be a name" in str(error):
+            refusals = f"no dataset {name!r}", f"no table {name!r}", f"{name!r:.80} cannot be a name"
+            if any(refusal in str(error) for refusal in refusals):
                 if os.path.exists(name) or extension_of(name) or not set(name).isdisjoint("/*"):
                     error.args = (f"{error}. A str names a dataset; for files, give Path({name!r})",)
                 elif len(names) > 1:

@@ -27,6 +27,8 @@ class Bar:
         fraction = sum(stage.progress for stage in stages) / max(1, len(stages))
         tasks = f"{sum(stage.done for stage in stages):,}/{sum(stage.tasks for stage in stages):,} tasks"
         text = f"{fraction:4.0%}  {tasks if stages else 'waiting'}  {seconds:.0f} s  {printable(status.name)}"
+        if status.waits_for:
+            text = f"{seconds:.0f} s  waiting for {printable(status.waits_for)}"
         self.is_drawn = True
         self._draw(fraction, text)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+from ringmr.errors import BadInput
 from ringmr.operators.flow.summary import cells_of
 
 CELL_LENGTH = 60
@@ -34,6 +35,8 @@ class Grid(NamedTuple):
     def text(self, length: int | None = CELL_LENGTH) -> str:
         from rich.cells import cell_len, set_cell_size
 
+        if length is not None and (type(length) is not int or length < 1):
+            raise BadInput(f"`width` is a whole number, 1 or more, or None, not {length!r:.40}")
         header, *rows = ([_cell(value, length) for value in row] for row in [self.header, *self.rows])
         widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
         table = [header, ["-" * width for width in widths], *rows] if header else []

@@ -73,6 +73,8 @@ def test_hints(ring):
     for name in ("events.csv", "logs/today"):
         with pytest.raises(ringmr.RingError, match=rf"Path\('{name}'\)"):
             ring.dataset(name).count()
+    with pytest.raises(ringmr.BadInput, match=r"Path\('events.csv'\)"):
+        ring.sql("FROM t", tables={"t": "events.csv"})
 
 
 def test_a_loop_releases_each_round_while_the_next_still_waits_for_it(ring):
