@@ -65,7 +65,10 @@ class ParquetReader:
         rows = max(1, min(_ROWS_MAX, TABLE_BYTES // (row_bytes + 1)))
         held, size, schema = list[pa.RecordBatch](), 0, self.schema
         with _blaming(self._path):
-            for batch in self.file.iter_batches(rows, list(groups), self._names) if groups else ():
+            has_threads = pa.cpu_count() > 1  # Handing the work to a single other thread doubles its cost.
+            for batch in (
+                self.file.iter_batches(rows, list(groups), self._names, has_threads) if groups else ()
+            ):
                 for name in self._spans:
                     batch = batch.set_column(schema.get_field_index(name), name, _intervals(batch[name]))
                 held.append(batch.select(schema.names).cast(schema))

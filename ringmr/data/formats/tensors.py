@@ -12,13 +12,30 @@ import pyarrow as pa
 Array = np.ndarray[Any, Any]
 
 
+def _flat_column(array: Array) -> pa.Array:
+    """For plain numbers this avoids `pa.array`, which imports pandas."""
+    if type(array) is not np.ndarray or array.dtype.kind not in "iuf" or not array.dtype.isnative:
+        return pa.array(array)
+    data = pa.py_buffer(np.ascontiguousarray(array))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, data])
+
+
+def flat_array(column: pa.Array) -> Array:
+    """A copy. For plain numbers this avoids `to_numpy`, which imports pandas."""
+    is_plain = (
+        pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    ) and not column.null_count
+    array: Array = np.from_dlpack(column).copy() if is_plain and len(column) else column.to_numpy(False, True)
+    return array
+
+
 def column_of_array(array: Array) -> pa.Array:
     if array.ndim == 1:
-        return pa.array(array)
+        return _flat_column(array)
     size = prod(array.shape[1:])
     if not size:
         return pa.array(array.tolist())
-    lists = pa.FixedSizeListArray.from_arrays(pa.array(array.reshape(-1)), size)
+    lists = pa.FixedSizeListArray.from_arrays(_flat_column(array.reshape(-1)), size)
     if array.ndim == 2:
         return lists
     return pa.ExtensionArray.from_storage(
@@ -62,5 +79,5 @@ def array_of(column: pa.Array) -> Array:
         array = array_of(column.storage).reshape(len(column), *kind.shape)
         return array.transpose(0, *(axis + 1 for axis in kind.permutation)) if kind.permutation else array
     items = column.flatten()
-    flat = array_of(items) if has_fixed_shape(items.type) else items.to_numpy(False, writable=True)
+    flat = array_of(items) if has_fixed_shape(items.type) else flat_array(items)
     return flat.reshape(len(column), kind.list_size, *flat.shape[1:])

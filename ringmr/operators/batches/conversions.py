@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ringmr.data.formats.arrow import kept_schema, plain_type
 from ringmr.data.formats.tables import to_pandas, with_integers
-from ringmr.data.formats.tensors import array_of, column_of_array, has_fixed_shape, stacked
+from ringmr.data.formats.tensors import array_of, column_of_array, flat_array, has_fixed_shape, stacked
 from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput
 from ringmr.extras import require
@@ -40,7 +40,7 @@ def _to_numpy(column: pa.Array) -> Any:
     if pa.types.is_dictionary(kind):
         return _to_numpy(column.dictionary_decode())
     if not (pa.types.is_struct(kind) or pa.types.is_map(kind) or isinstance(kind, pa.BaseExtensionType)):
-        array = column.to_numpy(zero_copy_only=False, writable=True)
+        array = flat_array(column)
         # Integers with nulls among them have become floats.
         if not (pa.types.is_integer(kind) and column.null_count and (abs(array) >= _EXACT_IN_FLOAT).any()):
             return array
@@ -69,7 +69,7 @@ def tables_in(result: Any, given: pa.Table, format: str) -> Iterator[pa.Table]:
 def _table(result: Any, given: pa.Table) -> pa.Table:
     library = type(result).__module__.partition(".")[0]
     if isinstance(result, pa.Table | pa.RecordBatch):
-        return pa.table(result)
+        return result if isinstance(result, pa.Table) else pa.Table.from_batches([result])
     if library == "polars" and hasattr(result, "lazy"):
         return result.lazy().collect().to_arrow()
     if library == "pandas" and hasattr(result, "columns"):
@@ -86,7 +86,8 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
             f"arrays, not {result!r:.100}"
         )
     had_nulls = {name for name in given.column_names if given[name].null_count}
-    return pa.table({name: _column(each, name in had_nulls) for name, each in result.items()})
+    columns = [_column(each, name in had_nulls) for name, each in result.items()]
+    return pa.Table.from_arrays(columns, list(result))
 
 
 def _has_only_nans(given: pa.Table, name: Any) -> bool:
@@ -109,6 +110,8 @@ def _column(values: Any, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
         values = list(values)
         if (column := stacked(values)) is not None:
             return column
+    if isinstance(values, np.ndarray) and not nan_is_null:
+        return column_of_array(values)
     return pa.array(values, from_pandas=nan_is_null)
 
 

@@ -20,7 +20,7 @@ from benchmarks.suite import WARM_UP_SCALE, Settings, suite
 
 ROWS = 10_000_000
 NOTES = [
-    "Each engine has run the job once before, on a small input. The loop has a process for each core.",
+    "Each engine has run the job twice before, on a small input. The loop has a process for each core.",
     "Spark is timed once. CPU is that of all the engine's processes.",
 ]
 
@@ -65,7 +65,8 @@ def run(settings: Settings, engines: tuple[str, ...], names: tuple[str, ...]) ->
         with ExitStack() as resources:
             engine = ENGINES[column](resources)
             for name, job in jobs.items():
-                _measure(engine, job, small, settings.data)
+                for _ in range(2):
+                    _measure(engine, job, small, settings.data)
                 repeats = 1 if column == "spark" else settings.repeats
                 runs = [_measure(engine, job, source, settings.data) for _ in range(repeats)]
                 seconds, cpu, answers = zip(*runs, strict=True)
