@@ -52,7 +52,7 @@ def test_every_source_gives_batches(ring, tmp_path, file, name):
 
 def test_batches_have_their_size_across_row_groups_and_after_other_steps(ring, file):
     def sizes(data):
-        return [row["n"] for row in data.map_batches(lambda b: {"n": [len(b)]}, size=128).collect()]
+        return [row["n"] for row in data.map_batches(lambda b: {"n": np.array([len(b)])}, size=128).collect()]
 
     data = ring.dataset(file)
     assert sizes(data) == sizes(data.map_batches(lambda b: [b[:1], b[1:]], size=7)) == [128, 128, 44]

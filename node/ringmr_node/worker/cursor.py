@@ -206,9 +206,9 @@ class Cursor:
                 slice_seconds = min(slice_seconds, grain * each)
             if position == self.start or (self.stop - position) * each < slice_seconds:
                 return
-            keep = int(slice_seconds / 2 / each)
-            if has_slow_batches:
-                keep = min(-(position - self.start) % grain, int(_SLOW_BATCH_SECONDS * 5 / each))
+            keep = 0 if has_slow_batches else int(slice_seconds / 2 / each)
+            if not self._walks_keys:  # The rest of the last batch, unless that takes long.
+                keep += min(-(position + keep - self.start) % grain, int(_SLOW_BATCH_SECONDS * 5 / each))
             if (
                 self._claimed is not None
                 or position + keep >= batch.position + len(batch.values) * batch.stride
@@ -223,7 +223,9 @@ class Cursor:
             self.stop = position
             parts = max(1, min(most, -(-left // batch.stride), int(left * each / (0.6 * slice_seconds)) + 1))
             cuts = [position + (stop - position) * part // parts for part in range(parts)]
-            if has_slow_batches:  # Whole batches, so that only the last task ends in a short one.
-                cuts = sorted({cut - (cut - position) % grain for cut in cuts}) if left > grain else cuts
+            if (
+                grain > 1 and left > grain and not self._walks_keys
+            ):  # So that only the last task ends in a short batch.
+                cuts = sorted({cut - (cut - position) % grain for cut in cuts})
             # Under the lock, so that the task cannot report its end before this is sent.
             announce(cuts if self._ranks is None else [int(self._ranks[cut]) for cut in cuts])

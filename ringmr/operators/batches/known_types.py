@@ -30,6 +30,11 @@ _DICTIONARY_BYTES_MAX = 16 << 10  # A larger one is built anew from the rows, un
 Column = tuple[pa.Field, pa.Array]
 
 
+def warm_up() -> None:
+    """Arrow imports pandas for its first list. Amid a task, that would pass for slow records."""
+    pa.array([0])
+
+
 class KnownTypes:
     """Tables with no rows. Those still have their dictionaries."""
 

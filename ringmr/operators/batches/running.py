@@ -14,7 +14,7 @@ from ringmr.data.encoding.values import snapshot
 from ringmr.data.formats.arrow import batches_of, records_of
 from ringmr.errors import JobFailed
 from ringmr.operators.batches.conversions import as_format, tables_in
-from ringmr.operators.batches.known_types import KnownTypes
+from ringmr.operators.batches.known_types import KnownTypes, warm_up
 from ringmr.operators.batches.pieces import Origin, Piece, resized, spanning
 from ringmr.operators.calls.caller import current
 from ringmr.operators.calls.each import Results
@@ -78,6 +78,7 @@ class Gatherer:
         return self._size - self.rows % self._size
 
     def pieces(self, items: Items) -> Iterator[Piece]:
+        warm_up()
         records = as_records(map(snapshot, items))  # A step may yield one dict again and again.
         while True:
             held, origins = self._taken(records, min(self._step, self.wanted))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, Literal, cast, get_args
 
@@ -47,6 +48,8 @@ class EachBatch:
 
     def prepared(self) -> tuple[Callable[..., Any], Sequence[Any], Mapping[str, Any]]:
         """What to call, and with what after the batch. A worker loads a job once, and so has one instance."""
+        if self.format != "arrow":
+            import_module(self.format)  # Now, or the first batch would seem slow.
         if not inspect.isclass(self.function):
             return self.function, self.args, self.kwargs
         if self._instance is None:

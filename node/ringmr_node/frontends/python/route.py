@@ -65,7 +65,9 @@ class Route:
             ].prepared()  # Before any reading, so that this does not count as the first record's.
         if self._batch_steps:
             generators.look()
-            task.cursor.batch_rows = actions[self._batch_steps[0]].size or ROWS_DEFAULT
+            task.cursor.batch_rows = (
+                max(actions[index].size or 0 for index in self._batch_steps) or ROWS_DEFAULT
+            )
         starts_with_batches = self._batch_steps and self._operators[1].step == self._batch_steps[0]
         holds_tables = head.kind == "held" and is_batch_step(self._flow.shape, head.step)
         if head.kind == _REPLAYED or holds_tables or (self.is_scan and starts_with_batches):

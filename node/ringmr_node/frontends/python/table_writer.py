@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.frames import Columns
-from ringmr.operators.batches.known_types import KnownTypes
+from ringmr.operators.batches.known_types import KnownTypes, warm_up
 from ringmr.operators.batches.running import columnar
 from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.flow.batch_step import ROWS_DEFAULT
@@ -81,6 +81,7 @@ def write_tables(task: Task, stream: Stream, writer: OutputWriter, route: Route)
             known.add(piece.table)
             tables.write_table(piece.table)
     else:
+        warm_up()
         pump.feed(as_records(stream.items))
         stream.check_ended()
     task.cursor.rest()
