@@ -211,8 +211,9 @@ class Cursor:
                 keep += min(-(position + keep - self.start) % grain, int(_SLOW_BATCH_SECONDS * 5 / each))
             if (
                 self._claimed is not None
+                or isinstance(batch.values, TableRows)  # `advance` looks at the range's end each time.
                 or position + keep >= batch.position + len(batch.values) * batch.stride
-            ) or (has_slow_batches and keep and isinstance(batch.values, TableRows)):
+            ):
                 position += keep
             else:
                 self._drained += len(list(self._iterator))
@@ -223,9 +224,7 @@ class Cursor:
             self.stop = position
             parts = max(1, min(most, -(-left // batch.stride), int(left * each / (0.6 * slice_seconds)) + 1))
             cuts = [position + (stop - position) * part // parts for part in range(parts)]
-            if (
-                grain > 1 and left > grain and not self._walks_keys
-            ):  # So that only the last task ends in a short batch.
+            if 1 < grain < left and not self._walks_keys:  # Only the last part then ends in a short batch.
                 cuts = sorted({cut - (cut - position) % grain for cut in cuts})
             # Under the lock, so that the task cannot report its end before this is sent.
             announce(cuts if self._ranks is None else [int(self._ranks[cut]) for cut in cuts])
