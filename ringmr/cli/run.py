@@ -77,6 +77,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--cpus", type=float, metavar="N", help="Give each task so many of a node's workers.")
 @click.option("--gpus", type=float, metavar="N", help="Give each task so many GPUs, or a share of one.")
 @click.option("--speculate", is_flag=True, help="Let idle nodes duplicate slow tasks.")
+@click.option("--compile/--no-compile", default=True, help="Run simple functions as column operations.")
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
 @writing_options

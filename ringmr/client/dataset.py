@@ -286,7 +286,10 @@ class Dataset(Pipeline):
             )
 
         inputs = await ring.inputs(list(self.vertex.sources()))
-        return await with_inputs(ring.connection, inputs, Caller(waits=True, only_explains=True), send)
+        stages = await with_inputs(ring.connection, inputs, Caller(waits=True, only_explains=True), send)
+        from ringmr.operators.compiled.steps import explanation  # It imports numpy.
+
+        return "\n".join([stages, *explanation(Flow.ending_in(self.vertex, any_elements=True))])
 
 
 def _only(found: list[Any], action: str) -> Any:

@@ -41,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     max_errors: Annotated[int, Option(0, "How many records to set aside whose code still raised.")]
     max_bad_records: Annotated[int, Option(0, "How many records to set aside that cannot be read.")]
     task_timeout: Annotated[float | None, Option(None, "The seconds that one record or key may take.")]
+    compile: Annotated[bool, Option(True, "Whether simple functions may run as column operations.")]
     speculate: Annotated[bool, Option(False, "Whether a straggling task is also tried on another node.")]
     sort: Annotated[bool, Option(False, "Whether the result is in the order of its keys.")]
     name: Annotated[str | None, Option(None, "The job's name in lists and on the dashboard.")]

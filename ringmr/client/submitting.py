@@ -96,6 +96,7 @@ class Submitter:
                 write=folder,
                 task_timeout=chosen.task_timeout,
                 speculate=chosen.speculate,
+                compile=chosen.compile,
                 cpus=demand.cpus or None,
                 gpus=demand.gpus or None,
                 max_bad_records=chosen.max_bad_records,

@@ -56,6 +56,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     rate: float | None = None
     retries: int = 0
     max_errors: int = 0
+    compile: bool = True
 
 
 class InputObject(Manifest, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -122,4 +123,5 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     rate: Rate | None = None
     retries: Retries = 0
     max_errors: Errors = 0
+    compile: bool = True  # Whether simple functions may run as column operations.
     env: dict[str, str] = {}  # Secrets. A node stores them only sealed.

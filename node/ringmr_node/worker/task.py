@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import IO, Any
 
 from ringmr.data.encoding.blocks import Bytes, checksum
-from ringmr.data.formats.block_reader import Batch, Reader, TableReader
+from ringmr.data.formats.block_reader import Batch, Reader, TableReader, Wrapper
 from ringmr.disk import check_free_space
 from ringmr.errors import JobFailed
 from ringmr.model.calls import Permits
@@ -45,6 +45,7 @@ class Task:
         self.drawn: dict[int, str] = {}
         self.ask_permits: Callable[[int, float, int], Permits] | None = None
         self.read_table: TableReader | None = None  # How a scan reads tables, if not simply as rows.
+        self.wrap_reader: Wrapper | None = None
         self.narrowed: TaskSpec | None = None  # After a failure: a smaller task that fails alike.
         self._output: IO[bytes] = io.BytesIO()
         self._size = 0
@@ -59,7 +60,8 @@ class Task:
         """The records of a scan. Walk each batch with `cursor.walk`."""
         if self.spec.reader:
             yield from import_module(self.spec.reader).batches(self)
-        position, cursor, reader = 0, self.cursor, Reader(self.scratch.folder, self.read_table)
+        position, cursor = 0, self.cursor
+        reader = Reader(self.scratch.folder, self.read_table, self.wrap_reader)
         for index, block in enumerate(self.spec.blocks):
             is_in_range = block.records and position < cursor.stop and cursor.start < position + block.records
             if block.inline == RANGE_MARK:

@@ -9,14 +9,17 @@ import msgspec
 from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.columns.column import Indexes
 from ringmr.data.columns.pairs import ResultColumns
+from ringmr.data.columns.ragged import Texts
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import NO_LINE, Packed, Packer
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns, Encodable
 from ringmr.data.formats.cutting import SPAN_BYTES
 from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, ResultTarget, Target
 from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
+from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
 from ringmr.operators.exchange.shuffling import Shuffler
+from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.worker.task import Task
 
@@ -31,6 +34,7 @@ _TARGET_WRITERS: dict[type[Target], str] = {
     BucketTarget: "ringmr_node.connectors.buckets.writer:BucketWriter",
     FolderTarget: "ringmr_node.connectors.folders.writer:FolderWriter",
 }
+_WHOLE_BYTES_MAX = 2 << 20  # A larger batch is hashed in parts, with a look at the memory after each.
 _HELD_SHARE = 12  # At most this part of the budget is divided among slots at a time.
 
 
@@ -126,11 +130,18 @@ class _HashWriter(_PartitionWriter):
     def write(self, batch: KeyedBatch) -> None:
         if not isinstance(batch, PairBatch):
             return super().write(batch)
+        if (
+            isinstance(batch.keys, Texts) and batch.nbytes <= _WHOLE_BYTES_MAX
+        ):  # They are a key's bytes already.
+            return self._add(PairTable(KeyColumn(bytes(batch.keys.packed()), len(batch)), batch.values))
         for columns in batch.lists():
             self.write_pairs(columns)
 
     def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
-        self._send(self._shuffler.add(columns))
+        self._add(PairTable.of(columns))
+
+    def _add(self, table: PairTable) -> None:
+        self._send(self._shuffler.add_table(table))
         if self._task.scratch.is_tight(self._shuffler.working_bytes):
             self._send(self._shuffler.flush())
             self._task.scratch.note_spilled()

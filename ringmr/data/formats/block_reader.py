@@ -16,12 +16,16 @@ __all__ = ["EVERY", "Batch", "Reader", "read_block", "read_span", "span_reader"]
 EVERY = 1 << 62  # A `stop` past any record.
 SpanReader = Callable[[Span, memoryview, int, int], Iterator[Batch]]
 TableReader = Callable[[str, Span, memoryview, int, int], Iterator[Batch]]  # Is also given the encoding.
+Wrapper = Callable[[str, SpanReader], SpanReader]  # Given an encoding and its reader, the one to use.
 
 
 class Reader:
     """Reads blocks in order. While it is `unfinished`, it needs the next one for a whole file's sake."""
 
-    def __init__(self, folder: str | None = None, read_table: TableReader | None = None) -> None:
+    def __init__(
+        self, folder: str | None = None, read_table: TableReader | None = None, wrap: Wrapper | None = None
+    ) -> None:
+        self._wrap = wrap
         self._read_table = read_table
         self._assembly = Assembly(folder)
 
@@ -39,6 +43,7 @@ class Reader:
                     yield from self._assembly.add(span, content, position)
             elif wanted:
                 read = span_reader(encoding, read_table=self._read_table)
+                read = self._wrap(encoding, read) if self._wrap else read
                 for batch in read(span, content, max(0, start - position), stop - position):
                     yield batch._replace(position=position + batch.position)
             position += span.records

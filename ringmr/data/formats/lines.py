@@ -137,10 +137,10 @@ def _document(path: str, data: mmap.mmap) -> list[Any] | None:
         raise BadInput(f"{path}, line {1 + sum(1 for _ in ends)}: {error}") from None
 
 
-def _chunks(span: Span, content: Bytes, start: int, stop: int) -> Iterator[bytes]:
+def chunks_of(span: Span, content: Bytes, start: int, stop: int, size: int = BATCH_BYTES) -> Iterator[bytes]:
     """Lines `start` to `stop`, in chunks. Lines are counted only in a span that is not wanted whole."""
     content = with_line_feeds(span, without_mark(span, content))
-    at, index, reach = 0, 0, BATCH_BYTES
+    at, index, reach = 0, 0, size
     while at < len(content) and index < stop:
         chunk = bytes(content[at : at + reach])
         if at + reach < len(content):
@@ -148,7 +148,7 @@ def _chunks(span: Span, content: Bytes, start: int, stop: int) -> Iterator[bytes
         if not chunk:
             reach *= 4
             continue
-        at, reach = at + len(chunk), BATCH_BYTES
+        at, reach = at + len(chunk), size
         if index >= start and stop >= span.records:
             yield chunk
             continue
@@ -188,7 +188,7 @@ def read_text(span: Span, content: memoryview, start: int, stop: int) -> Iterato
         yield Batch(0, (), [], span.path, bad=JobFailed(bytes(content).decode(), file=span.path))
         return
     index = start
-    for chunk in _chunks(span, content, start, stop):
+    for chunk in chunks_of(span, content, start, stop):
         try:
             text = chunk.decode()
         except UnicodeDecodeError:
@@ -211,7 +211,7 @@ def _parse_json(text: str) -> Any:
 
 def read_jsonl(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
     index = start
-    for chunk in _chunks(span, content, start, stop):
+    for chunk in chunks_of(span, content, start, stop):
         count = count_lines(chunk)
         try:
             values = _decode_json_lines(chunk)

@@ -34,8 +34,11 @@ class Shuffler:
         self._is_untouched = True
 
     def add(self, columns: Columns) -> Iterator[tuple[int, PairTable]]:
+        return self.add_table(PairTable.of(columns))
+
+    def add_table(self, pairs: PairTable) -> Iterator[tuple[int, PairTable]]:
         """Yields each slot's table whenever enough has come together."""
-        self._hold(PairTable.of(columns))
+        self._hold(pairs)
         if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
             table, places = self._combine()
             if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:

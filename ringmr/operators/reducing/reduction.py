@@ -25,6 +25,8 @@ class Reduction:
     ) -> None:
         self._arguments = reducer, combiner, sort_values
         self.reducer = reducer
+        self.is_plus = reducer == TwoAtATime(operator.add)  # The compiler may find that it is, too.
+        self.needs_numbers = reducer in ("sum", "mean", "stats")
         self.built_in = aggregator(reducer) if isinstance(reducer, str) else None
         self.tables = _tables(reducer) if isinstance(reducer, Mapping) else None
         # Built-in reducers combine by themselves, and take their values in any order.
@@ -48,13 +50,13 @@ class Reduction:
         """The numpy function that merges values which have been combined, if they are numbers."""
         if self.built_in:
             return self.built_in.kernel
-        return "plus" if self.reducer == TwoAtATime(operator.add) else None
+        return "plus" if self.is_plus else None
 
     def rows(self, *, pickles: bool = False) -> Collector:
         """What receives the pairs that are to be reduced."""
         if self.reducer == "count":
             return Collector(admit=lambda value: 1)
-        if self.reducer in ("sum", "mean", "stats"):
+        if self.needs_numbers:
             # Refuses what cannot be added while the record is still known.
             return Collector(frozenset({int, float}), lambda value: addable(snapshot(value)))
         return Collector(pickles=pickles)

@@ -47,7 +47,9 @@ def batches(task: Task) -> Iterator[Batch]:
                 whole = position, stride, number  # Its record comes with its last span.
             position, stride, number = whole
         elif first < end or (encoding == "arrow" and not span.records):  # That still has columns.
-            read = span_reader(encoding, read_table=task.read_table)(span, content, first, end)
+            reader = span_reader(encoding, read_table=task.read_table)
+            reader = task.wrap_reader(encoding, reader) if task.wrap_reader else reader
+            read = reader(span, content, first, end)
         else:
             continue
         for index, keys, values, path, line, bad, *_ in read:

@@ -42,6 +42,7 @@ def _code(submission: Submission) -> Code:
         rate=submission.rate,
         retries=submission.retries,
         max_errors=submission.max_errors,
+        compile=submission.compile,
     )
     if submission.pickle is not None:
         check_python(submission.python)

@@ -25,6 +25,19 @@ class Pump:
         self.flush()
         self._writer.write(batch)
 
+    def write_whole(self, pairs: PairBatch | Columns) -> None:
+        """Pairs of many records, none of which is to blame for an error."""
+        self.flush()
+        try:
+            if isinstance(pairs, PairBatch):
+                self._writer.write(pairs)
+            else:
+                self._writer.write_pairs(pairs, self._checks_keys)
+        except (OSError, JobFailed):
+            raise
+        except Exception as error:
+            raise JobFailed(*describe(error)) from None
+
     def flush(self) -> None:
         if self._rows.keys:
             self._write(self._rows.drain())

@@ -34,6 +34,7 @@ _JOB_FILE_QUERY = {
     "cpus": about(float, "How many of a node's workers each task takes.", ge=0, le=AMOUNT_MAX),
     "gpus": about(float, "How many GPUs each task takes, or what share of one.", ge=0, le=AMOUNT_MAX),
     "speculate": about(bool, "Run slow tasks a second time elsewhere."),
+    "compile": about(bool, "Run simple functions as column operations. The default is true."),
     "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
     "concurrency": about(int, "Calls of the mapper at a time in each worker.", ge=1, le=CONCURRENCY_MAX),
     "rate": about(float, "Calls of the mapper a second, over the whole ring.", gt=0, le=1e9),

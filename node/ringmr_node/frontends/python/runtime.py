@@ -20,6 +20,7 @@ from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched
 from ringmr_node.frontends.python.column_types import ColumnTypes
+from ringmr_node.frontends.python.compiled_scan import compiled_for, run_compiled
 from ringmr_node.frontends.python.feeds import Feed, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
@@ -34,6 +35,7 @@ def run(task: Task) -> None:
     if "code" not in cache:
         sent = msgspec.msgpack.decode(task.job.code, type=Code)
         cache.update(code=LoadedCode(sent), children=Children(sent, checksum(task.spec.job.encode())))
+        cache["compiles"] = sent.compile
     code: LoadedCode = cache["code"]
     children: Children = cache["children"]
     caller, types = _caller_for(task, code), ColumnTypes(task)
@@ -68,6 +70,11 @@ def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) 
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
     writer, feed, route = writer_for(task, reduction), Feed(task, flow), Route(task, flow)
+    # A scan whose column types are handed on must read them.
+    is_wanted = task.job.cache["compiles"] and decode_operator(head.payload).step not in route.passing
+    if is_wanted and (compiled := compiled_for(task, flow)):
+        fuse = partial(_fused, task=task, flow=flow, route=route, types=types)
+        return run_compiled(task, compiled, flow, writer, reduction, fuse)
     stream = _fused(route.head(feed, generators, types), task, flow, route, types)
     types.known = stream.known
     if route.writes_tables and (stream.known or route.ends_in_batches):

@@ -1,0 +1,125 @@
+"""Jobs give the same with and without the compiler, on every format, uploaded or read in place."""
+
+import csv
+import json
+import random
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ringmr
+from support import generated_functions as generated
+
+ROWS = 16_000
+FORMATS = ["txt", "jsonl", "csv", "parquet"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Large enough to be compiled. The awkward rows are in one stretch, so that most chunks have none."""
+    folder, chance = tmp_path_factory.mktemp("compiled"), random.Random(1)
+    rows = [generated.row(chance, 9000 < at < 9200) | {"n": at} for at in range(ROWS)]
+    for row in rows:
+        row |= {"unread": chance.randbytes(120).hex(), "s": row["s"].replace("\0", "")}
+    (folder / "in.txt").write_text("".join(f"{r['n']} {r['unread']} {r['s']}\n" for r in rows))
+    (folder / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    pq.write_table(pa.Table.from_pylist(rows), folder / "in.parquet", row_group_size=8000, compression="none")
+    with open(folder / "in.csv", "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return {format: folder / f"in.{format}" for format in FORMATS}
+
+
+def both_ways(data):
+    found, expected = (repr(data.collect(compile=each)) for each in (True, False))
+    return found == expected
+
+
+def count_calls():
+    def note(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "mapper":
+            ringmr.count("calls")
+
+    sys.setprofile(note)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_function_is_hardly_called(ring, files, name, format):
+    def mapper(_, record):
+        return [(record[:1] if format == "txt" else str(record["n"])[:1], 1)]
+
+    ring.put(name, files[format])
+    expected = {digit: sum(str(n)[0] == digit for n in range(ROWS)) for digit in "0123456789"}
+    for source, compiles in (name, True), (files[format], True), (name, False):
+        job = ring.submit(source, mapper=mapper, reducer="sum", setup=count_calls, compile=compiles)
+        assert dict(job.result()) == expected
+        counters = job.wait().counters
+        assert set(counters) == {"calls"}
+        assert counters["calls"] < ROWS // 2 if compiles else counters["calls"] == ROWS
+
+
+def test_steps_on_text(ring, files):
+    lines = ring.dataset(files["txt"])
+    words = lines.flat_map(lambda line: line.lower().split()[2:])
+    assert both_ways(words)
+    assert both_ways(words.map(lambda word: (word, 1)).reduce_by_key(lambda a, b: a + b).sort_by_key())
+    assert both_ways(
+        lines.map(lambda line: (line[:2], int(line.split()[0]))).group_by_key().map_values(list).sort_by_key()
+    )
+    assert both_ways(lines.map(lambda line: line.split()[:2]).sort_by(lambda fields: fields[1][:3]))
+    assert lines.filter(lambda line: "ZED" in line).count() == sum(
+        b"ZED" in each for each in files["txt"].open("rb")
+    )
+    assert both_ways(words.sample(0.1, seed=3))
+    assert words.take(3) == words.collect()[:3]
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_an_error_names_its_whole_record(ring, files, format):
+    data, errors = ring.dataset(files[format]).map(lambda r: (r["n"], 1 / (r["n"] - 15_000))), []
+    for compiles in True, False:
+        with pytest.raises(ringmr.JobFailed, match="ZeroDivisionError") as caught:
+            data.collect(compile=compiles)
+        errors.append((caught.value.line, caught.value.record, caught.value.traceback))
+    assert errors[0] == errors[1]
+    assert errors[0][1]["n"] == 15_000
+    assert "unread" in errors[0][1]
+    assert len(data.collect(max_errors=1, retries=1)) == ROWS - 1
+
+
+def test_bad_records_are_set_aside(ring, files, tmp_path):
+    lines = files["jsonl"].read_text().splitlines(keepends=True)
+    lines[5000], lines[5001] = '{"n": 1, "unread": oops}\n', "\n"
+    (path := tmp_path / "bad.jsonl").write_text("".join(lines))
+    job = ring.submit(path, mapper=lambda _, r: [("all", r["n"])], reducer="sum", max_bad_records=1)
+    assert dict(job.result()) == {"all": sum(range(ROWS)) - 10_001}
+    assert [bad.line for bad in job.bad_records()] == [5001]
+
+
+def test_explain_says_what_is_compiled(ring, files):
+    data = ring.dataset(files["jsonl"]).filter(lambda r: r["i"] > 0)
+    assert (
+        "Compiled for large files: filter, map. Fields decoded: 'i', 's'."
+        in data.map(lambda r: r["s"]).explain()
+    )
+    assert "Not compiled: filter, map. In `map`, it calls `print`." in data.map(lambda r: print(r)).explain()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
+def test_generated_jobs(ring, files, name, format, tmp_path):
+    ring.put(name, files[format])
+    for seed in range(8):
+        source, outcomes = generated.job_source(random.Random(seed), format != "txt"), []
+        for compiles in True, False:
+            (path := tmp_path / "job.py").write_text(source)
+            job = ring.submit(name if seed % 2 else files[format], file=path, compile=compiles)
+            try:
+                outcomes.append((repr(list(job.result())), job.wait().counters))
+            except ringmr.JobFailed:
+                outcomes.append(None)  # Which task fails first is a race.
+        is_same = outcomes[0] == outcomes[1]
+        assert is_same, source

@@ -1,0 +1,138 @@
+"""Random functions and awkward records, for comparing compiled steps with the interpreter."""
+
+import random
+
+WORDS = ["a", "ab", "The", "aa", "aaa", "12", "-7", "0", "3.5", "1_0", "x,y", "a,b,", ",", "ZED", "it's", ""]
+ODD_WORDS = ["é", "İx", "ß", "Σ", "٣", "\U0001f600", "²", "nan", "1e999", "9" * 25, "\ufeff", "ǅ"]
+SPACES = [" ", " ", " ", "  ", "\t", ",", "\x1c", "\x0b", "\x1f", " " * 20]
+ODD_SPACES = ["\xa0", "\x85", "\u2028", "\u3000", "\0"]
+INTS = [0, 1, -1, 2, 3, 7, -7, 100, 2**31, -(2**40)]
+ODD_INTS = [2**53, 2**53 + 1, 2**62, 2**63 - 1, -(2**63)]
+FLOATS = [0.0, -0.0, 0.1, 0.5, 2.5, -1.5, 3.0, 2.675, 1e16, 9007199254740992.0]
+ODD_FLOATS = [1e308, 5e-324, float("inf"), float("nan")]
+
+PRELUDE = """
+import math, re
+STOP = {"a", "The", 1}
+TABLE = {"a": 1, "ab": 2.5, "12": "twelve"}
+WORD = re.compile("[a-z]+")
+def twice(x, y=2):
+    return x + x if y > 1 else x
+def parts(text):
+    for part in text.split(","):
+        if part:
+            yield part
+"""
+# By type: s is a str, i an int, f a float, b a bool, l a list of strs, and v anything.
+FORMS = {
+    "s": "{s}.lower()|{s}.upper()|{s}.strip()|{s}.lstrip()|{s}.rstrip('a,')|{s}.strip('é1')"
+    "|{s}[:{k}]|{s}[{k}:]"
+    "|{s}[{k}:{k}]|{s}[::-1]|({s} + 'x')[{k}]|({s} + {s})|{s}.split(',')[0]|{s}.split(' ')[-1]"
+    "|{l}[{k}]|{s}[{k}]"
+    "|{s}.replace('a', 'é')|'-'.join({l})|str({v})|({s} or {s})|twice({s})|{s}.title()|str.lower({s})"
+    "|({s} if {b} else {s})|('%s!' % ({v},))|{s}[:len({s}) // 2]|{s}.partition(' ')[2]",
+    "i": "len({s})|len({l})|({i} + {i})|({i} - {i})|({i} * {i})|({i} // 3)|({i} % -3)|({i} // {i})"
+    "|({i} % {i})"
+    "|(-{i})|abs({i})|({i} ** 2)|{s}.count('a')|{s}.find('a')|int({s})|int({f})|round({f})|max({i}, {i})"
+    "|({b} + {b})|({i} and {i})|twice({i}, {k})|({i} & 6)|({i} * 4611686018427387904)|({i} * 9007199254740)",
+    "f": "({f} + {f})|({f} * {i})|({i} / 3)|({i} / {i})|({f} / {f})|({i} - {f})|({f} // 2)|({f} % 1.5)|(-{f})"
+    "|round({f}, 2)|float({i})|float({s})|math.sqrt(abs({f}))|({f} * 1e300)|min({f}, {f})",
+    "b": "({i} < {i})|({i} == {f})|({f} >= {i})|({f} != {f})|({s} == 'a')|({s} != '')|({s} < {s})"
+    "|('a' in {s})"
+    "|('aa' not in {s})|('é' in {s})|('a\\n' in {s})|('' in {s})|({s} in STOP)|({s} in ('a', 'ab'))|(not {v})"
+    "|{s}.startswith('a')|{s}.endswith('b')|{s}.endswith('')|{s}.startswith(('a', 'T'))|{s}.isdigit()"
+    "|({b} and {b})|({b} or {b})|({i} < {i} <= 7)|({v} is None)|({v} is not None)|bool({l})"
+    "|({s} in [{s}, 'a'])"
+    "|isinstance({v}, int)|({b} is True)|({f} in ({f},))",
+    "l": "{s}.split()|{s}.split()|{s}.split(',')|{s}.split(' ')|{s}.split('aa')|{s}.split(None, 1)|{l}[1:]"
+    "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))",
+    "v": "{s}|{s}|{i}|{i}|{f}|{b}|{l}|({v}, {v})|({v} if {v} else {v})|({v} or {v})|TABLE.get({s})|None"
+    "|{{'p': {v}, 'q': {v}}}|{{'p': {v}}}['p']|({v}, {v})[{k}]",
+}
+CONSTANTS = {"s": WORDS + ODD_WORDS[:2], "i": INTS + ODD_INTS[:2], "f": FLOATS, "k": [0, 0, 1, -1, 2, -2, 5]}
+FIELDS = {
+    "s": ["r['s']", "r['t']", "r.get('s', 'none')"],
+    "i": ["r['i']", "r['j']", "r.get('absent', 4)"],
+    "f": ["r['f']"],
+    "b": ["('t' in r)", "r['b']"],
+    "v": ["r.get('t')", "r.get('j')"],
+}
+MAPPERS = [
+    "yield {s}, {v}",
+    "yield {i}, {f}",
+    "yield ({s}, {i}), ({i}, {f})",
+    "if {v}:\n        yield {s}, {v}",
+    "if not {b}:\n        return\n    yield {s}, 1\n    yield {i}, {v}",
+    "for w in {l}:\n        yield w, {W}",
+    "for w in {l}:\n        if {B}:\n            continue\n        w = {S}"
+    "\n        yield w, 1\n    yield {s}, 0",
+    "for w in {l}:\n        for u in w.split('a'):\n            yield u, w\n        yield w, {W}",
+    "for w in parts({s}):\n        yield {S}, {W}",
+    "for w in ({s}, {s}):\n        yield w, {W}",
+    "w, u = ({s} + ',z').split(',')[:2]\n    yield u, {W}",
+    "w, u = {s}.split(',')\n    yield u, {W}",
+    "w = {s}\n    w += 'x'\n    n = {f}\n    yield f'{{w!r:>5}}-{{n:.2f}}{{w}}', {W}",
+    "w = {s}\n    if {B}:\n        n = 1\n    elif {b}:\n        n = 2.0"
+    "\n    else:\n        n = w\n    yield w, n",
+    "return [(w, {W}) for w in {l} if {B}]",
+    "return ((w, u) for w in {l} for u in {L})",
+    "return [({s}, {v})] if {b} else None",
+    "yield from ((w, {W}) for w in {l})\n    yield {s}, 2",
+    "unused = {v}\n    yield _, {v}",
+]
+STEPS = [
+    "data.map(lambda r: {v})",
+    "data.filter(lambda r: {v}).map(lambda r: ({s}, {v}))",
+    "data.flat_map(lambda r: {l}).filter(lambda w: {B}).map(lambda w: ({S}, 1))",
+    "data.map(lambda r: {s}).flat_map(str.split).key_by(lambda w: {S}).map_values(len)",
+    "data.map(lambda r: ({i}, {s})).flat_map_values(lambda w: {L}).values()",
+    "data.flat_map(lambda r: [{S} for w in {l}]).map(lambda w: (w, {W})).keys()",
+    "data.map(lambda r: {v}).keys()",
+]
+
+
+class _Filler(dict):
+    """A capital letter is an expression that uses the str `w`, and W is one of any type."""
+
+    def __init__(self, chance, leaves, depth):
+        self.chance, self.leaves, self.depth = chance, leaves, depth
+
+    def __missing__(self, kind):
+        chance, leaves = self.chance, self.leaves
+        if kind.isupper():
+            kind, leaves = kind.lower().replace("w", "v"), {"s": ["w"]}
+        is_leaf = self.depth <= 0 or chance.random() < 0.25
+        if kind == "k" or (is_leaf and kind in CONSTANTS and chance.random() < 0.15):
+            return f"({chance.choice(CONSTANTS[kind])!r})"
+        if is_leaf and kind in leaves:
+            return chance.choice(leaves[kind])
+        forms = FORMS[kind].split("|")
+        form = chance.choice(forms if self.depth > 0 else forms[2:3] if kind == "f" else forms[:2])
+        return form.format_map(_Filler(chance, leaves, self.depth - 1))
+
+
+def job_source(chance: random.Random, has_fields: bool) -> str:
+    filler = _Filler(chance, FIELDS if has_fields else {"s": ["r"]}, chance.choice([1, 1, 2, 2, 3]))
+    if chance.random() < 0.65:
+        return f"{PRELUDE}def mapper(_, r):\n    {chance.choice(MAPPERS).format_map(filler)}\n"
+    return f"{PRELUDE}def pipeline(data):\n    return {chance.choice(STEPS).format_map(filler)}\n"
+
+
+def text(chance: random.Random, is_odd: bool) -> str:
+    words, spaces = (
+        (WORDS + ODD_WORDS, SPACES + ODD_SPACES * (chance.random() < 0.1)) if is_odd else (WORDS, SPACES)
+    )
+    pieces = [chance.choice(each) for _ in range(chance.randrange(5)) for each in (spaces, words)]
+    return "".join(pieces[chance.random() < 0.8 :])
+
+
+def row(chance: random.Random, is_odd: bool) -> dict:
+    return {
+        "s": text(chance, is_odd),
+        "t": None if is_odd and chance.random() < 0.1 else chance.choice(WORDS),
+        "i": chance.choice(INTS + ODD_INTS * is_odd),
+        "j": None if is_odd and chance.random() < 0.1 else chance.randrange(1, 50),
+        "f": chance.choice(FLOATS + ODD_FLOATS * (is_odd and chance.random() < 0.3)),
+        "b": chance.random() < 0.5,
+        "unread": "x",
+    }
