@@ -59,6 +59,11 @@ def is_part(path: str) -> bool:
     return bool(re.fullmatch(rf"([^/]+=[^/]*/)*part-[^/]*-[0-9a-f]{{16,32}}\.[^/]+|part-\d+|{SUCCESS}", path))
 
 
+def is_own_part(path: str) -> bool:
+    """Whether a job wrote the file, by its name. Such CSV has the plain dialect, and no guarded formulas."""
+    return bool(re.search(r"(?:^|/)part-[\d-]+-\w+-[0-9a-f]{16,32}\.[^/]+$", path))
+
+
 def stem_of(stage: tuple[int, int], unit: tuple[int, int], start: int, number: int) -> str:
     """Stems sort as their records do. `stage` and `unit` each say which of how many."""
     branch = f"{stage[0]:0{len(str(stage[1]))}}-" if stage[1] > 1 else ""

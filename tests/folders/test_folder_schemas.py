@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import chain
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -117,7 +118,8 @@ def saved(batches, format):
         else ("arrow", Span("", 1, len(each), 0), memoryview(arrow.encode(each)))
         for each in batches
     ]
-    write(parts, file := io.BytesIO(), format)
+    with patch("ringmr.data.formats.writing.guarded", str):  # A folder has no guards.
+        write(parts, file := io.BytesIO(), format)
     return file.getvalue()
 
 

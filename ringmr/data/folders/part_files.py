@@ -11,13 +11,16 @@ from typing import IO, Any, cast
 from ringmr.data.filesystems.compression import COMPRESSIONS, compressing, decompressed
 from ringmr.data.filesystems.files import Pulled
 from ringmr.data.folders.chunks import DELIMITERS, Chunk
+from ringmr.data.formats.delimited.dialect import head_of
 from ringmr.data.formats.delimited.formulas import unguarded
-from ringmr.data.formats.writing import TableWriter, csv_header, csv_lines
-from ringmr.errors import BadInput
+from ringmr.data.formats.writing import TableWriter, csv_lines
+from ringmr.errors import BadInput, Conflict
 from ringmr.extras import require
+from ringmr.model.folders import is_own_part
 from ringmr.model.schema import Schema
 
 _ROWS_AT_A_TIME = 4096  # Of CSV.
+_HEAD_BYTES = 1 << 20  # So much of a CSV file shows its delimiter and its header.
 
 
 class _Unclosed(io.RawIOBase):
@@ -51,7 +54,7 @@ class PartWriter:
         elif compression:
             self._file = compressing(self._file, compression)
         if self._delimiter:
-            self._file.write(csv_header(list(schema), self._delimiter))
+            self._file.write(csv_lines([schema], self._delimiter))
 
     @property
     def size(self) -> int:
@@ -107,12 +110,25 @@ def chunks_in(file: IO[bytes], format: str, compression: str, schema: Schema) ->
         yield Chunk(len(some), schema, csv_lines(some, DELIMITERS[format]))
 
 
+def _header(file: IO[bytes], name: str, format: str) -> list[str]:
+    start, delimiter = b"".join(file.readlines(_HEAD_BYTES)), DELIMITERS[format]
+    header = next(_rows(io.BytesIO(start), delimiter, "utf-8-sig"), [])
+    if is_own_part(name):
+        return header
+    head = head_of(name, start, format, {"header": True, "skip": 0})
+    if len(head.names) > 1 and head.dialect.delimiter != delimiter:
+        raise Conflict(
+            f"{name} separates its fields with {head.dialect.delimiter!r}, and new files would use "
+            f"{delimiter!r}; write to another folder, or overwrite this one"
+        )
+    return list(map(unguarded, header))
+
+
 def schema_in(file: IO[bytes], name: str, format: str, compression: str | None) -> Schema:
     """Of a table that any program wrote."""
     try:
         if format != "parquet":
-            header = next(_rows(_plain(file, compression), DELIMITERS[format], "utf-8-sig"), [])
-            return dict.fromkeys(map(unguarded, header), "null")
+            return dict.fromkeys(_header(_plain(file, compression), name, format), "null")
         require("pyarrow", "Parquet output")
         import pyarrow.parquet as pq
 

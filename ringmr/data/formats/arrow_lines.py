@@ -1,7 +1,7 @@
 """Arrow tables as JSON Lines and CSV, by Arrow's own kernels.
 
 The rules are those of `value_lines` and `csv_rows`. A value that no kernel here spells as they do, such as
-NaN, a formula or a list, is handed to them.
+NaN or a list, is handed to them.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ringmr.data.encoding.text import exact_json, value_lines
-from ringmr.data.formats.delimited.formulas import BARE
 from ringmr.data.formats.values import form_in, values_of
 from ringmr.data.formats.writing import csv_cell
 from ringmr.model.sql import Form
@@ -43,7 +42,7 @@ def _spelled(column: pa.Array, as_json: bool) -> tuple[pa.Array, str | None] | N
         return None
     text = column.cast(_TEXT)
     if not as_json:
-        return text, rf"{BARE}|^['\x0b]|^\s+\x0b"
+        return text, None
     for character, escape in _JSON_ESCAPES.items():
         text = pc.replace_substring(text, character, escape)
     return _joined('"', text, '"'), r"[\x00-\x1f]"

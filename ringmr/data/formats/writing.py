@@ -1,6 +1,7 @@
 """Writing records as one file in a chosen format, or as one Arrow table."""
 
 import csv
+import io
 import pickle
 import re
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import repeat
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -212,6 +214,19 @@ def _worth_dictionaries(table: Any) -> bool | list[str]:
     return names
 
 
+def _check_parquet_holds(field: Any) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        pq.ParquetWriter(io.BytesIO(), pa.schema([field])).close()
+    except pa.ArrowNotImplementedError:
+        raise BadInput(
+            f"Parquet cannot hold the column {field.name!r}, of the type {field.type}; "
+            "cast it, or choose another format"
+        ) from None
+
+
 def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
     if encoding in ("csv", "arrow"):
         require("pyarrow", "reading a table")
@@ -221,14 +236,14 @@ def _names_in(encoding: str, span: Span, content: memoryview) -> Schema:
     return dict.fromkeys(columns_in(encoding, span, content)[0], "null")
 
 
-def csv_cell(value: Any) -> Any:
+def csv_cell(value: Any, guard: Callable[[str], str] = str) -> Any:
     if type(value) is str:
-        return guarded(value)
+        return guard(value)
     if type(value) in _BARE:
         return value
     text = as_text(value)
     try:
-        return guarded(text if isinstance(text, str) else text.decode())
+        return guard(text if isinstance(text, str) else text.decode())
     except UnicodeDecodeError:
         raise Unwritable(
             f"the bytes {text!r:.80} are not UTF-8 text, so CSV cannot hold them; "
@@ -252,20 +267,24 @@ def csv_lines(rows: Iterable[Iterable[Any]], delimiter: str) -> bytes:
     return utf8("".join([ended(line[:-2]) if line[0] in blank else f"{line[:-2]}\n" for line in lines]))
 
 
-def csv_header(names: list[str], delimiter: str) -> bytes:
-    return csv_lines([map(guarded, names)], delimiter)
-
-
-def csv_rows(columns: dict[str, list[Any]], count: int, names: list[str], delimiter: str) -> bytes:
+def csv_rows(
+    columns: dict[str, list[Any]],
+    count: int,
+    names: list[str],
+    delimiter: str,
+    guard: Callable[[str], str] = str,
+) -> bytes:
     cells = (columns.get(name) or [None] * count for name in names)
-    plain = (each if set(map(type, each)) <= {int, float} else map(csv_cell, each) for each in cells)
+    plain = (
+        each if set(map(type, each)) <= {int, float} else map(csv_cell, each, repeat(guard)) for each in cells
+    )
     return csv_lines(zip(*plain, strict=True), delimiter)
 
 
 def _write_csv(parts: Iterable[Part], file: IO[bytes], names: list[str], delimiter: str) -> None:
-    file.write(csv_header(names, delimiter))
+    file.write(csv_lines([map(guarded, names)], delimiter))
     for part in parts:
-        file.write(csv_rows(*columns_in(*part), names, delimiter))
+        file.write(csv_rows(*columns_in(*part), names, delimiter, guarded))
 
 
 def _write_array(parts: Iterable[Part], file: IO[bytes]) -> None:

@@ -155,7 +155,9 @@ class FolderWriter(OutputWriter):
         path, present = self._target.path, self._target.schema
         for name, kind in schema.items():
             if name not in present:
-                raise JobFailed(f"the rows have a column {name!r}, which the files in {path} lack")
+                raise JobFailed(
+                    f"the rows have a column {name!r}, which the files in {path} lack; they have {list(present)!s:.500}"
+                )
             own, held = plain(kind), plain(present[name])
             if own != held and not _fits(own, held):
                 raise JobFailed(f"the column {name!r} is {own} in the rows, but {held} in {path}")

@@ -16,6 +16,7 @@ from ringmr.data.formats.delimited.units import is_units
 from ringmr.data.formats.lines import LINE_BYTES_MAX
 from ringmr.data.formats.options import ReadOptions, named_types
 from ringmr.errors import BadInput
+from ringmr.model.folders import is_own_part
 
 _DELIMITERS = ";\t,|"  # With one column, the first that no row has is taken.
 _ROWS_MAX = 200  # Looked at.
@@ -69,6 +70,8 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> FileS
     lines = [line.decode(errors="surrogateescape") for line in raw]
     quote, delimiter, skip = options.get("quote"), options.get("delimiter"), options.get("skip")
     quote = '"' if quote is None else quote
+    if is_own_part(path):
+        delimiter, skip = delimiter or ("\t" if format == "tsv" else ","), skip or 0
     if b"\0" in b"".join(raw[:1]) and not delimiter:
         raise BadInput(f"{path} is not CSV in UTF-8: it has NUL bytes; name its --format or its --encoding")
     if declared := re.fullmatch(r'(?i)"?sep=([\t -~])"?[,;\t]*[\r\n]*', "".join(lines[:1])):  # Excel's hint.

@@ -17,6 +17,7 @@ from ringmr.data.formats.delimited.spellings import ON_DEMAND, SPELLINGS
 from ringmr.data.formats.options import EVERY_COLUMN, TYPES, ReadOptions, named_types
 from ringmr.data.formats.selection import Selection
 from ringmr.errors import BadInput
+from ringmr.model.folders import is_own_part
 from ringmr.model.schema import Schema
 
 _MARKS = frozenset(".,")
@@ -45,7 +46,7 @@ class TypeInference:
         self.layout_of: dict[str, int] = {}  # By a file's path, its index in `layouts`.
 
     def add(self, path: str, scan: Scan) -> None:
-        key = msgspec.msgpack.encode((scan.head, [each.summary for each in scan.evidence]))
+        key = msgspec.msgpack.encode((scan.head, is_own_part(path), [each.summary for each in scan.evidence]))
         self.layout_of[path] = self._indices.setdefault(key, len(self._groups))
         if self.layout_of[path] == len(self._groups):
             self._groups.append(_Group(path, scan.head, list(map(copy, scan.evidence)), []))
@@ -118,7 +119,7 @@ class TypeInference:
     def _column(self, group: _Group, index: int, name: str, kind: str, is_given: bool) -> Column:
         evidence = group.evidence[index]
         if kind == TYPES["text"]:
-            is_guarded = evidence.has_guards and not evidence.has_formulas
+            is_guarded = evidence.has_guards and not (evidence.has_formulas or is_own_part(group.path))
             return Column(index, name, VERBATIM if is_given else GUARDED_TEXT if is_guarded else TEXT)
         of_kind = [each for each, spelling in SPELLINGS.items() if spelling.type == kind]
         if not (fits := [each for each in of_kind if each in evidence.fits]):
@@ -161,7 +162,7 @@ def _names(group: _Group) -> dict[int, str]:
     written, taken = set(group.head.names), set()
     for index, given in enumerate(group.head.names):
         if given or not group.head.header or "empty" not in group.evidence[index].fits:
-            name = base = unguarded(given) or f"column{index + 1}"
+            name = base = (given if is_own_part(group.path) else unguarded(given)) or f"column{index + 1}"
             number = 1
             while name in taken or (name != given and name in written):
                 name = f"{base}_{(number := number + 1)}"
