@@ -53,6 +53,20 @@ def merged(first: Schema, second: Schema) -> Schema:
     return {name: widened(first.get(name, "null"), second.get(name, "null")) for name in first | second}
 
 
+def fits(kind: Type, present: Type) -> bool:
+    """Whether a column stays what it is, but for its width, when it gets values of that type."""
+    if isinstance(kind, dict) and isinstance(present, dict):
+        return all(name in present and fits(each, present[name]) for name, each in kind.items())
+    if isinstance(kind, list) and isinstance(present, list) and len(kind) == len(present):
+        return all(map(fits, kind, present))
+    if present in ("null", wider := widened(present, kind)):
+        return True
+    same = (
+        r"u?int\d+ int64|float double|decimal\w+\(\d+(, \d+\)) decimal\w+\(\d+\1|(timestamp|duration).* \2.*"
+    )
+    return bool(re.fullmatch(same, f"{present} {wider}"))
+
+
 def widened(first: Type, second: Type) -> Type:
     if first != second and (field_in(first) or field_in(second)):
         other = second if first == "null" else first

@@ -41,6 +41,10 @@ class DatasetTarget(_Target, frozen=True):
     generation: int = 0  # The one that was reserved for the job.
     append: bool = False  # Then it has no generation: the output joins whatever the dataset holds by then.
     kinds: tuple[str, ...] = ()  # For an append to files: the kinds of record that they hold.
+    schema: Schema = {}  # For an append to a table: the types that its columns keep.
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def out(self) -> str:

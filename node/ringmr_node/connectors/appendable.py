@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import unpack
 from ringmr.errors import BadInput
-from ringmr.model.manifest import Manifest
+from ringmr.model.manifest import Block, Manifest
+from ringmr.model.schema import Schema, fits
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import WorkerCall, Workers
 
@@ -35,6 +36,36 @@ class KindOfPairs(WorkerCall[str], frozen=True):
         return kinds.pop() if len(kinds) == 1 else _VALUES
 
 
+class BlockSchema(WorkerCall[Schema], frozen=True):
+    block: bytes
+
+    def run(self) -> Schema:
+        from ringmr.data.formats.tables import schema_of
+
+        return schema_of(self.block)
+
+
+class Misfit(WorkerCall[str], frozen=True):
+    """Why a block's rows do not go with a table's columns. Empty if they do."""
+
+    block: bytes
+    schema: Schema
+
+    def run(self) -> str:
+        from ringmr.data.formats.tables import schema_of, table_of
+
+        try:
+            own = schema_of(self.block)
+            for name, kind in own.items():
+                if not fits(kind, present := self.schema.get(name, "null")):
+                    return f"the column {name!r} is {kind} in the rows, but {present} in the dataset"
+            if floats := {name: "double" for name in own if self.schema.get(name) == "double"}:
+                table_of(self.block, floats)  # It refuses an integer that would be rounded.
+        except Exception as error:  # Or there is a class that only the job's own workers can import.
+            return str(error) or repr(error)
+        return ""
+
+
 def kinds_of(formats: set[str]) -> list[str]:
     """Of the records in those formats. Pairs are left out, since they may be anything."""
     return sorted({kind for format in formats - {"pairs"} for kind in _KINDS.get(format, [_ROWS])})
@@ -59,7 +90,31 @@ class Appendable:
             return kinds_of(manifest.formats)
         if not (block := next((block for block in manifest.blocks if block.records), None)):
             return []
-        return [await self._workers.call(KindOfPairs(bytes(await self._store.blocks.load(block))))]
+        return [await self._workers.call(KindOfPairs(await self._load(block)))]
+
+    async def schema(self, name: str) -> Schema:
+        """The types that a dataset declares. JSON and the pairs of Python jobs declare none."""
+        root = await self._store.datasets.root(name)
+        if not root or root.is_empty or _ROWS not in kinds_of(root.formats - {"json", "jsonl"}):
+            return {}
+        if root.is_partial or not root.schema:  # Only its blocks have the columns of a query's result.
+            whole = await self._store.datasets.manifest(name)
+            if whole.blocks and all(file.is_output and file.format == "arrow" for file in whole.files[:1]):
+                return await self._workers.call(BlockSchema(await self._load(whole.blocks[0])))
+        return root.schema
+
+    async def misfit(self, name: str, schema: Schema, more: Manifest) -> str | None:
+        """Why these records would change the type of a column, if they would."""
+        blocks = [block for block in more.blocks if block.records] if schema else []
+        if more.format == "arrow":  # All blocks of one query have the same columns.
+            blocks = blocks[:1]
+        for block in blocks:
+            if reason := await self._workers.call(Misfit(await self._load(block), schema)):
+                return f"nothing was appended to {name!r}, since {reason}"
+        return None
+
+    async def _load(self, block: Block) -> bytes:
+        return bytes(await self._store.blocks.load(block))
 
     async def check(self, name: str, more: Manifest) -> None:
         """Before files, pairs or a job's output in that format are appended. Files may join any files."""

@@ -25,9 +25,10 @@ class DatasetSink(SinkConnector):
         assert isinstance(target, DatasetTarget)
         if target.append:
             root = await self._store.datasets.root(target.name)
-            return (
-                replace(target, kinds=tuple(kinds_of(root.formats))) if root and not root.is_empty else target
-            )
+            if not root or root.is_empty:
+                return target
+            schema = await self._appendable.schema(target.name)
+            return replace(target, kinds=tuple(kinds_of(root.formats)), schema=schema)
         head = await self._store.datasets.head(target.name)
         if not target.overwrite:
             if head.writer and head.writer != job and await is_running(self._store, head.writer):
@@ -41,7 +42,8 @@ class DatasetSink(SinkConnector):
         if target.append:
             # By what the job has stored, and not by the dataset as it is now, so that all nodes agree.
             given = await self._appendable.kinds(result) if target.kinds and result.format == "pairs" else []
-            if reason := refusal(target.name, target.kinds, given):
+            reason = refusal(target.name, target.kinds, given)
+            if reason := reason or await self._appendable.misfit(target.name, target.schema, result):
                 raise Conflict(reason)
             await self._store.datasets.append_output(job, target.name, result)
             return _APPENDED
