@@ -19,7 +19,8 @@ def test_text_is_written_and_read_back_exactly(ring, tmp_path, format, delimiter
         lines = (file.read_text().splitlines() for file in sorted(folder.glob("part-*")))
         assert [row for each in lines for row in csv.DictReader(each, delimiter=delimiter)] == rows
         assert ring.dataset(folder, in_place=in_place).collect() == rows
-    assert duckdb.sql(f"FROM '{first}/*.{format}'").fetchall() == [tuple(row.values()) for row in rows]
+    table = duckdb.read_csv(f"{first}/*.{format}", delimiter=delimiter, quotechar='"')
+    assert table.fetchall() == [tuple(row.values()) for row in rows]
     ring.dataset(first).save(tmp_path / "sheet.csv")
     assert "\n'=1+1," in (tmp_path / "sheet.csv").read_text()
 

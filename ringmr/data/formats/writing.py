@@ -181,10 +181,10 @@ class TableWriter:
                 self._writer = pq.ParquetWriter(
                     self._file, self._schema, compression=self._codec, use_dictionary=coded
                 )
-            except pa.ArrowNotImplementedError as error:  # An interval, or a struct with no fields.
-                raise BadInput(
-                    f"Parquet cannot hold a column's type, so cast it or write Arrow: {error}"
-                ) from None
+            except pa.ArrowNotImplementedError:  # An interval, or a struct with no fields.
+                for field in self._schema:
+                    _check_parquet_holds(field)
+                raise
         return self._writer
 
     def close(self) -> None:
