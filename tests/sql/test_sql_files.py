@@ -232,7 +232,7 @@ def test_awkward_json_is_as_python_reads_it(ring, tmp_path):
     expected = (
         len(records),
         sum(each.get("n", 0) for each in records),
-        sum(each.get("day", 1) for each in records),
+        len(records),  # The folder's 1 replaces a line's own day.
     )
     query = "SELECT count(*), sum(n), sum(day) FROM t"
     assert ring.sql(query, tables={"t": tmp_path}, in_place=True).fetchall() == [expected]

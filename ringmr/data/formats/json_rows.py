@@ -28,6 +28,7 @@ class Notes(Struct, frozen=True, array_like=True):
     path_column: str | None
     order: list[str] | None
     may_clash: bool  # False if `columns` leaves out a member with the name of the path's column.
+    of_folders: dict[str, Any] = {}  # Those of `added` that replace a record's own member.
 
 
 decode_notes = msgspec.msgpack.Decoder(Notes).decode
@@ -42,12 +43,13 @@ def encoding_of(format: str, selection: Selection) -> str:
 
 def notes_for(span: Span, selection: Selection) -> bytes:
     """For a span of plain JSON Lines."""
-    constants = selection.constants(span.path, ())
+    constants = selection.constants(span.path, {})
     added = {c.name: int(c.text) if c.type == "int64" and c.text else c.text for c in constants}
     types = {c.name: "int64" if c.type == "int64" else "string" for c in constants if c.type != "null"}
     may_clash = selection.is_named(selection.path_column or "")
+    of_folders = {name: added[name] for name in types if name != selection.path_column}
     return msgspec.msgpack.encode(
-        Notes(span.notes, added, types, selection.path_column, selection.order, may_clash)
+        Notes(span.notes, added, types, selection.path_column, selection.order, may_clash, of_folders)
     )
 
 
@@ -62,10 +64,9 @@ def read_json_rows(span: Span, content: memoryview, start: int, stop: int) -> It
         if notes.path_column or notes.order is not None:
             batch = batch._replace(values=_selected(batch, notes))
         else:
-            for name, value in notes.added.items():
-                for record in batch.values:
-                    if type(record) is dict:
-                        record.setdefault(name, value)
+            for record in batch.values:
+                if type(record) is dict:
+                    record.update(notes.added)
         yield batch
 
 
@@ -82,6 +83,7 @@ def _selected(batch: Batch, notes: Notes) -> list[dict[str, Any]]:
             del row[notes.path_column]
         for name in added:
             row.setdefault(name, added[name])
+        row.update(notes.of_folders)
     order = notes.order
     return rows if order is None else [{name: row[name] for name in order} for row in rows]
 

@@ -1,7 +1,7 @@
 """Folders such as `year=2024/`, in which Spark, Hive and pyarrow keep a column that the files leave out."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -63,12 +63,15 @@ class Partitions:
             if isinstance(kind, str) and kind != "null":
                 self.types[name] = kind
 
-    def of(self, path: str, own: Container[str]) -> list[Constant]:
-        """A column that the file has itself stays as it is."""
+    def of(self, path: str, own: Schema) -> list[Constant]:
+        """A column that the file has itself keeps its type, but gets the folder's value.
+
+        Otherwise no query could skip a folder without reading it.
+        """
         found = [
-            Constant(name, self.types[name], text)
+            Constant(name, self.types[name] if own.get(name, "null") == "null" else own[name], text)
             for name, text in folder_fields(path).items()
-            if name in self.types and name not in own
+            if name in self.types
         ]
         for constant in found:
             try:
@@ -84,5 +87,7 @@ class Partitions:
 
 def with_constants(table: Any, constants: Iterable[Constant]) -> Any:
     for constant in constants:
-        table = table.append_column(constant.name, constant.repeated(len(table)))
+        name, values = constant.name, constant.repeated(len(table))
+        at = table.schema.get_field_index(name)
+        table = table.append_column(name, values) if at < 0 else table.set_column(at, name, values)
     return table

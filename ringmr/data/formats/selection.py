@@ -50,7 +50,7 @@ class Selection:
         if unseen := self.unseen:
             raise BadInput(f"`columns` names {unseen[0]!r}, but the columns are {', '.join(self._seen):.500}")
 
-    def constants(self, path: str, own: Collection[str]) -> list[Constant]:
+    def constants(self, path: str, own: Schema) -> list[Constant]:
         """What is added to a file that has these of the chosen columns. One that it lacks is null."""
         added = [each for each in self._partitions.of(path, own) if self._is_wanted(each.name)]
         names = {*own, *(each.name for each in added)}
@@ -69,9 +69,13 @@ class Selection:
 
     def applied(self, table: Any, path: str) -> Any:
         """To an Arrow table of the file's rows."""
+        from ringmr.data.formats.arrow import plain_type
+
         if self._named is not None:
             table = table.select([name for name in table.column_names if name in self._named])
-        return in_order(with_constants(table, self.constants(path, table.column_names)), self.order)
+        own = dict.fromkeys(table.column_names, "null")  # Only the types of the folders' columns matter.
+        own |= {name: plain_type(table.field(name).type) for name in self.folder_types if name in own}
+        return in_order(with_constants(table, self.constants(path, own)), self.order)
 
 
 def selection_in(reading: Reading) -> Selection:

@@ -17,11 +17,10 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.encoding.text import Unwritable
 from ringmr.data.formats.batches import BATCH_BYTES
-from ringmr.data.formats.block_reader import read_span
 from ringmr.data.formats.json_rows import JSON_ROWS, Notes, as_lines
 from ringmr.data.formats.lines import count_lines, with_line_feeds
-from ringmr.data.formats.rows import check_width
-from ringmr.data.formats.tables import span_schema, span_table, table_from
+from ringmr.data.formats.rows import check_width, columns_in
+from ringmr.data.formats.tables import span_schema, table_from
 from ringmr.model.schema import Schema, Type, merged
 
 ENCODINGS = ("jsonl", JSON_ROWS)
@@ -98,7 +97,6 @@ class LineColumns:
 
     def __init__(self) -> None:
         self.schema: Schema = {}
-        self.overridden: set[str] = set()  # Those of folders, for which some line has a value of its own.
         self.few_values: dict[str, int] = {}  # As a Survey's, going by the first lines.
 
     def add(self, encoding: str, span: Span, content: memoryview) -> None:
@@ -113,7 +111,7 @@ class LineColumns:
             if len(_decoded(decode, chunk) or ()) != lines:
                 self._add_generally(encoding, replace(span, line=line, records=lines), chunk)
                 own = {name: kind for name, kind in self.schema.items() if name not in notes.added}
-                decode = _decoder(own, True, {})
+                decode = _decoder(own | dict.fromkeys(notes.of_folders, "json"), True, {})
             line += lines
         if is_first and len(content) > BATCH_BYTES and (sample := next(_chunks(plain, content), b"")):
             self._sample(encoding, replace(span, records=count_lines(sample)), sample)
@@ -128,13 +126,13 @@ class LineColumns:
             }
 
     def _add_generally(self, encoding: str, span: Span, chunk: bytes) -> None:
-        self.schema = merged(self.schema, span_schema(encoding, span, memoryview(chunk)))
+        found = span_schema(encoding, span, memoryview(chunk)) | _plain(encoding, span)[1].types
+        self.schema = merged(self.schema, found)
         check_width(self.schema)
-        plain, notes = _plain(encoding, span)
-        for batch in read_span("jsonl", plain, memoryview(chunk)) if notes.added else ():
-            for name in notes.added:
-                if any(type(record) is not dict or name in record for record in batch.values):
-                    self.overridden.add(name)
+
+
+def _of_folders(notes: Notes, rows: int) -> dict[str, list[Any]]:
+    return {name: [value] * rows for name, value in notes.of_folders.items()}
 
 
 def table_of_lines(encoding: str, span: Span, content: memoryview, schema: Schema) -> pa.Table:
@@ -144,9 +142,11 @@ def table_of_lines(encoding: str, span: Span, content: memoryview, schema: Schem
     decode, rows = _decoder(schema, False, defaults), list[Any]()
     for chunk in _chunks(plain, content):
         if (found := _decoded(decode, chunk)) is None:
-            return span_table(encoding, span, content, schema)
+            columns, count = columns_in(encoding, span, content)
+            return table_from(columns | _of_folders(notes, count), count, schema)
         rows += found
     columns = {name: list(map(attrgetter(f"field{at}"), rows)) for at, name in enumerate(schema)}
+    columns |= _of_folders(notes, len(rows))
     if notes.path_column in columns:
         columns[notes.path_column] = [span.path] * len(rows)
     floats = {

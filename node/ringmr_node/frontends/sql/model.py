@@ -62,9 +62,6 @@ class Survey(Struct, frozen=True, array_like=True):
     rows: int = 0  # It may be an estimate.
     groups: int = 0  # Row groups of Parquet.
     facts: dict[str, ColumnFacts] = {}
-    overridden: list[
-        str
-    ] = []  # Columns that folders name, but whose values in some file are not the folders'.
     few_values: dict[str, int] = {}  # Of JSON's columns that have few: about how many.
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -81,7 +78,6 @@ class Survey(Struct, frozen=True, array_like=True):
             self.rows + other.rows,
             self.groups + other.groups,
             facts,
-            sorted({*self.overridden, *other.overridden}),
             few,
         )
 
@@ -95,16 +91,16 @@ class Files(Struct, frozen=True):
 
     @property
     def folder_columns(self) -> list[str]:
-        """Those whose value in each row is that of its file's folder."""
-        named, survey = partition_folders(self.source)[0].items(), self.survey
-        return [
-            name for name, kind in named if survey.schema.get(name) == kind and name not in survey.overridden
-        ]
+        """Those whose value SQL can tell from a folder's name. The files may have given them their type."""
+        named, schema = partition_folders(self.source)[0].items(), self.survey.schema
+        return [name for name, kind in named if schema.get(name) in (kind, "int32", "date32[day]", "bool")]
 
     @property
     def trusts_folders(self) -> bool:
-        """A folder's value does not count where the files have that column themselves."""
-        return len(self.folder_columns) == len(partition_folders(self.source)[0])
+        """Whether the folders' columns are as they seemed before any file was opened."""
+        named, schema = partition_folders(self.source)[0].items(), self.survey.schema
+        lower = [name.lower() for name in schema]  # SQL would take a file's `Day` for a folder's `day`.
+        return all(schema.get(name) == kind and lower.count(name.lower()) == 1 for name, kind in named)
 
     def only(self, chosen: list[int]) -> "Files":
         source = replace(self.source, ranges=[self.source.ranges[at] for at in chosen])

@@ -54,7 +54,7 @@ class Notes(Struct, frozen=True, array_like=True):
     order: list[str] | None = None  # Of the columns, if the user chose them.
 
     def for_file(self, path: str, selection: Selection) -> "Notes":
-        constants = selection.constants(path, [column.name for column in self.columns])
+        constants = selection.constants(path, {column.name: column.type for column in self.columns})
         return replace(self, constants=constants, order=selection.order)
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import duckdb
 import msgspec
 
-from ringmr.data.formats.partitions import Partitions
+from ringmr.data.formats.partitions import folder_fields
 from ringmr.model.schema import Schema
 from ringmr_node.frontends.sql.compiler.catalog import columns_of, functions
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, syntax_of
@@ -19,14 +19,16 @@ _CLOCKS = {"now", "today", "age", "ago", "transaction_timestamp", "get_current_t
 _ROW_BY_ROW = {"COLUMN_REF", "CONSTANT", "FUNCTION", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN"}
 _ROW_BY_ROW |= {"CAST", "CASE", "TYPE"}
 
-Values = list[tuple[str | None, ...]]  # For each file, the text of each column that its folders give.
+# The text of each column that a file's folders give. None if they lack one, which its rows may then have.
+Row = tuple[str | None, ...] | None
+Values = list[Row]
 
 
 def folder_values(paths: Iterable[str], names: list[str]) -> Values:
     @cache
-    def of(folder: str) -> tuple[str | None, ...]:
-        found = Partitions([folder], {}, {}).of(folder, ())
-        return tuple(map({each.name: each.text for each in found}.get, names))
+    def of(folder: str) -> Row:
+        found = folder_fields(folder)
+        return tuple(map(found.get, names)) if found.keys() >= set(names) else None
 
     return [of(path[: path.rfind("/") + 1]) for path in paths]
 
@@ -37,13 +39,13 @@ def passing(conditions: list[str], columns: dict[str, str], values: Values, alia
         f"CAST(__row[{at}] AS {kind}) AS {quoted(name)}" for at, (name, kind) in enumerate(columns.items(), 1)
     ]
     rows = f"SELECT {', '.join(items)} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS __row)"
-    distinct = list(dict.fromkeys(values))
+    distinct = [row for row in dict.fromkeys(values) if row is not None]
     for condition in conditions:
         with suppress(duckdb.Error):  # The tasks will meet the same error, if any row does.
             sql = f"SELECT CAST(({condition}) AS BOOLEAN) IS true FROM ({rows}) AS {quoted(alias)}"
             verdicts = for_planning().execute(sql, [msgspec.json.encode(distinct).decode()]).fetchall()
             distinct = [row for row, (is_met,) in zip(distinct, verdicts, strict=True) if is_met]
-    kept = set(distinct)
+    kept = {None, *distinct}
     return {at for at, row in enumerate(values) if row in kept}
 
 

@@ -1,6 +1,7 @@
 """What a Parquet file's footer says: its columns, its row groups, and the bounds of their values."""
 
 import re
+from collections.abc import Container
 from datetime import date
 from functools import cached_property
 from math import isnan
@@ -36,8 +37,11 @@ Ends = tuple[Any, Any]
 
 
 class Footer:
-    def __init__(self, reader: ParquetReader) -> None:
-        self.schema = plain_schema(reader.schema)  # Of the columns that are read.
+    def __init__(self, reader: ParquetReader, replaced: Container[str]) -> None:
+        """Of the columns that are read, but for those whose values are `replaced`."""
+        self.schema = {
+            name: kind for name, kind in plain_schema(reader.schema).items() if name not in replaced
+        }
         self.groups = reader.groups
         self._leaves = list(reader.file.schema)
         self._writer = reader.file.metadata.created_by or ""

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-from msgspec.structs import replace
 
 from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.filesystems.opening import open_files
@@ -14,7 +13,6 @@ from ringmr.data.formats.arrow import plain_schema
 from ringmr.data.formats.in_place import format_in, parts_of, spans_in
 from ringmr.data.formats.json_rows import encoding_of
 from ringmr.data.formats.parts import Part, Spanned
-from ringmr.data.formats.registry import has_rows
 from ringmr.data.formats.selection import selection_in
 from ringmr.data.formats.tables import span_schema, span_table, table_from
 from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, Unreachable
@@ -87,22 +85,15 @@ def _survey(file: OpenFile, given: FileRange, reading: Reading) -> Survey:
     if groups := RowGroups.of(file, given, reading):
         footer, chosen = groups.footer, groups.chosen
         rows = sum(footer.groups[at].num_rows for at in chosen)
-        overridden = [name for name in reading.partitions if name in footer.schema]
-        return Survey(
-            plain_schema(groups.example().schema), rows, len(chosen), footer.facts(chosen), overridden
-        )
+        return Survey(plain_schema(groups.example().schema), rows, len(chosen), footer.facts(chosen))
     if (encoding := _encoding(given, reading)) in ENCODINGS:
         lines, rows = LineColumns(), 0
         for span, content in _spans(file, parts_of(file, given, reading), given, reading):
             lines.add(encoding, span, content)
             rows += span.records
-        return Survey(lines.schema, rows, overridden=sorted(lines.overridden), few_values=lines.few_values)
-    overridden = list(reading.partitions)
-    if overridden and has_rows(format_in(given, reading)):
-        own = _declared(file, given, replace(reading, partitions={}))
-        overridden = [name for name in overridden if name in own]
+        return Survey(lines.schema, rows, few_values=lines.few_values)
     rows = given.size // ROW_BYTES + 1 if given.records is None else given.records
-    return Survey(_declared(file, given, reading), rows, overridden=overridden)
+    return Survey(_declared(file, given, reading), rows)
 
 
 def _declared(file: OpenFile, given: FileRange, reading: Reading) -> Schema:

@@ -11,6 +11,7 @@ from ringmr.data.filesystems.open_file import OpenFile
 from ringmr.data.formats.in_place import format_in
 from ringmr.data.formats.opening import has_plain_ranges
 from ringmr.data.formats.parquet import ParquetReader
+from ringmr.data.formats.partitions import folder_fields
 from ringmr.data.formats.parts import Part, Spanned, table_span
 from ringmr.data.formats.selection import selection_in
 from ringmr.model.file_inputs import FileRange, Reading
@@ -26,7 +27,7 @@ class RowGroups:
         self.selection = selection_in(reading)
         source = pa.OSFile(os.fsencode(file.local_path)) if file.local_path else file.seekable()
         self.reader = reader = ParquetReader(source, given.file.path, self.selection.choose)
-        self.footer = Footer(reader)
+        self.footer = Footer(reader, folder_fields(given.file.path).keys() & reading.partitions)
         self.first_rows = list(accumulate((each.num_rows for each in reader.groups), initial=0))
         self.chosen = [
             at
