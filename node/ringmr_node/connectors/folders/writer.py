@@ -156,7 +156,8 @@ class FolderWriter(OutputWriter):
         for name, kind in schema.items():
             if name not in present:
                 raise JobFailed(
-                    f"the rows have a column {name!r}, which the files in {path} lack; they have {list(present)!s:.500}"
+                    f"the rows have a column {name!r}, which the files in {path} lack; "
+                    f"they have {list(present)!s:.500}"
                 )
             own, held = plain(kind), plain(present[name])
             if own != held and not _fits(own, held):
