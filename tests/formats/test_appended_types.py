@@ -2,9 +2,11 @@
 
 from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from ringmr.errors import JobFailed
+from ringmr.errors import BadInput, JobFailed
 
 
 def _append(ring, name, *rows):
@@ -14,6 +16,9 @@ def _append(ring, name, *rows):
 def test_the_columns_of_files(ring, name, tmp_path):
     (tmp_path / "a.csv").write_text("c,x\n9,0.5\n10,1.5\n")
     ring.put(name, tmp_path)
+    pq.write_table(pa.table({"c": ["n/a"]}), tmp_path / "b.parquet")
+    with pytest.raises(BadInput, match="'c' is string in the files, but int64"):
+        ring.put(name, tmp_path / "b.parquet", append=True)
     _append(ring, name, {"c": None, "x": 2, "new": "yes"})
     for misfit in ("n/a", 0.5):
         with pytest.raises(JobFailed, match=r"'c' is \w+ in the rows, but int64"):

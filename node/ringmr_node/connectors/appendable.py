@@ -6,7 +6,7 @@ from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import unpack
 from ringmr.errors import BadInput
 from ringmr.model.manifest import Block, Manifest
-from ringmr.model.schema import Schema, fits
+from ringmr.model.schema import Schema, fits, widened
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import WorkerCall, Workers
 
@@ -116,10 +116,19 @@ class Appendable:
     async def _load(self, block: Block) -> bytes:
         return bytes(await self._store.blocks.load(block))
 
-    async def check(self, name: str, more: Manifest) -> None:
-        """Before files, pairs or a job's output in that format are appended. Files may join any files."""
+    async def check(self, name: str, more: Manifest, replaces: bool = False) -> None:
+        """Before files, pairs or a job's output in that format are appended. Files may join any files.
+
+        They may widen a column, as from integers to floats, but not make it one of mixed values.
+        """
         root = await self._store.datasets.root(name)
-        if not root or root.is_empty or (more.files and not root.is_partial):
+        if not root or root.is_empty:
+            return
+        for column, held in root.schema.items() if root.has_schema and not replaces else ():
+            kind = more.schema.get(column, "null")
+            if held not in ("null", "json") and widened(held, kind) == "json":
+                raise BadInput(f"the column {column!r} is {kind} in the files, but {held} in {name!r}")
+        if more.files and not root.is_partial:
             return
         if root.format == more.format:
             return

@@ -95,7 +95,7 @@ async def _commit_file(node: Node, commit: Commit, replaces: bool) -> PutResult:
 
 async def _commit(node: Node, commit: Commit) -> DatasetInfo:
     if commit.mode == "append" and commit.manifest.blocks:
-        await Appendable(node.store, node.workers).check(commit.name, commit.manifest)
+        await Appendable(node.store, node.workers).check(commit.name, commit.manifest, bool(commit.replaces))
     return await node.store.datasets.commit(commit)
 
 
