@@ -146,6 +146,7 @@ def test_what_is_not_compiled(body, reason):
         "return r[:0]",
         "return {r: 1} if 0 else r",
         "yield r, r * 3",
+        "yield r, len(f'{r:>40000000}')",
     ],
 )
 def test_what_is_left_to_the_interpreter_as_it_runs(body):

@@ -1,8 +1,10 @@
 """Jobs give the same with and without the compiler, on every format, uploaded or read in place."""
 
 import csv
+import inspect
 import json
 import random
+import re
 import sys
 
 import pyarrow as pa
@@ -123,3 +125,27 @@ def test_generated_jobs(ring, files, name, format, tmp_path):
                 outcomes.append(None)  # Which task fails first is a race.
         is_same = outcomes[0] == outcomes[1]
         assert is_same, source
+
+
+def test_the_command_and_http_can_turn_it_off(ring, files, name, cli, http, tmp_path):
+    source = (
+        f"import ringmr, sys\n{inspect.getsource(count_calls)}\nsetup, reducer = count_calls, 'sum'\n"
+        "def mapper(_, line):\n    return [(line[:1], 1)]\n"
+    )
+    (tmp_path / "job.py").write_text(source)
+    ring.put(name, files["txt"])
+    jobs = [http("POST", f"/jobs?input={name}&compile=false", source).json()["id"]]
+    jobs += [cli("run", "job.py", name, "--detach", *flags).strip() for flags in (["--no-compile"], [])]
+    assert [ring.job(job).wait().counters["calls"] == ROWS for job in jobs] == [True, True, False]
+
+
+@pytest.mark.slow
+def test_a_slow_compiled_task_splits(ring, tmp_path, name):
+    lines = [f"{n} {('a' if n < 16_000 else 'c') * 100}\n" for n in range(48_000)]
+    (path := tmp_path / "in.txt").write_text("".join(lines))
+    ring.put(name, path)
+    data, pattern = ring.dataset(name), re.compile("a*a*[bd]")
+    quick = data.map(lambda line: (int(line.split()[0]), 0)).submit()
+    slow = data.map(lambda line: (int(line.split()[0]), len(pattern.findall(line)))).submit()
+    assert list(slow.result()) == list(quick.result()) == [(n, 0) for n in range(48_000)]
+    assert slow.wait().stages[0].tasks > quick.wait().stages[0].tasks

@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from sys import getsizeof
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 from ringmr.operators.compiled.vectors import Parts, Strings, Vector, listed
 
 _EXPONENT_MAX = 16
+_RESULTS_BYTES_MAX = 64 << 20  # Judged by the first. The interpreter holds only one at a time.
 
 
 class Operation(NamedTuple):
@@ -144,4 +146,7 @@ def applied(name: str, arguments: Sequence[Vector], size: int) -> Vector:
     if name.endswith("()") and len(kinds := types_in(arguments[0])) == 1:
         function = getattr(kinds.pop(), name[1:-2])
     columns = (repeat(each.value) if isinstance(each, Constant) else listed(each, size) for each in arguments)
-    return list(map(function, *columns))
+    results = map(function, *columns)
+    if getsizeof(first := next(results)) * size > _RESULTS_BYTES_MAX:
+        raise Unsuited
+    return [first, *results]

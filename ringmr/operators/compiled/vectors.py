@@ -24,7 +24,7 @@ class Buffer:
     """Valid UTF-8 with no NUL. A line feed is added, so that a byte follows every string in it."""
 
     def __init__(self, data: bytes) -> None:
-        self.data = data if data.endswith(b"\n\n") else data + b"\n"
+        self.data = data + b"\n"
         self.array = np.frombuffer(self.data, np.uint8)
         self.is_ascii = data.isascii()
         self.text = "" if self.is_ascii else data.decode()
