@@ -5,6 +5,7 @@ from itertools import pairwise
 from ringmr.errors import BadInput
 from ringmr.model.plan import Plan, Stage
 from ringmr.model.sinks import ResultTarget
+from ringmr.model.submission import BAD_RECORDS_MAX
 from ringmr_node.engine.decisions.facts import Abandoned, Cancelled, Fact, Split, TaskId
 
 _SLOTS_MAX = 1 << 16  # Far above the workers of any ring.
@@ -13,6 +14,10 @@ _SLOTS_MAX = 1 << 16  # Far above the workers of any ring.
 def check_plan(plan: Plan, partitions: int) -> None:
     if not plan.members or len(plan.zones) != len(plan.members):
         raise BadInput(f"the Plan of job {plan.id} does not name its nodes and their zones")
+    if not all(
+        0 <= most <= BAD_RECORDS_MAX for most in (plan.options.max_errors, plan.options.max_bad_records)
+    ):
+        raise BadInput(f"job {plan.id} may not set aside that many records")
     for index, stage in enumerate(plan.stages):
         earlier = plan.stages[:index]
         units_fit = all(split.is_valid(partitions) for split in stage.scan)
