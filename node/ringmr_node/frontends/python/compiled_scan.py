@@ -78,6 +78,15 @@ def run_compiled(
     def pour(items: Items) -> None:
         pump.feed(as_records(items) if any_elements else items)
 
+    def interpret(runs: Iterator[Items]) -> None:
+        if len(task.spec.operators) == 1:  # A stream would cost a little for each item.
+            for run in runs:
+                pour(run)
+            return
+        stream = fuse(Stream(runs, lambda _: ((), cursor.number)))
+        pour(stream.items)
+        stream.check_ended()
+
     def until_a_chunk() -> Iterator[Items]:
         nonlocal batch
         while batch and not isinstance(batch.values, _Unread):
@@ -87,9 +96,7 @@ def run_compiled(
 
     while batch:
         if not isinstance(unread := batch.values, _Unread):
-            stream = fuse(Stream(until_a_chunk(), lambda _: ((), cursor.number)))
-            pour(stream.items)
-            stream.check_ended()
+            interpret(until_a_chunk())
             continue
         # If the task has been split within the chunk, the interpreter takes what is left of it.
         is_own = len(list(cursor.walk(batch))) == unread.chunk.stop - unread.chunk.start
