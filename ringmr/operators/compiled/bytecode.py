@@ -397,7 +397,8 @@ class Translator:
             case "RETURN_GENERATOR":
                 return Constant(None)
             case "LOAD_GLOBAL":
-                for scope in frame.function.__globals__, frame.function.__builtins__:
+                function: Any = frame.function
+                for scope in function.__globals__, function.__builtins__:
                     if argument in scope:
                         return _Outside(scope[argument], argument)
                 raise NotCompiled(f"`{argument}` is not defined")

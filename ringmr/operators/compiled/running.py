@@ -34,6 +34,7 @@ class Runner:
         self._adds = adds
         self._credit = _FAILURES_FREE  # A chunk that fails is worked on twice, which others must pay for.
         self._is_checked = False
+        self.has_run = False
         self.is_slower = False  # Than the interpreter would be.
 
     @property
@@ -42,6 +43,7 @@ class Runner:
 
     def run(self, chunk: Chunk, path: str) -> Output | None:
         """None if the chunk must go through the interpreter."""
+        self.has_run = True
         size, cost, was_collecting = chunk.stop - chunk.start, Cost(), gc.isenabled()
         gc.disable()  # It would walk a chunk's many new objects again and again, and they form no cycles.
         try:

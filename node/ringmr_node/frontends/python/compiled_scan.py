@@ -22,6 +22,7 @@ from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import OutputWriter
 
 INPUT_BYTES_MIN = 1 << 20  # A smaller task would not gain what compiling and checking cost.
+_TRIAL_LINES = 32  # A task's first chunk of text is small, since it may show that compiling does not gain.
 
 
 class _Unread(list[None]):
@@ -113,6 +114,11 @@ def run_compiled(
 
 def _in_chunks(runner: Runner, encoding: str, ordinary: SpanReader) -> SpanReader:
     def read(span: Span, content: Any, start: int, stop: int) -> Iterator[Batch]:
+        if encoding == "text" and not runner.has_run and start + _TRIAL_LINES < min(stop, span.records):
+            yield from read_range(span, content, start, start := start + _TRIAL_LINES)
+        yield from read_range(span, content, start, stop)
+
+    def read_range(span: Span, content: Any, start: int, stop: int) -> Iterator[Batch]:
         if span.path and span.records and not runner.has_given_up:
             for chunk in chunks(encoding, span, content, start, stop, runner.compiled.fields or []):
                 yield Batch(chunk.start, (), unread := _Unread(chunk), span.path, span.line + chunk.start)
