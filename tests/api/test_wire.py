@@ -177,7 +177,7 @@ def test_a_frame_takes_memory_only_as_it_arrives(lone_node):
 
 def test_noise_on_a_link_leaves_nothing_behind(lone_node):
     node, random = lone_node(), Random(2)
-    descriptors = node.usage.num_fds()
+    descriptors = node.usage.num_fds() + 2  # Its spare workers may be yet to start.
     for _ in range(100):
         with linked(node) as link:
             link.write(bytes(random.randrange(4)) + random.randbytes(random.randrange(2000)))
