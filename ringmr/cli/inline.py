@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _OWN_OPTIONS = ("file", "builtin", "include", "files", "params", "sort", "cpus", "gpus", "env")
 _CALL_OPTIONS = ("concurrency", "rate", "retries", "max_errors")
+_NO_MATTER = ("compile",)  # The answer is the same.
 
 
 def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) -> None:
@@ -26,7 +27,7 @@ def run_here(inputs: tuple[str, ...], as_json: bool, options: dict[str, Any]) ->
 
     reading = {name: options[name] for name in ReadOptions.__optional_keys__ if name in options}
     for name, value in options.items():
-        if value and name not in (*_OWN_OPTIONS, *_CALL_OPTIONS, *reading):
+        if value and name not in (*_OWN_OPTIONS, *_CALL_OPTIONS, *_NO_MATTER, *reading):
             raise BadInput(f"--{name.replace('_', '-')} needs a ring, so it does not go with --inline")
     code = _code(options)
     readers = [

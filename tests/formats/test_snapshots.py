@@ -121,7 +121,7 @@ def test_the_partitions_of_a_table_come_from_its_log(tmp_path):
     write_deltalake(tmp_path, sales(range(3)), partition_by=["shop name"], configuration=mapped)
     types, folders = partition_folders(file_set_of(list_input([str(tmp_path)], Access(), {}), {}))
     assert types == {"shop name": "string"}
-    values = {Partitions(folders, {}, {}).of(folder, ())[0].text for folder in folders}
+    values = {Partitions(folders, {}, {}).of(folder, {})[0].text for folder in folders}
     assert values == set(sales(range(3))["shop name"].to_pylist())
 
 
