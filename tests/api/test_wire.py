@@ -90,6 +90,7 @@ def call(link, payload):
     return msgspec.msgpack.decode(link.read(length))
 
 
+@pytest.mark.slow
 def test_a_message_that_does_not_decode_gets_an_error(lone_node):
     node, random, sent = lone_node(), Random(1), 0
     with linked(node) as link:

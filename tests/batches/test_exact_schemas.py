@@ -100,6 +100,7 @@ def test_the_sides_of_a_join_keep_their_own_types(ring, stored, tmp_path, broadc
         ("text", str.encode),
     ],
 )
+@pytest.mark.slow
 def test_a_predicate_that_changes_its_row_gives_the_changed_values(ring, stored, tmp_path, column, change):
     def changing(row):
         row[column] = change(row[column])

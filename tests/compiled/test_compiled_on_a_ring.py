@@ -49,6 +49,7 @@ def count_calls():
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.slow
 def test_the_function_is_hardly_called(ring, files, name, format):
     def mapper(_, record):
         return [(record[:1] if format == "txt" else str(record["n"])[:1], 1)]

@@ -23,6 +23,7 @@ def lines_in(ring, work):
     return [line for _, line in ring.records(work.name)]
 
 
+@pytest.mark.slow
 def test_a_death_during_an_upload_and_another_during_the_download(rig):
     work, first = large(rig), rig.live[0]
     rig.connect(first).put(work.name, work.input, on_bytes=lambda size: first.wipe())
@@ -114,6 +115,7 @@ def test_two_nodes_lost_at_once_with_their_disks_lose_nothing():
         assert len({frozenset(node.blocks) for node in rig.live}) == 1
 
 
+@pytest.mark.slow
 def test_with_two_of_three_dead_the_job_ends_and_names_are_refused():
     with Rig(3) as rig:
         work = Work(rig, 100, map_seconds=0.005)

@@ -30,6 +30,7 @@ def copies(rig):
     return set(Counter(block for node in rig.live for block in node.blocks).values())
 
 
+@pytest.mark.slow
 def test_a_joiner_takes_tasks_and_only_its_share_of_the_data_moves(rig):
     fill(rig)
     work = Work(rig, 2000, map_seconds=0.1, line_bytes=4)
@@ -47,6 +48,7 @@ def test_a_joiner_takes_tasks_and_only_its_share_of_the_data_moves(rig):
     assert_intact(rig)
 
 
+@pytest.mark.slow
 def test_leave_hands_everything_over_and_nothing_runs_twice(rig, cli_for):
     fill(rig)
     work = Work(rig, 200, map_seconds=0.02)
@@ -103,6 +105,7 @@ def test_five_of_eight_stop_together_and_the_rest_go_on(name):
         work.check(work.submit(out=name).result())
 
 
+@pytest.mark.slow
 def test_forget_restores_a_ring_that_has_no_majority_and_bars_the_forgotten(cli_for):
     with Rig(3) as rig:
         fill(rig)

@@ -38,6 +38,7 @@ def assert_one_state(rig, work, job):
     assert len({ask(rig, node, "GET", "/datasets").body for node in rig.nodes}) == 1
 
 
+@pytest.mark.slow
 def test_the_majority_goes_on_and_the_minority_refuses(rig, name):
     few, many = rig.nodes[:2], rig.nodes[2:]
     path = f"/datasets/{name}?format=text&overwrite=true"

@@ -25,6 +25,7 @@ def files_in(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_command_line_gives_back_the_bytes_that_were_put(cli, name, tmp_path):
     (tmp_path / "in" / "sub").mkdir(parents=True)
     for path, data in FILES.items():

@@ -96,6 +96,7 @@ def test_a_whole_file_of_a_gigabyte(ring, name, tmp_path):
     job.delete()
 
 
+@pytest.mark.slow
 def test_stdin(cli, name):
     assert cli("run", "wordcount", "-", "--sort", stdin=gzip.compress(b"b a b\n")) == "a\t1\nb\t2\n"
     for _ in range(2):
@@ -103,6 +104,7 @@ def test_stdin(cli, name):
     assert cli("cat", name, "--json") == '{"column1":"1","column2":"2"}\n' * 2
 
 
+@pytest.mark.slow
 def test_bad_records_are_limited_over_the_whole_job_and_kept(ring, name, tmp_path, cli):
     good = (json.dumps({"pad": "x" * 1000}) + "\n") * 1000
     (tmp_path / "a.jsonl").write_text(f"oops\n{good}{{\n")

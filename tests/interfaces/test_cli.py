@@ -98,6 +98,7 @@ def test_ctrl_c_cancels_the_job(cli, ring):
     assert states() == ["cancelled"]
 
 
+@pytest.mark.slow
 def test_up_grow_down_and_up_again_keep_the_data(fresh_cli, tmp_path):
     def states():
         return [node["state"] for node in json.loads(fresh_cli("status", "--json"))["nodes"]]

@@ -107,6 +107,7 @@ def own_memory(node):
     return own.rss + sum(min(each.pss, each.rss - each.shared) for each in others)
 
 
+@pytest.mark.slow
 def test_disk_memory_and_cpu_are_what_the_system_says(rig):
     Work(rig, 500).put()
     node = rig.nodes[0]

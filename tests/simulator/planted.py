@@ -24,7 +24,6 @@ class Bug:
     name: str
     replacement: object
     weather: str  # Where it shows soonest.
-    is_rare: bool = False  # It may take dozens of seeds.
 
     def hunt(self, seeds_max):
         """The first seed of its weather that fails, and how."""
@@ -81,46 +80,38 @@ async def _fetching_nothing(*_):
 
 
 BUGS = {
-    "a stage accepts work that read other input": Bug(
-        progress, "digest_of", _same_for_any_input, "reruns", is_rare=True
-    ),
+    "a stage accepts work that read other input": Bug(progress, "digest_of", _same_for_any_input, "reruns"),
     "a write is acknowledged before it is synced": Bug(
-        database.Database, "sync", _without_waiting, "crashes", is_rare=True
+        database.Database, "sync", _without_waiting, "crashes"
     ),
     "a voter forgets its promises": Bug(agreement.Vote, "after", _vote_for_anything, "churn"),
     "a learner holds records that it never copied": Bug(
         layout, "_next_share", _promote_without_copying, "churn"
     ),
     "an owner hands a task out twice": Bug(runner, "grant", lambda *given: given[3][0], "calm"),
-    "a restarted node ignores its saved facts": Bug(
-        job, "saved_facts", lambda *_: [], "restarts", is_rare=True
-    ),
+    "a restarted node ignores its saved facts": Bug(job, "saved_facts", lambda *_: [], "restarts"),
     "a node stops without handing over": Bug(node, "hand_over", _at_once, "scale-in"),
     "a job's output replaces what was written meanwhile": Bug(
         datasets, "_check_publishable", lambda *_: None, "calm"
     ),
     "a job is done without its output": Bug(datasets.Datasets, "publish", _at_once, "calm"),
-    "old requests are forgotten": Bug(applied.Archive, "add", _at_once, "calm", is_rare=True),
+    "old requests are forgotten": Bug(applied.Archive, "add", _at_once, "calm"),
     "copies ignore zones": Bug(view.View, "zone_of", lambda *_: "", "zone losses"),
-    "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn", is_rare=True),
+    "lost copies of blocks are not made again": Bug(repair.Repair, "_round", _at_once, "churn"),
     "a job is planned although its input has failed": Bug(planning, "_check_done", lambda _: None, "calm"),
     "a job does not say why its input failed": Bug(planning, "_failed_by", _without_the_cause, "calm"),
     "a waiting job does not keep its input": Bug(JobSpec, "segments", [], "calm"),
     "a waiting job loses a result whose name is removed": Bug(
-        inputs.Inputs, "output_of", _by_its_name, "calm", is_rare=True
+        inputs.Inputs, "output_of", _by_its_name, "calm"
     ),
     "a deadline does not survive a restart": Bug(
-        engine.Engine, "_expire", _expire_unless_restarted, "restarts", is_rare=True
+        engine.Engine, "_expire", _expire_unless_restarted, "restarts"
     ),
     "subjobs stay after their parent": Bug(job_store.JobStore, "delete_subjobs", _at_once, "calm"),
-    "a subjob runs on after its parent": Bug(
-        job.Job, "state", _state_but_cancel_no_subjob, "calm", is_rare=True
-    ),
+    "a subjob runs on after its parent": Bug(job.Job, "state", _state_but_cancel_no_subjob, "calm"),
     "a partition on another node is read as empty": Bug(
-        source.BucketSource, "_fetch", _fetching_nothing, "churn", is_rare=True
+        source.BucketSource, "_fetch", _fetching_nothing, "churn"
     ),
-    "a rerun writes a bucket's key again": Bug(
-        updates.Once, "has_marked", lambda *_: False, "late writers", is_rare=True
-    ),
+    "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "late writers"),
     "a bucket's replacement is never published": Bug(catalog.Catalog, "publish", _at_once, "calm"),
 }

@@ -22,6 +22,7 @@ def states(world):
         (24, "both ways", upload),
     ],
 )
+@pytest.mark.slow
 def test_one_cut_link_holds_work_up_once_and_briefly(nodes, cut, work):
     async def script(world):
         one = world.hosts[0].process

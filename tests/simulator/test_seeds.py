@@ -65,9 +65,8 @@ def test_a_seed_replays_exactly_whatever_the_hash_seed():
     assert first == traces("2")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * bug.is_rare) for name, bug in BUGS.items()]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_caught(name):
     seed, error = BUGS[name].hunt(seeds_max=300)
     assert f"scripts/simulate trace {seed}" in error.__notes__[0]

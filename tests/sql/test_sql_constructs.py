@@ -36,5 +36,6 @@ def test_a_query_gives_what_duckdb_gives(query, limits, check):
     ids=["shuffling", "broadcasting"],
 )
 @pytest.mark.parametrize("query", _queries("unusual.sql"))
+@pytest.mark.slow
 def test_unusual_syntax_means_what_it_means_to_duckdb(query, limits, check):
     check(query, limits)

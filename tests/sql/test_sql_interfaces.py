@@ -155,6 +155,7 @@ def test_http_answers_in_the_format_that_is_asked_for(http, people, name):
         assert http("POST", "/sql", create, {"Idempotency-Key": name}).json()["rows"] == [[4]]
 
 
+@pytest.mark.slow
 def test_a_large_result_comes_in_order(ring, http, name, tmp_path):
     rows = 300_000
     texts = [os.urandom(16).hex() for _ in range(rows)]
