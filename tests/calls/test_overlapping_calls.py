@@ -124,7 +124,7 @@ def test_the_time_limit_is_for_each_call(ring):
 
     with pytest.raises(ringmr.JobFailed, match=r"(?s)time limit of 0.5 s.*hang_on_five") as caught:
         ring.range(40).map(hang_on_five, concurrency=8).collect(task_timeout=0.5)
-    assert caught.value.record == [5, 5]
+    assert caught.value.record == 5
     assert ring.range(2).map(str, rate=0.8).collect(task_timeout=0.5) == ["0", "1"]
 
 

@@ -163,7 +163,7 @@ def test_the_options_over_http_and_on_the_command_line(http, cli, tmp_path):
     )
     sent = http("POST", "/jobs?input=range:3&retries=1&max_errors=1&concurrency=2&rate=50", source)
     status = http("GET", f"/jobs/{sent.json()['id']}?wait=30").json()
-    assert (status["state"], [bad["record"] for bad in status["bad_records"]]) == ("done", [[0, 0]])
+    assert (status["state"], [bad["record"] for bad in status["bad_records"]]) == ("done", [0])
     (tmp_path / "job.py").write_text(source)
     done = cli.run("run", "job.py", "range:3", "--retries", "1", "--max-errors", "1")
     assert done.stdout == b"1\t6\n2\t3\n" and "set aside a record: ZeroDivisionError" in done.stderr

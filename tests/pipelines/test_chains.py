@@ -119,7 +119,7 @@ def test_a_failed_or_cancelled_input_fails_the_jobs_after_it(ring, tmp_path):
     open_gate(tmp_path / "gate", "-2")
     with pytest.raises(ringmr.JobFailed, match=f"{second.id}.*{first.id}.*ZeroDivisionError") as failure:
         third.wait()
-    assert failure.value.record == [2, 2]
+    assert failure.value.record == 2
     with pytest.raises(ringmr.NotFound):
         ring.submit("job:0123456789abcdef", reducer="sum")
 

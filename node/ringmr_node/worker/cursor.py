@@ -173,7 +173,9 @@ class Cursor:
             key = batch.values[at]
             return Failure(f"{message} (reducing key {key!r:.200})", traceback, record=plain_record(key))
         key = next(islice(batch.keys, at, None))
-        return Failure(message, traceback, record=plain_record((key, batch.values[at])))
+        stands_alone = isinstance(batch.keys, range) or type(key) is list  # A list is NO_KEY.
+        record = batch.values[at] if stands_alone else (key, batch.values[at])
+        return Failure(message, traceback, record=plain_record(record))
 
     def _seconds_each(self, position: int) -> float:
         now = monotonic()
