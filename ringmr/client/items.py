@@ -31,10 +31,8 @@ def is_table(given: object) -> bool:
 
 
 def _is_a(given: object, module: str, *classes: str) -> bool:
-    """Nothing can be of a class whose module has not been imported."""
-    return module in sys.modules and isinstance(
-        given, tuple(getattr(sys.modules[module], each) for each in classes)
-    )
+    """Nothing can be of a class that is not there yet. Another thread may be amid its module's import."""
+    return isinstance(given, tuple(getattr(sys.modules.get(module), each, ()) for each in classes))
 
 
 class Items:
@@ -94,14 +92,14 @@ def _values(given: Any) -> Iterable[Any]:
 def _tables(given: Any) -> Iterator[Any]:
     import pyarrow as pa
 
+    from ringmr.data.formats.tables import with_index_columns
+
     if isinstance(given, pa.RecordBatchReader):
         yield given.schema.empty_table()
         yield from map(pa.table, given)
     elif _is_a(given, "pandas", "DataFrame"):
-        # An index with a name holds data, as after `groupby`. One without only numbers the rows.
-        named = [name for name in given.index.names if name is not None and name not in given.columns]
         try:
-            yield pa.Table.from_pandas(given.reset_index(named) if named else given, preserve_index=False)
+            yield pa.Table.from_pandas(with_index_columns(given), preserve_index=False)
         except (pa.ArrowException, ValueError, OverflowError) as error:
             advice = 'for columns of any objects, give `frame.to_dict("records")`'
             raise BadInput(f"the DataFrame is no Arrow table: {error}; {advice}") from None

@@ -12,7 +12,7 @@ _decode = msgspec.msgpack.Decoder(tuple[str, list[int], bytearray]).decode
 def encode_matrix(values: list[Any]) -> bytes | None:
     """None unless they are such arrays."""
     first, numpy = values[0], sys.modules.get("numpy")
-    if not numpy or type(first) is not numpy.ndarray:
+    if not numpy or type(first) is not getattr(numpy, "ndarray", None):  # Its import may be under way.
         return None
     dtype, shape = first.dtype, first.shape
     if not (shape and dtype.kind in "biufc" and dtype.isbuiltin == 1 and 0 < first.nbytes <= _ROW_BYTES_MAX):

@@ -177,13 +177,13 @@ def _fitted(value: Any, kind: Type) -> Any:
 def with_integers(table: pa.Table) -> pa.Table:
     """SQL's sums of integers are decimals of 38 digits or more. Those that fit become int64."""
     for at, field in enumerate(table.schema):
-        if _is_long_integer(field.type):
+        if is_long_integer(field.type):
             with suppress(pa.ArrowInvalid):
                 table = table.set_column(at, field.name, table[at].cast(pa.int64()))
     return table
 
 
-def _is_long_integer(kind: pa.DataType) -> bool:
+def is_long_integer(kind: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(kind) and kind.precision >= 38 and not kind.scale)
 
 
@@ -200,12 +200,24 @@ def to_pandas(table: pa.Table) -> Any:
             except ValueError:
                 frame[name] = pandas.Series(values_of(column), dtype=object)
     for at, column in enumerate(table.columns):
-        if _is_tensor(column) or _is_long_integer(column.type):
+        if _is_tensor(column) or is_long_integer(column.type):
             frame.isetitem(at, pandas.Series(values_of(column), dtype=object))
         elif any(map(_would_round, column.chunks)):
             with suppress(ValueError):
                 frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
     return frame
+
+
+def with_index_columns(frame: Any) -> Any:
+    """A pandas index with a name holds data, as after `groupby`. One without only numbers the rows."""
+    named = [name for name in frame.index.names if name is not None]
+    for name in named:
+        if name in frame.columns and not frame.index.get_level_values(name).array.equals(frame[name].array):
+            raise BadInput(
+                f"the DataFrame's index and a column that differs are both named {name!r}; rename one"
+            )
+    named = [name for name in named if name not in frame.columns]
+    return frame.reset_index(named) if named else frame
 
 
 def _would_round(array: pa.Array) -> bool:

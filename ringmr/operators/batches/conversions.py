@@ -10,27 +10,73 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ringmr.data.formats.arrow import kept_schema, plain_type
-from ringmr.data.formats.tables import to_pandas, with_integers
+from ringmr.data.formats.fine_times import fine_values
+from ringmr.data.formats.rows import type_of
+from ringmr.data.formats.tables import is_long_integer, to_pandas, with_index_columns, with_integers
 from ringmr.data.formats.tensors import array_of, column_of_array, flat_array, has_fixed_shape, stacked
 from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput
 from ringmr.extras import require
+from ringmr.operators.batches.known_types import as_exactly
 
 _EXACT_IN_FLOAT = 1 << 53
+# Stands for null beside real NaNs. It is a NaN too, with a bit set that floats of every width keep.
+_NULL_BITS = np.uint64(0x7FFC << 48)
+_MISSING = ("NAType", "NaTType")
 
 
 def as_format(table: pa.Table, format: str) -> Any:
     """Whatever the function does to it, the table stays as it is."""
     if format == "polars":
         return import_module("polars").from_arrow(table)
-    if format == "pandas":
-        require("pandas", 'format="pandas"')
-        return to_pandas(table.replace_schema_metadata()).copy()  # Arrow's memory may not be written to.
+    if format == "arrow":
+        batches = table.to_batches()
+        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+    table = with_integers(table)
+    exact = {field.name: _exact_array(table[field.name], field) for field in table.schema}
     if format == "numpy":
-        table = with_integers(table)
-        return {name: _to_numpy(table[name].combine_chunks()) for name in table.column_names}
-    batches = table.to_batches()
-    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        return {
+            name: _to_numpy(table[name].combine_chunks()) if array is None else array
+            for name, array in exact.items()
+        }
+    pandas = require("pandas", 'format="pandas"')
+    usual = table.select([name for name, array in exact.items() if array is None])
+    frame = to_pandas(usual.replace_schema_metadata()).copy()  # Arrow's memory may not be written to.
+    for at, (name, array) in enumerate(exact.items()):
+        if array is not None:
+            frame.insert(at, name, pandas.Series(array, dtype=array.dtype))
+    return frame
+
+
+def _exact_array(column: pa.ChunkedArray, field: pa.Field) -> Any:
+    """None if Arrow's own conversion loses nothing."""
+    if _needs_objects(column):
+        return np.fromiter(fine_values(column, field), object, len(column))
+    if column.null_count and _has_nans(column):
+        array = flat_array(column.combine_chunks())
+        array[column.is_null().to_numpy()] = _NULL_BITS.view(np.float64)
+        return array
+    return None
+
+
+def _needs_objects(column: pa.ChunkedArray) -> bool:
+    kind = column.type
+    if pa.types.is_integer(kind):
+        return bool(column.null_count) and _magnitude(column) >= _EXACT_IN_FLOAT
+    if pa.types.is_struct(kind) or pa.types.is_map(kind):
+        return True
+    if pa.types.is_nested(kind):
+        items = pc.list_flatten(column)
+        return bool(items.null_count or pa.types.is_temporal(items.type) or _needs_objects(items))
+    return kind == pa.time64("ns") or is_long_integer(kind)
+
+
+def _magnitude(column: pa.ChunkedArray) -> float:
+    return max(abs(end.as_py() or 0) for end in pc.min_max(column).values())
+
+
+def _has_nans(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_floating(column.type) and np.isnan(column.drop_null().to_numpy()).any())
 
 
 def _to_numpy(column: pa.Array) -> Any:
@@ -38,13 +84,12 @@ def _to_numpy(column: pa.Array) -> Any:
     if has_fixed_shape(kind):
         return array_of(column)
     if pa.types.is_dictionary(kind):
-        return _to_numpy(column.dictionary_decode())
-    if not (pa.types.is_struct(kind) or pa.types.is_map(kind) or isinstance(kind, pa.BaseExtensionType)):
-        array = flat_array(column)
-        # Integers with nulls among them have become floats.
-        if not (pa.types.is_integer(kind) and column.null_count and (abs(array) >= _EXACT_IN_FLOAT).any()):
-            return array
-    return np.fromiter(values_of(column), object, len(column))
+        column = pa.chunked_array([column.dictionary_decode()])
+        exact = _exact_array(column, pa.field("", column.type))
+        return _to_numpy(column.chunk(0)) if exact is None else exact
+    if isinstance(kind, pa.BaseExtensionType):
+        return np.fromiter(values_of(column), object, len(column))
+    return flat_array(column)
 
 
 def tables_in(result: Any, given: pa.Table, format: str) -> Iterator[pa.Table]:
@@ -62,7 +107,7 @@ def tables_in(result: Any, given: pa.Table, format: str) -> Iterator[pa.Table]:
         if table.schema != (kept := kept_schema(table.schema)):
             table = table.cast(kept)
         if format != "arrow":
-            table = _with_types_of(given, table)
+            table = _with_types_of(given, table, format)
         yield _detached(table, given)
 
 
@@ -73,31 +118,33 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
     if library == "polars" and hasattr(result, "lazy"):
         return result.lazy().collect().to_arrow()
     if library == "pandas" and hasattr(result, "columns"):
-        # An index with a name, as `groupby` gives, is data.
-        named = [name for name in result.index.names if name is not None and name not in result.columns]
-        frame = result.reset_index(named) if named else result
-        return pa.table(
-            [_column(each, not _has_only_nans(given, name)) for name, each in frame.items()],
-            list(map(str, frame.columns)),
-        )
+        frame = with_index_columns(result)
+        columns = [_named_column(name, each, given, nan_is_null=True) for name, each in frame.items()]
+        return pa.table(columns, list(map(str, frame.columns)))
     if not isinstance(result, Mapping):
         raise BadInput(
             "the function of `map_batches` must return or yield a batch, a table, a DataFrame or a dict of "
             f"arrays, not {result!r:.100}"
         )
     had_nulls = {name for name in given.column_names if given[name].null_count}
-    columns = [_column(each, name in had_nulls) for name, each in result.items()]
+    columns = [_named_column(name, each, given, name in had_nulls) for name, each in result.items()]
     return pa.Table.from_arrays(columns, list(result))
 
 
-def _has_only_nans(given: pa.Table, name: Any) -> bool:
-    """Whether the column had NaN and no null. For pandas, they are the same."""
-    if name not in given.column_names or given[name].null_count or not pa.types.is_floating(given[name].type):
-        return False
-    return bool(pc.any(pc.is_nan(given[name])).as_py())
+def _named_column(name: Any, values: Any, given: pa.Table, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
+    dtype = getattr(values, "dtype", None)
+    try:
+        if name in given.column_names and nan_is_null and _has_nans(given[name]):
+            nan_is_null = False
+            if isinstance(dtype, np.dtype) and dtype.kind == "f" and values.ndim == 1:
+                bits = np.asarray(values, np.float64).view(np.uint64)
+                return pa.array(np.asarray(values), mask=bits & _NULL_BITS == _NULL_BITS)
+        return _column(name, values, given, nan_is_null)
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"in the column {name!r}: {error}") from None
 
 
-def _column(values: Any, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
+def _column(name: Any, values: Any, given: pa.Table, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -107,18 +154,49 @@ def _column(values: Any, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
     if getattr(values, "ndim", 1) > 1:
         return column_of_array(np.asarray(values))
     if str(getattr(values, "dtype", "object")) == "object":
-        values = list(values)
-        if (column := stacked(values)) is not None:
-            return column
+        return _of_objects(name, list(values), given, nan_is_null)
     if isinstance(values, np.ndarray) and not nan_is_null:
         return column_of_array(values)
     return pa.array(values, from_pandas=nan_is_null)
 
 
-def _with_types_of(given: pa.Table, table: pa.Table) -> pa.Table:
+def _of_objects(name: Any, values: list[Any], given: pa.Table, nan_is_null: bool) -> pa.Array:
+    kinds = set(map(type, values))
+    if kinds <= {str, bytes, type(None)} and not kinds >= {str, bytes}:
+        return pa.array(values)
+    values = [
+        None
+        if type(each).__name__ in _MISSING or (nan_is_null and isinstance(each, float) and each != each)
+        else each
+        for each in values
+    ]
+    if (column := stacked(values)) is not None:
+        return column
+    # The objects that the function was given may be under another name by now.
+    given = with_integers(given)
+    for field in sorted(given.schema, key=lambda field: field.name != name):
+        is_source = field.name == name or name not in given.column_names
+        if not (is_source and _needs_objects(given[field.name])):
+            continue
+        if field.name != name and type_of(values) in ("int64", "null"):
+            break  # Nothing says that such values are from there.
+        if (column := as_exactly(values, field, given[field.name])) is not None:
+            return column
+    if kinds >= {str, bytes}:
+        raise TypeError("it has both text and bytes")
+    return pa.array(values)
+
+
+def _with_types_of(given: pa.Table, table: pa.Table, format: str) -> pa.Table:
     """Undoes what the way through another library does to a column's type, where that changes no value."""
     for at, name in enumerate(table.column_names):
-        if name in given.column_names and _may_come_from(table[at], given[name]):
+        if name in given.column_names and _may_come_from(table[at], given[name], format):
+            was_float = table[at].type == pa.float64() and plain_type(given[name].type) != "double"
+            if was_float and format != "polars" and _EXACT_IN_FLOAT <= _magnitude(table[at]) <= 1 << 64:
+                raise BadInput(
+                    f"the integers of the column {name!r} were floats, since it has nulls, and have grown "
+                    'too large to be exact; fill the nulls and convert it first, or use format="arrow"'
+                )
             with suppress(pa.ArrowException):
                 column, field = _cast(table[at], given[name].type), given.field(name)
                 table = table.set_column(
@@ -132,15 +210,21 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
         return column
     if pa.types.is_null(column.type):
         return pa.chunked_array([pa.nulls(len(column), kind)])
+    if is_long_integer(kind) and not pa.types.is_decimal(column.type):
+        column = column.cast(pa.int64())  # A cast to decimals would round a fraction.
     return column.cast(kind)
 
 
-def _may_come_from(column: pa.ChunkedArray, given: pa.ChunkedArray) -> bool:
+def _may_come_from(column: pa.ChunkedArray, given: pa.ChunkedArray, format: str) -> bool:
     kind, old = column.type, given.type
     if kind == old or pa.types.is_null(kind):
         return True
     if pa.types.is_integer(old):
         return bool(given.null_count and kind in (pa.float64(), pa.int64()))
+    if is_long_integer(old) and (kind == pa.int64() or (given.null_count and kind == pa.float64())):
+        return True
+    if format == "numpy" and pa.types.is_timestamp(old) and kind == pa.timestamp(old.unit):
+        return True  # NumPy's times are in UTC, and have no zone.
     if pa.types.is_decimal(old):
         return bool(pa.types.is_decimal(kind) and kind.scale == old.scale)
     # A new shape, or a category where there was none, is the function's own doing.

@@ -23,6 +23,8 @@ from ringmr.data.formats.rows import columns_of, type_of
 from ringmr.data.formats.tables import joined, table_from
 from ringmr.data.formats.tensors import stacked
 from ringmr.data.formats.values import form_in
+from ringmr.errors import BadInput
+from ringmr.model.schema import Type
 from ringmr.model.sql import Form
 
 _SCHEMAS_MAX = 16  # Later ones are not remembered.
@@ -90,7 +92,7 @@ class KnownTypes:
         tables = [each for each in self.tables if each.column_names == names] or self.tables
         if having := [each.select([name]) for each in tables if name in each.column_names]:
             like = joined(having)
-            if (array := _as_type(values, like.field(0), like[0])) is not None:
+            if (array := as_exactly(values, like.field(0), like[0])) is not None:
                 return like.field(0).with_nullable(like.field(0).nullable or array.null_count > 0), array
         return self._struct(name, values)
 
@@ -140,15 +142,28 @@ def _fields_of(rows: list[Any]) -> dict[str, list[Any]] | None:
 
 def _inferred(name: str, values: list[Any]) -> Column:
     if (array := stacked(values)) is None:
-        array = table_from({name: values}, len(values), {name: type_of(values)})[0].combine_chunks()
+        check_one_type(name, kind := type_of(values))
+        array = table_from({name: values}, len(values), {name: kind})[0].combine_chunks()
     return pa.field(name, array.type), array
 
 
-def _as_type(values: list[Any], field: pa.Field, like: pa.ChunkedArray) -> pa.Array | None:
+def check_one_type(name: str, kind: Type) -> None:
+    """Other tables hold such values as JSON text, which a function would take for the values themselves."""
+    if kind in ("json", {}):
+        raise BadInput(
+            f"no one Arrow type holds the values of the column {name!r}; "
+            "convert or drop it with `map` before `map_batches`"
+        )
+    if not isinstance(kind, str):
+        for part in kind.values() if isinstance(kind, dict) else kind:
+            check_one_type(name, part)
+
+
+def as_exactly(values: list[Any], field: pa.Field, like: pa.ChunkedArray) -> pa.Array | None:
     kind = field.type
     with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
         if pa.types.is_dictionary(kind):
-            plain = _as_type(values, field.with_type(kind.value_type), like)
+            plain = as_exactly(values, field.with_type(kind.value_type), like)
             return None if plain is None else _coded(plain, like)
         if isinstance(kind, pa.FixedShapeTensorType):
             array = (

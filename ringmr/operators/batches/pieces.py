@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from ringmr.data.formats.arrow import plain_schema
 from ringmr.data.formats.tables import joined
+from ringmr.model.schema import merged
+from ringmr.operators.batches.known_types import check_one_type
 
 
 class Origin(NamedTuple):
@@ -80,4 +84,7 @@ def resized(pieces: Iterable[Piece], size: int, bytes_max: int | None) -> Iterat
 
 
 def _joined(pieces: list[Piece]) -> Piece:
+    if any(each.table.schema != pieces[0].table.schema for each in pieces):
+        for name, kind in reduce(merged, (plain_schema(each.table.schema) for each in pieces)).items():
+            check_one_type(name, kind)
     return Piece(joined([each.table for each in pieces]), [o for each in pieces for o in each.origins])
