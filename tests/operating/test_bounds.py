@@ -66,11 +66,11 @@ def test_one_job_too_many_is_refused_until_another_ends():
 @pytest.mark.slow
 def test_unfinished_jobs_cannot_fill_the_memory_with_their_code():
     with Rig(1, "--memory", "600MB") as rig, (work := Work(rig, 1)).holding("map", 0):
-        held, table, jobs = work.submit(), os.urandom(10 << 20), []
+        held, table, jobs = work.submit(), os.urandom(1_000_000), []  # Any more would travel as blocks.
         with pytest.raises(Busy, match="128 MiB"):
-            while len(jobs) < 20:
+            while len(jobs) < 150:
                 jobs.append(rig.ring.submit(held, lambda key, _: [(key, table[0])]))
-        assert len(jobs) == 12
+        assert 130 <= len(jobs) <= (128 << 20) // len(table)
 
 
 def test_an_old_job_goes_unless_another_still_waits_for_it():
