@@ -20,6 +20,8 @@ def test_two_zones_of_three_are_lost_and_no_data_is(name):
             assert sorted(zones[node] for node in rig.nodes if block in node.blocks) == ["a", "b", "c"]
 
         lost = [node for node in rig.nodes if zones[node] != "b"]
+        for node in lost:  # All at once, or the ring would have time to go on without the first.
+            node.freeze()
         for node in lost:
             node.wipe()
         ring = rig.connect(rig.live[0])
