@@ -1,5 +1,7 @@
 """What an operator of several machines meets: whole zones lost, and every node restarted in turn."""
 
+import os
+import signal
 from contextlib import suppress
 
 import pytest
@@ -21,7 +23,7 @@ def test_two_zones_of_three_are_lost_and_no_data_is(name):
 
         lost = [node for node in rig.nodes if zones[node] != "b"]
         for node in lost:  # All at once, or the ring would have time to go on without the first.
-            node.freeze()
+            os.kill(node.process.pid, signal.SIGSTOP)
         for node in lost:
             node.wipe()
         ring = rig.connect(rig.live[0])

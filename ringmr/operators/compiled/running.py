@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from itertools import repeat
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from ringmr.operators.flow.narrow import Stream
 
 MISMATCHES = "ringmr.compile_mismatches"  # A counter of the job's. Each is a bug in the compiler.
 _CHECKED_RECORDS = 4  # So many of the first, and as many of the first that emit something.
+_TIMED_RECORDS_MIN = 32  # The time of fewer is mostly overhead.
 _FAILURES_FREE = 3
+_RECORD_SECONDS_MAX = 300e-6  # Slower steps gain nothing, and a task cannot split within a chunk.
 # What compiling saves, in the units of a Cost: for each record that is not decoded whole, and for each pair
 # that is not collected by itself.
 _SAVED_BY_RECORD = 6
@@ -45,6 +48,7 @@ class Runner:
         """None if the chunk must go through the interpreter."""
         self.has_run = True
         size, cost, was_collecting = chunk.stop - chunk.start, Cost(), gc.isenabled()
+        began = thread_time()
         gc.disable()  # It would walk a chunk's many new objects again and again, and they form no cycles.
         try:
             records = chunk.read()
@@ -63,7 +67,8 @@ class Runner:
             cost.objects += objects_in(emitted.values, len(output))
         else:
             saved += _SAVED_BY_PAIR * len(emitted.rows)
-        self.is_slower = cost.objects > saved
+        is_heavy = thread_time() - began > max(size, _TIMED_RECORDS_MIN) * _RECORD_SECONDS_MAX
+        self.is_slower = cost.objects > saved or is_heavy
         if not self._is_checked and not self._agrees(records, size, path, emitted):
             count(MISMATCHES)
             self._credit = 0
