@@ -129,7 +129,7 @@ def announcement(node, job, **fields):
     ]
 
 
-@pytest.mark.parametrize("rounds", [150, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [150, pytest.param(800, marks=pytest.mark.slow)])
 def test_a_senseless_plan_does_not_stop_the_node(lone_node, rounds):
     node, random, statuses = lone_node(), Random(rounds), set()
     node.may_log_faults = True

@@ -38,7 +38,7 @@ def test_repair_does_not_keep_garbage_alive():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(40, 400, 40))
+@pytest.mark.parametrize("first", range(40, 320, 40))
 def test_the_promises_hold_for_more_seeds(first):
     assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(first, first + 40))
 

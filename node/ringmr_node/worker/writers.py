@@ -51,6 +51,7 @@ class OutputWriter:
 
     def __init__(self, task: Task) -> None:
         self._task = task
+        self.budget = task.scratch.budget
 
     def write(self, batch: KeyedBatch) -> None:
         raise NotImplementedError

@@ -14,6 +14,7 @@ from ringmr.operators.exchange.spill import resident
 _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the processor's cache.
 _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
 _GROWTH_BYTES_MAX = 8 << 20  # A step ends early when memory has grown by so much within it.
+_SMALL_BUDGET_BYTES = 128 << 20  # Below this, steps are short too, since a look can come late.
 _LOOK_SECONDS = 0.004
 
 
@@ -32,8 +33,9 @@ class _Watch:
 
 
 class Stepper:
-    def __init__(self, rows: Collector) -> None:
+    def __init__(self, rows: Collector, budget: int = _SMALL_BUDGET_BYTES) -> None:
         self.step = 1
+        self._step_max = _STEP_MAX if budget >= _SMALL_BUDGET_BYTES else _STEP_MAX // 16
         self._rows = rows
         self._watch = _Watch(rows)
         self.close = weakref.finalize(self, self._watch.ended.set)
@@ -54,7 +56,7 @@ class Stepper:
             else:
                 yield rows.drain()
             self._watch.before, rows.is_full = resident(), False
-            self.step = max(1, min(_STEP_MAX, count * 4, count * _STEP_BYTES // grown))
+            self.step = max(1, min(self._step_max, count * 4, count * _STEP_BYTES // grown))
 
 
 def _in_parts(columns: Columns) -> Iterator[Columns]:

@@ -14,7 +14,7 @@ class Pump:
         self._rows = rows
         self._writer = writer
         self._checks_keys = checks_keys
-        self._stepper = Stepper(rows)
+        self._stepper = Stepper(rows, writer.budget)
 
     def feed(self, pairs: Pairs) -> None:
         for columns in self._stepper.steps(pairs):

@@ -94,7 +94,7 @@ class Replica:
 
     def _accept(self, request: Accept) -> dict[str, Ballot]:
         if request.new_bytes and self._disk.free() < RESERVE_BYTES + 2 * request.new_bytes:
-            raise DiskFull(f"the disk of node {self._ring.me} is full")
+            raise DiskFull(f"node {self._ring.me}: the disk is full")
         assert request.epoch == self._ring.layout.epoch, "a learner of a later epoch would miss this write"
         if request.replaces is not None and len(request.replaces) != len(request.registers):
             raise BadInput("each register of a proposal must name the ballot that it replaces")
