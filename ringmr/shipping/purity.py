@@ -7,9 +7,12 @@ below, makes no class and sets no attribute. This guards against accidents, and 
 import builtins
 import dis
 import warnings
-from types import CellType, CodeType, ModuleType
+from types import CellType, CodeType, GenericAlias, ModuleType, UnionType
 
-_MODULES = {"collections", "functools", "heapq", "itertools", "json", "math", "operator", "re", "ringmr"}
+_MODULES = {
+    *("collections", "functools", "heapq", "itertools", "json", "math", "operator", "re", "ringmr"),
+    *("collections.abc", "typing"),
+}
 _BUILTINS = {
     *("abs", "all", "any", "bool", "bytes", "chr", "dict", "divmod", "enumerate", "filter", "float"),
     *("format", "frozenset", "int", "isinstance", "iter", "len", "list", "map", "max", "min", "next", "ord"),
@@ -48,6 +51,8 @@ def is_pure(value: object) -> bool:
         return _is_pure_code(value)
     if isinstance(value, ModuleType):
         return value.__name__ in _MODULES
+    if value is GenericAlias or isinstance(value, GenericAlias | UnionType):  # In annotations.
+        return True
     named = value if hasattr(value, "__qualname__") else type(value)
     owner = getattr(named, "__objclass__", named)  # The type, for a method such as `str.split`.
     module = getattr(owner, "__module__", None) or ""

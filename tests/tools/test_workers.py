@@ -245,6 +245,7 @@ def mapper(key, value):
     ("source", "pure"),
     [
         ("import re, math\nf = lambda line: [math.sqrt(len(word)) for word in re.split(' ', line)]", True),
+        ("from typing import Any\ndef f(x: Any, y: list[int] | None = None) -> str: return str(x)", True),
         ("import json\ndef f(x): json.dumps = None", False),
         ("import json\nf = lambda x: setattr(json, 'dumps', None)", False),
         ("import json\nf = lambda x: json.__dict__.clear()", False),
