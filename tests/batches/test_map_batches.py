@@ -125,6 +125,7 @@ def test_tables_pass_to_sql_and_back(ring, file):
 
 
 @pytest.mark.parametrize("after", [lambda data: data, lambda data: data.filter(bool)], ids=["tables", "rows"])
+@pytest.mark.slow
 def test_a_failure_names_its_batch_and_replay_runs_it_again(ring, cli, file, after):
     def fussy(batch):
         print("ids from", batch["id"][0], "to", batch["id"][-1])

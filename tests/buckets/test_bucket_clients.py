@@ -94,6 +94,7 @@ def test_large_values_come_a_few_at_a_time(ring, name):
     bucket.drop()
 
 
+@pytest.mark.slow
 async def test_many_writers_on_one_key_lose_nothing(ring, name):
     async def add(url):
         async with ringmr.aio.connect(url, ring.token) as own:

@@ -95,6 +95,7 @@ def test_histories_are_linearizable_while_nodes_are_killed_frozen_and_replaced()
     assert kinds == {Read, Write, Swap, RefusedSwap}
 
 
+@pytest.mark.slow
 def test_a_returning_node_copies_only_what_changed_and_then_serves_alone():
     values = {f"k{n}": "v" * 100 for n in range(10_000)}
     with Rig(3) as rig:

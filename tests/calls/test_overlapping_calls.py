@@ -46,6 +46,7 @@ def every_step(data, form, **pace):
     ("form", "pace"),
     [(as_async, {}), (as_async, {"concurrency": 7}), (as_lambda, {}), (as_lambda, {"concurrency": 3})],
 )
+@pytest.mark.slow
 def test_every_step_gives_what_plain_calls_give(ring, name, form, pace):
     expected = ringmr.run_inline(PAIRS, pipeline=lambda data: every_step(data, lambda plain: plain))
     assert len(expected) > 2

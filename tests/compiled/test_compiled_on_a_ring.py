@@ -64,6 +64,7 @@ def test_the_function_is_hardly_called(ring, files, name, format):
         assert counters["calls"] < ROWS // 2 if compiles else counters["calls"] == ROWS
 
 
+@pytest.mark.slow
 def test_steps_on_text(ring, files):
     lines = ring.dataset(files["txt"])
     words = lines.flat_map(lambda line: line.lower().split()[2:])

@@ -133,6 +133,7 @@ def test_with_two_of_three_dead_the_job_ends_and_names_are_refused():
         work.check(job.result())
 
 
+@pytest.mark.slow
 def test_the_whole_ring_is_killed_and_finished_tasks_do_not_run_again():
     with Rig(3) as rig:
         work = Work(rig, 300)

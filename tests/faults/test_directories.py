@@ -26,6 +26,7 @@ def last_words(node):
     return node.log.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_copy_is_refused_and_a_moved_directory_is_not(rig, name):
     original = rig.live[-1]
     original.terminate()

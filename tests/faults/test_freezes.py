@@ -10,6 +10,7 @@ from faults.work import Work, until
 from support.interfaces import Http
 
 
+@pytest.mark.slow
 def test_a_job_ends_without_a_frozen_node_which_does_no_harm_when_it_wakes(rig):
     work = Work(rig, 100, map_seconds=0.01, random_keys=True)
     job = work.submit(out="out")

@@ -64,6 +64,7 @@ def test_leave_hands_everything_over_and_nothing_runs_twice(rig, cli_for):
     assert_intact(rig)
 
 
+@pytest.mark.slow
 def test_sigterm_and_a_restart_copy_nothing(rig):
     fill(rig)
     rig.settle()

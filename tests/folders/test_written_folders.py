@@ -225,6 +225,7 @@ def test_the_command_line_http_and_asyncio(ring, cli, http, tmp_path, name):
     assert by_arrow(tmp_path / "aio") == ROWS
 
 
+@pytest.mark.slow
 def test_s3_gets_large_files_of_one_schema_and_keeps_no_upload(ring, http, s3):
     def row(n):
         return {"n": n, "late": 0.5 if n >= 19_000 else None, "text": f"{n:01000}"}
@@ -249,6 +250,7 @@ def test_s3_gets_large_files_of_one_schema_and_keeps_no_upload(ring, http, s3):
         rows(ring).save("s3://missing/out.csv")
 
 
+@pytest.mark.slow
 def test_streaming_writes_hadoops_layout_to_s3(cli, s3, tmp_path):
     cli.environment |= {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     (tmp_path / "in.txt").write_text("b\t1\n")

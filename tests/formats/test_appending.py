@@ -151,6 +151,7 @@ def test_a_parquet_file_is_known_from_a_manifest_of_the_first_release(tmp_path):
     assert plan(find(tmp_path), lambda keys: Present("parquet", files=[entry]), {}).skipped == ["a.parquet"]
 
 
+@pytest.mark.slow
 def test_the_command_says_what_it_added_and_skipped(cli, name, tmp_path):
     write(tmp_path / "in" / "a.txt", "a")
     cli("put", name, "in")

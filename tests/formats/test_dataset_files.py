@@ -112,6 +112,7 @@ def test_columns_formats_and_bounds_follow_the_files(ring, name, tmp_path):
     assert ring.find(name).format == "parquet"
 
 
+@pytest.mark.slow
 def test_every_interface_selects_and_removes(ring, cli, http, name, tmp_path):
     for path in ("day=1/a.jsonl", "day=2/a.jsonl", "day=3/a.jsonl"):
         write(tmp_path / "in" / path, json.dumps({"n": int(path[4])}) + "\n")

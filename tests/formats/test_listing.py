@@ -101,6 +101,7 @@ def test_local_paths_mean_what_they_mean_to_the_system(tmp_path):
         ("Iceberg", "metadata/v2.metadata.json"),
     ],
 )
+@pytest.mark.slow
 def test_a_table_is_not_read_as_loose_files(folder_with, kind, log):
     files = ["t/data/day=1/new.parquet", "t/data/day=1/old.parquet"]
     folder = folder_with(f"t/{log}", *files, "plain/a.parquet", "plain/metadata/notes.json")

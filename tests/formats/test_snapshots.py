@@ -231,6 +231,7 @@ def test_an_iceberg_folder_with_two_current_metadata_files_is_refused(tmp_path):
     assert uploaded(made_again.metadata_location) == []
 
 
+@pytest.mark.slow
 def test_tables_on_s3(s3):
     options = {"aws_endpoint_url": s3.endpoint, "allow_http": "true"}
     for mode in "error", "overwrite":

@@ -63,6 +63,7 @@ def test_a_seeded_sample_is_that_of_an_upload(ring, folder):
 
 
 @pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.slow
 def test_slow_records_after_quick_ones_are_handed_on(ring, folder, compress):
     lines = ["quick"] * 2000 + [f"slow {at}" for at in range(40)]
     data = "\n".join(lines).encode()

@@ -31,6 +31,7 @@ def test_run_needs_no_ring_and_leaves_nothing(fresh_cli, tmp_path):
     assert "ringmr up" in fresh_cli.error("run", "wordcount", "books", "--out", "counts")
 
 
+@pytest.mark.slow
 def test_a_dataset_of_a_ring_that_is_down_is_not_just_called_missing(fresh_cli):
     assert "`ringmr up`" in fresh_cli.error("run", "wordcount", "plays")
     assert "`ringmr up`" in fresh_cli.error("sql", "FROM plays")
@@ -54,6 +55,7 @@ def test_the_built_in_jobs_and_both_output_forms(cli):
     assert list(lines) == [["be", "b.txt"], ["not to\tbe", "a.txt"], ["to be or", "a.txt"]]
 
 
+@pytest.mark.slow
 def test_a_job_file_with_a_named_output_logs_and_counters(cli, tmp_path, name):
     source = "import ringmr\ndef mapper(path, line):\n    print(path)\n    ringmr.count('lines')\n"
     (tmp_path / "job.py").write_text(source + "    yield 'n', 1\nreducer = 'sum'\n")
@@ -65,6 +67,7 @@ def test_a_job_file_with_a_named_output_logs_and_counters(cli, tmp_path, name):
     assert job in cli("jobs")
 
 
+@pytest.mark.slow
 def test_errors_name_their_cause(cli, ring, tmp_path, name):
     (tmp_path / "bad.py").write_text("def mapper(path, line):\n    yield 1, int(line)\n")
     message = cli.error("run", "bad.py", "books")
@@ -115,6 +118,7 @@ def test_up_grow_down_and_up_again_keep_the_data(fresh_cli, tmp_path):
     assert fresh_cli("cat", "text") == "to be or\nnot to\tbe\nbe"
 
 
+@pytest.mark.slow
 def test_a_node_refuses_to_start_wrongly(cli, ring, tmp_path):
     taken, other = ring.nodes[0], ("--port", 0, "--workers", 1)
     assert "already in use" in cli.error("node", "--port", taken.port, "--data", "new")

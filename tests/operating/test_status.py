@@ -38,6 +38,7 @@ def test_it_says_what_to_do_when_the_ring_cannot_be_asked(ring, fresh_cli, tmp_p
     assert done.returncode == 1 and "nothing listens" in done.stderr and "RINGMR_URL" in done.stderr
 
 
+@pytest.mark.slow
 def test_it_follows_a_ring_down_to_no_majority(tmp_path):
     with Rig(3, "--zone", "rack-1") as rig:
         cli, ids = cli_for(rig, tmp_path), {node.url: node.id for node in rig.ring.status().nodes}

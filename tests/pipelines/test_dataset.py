@@ -207,6 +207,7 @@ def test_stop_iteration_from_a_function_is_not_taken_for_the_end(ring):
 
 
 @pytest.mark.parametrize("after", ["scan", "reduce", "join", "sort"])
+@pytest.mark.slow
 def test_slow_steps_split_their_task_wherever_they_are_fused(ring, after):
     def slowly(pair):
         time.sleep(0.04)

@@ -35,6 +35,7 @@ SAMPLED = {
 
 
 @pytest.mark.parametrize("before", SAMPLED.values(), ids=SAMPLED)
+@pytest.mark.slow
 def test_a_sample_is_the_same_on_any_ring_and_inline(ring, single, before):
     def chosen(data):
         return before(data).sample(0.02, seed=1).map(repr)

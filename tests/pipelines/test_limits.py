@@ -130,6 +130,7 @@ def test_a_limit_is_a_whole_number(ring, count):
 
 
 @pytest.mark.parametrize("extension", ["txt", "jsonl", "parquet"])
+@pytest.mark.slow
 def test_take_fetches_only_the_start_of_the_first_object(ring, s3, extension):
     chance = random.Random(0)
     texts = [chance.randbytes(500).hex() for _ in range(6000)]

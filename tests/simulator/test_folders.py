@@ -43,6 +43,7 @@ BUGS = {
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_folder_holds_each_record_once(seed):
     assert FolderSimulation(seed).run().tally["uploads"]
 

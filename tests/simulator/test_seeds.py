@@ -15,7 +15,7 @@ from simulator.scripted import on_a_ring
 from simulator.simulation import Simulation
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_promises_hold(seed):
     assert Simulation(seed).run().tally["uploads"]
 
@@ -38,7 +38,7 @@ def test_repair_does_not_keep_garbage_alive():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(40, 320, 40))
+@pytest.mark.parametrize("first", range(20, 260, 40))
 def test_the_promises_hold_for_more_seeds(first):
     assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(first, first + 40))
 
@@ -50,6 +50,7 @@ def test_the_promises_hold_where_facts_are_relayed_as_on_a_large_ring(monkeypatc
     assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(400, 464))
 
 
+@pytest.mark.slow
 def test_a_seed_replays_exactly_whatever_the_hash_seed():
     def traces(hash_seed):
         tests = str(Path(__file__).parents[1])

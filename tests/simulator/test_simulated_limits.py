@@ -27,6 +27,7 @@ def test_a_limit_ends_as_a_sequential_run_in_every_weather(first):
 
 
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(name, monkeypatch):
     monkeypatch.setattr(*BUGS[name])
     with pytest.raises(AssertionError, match=r"the answer is|are not those of|job \w+ failed"):

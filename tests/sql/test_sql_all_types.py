@@ -85,6 +85,7 @@ def comparable(rows):
 
 
 @pytest.mark.parametrize("values", GROUPS, ids=map(str, range(len(GROUPS))))
+@pytest.mark.slow
 def test_stored_and_shuffled(values, alone, tmp_path):
     query, names = rows_query(values), [f"c{at}" for at in range(len(values))]
     alone.execute(f"CREATE OR REPLACE TABLE t AS {query} UNION ALL {query}")
@@ -136,6 +137,7 @@ def test_to_arrow_and_http(ring, http, alone):
     assert len(http("POST", "/sql", {"query": query}).json()["rows"]) == 6
 
 
+@pytest.mark.slow
 def test_only_some_blocks_have_39_digits(ring, http, name):
     count, top = 300_000, (1 << 127) - 1
     query = f"SELECT CASE WHEN i = {count - 1} THEN {top} ELSE i END AS h, [h] AS hs FROM range({count}) r(i)"

@@ -67,6 +67,7 @@ def _check_random(seeds, tables, oracle, folder):
         assert same_rows(_run(query, tables, folder), oracle.sql(query).fetchall(), ordered), (seed, query)
 
 
+@pytest.mark.slow
 def test_random_queries_give_what_duckdb_gives(file_tables, oracle, tmp_path, reader):
     _check_random(range(2000, 2010), file_tables, oracle, tmp_path)
 
@@ -104,6 +105,7 @@ def test_a_task_reads_the_other_side_of_a_join_by_itself(query, tmp_path):
     assert same_rows(_run(query, tables, tmp_path, limits), oracle.sql(query).fetchall())
 
 
+@pytest.mark.slow
 def test_skipping_row_groups_changes_no_answer(tmp_path, reader):
     moments = [NOON + timedelta(hours=each) for each in range(6)]
     columns = pa.table(

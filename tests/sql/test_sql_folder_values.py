@@ -22,6 +22,7 @@ def _write(path, columns):
 
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("format", ["parquet", "jsonl", "csv"])
+@pytest.mark.slow
 def test_a_filter_keeps_the_rows_that_python_does(ring, tmp_path, format, in_place):
     _write(tmp_path / f"day=1/a.{format}", {"day": [2, None], "v": [1, 2]})
     _write(tmp_path / f"day=2/a.{format}", {"v": [3]})

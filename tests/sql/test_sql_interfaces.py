@@ -165,6 +165,7 @@ def test_a_large_result_comes_in_order(ring, http, name, tmp_path):
     assert found == sorted(map(list, zip(texts, range(rows), strict=True)), reverse=True)
 
 
+@pytest.mark.slow
 def test_the_command_prints_csv_json_or_a_table(cli, people):
     query = f"SELECT city, count(*) AS n FROM {people} WHERE city = $city GROUP BY ALL"
     assert cli("sql", "-", "--param", "city=London", stdin=query.encode()) == "city,n\nLondon,2\n"

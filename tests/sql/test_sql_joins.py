@@ -16,6 +16,7 @@ from support.sql import compiled, run_stages, stored
         "SELECT count(*) FROM t a ANTI JOIN t b ON a.id = b.hot AND a.s <> right(b.s, 250)",
     ],
 )
+@pytest.mark.slow
 def test_a_join_on_a_key_whose_rows_exceed_the_memory(query, tmp_path, monkeypatch):
     count = 250_000
     table = duckdb.sql(

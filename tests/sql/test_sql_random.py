@@ -17,6 +17,7 @@ def _check(seeds, tables, oracle, folder):
         assert same_rows(found, expected, ordered), f"seed {seed}: {query}"
 
 
+@pytest.mark.slow
 def test_random_queries_give_what_duckdb_gives(tables, oracle, tmp_path_factory):
     _check(range(60), tables, oracle, tmp_path_factory.getbasetemp())
 

@@ -48,6 +48,7 @@ def test_sorting_on_disk(seed, tmp_path):
 
 
 @pytest.mark.parametrize("clause", ["ORDER BY s DESC", "ORDER BY id % 2, id LIMIT 9000 OFFSET 5"])
+@pytest.mark.slow
 def test_wide_rows_beyond_duckdbs_memory(clause, tmp_path, monkeypatch):
     """A table that compresses well looks small to the compiler, so one task gets all of it."""
     table = pa.table({"id": range(10_000), "s": [f"{n * 7919 % 10_007:<8000}" for n in range(10_000)]})

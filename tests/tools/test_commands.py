@@ -19,6 +19,7 @@ reducer = "sum"
 
 
 @pytest.mark.parametrize("where", [[], ["--inline"]])
+@pytest.mark.slow
 def test_side_data_includes_and_parameters(cli, tmp_path, where):
     (tmp_path / "far").mkdir()
     files = {

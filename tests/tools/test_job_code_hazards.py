@@ -44,6 +44,7 @@ def drawn(ring, tmp_path):
         "bits = np.random.PCG64(1)\ndraw = lambda n: bits.random_raw() >> 8",
     ],
 )
+@pytest.mark.slow
 def test_copies_of_a_generator_are_refused_wherever_it_is_kept(drawn, source):
     with pytest.raises(ringmr.JobFailed, match="copies of the random generator"):
         drawn(source, helper="dice = random.Random(1)")

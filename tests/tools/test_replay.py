@@ -50,6 +50,7 @@ def test_a_reducer_gets_its_key_and_values_again(ring, name, cli, tmp_path):
     assert "AssertionError: too many" in done.stderr
 
 
+@pytest.mark.slow
 def test_functions_a_combiner_and_a_file_are_replayed(ring, cli, tmp_path):
     (tmp_path / "in.txt").write_text("1\n2\nthree\n")
     job = failed(ring.submit(tmp_path / "in.txt", lambda key, value: [(key, int(value))]))

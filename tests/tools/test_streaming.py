@@ -121,6 +121,7 @@ def test_empty_input_still_runs_the_reducer(stream):
     assert stream(b"", "-mapper", "cat", "-reducer", "wc -l") == [b"0\n"]
 
 
+@pytest.mark.slow
 def test_a_failure_names_the_program_and_leaves_no_output(cli, ring, tmp_path):
     (tmp_path / "in").write_text("a\n")
     said = cli.error(
@@ -202,6 +203,7 @@ def test_lines_end_as_in_hadoop_in_files_and_in_what_programs_write(stream):
 
 
 @pytest.mark.parametrize(("least", "plain"), [(0, [250] * 4), (3000, [500] * 2), (4600, [1000])])
+@pytest.mark.slow
 def test_each_split_has_a_mapper_with_its_own_number_and_folder(cli, ring, tmp_path, least, plain):
     (tmp_path / "in").mkdir()
     files = {"a": b"", "b": b"line\n" * 1000, "c.gz": gzip.compress(b"line\n" * 1000), "d": b"x", "e": b""}
