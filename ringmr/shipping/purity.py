@@ -7,7 +7,7 @@ below, makes no class and sets no attribute. This guards against accidents, and 
 import builtins
 import dis
 import warnings
-from types import CellType, CodeType, GenericAlias, ModuleType, UnionType
+from types import CellType, CodeType, GenericAlias, ModuleType, NoneType, UnionType
 
 _MODULES = {
     *("collections", "functools", "heapq", "itertools", "json", "math", "operator", "re", "ringmr"),
@@ -23,6 +23,7 @@ _OTHER_BUILTINS = {name for name in vars(builtins) if name.islower()} - _BUILTIN
 _CHANGES = {"STORE_ATTR", "DELETE_ATTR", "LOAD_BUILD_CLASS"}
 _LOOKUPS = {"LOAD_GLOBAL", "LOAD_NAME"}
 _INSIDES = "_", "gi_", "tb_"  # Through such attributes, code reaches anything.
+_OF_PICKLE = CellType, CodeType, getattr, type, vars  # Builtins that pickle itself uses.
 _RUNS_PROGRAMS = "ringmr.operators.flow.piping"
 
 
@@ -51,11 +52,13 @@ def is_pure(value: object) -> bool:
         return _is_pure_code(value)
     if isinstance(value, ModuleType):
         return value.__name__ in _MODULES
-    if value is GenericAlias or isinstance(value, GenericAlias | UnionType):  # In annotations.
+    if (
+        value is GenericAlias or value is NoneType or isinstance(value, GenericAlias | UnionType)
+    ):  # In annotations.
         return True
     named = value if hasattr(value, "__qualname__") else type(value)
     owner = getattr(named, "__objclass__", named)  # The type, for a method such as `str.split`.
     module = getattr(owner, "__module__", None) or ""
-    if module == "builtins":  # Pickle itself uses the first four.
-        return owner in (CellType, CodeType, getattr, vars) or getattr(owner, "__name__", "") in _BUILTINS
+    if module == "builtins":
+        return owner in _OF_PICKLE or getattr(owner, "__name__", "") in _BUILTINS
     return module != _RUNS_PROGRAMS and module.partition(".")[0].lstrip("_") in (*_MODULES, "cloudpickle")
