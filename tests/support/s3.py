@@ -86,13 +86,17 @@ def moto_server():
         server.stop()
 
 
-@pytest.fixture(scope="session")
-def moto():
-    with pytest.MonkeyPatch.context() as patch, moto_server() as url:
+def _server_of(serving):
+    with pytest.MonkeyPatch.context() as patch, serving as url:
         use_only(patch, url)
         server = S3Server(url)
         patch.undo()
         yield server
+
+
+@pytest.fixture(scope="session")
+def moto():
+    yield from _server_of(moto_server())
 
 
 @pytest.fixture
@@ -107,11 +111,7 @@ def ceph(tmp_path_factory):
     if not all(map(shutil.which, ceph_gateway.PROGRAMS)):
         pytest.skip("needs Debian's radosgw, ceph-mon and ceph-osd")
     folder = tmp_path_factory.mktemp("ceph")
-    with pytest.MonkeyPatch.context() as patch, ceph_gateway.serving(folder, KEY, SECRET) as url:
-        use_only(patch, url)
-        server = S3Server(url)
-        patch.undo()
-        yield server
+    yield from _server_of(ceph_gateway.serving(folder, KEY, SECRET))
 
 
 @pytest.fixture
