@@ -116,18 +116,24 @@ def test_bad_requirements_are_refused(offline, tmp_path, line, message):
 
 
 @pytest.mark.slow
-def test_unpinned_packages_are_resolved_once_for_a_job(wheels):
-    def version(key, value):
-        import drifting
+def test_unpinned_packages_are_resolved_once_for_a_job(wheels, tmp_path):
+    def versions_on_both_nodes(ring, visits):
+        def version(_):
+            import drifting
 
-        yield drifting.__version__, os.getsid(0)
+            (visits / str(os.getsid(0))).touch()
+            if len(os.listdir(visits)) < 2:
+                time.sleep(0.2)  # Leave work for the node that is still installing.
+            return drifting.__version__
+
+        visits.mkdir()
+        found = set(ring.range(600).map(version).collect(requires=["drifting"]))
+        assert len(os.listdir(visits)) == 2
+        return found
 
     build_wheel(wheels, "drifting", "1.0")
     with ringmr.local(2, workers=1) as ring:
-        ring.submit("range:300000", version, "max", requires=["drifting"]).wait()
-        shutil.rmtree(ring.nodes[1].data / "environments", ignore_errors=True)
+        assert versions_on_both_nodes(ring, tmp_path / "first") == {"1.0"}
+        shutil.rmtree(ring.nodes[1].data / "environments")
         build_wheel(wheels, "drifting", "2.0")  # One node has the old version, and the other would get this.
-        slowly = ring.range(40).map(lambda _: time.sleep(0.2) or next(version(0, 0)))
-        found = slowly.collect(requires=["drifting"])
-        assert len({parent for _, parent in found}) > 1
-        assert len({installed for installed, _ in found}) == 1
+        assert len(versions_on_both_nodes(ring, tmp_path / "second")) == 1
