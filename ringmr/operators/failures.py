@@ -26,10 +26,19 @@ def is_jobs_frame(frame: traceback.FrameSummary) -> bool:
 def describe(error: BaseException) -> tuple[str, str]:
     """The message, and the traceback without the engine's own frames."""
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if is_jobs_frame(frame)]
+    _keep_jobs_frames(report)
     message = str(error) if isinstance(error, RingError) else "".join(report.format_exception_only()).strip()
     frames = "".join(report.format()) if report.stack else ""
     return _sendable(message[:_TEXT_MAX]), _sendable(frames[-_TEXT_MAX:])
+
+
+def _keep_jobs_frames(report: traceback.TracebackException) -> None:
+    """Also in the exceptions that it names as its cause, its context or its members."""
+    reports = [report]
+    while reports:
+        each = reports.pop()
+        each.stack[:] = [frame for frame in each.stack if is_jobs_frame(frame)]
+        reports += filter(None, [each.__cause__, each.__context__, *(each.exceptions or ())])
 
 
 def _sendable(text: str) -> str:

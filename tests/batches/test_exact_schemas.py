@@ -40,6 +40,14 @@ def joined(data):
     return data.key_by(lambda row: row["id"]).join(odd, broadcast=False).map(lambda pair: pair[1][0])
 
 
+def test_a_csv_file_with_only_a_header_keeps_its_names(ring, tmp_path):
+    (tmp_path / "in.csv").write_text("a,b\n")
+    for in_place in (True, False):
+        data = ring.dataset(tmp_path / "in.csv", in_place=in_place)
+        assert data.filter(bool).to_arrow().column_names == ["a", "b"]
+        assert data.map(len).collect() == []
+
+
 STEPS = {
     "filter": (lambda data: data.filter(lambda row: row["id"] > 30), range(31, ROWS)),
     "limit": (lambda data: data.limit(3), range(3)),
@@ -48,6 +56,8 @@ STEPS = {
     "join": (lambda data: joined(data).sort_by(lambda row: row["id"]), range(1, ROWS, 2)),
     "batches": (lambda data: data.filter(bool).map_batches(lambda batch: batch).filter(bool), range(ROWS)),
     "empty": (lambda data: data.filter(lambda _: False).sort_by(lambda row: row["id"]).limit(5), []),
+    "limit 0": (lambda data: data.limit(0), []),
+    "empty input": (lambda data: data.limit(0).cache().filter(bool).sort_by(lambda row: row["id"]), []),
 }
 
 

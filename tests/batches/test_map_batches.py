@@ -162,6 +162,7 @@ def test_bad_rows_are_set_aside_and_a_retry_doubles_nothing(ring, file):
     assert job.to_arrow()["id"].to_pylist() == [n for n in range(ROWS) if n != 150]
     (bad,) = job.bad_records()
     assert (bad.file, bad.line, bad.record) == ("in.parquet", 151, {"id": 150, "name": "n150"})
+    assert bad.traceback.count("Traceback") == 1 and bad.traceback.count('File "') == 1
 
 
 def test_async_calls_overlap_in_order(ring, file):

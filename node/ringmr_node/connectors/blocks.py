@@ -24,7 +24,8 @@ class BlockSource(SourceConnector):
 
     async def open(self, plan: Plan, split: InputSplit | None, spec: TaskSpec, staging: Staging) -> TaskSpec:
         assert isinstance(split, BlockSplit)
-        position, extents, is_needed = 0, [], False
+        position, extents = 0, []
+        is_needed = not any(block.records for block in split.blocks)  # They are then read for their columns.
         for block in split.blocks:
             if block.records:
                 is_needed = position < spec.stop and spec.start < position + block.records

@@ -63,6 +63,9 @@ class Capacity:
                 splits += self._bucket_splits([part for given in run for part in given.parts], splitting)
                 continue
             blocks = [block for given in run for block in given.manifest.blocks]
+            if blocks and splitting.between == "records" and not any(block.records for block in blocks):
+                splits.append(BlockSplit(0, 1, blocks[:1], offset))  # A table with no rows still has columns.
+                continue
             runs = [_Run(block.records, block.size, block.placement) for block in blocks]
             splits += _cut(blocks, self._cuts(runs, splitting, sum(block.size for block in blocks)), offset)
             offset += sum(block.records for block in blocks)

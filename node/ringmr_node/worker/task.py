@@ -61,12 +61,13 @@ class Task:
         if self.spec.reader:
             yield from import_module(self.spec.reader).batches(self)
         position, cursor = 0, self.cursor
+        has_no_records = not any(block.records for block in self.spec.blocks)
         reader = Reader(self.scratch.folder, self.read_table, self.wrap_reader)
         for index, block in enumerate(self.spec.blocks):
             is_in_range = block.records and position < cursor.stop and cursor.start < position + block.records
             if block.inline == RANGE_MARK:
                 yield from self._numbers(position, block.records)
-            elif is_in_range or reader.unfinished:
+            elif is_in_range or reader.unfinished or has_no_records:
                 data = block.read()
                 for following in self.spec.blocks[index + 1 : index + 2]:
                     following.read_ahead()

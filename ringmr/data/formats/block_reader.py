@@ -41,12 +41,17 @@ class Reader:
             if encoding == "file":
                 if wanted or self.unfinished:
                     yield from self._assembly.add(span, content, position)
-            elif wanted:
+            elif wanted or has_only_columns(encoding, span):
                 read = span_reader(encoding, read_table=self._read_table)
                 read = self._wrap(encoding, read) if self._wrap else read
                 for batch in read(span, content, max(0, start - position), stop - position):
                     yield batch._replace(position=position + batch.position)
             position += span.records
+
+
+def has_only_columns(encoding: str, span: Span) -> bool:
+    """A table with no rows is read too, so that a result can have its columns."""
+    return encoding in ("csv", "arrow") and not span.records
 
 
 def strictly(batches: Iterator[Batch]) -> Iterator[Batch]:

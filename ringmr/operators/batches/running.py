@@ -218,9 +218,12 @@ class MappedBatches(TableStream):
                 # Halving is itself a further try, so only a single row is retried.
                 tables = caller.retried(partial(call, half), pacer, retry=len(half) == 1)
             except Exception as again:
-                yield from self._without_bad_rows(half, again, call)
+                error = again
             else:
                 yield half, tables
+                continue
+            # Outside the handler, or a row's traceback would begin with those of all the larger batches.
+            yield from self._without_bad_rows(half, error, call)
 
 
 @contextmanager

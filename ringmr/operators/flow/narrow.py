@@ -270,6 +270,10 @@ def counted(items: Items) -> list[int]:
     return [sum(1 for _ in items)]
 
 
+def dropped(_: None, items: Items) -> Items:
+    return (item for item in items if False)
+
+
 def first(count: int, items: Items) -> Items:
     return islice(items, count)
 

@@ -199,7 +199,9 @@ class Pipeline:
 
     def limit(self, count: int) -> Self:
         """The first elements. Reading stops once there are enough."""
-        return self._at(_limited(self.vertex, min(natural("limit", count), _COUNT_MAX)))
+        if natural("limit", count) == 0:  # Only by reading an element does a job learn its columns.
+            return self.limit(1)._each("", narrow.dropped, None)
+        return self._at(_limited(self.vertex, min(count, _COUNT_MAX)))
 
     def zip_with_index(self) -> Self:
         """`(element, index)` for each element, counting from 0."""

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ringmr.data.formats.block_reader import Batch, span_reader
+from ringmr.data.formats.block_reader import Batch, has_only_columns, span_reader
 from ringmr.data.formats.in_place import NOT_DAMAGE, Placed, RangeReader
 from ringmr.data.formats.whole import Assembly
 from ringmr.errors import JobFailed
@@ -46,7 +46,7 @@ def batches(task: Task) -> Iterator[Batch]:
             if span.records:
                 whole = position, stride, number  # Its record comes with its last span.
             position, stride, number = whole
-        elif first < end or (encoding == "arrow" and not span.records):  # That still has columns.
+        elif first < end or has_only_columns(encoding, span):
             reader = span_reader(encoding, read_table=task.read_table)
             reader = task.wrap_reader(encoding, reader) if task.wrap_reader else reader
             read = reader(span, content, first, end)

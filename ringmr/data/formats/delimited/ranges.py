@@ -148,7 +148,7 @@ def parts(file: OpenFile, given: FileRange, reading: Reading) -> list[Part]:
         return [Part(given.size, partial(_read_whole, file, given, reading, list(spans)), given.records)]
     found, offset = [], given.start
     for span in spans:
-        if span.records:
+        if span.records or not given.records:  # A header alone still names the columns.
             found.append(
                 Part(span.size, partial(_read, file, offset, span), span.records, [(offset, span.size)])
             )

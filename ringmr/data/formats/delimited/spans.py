@@ -89,7 +89,7 @@ def regular_csv_table(span: Span, content: memoryview) -> tuple[pa.Table, int] |
 def read_csv(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
     notes = _decode_notes(span.notes)
     table, records = _read(notes, content, notes.columns)
-    first, row_bytes = span.line + notes.head_lines, span.size // span.records + 1
+    first, row_bytes = span.line + notes.head_lines, span.size // max(1, span.records) + 1
     if records is None:
         table = table.slice(start, min(stop, len(table)) - start)
         yield from batches_of(table, row_bytes * len(table), start, span.path, first + start)
