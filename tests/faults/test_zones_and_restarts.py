@@ -62,7 +62,8 @@ def test_every_node_is_restarted_in_turn_during_a_job(rig, name):
         )
 
     before, copied = files(), -sum(map(received, rig.live))
-    with work.holding("reduce", 0):
+    # A block of the result that is written while its replica is down must be copied there afterwards.
+    with work.holding("map", work.records - 1):
         job = work.submit()
         work.await_visits(20)
         for node in rig.live:
@@ -72,6 +73,7 @@ def test_every_node_is_restarted_in_turn_during_a_job(rig, name):
             until(lambda node=node: is_healthy(node))
         rig.settle()
         copied += sum(map(received, rig.live))
+        assert files() == before
     work.check(job.result())
     rig.settle()
     stored = {block for _, block in before}
