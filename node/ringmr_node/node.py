@@ -29,8 +29,8 @@ from ringmr_node.engine.service import JobService
 from ringmr_node.monitoring.status import StatusService
 from ringmr_node.register_checks import register_checks
 from ringmr_node.stopping import hand_over
-from ringmr_node.store import datasets as datasets_space
 from ringmr_node.store.disk import Disk
+from ringmr_node.store.manifests import heads
 from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
@@ -174,7 +174,7 @@ class Node:
         """What `forget` would give up."""
         if member.up:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
-        datasets = await self._unreadable(datasets_space.SPACE, self.store.datasets.names_in)
+        datasets = await self._unreadable(heads.SPACE, self.store.datasets.names_in)
         jobs = await self._unreadable(job_store.SPACE, _names_in_result)
         # Whichever of several dead replicas is forgotten first, the loss begins with it.
         view, groups = self.ring.view, self.ring.layout.replica_sets

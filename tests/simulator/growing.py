@@ -12,6 +12,7 @@ from ringmr.model.dataset_files import path_key
 from ringmr.model.manifest import Block, Commit, Manifest, StoredFile
 from ringmr.model.sinks import DatasetTarget
 from ringmr_node.store import datasets
+from ringmr_node.store.manifests import heads
 from simulator.programs import Program, numbers_in
 from simulator.users import User
 from simulator.workers import Operator, decode
@@ -148,7 +149,7 @@ class Growers(User):
         async def needed(node):
             store = node.store
             entries = [
-                await store.registers.read(datasets.SPACE, each.name) for each in await store.datasets.all()
+                await store.registers.read(heads.SPACE, each.name) for each in await store.datasets.all()
             ]
             return [name for entry in entries for name in await store.datasets.names_in(entry)]
 

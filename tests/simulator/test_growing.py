@@ -6,8 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from ringmr.model.manifest import Commit, Manifest, StoredFile
-from ringmr_node.store import datasets
-from ringmr_node.store.manifests import index, tree
+from ringmr_node.store.manifests import heads, index, tree
 from simulator import simulation
 from simulator.growing import Growers
 from simulator.scripted import on_a_ring
@@ -30,10 +29,10 @@ def test_the_register_stays_small_and_a_lost_page_is_a_lost_dataset():
         files = [StoredFile(f"{number}.txt", 0, number) for number in range(start, start + 100)]
         await node.store.datasets.commit(Commit("log", f"{start:08}", Manifest("text", [], files), "append"))
         await asyncio.sleep(0.5)
-        return len((await node.store.registers.read(datasets.SPACE, "log")).body)
+        return len((await node.store.registers.read(heads.SPACE, "log")).body)
 
     async def lost(node):
-        return await node._unreadable(datasets.SPACE, node.store.datasets.names_in)
+        return await node._unreadable(heads.SPACE, node.store.datasets.names_in)
 
     async def script(world):
         sizes = [await world.ask(lambda node, at=at: append(node, at)) for at in range(0, 5000, 100)]

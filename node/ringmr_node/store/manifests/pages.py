@@ -65,6 +65,9 @@ class Pages:
         while self._cached_bytes > _CACHE_BYTES:
             self._cached_bytes -= self._cache.popitem(last=False)[1][1]
 
+    def confirmation(self) -> "Confirmation":
+        return Confirmation(self._ring, self.blocks, self._leases)
+
     @asynccontextmanager
     async def drafting(self, holds: list[str]) -> AsyncIterator["Draft"]:
         """`holds` is what the draft is made from. That and all that it writes are kept meanwhile."""
