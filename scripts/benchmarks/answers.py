@@ -52,5 +52,11 @@ def _flatten(fields: Iterable[Any], exact: list[Any], floats: list[float]) -> No
             floats.append(field)
         elif kind is tuple or kind is list:
             _flatten(field, exact, floats)
+        elif isinstance(field, dict):
+            _flatten(sorted(field.items()), exact, floats)
+        elif kind is set:
+            _flatten(sorted(field), exact, floats)
+        elif kind is np.ndarray:
+            _flatten(field.tolist(), exact, floats)
         elif field is not None:
             exact.append(field)

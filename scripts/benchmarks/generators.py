@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from benchmarks.functions import NEEDLE
+from benchmarks.object_jobs import DIMENSIONS
 
 Numbers = NDArray[np.int64]
 Strings = NDArray[np.bytes_]
@@ -99,6 +100,30 @@ def links(random: Generator, numbers: Numbers, total: int) -> bytes:
     """A page and the ten pages that it links to. The first is the next page, so none is unreachable."""
     pages = [numbers, (numbers + 1) % total, *(_zipf(random, total, len(numbers)) for _ in range(9))]
     return _lines(*_spaced([np.char.add(b"https://www.example.org/wiki/page", _digits(p)) for p in pages]))
+
+
+def access_log(random: Generator, numbers: Numbers, total: int) -> bytes:
+    """A day of a web server's log in the common format, from Zipf-distributed addresses."""
+    count = len(numbers)
+    address = _zipf(random, max(1, total // EVENTS_PER_USER), count)
+    hour, minute, second = (np.char.zfill(_digits(random.integers(0, n, count)), 2) for n in (24, 60, 60))
+    return _lines(
+        *(b"10.", _digits(address >> 16), b".", _digits(address >> 8 & 255), b".", _digits(address & 255)),
+        *(b" - - [01/Mar/2031:", hour, b":", minute, b":", second, b' +0000] "GET /', _words(random, count)),
+        *(b' HTTP/1.1" 200 ', _digits(random.integers(100, 50_000, count))),
+    )
+
+
+def points(random: Generator, numbers: Numbers, total: int) -> bytes:
+    """A point's coordinates, each from 0 to 100."""
+    wholes = (_digits(random.integers(0, 100, len(numbers))) for _ in range(DIMENSIONS))
+    parts = (np.char.add(b".", _letters(random, string.digits, len(numbers), 3)) for _ in range(DIMENSIONS))
+    return _lines(*_spaced(list(map(np.char.add, wholes, parts))))
+
+
+def edges(random: Generator, numbers: Numbers, total: int) -> bytes:
+    """Two vertices. Each vertex has four neighbours on average."""
+    return _lines(*_spaced([_digits(random.integers(0, total // 2 + 1, len(numbers))) for _ in range(2)]))
 
 
 def _lines(*columns: Strings | bytes) -> bytes:

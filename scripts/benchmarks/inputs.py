@@ -71,6 +71,9 @@ DOCUMENTS = Input("documents", 170_000, generators.documents)
 RECORDS = Input("records", 2_000_000, generators.records)
 SESSIONS = Input("sessions", 4_000_000, generators.sessions)
 LINKS = Input("links", 250_000, generators.links)
+ACCESS_LOG = Input("access", 700_000, generators.access_log)
+POINTS = Input("points", 500_000, generators.points)
+EDGES = Input("edges", 150_000, generators.edges)
 EVENTS = Input(
     "events",
     2_000_000,

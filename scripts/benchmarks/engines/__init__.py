@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from benchmarks.engines import dask_bag, duck, ring, spark
+from benchmarks.engines import dask_bag, duck, loop, ring, spark
 from benchmarks.engines.base import Engine
 
 ENGINES: dict[str, type[Engine]] = {
@@ -14,6 +14,7 @@ ENGINES: dict[str, type[Engine]] = {
     "dask": dask_bag.Bag,
     "spark-df": spark.DataFrames,
     "duckdb": duck.DuckDb,
+    "loop": loop.Loop,
 }
 
 

@@ -32,4 +32,4 @@ class DuckDb(Engine):
             else:  # No input has a comma, so each line is one field.
                 table = f"read_csv({path}, columns = {{'value': 'STRING'}}, auto_detect = false)"
             self._connection.execute(f"CREATE OR REPLACE VIEW {described.name} AS FROM {table}")
-        return self._connection.sql(workload.duckdb_sql or workload.sql).to_arrow_table()
+        return self._connection.sql(workload.duckdb_sql or workload.query()).to_arrow_table()

@@ -75,4 +75,4 @@ class DataFrames(Rdd):
             else:
                 frame = self.session.read.text(str(file))
             frame.createOrReplaceTempView(described.name)
-        return self.session.sql(workload.sql).toArrow()
+        return self.session.sql(workload.query()).toArrow()

@@ -29,7 +29,7 @@ class NoFigure(Exception):
 @dataclass(frozen=True, kw_only=True)
 class Workload(ABC):
     inputs: tuple[Input, ...]
-    sql: str  # In Spark's dialect. A text input has one column, `value`.
+    sql: str = ""  # In Spark's dialect. A text input has one column, `value`.
     duckdb_sql: str | None = None  # Where DuckDB cannot run `sql`.
     ordered: bool = False  # Whether the order of the rows is part of the answer.
 
@@ -41,6 +41,14 @@ class Workload(ABC):
 
     @abstractmethod
     def bag(self, sources: list[Any]) -> Any: ...
+
+    def loop(self, sources: list[Any]) -> Any:
+        raise NoFigure("")
+
+    def query(self) -> str:
+        if not self.sql:
+            raise NoFigure("")
+        return self.sql
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +84,7 @@ class Grouping(Workload):
         return map_rdd(sources[0], self.mapper).groupByKey().mapValues(partial(self.reducer, None))
 
     def bag(self, sources: list[Any]) -> Any:
-        def append(values: list[Any], pair: tuple[Any, Any]) -> list[Any]:
-            values.append(pair[1])
-            return values
-
-        # Dask's docs advise foldby over groupby, which is many times slower.
-        groups = map_bag(sources[0], self.mapper).foldby(key_of, append, list, combine=operator.add)
+        groups = group_bag(map_bag(sources[0], self.mapper))
         reducer = self.reducer
         return groups.starmap(lambda key, values: (key, reducer(key, values)))
 
@@ -95,6 +98,15 @@ def map_bag(bag: Any, mapper: Mapper) -> Any:
         return chain.from_iterable(map(partial(mapper, None), values))
 
     return bag.map_partitions(map_partition)
+
+
+def group_bag(pairs: Any) -> Any:
+    def append(values: list[Any], pair: tuple[Any, Any]) -> list[Any]:
+        values.append(pair[1])
+        return values
+
+    # Dask's docs advise foldby over groupby, which is many times slower.
+    return pairs.foldby(key_of, append, list, combine=operator.add)
 
 
 def fold_bag(pairs: Any, merge: Callable[[Any, Any], Any], zero: Any) -> Any:
