@@ -47,6 +47,15 @@ async def hand_over(ring: Ring, store: Store, engine: Engine) -> None:
         )
 
 
+async def deliver_work(engine: Engine) -> None:
+    """All that a spot node has to hand over is its running tasks, which have been told to end early."""
+    try:
+        async with asyncio.timeout(HAND_OVER_SECONDS):
+            await engine.deliver_attempts()
+    except TimeoutError:
+        log.warning("some tasks did not end within %.0f s, and will run again", HAND_OVER_SECONDS)
+
+
 def _copies_needed(view: View) -> int:
     return min(COPIES - 1, len(view.staying))
 
@@ -68,7 +77,7 @@ def is_spare(layout: Layout, view: View, staying: set[NodeId]) -> bool:
     if 2 * voters <= len(layout.members) and 2 * len(view.staying) > COPIES:
         return False
     # All of them wait for each other's partitions too, which may need their votes to move.
-    stopping = {node for node in view.up if view.members[node].stopping}
+    stopping = set(view.stopping)
     return all(
         len(staying.intersection(group.replicas)) >= _copies_needed(view)
         for group in layout.replica_sets

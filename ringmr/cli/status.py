@@ -35,7 +35,8 @@ def _ask() -> tuple["RingStatus", list[int]]:
 
 
 def _row(node: "NodeStatus") -> list[object]:
-    row: list[object] = [node.id, node.url, node.zone, node.state, node.workers]
+    state = f"{node.state} (spot)" if node.spot else node.state
+    row: list[object] = [node.id, node.url, node.zone, state, node.workers]
     if not (load := node.load):
         return row + [""] * 4
     memory = f"{size_text(load.memory)} of {size_text(load.memory_limit)}"

@@ -87,7 +87,7 @@ class Connection:
     def _learn(self, ring: RingStatus) -> None:
         self._headers[RING_HEADER] = ring.id
         self._refreshed = monotonic()
-        alive = [node.url for node in ring.nodes if node.state == "alive"]
+        alive = [node.url for node in ring.nodes if node.state == "alive" and not node.spot]
         self.urls = list(dict.fromkeys([self.urls[0], *(url for url in self.urls if url in alive), *alive]))
 
     def _refresh_soon(self) -> None:

@@ -44,6 +44,7 @@ class NodeStatus(Struct, frozen=True):
     held: int = 0  # How many partitions' records it holds.
     load: Load | None = None
     gpus: int = 0
+    spot: bool = False
 
 
 class Problem(Struct, frozen=True):

@@ -69,6 +69,7 @@ class ToyWorkers:
         self.count = count
         self.gpus = 0
         self.slowness = 1.0
+        self._is_cutting = False
         self.crashes = 0  # So many tasks are yet to lose their worker.
         self._process, self._drive, self._random, self._executions = process, drive, random, executions
 
@@ -147,7 +148,12 @@ class ToyWorkers:
         if spec.quota is not None:
             places = [at for at in range(start, stop) if self._passes(operator, records[at])][: spec.quota]
             kept, stop = [records[at] for at in places], places[-1] + 1 if len(places) == spec.quota else stop
-        await asyncio.sleep(each * (stop - start - 1))
+        if self._process.node.ring.gossip.me.spot and spec.slice_seconds and spec.quota is None:
+            if (done := start + 1 + await self._until_cut(each, stop - start - 1)) < stop:
+                execution.stop, stop, kept = positions[done], done, records[start:done]
+                on_split([execution.stop])
+        else:
+            await asyncio.sleep(each * (stop - start - 1))
         numbers = [number for _, numbers in records[start:stop] for number in numbers]
         if operator.raises_on in numbers:
             return Report(failure=Failure("the job's code raised", record=operator.raises_on))
@@ -162,6 +168,17 @@ class ToyWorkers:
         if not report.disk_error:
             execution.ended = asyncio.get_running_loop().time()
         return report
+
+    def cut_short(self):
+        self._is_cutting = True
+
+    async def _until_cut(self, seconds, records):
+        """How many of the records were worked on."""
+        for done in range(records):
+            if self._is_cutting:
+                return done
+            await asyncio.sleep(seconds)
+        return records
 
     def _passes(self, operator, record):
         return (

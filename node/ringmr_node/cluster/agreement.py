@@ -221,7 +221,7 @@ class Agreement:
             await self._alarm.wait(None if due is None else max(0.0, due - now()))
             # A stopping node only votes, so a ring that stops as a whole keeps its layout.
             me = self._gossip.me
-            if me.stopping or not (me.up and self.has_majority and self._wish(self.layout)):
+            if me.stopping or me.spot or not (me.up and self.has_majority and self._wish(self.layout)):
                 due = None
                 continue
             delayed = now() + self._delay()
@@ -237,7 +237,8 @@ class Agreement:
         while True:
             if peers := self._gossip.view.peers:
                 await quietly(self.compare(self._random.choice(peers)))
-            await asyncio.sleep(_COMPARE_SECONDS if self._network.me in self.layout.members else 0.2)
+            is_joining = self._network.me not in self.layout.members and not self._gossip.me.spot
+            await asyncio.sleep(0.2 if is_joining else _COMPARE_SECONDS)
 
     async def forget(self, node: NodeId) -> None:
         """Bar a dead node for good. With no majority this rests on the operator's word alone."""
@@ -245,14 +246,17 @@ class Agreement:
         for _ in range(20):
             if node in self.layout.barred:
                 return
-            if self._gossip.view.is_up(node):
+            view = self._gossip.view
+            if view.is_up(node):
                 raise Conflict(f"node {node} is up; use `ringmr leave` to remove it")
+            if self._gossip.me.spot and not view.staying:
+                raise Unavailable("only spot nodes are in reach, and they cannot take over the node's data")
             if self.has_majority:
                 await quietly(self._decide(lambda base: without(base, node, self._gossip.view)))
             else:
                 # At random, so that two nodes which force one at once do not share an epoch.
                 epochs = self._random.randrange(_FORCED_EPOCHS, 2 * _FORCED_EPOCHS)
-                self.adopt(without(self.layout, node, self._gossip.view, epochs))
+                self.adopt(without(self.layout, node, view, epochs))
                 await outcomes(self.compare(peer) for peer in self._gossip.view.peers)
             await self._database.sync()
             await asyncio.sleep(self._random.uniform(0, 0.1))

@@ -32,6 +32,7 @@ GRACE_SECONDS = 60.0  # How long a stopped node's data waits for it before being
 UNHEARD_SECONDS = 3.0
 RESTART_SECONDS = 10.0  # How long a restarted node waits likewise for peers that may be restarting too.
 REMEMBER_SECONDS = 24 * 3600.0  # Then a node that is down, and that nothing needs, is dropped from the list.
+SPOT_REMEMBER_SECONDS = 60.0  # A spot node is dropped once no late news of it is on its way.
 SMALL_RING = 16  # Up to this size, every node may tell every other.
 _HELPERS = 2
 
@@ -57,7 +58,8 @@ class Gossip:
         self.listeners: list[Callable[[], None]] = []
         self.is_needed: Callable[[NodeId], bool] = lambda node: False
         self.on_twin: Callable[[], None] = lambda: None
-        self._members = Members(me, database.load("members", list[Member]) or [], now())
+        self._saved = database.load("members", list[Member]) or []
+        self._members = Members(me, self._saved, now())
         self._network = network
         self._database = database
         self._supervisor = supervisor
@@ -91,12 +93,11 @@ class Gossip:
         return self._members.me
 
     def hear(self, news: Iterable[Member]) -> None:
-        oldest = self._wall() - REMEMBER_SECONDS
         fresh = []
         for m in news:
             if m.id == self.me.id and m.boot > self.me.boot and m.up:
                 self.on_twin()  # To contradict it would take the ring's messages away from that process.
-            elif m.up or m.since > oldest or m.id in self._members.all or self.is_needed(m.id):
+            elif m.id in self._members.all or not self._is_history(m):
                 fresh.append(m)
         changes = self._members.merge(fresh, now())
         for member in changes:
@@ -110,8 +111,12 @@ class Gossip:
         if changes:
             self._publish()
 
+    def _is_history(self, member: Member) -> bool:
+        seconds = SPOT_REMEMBER_SECONDS if member.spot else REMEMBER_SECONDS
+        return not member.up and member.since < self._wall() - seconds and not self.is_needed(member.id)
+
     def _note(self, member: Member) -> None:
-        level = logging.WARNING if member.state in ("suspect", "dead") else logging.INFO
+        level = logging.WARNING if member.state in ("suspect", "dead") and not member.spot else logging.INFO
         log.log(level, "node %s at %s is %s", member.id, member.url, member.label)
         self._unheard.pop(member.id, None)
         self._excuse(member)
@@ -120,6 +125,8 @@ class Gossip:
             self._network.give_up_on(member.id)
 
     def _excuse(self, member: Member) -> None:
+        if member.spot:
+            return
         until = self._restart_ends if member.id in self._awaited else now()
         if member.state == "stopped" or member.stopping:
             until = max(until, now() + GRACE_SECONDS - max(0.0, self._wall() - member.since))
@@ -139,8 +146,9 @@ class Gossip:
 
     def _publish(self) -> None:
         members = dict(self._members.all)
-        if members != self.view.members:
-            self._database.save("members", list(members.values()))
+        if (lasting := [member for member in members.values() if not member.spot]) != self._saved:
+            self._database.save("members", lasting)
+            self._saved = lasting
         self._overtaken.intersection_update(self._excused)
         unheard, excused = frozenset(self._unheard), frozenset(self._excused.keys() - self._overtaken)
         self.view = View(self.me.id, members, self.view.partitions, unheard, excused)
@@ -305,9 +313,8 @@ class Gossip:
         ]
         for waits, node in expired:
             del waits[node]
-        oldest = self._wall() - REMEMBER_SECONDS
         members = self._members.all.values() if len(self.view.up) < len(self._members.all) else ()
-        old = [m.id for m in members if not m.up and m.since < oldest and not self.is_needed(m.id)]
+        old = [m.id for m in members if self._is_history(m)]
         for node in old:
             self._members.remove(node)
             self._refused.pop(node, None)

@@ -113,5 +113,6 @@ def without(layout: Layout, node: NodeId, view: View, epochs: int = 1) -> Layout
             replicas = (next(filter(view.is_up, learners), None) or (*view.clockwise(partition), view.me)[0],)
             learners = {}
         groups.append(ReplicaSet(replicas, learners))
-    members = tuple(member for member in layout.members if member != node) or (view.me,)
-    return Layout(layout.epoch + epochs, members, groups, (*layout.barred, node))
+    members = tuple(member for member in layout.members if member != node)
+    successor = view.staying[0] if view.is_spot(view.me) and view.staying else view.me
+    return Layout(layout.epoch + epochs, members or (successor,), groups, (*layout.barred, node))

@@ -24,19 +24,31 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     zone: str = ""  # Nodes that may fail together share one.
     stopping: bool = False  # It was told to stop. It lasts until the next boot.
     gpus: int = 0
+    spot: bool = False  # It takes tasks, but holds no copy that counts and has no vote.
 
     @property
     def up(self) -> bool:
         return self.state in ("alive", "suspect")
 
     @property
-    def staying(self) -> bool:
+    def working(self) -> bool:
+        """Whether it takes new tasks."""
         return self.up and not (self.leaving or self.stopping)
+
+    @property
+    def staying(self) -> bool:
+        """Whether it takes new data too, and owns tasks."""
+        return self.working and not self.spot
+
+    @property
+    def has_departed(self) -> bool:
+        """Nobody waits for such a node to return."""
+        return self.state == "left" or (self.spot and not self.up)
 
     @property
     def label(self) -> str:
         """The state that users see."""
-        if self.up and not self.staying:
+        if self.up and not self.working:
             return "stopping" if self.stopping else "leaving"
         return self.state
 
@@ -49,7 +61,9 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def fingerprint(self) -> int:
-        return 0 if self.state == "dead" else xxh3_64_intdigest(f"{self.id}{self._version}".encode())
+        if self.state == "dead" or (self.spot and not self.up):
+            return 0
+        return xxh3_64_intdigest(f"{self.id}{self._version}".encode())
 
 
 class Members:

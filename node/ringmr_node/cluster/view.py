@@ -68,19 +68,27 @@ class View:
 
     @cached_property
     def staying(self) -> tuple[NodeId, ...]:
-        """The nodes that take new data and new tasks."""
+        """The nodes that take new data, own tasks and vote. No spot node is among them."""
         return tuple(node for node in self.up if self.members[node].staying)
+
+    @cached_property
+    def working(self) -> tuple[NodeId, ...]:
+        """The nodes that take new tasks: those that stay, and the spot nodes."""
+        return tuple(node for node in self.up if self.members[node].working)
+
+    @cached_property
+    def stopping(self) -> tuple[NodeId, ...]:
+        """The nodes that are handing their data over."""
+        return tuple(node for node in self.up if self.members[node].stopping and not self.is_spot(node))
 
     @cached_property
     def reserves(self) -> tuple[NodeId, ...]:
         """The stopping nodes, if too few stay. Until they exit they take copies, or a write would get one."""
-        if len(self.staying) >= COPIES:
-            return ()
-        return tuple(node for node in self.up if self.members[node].stopping)
+        return () if len(self.staying) >= COPIES else self.stopping
 
     @cached_property
     def workers(self) -> int:
-        return max(1, sum(self.members[node].workers for node in self.staying))
+        return max(1, sum(self.members[node].workers for node in self.working))
 
     @cached_property
     def _live_circle(self) -> Circle:
@@ -98,6 +106,9 @@ class View:
 
     def is_staying(self, node: NodeId) -> bool:
         return self.members[node].staying if node in self.members else node in self.unheard
+
+    def is_spot(self, node: NodeId) -> bool:
+        return node in self.members and self.members[node].spot
 
     def is_running(self, node: NodeId, boot: int) -> bool:
         """Whether that very process may still be at work."""
@@ -132,5 +143,6 @@ class View:
         return [*order, *(node for node in self.staying if self.zone_of(node) in zones)]
 
     def search_order(self, first: tuple[NodeId, ...]) -> list[NodeId]:
-        """Every peer that is up, beginning with `first`."""
-        return [node for node in dict.fromkeys(first + self.peers) if node != self.me and self.is_up(node)]
+        """Every peer that is up and stores data, beginning with `first`."""
+        peers = (node for node in dict.fromkeys(first + self.peers) if node != self.me)
+        return [node for node in peers if self.is_up(node) and not self.is_spot(node)]

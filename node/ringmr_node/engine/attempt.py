@@ -240,13 +240,14 @@ class Attempt:
         attempt = self.started.attempt
         self._pieces.files.mark(self.job.id, attempt, (piece.offset for piece in report.pieces))
         refs = [(attempt, piece) for piece in report.pieces]
-        for again in (False, True, True):  # If that fails too, the copy here serves until they are restored.
+        for again in (False, True, True):
             staying = self._ring.view.staying
-            if (
-                await self._pieces.push(self.job, refs, ask_first=again)
-                and staying == self._ring.view.staying
-            ):
+            error = await self._pieces.push(self.job, refs, ask_first=again)
+            if not error and staying and staying == self._ring.view.staying:
                 return
+        # The copy here serves until the others are restored, unless this node may vanish at any moment.
+        if self._ring.gossip.me.spot:
+            raise error or Unavailable("the nodes that should keep a spot node's output are not steady")
 
     async def _store_result(self, report: Report) -> None:
         async def store(index: int) -> None:

@@ -15,7 +15,7 @@ from ringmr.model.reports import JobState, JobStatus, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import quietly
+from ringmr_node.cluster.tasks import outcomes, quietly
 from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.facts import Cancelled, Lost, Run
 from ringmr_node.engine.decisions.validation import check_plan
@@ -116,6 +116,19 @@ class Engine:
         """Tell every node of what has just been stored."""
         self._ring.network.tell(self._ring.view.peers, news := Announce(summary, job))
         self._adopt(news, fresh=True)
+
+    async def deliver_attempts(self) -> None:
+        """Return once no attempt runs here, and the owners of the last ones know how they ended."""
+        owners = set[NodeId]()
+        while attempts := list(self.runner.attempts.values()):
+            for attempt, _ in attempts:
+                task = attempt.started.task
+                owners.add(attempt.job.owners.owner(self._ring.view, task.stage, task.unit))
+            await asyncio.wait([running for _, running in attempts])
+        for _ in range(
+            2
+        ):  # The first comparison sends what they lack, and the second follows it on the link.
+            await outcomes(map(self.gossip.compare, sorted(owners)))
 
     def handle(self, tracked: Tracked, event: Event) -> None:
         if tracked.life.handle(event):
@@ -316,7 +329,11 @@ class Engine:
         job = tracked.job
         assert job
         while tracked.life.phase in (Phase.COMMITTING, Phase.UNSTORED):
-            if rank := job.owners.of_slot(self._ring.view, 0).index(self._ring.me):
+            view = self._ring.view
+            rank = job.owners.of_slot(view, 0).index(view.me)
+            if view.is_spot(view.me):  # They all come last there.
+                rank += view.up.index(view.me)
+            if rank:
                 await asyncio.sleep(STAGGER_SECONDS * rank * self._ring.random.uniform(1, 1 + rank / 4))
             try:
                 await self._propose(job)

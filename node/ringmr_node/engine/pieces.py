@@ -65,8 +65,8 @@ class Pieces:
         if self._has_ended(job):
             await self.files.remove(job)
 
-    async def push(self, job: Job, refs: list[Ref], *, ask_first: bool = False) -> bool:
-        """Send pieces that are here to where they belong. False if some node did not take them."""
+    async def push(self, job: Job, refs: list[Ref], *, ask_first: bool = False) -> RingError | None:
+        """Send pieces that are here to where they belong. If some node did not take them, returns why."""
         view = self._ring.view
         bound: dict[NodeId, list[Ref]] = defaultdict(list)
         for ref in refs:
@@ -83,7 +83,7 @@ class Pieces:
                         node, StorePieces(job.id, await self._read_for(node, job.id, batch))
                     )
 
-        return not any(await outcomes(send(node, refs) for node, refs in bound.items()))
+        return next(filter(None, await outcomes(send(node, refs) for node, refs in bound.items())), None)
 
     async def restore(self, job: Job) -> bool:
         """After a change of members, give each piece that is still to be read its two copies again."""
@@ -103,7 +103,7 @@ class Pieces:
             for piece in receipt.pieces
         ]
         lacking = set(await self.files.lacking(job.id, refs))
-        return await self.push(job, [ref for ref in refs if ref not in lacking], ask_first=True)
+        return not await self.push(job, [ref for ref in refs if ref not in lacking], ask_first=True)
 
     async def gather(self, job: Job, wanted: list[Located]) -> int | None:
         """Bring pieces here, and return how many bytes that took. None if some had to be declared lost."""

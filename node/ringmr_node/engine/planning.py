@@ -126,7 +126,7 @@ class Planning:
     async def plan(self, tracked: Tracked) -> None:
         summary, spec = _stored(tracked)
         view = self._ring.view
-        planners = dict.fromkeys([*filter(view.is_staying, spec.planners), *view.staying, view.me])
+        planners = dict.fromkeys([*filter(view.is_staying, spec.planners), *view.staying, *view.up, view.me])
         await asyncio.sleep(STAGGER_SECONDS * list(planners).index(view.me))
         try:
             settling = self._settle(summary, spec, await self._plan_or_failure(summary, spec))

@@ -38,7 +38,7 @@ class Scrape(Collector):
         return generate_latest(self)
 
     def collect(self) -> list[Metric]:
-        return [*self._ring(), *self._node(), *self._jobs(), *self._requests()]
+        return [*self._ring(), *self._node(), *self._jobs(), *self._backlog(), *self._requests()]
 
     def _ring(self) -> Iterator[Metric]:
         ring, load = self.ring, self.load
@@ -75,6 +75,27 @@ class Scrape(Collector):
         yield _metric("tasks_total", "Attempts that ended on this node.", tally.tasks, "outcome")
         yield _metric("task_reruns_total", "Tasks that this node handed out again.", tally.reruns)
         yield _metric("shuffle_bytes_total", "Sent to other nodes.", self.shuffled)
+
+    def _backlog(self) -> Iterator[Metric]:
+        """For an autoscaler. Running tasks count, so adding nodes does not lower the figures."""
+        stages = [
+            (len(stage.open), spec.demand)
+            for job in self.engine.jobs.values()
+            if not job.progress.decided
+            for stage, spec in zip(job.progress.stages, job.plan.stages, strict=True)
+            if stage
+        ]
+        tasks = sum(count for count, _ in stages)
+        yield _metric("backlog_tasks", "Running or ready to run, in the whole ring.", tasks)
+        workers = sum(count * demand.workers for count, demand in stages)
+        yield _metric("backlog_workers", "The workers that those tasks could keep busy.", workers)
+        gpus = sum(count * demand.gpus for count, demand in stages)
+        yield _metric("backlog_gpus", "The GPUs that they could keep busy.", gpus)
+        kinds = {"ordinary": 0, "spot": 0}
+        for node in self.ring.nodes:
+            if node.state in ("alive", "suspect"):
+                kinds["spot" if node.spot else "ordinary"] += node.workers
+        yield _metric("ring_workers", "Of the nodes that take tasks.", kinds, "kind")
 
     def _requests(self) -> Iterator[Metric]:
         labels = ["method", "route"]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import get_args
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from ringmr.disk import RESERVE_BYTES
 from ringmr.model.health import NodeStatus, Problem, RingStatus, Severity
 from ringmr.model.limits import UNFINISHED_JOBS_MAX
@@ -18,10 +20,11 @@ _NAMED_MAX = 5  # Nodes in one message.
 
 
 def problems_of(status: RingStatus, layout: Layout) -> list[Problem]:
+    ordinary = replace(status, nodes=[node for node in status.nodes if not node.spot])
     found = [
-        *_absences(status, layout),
-        *_copies(status),
-        *_zones([node for node in status.nodes if node.state == "alive"]),
+        *_absences(ordinary, layout),
+        *_copies(ordinary),
+        *_zones([node for node in ordinary.nodes if node.state == "alive"]),
         *_loads(status.nodes),
     ]
     return sorted(found, key=lambda problem: get_args(Severity).index(problem.severity))

@@ -101,9 +101,9 @@ class StatusService:
         """It asks no other node, and so never says that the ring is settled."""
         ring, view = self._ring, self._ring.view
         nodes = [
-            NodeStatus(member.id, member.url, member.label, member.workers, member.zone, gpus=member.gpus)
-            for member in sorted(view.members.values(), key=lambda member: (member.url, not member.up))
-            if member.state != "left"
+            NodeStatus(each.id, each.url, each.label, each.workers, each.zone, gpus=each.gpus, spot=each.spot)
+            for each in sorted(view.members.values(), key=lambda each: (each.spot, each.url, not each.up))
+            if not each.has_departed
         ]
         return RingStatus(
             id=ring.identity.ring,
@@ -120,7 +120,7 @@ class StatusService:
         asked = self._ring.view.up
         replies = await outcomes(self._ring.network.call(node, GetLoad(asked)) for node in asked)
         status, view, layout = self.outline(), self._ring.view, self._ring.layout
-        loads, agreed = {}, asked == view.up == view.staying
+        loads, agreed = {}, asked == view.up == view.working
         for node, reply in zip(asked, replies, strict=True):
             if isinstance(reply, RingError):
                 agreed = False

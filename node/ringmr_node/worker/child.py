@@ -31,6 +31,7 @@ from ringmr_node.worker.cursor import Cursor
 from ringmr_node.worker.exit_work import ExitWork
 from ringmr_node.worker.log_file import LOG_FILE_BYTES_MAX, take_log
 from ringmr_node.worker.protocol import (
+    CUT_SHORT_FILE,
     FRAME_HEAD,
     Beat,
     Damaged,
@@ -211,8 +212,9 @@ class Child:
                 continue
             spec = task.spec
             if spec.slice_seconds is not None:
+                at_once = os.path.exists(os.path.join(os.path.dirname(self._stem), CUT_SHORT_FILE))
                 task.cursor.split(
-                    spec.slice_seconds, spec.split_max, lambda cuts: self._send(Shortened(cuts))
+                    spec.slice_seconds, spec.split_max, lambda cuts: self._send(Shortened(cuts)), at_once
                 )
             if spec.timeout is not None:
                 if stuck_at != (task, progress := task.cursor.progress) or progress is None:

@@ -184,8 +184,13 @@ class Cursor:
         since = [(self._began, self.start), *[self._looks[0]] * (len(self._looks) == self._looks.maxlen)]
         return max((now - then) / max(1, position - was) for then, was in since)
 
-    def split(self, slice_seconds: float, most: int, announce: Callable[[list[int]], None]) -> None:
-        """If much work is left, keep little of it and announce cuts that divide the rest."""
+    def split(
+        self, slice_seconds: float, most: int, announce: Callable[[list[int]], None], at_once: bool = False
+    ) -> None:
+        """If much work is left, keep little of it and announce cuts that divide the rest.
+
+        With `at_once`, keep only what has been begun, however little is left.
+        """
         with self._lock:
             batch = self._batch
             if batch is None or (self._walks_keys and self._ranks is None):
@@ -206,9 +211,9 @@ class Cursor:
             )
             if has_slow_batches:  # The one under way may take any time longer.
                 slice_seconds = min(slice_seconds, grain * each)
-            if position == self.start or (self.stop - position) * each < slice_seconds:
+            if position == self.start or (not at_once and (self.stop - position) * each < slice_seconds):
                 return
-            keep = 0 if has_slow_batches else int(slice_seconds / 2 / each)
+            keep = 0 if has_slow_batches or at_once else int(slice_seconds / 2 / each)
             if not self._walks_keys:  # The rest of the last batch, unless that takes long.
                 keep += min(-(position + keep - self.start) % grain, int(_SLOW_BATCH_SECONDS * 5 / each))
             if (

@@ -30,6 +30,7 @@ from ringmr_node.worker.devices import Gpus
 from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.process import WorkerProcess
 from ringmr_node.worker.protocol import (
+    CUT_SHORT_FILE,
     SHARES_MAX,
     Crashed,
     Devices,
@@ -226,6 +227,10 @@ class Pool:
             if job in worker.jobs:
                 worker.jobs.remove(job)
                 worker.tell(Forget(job))
+
+    def cut_short(self) -> None:
+        with suppress(OSError):  # The tasks then run to their ends.
+            (self._folder / CUT_SHORT_FILE).touch()
 
     def memory_used(self, exactly_below: float = 0) -> int:
         """Forked processes share pages. Counting each page once takes time, and more in a large one."""

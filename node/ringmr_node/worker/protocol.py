@@ -149,6 +149,9 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
         return [piece for at in side.stages for piece in stages[at]]
 
 
+CUT_SHORT_FILE = "cut-short"  # Beside the workers' own files. A busy worker reads no message, but sees this.
+
+
 class Fork(Struct, tag=True, array_like=True):
     """To a template, with a socket: start a worker on it or, with `imports`, another template."""
 
@@ -244,6 +247,9 @@ class Workers(Protocol):
         """Install the job's packages in the background. True once its tasks need not wait for that."""
 
     def forget(self, job: str) -> None: ...
+
+    def cut_short(self) -> None:
+        """From now on, each task that can split ends after its current record, and hands the rest on."""
 
 
 @cache

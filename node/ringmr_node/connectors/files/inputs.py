@@ -89,9 +89,9 @@ class FileInputs:
             return
         view = self._ring.view
         replies = await outcomes(
-            self._ring.network.call(node, SeesFiles(root, local)) for node in view.staying
+            self._ring.network.call(node, SeesFiles(root, local)) for node in view.working
         )
-        for node, reply in zip(view.staying, replies, strict=True):
+        for node, reply in zip(view.working, replies, strict=True):
             if isinstance(reply, BadInput):  # One that does not answer is probably dead.
                 raise Unreachable(f"node {node} at {view.members[node].url} does not see them: {reply}")
 

@@ -72,7 +72,8 @@ def next_tasks(
                     decision.handed.append(started)
             elif stage and (not stage.wants(started.task) or stage.basis != here[started.attempt]):
                 decision.stop.append(started.attempt)
-    if free <= 0 or not view.is_staying(view.me):
+    # A spot node's output has nowhere to go while no node stays.
+    if free <= 0 or not (view.members[view.me].working and view.staying):
         return decision
     suits = [_suits(progress, view, stage.demand) for stage in progress.plan.stages]
     if not any(suited and stage and stage.open for suited, stage in zip(suits, progress.stages, strict=True)):

@@ -14,14 +14,14 @@ def can_meet(member: Member, demand: Demand) -> bool:
 
 
 def nodes_for(view: View, demand: Demand) -> Sequence[NodeId]:
-    return [node for node in view.staying if can_meet(view.members[node], demand)] if demand else view.staying
+    return [node for node in view.working if can_meet(view.members[node], demand)] if demand else view.working
 
 
 def unmet(view: View, demands: Iterable[Demand]) -> str | None:
     """In words, a demand that no live node can meet, and what the nodes have."""
     for demand in filter(None, demands):
         if not nodes_for(view, demand):
-            members = map(view.members.__getitem__, view.staying)
+            members = map(view.members.__getitem__, view.working)
             kinds = Counter(Demand(member.workers, member.gpus) for member in members)
             have = ", ".join(
                 f"{count} {'has' if count == 1 else 'have'} {kind}{'' if kind.gpus else ' and no GPU'}"

@@ -161,6 +161,8 @@ class Blocks:
             if stored and view.are_enough(stored):
                 return
             order = [*(view.stand_ins(placement) if errors else view.clockwise(placement)), *view.reserves]
+            if not order and view.is_spot(view.me):
+                raise Unavailable("only spot nodes are in reach, and they store no data")
             order = order or [view.me]
             chosen = view.spread([*stored, *(node for node in order if node not in errors)])[:COPIES]
             targets = [node for node in chosen if node not in stored]
@@ -196,7 +198,7 @@ class Blocks:
                 return data
         if (arrived := await self.read_here(name)) is not None:
             return arrived  # It was moving here while the others were asked.
-        silent += [member.id for member in view.members.values() if member.state in ("dead", "stopped")]
+        silent += [member.id for member in view.members.values() if not (member.up or member.has_departed)]
         if down := sorted(set(silent)):
             raise Unavailable(
                 f"no node in reach has block {name}; start the nodes that are down ({', '.join(down[:8])}), "
