@@ -7,6 +7,7 @@ chosen upstream output. That check alone keeps non-deterministic code from losin
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from heapq import heappop, heappush
 from itertools import islice, pairwise
 from operator import attrgetter
 
@@ -68,13 +69,20 @@ class Progress:
         self._splits: dict[TaskId, Split] = {}
         self._strikes: dict[TaskId, list[Abandoned]] = defaultdict(list)
         self._stages: list[StageProgress | None] = [None] * len(plan.stages)
-        self._changed: dict[int, set[int]] = {0: set()}
-        self._has_limits = any(stage.limit for stage in plan.stages)
+        self._changed: dict[int, set[int]] = {index: set() for index in range(len(plan.stages))}
+        self._limited = [index for index, stage in enumerate(plan.stages) if stage.limit]
+        self._readers: list[list[int]] = [[] for _ in plan.stages]
+        for index, stage in enumerate(plan.stages):
+            for upstream in stage.upstream:
+                self._readers[upstream].append(index)
         self._demands: dict[int, Demand] = {}  # On each stage that has a limit.
         self._finished: Counter[int] = Counter()  # Receipts, by the first stage under their limit.
         self._slow: set[int] = set()  # Likewise.
         self._needed = set(range(len(plan.stages)))
-        self._shown = self._stages  # Of those, the ones that are needed.
+        self._held_back: list[int] = []  # Stages with a limit that need no input, or not yet.
+        self._shown: list[StageProgress | None] = [None] * len(plan.stages)  # Those that are needed.
+        self._unfinished = set(self._needed)
+        self._open: dict[int, StageProgress] = {}  # Those that are needed, and have tasks that may start.
 
     def add(self, fact: Fact) -> None:
         match fact:
@@ -171,9 +179,9 @@ class Progress:
             and (over := self._error_over_limit())
         ):
             return over
-        if self._failure or not self._has_limits:
+        if self._failure or not self._limited:
             return self._failure
-        limited = [stage for stage in self.stages if isinstance(stage, LimitedStage)]
+        limited = [stage for at in self._limited if isinstance(stage := self.stages[at], LimitedStage)]
         failure = next((stage.failure for stage in limited if stage.failure), None)
         if failure or not self.plan.options.max_bad_records:
             return failure
@@ -189,14 +197,49 @@ class Progress:
     @property
     def stages(self) -> list[StageProgress | None]:
         """None for a stage whose input is not complete, or whose output is not known to be needed."""
-        if self._changed:
-            for index in range(min(self._changed), len(self._stages)):
-                self._refresh(index, self._changed.get(index, set()))
-            self._changed = {}
-            if self._has_limits:
-                self._needed = self._needed_stages()
-                self._shown = [each if at in self._needed else None for at, each in enumerate(self._stages)]
+        self._catch_up()
         return self._shown
+
+    @property
+    def open_stages(self) -> dict[int, StageProgress]:
+        """Those with tasks that may start, the latest first."""
+        self._catch_up()
+        return {index: self._open[index] for index in sorted(self._open, reverse=True)}
+
+    def _catch_up(self) -> None:
+        """Visits only the stages that the news reaches, so a fact costs no more in a long plan."""
+        if not self._changed:
+            return
+        changed, self._changed = self._changed, {}
+        queue = sorted(changed)
+        while queue:
+            before = self._upstream([index := heappop(queue)])
+            self._refresh(index, changed[index])
+            self._show(index)
+            reached = self._readers[index] if self._upstream([index]) != before else []
+            if index + 1 in self._limited and self._first_under_limit(index + 1) <= index:
+                reached = [*reached, index + 1]  # It gets what this one leaves of the limit.
+            for later in reached:
+                if later not in changed:
+                    changed[later] = set()
+                    heappush(queue, later)
+        held_back = [at for at, demand in self._demands.items() if not (demand.is_exact and demand.records)]
+        if held_back != self._held_back:
+            self._held_back = held_back
+            self._needed = self._needed_stages()
+            for index in range(len(self._stages)):
+                self._show(index)
+
+    def _show(self, index: int) -> None:
+        stage = self._shown[index] = self._stages[index] if index in self._needed else None
+        if stage and stage.open:
+            self._open[index] = stage
+        else:
+            self._open.pop(index, None)
+        if index in self._needed and not (stage and stage.output):
+            self._unfinished.add(index)
+        else:
+            self._unfinished.discard(index)
 
     def _needed_stages(self) -> set[int]:
         """What feeds a later part of a union waits until the earlier parts have proved too short."""
@@ -204,8 +247,7 @@ class Progress:
         for index, spec in reversed(list(enumerate(self.plan.stages))):
             if index in needed or not spec.slots:
                 needed.add(index)
-                demand = self._demands.get(index)
-                if demand is None or (demand.is_exact and demand.records):
+                if index not in self._held_back:
                     needed.update(spec.upstream)
         return needed
 
@@ -300,8 +342,8 @@ class Progress:
         return stage is not None and task in stage.open
 
     def open_tasks(self) -> Iterator[TaskId]:
-        for stage in reversed(self.stages):
-            yield from stage.open if stage else ()
+        for stage in self.open_stages.values():
+            yield from stage.open
 
     def inputs(self, task: TaskId) -> tuple[list[list[Located]], list[list[Located]], list[bytes]]:
         """An open task's pieces from each shuffle and from each broadcast, and the notes of both."""
@@ -324,7 +366,8 @@ class Progress:
 
     @property
     def complete(self) -> bool:
-        return all(stage and stage.output for at, stage in enumerate(self.stages) if at in self._needed)
+        self._catch_up()
+        return not self._unfinished
 
     @property
     def decided(self) -> bool:
