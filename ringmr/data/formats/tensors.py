@@ -20,13 +20,15 @@ def _flat_column(array: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, data])
 
 
+def are_plain_numbers(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether NumPy can view the column's memory as it is."""
+    is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return bool(is_numeric and len(column) and not column.null_count)
+
+
 def flat_array(column: pa.Array) -> Array:
     """A copy. For plain numbers this avoids `to_numpy`, which imports pandas."""
-    is_plain = (
-        pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    ) and not column.null_count
-    array: Array = np.from_dlpack(column).copy() if is_plain and len(column) else column.to_numpy(False, True)
-    return array
+    return np.from_dlpack(column).copy() if are_plain_numbers(column) else column.to_numpy(False, True)
 
 
 def column_of_array(array: Array) -> pa.Array:

@@ -13,7 +13,14 @@ from ringmr.data.formats.arrow import kept_schema, plain_type
 from ringmr.data.formats.fine_times import fine_values
 from ringmr.data.formats.rows import type_of
 from ringmr.data.formats.tables import is_long_integer, to_pandas, with_index_columns, with_integers
-from ringmr.data.formats.tensors import array_of, column_of_array, flat_array, has_fixed_shape, stacked
+from ringmr.data.formats.tensors import (
+    are_plain_numbers,
+    array_of,
+    column_of_array,
+    flat_array,
+    has_fixed_shape,
+    stacked,
+)
 from ringmr.data.formats.values import values_of
 from ringmr.errors import BadInput
 from ringmr.extras import require
@@ -39,13 +46,21 @@ def as_format(table: pa.Table, format: str) -> Any:
             name: _to_numpy(table[name].combine_chunks()) if array is None else array
             for name, array in exact.items()
         }
+    return _to_frame(table, exact)
+
+
+def _to_frame(table: pa.Table, exact: dict[str, Any]) -> Any:
     pandas = require("pandas", 'format="pandas"')
-    usual = table.select([name for name, array in exact.items() if array is None])
-    frame = to_pandas(usual.replace_schema_metadata()).copy()  # Arrow's memory may not be written to.
-    for at, (name, array) in enumerate(exact.items()):
-        if array is not None:
-            frame.insert(at, name, pandas.Series(array, dtype=array.dtype))
-    return frame
+    columns = {
+        name: pandas.Series(array, dtype=array.dtype) for name, array in exact.items() if array is not None
+    }
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if are_plain_numbers(column):  # Arrow's own conversion takes several times as long.
+            columns[name] = np.from_dlpack(column.combine_chunks())
+    if rest := [name for name in table.column_names if name not in columns]:
+        columns.update(to_pandas(table.select(rest).replace_schema_metadata()).items())
+    # A copy, since Arrow's memory may not be written to.
+    return pandas.DataFrame({name: columns[name] for name in exact}, pandas.RangeIndex(len(table)), copy=True)
 
 
 def _exact_array(column: pa.ChunkedArray, field: pa.Field) -> Any:
@@ -119,7 +134,7 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
         return result.lazy().collect().to_arrow()
     if library == "pandas" and hasattr(result, "columns"):
         frame = with_index_columns(result)
-        columns = [_named_column(name, each, given, nan_is_null=True) for name, each in frame.items()]
+        columns = [_of_series(name, each, given) for name, each in frame.items()]
         return pa.table(columns, list(map(str, frame.columns)))
     if not isinstance(result, Mapping):
         raise BadInput(
@@ -129,6 +144,14 @@ def _table(result: Any, given: pa.Table) -> pa.Table:
     had_nulls = {name for name in given.column_names if given[name].null_count}
     columns = [_named_column(name, each, given, name in had_nulls) for name, each in result.items()]
     return pa.Table.from_arrays(columns, list(result))
+
+
+def _of_series(name: Any, series: Any, given: pa.Table) -> pa.Array | pa.ChunkedArray:
+    """Arrow looks for NaNs one by one, so it is asked to only if there are some."""
+    is_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
+    if is_numbers and not np.isnan(array := series.to_numpy()).any():
+        return _named_column(name, array, given, nan_is_null=False)
+    return _named_column(name, series, given, nan_is_null=True)
 
 
 def _named_column(name: Any, values: Any, given: pa.Table, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
