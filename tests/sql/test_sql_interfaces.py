@@ -124,6 +124,8 @@ async def test_the_asyncio_client(ring, people):
 def test_errors_name_their_cause(ring, people, http, name, tmp_path):
     with pytest.raises(ringmr.RingError, match="no table 'sql_peple'; did you mean 'sql_people'"):
         ring.sql("FROM sql_peple")
+    with pytest.raises(ringmr.RingError, match="give files a name with `tables`"):
+        ring.sql("FROM 'q7.parquet'")
     with pytest.raises(ringmr.RingError, match=r'(?s)"citty" not found.*"city"'):
         ring.sql(f"SELECT citty FROM {people}")
     failing = f"SELECT CAST(name AS INT) FROM {people}"

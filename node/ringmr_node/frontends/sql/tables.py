@@ -7,6 +7,7 @@ from itertools import groupby
 import msgspec
 from msgspec.structs import replace
 
+from ringmr.data.formats.options import extension_of
 from ringmr.data.formats.rows import check_width
 from ringmr.errors import BadInput, NotFound
 from ringmr.model.buckets import PREFIX
@@ -25,6 +26,7 @@ from ringmr_node.frontends.sql.model import Files, Operator, Table, columns_of_a
 from ringmr_node.node import Node
 
 _SCHEMAS_KEPT = 256
+_FOR_FILES = "give files a name with `tables` or --table"
 _NO_COLUMNS: Schema = {"key": "string", "value": "null"}  # A table of no records still needs some.
 
 
@@ -47,7 +49,7 @@ class Tables:
     async def named(self, name: str) -> tuple[Input, JobInput]:
         """For a name in the query's text, which must not reach any file."""
         if is_url(name):
-            raise no_table(name, "give files a name with `tables` or --table")
+            raise no_table(name, _FOR_FILES)
         return await self.resolve(name)
 
     async def resolve(self, given: Input) -> tuple[Input, JobInput]:
@@ -61,9 +63,10 @@ class Tables:
         same = [each for each in names if each.lower() == given.lower() and each != given]
         if len(same) == 1:
             return await self.resolve(same[0])
-        near = same or difflib.get_close_matches(given[:200], names)
-        hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "a table is a dataset or a bucket"
-        raise no_table(given, hint)
+        if near := same or difflib.get_close_matches(given[:200], names):
+            raise no_table(given, f"did you mean {' or '.join(map(repr, near))}?")
+        is_like_a_path = extension_of(given) or "/" in given
+        raise no_table(given, _FOR_FILES if is_like_a_path else "a table is a dataset or a bucket")
 
     def known(self, given: JobInput) -> Table | None:
         """The table, if its columns are known without reading it."""
