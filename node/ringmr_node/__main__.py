@@ -17,7 +17,7 @@ from ringmr.errors import BadInput, RingError
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.frontends import WARM_UP
 from ringmr_node.monitoring.logs import start_log
-from ringmr_node.server.address import default_host, listen, public_url, zone_of
+from ringmr_node.server.address import default_host, guiding_seed, listen, public_url, zone_of
 from ringmr_node.server.directory import claimed, wipe
 from ringmr_node.worker.pool import Pool, workers_within
 
@@ -31,7 +31,18 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     type=click.Path(path_type=Path),
     help="The node's own directory.  [default: node-PORT in RINGMR_HOME]",
 )
-@click.option("--join", metavar="HOST:PORT", help="Any member. A new node that names itself founds the ring.")
+@click.option(
+    "--join",
+    metavar="HOST:PORT",
+    multiple=True,
+    help="Any member, or a name of several; it may repeat. A new node that names only itself founds a ring.",
+)
+@click.option(
+    "--expect",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Wait for a ring, and found one only if --join leads to exactly N nodes that are all empty.",
+)
 @click.option(
     "--workers", type=click.IntRange(1), help="[default: one for each core, as far as --memory allows]"
 )
@@ -42,7 +53,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--advertise", metavar="HOST[:PORT]", help="The address at which others reach this node.")
 @click.option(
-    "--zone", metavar="LABEL", help="Copies go to different zones, such as racks.  [default: the host]"
+    "--zone", metavar="LABEL", help="Copies go to different zones, such as racks.  [default: the machine]"
 )
 @click.option(
     "--keep-jobs",
@@ -73,7 +84,10 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
         WARM_UP,
         given["gpus"],
     )
-    join = given["join"] and settings.node_url(given["join"])
+    seeds, expect = tuple(map(settings.node_url, given["join"])), given["expect"]
+    if expect and not seeds:
+        raise BadInput("--expect counts the nodes that --join leads to, so it needs --join")
+    join = guiding_seed(seeds, waits=bool(expect) and not given["advertise"])
     host = given["host"] or default_host(join, given["advertise"])
     listener = listen(host, given["port"]) if descriptor is None else socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
@@ -93,7 +107,7 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
             from ringmr_node.server.process import Options, serve
 
             options = Options(
-                data, url, zone, settings.token(), join, given["keep_jobs"], temporary, certificate
+                data, url, zone, settings.token(), seeds, expect, given["keep_jobs"], temporary, certificate
             )
             left = uvloop.run(serve(options, listener, pool))
         if left:

@@ -10,10 +10,11 @@ from ringmr.model.health import Losses, RingStatus, Usage
 from ringmr.model.manifest import Manifest
 from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.founding import Seeds
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.network import Request, Transport
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import Supervisor
+from ringmr_node.cluster.tasks import Supervisor, all_of
 from ringmr_node.cluster.view import PARTITIONS
 from ringmr_node.connectors.files.inputs import FileInputs
 from ringmr_node.connectors.inputs import Inputs
@@ -34,6 +35,8 @@ from ringmr_node.store.manifests import heads
 from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
+
+_NOWHERE = "this is the only node that is up, so its data has nowhere to go"
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +109,11 @@ class Node:
         )
         self.ring.network.serve(Leave, self._on_leave)
 
-    async def start(self, seed: str | None) -> None:
+    async def start(self, seeds: Seeds) -> None:
         ring = self.ring
         ring.supervisor.spawn(ring.database.run())
         await self.workers.files.clear()
-        await ring.enter(seed, has_blocks=bool(self.store.blocks.segments_here()))
+        await ring.enter(seeds, has_blocks=bool(self.store.blocks.segments_here()))
         await ring.start()
         self.store.start()
         self.engine.start()
@@ -145,12 +148,27 @@ class Node:
             raise Conflict(f"{name!r} could be any of the nodes {', '.join(member.id for member in found)}")
         return max(found, key=lambda member: (member.up == prefer_up, member.since))
 
+    async def have_leave(self, names: list[str]) -> list[str]:
+        """Their ids. All are checked before any is told, and told at once, so none takes another's data."""
+        members = {member.id: member for member in map(self.find_member, names)}
+        for member in members.values():
+            if not member.up:
+                raise Conflict(f"node {member.id} is down; start it, or give it up with `ringmr forget`")
+            if member.stopping:
+                raise Conflict(f"node {member.id} is stopping")
+        if members.keys() >= set(self.ring.view.staying):
+            raise Conflict(
+                _NOWHERE if len(members) == 1 else "no node would stay, so the data has nowhere to go"
+            )
+        await all_of(self.ring.network.call(node, Leave()) for node in members)
+        return list(members)
+
     async def _on_leave(self, request: Leave) -> None:
         if self.ring.gossip.me.stopping:
             raise Conflict(f"node {self.ring.me} is stopping")
         if not self.ring.gossip.me.leaving:
             if self.ring.view.staying == (self.ring.me,):
-                raise Conflict("this is the only node that is up, so its data has nowhere to go")
+                raise Conflict(_NOWHERE)
             await self.ring.gossip.announce(leaving=True)
             self.ring.supervisor.spawn(self._leave())
 

@@ -51,12 +51,12 @@ def down(purge: bool) -> None:
 
 
 @click.command()
-@click.argument("node")
-def leave(node: str) -> None:
-    """Have a node hand its data over and exit. NODE is its id, address or port."""
+@click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+def leave(nodes: tuple[str, ...]) -> None:
+    """Have nodes hand their data over and exit. Each NODE is an id, an address or a port."""
     with ringmr.connect() as ring:
-        ring.leave(node)
-    say(f"node {node} has left")
+        ring.leave(*nodes)
+    say(f"nodes {', '.join(nodes)} have left" if nodes[1:] else f"node {nodes[0]} has left")
 
 
 @click.command()

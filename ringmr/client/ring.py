@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, Self, TypeVar, Unpack
 from weakref import WeakValueDictionary
 
@@ -26,7 +26,7 @@ from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.cutting import PairCut
 from ringmr.data.formats.options import ReadOptions
-from ringmr.errors import Unavailable
+from ringmr.errors import NotFound, Unavailable
 from ringmr.model.buckets import BucketInfo
 from ringmr.model.dataset_files import PREFIX, SELECTOR, DatasetFile
 from ringmr.model.health import Losses, RingStatus
@@ -94,13 +94,22 @@ class Ring(Submitter):
     async def status(self) -> RingStatus:
         return await self.connection.call("GET", "/ring", RingStatus)
 
-    async def leave(self, node: str) -> None:
-        """Have a node hand its data over and exit, and wait for that. Name it by id, address or port."""
-        leaving = await self.connection.call("POST", path_of("ring", "nodes", node, "leave"), dict[str, str])
-        while states := [each.state for each in (await self.status()).nodes if each.id == leaving["id"]]:
-            if states[0] in ("dead", "stopped"):
-                raise Unavailable(f"node {node} went down before it had handed its data over")
+    async def leave(self, node: str, *more: str) -> None:
+        """Have nodes hand their data over and exit, and wait for that. Name each by id, address or port."""
+        leaving = await self._ask_to_leave([node, *more])
+        while left := [each for each in (await self.status()).nodes if each.id in leaving]:
+            for each in left:
+                if each.state in ("dead", "stopped"):
+                    raise Unavailable(f"node {each.id} went down before it had handed its data over")
+            # A node stays after all if the others die. Asking again then says so.
+            if staying := [each.id for each in left if each.state == "alive"]:
+                with suppress(NotFound):
+                    await self._ask_to_leave(staying)
             await asyncio.sleep(0.2)
+
+    async def _ask_to_leave(self, nodes: list[str]) -> list[str]:
+        reply = await self.connection.call("POST", "/ring/leave", dict[str, list[str]], send={"nodes": nodes})
+        return reply["nodes"]
 
     async def losses(self, node: str) -> Losses:
         """What `forget` would give up."""

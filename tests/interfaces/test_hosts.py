@@ -49,14 +49,15 @@ def test_the_token_can_come_from_a_file(tmp_path, monkeypatch):
     assert settings.token() == "the token"
 
 
-def test_an_advertised_name_gets_the_nodes_port_and_is_its_zone():
+def test_an_advertised_name_gets_the_nodes_port_and_is_not_its_zone():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = public_url(listener, "db.invalid", None)
         assert url == f"https://db.invalid:{listener.getsockname()[1]}"
         assert public_url(listener, "[fd77::1]:9", None) == "https://[fd77::1]:9"
         with pytest.raises(ringmr.BadInput, match="at which others reach"):
             public_url(listener, "0.0.0.0", None)
-    assert (zone_of(None, url), zone_of("eu/rack-1", url)) == ("db.invalid", "eu/rack-1")
+    assert zone_of(None, url) == zone_of(None, "https://10.77.0.1:1") != zone_of(None, "http://127.0.0.1:1")
+    assert zone_of("eu/rack-1", url) == "eu/rack-1"
     assert zone_of(None, "http://127.0.0.1:1") == zone_of(None, "http://[::1]:2")
     for label in ("", "two words", "x" * 65):
         with pytest.raises(ringmr.BadInput, match="not a zone"):
@@ -118,7 +119,7 @@ def test_five_hosts_with_delay_cuts_and_a_capture(hosts):
         mover = start_node(hosts, 5, "--join 10.77.0.1:8701 --data moving")
         staying = ["first", "10.77.0.2", "third:8703", "[fd77::4]"]
         zones = await_nodes(hosts, [*staying, "10.77.0.5"])
-        assert zones == ["first", "10.77.0.2", "third", "rack", "10.77.0.5"]
+        assert zones.pop(3) == "rack" and len(set(zones)) == 1  # As containers do, they share a machine.
 
         with hosts.cut([1], [2]):
             count_words(hosts)

@@ -8,6 +8,7 @@ from random import Random
 
 from ringmr.errors import Conflict, RingError, Unavailable
 from ringmr.trust.sealing import Secrets
+from ringmr_node.cluster.founding import Seeds
 from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.node import Machine, Node
 from simulator.loop import Clock, Loop
@@ -67,7 +68,7 @@ class Process:
         transport.on_broken = node.ring.gossip.check
         node.ring.agreement.listeners.append(lambda: world.note_layout(node.ring.layout))
         world.wires.listening[host.url] = self
-        await node.start(seed)
+        await node.start(seed if isinstance(seed, Seeds) else Seeds((seed,) if seed else ()))
         host.id = node.ring.me
         await node.left.wait()
         world.retire(host)

@@ -12,6 +12,7 @@ from ringmr.errors import BadInput, Conflict, Unavailable
 from ringmr_node.cluster.agreement import Agreement
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.fencing import Fencing
+from ringmr_node.cluster.founding import Founding, Seeds
 from ringmr_node.cluster.gossip import Forgotten, Gossip
 from ringmr_node.cluster.layout import Layout
 from ringmr_node.cluster.members import Member, NodeId
@@ -21,7 +22,7 @@ from ringmr_node.cluster.view import PARTITIONS, View
 
 log = logging.getLogger(__name__)
 
-JOIN_SECONDS = 20.0  # How long a new node waits for the one that it joins through to start.
+JOIN_SECONDS = 20.0  # How long a new node waits for the one that it joins through, unless it has --expect.
 
 
 class Identity(Struct, frozen=True):
@@ -83,6 +84,7 @@ class Ring:
         self.gossip = Gossip(me, known.partitions, self.network, database, supervisor, random, wall)
         self.fencing = Fencing(self.gossip, self.network, database, supervisor, random)
         self.agreement = Agreement(self.gossip, self.fencing, self.network, database, supervisor, random)
+        self._founding = Founding(self.network, database, random, lambda: self.identity.ring)
         self.network.serve(Join, self._on_join)
         self.network.serve(CallBack, lambda request: None)
 
@@ -112,13 +114,13 @@ class Ring:
             ) from None
         return Welcome(self.identity.ring, list(self.view.members.values()), self.layout)
 
-    async def enter(self, seed: str | None, has_blocks: bool) -> None:
-        """Join through `seed`, return to the ring that this node was in, or found one. Tells nobody yet."""
+    async def enter(self, seeds: Seeds, has_blocks: bool) -> None:
+        """Join through a seed, return to the ring that this node was in, or found one. Tells nobody yet."""
         if self.me in self.layout.barred:
             raise Forgotten
         is_new = not self.identity.ring
-        if seed and seed != self.gossip.me.url and (welcome := await self._ask_to_join(seed)):
-            self._join(seed, welcome)
+        if seeds.urls and (found := await self._ask_to_join(seeds, has_blocks)):
+            self._join(*found)
         elif is_new and has_blocks:  # A new ring would delete them as garbage.
             raise Conflict(
                 "the data directory has blocks, but its node.sqlite is empty or missing; restore that, "
@@ -130,27 +132,33 @@ class Ring:
             log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
         await self.fencing.admit(is_new)
+        self.network.give_up_on("")  # The links to seeds.
 
-    async def _ask_to_join(self, seed: str) -> Welcome | None:
-        """None if the seed is this very node, or if it is out of reach and this node knows other peers."""
+    async def _ask_to_join(self, seeds: Seeds, has_blocks: bool) -> tuple[str, Welcome] | None:
+        """None if this node is to found a ring, or if no seed is in reach and it knows other peers."""
         request, deadline = Join(self.gossip.me, not self.identity.ring), now() + JOIN_SECONDS
         logged = ""
         while True:
+            seed = None
             try:
-                return await self.network.call_member(Member("", seed, 0, 0), request)
+                seed = await self._founding.seed(seeds, has_blocks)
+                if seed is None or seed == self.gossip.me.url:
+                    return None
+                welcome = await self.network.call_member(Member("", seed, 0, 0), request)
+                return (seed, welcome) if welcome else None
             except Unavailable as error:
                 if not request.is_new:
                     return None
                 reason = str(error)
-                if isinstance(error, Gone) and seed.startswith("https:"):
+                if isinstance(error, Gone) and seed and seed.startswith("https:"):
                     reason += "; a ring's first node needs this --join too, or it listens on loopback only"
                 elif reason == f"{seed} did not answer":
                     reason += "; check the address, and that no firewall drops that port"
-                if now() > deadline:
+                if now() > deadline and seeds.expect is None:
                     raise Unavailable(f"cannot join: {reason}") from None
                 if reason != logged:
                     log.info("waiting to join: %s", logged := reason)
-                await asyncio.sleep(0.03)
+                await asyncio.sleep(0.03 if seed else 0.1 + (seeds.expect or 0) / 50)
 
     def _join(self, seed: str, welcome: Welcome) -> None:
         if self.identity.ring not in ("", welcome.ring):

@@ -1,9 +1,14 @@
 """Where a node listens, and the URL by which others reach it."""
 
+import logging
 import os
 import re
 import socket
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -11,7 +16,39 @@ import psutil
 from ringmr.errors import BadInput
 from ringmr.settings import is_loopback, node_url
 
+log = logging.getLogger(__name__)
+
 _EVERYWHERE = ("0.0.0.0", "::")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # The kernel's, so all containers of a machine share it.
+
+
+def addresses_of(url: str) -> list[str]:
+    """A URL for each machine that its name stands for. One that has both kinds of address counts once."""
+    seed = urlsplit(url)
+    try:
+        found = socket.getaddrinfo(seed.hostname, seed.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return [url]  # Dialling it says why.
+    hosts = {address[0] for family, *_, address in found if family == socket.AF_INET}
+    hosts = hosts or {f"[{address[0]}]" for *_, address in found}
+    return sorted(f"{seed.scheme}://{host}:{seed.port}" for host in hosts) if len(hosts) > 1 else [url]
+
+
+def guiding_seed(seeds: Sequence[str], waits: bool) -> str | None:
+    """The one from which the node learns its own address. With `waits`, it waits for a way to one."""
+    has_said = False
+    while True:
+        ways = {}
+        for url in (addresses_of(seed)[0] for seed in seeds):
+            with suppress(BadInput):
+                ways[url] = address_toward(url)
+        # A name of its own that leads to loopback comes first, since the node must listen there too.
+        if ways or not waits:
+            return min(ways, key=lambda url: not is_loopback(ways[url]), default=seeds[0] if seeds else None)
+        if not has_said:
+            log.info("waiting to join: cannot find a way to %s", " or ".join(seeds))
+        has_said = True
+        time.sleep(0.5)
 
 
 def address_toward(url: str) -> str:
@@ -83,10 +120,13 @@ def public_url(listener: socket.socket, advertise: str | None, join: str | None)
 
 
 def zone_of(given: str | None, url: str) -> str:
-    """By default the host, so that several nodes on one machine count as one place."""
+    """By default the machine, so that its nodes count as one place whatever addresses they have."""
     if given is None:
-        host = urlsplit(url).hostname or ""
-        return "localhost" if is_loopback(host) else host
+        if not _is_on_network(url):
+            return "localhost"
+        with suppress(OSError):
+            return f"machine-{sha256(_BOOT_ID.read_bytes()).hexdigest()[:12]}"
+        return urlsplit(url).hostname or ""
     if not re.fullmatch(r"[\w.:/-]{1,64}", given):
         raise BadInput(f"{given!r:.80} is not a zone; use up to 64 letters, digits and . : / _ -")
     return given

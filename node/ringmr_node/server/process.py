@@ -22,11 +22,12 @@ from msgspec import DecodeError
 from ringmr import registry
 from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import DatabaseFile
+from ringmr_node.cluster.founding import Seeds
 from ringmr_node.cluster.gossip import Forgotten
 from ringmr_node.cluster.sockets import Sockets
 from ringmr_node.cluster.tasks import Supervisor
 from ringmr_node.node import Machine, Node
-from ringmr_node.server.address import check_reach, own_addresses
+from ringmr_node.server.address import addresses_of, check_reach, own_addresses
 from ringmr_node.server.app import build_app
 from ringmr_node.server.connections import Listener
 from ringmr_node.server.systemd import notify_ready
@@ -44,7 +45,8 @@ class Options:
     url: str
     zone: str
     token: str
-    join: str | None
+    join: tuple[str, ...]
+    expect: int | None
     keep_seconds: float
     temporary: bool
     certificate: tuple[Path, Path | None] | None
@@ -57,6 +59,10 @@ def _tls(options: Options) -> ssl.SSLContext | None:
 
     hosts = [urlsplit(options.url).hostname or "", socket.gethostname(), "localhost", *own_addresses()]
     return tls.server_context(options.token, hosts, options.certificate)
+
+
+async def _resolve(url: str) -> list[str]:
+    return await asyncio.to_thread(addresses_of, url)
 
 
 def _on_fault(supervisor: Supervisor, error: Exception) -> None:
@@ -99,9 +105,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         )
         node = Node(machine, supervisor, keep_seconds=options.keep_seconds)
         view = node.ring.view
-        check_reach(
-            options.url, [options.join] if options.join else [view.members[peer].url for peer in view.peers]
-        )
+        check_reach(options.url, options.join or [view.members[peer].url for peer in view.peers])
         node.ring.network.on_fault = partial(_on_fault, supervisor)
         database.on_failure = supervisor.fail
         sockets.on_broken = node.ring.gossip.check
@@ -123,7 +127,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
 
         async def run() -> None:
             try:
-                await node.start(options.join)
+                await node.start(Seeds(options.join, options.expect, _resolve))
             except DecodeError as error:  # Of a row, which was checked when it was stored.
                 raise database.fail(error) from None
             supervisor.spawn(pool.supervise())

@@ -1,14 +1,20 @@
 """Routes about the ring and its nodes."""
 
+from typing import Annotated
+
 from aiohttp import web
+from msgspec import Meta, Struct
 
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.health import Losses, RingStatus
-from ringmr_node.node import Leave
 from ringmr_node.web.description import Id, about, described
-from ringmr_node.web.requests import NODE, flag, reply
+from ringmr_node.web.requests import NODE, body_of, decoded, flag, reply
 
 routes = web.RouteTableDef()
+
+
+class Nodes(Struct, frozen=True, forbid_unknown_fields=True):
+    nodes: Annotated[list[str], Meta(min_length=1, max_length=10_000)]
 
 
 @routes.get("/health")
@@ -29,12 +35,16 @@ async def status(request: web.Request) -> web.Response:
 @described({202: Id}, errors=[NotFound, Conflict])
 async def leave(request: web.Request) -> web.Response:
     """Have a node hand its data over and exit."""
-    node = request.app[NODE]
-    member = node.find_member(request.match_info["node"])
-    if not member.up:
-        raise Conflict(f"node {member.id} is down; start it, or give it up with `ringmr forget`")
-    await node.ring.network.call(member.id, Leave())
-    return reply(request, Id(member.id), 202)
+    (leaving,) = await request.app[NODE].have_leave([request.match_info["node"]])
+    return reply(request, Id(leaving), 202)
+
+
+@routes.post("/ring/leave")
+@described({202: Nodes}, body=Nodes, errors=[NotFound, Conflict])
+async def leave_together(request: web.Request) -> web.Response:
+    """Have several nodes hand their data over and exit. If one is unknown or down, none does."""
+    names = decoded(request, await body_of(request), Nodes).nodes
+    return reply(request, Nodes(await request.app[NODE].have_leave(names)), 202)
 
 
 @routes.get("/ring/nodes/{node}/losses")

@@ -1,0 +1,134 @@
+"""Which of several addresses a node joins through, and when empty nodes may found a ring.
+
+A node surveys the addresses again and again. If any is a member's, it joins there. Otherwise, if all answer
+and are exactly the expected number of empty nodes, it tells later surveys which nodes it has seen. The one
+with the lowest id founds the ring, once each of the others has told it the same nodes.
+
+Two living nodes at those addresses therefore never both found one. Either each has seen the other, and only
+one has the lower id; or one started after the other's last survey, and is never among those that it has seen.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ringmr.errors import RingError, Unavailable
+from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.members import Member, NodeId
+from ringmr_node.cluster.network import Network, Request
+from ringmr_node.cluster.tasks import all_of, outcomes
+
+_ASKED_AT_ONCE = 32  # A survey ends with the first such group that has a member.
+
+
+async def _as_it_is(url: str) -> list[str]:
+    return [url]
+
+
+@dataclass(frozen=True, slots=True)
+class Seeds:
+    """What `--join` and `--expect` say."""
+
+    urls: tuple[str, ...] = ()
+    expect: int | None = None  # With None, a node founds a ring only if every address is its own.
+    resolve: Callable[[str], Awaitable[list[str]]] = _as_it_is  # Gives a URL for each address of a name.
+
+
+class Standing(Struct, frozen=True):
+    node: NodeId
+    ring: str = ""  # Empty until it has joined one.
+    seen: tuple[NodeId, ...] = ()  # The empty nodes with which it would found a ring.
+
+
+class Survey(Request[Standing], frozen=True):
+    seconds = 2.5
+
+
+class Choice(NamedTuple):
+    """With neither a seed nor a reason to wait, the node founds the ring."""
+
+    seed: str | None = None
+    waits_because: str = ""
+    seen: tuple[NodeId, ...] = ()
+
+
+def choose(
+    me: Standing, answers: Mapping[str, Standing | RingError], expect: int, has_blocks: bool
+) -> Choice:
+    """`answers` are by address. Pure."""
+    heard = {url: answer for url, answer in answers.items() if isinstance(answer, Standing)}
+    rings = {each.ring: url for url, each in heard.items() if each.ring and each.node != me.node}
+    if me.ring in rings:
+        return Choice(rings[me.ring])
+    if len(rings) > 1:
+        return Choice(waits_because=f"{' and '.join(sorted(rings.values()))} belong to different rings")
+    if rings:
+        return Choice(rings.popitem()[1])
+    if me.ring:
+        return Choice(waits_because="no other member answers")
+    if silent := sorted(answers.keys() - heard.keys()):
+        return Choice(waits_because=f"no member answers, and {silent[0]} may be one: {answers[silent[0]]}")
+    nodes = tuple(sorted({each.node for each in heard.values()}))
+    if len(nodes) != expect:
+        return Choice(
+            waits_because=f"--join leads to no ring; to found one it must lead to exactly the {expect} of "
+            f"--expect, and it leads to {len(nodes)}"
+        )
+    if me.node not in nodes:
+        return Choice(waits_because="the nodes that --join names have not founded the ring yet")
+    if has_blocks:
+        return Choice(waits_because="no member answers, and a new ring would delete this node's blocks")
+    if others := sorted(url for url, each in heard.items() if each.node != me.node and each.seen != nodes):
+        return Choice(waits_because=f"{others[0]} has not found the same {expect} empty nodes", seen=nodes)
+    if me.node != nodes[0]:
+        return Choice(waits_because=f"node {nodes[0]} is about to found the ring", seen=nodes)
+    return Choice(seen=nodes)
+
+
+class Founding:
+    def __init__(self, network: Network, database: Database, random: Random, ring: Callable[[], str]) -> None:
+        self._network = network
+        self._database = database
+        self._random = random
+        self._ring = ring
+        self._seen: tuple[NodeId, ...] = ()
+        network.serve(Survey, self._on_survey)
+
+    @property
+    def _standing(self) -> Standing:
+        return Standing(self._network.me, self._ring(), self._seen)
+
+    async def _on_survey(self, request: Survey) -> Standing:
+        if (standing := self._standing).ring:
+            await self._database.sync()  # Or a crash could leave a newcomer in a ring that has no founder.
+        return standing
+
+    async def seed(self, seeds: Seeds, has_blocks: bool) -> str | None:
+        """The address to join through, or None to found the ring. Raises Unavailable to say why neither."""
+        urls = sorted({url for found in await all_of(map(seeds.resolve, seeds.urls)) for url in found})
+        if len(urls) == 1 and seeds.expect is None:
+            return urls[0]
+        answers = await self._survey(urls)
+        choice = choose(self._standing, answers, seeds.expect or 1, has_blocks)
+        self._seen = choice.seen
+        if choice.waits_because:
+            raise Unavailable(choice.waits_because)
+        return choice.seed
+
+    async def _survey(self, urls: list[str]) -> dict[str, Standing | RingError]:
+        answers: dict[str, Standing | RingError] = {}
+        self._random.shuffle(urls)  # So that newcomers do not all join through one member.
+        for at in range(0, len(urls), _ASKED_AT_ONCE):
+            asked = urls[at : at + _ASKED_AT_ONCE]
+            found = await outcomes(
+                self._network.call_member(Member("", url, 0, 0), Survey()) for url in asked
+            )
+            answers.update(zip(asked, found, strict=True))
+            if any(
+                isinstance(each, Standing) and each.ring and each.node != self._network.me for each in found
+            ):
+                break
+        return answers
