@@ -72,6 +72,11 @@ def up_marker() -> Path:
     return home() / "up"
 
 
+def hosts_marker() -> Path:
+    """It is there if the last `ringmr up` had `--hosts`."""
+    return home() / "hosts.json"
+
+
 def forgotten_marker(data: Path) -> Path:
     """A node leaves it when it learns that the ring has barred it, so that `ringmr up` passes it over."""
     return data / "forgotten"
@@ -93,6 +98,8 @@ def advice() -> str | None:
     """What to do when none of the configured nodes answers."""
     if _listed():
         return "Check that the nodes in RINGMR_URL are running, and that RINGMR_TOKEN is their ring's."
+    if up_marker().exists() and hosts_marker().exists():
+        return "Start the nodes again with `ringmr up --hosts`."
     if up_marker().exists():
         return f"Start the nodes again with `ringmr up`. Their logs are in {home() / 'nodes'}."
     return None

@@ -8,6 +8,22 @@ import click
 import ringmr
 from ringmr.cli.display import counted, say
 
+_hosts_option = click.option(
+    "--hosts", metavar="A,B,C", help="Other machines, each HOST or USER@HOST, by ssh."
+)
+_ssh_option = click.option(
+    "--ssh",
+    metavar="COMMAND",
+    envvar="RINGMR_SSH",
+    help="With --hosts, such as 'ssh -i KEY'. Default: as before.",
+)
+_program_option = click.option(
+    "--ringmr",
+    "program",
+    metavar="PATH",
+    help="The command on the hosts. Default: as here, or on their PATH.",
+)
+
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("options", nargs=-1, type=click.UNPROCESSED)
@@ -28,13 +44,39 @@ def node(options: tuple[str, ...]) -> None:
 @click.option(
     "--gpus", type=click.IntRange(0, 1024), default=0, help="The machine's GPUs. The first node gets them."
 )
-def up(count: int | None, port: int | None, workers: int | None, memory: str | None, gpus: int) -> None:
-    """Start nodes in the background, or grow their ring."""
+@_hosts_option
+@_ssh_option
+@_program_option
+@click.option("--data", metavar="DIR", help="With --hosts: where each keeps its data. Default: as before.")
+def up(
+    count: int | None,
+    port: int | None,
+    workers: int | None,
+    memory: str | None,
+    gpus: int,
+    hosts: str | None,
+    ssh: str | None,
+    program: str | None,
+    data: str | None,
+) -> None:
+    """Start nodes in the background, here or one on each of --hosts, or grow their ring."""
     from ringmr import settings
     from ringmr.launch import background
     from ringmr.trust import signin
 
-    urls = background.up(count, port, workers, memory, gpus)
+    if hosts is None:
+        if program or data:
+            raise click.UsageError("--ringmr and --data are for --hosts")
+        urls = background.up(count, port, workers, memory, gpus)
+    elif count:
+        raise click.UsageError("each of --hosts runs one node, so leave out --nodes")
+    else:
+        from ringmr.launch import hosts as over_ssh
+
+        given = {"workers": workers, "memory": memory and settings.parse_size(memory), "gpus": gpus}
+        options = [f"--{name}={value}" for name, value in given.items() if value]
+        listed = over_ssh.hosts_in(hosts)
+        urls = over_ssh.up(over_ssh.fleet_with(listed, port, ssh, program), listed, options, data)
     say(f"{len(urls)} node{'s are' if len(urls) > 1 else ' is'} up:")
     click.echo("\n".join(urls))
     say(f"dashboard: {signin.link(urls[0], settings.token())}")
@@ -42,12 +84,36 @@ def up(count: int | None, port: int | None, workers: int | None, memory: str | N
 
 @click.command()
 @click.option("--purge", is_flag=True, help="Delete their data too.")
-def down(purge: bool) -> None:
-    """Stop the nodes that `up` started."""
+@_hosts_option
+@_ssh_option
+@_program_option
+def down(purge: bool, hosts: str | None, ssh: str | None, program: str | None) -> None:
+    """Stop the nodes that the last `up` started, or those of --hosts."""
+    from ringmr import registry
     from ringmr.launch import background
 
-    count = background.down(purge)
+    if hosts is None and not registry.hosts_marker().exists():
+        count = background.down(purge)
+    else:
+        from ringmr.launch import hosts as over_ssh
+
+        listed = [] if hosts is None else over_ssh.hosts_in(hosts)
+        fleet = over_ssh.fleet_with(listed, None, ssh, program)
+        count, failures = over_ssh.down(fleet, listed or list(fleet.addresses), purge)
+        if failures:
+            lines = "".join(f"\n{failure}" for failure in failures)
+            raise ringmr.Unavailable(
+                f"stopped {counted(count, 'node')}; name the rest in --hosts later{lines}"
+            )
     say(f"stopped {counted(count, 'node')}; the data is {'deleted' if purge else 'kept'}")
+
+
+@click.command(hidden=True)
+def remote() -> None:
+    """What `up` and `down` run on each of --hosts."""
+    from ringmr.launch.remote import serve
+
+    serve()
 
 
 @click.command()

@@ -11,9 +11,7 @@ from pathlib import Path
 
 from ringmr import registry, settings
 from ringmr.errors import BadInput, Conflict, RingError
-from ringmr.launch.processes import NodeProcess, await_ring, shares, stop
-
-_SETTLE_SECONDS = 3.0  # A grown ring is usable while its data still moves.
+from ringmr.launch.processes import SETTLE_SECONDS, NodeProcess, await_ring, shares, stop
 
 
 @contextmanager
@@ -43,6 +41,11 @@ def up(
 ) -> list[str]:
     """Start every node that has data here, and new ones up to `wanted`. Returns the URLs of all."""
     with _root() as root:
+        if registry.hosts_marker().exists() and registry.up_marker().exists():
+            raise Conflict(
+                "the ring is on other machines: give their --hosts again, or run `ringmr down` first"
+            )
+        registry.hosts_marker().unlink(missing_ok=True)  # So `down --purge` now means the nodes here.
         while True:
             members = _members(root)
             try:
@@ -76,7 +79,7 @@ def _up(
                 started.append(_start(data, token, options + join, first, insist=port is not None))
                 (data / "port").write_text(str(started[-1].port))
                 urls.append(started[-1].url)
-        await_ring(started, urls, token, _SETTLE_SECONDS)
+        await_ring(started, urls, token, SETTLE_SECONDS)
         if wanted is not None and wanted < len(members):  # Only now is it sure that none was forgotten.
             raise BadInput(f"the ring has {len(members)} nodes; shrink it with `ringmr leave NODE`")
     except BaseException:

@@ -17,6 +17,7 @@ from ringmr.errors import BadInput, RingError, Unavailable
 from ringmr.machine import default_memory, default_workers
 
 START_SECONDS = 60.0
+SETTLE_SECONDS = 3.0  # A grown ring is usable while its data still moves.
 STOP_SECONDS = 30.0  # A node hands over for 25 at most.
 
 
@@ -63,15 +64,18 @@ class NodeProcess:
 
     def check(self) -> None:
         if self.process.poll() is not None:
-            said = self.log.read_text(errors="replace") if self.log.exists() else ""
-            last = (said.splitlines() or ["no message"])[-1]
-            raise RingError(f"the node at {self.url} did not start: {last.removeprefix('error: ')}")
+            raise RingError(f"the node at {self.url} did not start: {last_words(self.log)}")
 
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
         if self.process.stdin:
             self.process.stdin.close()
+
+
+def last_words(log: Path) -> str:
+    said = log.read_text(errors="replace") if log.exists() else ""
+    return (said.splitlines() or ["no message"])[-1].removeprefix("error: ")
 
 
 def stop(processes: Iterable[psutil.Process]) -> None:
