@@ -43,6 +43,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     metavar="N",
     help="Wait for a ring, and found one only if --join leads to exactly N nodes that are all empty.",
 )
+@click.option("--spot", is_flag=True, help="Take tasks, but store no data and have no vote. It needs --join.")
 @click.option(
     "--workers", type=click.IntRange(1), help="[default: one for each core, as far as --memory allows]"
 )
@@ -107,7 +108,16 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
             from ringmr_node.server.process import Options, serve
 
             options = Options(
-                data, url, zone, settings.token(), seeds, expect, given["keep_jobs"], temporary, certificate
+                data,
+                url,
+                zone,
+                settings.token(),
+                seeds,
+                expect,
+                given["keep_jobs"],
+                temporary,
+                certificate,
+                given["spot"],
             )
             left = uvloop.run(serve(options, listener, pool))
         if left:

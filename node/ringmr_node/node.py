@@ -29,7 +29,7 @@ from ringmr_node.engine.rates import Rates
 from ringmr_node.engine.service import JobService
 from ringmr_node.monitoring.status import StatusService
 from ringmr_node.register_checks import register_checks
-from ringmr_node.stopping import hand_over
+from ringmr_node.stopping import deliver_work, hand_over
 from ringmr_node.store.disk import Disk
 from ringmr_node.store.manifests import heads
 from ringmr_node.store.registers.storage import Entry
@@ -53,6 +53,7 @@ class Machine:
     secrets: Secrets
     zone: str = ""
     usage: Callable[[], Usage] = Usage
+    spot: bool = False
 
 
 async def _names_in_result(entry: Entry) -> list[str]:
@@ -84,6 +85,7 @@ class Node:
             partitions,
             machine.zone,
             machine.workers.gpus,
+            machine.spot,
         )
         machine.workers.permits, machine.workers.secrets = Rates(self.ring).permits, self.secrets
         self.store = Store(self.ring, machine.disk)
@@ -129,8 +131,12 @@ class Node:
         if self.left.is_set():
             return await self.ring.gossip.announce("left")
         await self.ring.gossip.announce(stopping=True)
-        await hand_over(self.ring, self.store, self.engine)
-        await self.ring.fencing.tick()
+        if self.ring.identity.spot:
+            self.workers.cut_short()
+            await deliver_work(self.engine)
+        else:
+            await hand_over(self.ring, self.store, self.engine)
+            await self.ring.fencing.tick()
         await self.ring.gossip.announce("stopped", stopping=True)
 
     async def status(self, brief: bool = False) -> RingStatus:
@@ -138,7 +144,7 @@ class Node:
 
     def find_member(self, name: str, prefer_up: bool = True) -> Member:
         """By id, address or port. Of several nodes that have had one address, the latest."""
-        members = [m for m in self.ring.view.members.values() if m.state != "left"]
+        members = [m for m in self.ring.view.members.values() if not m.has_departed]
         found = [
             m for m in members if name in (m.id, m.url, m.url.partition("//")[2], m.url.rpartition(":")[2])
         ]

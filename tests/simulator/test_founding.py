@@ -111,23 +111,23 @@ def answers(**changes):
 
 
 @pytest.mark.parametrize(
-    ("found", "has_blocks", "reason"),
+    ("found", "may_found", "reason"),
     [
-        (answers(c=Unavailable("it hung up")), False, "c may be one: it hung up"),
-        (answers(c=Standing("3", "", ("0", "1", "3"))), False, "c has not found the same"),
-        (answers(c=Standing("2", "", ALL)), False, "it leads to 2"),
-        (answers(d=Standing("4", "", ALL)), False, "it leads to 4"),
-        (answers(a=Standing("0", "", ALL)), False, "have not founded"),
-        (answers(b=Standing("2", "x"), c=Standing("3", "y")), False, "b and c belong to different rings"),
-        (answers(), True, "would delete"),
+        (answers(c=Unavailable("it hung up")), True, "c may be one: it hung up"),
+        (answers(c=Standing("3", "", ("0", "1", "3"))), True, "c has not found the same"),
+        (answers(c=Standing("2", "", ALL)), True, "it leads to 2"),
+        (answers(d=Standing("4", "", ALL)), True, "it leads to 4"),
+        (answers(a=Standing("0", "", ALL)), True, "have not founded"),
+        (answers(b=Standing("2", "x"), c=Standing("3", "y")), True, "b and c belong to different rings"),
+        (answers(), False, "founds no ring"),
     ],
 )
-def test_the_lowest_node_says_why_it_founds_no_ring(found, has_blocks, reason):
-    assert choose(Standing("1"), answers(), 3, has_blocks=False) == (None, "", ALL)
-    assert reason in choose(Standing("1"), found, 3, has_blocks).waits_because
+def test_the_lowest_node_says_why_it_founds_no_ring(found, may_found, reason):
+    assert choose(Standing("1"), answers(), 3, may_found=True) == (None, "", ALL)
+    assert reason in choose(Standing("1"), found, 3, may_found).waits_because
 
 
 def test_a_member_prefers_its_own_ring_and_never_founds_another():
     found = answers(b=Standing("2", "x"), c=Standing("3", "y"))
-    assert choose(Standing("1", "x"), found, 3, has_blocks=False).seed == "b"
-    assert choose(Standing("1", "x"), answers(a=Standing("1", "x")), 3, has_blocks=False).waits_because
+    assert choose(Standing("1", "x"), found, 3, may_found=True).seed == "b"
+    assert choose(Standing("1", "x"), answers(a=Standing("1", "x")), 3, may_found=True).waits_because

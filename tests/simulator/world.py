@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from math import inf
 from random import Random
@@ -23,9 +24,10 @@ SECRETS = Secrets("simulated")  # One for all runs, since deriving its key takes
 
 
 class Host:
-    def __init__(self, url, random, workers, zone):
+    def __init__(self, url, random, workers, zone, spot=False):
         self.url = url
         self.zone = zone
+        self.spot = spot
         self.workers = workers
         self.drive = Drive(random)
         self.skew = random.choice([0, 1, 30]) * random.uniform(-1, 1)
@@ -63,6 +65,7 @@ class Process:
         machine = Machine(
             host.url, transport, database, host.drive, workers, random, self._wall, SECRETS, host.zone
         )
+        machine = replace(machine, spot=host.spot)
         self.node = node = Node(machine, supervisor, world.partitions)
         node.planning.compilers["toy"] = partial(compile_stored, node)
         transport.on_broken = node.ring.gossip.check
@@ -82,7 +85,9 @@ class Process:
         if isinstance(error, Unavailable) and "cannot join" in str(error):
             self.kill()
         elif (
-            isinstance(error, Conflict) and self.host not in self._world.hosts and not self.node.left.is_set()
+            isinstance(error, Conflict)
+            and self.host not in self._world.hosts
+            and not (self.host.spot or self.node.left.is_set())
         ):
             self.refusal = str(error)
             self.kill()
@@ -144,6 +149,7 @@ class World:
         self.loop = Loop(self.clock, "world")
         self.wires = Wires(self.random, self.loop)
         self.hosts = []  # Those that still have their disk.
+        self.spots = []  # The processes of spot nodes, dead ones too. Their hosts are not among those.
         self.zones = "a"  # A new host gets one of these letters.
         self.executions = defaultdict(list)  # By job, operator and unit.
         self.workers_kind = ToyWorkers
@@ -173,6 +179,18 @@ class World:
         self.skews.append(host.skew)
         return host
 
+    def add_spot(self, seed, workers=None):
+        self._addresses += 1
+        workers, zone = workers or self.random.choice([1, 2]), self.random.choice(self.zones)
+        self.start(host := Host(f"s{self._addresses}", self.random, workers, zone, spot=True), seed)
+        self.skews.append(host.skew)
+        self.spots.append(host.process)
+        return host.process
+
+    @property
+    def serving_spots(self):
+        return [process for process in self.spots if process.serving]
+
     def start(self, host, seed=None):
         host.process = Process(self, host, seed)
 
@@ -186,7 +204,7 @@ class World:
 
     async def ask(self, request, seconds=12.0):
         """Of any node, once."""
-        if not (serving := self.serving):
+        if not (serving := self.serving + self.serving_spots):
             raise Unavailable("no node is serving")
         return await self.random.choice(serving).ask(request, seconds)
 
@@ -206,5 +224,5 @@ class World:
             status = await self.ask(lambda node: node.status())
         except Unavailable:
             return False
-        up = {node.id for node in status.nodes if node.state == "alive"}
+        up = {node.id for node in status.nodes if node.state == "alive" and not node.spot}
         return status.settled and up == {host.id for host in self.hosts}

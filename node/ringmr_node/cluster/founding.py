@@ -55,9 +55,7 @@ class Choice(NamedTuple):
     seen: tuple[NodeId, ...] = ()
 
 
-def choose(
-    me: Standing, answers: Mapping[str, Standing | RingError], expect: int, has_blocks: bool
-) -> Choice:
+def choose(me: Standing, answers: Mapping[str, Standing | RingError], expect: int, may_found: bool) -> Choice:
     """`answers` are by address. Pure."""
     heard = {url: answer for url, answer in answers.items() if isinstance(answer, Standing)}
     rings = {each.ring: url for url, each in heard.items() if each.ring and each.node != me.node}
@@ -79,8 +77,8 @@ def choose(
         )
     if me.node not in nodes:
         return Choice(waits_because="the nodes that --join names have not founded the ring yet")
-    if has_blocks:
-        return Choice(waits_because="no member answers, and a new ring would delete this node's blocks")
+    if not may_found:
+        return Choice(waits_because="no member answers, and a node with --spot or with blocks founds no ring")
     if others := sorted(url for url, each in heard.items() if each.node != me.node and each.seen != nodes):
         return Choice(waits_because=f"{others[0]} has not found the same {expect} empty nodes", seen=nodes)
     if me.node != nodes[0]:
@@ -106,13 +104,13 @@ class Founding:
             await self._database.sync()  # Or a crash could leave a newcomer in a ring that has no founder.
         return standing
 
-    async def seed(self, seeds: Seeds, has_blocks: bool) -> str | None:
+    async def seed(self, seeds: Seeds, may_found: bool) -> str | None:
         """The address to join through, or None to found the ring. Raises Unavailable to say why neither."""
         urls = sorted({url for found in await all_of(map(seeds.resolve, seeds.urls)) for url in found})
         if len(urls) == 1 and seeds.expect is None:
             return urls[0]
         answers = await self._survey(urls)
-        choice = choose(self._standing, answers, seeds.expect or 1, has_blocks)
+        choice = choose(self._standing, answers, seeds.expect or 1, may_found)
         self._seen = choice.seen
         if choice.waits_because:
             raise Unavailable(choice.waits_because)

@@ -32,6 +32,7 @@ class Identity(Struct, frozen=True):
     boot: int = 0
     ring: str = ""
     partitions: int = PARTITIONS
+    spot: bool = False
 
 
 class Welcome(Struct, frozen=True):
@@ -71,16 +72,24 @@ class Ring:
         partitions: int = PARTITIONS,
         zone: str = "",
         gpus: int = 0,
+        spot: bool = False,
     ) -> None:
         self.database = database
         self.supervisor = supervisor
         self.random = random
         self.wall = wall
-        known = database.load("identity", Identity) or Identity(self.new_id(4), partitions=partitions)
+        known = database.load("identity", Identity) or Identity("", partitions=partitions, spot=spot)
+        if known.spot != spot:
+            whose, advice = ("a spot", "give") if known.spot else ("an ordinary", "leave out")
+            raise BadInput(
+                f"the data directory is {whose} node's; {advice} --spot, or use an empty directory"
+            )
+        if spot or not known.node:  # A spot node is new at each start, so its directory may be a copy.
+            known = replace(known, node=self.new_id(4))
         self.identity = replace(known, boot=known.boot + 1)
         self.me = known.node
         self.network = Network(self.me, transport, supervisor)
-        me = Member(self.me, url, workers, self.identity.boot, zone=zone, gpus=gpus)
+        me = Member(self.me, url, workers, self.identity.boot, zone=zone, gpus=gpus, spot=spot)
         self.gossip = Gossip(me, known.partitions, self.network, database, supervisor, random, wall)
         self.fencing = Fencing(self.gossip, self.network, database, supervisor, random)
         self.agreement = Agreement(self.gossip, self.fencing, self.network, database, supervisor, random)
@@ -119,8 +128,10 @@ class Ring:
         if self.me in self.layout.barred:
             raise Forgotten
         is_new = not self.identity.ring
-        if seeds.urls and (found := await self._ask_to_join(seeds, has_blocks)):
+        if seeds.urls and (found := await self._ask_to_join(seeds, not (has_blocks or self.identity.spot))):
             self._join(*found)
+        elif is_new and self.identity.spot:
+            raise BadInput("a spot node cannot found a ring; give --join the address of another node")
         elif is_new and has_blocks:  # A new ring would delete them as garbage.
             raise Conflict(
                 "the data directory has blocks, but its node.sqlite is empty or missing; restore that, "
@@ -131,17 +142,18 @@ class Ring:
             self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
             log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
-        await self.fencing.admit(is_new)
+        if not self.identity.spot:
+            await self.fencing.admit(is_new)
         self.network.give_up_on("")  # The links to seeds.
 
-    async def _ask_to_join(self, seeds: Seeds, has_blocks: bool) -> tuple[str, Welcome] | None:
+    async def _ask_to_join(self, seeds: Seeds, may_found: bool) -> tuple[str, Welcome] | None:
         """None if this node is to found a ring, or if no seed is in reach and it knows other peers."""
         request, deadline = Join(self.gossip.me, not self.identity.ring), now() + JOIN_SECONDS
         logged = ""
         while True:
             seed = None
             try:
-                seed = await self._founding.seed(seeds, has_blocks)
+                seed = await self._founding.seed(seeds, may_found)
                 if seed is None or seed == self.gossip.me.url:
                     return None
                 welcome = await self.network.call_member(Member("", seed, 0, 0), request)
@@ -175,5 +187,6 @@ class Ring:
     async def start(self) -> None:
         self.supervisor.spawn(self.gossip.run())
         self.supervisor.spawn(self.agreement.run())
-        self.supervisor.spawn(self.fencing.run())
+        if not self.identity.spot:
+            self.supervisor.spawn(self.fencing.run())
         await self.gossip.announce()

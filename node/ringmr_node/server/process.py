@@ -50,6 +50,7 @@ class Options:
     keep_seconds: float
     temporary: bool
     certificate: tuple[Path, Path | None] | None
+    spot: bool
 
 
 def _tls(options: Options) -> ssl.SSLContext | None:
@@ -102,6 +103,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             Secrets(options.token),
             options.zone,
             pool.usage,
+            options.spot,
         )
         node = Node(machine, supervisor, keep_seconds=options.keep_seconds)
         view = node.ring.view
