@@ -14,21 +14,25 @@ from ringmr.model.reports import Failure
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.engine.connectors import Abandon, Connectors, SourceConnector, Staging
-from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started
+from ringmr_node.engine.decisions.facts import Abandoned, Fact, Receipt, Slow, Split, Started, empty_slots_of
 from ringmr_node.engine.decisions.next_tasks import are_all_blind
 from ringmr_node.engine.decisions.resources import nodes_for
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.job import Job
-from ringmr_node.engine.piece_files import file_of
+from ringmr_node.engine.piece_files import file_of, parts_of
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.engine.reports.results import result_block
+from ringmr_node.engine.task_input import TaskInput
 from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Extent, Report, TaskSpec
+from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Report, TaskSpec
 
 log = logging.getLogger(__name__)
 
 SLICE_SECONDS = 2.0  # A task with more than this left hands the rest on. It bounds what a death costs.
 TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
+# Every node keeps every task's facts. So past this many tasks in a stage, slices grow with the square of the
+# count, and a split makes fewer parts.
+_MANY_TASKS = 10_000
 _SLOW_SECONDS = 1.0  # Under a limit, later tasks wait at most so long to see whether this one is enough.
 _INLINE_BYTES = 128 << 10  # Of a stage's output, so much may travel in the facts and need no file.
 _INLINE_TASK_BYTES = 16 << 10
@@ -54,7 +58,7 @@ class Attempt:
         assert stage
         self.basis = stage.basis
         self._quota = stage.quota(started.task)
-        self._inputs = job.progress.inputs(started.task)
+        self._input = TaskInput(job, started.task, pieces.files)
         self._stage = job.plan.stages[started.task.stage]
         self.demand, self.devices = self._stage.demand, devices
         self._file = file_of(job.id, started.attempt)
@@ -108,16 +112,17 @@ class Attempt:
 
     async def _task_spec(self, tail: bool) -> TaskSpec:
         job, task = self.job, self.started.task
-        shuffles, broadcasts, notes = self._inputs
-        fetched = await self._pieces.gather(job, list(chain(*shuffles, *broadcasts)))
-        if fetched is None:
+        if (gathered := await self._pieces.gather(job, self._input.wanted())) is None:
             raise Abandon
+        parts, fetched = gathered
         self._fetched_bytes += fetched
-        extent, width = self._pieces.files.extent, job.plan.width(task.stage)
+        shuffles, broadcasts = self._input.extents(parts)
+        width = job.plan.width(task.stage)
         stage = job.progress.stages[task.stage]
         tasks = max(width, len(stage.open) + len(stage.chosen) if stage else 0)
         # A rerun must cover the same range as the output that was lost.
         may_split = self._stage.may_split and task not in job.progress.receipts
+        slice_seconds = (TAIL_SLICE_SECONDS if tail else SLICE_SECONDS) * max(1, tasks / _MANY_TASKS) ** 2
         return TaskSpec(
             job=job.id,
             code=job.plan.code,
@@ -129,15 +134,15 @@ class Attempt:
             start=task.start,
             stop=task.stop,
             quota=self._quota,
-            shuffles=[[extent(job.id, *located) for located in shuffle] for shuffle in shuffles],
-            broadcasts=[[extent(job.id, *located) for located in broadcast] for broadcast in broadcasts],
-            notes=notes,
+            shuffles=shuffles,
+            broadcasts=broadcasts,
+            notes=self._input.notes,
             slots=self._stage.slots,
             path=self._store.disk.locate(self._file),
             inline_bytes_max=min(_INLINE_TASK_BYTES, _INLINE_BYTES // width),
             log_bytes_max=max(2048, _LOG_BYTES // tasks // 4),
-            slice_seconds=(TAIL_SLICE_SECONDS if tail else SLICE_SECONDS) if may_split else None,
-            split_max=min(64, 2 * self._ring.view.workers + 2),
+            slice_seconds=slice_seconds if may_split else None,
+            split_max=min(64, 2 * self._ring.view.workers + 2, 2 + 3 * _MANY_TASKS // tasks),
             timeout=job.plan.options.task_timeout,
             max_bad_records=job.plan.options.max_bad_records,
             environment=job.plan.environment,
@@ -178,7 +183,7 @@ class Attempt:
                 raise Abandon
             raise DiskFull(f"node {self._ring.me}: {report.disk_error}")
         if report.damaged:
-            self._discard(report.damaged)
+            self._input.doubt(report.damaged)
             raise Abandon
         return report
 
@@ -194,15 +199,13 @@ class Attempt:
     async def _located(self, failures: list[Failure]) -> list[Failure]:
         return await self._source.locate(self.job.plan, self._split, failures)
 
-    def _discard(self, damaged: Extent) -> None:
-        for receipt, piece in chain(*self._inputs[0], *self._inputs[1]):
-            if piece.checksum == damaged.checksum:
-                self._pieces.files.unmark(self.job.id, receipt.attempt, piece.offset)
-
     async def _receipt(self, spec: TaskSpec, report: Report, began: float) -> Fact:
         seconds = now() - began
-        if report.inline is None:
-            await (self._push(report) if self._stage.slots else self._store_result(report))
+        is_pushed = report.inline is None and self._stage.slots > 0
+        if is_pushed:
+            await self._pieces.deliver(self.job, parts_of(self.started.attempt, report.pieces))
+        elif report.inline is None:
+            await self._store_result(report)
         read, local = self._bytes_read(spec)
         return Receipt(
             attempt=self.started.attempt,
@@ -211,7 +214,10 @@ class Attempt:
             time=self.job.tick(),
             basis=self.basis,
             digest=digest_of((report.pieces, report.note)),
-            pieces=report.pieces,
+            pieces=[] if is_pushed else report.pieces,
+            records=sum(piece.records for piece in report.pieces),
+            output_bytes=sum(piece.size for piece in report.pieces),
+            empty_slots=empty_slots_of(report.pieces, self._stage.slots),
             inline=report.inline,
             note=report.note,
             counters=report.counters,
@@ -235,19 +241,6 @@ class Attempt:
         fetched = brought if self._source.is_remote(self.job.plan, split) else self._staging.size
         local = 1 - min(1.0, (self._fetched_bytes + fetched) / max(1.0, brought + pieces))
         return round(own + pieces), round(local * (own + pieces))
-
-    async def _push(self, report: Report) -> None:
-        attempt = self.started.attempt
-        self._pieces.files.mark(self.job.id, attempt, (piece.offset for piece in report.pieces))
-        refs = [(attempt, piece) for piece in report.pieces]
-        for again in (False, True, True):
-            staying = self._ring.view.staying
-            error = await self._pieces.push(self.job, refs, ask_first=again)
-            if not error and staying and staying == self._ring.view.staying:
-                return
-        # The copy here serves until the others are restored, unless this node may vanish at any moment.
-        if self._ring.gossip.me.spot:
-            raise error or Unavailable("the nodes that should keep a spot node's output are not steady")
 
     async def _store_result(self, report: Report) -> None:
         async def store(index: int) -> None:

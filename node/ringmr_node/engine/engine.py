@@ -41,6 +41,8 @@ STAGGER_SECONDS = 0.25  # Nodes wait this much longer each before they propose a
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
 _RECHECK_SECONDS = 5.0  # A running job's register is read this often, in case news of its end was lost.
 _FULL_RATE_JOBS = 100
+_FULL_RATE_SPLITS = 1000  # The register holds the Plan, so a larger one is read more rarely.
+_PROPOSERS = 8  # So many nodes try to store an outcome. Each try asks the result's replicas.
 _RETRY_SECONDS = 0.5
 
 
@@ -52,6 +54,7 @@ class Tracked:
     life: Lifecycle = field(default_factory=Lifecycle)
     stored: Announce | None = None  # From WAITING on: its summary, with its JobSpec or its Plan.
     job: Job | None = None  # Once it is planned.
+    announced: set[type] = field(default_factory=set)  # Of JobSpec and Plan, those that came as news.
     activity: asyncio.Task[None] | None = None  # The phase's own work, which ends with the phase.
     deadline: asyncio.Task[None] | None = None
     lookup: asyncio.Task[None] | None = None  # Of its register, because a peer knows more.
@@ -85,7 +88,7 @@ class Engine:
         store.reclaimer.evict = Eviction(ring, store, self.job_store, self.in_use).evict
         store.replica.storage.watchers[SPACE] = self._on_register
         ring.gossip.listeners.append(self._queue.refresh)
-        ring.network.serve(Announce, lambda request: self._adopt(request, fresh=True))
+        ring.network.serve(Announce, self._on_announce)
         ring.network.serve(DescribeJob, self._on_describe)
 
     def unfinished(self) -> list[JobSpec | Plan]:
@@ -114,8 +117,22 @@ class Engine:
 
     def launch(self, summary: JobSummary, job: JobSpec | Plan) -> None:
         """Tell every node of what has just been stored."""
-        self._ring.network.tell(self._ring.view.peers, news := Announce(summary, job))
+        self.gossip.announce(news := Announce(summary, job))
+        self._take(news)
+
+    def _on_announce(self, news: Announce) -> None:
+        if self._take(news):
+            self.gossip.relay(news)
+
+    def _take(self, news: Announce) -> bool:
+        """False if it was announced here before, or has ended."""
+        name, kind = news.job.id, type(news.job)
+        if name in self.tracked and kind in self.tracked[name].announced:
+            return False
         self._adopt(news, fresh=True)
+        if name in self.tracked:
+            self.tracked[name].announced.add(kind)
+        return name in self.tracked
 
     async def deliver_attempts(self) -> None:
         """Return once no attempt runs here, and the owners of the last ones know how they ended."""
@@ -125,9 +142,8 @@ class Engine:
                 task = attempt.started.task
                 owners.add(attempt.job.owners.owner(self._ring.view, task.stage, task.unit))
             await asyncio.wait([running for _, running in attempts])
-        for _ in range(
-            2
-        ):  # The first comparison sends what they lack, and the second follows it on the link.
+        # The first comparison sends what they lack, and the second follows it on the link.
+        for _ in range(2):
             await outcomes(map(self.gossip.compare, sorted(owners)))
 
     def handle(self, tracked: Tracked, event: Event) -> None:
@@ -183,7 +199,7 @@ class Engine:
             stored.summary.out or stored.job.segments or not job or state_of(job.progress) != "done"
         ):
             self._store.leases.on_release()
-        await self.pieces.files.remove(tracked.id)
+        await self.pieces.remove(tracked.id)
         if stored:
             target = stored.job.options.target
             await self._sinks[target.connector].clear(tracked.id, target)
@@ -316,8 +332,9 @@ class Engine:
         assert tracked.job
         if tracked.job.progress.decided:
             return self.handle(tracked, Event.DECIDED)
+        splits = sum(len(stage.scan) for stage in tracked.job.plan.stages)
         while True:
-            await asyncio.sleep(_RECHECK_SECONDS * self.poll_scale)
+            await asyncio.sleep(_RECHECK_SECONDS * self.poll_scale * max(1, splits / _FULL_RATE_SPLITS))
             self._ring.supervisor.spawn(quietly(self._recheck(tracked.job)))
 
     async def _recheck(self, job: Job) -> None:
@@ -333,6 +350,11 @@ class Engine:
             rank = job.owners.of_slot(view, 0).index(view.me)
             if view.is_spot(view.me):  # They all come last there.
                 rank += view.up.index(view.me)
+            if rank >= _PROPOSERS and self._ring.agreement.has_majority:
+                await asyncio.sleep(_RECHECK_SECONDS)
+                if self._ring.random.random() * self.poll_scale < 1:  # In case news of its end was lost.
+                    await quietly(self.follow_register(job.id))
+                continue
             if rank:
                 await asyncio.sleep(STAGGER_SECONDS * rank * self._ring.random.uniform(1, 1 + rank / 4))
             try:
@@ -346,9 +368,8 @@ class Engine:
         if (outcome := await outcome_of(job, self._ring.view, self._ring.wall())) is None:
             return
         if outcome.result:
-            assert job.progress.complete
-            blocks = result_blocks(job.progress)
             if missing := set(await self._store.blocks.confirm(outcome.result.blocks)):
+                blocks = result_blocks(job.progress)
                 lost = {receipt.attempt: receipt.task for receipt, block in blocks if block in missing}
                 for attempt, task in lost.items():
                     job.state(Lost(attempt, task))

@@ -1,7 +1,8 @@
 """Gossip of jobs and their facts: pushed at once, with gossip to fill the gaps.
 
 On a small ring a node tells all others what it states. That costs tasks x nodes messages, so on a large
-ring each node relays whatever it learns, in batches, to two others.
+ring each node relays whatever it learns, in batches, to two others. A job's Plan goes the same ways,
+ahead of its facts.
 """
 
 import asyncio
@@ -69,6 +70,10 @@ def relays(view: View) -> tuple[NodeId, ...]:
     return tuple(view.up[(2 * at + step) % len(view.up)] for step in (1, 2))
 
 
+def _listeners(view: View) -> tuple[NodeId, ...]:
+    return relays(view) if len(view.up) > SMALL_RING else view.peers
+
+
 class FactGossip:
     def __init__(
         self,
@@ -92,6 +97,13 @@ class FactGossip:
         ring.network.serve(CompareJobs, self._on_compare)
         ring.network.serve(Ended, lambda request: on_ended(request.job, request.how))
 
+    def announce(self, news: Announce) -> None:
+        self._ring.network.tell(_listeners(self._ring.view), news)
+
+    def relay(self, news: Announce) -> None:
+        if len(self._ring.view.up) > SMALL_RING:
+            self.announce(news)
+
     def tell_soon(self, job: Job, runs: list[Run]) -> None:
         """What is stated in one loop iteration, or heard between two relays, goes in one message."""
         relaying = len(self._ring.view.up) > SMALL_RING
@@ -106,9 +118,8 @@ class FactGossip:
 
     def _tell(self) -> None:
         view, (untold, self._untold) = self._ring.view, (self._untold, {})
-        listeners = relays(view) if len(view.up) > SMALL_RING else view.peers
         for job, runs in untold.items():
-            self._ring.network.tell(listeners, Facts(view.me, job, runs))
+            self._ring.network.tell(_listeners(view), Facts(view.me, job, runs))
 
     def _on_facts(self, request: Facts) -> None:
         if job := self._jobs.get(request.job):

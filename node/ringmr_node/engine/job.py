@@ -11,6 +11,7 @@ from ringmr.model.reports import JobSummary, Timeline
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
+from ringmr_node.engine.decisions.backlog import Backlog
 from ringmr_node.engine.decisions.facts import AttemptId, Fact, FactLog, Run, Started
 from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.engine.decisions.progress import Progress
@@ -60,8 +61,9 @@ class Job:
         self.log = FactLog()
         self.progress = Progress(plan)
         self.owners = Owners(plan, ring.view.partitions)
+        self.backlog = Backlog(self.progress, self.owners)
         self.origin = f"{ring.me}/{ring.identity.boot}"
-        self.heard_at: dict[AttemptId, float] = {}
+        self.heard_at: dict[AttemptId, float] = {}  # If it duplicates stragglers.
         self.worked_seconds = 0.0  # Of its attempts on this node.
         self.starved_since: float | None = None  # When it first found no worker free.
         self.queued_since: float | None = (
@@ -70,9 +72,12 @@ class Job:
         self.devices: dict[Devices, float] = {}  # Where its workers hold their models, and since when.
         self.is_asking = False  # For a task. One with a demand is asked for only when it could start.
         self.ask_after = 0.0  # Until then this node asks no owner for a task.
+        self.far_after: dict[
+            int, float
+        ] = {}  # By stage: until then it asks for none whose input is elsewhere.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
-        self.so_far: Outcome | None = None  # For a while after a poll.
-        self.timeline: asyncio.Task[Timeline] | None = None  # While it is built, and for a while after.
+        self.so_far: asyncio.Task[Outcome] | None = None  # While it is built, and for a while after.
+        self.timeline: asyncio.Task[Timeline] | None = None  # Likewise.
         self._ring = ring
         self._on_news = on_news
         for run in saved_facts(ring.database, plan.id):
@@ -84,7 +89,8 @@ class Job:
         for fact in new.facts if new else ():
             self.progress.add(fact)
             if isinstance(fact, Started):
-                self.heard_at[fact.attempt] = now()
+                if self.plan.options.speculate:
+                    self.heard_at[fact.attempt] = now()
                 self._ring.gossip.expect([fact.node])
         return new
 

@@ -39,7 +39,7 @@ class PieceRepair:
     async def _sweep(self) -> None:
         """Pieces may date from before a restart, or from a write that was under way when their job ended."""
         while True:
-            for job in self._pieces.files.jobs():
+            for job in self._pieces.jobs():
                 if self._is_over(job):
-                    await self._pieces.files.remove(job)
+                    await self._pieces.remove(job)
             await asyncio.sleep(_SWEEP_SECONDS)

@@ -16,7 +16,7 @@ from ringmr_node.cluster.tasks import Alarm, now
 from ringmr_node.engine.attempt import Attempt
 from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.facts import Abandoned, AttemptId, Counts, Run, Started, TaskId
-from ringmr_node.engine.decisions.next_tasks import Next, grant, next_tasks
+from ringmr_node.engine.decisions.next_tasks import Next, grant, locality_seconds, next_tasks
 from ringmr_node.engine.decisions.resources import devices_for
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.lifecycle import SCHEDULED
@@ -28,6 +28,7 @@ _SPARE_AFTER_SECONDS = 0.05  # A job that has had no worker for so long gets one
 _SPARE_UNTIL_SECONDS = 2.0  # unless it has already worked so long on this node.
 _REFUSED_SECONDS = 0.1  # Before asking again.
 _STRAGGLER_CHECK_SECONDS = 0.1
+_PARTIAL_SECONDS = 0.001
 _DEVICE_TURN_SECONDS = 10.0  # A job keeps a GPU so long against others, since each change loads a model.
 
 
@@ -157,14 +158,13 @@ class Runner:
 
     def _decide(self, job: Job, free: int) -> Next:
         here = {key: attempt.basis for key, (attempt, _) in self.attempts.items() if attempt.job is job}
-        ages = {
-            key: now() - job.heard_at.get(key, now())
-            for key in job.progress.running
-            if job.plan.options.speculate
-        }
-        if ages and free > 0:
+        watched = job.progress.running if job.plan.options.speculate and free > 0 else ()
+        ages = {key: now() - job.heard_at.get(key, now()) for key in watched}
+        if ages:
             self._wake_within(_STRAGGLER_CHECK_SECONDS)
-        decision = next_tasks(job.progress, job.owners, self._ring.view, here, free, ages)
+        decision = next_tasks(job.progress, job.owners, job.backlog, self._ring.view, here, free, ages)
+        if decision.is_partial:
+            self._wake_within(_PARTIAL_SECONDS)
         for key in decision.stop:
             if key in job.progress.running:
                 attempt, running = self.attempts[key]
@@ -218,11 +218,18 @@ class Runner:
         if not decision.ask:
             return
         view = self._ring.view
-        if (left := job.ask_after - now()) > 0:
+        after, first = job.ask_after, decision.ask[0]
+        if decision.is_far and (patience := locality_seconds(job.plan, first, view.me)):
+            after = max(after, job.far_after.setdefault(first.stage, now() + patience))
+        if (left := after - now()) > 0:
             return self._wake_within(left)
         # On a large ring, only a few of the idle nodes ask for each task.
         askers = 2 * max(1, decision.unstarted)
-        if len(view.up) > SMALL_RING and self._ring.random.random() * len(view.up) > askers:
+        if (
+            decision.is_far
+            and len(view.up) > SMALL_RING
+            and self._ring.random.random() * len(view.up) > askers
+        ):
             job.ask_after = now() + 2 * _REFUSED_SECONDS
             return self._wake_within(2 * _REFUSED_SECONDS)
         owners = [job.owners.owner(view, task.stage, task.unit) for task in decision.ask]

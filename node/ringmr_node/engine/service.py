@@ -11,7 +11,7 @@ from ringmr.model.graph import Graph
 from ringmr.model.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import JobState, JobStatus, JobSummary, Timeline
+from ringmr.model.reports import JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import connector_for
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
@@ -23,7 +23,8 @@ from ringmr_node.engine.engine import Engine, Tracked
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job
 from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
-from ringmr_node.engine.reports.results import log_of, result_of, state_of, status_of
+from ringmr_node.engine.reports.results import state_of
+from ringmr_node.engine.reports.status import report_of
 from ringmr_node.engine.reports.timeline import timeline_of
 from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
@@ -145,21 +146,20 @@ class JobService:
         """Once the majority is back, it may turn out to have stored another result."""
         return job.life.phase is Phase.UNSTORED and not self._ring.agreement.has_majority
 
-    def _outcome(self, found: Job | Body) -> Outcome:
+    async def _outcome(self, found: Job | Body) -> Outcome:
         if isinstance(found, Body):
             assert found.outcome
             return found.outcome
         if self._serves_unstored(found):
-            return self._from_facts(found, state_of(found.progress))
-        if found.so_far is None:
-            began = self._ring.wall()
-            found.so_far = self._from_facts(found, "running")
-            self._expire(found, "so_far", began)
-        return found.so_far
+            return await report_of(found.progress, self._ring.view, found.summary, state_of(found.progress))
+        found.so_far = found.so_far or self._ring.supervisor.spawn(self._build_so_far(found))
+        return await asyncio.shield(found.so_far)
 
-    def _from_facts(self, job: Job, state: JobState) -> Outcome:
-        status = status_of(job.progress, self._ring.view, job.summary, state)
-        return Outcome(status, result_of(job.progress) if state == "done" else None, log_of(job.progress))
+    async def _build_so_far(self, job: Job) -> Outcome:
+        began = self._ring.wall()
+        so_far = await report_of(job.progress, self._ring.view, job.summary, "running")
+        self._expire(job, "so_far", began)
+        return so_far
 
     def _expire(self, job: Job, report: str, began: float) -> None:
         """By the wall clock, since the loop's own stands still within an iteration."""
@@ -168,7 +168,7 @@ class JobService:
 
     async def outcome(self, name: str, wait: float = 0) -> Outcome:
         """Or, for a job that is running, how far it has come."""
-        return self._outcome(await self._find(name, wait))
+        return await self._outcome(await self._find(name, wait))
 
     async def version(self, name: str) -> int:
         """What the sink gave the output of a job that is done."""
@@ -177,7 +177,7 @@ class JobService:
 
     async def timeline(self, name: str) -> Timeline:
         if isinstance(job := await self._find(name), Body):
-            return self._outcome(job).timeline
+            return (await self._outcome(job)).timeline
         job.timeline = job.timeline or self._ring.supervisor.spawn(self._build_timeline(job))
         return await asyncio.shield(job.timeline)
 
@@ -189,11 +189,11 @@ class JobService:
 
     async def result(self, name: str, wait: float = 0) -> Manifest:
         found = await self._find(name, wait)
-        if self._outcome(found).status.state == "running":
+        if (await self._outcome(found)).status.state == "running":
             # The caller may have heard of its end from another node, before this one did.
             await self._engine.follow_register(name)
             found = await self._find(name)
-        outcome = self._outcome(found)
+        outcome = await self._outcome(found)
         status = outcome.status
         check_kept(status)
         if outcome.result is None:

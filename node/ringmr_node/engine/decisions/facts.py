@@ -1,5 +1,6 @@
 """Facts: all that is known of a job's progress. The set only grows, so nodes merge it without agreeing."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ class TaskId(NamedTuple):
         return self.stage, self.unit, self.start
 
 
-class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True):
+class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True, gc=False):
     at: float = 0.0  # The wall time of the node that stated it. It is shown, and decides nothing.
 
 
@@ -67,7 +68,7 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     time: int  # Logical. It limits waste, and safety does not rest on it.
     basis: int  # The digest of the upstream output that it read.
     digest: int  # Of its own output.
-    pieces: list[Piece]
+    pieces: list[Piece]  # Of a result, or of inline output. Others are listed only where they are held.
     inline: bytes | None
     note: bytes
     counters: dict[str, int | float]
@@ -79,14 +80,22 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     bad_records: list[Failure] = []
     drawn: dict[int, str] = {}  # The random states that it drew from, and what to say if another task did.
     quota: int = 0  # In a stage with a limit: the records at which it was to stop.
+    records: int = 0
+    output_bytes: int = 0
+    empty_slots: bytes = b""  # A bit for each slot, up to the last that it wrote nothing to.
 
-    @property
-    def records(self) -> int:
-        return sum(piece.records for piece in self.pieces)
+    def wrote_to(self, slot: int) -> bool:
+        return slot >= 8 * len(self.empty_slots) or not self.empty_slots[slot >> 3] >> (slot & 7) & 1
 
     @property
     def age(self) -> tuple[int, AttemptId]:
         return self.time, self.attempt
+
+
+def empty_slots_of(pieces: Iterable[Piece], slots: int) -> bytes:
+    """For a receipt. After a full shuffle it is empty, so that receipts do not grow with the ring."""
+    empty = ((1 << slots) - 1) & ~sum(1 << slot for slot in {piece.slot for piece in pieces})
+    return empty.to_bytes((empty.bit_length() + 7) // 8, "little")
 
 
 class Abandoned(_Fact, frozen=True):

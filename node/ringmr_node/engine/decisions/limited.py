@@ -47,14 +47,18 @@ def _fits(receipt: Receipt, needed: int) -> bool:
 
 
 class LimitedStage(StageProgress):
-    def __init__(self, basis: int, stride: int, units: Sequence[int]) -> None:
-        super().__init__(basis, stride, units)
+    def __init__(self, basis: int, slots: int, stride: int, units: Sequence[int]) -> None:
+        super().__init__(basis, slots, stride, units)
         self.failure: Failure | None = None
         self.left = Demand(0, 0)  # For the next stage under the same limit.
         self._given: Demand | None = None
         self._needed: list[int] = []  # Before each unit, up to the first that is unfinished.
         self._quotas: dict[TaskId, int] = {}
         self._past_window: TaskId | None = None  # The first task there, unless none of them is needed.
+
+    @property
+    def units_done(self) -> float:
+        return max(0, len(self._needed) - 1)
 
     def wants(self, task: TaskId) -> bool:
         """The window draws back when an early task splits, and that should cancel nothing."""
@@ -70,7 +74,7 @@ class LimitedStage(StageProgress):
         self.left = given._replace(records=self._needed[-1])
         self._walk(tasks_of)
         self.open = dict.fromkeys(self._quotas)
-        self.output = StageOutput(list(self.chosen.values())) if self.left.is_exact else None
+        self.output = StageOutput(list(self.chosen.values()), self.slots) if self.left.is_exact else None
 
     def _rewind(self, given: Demand, changed: set[int]) -> None:
         """To the first unit that is unfinished or has news, so that a fact costs no walk of the prefix."""

@@ -5,7 +5,7 @@ so a node that joins changes no owner and nothing runs twice.
 """
 
 from collections import Counter
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, count, islice, zip_longest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES
@@ -30,6 +30,7 @@ class Owners:
         self._plan = plan
         self._placement = checksum(plan.id.encode()) % partitions
         self._load: Counter[NodeId] = Counter()
+        self._turns = count()
         zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
         self._partners = partners(zones)
         circle = circle_of(zones)
@@ -48,10 +49,11 @@ class Owners:
     def _balanced(
         self, unit: InputSplit, members: list[NodeId], circle: Circle, partitions: int
     ) -> tuple[NodeId, ...]:
-        """The split's replicas, the least busy first."""
-        replicas = unit.replicas or members
-        if not unit.replicas and unit.placement is not None:
-            replicas = circle.clockwise(unit.placement % partitions)[:COPIES]
+        """The split's replicas, the least busy first. Splits that any node can read go round the members."""
+        if not unit.replicas and unit.placement is None:
+            turn = next(self._turns)
+            return tuple(members[(turn + step) % len(members)] for step in range(min(COPIES, len(members))))
+        replicas = unit.replicas or circle.clockwise((unit.placement or 0) % partitions)[:COPIES]
         owners = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
         self._load[owners[0]] += unit.size
         return owners
@@ -83,12 +85,16 @@ class Owners:
         return self._known[key]
 
     def owner(self, view: View, stage: int, unit: int) -> NodeId:
-        return self._candidates(view, stage, unit)[0]
+        return self.of_task(view, stage, unit)[0]
 
     def of_task(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
         """The nodes that should have the task's input."""
-        copies = COPIES if self._plan.stages[stage].scan else PIECE_COPIES
-        return self._candidates(view, stage, unit)[:copies]
+        if not self._plan.stages[stage].scan:
+            return self._candidates(view, stage, unit)[:PIECE_COPIES]
+        planned = self._planned_for_split(stage, unit)
+        if len(planned) == COPIES and all(map(view.is_staying, planned)):
+            return planned
+        return self._candidates(view, stage, unit)[:COPIES]
 
     def of_slot(self, view: View, slot: int) -> tuple[NodeId, ...]:
         """Where a slot's pieces go, and then where else to look for them."""

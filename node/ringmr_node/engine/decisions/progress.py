@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from ringmr.model.plan import RANKS, Limit, Plan
 from ringmr.model.reports import Failure, too_many_bad, too_many_errors
 from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
+from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import (
     Abandoned,
     AttemptId,
@@ -30,7 +31,7 @@ from ringmr_node.engine.decisions.facts import (
     TaskId,
 )
 from ringmr_node.engine.decisions.limited import Demand, Known, LimitedStage, window_for
-from ringmr_node.engine.decisions.stage import Located, StageOutput, StageProgress, failure_of
+from ringmr_node.engine.decisions.stage import StageOutput, StageProgress, failure_of
 from ringmr_node.engine.decisions.stage import digest_of as digest_of
 from ringmr_node.planner.sizing import tasks_for
 from ringmr_node.worker.protocol import STRIKES_MAX
@@ -52,6 +53,9 @@ class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.running: dict[AttemptId, Started] = {}  # Not known to have ended; their node may be dead.
+        self._running_at: dict[TaskId, dict[AttemptId, Started]] = {}  # The same, by task,
+        self._running_on: dict[NodeId, dict[AttemptId, Started]] = defaultdict(dict)  # and by node.
+        self._changed_tasks: dict[TaskId, None] = {}
         self.starts: Counter[tuple[int, ...]] = Counter()  # By the task's place.
         self.reruns: Counter[int] = Counter()  # By stage.
         self.receipts: dict[TaskId, list[Receipt]] = {}
@@ -130,11 +134,38 @@ class Progress:
     def _note_running(self, started: Started) -> None:
         known = self.running.get(started.attempt, started)
         if started.attempt not in self._ended and started.task.stop <= known.task.stop:
-            self.running[started.attempt] = started
+            self._drop_running(started.attempt)
+            self.running[started.attempt] = self._running_on[started.node][started.attempt] = started
+            self._running_at.setdefault(started.task, {})[started.attempt] = started
+            self._changed_tasks[started.task] = None
+
+    def _drop_running(self, attempt: AttemptId) -> None:
+        if started := self.running.pop(attempt, None):
+            del self._running_on[started.node][attempt], self._running_at[started.task][attempt]
+            if not self._running_at[started.task]:
+                del self._running_at[started.task]
+            self._changed_tasks[started.task] = None
 
     def _end(self, attempt: AttemptId) -> None:
         self._ended.add(attempt)
-        self.running.pop(attempt, None)
+        self._drop_running(attempt)
+
+    def running_on(self, node: NodeId, boot: int) -> list[Started]:
+        return [started for started in self._running_on[node].values() if started.boot == boot]
+
+    def attempts_at(self, task: TaskId, view: View) -> int:
+        """Those whose process may still be at work."""
+        if task not in self._running_at:
+            return 0
+        return sum(view.is_running(each.node, each.boot) for each in self._running_at[task].values())
+
+    def take_changed_tasks(self) -> dict[TaskId, None]:
+        """Since the last call, those that may have opened, closed, or gained or lost an attempt.
+
+        It leaves out the tasks that came with a new `open` of their stage.
+        """
+        changed, self._changed_tasks = self._changed_tasks, {}
+        return changed
 
     def _touch(self, task: TaskId, time: int) -> None:
         self.clock = max(self.clock, time)
@@ -263,9 +294,10 @@ class Progress:
             demand = self._demands[index] = self._demand_on(index, spec.limit)
         if not is_ready:
             is_unneeded = spec.limit is not None and demand.is_exact and not demand.records
-            stage = LimitedStage(basis, 1, ()) if is_unneeded else None
+            stage = LimitedStage(basis, spec.slots, 1, ()) if is_unneeded else None
         elif stage is None or stage.basis != basis:
-            stage = (LimitedStage if spec.limit else StageProgress)(basis, *self._units(index, upstream))
+            kind = LimitedStage if spec.limit else StageProgress
+            stage = kind(basis, spec.slots, *self._units(index, upstream))
             if not spec.limit:
                 stage.tasks = {unit: [] for unit in stage.units}
                 self._choose(index, stage, stage.units)
@@ -274,18 +306,21 @@ class Progress:
         if isinstance(stage, LimitedStage):
             stage.advance(demand, changed, partial(self._known, index, basis))
         elif stage and changed:
-            self._choose(index, stage, sorted(changed & stage.tasks.keys()))
+            units = sorted(unit for unit in changed if unit in stage.tasks)
+            before = [task for unit in units for task in stage.tasks[unit]]
+            self._choose(index, stage, units)
+            self._changed_tasks |= dict.fromkeys(chain(before, *(stage.tasks[unit] for unit in units)))
 
     def _units(self, index: int, upstream: list[StageOutput]) -> tuple[int, Sequence[int]]:
         """The stage's stride, and the splits or slots that get a task."""
         spec = self.plan.stages[index]
         shuffled, stride = upstream[: len(spec.shuffles)], self.plan.width(index)
         if spec.tasks_min:
-            size = sum(piece.size for each in shuffled for r in each.receipts for piece in r.pieces)
+            size = sum(receipt.output_bytes for output in shuffled for receipt in output.receipts)
             stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
         if not shuffled or spec.runs_empty:
             return stride, range(stride)
-        units = sorted({slot % stride for output in shuffled for slot in output.by_slot})
+        units = sorted({slot % stride for output in shuffled for slot in output.filled_slots()})
         # With no records, a note may still have their columns, which must reach the result.
         if not units and any(receipt.note for output in shuffled for receipt in output.receipts):
             return stride, [0]
@@ -296,16 +331,20 @@ class Progress:
             for task in stage.tasks[unit]:
                 stage.open.pop(task, None)
                 stage.chosen.pop(task, None)
-            stage.tasks[unit] = list(self._leaves(self.whole(index, unit)))
+            whole, done = self.whole(index, unit), 0
+            stage.tasks[unit] = list(self._leaves(whole))
             assert all(one.stop == other.start for one, other in pairwise(stage.tasks[unit]))
             for task in stage.tasks[unit]:
                 if usable := self._usable(task, stage.basis):
                     stage.chosen[task] = min(usable, key=attrgetter("age"))
+                    done += task.stop - task.start
                 else:
                     stage.open[task] = None
-        stage.output = (
-            None if stage.open else StageOutput([stage.chosen[task] for task in sorted(stage.chosen)])
-        )
+            stage.shares[unit] = done / (whole.stop - whole.start)
+        stage.output = None
+        if not stage.open:
+            in_order = [stage.chosen[task] for tasks in stage.tasks.values() for task in tasks]
+            stage.output = StageOutput(in_order, stage.slots)
 
     def _usable(self, task: TaskId, basis: int) -> list[Receipt]:
         return [r for r in self.receipts.get(task, ()) if r.basis == basis and r.attempt not in self.lost]
@@ -345,24 +384,12 @@ class Progress:
         for stage in self.open_stages.values():
             yield from stage.open
 
-    def inputs(self, task: TaskId) -> tuple[list[list[Located]], list[list[Located]], list[bytes]]:
-        """An open task's pieces from each shuffle and from each broadcast, and the notes of both."""
+    def inputs(self, task: TaskId) -> tuple[range, list[StageOutput], list[StageOutput]]:
+        """An open task's slots, the shuffles of which it reads those, and the broadcasts."""
         spec, stage = self.plan.stages[task.stage], self.stages[task.stage]
         assert stage and task in stage.open
         slots = range(task.unit, self.plan.width(task.stage), stage.stride)
-        shuffles = [
-            [located for slot in slots for located in output.by_slot.get(slot, ())]
-            for output in self._upstream(spec.shuffles)
-        ]
-        broadcasts = [
-            [(receipt, piece) for receipt in output.receipts for piece in receipt.pieces]
-            for output in self._upstream(spec.broadcasts)
-        ]
-        return (
-            shuffles,
-            broadcasts,
-            [r.note for output in self._upstream(spec.upstream) for r in output.receipts],
-        )
+        return slots, self._upstream(spec.shuffles), self._upstream(spec.broadcasts)
 
     @property
     def complete(self) -> bool:

@@ -1,44 +1,50 @@
 """One stage's tasks, and the receipt chosen for each. Pure."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 
 import msgspec
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.reports import Failure
 from ringmr_node.engine.decisions.facts import Abandoned, Receipt, TaskId
-from ringmr_node.worker.protocol import STRIKES_MAX, Piece
-
-Located = tuple[Receipt, Piece]
+from ringmr_node.worker.protocol import STRIKES_MAX
 
 
 class StageOutput:
     """The chosen receipts of a complete stage, in input order."""
 
-    def __init__(self, receipts: list[Receipt]) -> None:
+    def __init__(self, receipts: list[Receipt], slots: int) -> None:
         self.receipts = receipts
+        self.slots = slots
         self.digest = digest_of([(receipt.task, receipt.digest) for receipt in receipts])
 
-    @cached_property
-    def by_slot(self) -> dict[int, list[Located]]:
-        slots: dict[int, list[Located]] = defaultdict(list)
-        for receipt in self.receipts:
-            for piece in receipt.pieces:
-                slots[piece.slot].append((receipt, piece))
-        return dict(slots)
+    def filled_slots(self) -> list[int]:
+        empties = (int.from_bytes(receipt.empty_slots, "little") for receipt in self.receipts)
+        empty = reduce(and_, empties, -1)
+        return [slot for slot in range(self.slots) if not empty >> slot & 1]
+
+    def writers(self, slots: range) -> Iterator[tuple[Receipt, int]]:
+        """Slot by slot, the receipts that wrote to it."""
+        return ((receipt, slot) for slot in slots for receipt in self.receipts if receipt.wrote_to(slot))
 
 
 class StageProgress:
-    def __init__(self, basis: int, stride: int, units: Sequence[int]) -> None:
+    def __init__(self, basis: int, slots: int, stride: int, units: Sequence[int]) -> None:
         self.basis = basis
+        self.slots = slots  # Of its output.
         self.stride = stride  # A task reads its own slot, and each that is so many further on.
         self.units = units  # Those that have tasks, in order.
         self.tasks: dict[int, list[TaskId]] = {}  # By unit.
         self.open: dict[TaskId, None] = {}  # Those that may start.
         self.chosen: dict[TaskId, Receipt] = {}
         self.output: StageOutput | None = None
+        self.shares: dict[int, float] = {}  # By unit: how much of it the chosen receipts cover.
+
+    @property
+    def units_done(self) -> float:
+        return sum(self.shares.values())
 
     def wants(self, task: TaskId) -> bool:
         """Whether an attempt that is under way should go on."""

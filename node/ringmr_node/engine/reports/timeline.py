@@ -1,14 +1,8 @@
-"""When and where a job's tasks ran, read off its facts. The times come from several nodes' clocks.
+"""When and where a job's tasks ran, read off its facts. The times come from several nodes' clocks."""
 
-A large job's takes most of a second, so it is built in batches, between which the node does its other work.
-"""
-
-import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
 from itertools import chain
 from operator import attrgetter
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,11 +12,9 @@ from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import Abandoned, AttemptId, Fact, Receipt, Split, Started
 from ringmr_node.engine.decisions.progress import Progress
 from ringmr_node.engine.job import Job
-
-T = TypeVar("T")
+from ringmr_node.engine.reports.turns import in_turns, sorted_in_turns
 
 BARS_MAX = 1500  # More are merged, down to one for each node, stage and fate if need be.
-_AT_ONCE = 2000  # Facts or attempts, in one batch.
 _ERROR_LENGTH_MAX = 200
 _OVERLAP_SECONDS = 0.002  # Attempts that overlap by less still share a lane.
 
@@ -30,23 +22,16 @@ _OVERLAP_SECONDS = 0.002  # Attempts that overlap by less still share a lane.
 async def timeline_of(job: Job, view: View, now: float) -> Timeline:
     """Of the facts known when it is called."""
     attempts, submitted = _Attempts(), job.summary.submitted
-    async for facts in _in_turns(list(chain.from_iterable(run.facts for run in job.log.since({})))):
+    async for facts in in_turns(chain.from_iterable(run.facts for run in job.log.since({}))):
         attempts.add(facts)
     bars: list[Bar] = []
     lanes: dict[NodeId, list[float]] = defaultdict(list)  # When each is free.
     seconds = max(0.0, now - submitted)
-    async for starts in _in_turns(sorted(attempts.starts, key=attrgetter("at"))):
+    async for starts in sorted_in_turns(attempts.starts, attrgetter("at")):
         new = [_in_lane(attempts.bar(each, job.progress, view, submitted, now), lanes) for each in starts]
         seconds = max(seconds, *(bar.end for bar in new))
         bars = bounded(bars + new, seconds)
     return Timeline(round(seconds, 4), bars)
-
-
-async def _in_turns(items: list[T]) -> AsyncIterator[list[T]]:
-    for at in range(0, len(items), _AT_ONCE):
-        if at:
-            await asyncio.sleep(0)
-        yield items[at : at + _AT_ONCE]
 
 
 class _Attempts:
