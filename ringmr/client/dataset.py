@@ -25,7 +25,7 @@ from ringmr.client.submitting import Submitter
 from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
 from ringmr.data.formats.options import extension_of
-from ringmr.errors import BadInput
+from ringmr.errors import BadInput, JobFailed
 from ringmr.model.folders import FolderMode
 from ringmr.model.manifest import Manifest, is_name
 from ringmr.model.ranges import RANGE_PREFIX
@@ -274,7 +274,13 @@ class Dataset(Pipeline):
     async def reduce(self, /, reducer: Function | str, **options: Unpack[JobOptions]) -> Any:
         """All elements as one value, by an aggregator or by an associative function of two."""
         found = await self._as_one(reducer).collect(**options)
-        return 0 if not found and reducer in ("sum", sum, "count", "unique") else _only(found, "reduce")
+        if not found and reducer in ("sum", sum, "count", "unique"):
+            return 0
+        job = self._ring.last_job
+        if not found and options.get("max_errors") and job and (bad := await job.bad_records()):
+            reason = f"`reduce` has no result, since `max_errors` set its elements aside: {bad[-1].message}"
+            raise JobFailed(reason, bad[-1].traceback)
+        return _only(found, "reduce")
 
     async def explain(self) -> str:
         """The stages that the job would have on this ring, with its inputs as they are now."""

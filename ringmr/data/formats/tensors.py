@@ -14,6 +14,8 @@ Array = np.ndarray[Any, Any]
 
 def _flat_column(array: Array) -> pa.Array:
     """For plain numbers this avoids `pa.array`, which imports pandas."""
+    if array.dtype.kind in "SU":  # Arrow would end each at its first NUL.
+        return pa.array(array.tolist(), pa.from_numpy_dtype(array.dtype))
     if type(array) is not np.ndarray or array.dtype.kind not in "iuf" or not array.dtype.isnative:
         return pa.array(array)
     data = pa.py_buffer(np.ascontiguousarray(array))

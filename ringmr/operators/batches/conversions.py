@@ -151,7 +151,11 @@ def _of_series(name: Any, series: Any, given: pa.Table) -> pa.Array | pa.Chunked
     is_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
     if is_numbers and not np.isnan(array := series.to_numpy()).any():
         return _named_column(name, array, given, nan_is_null=False)
-    return _named_column(name, series, given, nan_is_null=True)
+    column = _named_column(name, series, given, nan_is_null=True)
+    was_float = name in given.column_names and pa.types.is_floating(given[name].type)
+    if is_numbers and column.null_count == len(column) and not was_float:
+        return pa.nulls(len(column))  # pandas makes floats of nulls alone, whatever the other batches hold.
+    return column
 
 
 def _named_column(name: Any, values: Any, given: pa.Table, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
@@ -175,10 +179,10 @@ def _column(name: Any, values: Any, given: pa.Table, nan_is_null: bool) -> pa.Ar
     if hasattr(values, "to_arrow"):
         return values.to_arrow()
     if getattr(values, "ndim", 1) > 1:
-        return column_of_array(np.asarray(values))
+        return column_of_array(values if np.ma.isMaskedArray(values) else np.asarray(values))
     if str(getattr(values, "dtype", "object")) == "object":
         return _of_objects(name, list(values), given, nan_is_null)
-    if isinstance(values, np.ndarray) and not nan_is_null:
+    if isinstance(values, np.ndarray) and (not nan_is_null or values.dtype.kind in "SU"):
         return column_of_array(values)
     return pa.array(values, from_pandas=nan_is_null)
 
@@ -233,6 +237,8 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
         return column
     if pa.types.is_null(column.type):
         return pa.chunked_array([pa.nulls(len(column), kind)])
+    if isinstance(kind, pa.UuidType):
+        column = column.cast(kind.storage_type)
     if is_long_integer(kind) and not pa.types.is_decimal(column.type):
         column = column.cast(pa.int64())  # A cast to decimals would round a fraction.
     return column.cast(kind)
@@ -248,6 +254,8 @@ def _may_come_from(column: pa.ChunkedArray, given: pa.ChunkedArray, format: str)
         return True
     if format == "numpy" and pa.types.is_timestamp(old) and kind == pa.timestamp(old.unit):
         return True  # NumPy's times are in UTC, and have no zone.
+    if isinstance(old, pa.UuidType):
+        return plain_type(kind) in ("binary", "uuid")
     if pa.types.is_decimal(old):
         return bool(pa.types.is_decimal(kind) and kind.scale == old.scale)
     # A new shape, or a category where there was none, is the function's own doing.

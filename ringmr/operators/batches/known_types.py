@@ -21,7 +21,7 @@ from ringmr.data.formats import arrow
 from ringmr.data.formats.fine_times import FineDatetime, as_ticks, fine_values, has_nanoseconds
 from ringmr.data.formats.rows import columns_of, type_of
 from ringmr.data.formats.tables import joined, table_from
-from ringmr.data.formats.tensors import stacked
+from ringmr.data.formats.tensors import has_fixed_shape, stacked
 from ringmr.data.formats.values import form_in
 from ringmr.errors import BadInput
 from ringmr.model.schema import Type
@@ -108,6 +108,24 @@ class KnownTypes:
             is_missing = np.array([value is None for value in values])
             array = array.take(pa.array(np.cumsum(~is_missing) - 1, mask=is_missing))
         return pa.field(name, array.type), array
+
+
+class ArrayTypes(KnownTypes):
+    """Of rows that a function has made of others. Only types that no Python value suggests are kept."""
+
+    def __init__(self, source: KnownTypes) -> None:
+        self._source = source
+
+    @property
+    def tables(self) -> list[pa.Table]:  # type: ignore[override]
+        narrowed = (
+            table.select([f.name for f in table.schema if has_fixed_shape(f.type) or f.type == pa.uint64()])
+            for table in self._source.tables
+        )
+        return [table for table in narrowed if table.num_columns]
+
+    def add(self, table: pa.Table) -> None:
+        self._source.add(table)
 
 
 def _encoded(batch: pa.RecordBatch) -> bytes:

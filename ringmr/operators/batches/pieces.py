@@ -36,6 +36,9 @@ class Piece:
     def __len__(self) -> int:
         return len(self.table)
 
+    def __sizeof__(self) -> int:
+        return int(self.table.nbytes)
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 

@@ -20,6 +20,7 @@ from ringmr.operators.calls.caller import current
 from ringmr.operators.calls.each import Results
 from ringmr.operators.calls.paced import paced
 from ringmr.operators.calls.results import awaited, completed_async, is_async
+from ringmr.operators.calls.sizes import size_of
 from ringmr.operators.failures import describe
 from ringmr.operators.flow.batch_step import BYTES_DEFAULT, ROWS_DEFAULT, EachBatch
 from ringmr.operators.flow.elements import Items, as_records
@@ -27,6 +28,7 @@ from ringmr.operators.flow.narrow import Place, Stream, Transform
 
 _FIRST_ROWS = 16  # Elements are gathered before their size is known.
 _GATHERED_ROWS_MAX = 8192
+_WEIGHED_ROWS = 32  # One element in so many is weighed.
 
 
 class BatchFailed(JobFailed):
@@ -91,13 +93,19 @@ class Gatherer:
             yield Piece(table, origins)
 
     def _taken(self, records: Items, count: int) -> tuple[list[Any], list[Origin]]:
-        held, origins = list[Any](), list[Origin]()
+        """Fewer if they are large, since the rows so far say nothing sure of the next."""
+        held, origins, size = list[Any](), list[Origin](), 0
         # Only a row that may be set aside is worth an origin of its own.
-        for record in islice(records, count if current().max_errors else 1):
-            held.append(record)
-            origins.append(_here())
-        if held and (rest := list(islice(records, count - len(held)))):
-            return held + rest, [spanning(1 + len(rest), origins[0], _here())]
+        step = 1 if current().max_errors else _WEIGHED_ROWS
+        while size < BYTES_DEFAULT and (
+            some := list(islice(records, min(step if held else 1, count - len(held))))
+        ):
+            if step == 1 or not held:
+                origins.append(_here())
+            held += some
+            size += size_of(some[-1]) * len(some)
+        if len(origins) < len(held):
+            origins = [spanning(len(held), origins[0], _here())]
         return held, origins
 
 

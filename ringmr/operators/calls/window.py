@@ -11,10 +11,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from inspect import getgeneratorlocals
-from itertools import islice
 from time import monotonic
-from types import GeneratorType
 from typing import Any
 
 from ringmr import context
@@ -24,10 +21,11 @@ from ringmr.operators.calls import loop
 from ringmr.operators.calls.caller import Caller
 from ringmr.operators.calls.pacing import Pacer
 from ringmr.operators.calls.results import completed, completed_async, held
+from ringmr.operators.calls.sizes import size_of
 from ringmr.operators.failures import is_jobs_frame
 
 _WINDOW_FACTOR = 32  # Times the concurrency: so many calls may begin while the oldest has not ended,
-_WINDOW_BYTES = 32 << 20  # unless the results that wait for it take this much.
+_WINDOW_BYTES = 32 << 20  # unless those that have ended hold this much, in items and results.
 
 
 @dataclass(eq=False, slots=True)
@@ -96,6 +94,7 @@ class Window:
         if call is None:
             self._is_closed = True
             return
+        call.size = size_of(call.item)  # The item is held until the call's turn has come.
         with self._changed:
             self._calls.append(call)
             self._running += 1
@@ -108,7 +107,7 @@ class Window:
 
     def _end(self, call: Call) -> None:
         with self._changed:
-            call.size, call.is_done = _size_of(call.result), True
+            call.size, call.is_done = call.size + size_of(call.result), True
             self._bytes += call.size
             self._running -= 1
             if call.error is not None and not self.caller.may_set_aside(call.error):
@@ -189,17 +188,6 @@ class Overdue(BadInput):
 
     def __init__(self, seconds: float, stack: str) -> None:
         super().__init__(f"one record ran past the job's time limit of {seconds:g} s\n{stack}".rstrip())
-
-
-def _size_of(value: Any, depth: int = 3) -> int:
-    """Roughly. A long container is judged by its first values."""
-    if type(value) is GeneratorType:  # Of values that have all been made.
-        value = list(getgeneratorlocals(value).values())
-    size = sys.getsizeof(value)
-    if depth and type(value) in (dict, list, tuple) and value:
-        some = list(islice(value.values() if type(value) is dict else value, 16))
-        size += sum(_size_of(each, depth - 1) for each in some) * len(value) // len(some)
-    return size
 
 
 def _stack_of(call: Call) -> str:

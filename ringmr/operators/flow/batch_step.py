@@ -21,6 +21,7 @@ BYTES_DEFAULT = 8 << 20
 # A batch step has types of its own to hand on. The rest give the rows that they take, perhaps beside a key.
 # Steps with no name are parts of others.
 _PASSING = (NAME, "", "filter", "sample", "key_by", "values", "repartition", "distinct", "zip_with_index")
+_MAPPING = ("map", "flat_map")  # On the way to a batch step, these hand on the types of arrays.
 
 
 @dataclass(eq=False)
@@ -65,21 +66,30 @@ def is_batch_step(shape: Shape, index: int) -> bool:
     return shape.steps[index].kind == "narrow" and shape.steps[index].name == NAME
 
 
+def _flattening_steps(shape: Shape) -> set[int]:
+    """Each `map` by which the sides of a join become one row again."""
+    joined, found = set[int](), set[int]()
+    for index, step in enumerate(shape.steps):
+        if step.kind == "join" or joined.intersection(step.parents):
+            (found if step.name == "map" else joined).add(index)
+    return found
+
+
 def passing_steps(shape: Shape) -> set[int]:
     """Those whose rows keep their column types, on the way to a batch step or a result that needs them."""
-    joined = set[int]()  # A `map` is how the sides of a join become one row again.
-    for index, step in enumerate(shape.steps):
-        if step.kind == "join" or (step.name != "map" and joined.intersection(step.parents)):
-            joined.add(index)
+    flattening, passing = _flattening_steps(shape), set[int]()
     needed = set[int]() if shape.result == "elements" else {len(shape.steps) - 1}
-    passing = set[int]()
+    before_batches = set[int]()
     for index, step in reversed(list(enumerate(shape.steps))):
-        is_flattening = step.name == "map" and bool(joined.intersection(step.parents))
-        passes = step.kind not in ("narrow", "reduce", "cogroup") or step.name in _PASSING or is_flattening
-        if index in needed and passes:
+        passes = (
+            step.kind not in ("narrow", "reduce", "cogroup") or step.name in _PASSING or index in flattening
+        )
+        if (index in needed and passes) or (index in before_batches and step.name in _MAPPING):
             passing.add(index)
         if index in passing or is_batch_step(shape, index):
             needed.update(step.parents)
+        if is_batch_step(shape, index) or (index in passing and index in before_batches):
+            before_batches.update(step.parents)
     return passing
 
 
@@ -93,4 +103,6 @@ def types_after(stream: Stream, known: Any, index: int, passing: set[int], shape
         return None
     if is_batch_step(shape, index):
         known = cast(Any, stream).seen = new_types()
+    elif known and shape.steps[index].name in _MAPPING and index not in _flattening_steps(shape):
+        known = resolve_name(f"{_RUNNING}.known_types:ArrayTypes")(known)
     return known

@@ -14,7 +14,7 @@ from ringmr.model.buckets import PREFIX
 from ringmr.model.graph import Sink, Source, Transform
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec
-from ringmr.model.schema import Schema
+from ringmr.model.schema import Schema, Type
 from ringmr.model.sources import JobInput
 from ringmr.model.sql import no_table
 from ringmr.model.submission import Input
@@ -99,7 +99,16 @@ class Tables:
 
 def table_in(files: Files) -> Table:
     check_width(files.survey.schema)
-    return Table(files.survey.schema or _NO_COLUMNS, files=files)
+    return Table(_readable(files.survey.schema) or _NO_COLUMNS, files=files)
+
+
+def _readable(kind: Type) -> Type:
+    """DuckDB has no floats of 16 bits."""
+    if isinstance(kind, dict):
+        return {name: _readable(each) for name, each in kind.items()}
+    if isinstance(kind, list):
+        return list(map(_readable, kind))
+    return "float" if kind == "halffloat" else kind
 
 
 def _key(given: JobInput) -> int:
@@ -108,7 +117,7 @@ def _key(given: JobInput) -> int:
 
 def _table(given: JobInput, columns: Table) -> Table:
     check_width(columns.schema)
-    schema = columns.schema or _NO_COLUMNS
+    schema = _readable(columns.schema) or _NO_COLUMNS
     return Table(schema, given.manifest.blocks, given.manifest.bounds, given.parts, columns.declared)
 
 
