@@ -50,10 +50,16 @@ class Rig:
     def connect(self, node: Node, patience: float = 20) -> Ring:
         return self._stack.enter_context(ringmr.connect(node.url, self.token, patience=patience))
 
-    def add(self, through: Node | None = None, data: Path | None = None, zone: str | None = None) -> Node:
-        """Start an empty node. It joins a moment later."""
+    def add(
+        self,
+        through: Node | None = None,
+        data: Path | None = None,
+        zone: str | None = None,
+        own: Sequence[str] = (),
+    ) -> Node:
+        """Start an empty node, with its `own` options besides the rig's. It joins a moment later."""
         through = through or next(iter(self.live), None)
-        options = [*self._options, *(["--zone", zone] if zone else [])]
+        options = [*self._options, *(["--zone", zone] if zone else []), *own]
         node = Node(data or self.folder / str(len(self.nodes) + 1), self.token, options)
         if self._proxied:
             node.url = self.links.front(node)

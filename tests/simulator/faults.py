@@ -11,6 +11,7 @@ from ringmr_node.node import Leave
 from ringmr_node.store.blocks.blocks import is_sound
 
 _HOSTS_MAX = 7
+_SPOTS_MAX = 5
 _CRASHES_MAX = 1  # More could outweigh another fault as the cause of a failure.
 _LOST_RECEIPTS_MAX = 3
 OUT_OF_REACH = "no node in reach"
@@ -114,9 +115,13 @@ class Faults:
         for process in victims:
             process.loop.thaw()
 
+    def _urls(self):
+        spots = [process.host for process in self._world.serving_spots]
+        return [host.url for host in self._world.hosts + spots]
+
     async def partition(self):
         self.excuses.add(OUT_OF_REACH)
-        random, urls = self._random, [host.url for host in self._world.hosts]
+        random, urls = self._random, self._urls()
         random.shuffle(urls)
         cut = random.randint(1, max(1, len(urls) - 1))
         pairs = Counter(product(urls[:cut], urls[cut + (random.random() < 0.3) :]))  # One may bridge it.
@@ -135,7 +140,7 @@ class Faults:
     async def cut_link(self):
         """For long enough that much goes round it. A firewall may drop the packets, or refuse them."""
         self.excuses.add(OUT_OF_REACH)
-        urls = [host.url for host in self._world.hosts]
+        urls = self._urls()
         pairs = Counter(permutations(self._random.sample(urls, min(2, len(urls))), 2))
         cuts, rejects = self._random.choice([(pairs, Counter())] * 3 + [(Counter(), pairs)])
         self._world.say(f"FAULT cut {list(cuts)}, reject {list(rejects)}")
@@ -199,6 +204,33 @@ class Faults:
     async def join(self):
         if len(self._world.hosts) < _HOSTS_MAX:
             self.revive(self._world.add_host())
+
+    async def add_spots(self):
+        world = self._world
+        running = sum(not process.loop.dead for process in world.spots)
+        for _ in range(min(self._random.randint(1, 4), _SPOTS_MAX - running)):
+            if serving := world.serving + world.serving_spots:
+                self._say("add spot", [world.add_spot(self._random.choice(serving).host.url)])
+
+    async def lose_spots(self):
+        """Some or all at once. A machine that is taken away answers nothing, not even with a refusal."""
+        spots = self._world.serving_spots
+        victims = self._random.sample(spots, self._random.choice([len(spots), len(spots) // 2]))
+        way = self._random.choice(["kill", "vanish", "stop"])
+        self._say(f"{way} spots", victims)
+        for process in victims:
+            if way == "vanish":
+                self._wires.vanished.add(process.host.url)
+            if way == "stop":
+                process.terminate()
+            else:
+                process.kill()
+        await self.add_spots()
+        while not all(process.loop.dead for process in victims):
+            await asyncio.sleep(0.1)
+
+    async def freeze_spot(self):
+        await self._freeze(self._world.serving_spots[:1], self._a_while())
 
     def _staying(self):
         return [process for process in self._world.serving if not process.node.ring.gossip.me.leaving]
@@ -301,9 +333,8 @@ class Faults:
 
         async def forget(node):
             layout, view = node.ring.layout, node.ring.view
-            for lost in (
-                sorted({*layout.members, *layout.participants()} - ids) if set(view.up) == ids else ()
-            ):
+            up = {each for each in view.up if not view.is_spot(each)}
+            for lost in sorted({*layout.members, *layout.participants()} - ids) if up == ids else ():
                 world.say(f"FAULT forget {lost}")
                 await node.ring.agreement.forget(lost)
 

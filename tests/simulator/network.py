@@ -25,6 +25,7 @@ class Wires:
         self.cuts = Counter()  # Of sender and receiver: no packet passes that way.
         self.walls = Counter()  # Of dialler and listener: only connections made the other way work.
         self.rejects = Counter()  # Of dialler and listener: a firewall refuses and resets connections.
+        self.vanished = set()  # The URLs of machines that are gone without a word.
         self.stalled = {}
         self.messages = 0
         self.bytes = 0
@@ -70,6 +71,8 @@ class Link:
 
     def _arrive(self, way, handler, payload, call):
         wires = self._wires
+        if self._peer.url in wires.vanished:
+            return
         if self._held[way] or self._ends[way] in wires.cuts or self._ends[OUT] in wires.walls:
             self._held[way].append((handler, payload, call))
             wires.stalled[self] = None

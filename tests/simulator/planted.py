@@ -1,15 +1,16 @@
 """Bugs planted in the protocol, to show that the simulator notices them."""
 
 import sys
+from copy import copy
 from dataclasses import dataclass
 from unittest.mock import patch
 
 from ringmr.model.plan import JobSpec
 from ringmr_node import node
-from ringmr_node.cluster import agreement, database, layout, view
+from ringmr_node.cluster import agreement, database, layout, members, view
 from ringmr_node.connectors import inputs
 from ringmr_node.connectors.buckets import source
-from ringmr_node.engine import engine, job, job_store, planning, runner
+from ringmr_node.engine import engine, job, job_store, pieces, planning, runner
 from ringmr_node.engine.decisions import facts, progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
@@ -79,6 +80,13 @@ async def _fetching_nothing(*_):
     return []
 
 
+async def _deliver_unless_spot(self, job, parts, deliver=pieces.Pieces.deliver):
+    if self._ring.gossip.me.spot:
+        self = copy(self)
+        self._push = _without_waiting
+    await deliver(self, job, parts)
+
+
 BUGS = {
     "a stage accepts work that read other input": Bug(progress, "digest_of", _same_for_any_input, "reruns"),
     "a write is acknowledged before it is synced": Bug(
@@ -113,5 +121,9 @@ BUGS = {
         source.BucketSource, "_fetch", _fetching_nothing, "churn"
     ),
     "a rerun writes a bucket's key again": Bug(updates.Once, "has_marked", lambda *_: False, "late writers"),
+    "a spot node's receipt counts while only it has the output": Bug(
+        pieces.Pieces, "deliver", _deliver_unless_spot, "spots"
+    ),
+    "a spot node holds data and votes": Bug(members.Member, "staying", members.Member.working, "spots"),
     "a bucket's replacement is never published": Bug(catalog.Catalog, "publish", _at_once, "calm"),
 }

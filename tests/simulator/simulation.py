@@ -31,6 +31,7 @@ class Weather:
     most: int = 99  # Of the faults, so many kinds are picked for a seed.
     zones: tuple[str, ...] = ("a", "a", "ab", "abc", "abcdefgh")  # One is picked, and a letter for each host.
     sinks: tuple[type, ...] = SINKS  # Where chains of jobs write.
+    spots: bool = False  # Whether spot nodes are there from the start.
 
 
 _PASSING = (
@@ -52,6 +53,10 @@ WEATHERS = {
     "scale-in": Weather("scale_in", (0.2, 1.5), (4, 5, 6, 8)),
     "late writers": Weather(
         "freeze_writer lose_receipt lose_receipt bounce", (0.2, 1), (3, 4, 5), sinks=(Bucket,)
+    ),
+    "spots": Weather("lose_spots", (0.2, 2), (1, 1, 2, 3, 4), keeps_work=True, spots=True),
+    "spot storm": Weather(
+        f"{_PASSING} leave rot lose_one freeze_spot" + " lose_spots" * 4, (0, 0.8), (1, 3, 3, 4), spots=True
     ),
 }
 
@@ -88,6 +93,8 @@ class Simulation:
         for _ in range(world.random.choice(self._weather.nodes) - 1):
             world.start(world.add_host(), "n1")
         await self._until("the ring has formed", world.is_settled)
+        if self._weather.spots:
+            await self._faults.add_spots()
         until = world.clock.now + world.random.choice(_FAULT_SECONDS)
         clients = [world.spawn(client.run(until)) for client in (*self._users, self._registers)]
         await self._make_trouble(until)
@@ -103,6 +110,7 @@ class Simulation:
             self._check_zones(await user.blocks())
             await user.clear()
             self.tally += user.tally
+        self._check_spots()
         if self._weather.keeps_work:
             self._check_reruns()
         await self._clear_subjobs()
@@ -131,11 +139,12 @@ class Simulation:
 
     async def _have_ended(self, clients):
         return all(client.done() for client in clients) and not any(
-            each.at_work for each in self.world.serving
+            each.at_work for each in self.world.serving + self.world.serving_spots
         )
 
     async def _are_idle(self):
-        return not any(process.node.engine.unfinished() for process in self.world.serving)
+        processes = self.world.serving + self.world.serving_spots
+        return not any(process.node.engine.unfinished() for process in processes)
 
     async def _clear_subjobs(self):
         """A fault may leave one to the history, which would take days to delete it."""
@@ -145,8 +154,10 @@ class Simulation:
             await self.world.ask(lambda node, job=job: node.engine.job_store.delete(job.id))
 
     async def _is_empty(self):
-        nodes = [process.node for process in self.world.serving]
-        return not any(host.drive.files for host in self.world.hosts) and not any(
+        spots = self.world.serving_spots
+        nodes = [process.node for process in self.world.serving + spots]
+        hosts = self.world.hosts + [process.host for process in spots]
+        return not any(host.drive.files for host in hosts) and not any(
             node.engine.jobs
             or node.store.buckets.segments_here()
             or node.ring.database.read("SELECT 1 FROM facts")
@@ -165,6 +176,13 @@ class Simulation:
         for what, replicas in places.items():
             zones = {host.zone for host in replicas}
             assert len(zones) >= needed, f"{what} is only in the zones {zones}\n{self._describe()}"
+
+    def _check_spots(self):
+        spots = {process.host.id for process in self.world.spots}
+        for layout in self.world.layouts.values():
+            assert spots.isdisjoint({*layout.members, *layout.participants()}), f"a spot node is in {layout}"
+        for process in self.world.spots:
+            assert not process.host.drive.names("blocks"), f"the spot node {process.host.url} has blocks"
 
     def _check_reruns(self):
         jobs = {job for user in self._users for job in user.unrepeatable}
