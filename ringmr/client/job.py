@@ -19,15 +19,23 @@ from ringmr.data.filesystems.access import StorageOptions
 from ringmr.data.folders.places import check_savable
 from ringmr.errors import Conflict, JobCancelled, NotFound
 from ringmr.model.folders import FolderMode, Write
+from ringmr.model.http import PREFER, WITH_RESULT
 from ringmr.model.manifest import Manifest
-from ringmr.model.reports import Failure, JobStatus
+from ringmr.model.reports import Failure, Finished, JobStatus
 from ringmr.urls import shown
 
 _POLL_SECONDS = 2.5  # A node answers as soon as the job ends. This only bounds one request.
 
 
+def preferences(will_wait: bool) -> dict[str, str]:
+    """Headers for a submission. A caller that waits is spared a request if the job is done at once."""
+    return {PREFER: WITH_RESULT} if will_wait else {}
+
+
 class Job:
-    def __init__(self, connection: Connection, id: str, name: str = "") -> None:
+    def __init__(
+        self, connection: Connection, id: str, name: str = "", finished: Finished | None = None
+    ) -> None:
         self.id = id
         self._name = name
         self.counters: dict[str, int | float] = {}  # As of the last `status` or `wait`.
@@ -35,6 +43,10 @@ class Job:
         self._path = path_of("jobs", id)
         self._final: JobStatus | None = None
         self._latest: JobStatus | None = None
+        self._unread: Manifest | None = None  # A result that came with the reply to the submission.
+        if finished:
+            self._note(finished.status)
+            self._unread = finished.result
 
     def __repr__(self) -> str:
         facts = (f"{name}={fact!r}" for name, fact in self._facts().items() if fact)
@@ -56,9 +68,12 @@ class Job:
         if self._final:
             return self._final
         status = await self._connection.call("GET", self._path, JobStatus, query={"wait": f"{wait:.3f}"})
+        self._note(status)
+        return status
+
+    def _note(self, status: JobStatus) -> None:
         self._latest, self.counters = status, status.counters
         self._final = status if status.stored else None
-        return status
 
     async def wait(self, timeout: float | None = None) -> JobStatus:
         """Raises JobFailed or JobCancelled, or TimeoutError if the job still runs after `timeout` seconds."""
@@ -85,6 +100,9 @@ class Job:
 
     async def manifest(self) -> Manifest:
         """Wait, then list the result's blocks."""
+        if unread := self._unread:
+            self._unread = None
+            return unread
         path = f"{self._path}/manifest"
         with suppress(Conflict):  # A short job needs just this one request.
             return await self._connection.call("GET", path, Manifest, query={"wait": str(REDRAW_SECONDS)})
@@ -172,4 +190,4 @@ class Job:
         await self.cancel()
         with suppress(NotFound):  # The first of two sends did it.
             await self._connection.request("DELETE", self._path)
-        self._final = None
+        self._final = self._unread = None

@@ -16,7 +16,7 @@ from ringmr.client.folders import FolderLike, requested
 from ringmr.client.in_place import Caller, with_inputs
 from ringmr.client.inputs import BucketHandle, FileOptions, Files, JobHandle, JobInput, is_files
 from ringmr.client.items import Items, is_table
-from ringmr.client.job import Job
+from ringmr.client.job import Job, preferences
 from ringmr.client.loop_runner import in_caller, off_loop
 from ringmr.client.rendering import CELL_LENGTH, SHOWN_ROWS, Grid
 from ringmr.client.submitting import Submitter
@@ -37,7 +37,7 @@ class Result(Job):
     """A query's job. It can be the input of another job, or a table of another query."""
 
     def __init__(self, connection: Connection, accepted: Accepted) -> None:
-        super().__init__(connection, accepted.id)
+        super().__init__(connection, accepted.id, finished=accepted.finished or None)
         self.columns = accepted.columns  # None if the query had to wait, until `wait` has returned.
         self.out = accepted.out
 
@@ -119,7 +119,13 @@ async def sql(
             async def send(named: list[Input]) -> Result:
                 request = Query(query, values, dict(zip(given, named, strict=True)), write=folder)
                 accepted = await self.connection.call(
-                    "POST", "/sql", Accepted, send=request, query={"detach": "true"}, once=True
+                    "POST",
+                    "/sql",
+                    Accepted,
+                    send=request,
+                    query={"detach": "true"},
+                    headers=preferences(wait),
+                    once=True,
                 )
                 return self.accepted(Result(self.connection, accepted), named)
 

@@ -16,13 +16,14 @@ from ringmr.client.hints import not_an_input
 from ringmr.client.in_place import Caller, with_defaults, with_inputs
 from ringmr.client.inputs import BucketHandle, FileOptions, Files, JobHandle, JobInput, is_files
 from ringmr.client.items import Items, is_table
-from ringmr.client.job import Job
+from ringmr.client.job import Job, preferences
 from ringmr.client.job_code import describe_code
 from ringmr.client.options import JobOptions, check_names, completed, reading_in, takes
 from ringmr.errors import BadInput
 from ringmr.model.calls import check_guards
 from ringmr.model.demand import demand_of
 from ringmr.model.manifest import Manifest, check_name
+from ringmr.model.reports import Submitted
 from ringmr.model.submission import Input, InputObject
 from ringmr.model.variables import checked_variables
 from ringmr.operators.flow.pipeline import Pipeline
@@ -106,9 +107,12 @@ class Submitter:
             )
 
             async def send(named: list[Input]) -> Job:
-                request = replace(submission, input=named)
-                reply = await self.connection.call("POST", "/jobs", dict[str, str], send=request, once=True)
-                return self.accepted(Job(self.connection, reply["id"], submission.name), named)
+                request, headers = replace(submission, input=named), preferences(chosen.will_wait)
+                reply = await self.connection.call(
+                    "POST", "/jobs", Submitted, send=request, headers=headers, once=True
+                )
+                job = Job(self.connection, reply.id, submission.name, reply.finished or None)
+                return self.accepted(job, named)
 
             caller = Caller(chosen.will_wait, chosen.max_bad_records > 0, on_bytes=chosen.on_bytes)
             return await with_inputs(self.connection, inputs, caller, lambda named: started(send(named)))

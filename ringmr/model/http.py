@@ -2,4 +2,5 @@
 
 MSGPACK = "application/msgpack"
 RING_HEADER = "Ringmr-Ring"  # The ring's id, so that a client never takes another ring for its own.
+PREFER, WITH_RESULT = "Prefer", "return=representation"  # For a reply with the result, if there is one yet.
 MISDIRECTED = 421  # The status when the request was meant for another ring or node.

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ringmr.errors import JobFailed, JobRefused
+from ringmr.model.manifest import Manifest
 
 JobState = Literal["running", "done", "failed", "cancelled"]
 # delivered: an action returned it, and no Job for it. evicted: a full disk needed the room.
@@ -82,6 +83,18 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
 # done: its output is part of the result. unused: another attempt's was chosen, or its input was redone.
 # lost: its output was. died: its node did. stopped: it was no longer needed, or its input was gone.
 Fate = Literal["running", "done", "unused", "lost", "died", "failed", "stopped"]
+
+
+class Finished(Struct, frozen=True):
+    """A job that was done by the time that it was stored. Its result's blocks hold their own bytes."""
+
+    status: JobStatus
+    result: Manifest
+
+
+class Submitted(Struct, frozen=True):
+    id: str
+    finished: Finished | UnsetType = UNSET  # Only if the request prefers that.
 
 
 class Bar(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ringmr.errors import BadInput
 from ringmr.model.folders import Write
+from ringmr.model.reports import Finished
 from ringmr.model.submission import Input
 
 
@@ -22,6 +23,7 @@ class Accepted(Struct, frozen=True):
     id: str  # Of the job.
     columns: list[str] | None  # None while the tables' columns are unknown. The job's status then gets them.
     out: str | None = None  # The dataset that CREATE TABLE makes, or the folder.
+    finished: Finished | UnsetType = UNSET  # Only if the request prefers that.
 
 
 class Form(Struct, frozen=True, array_like=True):

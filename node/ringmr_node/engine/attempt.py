@@ -1,7 +1,6 @@
 """One attempt at a task on this node: bring its input here, run it, deliver its output, state the result."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -25,8 +24,6 @@ from ringmr_node.engine.reports.results import result_block
 from ringmr_node.engine.task_input import TaskInput
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Report, TaskSpec
-
-log = logging.getLogger(__name__)
 
 SLICE_SECONDS = 2.0  # A task with more than this left hands the rest on. It bounds what a death costs.
 TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
@@ -103,8 +100,6 @@ class Attempt:
                 else 0
             )
             fact = Abandoned(self.started.attempt, self.started.task, strikes, Failure(str(error)), full)
-        if isinstance(fact, Abandoned) and fact.failure:
-            log.warning("job %s: task %s: %s", self.job.id, tuple(fact.task), fact.failure.message)
         self.job.state(fact)
         if not (isinstance(fact, Receipt) and self._stage.slots):
             await self._store.disk.remove(self._file)

@@ -21,6 +21,7 @@ from ringmr_node.engine.decisions.facts import Cancelled, Lost, Run
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.eviction import Eviction
 from ringmr_node.engine.fact_gossip import Announce, DescribeJob, Ended, FactGossip
+from ringmr_node.engine.head_start import HeadStarts
 from ringmr_node.engine.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of, subjobs_of
 from ringmr_node.engine.lifecycle import PLANNED, Event, Lifecycle, Phase
@@ -78,6 +79,7 @@ class Engine:
         self.pieces = Pieces(ring, store.disk, self._is_over)
         self._queue = Queue(lambda: ring.view.workers)
         self.runner = Runner(self._queue.served, ring, store, self.pieces, workers, connectors)
+        self.head_starts = HeadStarts(ring, self._queue, self.runner, workers)
         self.gossip = FactGossip(self.jobs, ring, self._has_ended, self._look_into, self.end)
         self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_over)
         self._ring = ring
@@ -217,14 +219,27 @@ class Engine:
         if isinstance(job, JobSpec):
             tracked.stored = tracked.stored or news
             return self.handle(tracked, Event.STORED)
+        begun = self.head_starts.hand_over(job)
         if tracked.job is None:
             log.info("job %s: running", job.id)
             tracked.stored = news
-            tracked.job = self.jobs[job.id] = Job(news.summary, job, tracked.life, self._ring, self._on_news)
+            tracked.job = begun or Job(news.summary, job, tracked.life, self._ring, self._on_news)
+            self.jobs[job.id] = tracked.job
             self._queue.add(tracked.job)
             self.gossip.alarm.ring()
         assert tracked.job.plan.members == job.members, "a job has one Plan"
         self.handle(tracked, Event.PLANNED if fresh else Event.FOUND_RUNNING)
+        if begun:
+            begun.go_on_stored(tracked.life, self._on_news)
+
+    def note_done(self, job: Job, status: JobStatus) -> None:
+        """Of a job that ended on its head start, and has been stored with its outcome."""
+        for run in job.log.since({}):
+            for fact in run.facts:
+                self.counters.stated(job, fact)
+        self.counters.concluded(status)
+        self._ring.network.tell(self._ring.view.peers, Ended(job.id, status.state))
+        self.end(job.id)
 
     def end(self, name: str, how: str = "ended") -> None:
         if (tracked := self._track(name)) is None:

@@ -53,11 +53,13 @@ class Job:
         life: Lifecycle,
         ring: Ring,
         on_news: Callable[["Job", list[Run]], None],
+        is_stored: bool = True,
     ) -> None:
         self.summary = summary
         self.plan = plan
         self.id = plan.id
         self.life = life
+        self.is_stored = is_stored  # If not, it is on its head start, and its facts stay in this object.
         self.log = FactLog()
         self.progress = Progress(plan)
         self.owners = Owners(plan, ring.view.partitions)
@@ -106,10 +108,19 @@ class Job:
             return True
         absorbed = [self._absorb(run) for run in runs]
         if news := [run for run in absorbed if run and run.facts]:
+            self._pass_on(news)
+        return None not in absorbed
+
+    def _pass_on(self, news: list[Run]) -> None:
+        if self.is_stored:
             rows = [(self.id, msgspec.msgpack.encode(run)) for run in news]
             self._ring.database.write_many("INSERT INTO facts VALUES (?, ?)", rows, synced=False)
-            self._on_news(self, news)
-        return None not in absorbed
+        self._on_news(self, news)
+
+    def go_on_stored(self, life: Lifecycle, on_news: Callable[["Job", list[Run]], None]) -> None:
+        """After a head start. All its facts are then news."""
+        self.life, self._on_news, self.is_stored = life, on_news, True
+        self._pass_on(self.log.since({}))
 
     def state(self, fact: Fact) -> None:
         assert is_of(self.plan, fact), "every other node would ignore it, and all that follow it"

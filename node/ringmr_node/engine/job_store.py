@@ -11,7 +11,7 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import Dropped, JobStatus, JobSummary, Timeline
+from ringmr.model.reports import Dropped, Finished, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import Target
 from ringmr_node.cluster.tasks import quietly
 from ringmr_node.engine.connectors import Connectors
@@ -137,9 +137,18 @@ class JobStore:
 
     async def create(self, head: JobHead, job: JobSpec | Plan) -> bool:
         """False if an earlier send of the same request came first."""
-        entry = _unfinished(head, job)
+        return await self._create(head, _unfinished(head, job))
+
+    async def create_done(self, head: JobHead, outcome: Outcome) -> Finished | None:
+        """For a job that has run already. None if an earlier send of the same request came first."""
+        assert outcome.result and not head.summary.out
+        is_new = await self._create(head, _closed(head, Body(None, outcome)))
+        status = replace(outcome.status, result_bytes=outcome.result.size)
+        return Finished(status, outcome.result) if is_new else None
+
+    async def _create(self, head: JobHead, entry: Entry) -> bool:
         stored = await self._registers.update(
-            SPACE, job.id, lambda register: register.entry if register.version else entry
+            SPACE, head.summary.id, lambda register: register.entry if register.version else entry
         )
         return stored is not None and head_of(stored.head).is_for(head.request) and stored == entry
 

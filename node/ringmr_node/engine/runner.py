@@ -215,7 +215,7 @@ class Runner:
             attempt.job.state(Abandoned(started.attempt, started.task, STRIKES_MAX, failure))
 
     def _consider_asking(self, job: Job, decision: Next) -> None:
-        if not decision.ask:
+        if not (decision.ask and job.is_stored):
             return
         view = self._ring.view
         after, first = job.ask_after, decision.ask[0]
@@ -256,7 +256,7 @@ class Runner:
 
     def _on_ask(self, request: AskForTask) -> list[Run]:
         job = self._jobs.get(request.job)
-        if job is None or job.life.phase not in SCHEDULED:
+        if job is None or not job.is_stored or job.life.phase not in SCHEDULED:
             return []
         self._dispatch()  # The owner comes first, since it has the input.
         if task := grant(job.progress, job.owners, self._ring.view, request.tasks, request.duplicate):

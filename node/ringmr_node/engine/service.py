@@ -11,7 +11,7 @@ from ringmr.model.graph import Graph
 from ringmr.model.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import JobStatus, JobSummary, Timeline
+from ringmr.model.reports import Finished, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import connector_for
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
@@ -20,6 +20,7 @@ from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.engine import Engine, Tracked
+from ringmr_node.engine.head_start import is_small
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job
 from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
@@ -72,16 +73,19 @@ class JobService:
         check_plan(plan, view.partitions)
         return plan
 
-    async def submit(self, spec: JobSpec, name: str, request: int) -> None:
-        """Returns once the job can outlive this node. A resend of the same `request` changes nothing."""
+    async def submit(self, spec: JobSpec, name: str, request: int) -> Finished | None:
+        """Returns once the job can outlive this node, with its result if it is done by then.
+
+        A resend of the same `request` changes nothing.
+        """
         if not spec.options.parent and (refusal := self._refusal(spec)):
             if await self._was_submitted(spec.id, request):
-                return
+                return None
             raise Busy(f"{refusal}; wait for some to end, or cancel some")
         self._accepting[key := object()] = spec
         try:
             with self._store.leases.holding(spec.segments):
-                await self._accept(spec, name, request)
+                return await self._accept(spec, name, request)
         finally:
             del self._accepting[key]
 
@@ -98,7 +102,7 @@ class JobService:
             )
         return None
 
-    async def _accept(self, spec: JobSpec, name: str, request: int) -> None:
+    async def _accept(self, spec: JobSpec, name: str, request: int) -> Finished | None:
         # Even if the job must wait, so that what is wrong with it is refused now.
         plan = spec.graph and self.planned(spec, spec.graph)
         if plan:
@@ -113,9 +117,33 @@ class JobService:
             job = plan  # One write then does for both.
         job = replace(job, options=replace(spec.options, target=target))
         summary = JobSummary(spec.id, name, "running", self._ring.wall(), out=target.out)
-        if await self._engine.job_store.create(JobHead(summary, request), job):
-            self._engine.counters.accepted(summary)
-            self._engine.launch(summary, job)
+        engine, head = self._engine, JobHead(summary, request)
+        is_idle = not (engine.jobs or job.id in engine.tracked)
+        if is_idle and isinstance(job, Plan) and is_small(job) and engine.head_starts.has_room_for(job):
+            return await self._after_head_start(head, self._from_here(job))
+        await self._launch(head, job)
+        return None
+
+    async def _launch(self, head: JobHead, job: JobSpec | Plan) -> None:
+        if await self._engine.job_store.create(head, job):
+            self._engine.counters.accepted(head.summary)
+            self._engine.launch(head.summary, job)
+
+    def _from_here(self, plan: Plan) -> Plan:
+        """The first member owns the first split, if it can read that, and the first slot."""
+        at = plan.members.index(self._ring.me)
+        members = plan.members[at:] + plan.members[:at]
+        return replace(plan, members=members, zones=plan.zones[at:] + plan.zones[:at])
+
+    async def _after_head_start(self, head: JobHead, plan: Plan) -> Finished | None:
+        with self._engine.head_starts.running(head.summary, plan) as head_start:
+            if (outcome := await head_start.outcome()) is None:
+                await self._launch(head, plan)
+            elif finished := await self._engine.job_store.create_done(head, outcome):
+                self._engine.counters.accepted(head.summary)
+                self._engine.note_done(head_start.job, finished.status)
+                return finished
+        return None
 
     async def _find(self, name: str, wait: float = 0) -> Job | Body:
         """The job if it still runs here after `wait` seconds, else what is stored of it."""

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 from msgspec import Meta, Struct
 
 from ringmr.errors import BadInput, Busy, Conflict, DataLost, DiskFull, NotFound, RingError
+from ringmr.model.http import PREFER, WITH_RESULT
 
 JSON = "application/json"
 LINES = "application/x-ndjson"  # Its type is that of one line.
@@ -17,6 +18,7 @@ ANY_MEDIA = "*/*"
 IDEMPOTENCY_KEY = "Idempotency-Key"
 HEADERS = {
     IDEMPOTENCY_KEY: "Any text that is new for each request. It makes a resend safe, to any node.",
+    PREFER: f"With `{WITH_RESULT}`, the reply has the status and the result of a job that is already done.",
     "If-Match": "Go on only if the ETag or the revision is this.",
     "If-None-Match": "Go on only if the ETag is not this. With `*`, only if the key does not exist.",
     "Link": "The value's links to other keys.",

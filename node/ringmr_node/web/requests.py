@@ -10,11 +10,13 @@ from typing import TypeVar
 
 import msgspec
 from aiohttp import web
+from msgspec import UNSET, UnsetType
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
-from ringmr.model.http import MSGPACK
+from ringmr.model.http import MSGPACK, PREFER, WITH_RESULT
 from ringmr.model.limits import BODY_BYTES_MAX
+from ringmr.model.reports import Finished
 from ringmr_node.node import Node
 from ringmr_node.web.bodies import Body
 from ringmr_node.web.decoding import from_json, from_msgpack
@@ -108,6 +110,10 @@ def seconds(request: web.Request, name: str) -> float | None:
     if not 0 <= value <= 1e9:
         raise BadInput(f"`{name}` is a number of seconds, not {request.query[name]!r:.40}")
     return value
+
+
+def if_preferred(request: web.Request, finished: Finished | None) -> Finished | UnsetType:
+    return finished if finished and request.headers.get(PREFER) == WITH_RESULT else UNSET
 
 
 def request_id(request: web.Request) -> str:

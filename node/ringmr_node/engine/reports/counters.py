@@ -2,7 +2,7 @@
 
 import logging
 
-from ringmr.model.reports import JobStatus, JobSummary
+from ringmr.model.reports import Failure, JobStatus, JobSummary
 from ringmr_node.engine.decisions.facts import Abandoned, Fact, Lost, Receipt, Started
 from ringmr_node.engine.job import Job
 
@@ -37,7 +37,10 @@ class JobCounters:
                 log.info("job %s: task %s runs again, on node %s", job.id, tuple(task), fact.node)
             case Receipt():
                 self.tasks["done"] += 1
+            case Abandoned(failure=Failure(message=message)):
+                self.tasks["failed"] += 1
+                log.warning("job %s: task %s: %s", job.id, tuple(fact.task), message)
             case Abandoned():
-                self.tasks["failed" if fact.failure else "stopped"] += 1
+                self.tasks["stopped"] += 1
             case Lost():
                 log.warning("job %s: the output of task %s is lost", job.id, tuple(fact.task))

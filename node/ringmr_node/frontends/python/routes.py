@@ -10,11 +10,12 @@ from ringmr.model.buckets import OutMode
 from ringmr.model.calls import CONCURRENCY_MAX, ERRORS_MAX, RETRIES_MAX
 from ringmr.model.demand import AMOUNT_MAX
 from ringmr.model.folders import FolderMode
-from ringmr.model.http import MSGPACK
+from ringmr.model.http import MSGPACK, PREFER
+from ringmr.model.reports import Submitted
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.frontends.python.frontend import explain, submit
-from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, Id, about, described
-from ringmr_node.web.requests import NODE, decoded, held_body, parse, reply, request_id
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
+from ringmr_node.web.requests import NODE, decoded, held_body, if_preferred, parse, reply, request_id
 
 routes = web.RouteTableDef()
 _JOB_FILE_QUERY = {
@@ -73,10 +74,10 @@ def _job_file(request: web.Request, body: bytes) -> Submission:
 
 @routes.post("/jobs")
 @described(
-    {202: Id},
+    {202: Submitted},
     body={JSON: Submission, MSGPACK: Submission, "text/x-python": str},
     query=_JOB_FILE_QUERY,
-    headers=[IDEMPOTENCY_KEY],
+    headers=[IDEMPOTENCY_KEY, PREFER],
     errors=SUBMITTING,
 )
 async def submit_job(request: web.Request) -> web.Response:
@@ -85,8 +86,8 @@ async def submit_job(request: web.Request) -> web.Response:
     job, node = request_id(request), request.app[NODE]
     async with held_body(request) as body:
         submission = _job_file(request, body) if is_file else decoded(request, body, Submission)
-        await submit(job, submission, node)
-    response = reply(request, Id(job), 202)
+        finished = await submit(job, submission, node)
+    response = reply(request, Submitted(job, if_preferred(request, finished)), 202)
     response.headers["Location"] = f"/jobs/{job}"
     return response
 

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ringmr.data.formats.transfer import read_ahead
 from ringmr.errors import BadInput, JobCancelled
-from ringmr.model.http import MSGPACK
+from ringmr.model.http import MSGPACK, PREFER
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import quietly
@@ -19,7 +20,7 @@ from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
 from ringmr_node.node import Node
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.web.requests import NODE, body_of, flag, parse, reply, request_id
+from ringmr_node.web.requests import NODE, body_of, flag, if_preferred, parse, reply, request_id
 from ringmr_node.web.streams import FORMAT_BY_MEDIA, load_block, send, stream
 
 routes = web.RouteTableDef()
@@ -44,7 +45,7 @@ def attach(app: web.Application) -> None:
     {200: {JSON: QueryReply, **dict.fromkeys([_ARROW, *FORMAT_BY_MEDIA], bytes)}, 202: Accepted},
     body={JSON: Query, MSGPACK: Query, "application/sql": str},
     query={"detach": about(bool, "Reply at once, with the job's id.")},
-    headers=[IDEMPOTENCY_KEY],
+    headers=[IDEMPOTENCY_KEY, PREFER],
     errors=[*SUBMITTING, JobCancelled],
 )
 async def run_query(request: web.Request) -> web.StreamResponse:
@@ -53,7 +54,8 @@ async def run_query(request: web.Request) -> web.StreamResponse:
     is_detached = flag(request, "detach")
     accepted = await sql.submit(request_id(request), query := await _query(request))
     if is_detached:
-        return reply(request, accepted, 202)
+        finished = if_preferred(request, accepted.finished or None)
+        return reply(request, replace(accepted, finished=finished), 202)
     if query.write:  # The reply is then a row that names the folder.
         if (await sql.ended(accepted.id)).state == "cancelled":
             raise JobCancelled(f"job {accepted.id} was cancelled")
