@@ -104,6 +104,8 @@ class Node:
         # Run from the start on. Front ends may add their own.
         self.loops = [History(self.ring, self.store.replica.storage, self.engine, keep_seconds).run]
         self.on_bucket_dropped: list[Callable[[str], Awaitable[None]]] = []
+        # Of registers named BUCKET?NAME that front ends keep for buckets. A backup holds them too.
+        self.definition_spaces: list[str] = []
         self.serving = False
         self.left = asyncio.Event()
         self.status_service = StatusService(

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, Unpack
 from weakref import WeakValueDictionary
 
 from ringmr import registry, settings
+from ringmr.client import backups
 from ringmr.client import sql as queries
 from ringmr.client.attachments import Attachments
 from ringmr.client.bucket import Bucket
@@ -240,6 +241,8 @@ class Ring(Submitter):
         return Dataset(self, range_of(*start_stop_step))
 
     sql = queries.sql
+    backup = backups.backup
+    restore = backups.restore
 
     async def jobs(self) -> list[JobSummary]:
         """The newest first."""

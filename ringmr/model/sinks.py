@@ -96,7 +96,52 @@ class FolderTarget(_Target, frozen=True):
         return self.path
 
 
-Target = ResultTarget | DatasetTarget | BucketTarget | FolderTarget
+class BackupTarget(_Target, frozen=True):
+    connector = "backup"
+    is_outside = True
+    path: str
+    access: bytes  # Sealed.
+    catalog: str  # Its draft, below the folder.
+    number: int  # Of this backup, among the folder's.
+    claim: str  # The job's, on the folder.
+    seen_by: list[str] = []  # The nodes that proved that they see the folder.
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    @property
+    def out(self) -> str:
+        return self.path
+
+
+class RestoreTarget(_Target, frozen=True):
+    """The datasets and buckets of a backup. Its first fields are as in a BackupTarget."""
+
+    connector = "restore"
+    is_outside = True  # The names keep what it stored, so its result is dropped in the same way.
+    path: str
+    access: bytes
+    catalog: str
+    backup: str  # The job that made it.
+    names: list[str]  # Those that were asked for, if not all.
+    overwrite: bool
+    datasets: list[DatasetTarget] = []
+    buckets: list[BucketTarget] = []
+    seen_by: list[str] = []
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    @property
+    def out(self) -> str:
+        return f"the names in {self.path}"
+
+    @property
+    def segments(self) -> list[str]:
+        return [bucket.segment for bucket in self.buckets]
+
+
+Target = ResultTarget | DatasetTarget | BucketTarget | FolderTarget | BackupTarget | RestoreTarget
 
 
 def connector_for(out: str | None) -> str:

@@ -29,6 +29,7 @@ pytestmark = pytest.mark.slow
 EXAMPLES = int(os.environ.get("RINGMR_FUZZ_EXAMPLES", 10))  # For each operation and mode.
 SEED = int(os.environ.get("RINGMR_FUZZ_SEED", 0))
 LEFT_OUT = {"POST /ring/leave", "POST /ring/nodes/{node}/leave", "DELETE /ring/nodes/{node}", "GET /peer"}
+LEFT_OUT |= {"POST /backup", "POST /restore"}  # They would use any path of this machine.
 JOB = "def mapper(key, value):\n    yield key, 1\n"
 SCRIPTS = ["function (doc) { emit(1, 1) }", "function (a, b) { return [1] }", "("]
 QUERIES = ["SELECT 1 AS a", "SELECT ? AS a", "SELECT $a", "SELECT count(*) FROM known", "FROM t", "SELEC"]

@@ -14,7 +14,7 @@ from ringmr.model.demand import greatest
 from ringmr.model.graph import TASK_BYTES_MIN, Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobSpec, Limit, Operator, Output, Plan, Side, Stage
-from ringmr.model.sinks import Target
+from ringmr.model.sinks import ResultTarget, Target
 from ringmr.model.sources import JobInput
 from ringmr_node.planner.sizing import Capacity
 
@@ -207,6 +207,7 @@ class _Planner:
                 shuffles=list(pipeline.shuffles),
                 broadcasts=list(pipeline.broadcasts),
                 slots=slots,
+                sink=(output.target if output.kind == "result" else ResultTarget).connector,
                 limit=self._limit_of(pipeline),
                 demand=greatest(step.demand for step in steps),
             )

@@ -92,6 +92,12 @@ class Datasets:
         with self._leases.holding(root.holds if root.pages else []):
             return (await tree.load(self.pages, root)).manifest()
 
+    async def contents(self, root: Root) -> tuple[Manifest, list[StoredFile]]:
+        """All that its pages hold: its manifest as it is stored, and the files that a job has absorbed."""
+        whole = await self._whole(root)
+        indexed, own = await index.files_in(self.pages, root.index) if root.absorber else [], set(whole.files)
+        return whole, [file for file in (*indexed, *root.unindexed) if file not in own]
+
     async def manifest(self, reference: str, glob: str | None = None) -> Manifest:
         """Of a dataset, or of the files that a glob chooses. Their blocks last as long as a lease does."""
         name, root, glob = await self._chosen(reference, glob)

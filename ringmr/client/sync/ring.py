@@ -90,6 +90,8 @@ class Ring:
     to_pandas = blocking(AsyncRing.to_pandas)
     remove = blocking(AsyncRing.remove)
     submit = as_job(blocking(AsyncRing.submit))
+    backup = as_job(blocking(AsyncRing.backup))
+    restore = as_job(blocking(AsyncRing.restore))
     jobs = blocking(AsyncRing.jobs)
     buckets = blocking(AsyncRing.buckets)
 

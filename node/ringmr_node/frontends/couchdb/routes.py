@@ -232,4 +232,5 @@ def attach(app: web.Application) -> None:
     app[VIEWS] = views = Views(node.ring, node.store, node.workers)
     node.loops.append(views.run)
     node.on_bucket_dropped.append(views.drop)
+    node.definition_spaces.append(designs.SPACE)
     node.store.replica.storage.checks[designs.SPACE] = designs.signatures_in

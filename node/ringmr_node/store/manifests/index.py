@@ -101,6 +101,12 @@ async def changed(draft: Draft, top: str, added: list[Entry], removed: list[Entr
     return await draft.page(Page(children, entries=entries))
 
 
+async def files_in(pages: Pages, top: str) -> list[StoredFile]:
+    """The oldest first, as far as the index tells."""
+    found = reversed(await pages.read_all(await names_in(pages, top)))
+    return list(dict.fromkeys(_decode(file) for page in found for _, file in page.entries))
+
+
 async def names_in(pages: Pages, top: str) -> list[str]:
     names, level = list[str](), [top]
     while level := list(filter(None, level)):

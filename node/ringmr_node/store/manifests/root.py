@@ -45,8 +45,10 @@ def holds_of(blocks: list[Block], is_thinned: bool) -> list[str]:
 
 
 def root_of(manifest: Manifest, edition: str) -> Root:
-    partitions = tuple(sorted(partitions_in(manifest.files)))
-    return replace(Root(**msgspec.structs.asdict(manifest)), edition=edition, partitions=partitions)
+    """If it is a Root already, it keeps what only a Root has."""
+    root = Root(**msgspec.structs.asdict(manifest))
+    partitions = tuple(sorted(partitions_in(root.files).union(root.partitions)))
+    return replace(root, edition=edition, partitions=partitions)
 
 
 def labelled(manifest: Manifest, output: str) -> Manifest:

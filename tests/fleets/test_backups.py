@@ -1,0 +1,242 @@
+"""Backups and restores between two real rings of different sizes."""
+
+import json
+import random
+from contextlib import ExitStack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ringmr
+from support.interfaces import Cli, Http, eventually
+
+KEYS = {f"key{number}": {"n": number} for number in range(300)} | {"": b"\0\xff", "é?/": "text"}
+VIEWS = {"sums": {"map": "function (doc) { if (doc.n) emit(doc.n % 2, doc.n) }", "reduce": "_sum"}}
+
+
+@pytest.fixture(scope="module")
+def _rings():
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+            started = [stack.enter_context(ringmr.local(nodes, workers=1)) for nodes in (2, 1)]
+        yield started
+
+
+@pytest.fixture
+def rings(_rings):
+    """Two empty rings."""
+    for ring in _rings:
+        for dataset in ring.datasets():
+            ring.remove(dataset.name)
+        for bucket in ring.buckets():
+            ring.bucket(bucket.name).drop()
+    return _rings
+
+
+def noise(seed, count=3, size=30_000):
+    generator = random.Random(seed)
+    return [(number, generator.randbytes(size)) for number in range(count)]
+
+
+def files_in(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def contents(ring):
+    datasets = {each.name: list(ring.records(each.name)) for each in ring.datasets()}
+    return datasets, {each.name: dict(ring.bucket(each.name).items()) for each in ring.buckets()}
+
+
+def test_a_restored_ring_has_the_same_data_files_and_views(rings, tmp_path):
+    source, target = rings
+    (tmp_path / "odd.csv").write_bytes("nom;âge\nZoé;007\n".encode("latin-1"))
+    source.put("mixed", tmp_path / "odd.csv", encoding="latin-1", delimiter=";")
+    source.put_records("pairs", noise(1))
+    source.put_records("pairs", noise(2, 1, 10), append=True)
+    source.put_records("none", [])
+    source.bucket("keys").put_many(KEYS)
+    source.bucket("keys").views.define("design", VIEWS)
+    source.bucket("empty").create()
+    source.backup(tmp_path / "backup")
+
+    assert target.restore(tmp_path / "backup").counters["keys"] == len(KEYS)
+    datasets, buckets = contents(target)
+    assert (datasets, buckets) == contents(source)
+    assert datasets["pairs"] == noise(1) + noise(2, 1, 10) and buckets == {"keys": KEYS, "empty": {}}
+    assert [target.files(name) for name in datasets] == [source.files(name) for name in datasets]
+    again = target.put("mixed", tmp_path / "odd.csv", append=True, encoding="latin-1", delimiter=";")
+    assert again.skipped == ["odd.csv"]
+    sums = target.bucket("keys").views.query("design", "sums", group=True)
+    assert [row.value for row in sums] == [sum(range(0, 300, 2)), sum(range(1, 300, 2))]
+
+
+def test_a_later_backup_copies_only_changes_and_drops_what_is_gone(rings, tmp_path):
+    source, target = rings
+    source.put_records("stays", noise(1))
+    source.put_records("goes", noise(2))
+    source.bucket("keys").put_many(KEYS)
+    (tmp_path / "notes.txt").write_text("not a part of it")
+    assert source.backup(tmp_path).counters["bytes_copied"] > 180_000
+    assert "bytes_copied" not in source.backup(tmp_path).counters
+
+    source.remove("goes")
+    source.put_records("stays", noise(3, 1), append=True)
+    assert 30_000 < source.backup(tmp_path).counters["bytes_copied"] < 31_000
+    assert sum(path.stat().st_size for path in files_in(tmp_path)) < 140_000
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["backup-00000003.json", "data", "notes.txt"]
+
+    with pytest.raises(ringmr.Conflict, match="another ring"):
+        target.backup(tmp_path)
+    target.restore(tmp_path)
+    assert contents(target) == ({"stays": noise(1) + noise(3, 1)}, {"keys": KEYS})
+    assert "bytes_copied" not in target.backup(tmp_path).counters
+    with pytest.raises(ringmr.Conflict, match="another ring"):
+        source.backup(tmp_path)
+    source.backup(tmp_path, overwrite=True)
+
+
+def test_a_restore_replaces_only_when_told_to(rings, tmp_path):
+    source, _ = rings
+    source.put_records("pairs", noise(1))
+    source.bucket("keys").put_many(KEYS)
+    source.backup(tmp_path)
+    source.put_records("pairs", noise(2), overwrite=True)
+    source.bucket("keys").put("later", 1)
+    source.bucket("keys").views.define("later", VIEWS)
+    changed = contents(source)
+    with pytest.raises(ringmr.Conflict, match="'pairs', 'bucket:keys' already"):
+        source.restore(tmp_path)
+    with pytest.raises(ringmr.NotFound, match="no 'keys'; it has pairs, bucket:keys"):
+        source.restore(tmp_path, "keys")
+    assert contents(source) == changed
+    source.restore(tmp_path, "bucket:keys", overwrite=True)
+    assert contents(source) == ({"pairs": noise(2)}, {"keys": KEYS})
+    with pytest.raises(ringmr.NotFound):
+        source.bucket("keys").views.get("later")
+
+
+def test_any_damaged_file_is_refused_by_name_and_mended_by_the_next_backup(rings, tmp_path):
+    source, target = rings
+    with pytest.raises(ringmr.NotFound, match="no finished backup"):
+        target.restore(tmp_path)
+    source.put_records("pairs", noise(1))
+    source.bucket("keys").put_many(KEYS)
+    source.backup(tmp_path)
+    files = list(files_in(tmp_path))
+    assert len(files) == 4
+    for path in files:
+        sound = path.read_bytes()
+        for damaged in sound[:-9], bytes([sound[0] ^ 1]) + sound[1:]:
+            path.write_bytes(damaged)
+            with pytest.raises((ringmr.BadInput, ringmr.JobFailed), match=f"is damaged: {path}"):
+                target.restore(tmp_path)
+        path.write_bytes(sound)
+    head = tmp_path / "backup-00000001.json"
+    head.write_text((sound := head.read_text()).replace("backup 1", "backup 9"))
+    for refused in target.restore, source.backup:
+        with pytest.raises(ringmr.BadInput, match="format 'ringmr backup 9'"):
+            refused(tmp_path)
+    assert contents(target) == ({}, {})
+
+    head.write_text(sound)
+    largest = max(files, key=lambda path: path.stat().st_size)
+    largest.write_bytes(bytes(largest.stat().st_size))
+    source.backup(tmp_path)
+    target.restore(tmp_path)
+    assert contents(target) == ({"pairs": noise(1)}, {"keys": KEYS})
+
+
+def test_a_backup_that_fails_leaves_the_one_before(rings, tmp_path):
+    source, target = rings
+    source.put_records("pairs", noise(1))
+    source.backup(tmp_path)
+    source.put_records("pairs", noise(2), overwrite=True)
+    source.backup(other := tmp_path / "other")
+    largest = max(files_in(other), key=lambda path: path.stat().st_size)
+    (obstacle := tmp_path / "data" / "00000002" / largest.parent.name / largest.name).mkdir(parents=True)
+    with pytest.raises(ringmr.JobFailed, match=f"cannot write {obstacle}"):
+        source.backup(tmp_path)
+    target.restore(tmp_path)
+    assert list(target.records("pairs")) == noise(1)
+
+
+def test_over_http_and_for_an_empty_ring(rings, tmp_path):
+    source, target = (Http(ring.urls[0], ring.token) for ring in rings)
+    for http, route in (source, "/backup"), (target, "/restore"):
+        for bad in (
+            {},
+            {"path": "relative"},
+            {"path": "gs://a/b"},
+            {"path": "/\0"},
+            {"path": "/a", "other": 1},
+        ):
+            assert http("POST", route, bad).status == 400
+        reply = http("POST", route, {"path": str(tmp_path)})
+        assert http("GET", f"{reply.headers['Location']}?wait=60").json()["state"] == "done"
+    assert source("POST", "/backup", {"path": str(rings[0].nodes[0].data / "inside")}).status == 400
+
+
+@pytest.mark.slow
+def test_on_s3_from_the_command_line(rings, real_s3, tmp_path):
+    source, target = rings
+    source.put_records("pairs", noise(1))
+    source.bucket("keys").put_many(KEYS)
+    one, other = (Cli(tmp_path, RINGMR_URL=ring.urls[0], RINGMR_TOKEN=ring.token) for ring in rings)
+    one("backup", url := f"s3://{real_s3.name}/a [b]?/")
+    source.put_records("pairs", noise(2), overwrite=True)
+    job = source.job(one("backup", url, "--detach").strip())
+    assert job.wait().counters["bytes_copied"] < 91_000 and len(real_s3.keys()) == 4
+    other("restore", url)
+    assert contents(target) == ({"pairs": noise(2)}, {"keys": KEYS})
+    assert "already" in other.error("restore", url, "pairs")
+
+
+@pytest.mark.slow
+def test_a_long_manifest_keeps_its_bounds_and_the_files_that_a_job_absorbed(rings, tmp_path):
+    source, target = rings
+    (logs := tmp_path / "logs").mkdir()
+    for number in range(400):
+        (logs / f"{number:03}.txt").write_text(f"line {number}\n" * 20)
+    source.put("logs", logs)
+    source.put("rewritten", logs)
+    source.dataset("rewritten").map(str.upper).save("rewritten", overwrite=True)
+    pq.write_table(pa.table({"n": range(50_000)}), tmp_path / "numbers.parquet")
+    source.put("numbers", tmp_path / "numbers.parquet")
+    source.backup(tmp_path / "backup")
+    target.restore(tmp_path / "backup")
+    assert contents(target) == contents(source)
+    for name in "logs", "rewritten":
+        assert len(target.put(name, logs, append=True).skipped) == 400
+    before, after = source.find("numbers"), target.find("numbers")
+    assert [after.bounds[each.name] for each in after.blocks] == list(before.bounds.values()) != []
+
+    blocks = [target.nodes[0].data / "blocks" / each.name for each in after.blocks]
+    assert all(block.exists() for block in blocks)
+    target.remove("numbers")
+    eventually(lambda: not any(block.exists() for block in blocks))
+    assert list(target.records("logs")) == list(source.records("logs"))
+
+
+@pytest.mark.slow
+def test_both_outlive_the_node_that_accepted_them(tmp_path):
+    pairs = noise(1, 400, 100_000)
+    keys = {f"key{number}": "x" * 100 for number in range(20_000)}
+    with ringmr.local(5, workers=1) as ring:
+
+        def run_without(node, route):
+            reply = Http(node.url, ring.token)("POST", route, {"path": str(tmp_path)})
+            node.kill()
+            return ring.job(json.loads(reply.body)["id"]).wait()
+
+        ring.put_records("pairs", pairs)
+        ring.bucket("keys").put_many(keys)
+        status = run_without(ring.nodes[0], "/backup")
+        assert len({node for stage in status.stages for node in stage.nodes}) > 1
+        ring.bucket("keys").put("key7", "y" * 100)
+        assert 0 < ring.backup(tmp_path).counters["bytes_copied"] < 200_000
+        ring.remove("pairs")
+        ring.bucket("keys").drop()
+        run_without(ring.nodes[1], "/restore")
+        assert contents(ring) == ({"pairs": pairs}, {"keys": keys | {"key7": "y" * 100}})
