@@ -24,6 +24,8 @@ def database(tmp_path, monkeypatch):
     made.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE shelves (number, keys, size);"
         "CREATE TABLE records (seq INTEGER PRIMARY KEY, space, key, head, body, UNIQUE (space, key));"
+        "CREATE VIEW keys AS SELECT 0 AS run, key, seq FROM records;"
+        "CREATE VIEW runs AS SELECT 0 AS space, 0 AS number; CREATE TABLE superseded (seq, replaced);"
         f"INSERT INTO shelves VALUES (1, {len(KEYS)}, {100 * len(KEYS)})"
     )
     for key in KEYS:

@@ -63,14 +63,15 @@ def test_any_json_becomes_a_document(value, key, indent, space):
 
 
 class PartitionStorage:
-    """The two tables of a node's database that an index reads."""
+    """The tables of a node's database that an index reads."""
 
     def __init__(self, folder):
         self.index, self.path = str(folder / "index"), str(folder / "node")
         self.database = sqlite3.connect(self.path)
         self.database.executescript(
             "PRAGMA journal_mode = WAL; CREATE TABLE shelves (number INTEGER PRIMARY KEY, last INT);"
-            "CREATE TABLE records (seq INTEGER PRIMARY KEY, key TEXT UNIQUE, head BLOB, body BLOB)"
+            "CREATE TABLE records (seq INTEGER PRIMARY KEY, key TEXT UNIQUE, head BLOB, body BLOB);"
+            "CREATE TABLE superseded (seq, replaced)"
         )
         self.last = {number: number << 20 for number in (1, 2, 3)}
         self.documents = {}

@@ -42,7 +42,7 @@ def test_a_copy_is_refused_and_a_moved_directory_is_not(rig, name):
 def damage_records(data):
     """The root of the index of keys, which a node does not read in order to start."""
     with closing(sqlite3.connect(data / "node.sqlite")) as database:
-        ((page,),) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'by_key'")
+        ((page,),) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'keys'")
         ((size,),) = database.execute("PRAGMA page_size")
     with open(data / "node.sqlite", "r+b") as file:
         file.seek((page - 1) * size)
@@ -52,6 +52,7 @@ def damage_records(data):
 @pytest.mark.slow
 def test_a_node_with_a_damaged_database_stops_with_advice_that_works(rig, name):
     rig.ring.bucket(name).put_many(_VALUES.items())
+    assert sorted(rig.ring.bucket(name).keys()) == sorted(_VALUES)  # A listing brings them into the index.
     node = rig.live[-1]
     node.terminate()
     damage_records(node.data)
@@ -83,6 +84,7 @@ def test_a_node_with_a_damaged_database_stops_with_advice_that_works(rig, name):
 def test_damage_that_only_a_worker_meets_stops_the_node_and_not_the_job(rig, name):
     values = {f"key{number}": "y" * 900 for number in range(3000)}
     (bucket := rig.ring.bucket(name)).put_many(values.items())
+    assert sorted(bucket.keys()) == sorted(values)  # A listing brings them to where workers read.
     node = rig.live[-1]
     node.terminate()
     data = bytearray((node.data / "node.sqlite").read_bytes())

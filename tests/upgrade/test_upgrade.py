@@ -111,6 +111,13 @@ def buckets(upgraded, ring):
     assert people.views.query("d", "distinct")[0].value == 7
     assert list(ring.submit("bucket:people", lambda key, doc: [(0, 1)], "sum").result()) == [(0, 300)]
 
+    people.put("k1", {"n": 1001}, if_match=people.fetch("k1").etag)
+    people.delete("k2")
+    assert people.info().keys == 299 and list(people.keys(end="k10")) == ["k1"]
+    assert people.views.query("d", "sum")[0].value == sum(range(301)) + 1000 - 2
+    chosen = ring.submit(people.select(keys=["k0", "k1", "k2", "k3"]), lambda key, doc: [(key, doc["n"])])
+    assert dict(chosen.result()) == {"k1": 1001, "k3": 3}
+
 
 def jobs(upgraded, ring):
     assert dict(upgraded.counted.result()) == {6: 10, 7: 90, 8: 900, 9: 9000, 10: 90_000}

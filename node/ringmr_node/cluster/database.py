@@ -7,7 +7,7 @@ in groups: nothing that was read or written may be told to another node before `
 import asyncio
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -69,7 +69,7 @@ class Database:
         except sqlite3.Error as error:
             raise self.fail(error) from None
 
-    def walk(self, statement: str, *arguments: Any) -> Iterator[Any]:
+    def walk(self, statement: str, *arguments: Any) -> Generator[Any, None, None]:
         """Rows one by one. Finish with them before the next `await`."""
         try:
             yield from self._connection.execute(statement, arguments)

@@ -36,5 +36,5 @@ class Store:
         self.repair.on_received = self.leases.on_release
 
     def start(self) -> None:
-        for part in (self.repair, self.handoff, self.collector, self.reclaimer):
+        for part in (self.replica.storage, self.repair, self.handoff, self.collector, self.reclaimer):
             self._ring.supervisor.spawn(part.run())

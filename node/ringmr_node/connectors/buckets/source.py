@@ -32,6 +32,7 @@ class BucketSource(SourceConnector):
                 scan.copies[partition] = await self._fetch(part, partition, staging)
             elif shard := store.replica.storage.find(KEYS_SPACE + part.segment, partition):
                 scan.shards[partition] = ShardRange(shard.number, shard.space_number, shard.first, shard.end)
+        store.replica.storage.flush(KEYS_SPACE + part.segment)
         await self._ring.database.sync()  # The worker sees only what is committed.
         return msgspec.structs.replace(spec, reader="ringmr_node.connectors.buckets.scan", scan=scan)
 

@@ -162,6 +162,7 @@ class Indexes:
     async def _catch_up(self, name: str, request: AskView) -> None:
         index, wanted = self._known[name], self._wanted(request)
         index.share, database = "", self._disk.locate("node.sqlite")
+        self._storage.flush(KEYS_SPACE + request.segment)
         await self._ring.database.sync()  # The worker sees only what is committed.
         while not index.share:
             _, share = self._share(request.epoch)

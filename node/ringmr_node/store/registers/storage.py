@@ -6,11 +6,12 @@ read, or caught up with, in one range. Sequences are local: another node numbers
 A shard that is removed and made again has a new, higher number.
 
 Tombstones last. Spaces of names (jobs, datasets) are listed whole, so they have an index of just the rows
-that a listing shows, and a negative number says which they are. Buckets do without, to write faster.
+that a listing shows, and a negative number says which they are. Buckets are large, and go by `bucket_rows`.
 
-On disk, shards are the table `shelves` and registers the table `records`. `store.reader` reads them too.
+On disk, shards are the table `shelves` and registers the table `records`.
 """
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -21,20 +22,28 @@ from xxhash import xxh3_64_intdigest
 from ringmr.errors import BadInput
 from ringmr_node.cluster.database import Natural
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.store.reader import IN_BOUNDS
+from ringmr_node.cluster.tasks import Alarm
+from ringmr_node.store.reader import IN_BOUNDS, IN_RANGE
+from ringmr_node.store.registers.bucket_rows import BucketRows
+from ringmr_node.store.registers.schema import (
+    CHANGE_BITS,
+    LISTED_NAME,
+    Row,
+    define_tables,
+    replace_rows,
+    rows_among,
+)
 
 Ballot = tuple[Natural, Natural, Natural]  # Epoch, counter, writer. No clock is involved.
 NO_BALLOT: Ballot = (0, 0, 0)
-Stamp = tuple[Ballot, int | None]  # With the body's size, unless the register is deleted.
-NO_STAMP: Stamp = (NO_BALLOT, None)
+Stamp = tuple[Ballot, int | None, int]  # With the body's size, unless the register is deleted, and the seq.
+NO_STAMP: Stamp = (NO_BALLOT, None, 0)
 
 KEYS_SPACE = "keys/"  # Followed by a bucket's segment. Any other space is one of names.
 
-_CHANGE_BITS = 36
-_KEYS_AT_ONCE = 512
-_CACHE_KIB = 16 << 10
 _COLUMNS = "key, epoch, counter, writer, version, writes, marks, head, segments, body"
-_LISTED_NAME = "space < 0 AND length(head) > 0"
+_LARGE_BYTES = 4096  # Rows of such a size, with those that they replace, gain nothing by waiting for others.
+_SUPERSEDED_SHARE = 0.5  # Of a shard's keys. Raising it saves writes, takes disk space and slows jobs.
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
@@ -67,12 +76,12 @@ class Shard(Struct, gc=False):
     @property
     def first(self) -> int:
         """Every row's seq is above this."""
-        return self.number << _CHANGE_BITS
+        return self.number << CHANGE_BITS
 
     @property
     def end(self) -> int:
         """And below this, for good."""
-        return self.number + 1 << _CHANGE_BITS
+        return self.number + 1 << CHANGE_BITS
 
 
 def holds_keys(space: str) -> bool:
@@ -93,23 +102,54 @@ class PartitionStorage:
         self.checks: dict[str, Callable[[Entry], object]] = {}  # By space. One that raises refuses an entry.
         self._ring = ring
         self._database = database = ring.database
-        database.define(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        database.define(
-            "CREATE TABLE IF NOT EXISTS shelves (number INTEGER PRIMARY KEY, space TEXT, partition INT,"
-            " space_number INT, last INT, digest INT, keys INT, size INT)"
-        )
-        database.define(
-            "CREATE TABLE IF NOT EXISTS records (seq INTEGER PRIMARY KEY, space INT, key TEXT, epoch INT,"
-            " counter INT, writer INT, version INT, writes BLOB, marks TEXT, head BLOB, segments TEXT,"
-            " body BLOB)"
-        )
-        database.define("CREATE UNIQUE INDEX IF NOT EXISTS by_key ON records (space, key)")
-        database.define("CREATE INDEX IF NOT EXISTS referring ON records (segments) WHERE segments != ''")
-        database.define(f"CREATE INDEX IF NOT EXISTS listed ON records (space, key) WHERE {_LISTED_NAME}")
+        define_tables(database)
+        self._buckets = BucketRows(database)
+        self._unflushed: dict[int, Shard] = {}  # By number: those whose row in `shelves` is behind.
+        self._to_sweep: dict[int, None] = {}
+        self._alarm = Alarm()
         self._made = database.load("shelves", int) or 0
         for row in database.read("SELECT * FROM shelves"):
             shard = Shard(*row)
             self.spaces.setdefault(shard.space, {})[shard.partition] = shard
+        self._recover()
+
+    def _recover(self) -> None:
+        """The rows may get other seqs than they had, since none is shown to anyone before a flush."""
+        found: dict[int, dict[str, Register]] = {}
+        for row in self._buckets.take_unflushed(f"space, {_COLUMNS}"):
+            registers = found.setdefault(row[0], {})
+            registers.pop(row[1], None)
+            registers[row[1]] = _register(row[1:])
+        for space in self.spaces:
+            if registers := found.get(self._space_number(space), {}):
+                stamps = self.stamps(space, list(registers))
+                self.put(space, [(key, stamps.get(key, NO_STAMP), each) for key, each in registers.items()])
+
+    async def run(self) -> None:
+        """Merge and sweep in the background."""
+        while True:
+            while self.tidy():
+                await asyncio.sleep(0)
+                await self._database.sync()
+            await self._alarm.wait()
+
+    def tidy(self) -> bool:
+        """Take one short step. False if there is nothing to do."""
+        if not self._to_sweep:
+            return self._buckets.index.tidy()
+        self._buckets.sweep(self._to_sweep.popitem()[0])
+        return True
+
+    def flush(self, space: str) -> None:
+        """Bring the space's rows to where a worker, or a read of a range, finds them."""
+        if self._buckets.has_recent(self._space_number(space)):
+            self._buckets.flush()
+            self._save(self._unflushed.values())
+            for number, shard in self._unflushed.items():
+                if self._buckets.superseded[number] > shard.keys * _SUPERSEDED_SHARE:
+                    self._to_sweep[number] = None
+            self._unflushed = {}
+            self._alarm.ring()
 
     def find(self, space: str, partition: int) -> Shard | None:
         return self.spaces.get(space, {}).get(partition)
@@ -122,15 +162,14 @@ class PartitionStorage:
 
     def _select(self, columns: str, space: str, keys: Sequence[str]) -> Iterator[Any]:
         number = self._space_number(space)
-        for at in range(0, len(keys), _KEYS_AT_ONCE):
-            some = keys[at : at + _KEYS_AT_ONCE]
-            width = 1 << (len(some) - 1).bit_length()  # Few widths, so that the statements stay prepared.
-            query = f"SELECT {columns} FROM records WHERE space = ? AND key IN ({'?,' * (width - 1)}?)"
-            yield from self._database.walk(query, number, *some, *some[: width - len(some)])
+        if holds_keys(space):
+            return self._buckets.select(columns, number, keys)
+        query = f"SELECT {columns} FROM records WHERE space < 0 AND space = ? AND key IN ({{}})"
+        return rows_among(self._database, query, number, keys)
 
     def stamps(self, space: str, keys: Sequence[str]) -> dict[str, Stamp]:
-        rows = self._select("key, epoch, counter, writer, length(body)", space, keys)
-        return {row[0]: (row[1:4], row[4]) for row in rows}
+        rows = self._select("key, epoch, counter, writer, length(body), seq", space, keys)
+        return {row[0]: (row[1:4], row[4], row[5]) for row in rows}
 
     def registers(self, space: str, keys: Sequence[str], budget: int) -> list[Register]:
         """Those of the first keys, as many as have bodies of about `budget` bytes in all."""
@@ -146,13 +185,17 @@ class PartitionStorage:
         self, space: str, start: str, stop: str | None, limit: int
     ) -> list[tuple[str, Ballot, bytes | None]]:
         """In key order: the listed names, or a bucket's keys with the deleted ones."""
-        rows = "records WHERE" if holds_keys(space) else f"records INDEXED BY listed WHERE {_LISTED_NAME} AND"
-        query = (
-            f"SELECT key, epoch, counter, writer, head FROM {rows} space = ? AND {IN_BOUNDS}"
-            " ORDER BY key LIMIT ?"
-        )
-        found = self._database.read(query, self._space_number(space), start, stop, limit)
-        return [(row[0], row[1:4], row[4]) for row in found]
+        number, columns = self._space_number(space), "epoch, counter, writer, head"
+        if holds_keys(space):
+            self.flush(space)
+            found = self._buckets.in_order(columns, number, start, stop, limit)
+        else:
+            query = (
+                f"SELECT key, seq, {columns} FROM records INDEXED BY listed WHERE {LISTED_NAME}"
+                f" AND space = ? AND {IN_BOUNDS} ORDER BY key LIMIT ?"
+            )
+            found = self._database.read(query, number, start, stop, limit)
+        return [(row[0], row[2:5], row[5]) for row in found]
 
     def referring(self) -> list[tuple[str, str]]:
         """Keys, each with its segments."""
@@ -162,23 +205,25 @@ class PartitionStorage:
 
     def changes(self, shard: Shard, after: int) -> Iterator[tuple[int, str, Register]]:
         """What changed after that seq, oldest first. Finish with it before the next `await`."""
-        query = f"SELECT seq, {_COLUMNS} FROM records WHERE seq > ? AND seq <= ? ORDER BY seq"
-        for row in self._database.walk(query, max(after, shard.first), shard.last):
+        self.flush(shard.space)
+        query = f"SELECT seq, {_COLUMNS} FROM records WHERE {IN_RANGE} ORDER BY seq"
+        for row in self._database.walk(query, *(max(after, shard.first), shard.end) * 2):
             yield row[0], row[1], _register(row[1:])
 
     def older(self, shard: Shard, epoch: int, limit: int) -> list[tuple[int, str, int]]:
         """The seq, key and epoch of the latest changes that were made before `epoch`, newest first."""
+        self.flush(shard.space)
         query = (
-            "SELECT seq, key, epoch FROM records WHERE seq > ? AND seq <= ? AND epoch > 0 AND epoch < ?"
+            f"SELECT seq, key, epoch FROM records WHERE {IN_RANGE} AND epoch > 0 AND epoch < ?"
             " ORDER BY seq DESC LIMIT ?"
         )
-        return self._database.read(query, shard.first, shard.last, epoch, limit)
+        return self._database.read(query, *(shard.first, shard.end) * 2, epoch, limit)
 
     def _make(self, space: str, partition: int) -> Shard:
         self._made += 1
         self._database.save("shelves", self._made)
         space_number = self._space_number(space) or (self._made if holds_keys(space) else -self._made)
-        shard = Shard(self._made, space, partition, space_number, self._made << _CHANGE_BITS)
+        shard = Shard(self._made, space, partition, space_number, self._made << CHANGE_BITS)
         self._database.write("INSERT INTO shelves VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(shard))
         self.spaces.setdefault(space, {})[partition] = shard
         return shard
@@ -194,9 +239,34 @@ class PartitionStorage:
                         check(register.entry)
                 except (DecodeError, ValueError, RecursionError) as error:
                     raise BadInput(f"the register of the {space} {key!r:.80} is malformed: {error}") from None
-        rows, touched, partitions = [], {}, self._ring.view.partitions
+        size = sum([(stamp[1] or 0) + (len(new.entry.body) if new.entry else 0) for _, stamp, new in changes])
+        if is_large := size > _LARGE_BYTES * len(changes):
+            self.flush(space)
+        rows, touched = self._rows_for(space, changes)
+        number, replaced = self._space_number(space), [stamp[2] for _, stamp, _ in changes]
+        if not holds_keys(space):
+            replace_rows(self._database, rows)
+            self._save(touched.values())
+        elif is_large:
+            self._buckets.write_through(number, rows, replaced)
+            self._save(touched.values())
+            self._alarm.ring()
+        else:
+            self._buckets.append(number, rows, replaced)
+            self._unflushed |= touched
+            if self._buckets.is_full:
+                self.flush(space)
+        if watcher := self.watchers.get(space):
+            for key, _, register in changes:
+                watcher(key, register.entry)
+
+    def _rows_for(
+        self, space: str, changes: list[tuple[str, Stamp, Register]]
+    ) -> tuple[list[Row], dict[int, Shard]]:
+        """With the shards, by number, which now count these changes."""
+        rows, touched, partitions = list[Row](), {}, self._ring.view.partitions
         shards = self.spaces.get(space, {})
-        for key, (old, old_size), register in changes:
+        for key, (old, old_size, _), register in changes:
             placement = xxh3_64_intdigest(key.encode())
             if (shard := shards.get(placement % partitions)) is None:
                 shard = self._make(space, placement % partitions)
@@ -220,18 +290,21 @@ class PartitionStorage:
             version, writes = register.version, bytearray(register.writes)
             seq, at = shard.last, shard.space_number
             rows.append((seq, at, key, epoch, count, writer, version, writes, marks, head, segments, body))
-        self._database.write_many("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        return rows, touched
+
+    def _save(self, shards: Iterable[Shard]) -> None:
         self._database.write_many(
             "UPDATE shelves SET last = ?, digest = ?, keys = ?, size = ? WHERE number = ?",
-            [(shard.last, shard.digest, shard.keys, shard.size, shard.number) for shard in touched.values()],
+            [(shard.last, shard.digest, shard.keys, shard.size, shard.number) for shard in shards],
         )
-        if watcher := self.watchers.get(space):
-            for key, _, register in changes:
-                watcher(key, register.entry)
 
     def remove(self, shard: Shard) -> None:
         if self.find(shard.space, shard.partition) is shard:
+            self.flush(shard.space)
             self._database.write("DELETE FROM records WHERE seq > ? AND seq <= ?", shard.first, shard.last)
+            self._buckets.sweep(shard.number)
+            self._buckets.index.note_removal(shard.space_number)
+            self._alarm.ring()
             self._database.write("DELETE FROM shelves WHERE number = ?", shard.number)
             del self.spaces[shard.space][shard.partition]
             if not self.spaces[shard.space]:
