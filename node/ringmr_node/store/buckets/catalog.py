@@ -172,7 +172,7 @@ class Catalog:
             if output.mode != "replace":
                 is_stale = writer.segment != head.segment
             else:
-                is_stale = writer.number < head.generation or output.base not in (None, head.segment)
+                is_stale = writer.number < head.generation or output.base not in (None, head.segment or "")
             if is_stale:
                 raise Conflict(
                     f"the bucket {output.name!r} was dropped or replaced while this job ran, so "
