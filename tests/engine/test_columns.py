@@ -7,6 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from functools import partial
+from random import Random
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -17,7 +18,9 @@ from hypothesis import strategies as st
 
 from ringmr.data.columns import nested
 from ringmr.data.columns.building import column_of
+from ringmr.data.columns.matrix import Matrix
 from ringmr.data.columns.pairs import PairColumns, ResultColumns
+from ringmr.data.columns.ragged import gather
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.frames import Columns
@@ -184,3 +187,59 @@ def test_frames_stay_small_when_a_few_values_are_huge():
     encoded = [frame for frame, _ in frames.encode_bounded(Columns(list(range(1000)), values))]
     assert max(map(len, encoded)) <= 4 * frames.FRAME_BYTES
     assert [value for frame in encoded for value in frames.decode(frame).values] == values
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_gathering_is_slicing_and_joining(seed):
+    random = Random(seed)
+    data = random.randbytes(random.choice([1, 20, 5000]))
+    longest = random.choice([1, 9, 60])
+    starts = [
+        random.randrange(len(data)) for _ in range(random.choice([1, 50, 20_000 * (seed % 8 == 0) + 2]))
+    ]
+    sizes = [random.randint(1, min(len(data) - at, random.choice([longest] * 20 + [3000]))) for at in starts]
+    expected = b"".join(data[at : at + size] for at, size in zip(starts, sizes, strict=True))
+    assert bytes(gather(data, np.array(starts), np.array(sizes))) == expected
+
+
+def _column_with_its_values(random):
+    count = random.randint(1, 30)
+    draw = [partial(random.randint, -5, 1 << 40), random.random, partial(random.choice, ["", "é", "abc"])]
+    draw.append(partial(random.choice, [None, 1, True, "a"]))
+    match random.choice([list, set, dict, "lists", "arrays"]):
+        case "lists":
+            item = random.choice(draw)
+            values = [[item() for _ in range(random.choice([0, 0, 1, 5]))] for _ in range(count)]
+            items = column_of([*(each for value in values for each in value), item()])[:-1]
+            return nested.Lists(items, np.array(list(map(len, values)))), values
+        case "arrays":
+            shape, dtype = random.choice([(3,), (2, 2)]), random.choice(["f4", "f8", "i2", "?"])
+            values = [np.full(shape, random.randint(0, 9), dtype) for _ in range(count)]
+            return Matrix.of(values), values
+        case container:
+            fields = [[each() for _ in range(count)] for each in random.choices(draw, k=2)]
+            names = random.choice([("a", "b"), ("b", "a"), (1, 2), (True, 2)]) if container is dict else ()
+            rows = zip(*fields, strict=True)
+            values = [container(zip(names, row, strict=True) if names else row) for row in rows]
+            return nested.Containers(container, list(map(column_of, fields)), names), values
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_columns_of_containers_and_arrays_keep_their_values(seed):
+    def shown(values):
+        return [sorted(map(repr, each)) if type(each) is set else repr(each) for each in values]
+
+    random = Random(seed)
+    parts = [_column_with_its_values(random) for _ in range(random.randint(1, 4))]
+    column, expected = nested.joined([part for part, _ in parts]), [v for _, each in parts for v in each]
+    for _ in range(2):
+        rows = random.choices(range(len(expected)), k=random.randint(1, 9))
+        expected = [expected[row] for row in rows] + expected[1:]
+        column = nested.joined([column[np.array(rows)], column[1:]])
+        for value in column.tolist():  # As a job may.
+            value.fill(1) if isinstance(value, np.ndarray) else value.clear()
+        assert column.sample_bytes() >= 0
+        frame = ResultColumns(column, column).encode()
+        assert shown(frames.decode(frame).values) == shown(expected)
+        column = PairColumns.decode(PairColumns(column, column).encode()).values
+        assert shown(column.tolist()) == shown(expected)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ringmr.data.columns.column import Array, Column
+from ringmr.data.columns.matrix import Matrix
 from ringmr.data.columns.nested import Tuples
 from ringmr.data.columns.ragged import Pickles, Texts
 from ringmr.data.encoding.frames import Shared
@@ -27,7 +28,7 @@ def column_of(values: list[Any], shared: Shared = None, *, by_field: bool = True
         with suppress(OverflowError, struct.error):
             if column := _of_one_type(values, shared):
                 return column
-    return Array.of_objects(values)
+    return Matrix.of(values) or Array.of_objects(values)
 
 
 def _of_one_type(values: list[Any], shared: Shared) -> Column | None:

@@ -21,6 +21,13 @@ def bounds_of(sizes: Indexes) -> Indexes:
     return bounds
 
 
+def places_in(starts: Indexes, sizes: Indexes) -> Indexes:
+    """Every place in these runs, one run after another."""
+    places = np.repeat(starts - bounds_of(sizes)[:-1], sizes)
+    places += np.arange(len(places))
+    return places
+
+
 class Encoded(Struct, array_like=True):
     """A column in a piece."""
 

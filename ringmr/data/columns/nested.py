@@ -1,12 +1,17 @@
-"""Columns made of columns: tuples field by field, and values of several kinds."""
+"""Columns made of columns: tuples and other containers, and values of several kinds."""
 
 from collections.abc import Hashable, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from ringmr.data.columns.column import Array, Column, Encoded, Indexes
+from ringmr.data.columns.column import Array, Column, Encoded, Indexes, bounds_of, places_in
+from ringmr.data.columns.matrix import Matrix
 from ringmr.data.columns.ragged import Pickles, Texts, share_glossaries
+from ringmr.data.encoding import frames
+
+_CONTAINER_BYTES = 200  # About what an empty one takes.
 
 
 class _Nested(Column):
@@ -47,6 +52,96 @@ class Tuples(_Nested):
 
     def encode(self) -> Encoded:
         return Encoded("tuples", memoryview(b""), [field.encode() for field in self.parts])
+
+
+class Containers(_Nested):
+    """Lists or sets that are made of as many items, or dicts with the same `names`, field by field."""
+
+    def __init__(self, container: type, fields: list[Column], names: tuple[Any, ...] = ()) -> None:
+        self.container = container
+        self.parts = fields
+        self.names = names
+
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        fields = zip(*(part.parts for part in parts), strict=True)
+        return cls(parts[0].container, list(map(joined, fields)), parts[0].names)
+
+    @property
+    def kind(self) -> Hashable:
+        return self.container, len(self.parts), repr(self.names)  # 1 and True are not the same name.
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return super().unpacked_bytes + _CONTAINER_BYTES * len(self)
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def __getitem__(self, rows: Indexes | slice) -> Self:
+        return type(self)(self.container, [field[rows] for field in self.parts], self.names)
+
+    def tolist(self) -> list[Any]:
+        fields = [field.tolist() for field in self.parts]
+        if self.container is not dict:
+            return list(map(self.container, zip(*fields, strict=True)))
+        # Filling copies of one dict a field at a time is quicker than making each of its pairs.
+        dicts = list(map(dict.copy, repeat(dict.fromkeys(self.names), len(self))))
+        for name, values in zip(self.names, fields, strict=True):
+            for each, value in zip(dicts, values, strict=True):
+                each[name] = value
+        return dicts
+
+    def sample_bytes(self) -> int:
+        return sum(8 + field.sample_bytes() for field in self.parts)
+
+    def encode(self) -> Encoded:
+        shape = frames.pickled([self.container, self.names])
+        return Encoded("containers", shape, [field.encode() for field in self.parts])
+
+
+class Lists(Column):
+    """Each is so many of the `items`, from its start. Choosing rows copies no items until they are needed."""
+
+    def __init__(self, items: Column, sizes: Indexes, starts: Indexes | None = None) -> None:
+        """With no `starts`, the lists fill the items in order."""
+        self.items = items
+        self.sizes = sizes
+        self._is_packed = starts is None
+        self.starts = bounds_of(sizes)[:-1] if starts is None else starts
+
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        return cls(joined([part.flat() for part in parts]), np.concatenate([part.sizes for part in parts]))
+
+    def flat(self) -> Column:
+        """The items of one list after another."""
+        return self.items if self._is_packed else self.items[places_in(self.starts, self.sizes)]
+
+    @property
+    def packed_bytes(self) -> int:
+        return 8 * len(self) + 8 * len(items := self.flat()) + items.packed_bytes
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return _CONTAINER_BYTES * len(self) + 8 * self.packed_bytes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, rows: Indexes | slice) -> Self:
+        return type(self)(self.items, self.sizes[rows], self.starts[rows])
+
+    def tolist(self) -> list[Any]:
+        bounds = bounds_of(self.sizes).tolist()
+        return list(map(self.flat().tolist().__getitem__, map(slice, bounds, bounds[1:])))
+
+    def sample_bytes(self) -> int:
+        sample = self[:: -(-len(self) // 64)]
+        return sample.packed_bytes // len(sample)
+
+    def encode(self) -> Encoded:
+        return Encoded("lists", memoryview(b""), [self.flat().encode(), Array(self.sizes).encode()])
 
 
 class Mixed(_Nested):
@@ -92,7 +187,7 @@ class Mixed(_Nested):
         return Array(values).tolist()
 
     def encode(self) -> Encoded:
-        if len(apart := self._apart()) == 1:
+        if len(apart := self._apart() or [(self._rows, self.parts[0][:0])]) == 1:
             return apart[0][1].encode()
         labels = np.empty(len(self), "<u2")
         for label, (places, _) in enumerate(apart):
@@ -111,6 +206,13 @@ def joined(parts: Sequence[Column]) -> Column:
 def decode(encoded: Encoded) -> Column:
     if encoded.kind == "tuples":
         return Tuples(list(map(decode, encoded.parts)))
+    if encoded.kind == "containers":
+        container, names = frames.decode_column(encoded.data)
+        return Containers(container, list(map(decode, encoded.parts)), names)
+    if encoded.kind == "lists":
+        return Lists(decode(encoded.parts[0]), Array.decode(encoded.parts[1]).array)
+    if encoded.kind == Matrix.name:
+        return Matrix.decode(encoded)
     if encoded.kind == "mixed":
         places = np.argsort(np.frombuffer(encoded.data, "<u2"), kind="stable")
         return Mixed(list(map(decode, encoded.parts)), inverse_of(places))

@@ -23,29 +23,35 @@ def windows(buffer: Any, width: int) -> NDArray[Any]:
 def gather(buffer: Bytes, starts: Indexes, sizes: Indexes) -> memoryview:
     """These ranges end to end. None is empty.
 
-    A range of one to two widths is its first width of bytes and its last, so a few copies move them all.
+    One width of bytes is copied for each, in order, so what a short range has too many is overwritten.
     """
     if not len(sizes):
         return memoryview(b"")
-    width, widest = int(sizes.min()), int(sizes.max())
-    if width == widest:
-        return windows(buffer, width)[starts].view(np.uint8).data
-    places, output = bounds_of(sizes)[:-1], np.empty(sizes.sum(), np.uint8)
-    while True:
-        later = sizes > 2 * width
-        is_last = widest <= 2 * width
-        rows = slice(None) if is_last else np.flatnonzero(~later)
-        source, target = windows(buffer, width), windows(output, width)
-        ranges, step = (starts[rows], places[rows], sizes[rows] - width), max(1, _CHUNK_BYTES // (width + 64))
-        for at in range(0, len(ranges[0]), step):
-            start, place, rest = (each[at : at + step] for each in ranges)
-            target[place] = source[start]
-            target[place + rest] = source[start + rest]
-        if is_last:
-            return output.data
-        rows = np.flatnonzero(later)
-        starts, places, sizes = starts.take(rows), places.take(rows), sizes.take(rows)
+    bounds, widest = bounds_of(sizes), int(sizes.max())
+    if (total := int(bounds[-1])) == widest * len(sizes):
+        return windows(buffer, widest)[starts].view(np.uint8).data
+    width = min(widest, 2 * total // len(sizes) + 16)
+    places, output, last = bounds[:-1], np.empty(total + width, np.uint8), len(buffer) - width
+    source, target = windows(buffer, width), windows(output, width)
+    for at in range(0, len(sizes), step := max(1, _CHUNK_BYTES // (width + 64))):
+        target[places[at : at + step]] = source[np.minimum(starts[at : at + step], last)]
+    # Left are the longer ranges, and those at the very end of the buffer.
+    rows = np.flatnonzero(starts > last if width == widest else (starts > last) | (sizes > width))
+    _copy_exactly(buffer, starts.take(rows), sizes.take(rows), output, places.take(rows))
+    return output[:total].data
+
+
+def _copy_exactly(buffer: Bytes, starts: Indexes, sizes: Indexes, output: Any, places: Indexes) -> None:
+    """A range of one to two widths is its first width of bytes and its last, so few copies move them all."""
+    while len(sizes):
         width = int(sizes.min())
+        rows, later = np.flatnonzero(sizes <= 2 * width), np.flatnonzero(sizes > 2 * width)
+        source, target, step = windows(buffer, width), windows(output, width), max(1, _CHUNK_BYTES // width)
+        for at in range(0, len(rows), step):
+            start, place, size = (each.take(rows[at : at + step]) for each in (starts, places, sizes))
+            target[place] = source[start]
+            target[place + size - width] = source[start + size - width]
+        starts, places, sizes = starts.take(later), places.take(later), sizes.take(later)
 
 
 def bounds_by_nul(data: Bytes) -> Indexes:
@@ -67,6 +73,7 @@ class Ragged(Column):
         self.sizes = sizes
         self._starts: Indexes | None = None
         self._is_packed = True  # Whether the rows fill the buffer in order.
+        self._is_in_order = True  # Whether they fill a part of it so.
 
     @property
     def starts(self) -> Indexes:
@@ -80,10 +87,16 @@ class Ragged(Column):
     def __getitem__(self, rows: Indexes | slice) -> Self:
         chosen = copy(self)
         chosen.sizes, chosen._starts, chosen._is_packed = self.sizes[rows], self.starts[rows], False
+        chosen._is_in_order = self._is_in_order and isinstance(rows, slice) and rows.step is None
         return chosen
 
     def packed(self) -> Bytes:
-        return self.buffer if self._is_packed else gather(self.buffer, self.starts, self.sizes)
+        if self._is_packed:
+            return self.buffer
+        starts, sizes = self.starts, self.sizes
+        if self._is_in_order and len(sizes):
+            return memoryview(self.buffer)[starts[0] : starts[-1] + sizes[-1]]
+        return gather(self.buffer, starts, sizes)
 
     @property
     def packed_bytes(self) -> int:

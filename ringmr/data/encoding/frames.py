@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 import msgpack
 import msgspec
 
-from ringmr.data.encoding.matrices import decode_matrix, encode_matrix
+from ringmr.data.encoding.matrices import decode_matrix
 from ringmr.data.encoding.row_pickles import Glossary, load_rows
 from ringmr.data.encoding.stored_pickles import loads
 from ringmr.errors import BadInput, TooLarge
@@ -25,7 +25,7 @@ NO_KEY: list[None] = []  # Stored as the key of a record that is not a pair. No 
 # A column's first byte says what follows. Any other begins a pickle.
 TEXT_MARK = b"\0"  # Strings as UTF-8, each ending in NUL.
 _ROWS_MARK = b"r"  # The glossary and the rows of a RowPickler.
-_MATRIX_MARK = b"m"  # Arrays of one shape and type.
+MATRIX_MARK = b"m"  # Arrays of one shape and type.
 _REPEAT_MARK = b"*"  # A count, and the one value.
 NUMBER_MARKS = {("i", 1): b"b", ("i", 2): b"h", ("i", 4): b"i", ("i", 8): b"q", ("f", 8): b"d"}
 _MSGPACK_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
@@ -131,8 +131,7 @@ def rows_column(rows: bytes | bytearray | memoryview, glossary: Glossary) -> byt
 def objects_column(items: list[Any]) -> bytes | memoryview:
     if (items[0] is None or items[0] is NO_KEY) and all(map(is_, items, repeat(items[0]))):
         return _REPEAT_MARK + len(items).to_bytes(4) + pickled(items[:1])
-    matrix = encode_matrix(items)
-    return _MATRIX_MARK + matrix if matrix else pickled(items)
+    return pickled(items)
 
 
 def _encode_keys(keys: list[Any]) -> memoryview:
@@ -155,8 +154,8 @@ def decode_column(data: memoryview) -> list[Any]:
     elif mark == _ROWS_MARK:
         glossary, rows = _decode_frame(data[1:])
         column = load_rows(rows, tuple(loads(glossary)))
-    elif mark == _MATRIX_MARK:
-        column = decode_matrix(data[1:])
+    elif mark == MATRIX_MARK:
+        column = list(decode_matrix(data[1:]))
     elif mark == _REPEAT_MARK:
         column = loads(data[5:]) * int.from_bytes(data[1:5])
     elif mark in NUMBER_MARKS.values():

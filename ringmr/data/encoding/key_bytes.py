@@ -30,15 +30,15 @@ def encode_keys(keys: list[Any]) -> tuple[bytes, list[Any] | None]:
             if count_byte(data, 0) == len(keys):
                 return data, None
         elif _are_json(keys):
-            return _as_json(keys), None
+            return as_json(keys), None
     keys = canonical_keys(keys)
     if str not in set(map(type, keys)):
         with suppress(ValueError):
-            return _as_json(_all_plain(keys)), keys
+            return as_json(_all_plain(keys)), keys
     return b"".join(_once_each(_bytes_of, keys)), keys
 
 
-def _as_json(plain: list[Any]) -> bytes:
+def as_json(plain: list[Any]) -> bytes:
     return b"\xff" + _encoder.encode_lines(plain).replace(b"\n", b"\0\xff")[:-1]
 
 

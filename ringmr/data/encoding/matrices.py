@@ -1,15 +1,17 @@
 """Small numpy arrays of one shape and type, as one matrix. Unpickling each would take ten times as long."""
 
 import sys
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 _ROW_BYTES_MAX = 16 << 10  # A larger array costs little to unpickle, beside its copying.
+_layout_of = attrgetter("shape", "dtype", "flags.c_contiguous")
 _decode = msgspec.msgpack.Decoder(tuple[str, list[int], bytearray]).decode
 
 
-def encode_matrix(values: list[Any]) -> bytes | None:
+def stacked(values: list[Any]) -> Any:
     """None unless they are such arrays."""
     first, numpy = values[0], sys.modules.get("numpy")
     if not numpy or type(first) is not getattr(numpy, "ndarray", None):  # Its import may be under way.
@@ -17,17 +19,18 @@ def encode_matrix(values: list[Any]) -> bytes | None:
     dtype, shape = first.dtype, first.shape
     if not (shape and dtype.kind in "biufc" and dtype.isbuiltin == 1 and 0 < first.nbytes <= _ROW_BYTES_MAX):
         return None
-    for each in values:
-        if type(each) is not numpy.ndarray or each.shape != shape or each.dtype != dtype:
-            return None
-        if not each.flags.c_contiguous:
-            return None
-    return msgspec.msgpack.encode((dtype.str, shape, b"".join(values)))
+    if set(map(type, values)) != {numpy.ndarray} or set(map(_layout_of, values)) != {(shape, dtype, True)}:
+        return None
+    return numpy.frombuffer(b"".join(values), dtype).reshape(-1, *shape)
 
 
-def decode_matrix(data: memoryview) -> list[Any]:
-    """The rows of a copy, so that a job may change them."""
+def encode_matrix(rows: Any) -> bytes:
+    return msgspec.msgpack.encode((rows.dtype.str, rows.shape[1:], rows.tobytes()))
+
+
+def decode_matrix(data: memoryview) -> Any:
+    """A copy, so that a job may change its rows."""
     import numpy as np
 
     dtype, shape, content = _decode(data)
-    return list(np.frombuffer(content, dtype).reshape(-1, *shape))
+    return np.frombuffer(content, dtype).reshape(-1, *shape)

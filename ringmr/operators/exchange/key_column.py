@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ringmr.data.columns.building import column_of
-from ringmr.data.columns.column import Array, Column, Indexes, bounds_of
-from ringmr.data.columns.nested import joined
+from ringmr.data.columns.column import Column, Indexes, bounds_of
+from ringmr.data.columns.nested import Tuples, joined
 from ringmr.data.columns.ragged import Texts, bounds_by_nul, gather, windows
 from ringmr.data.encoding.blocks import checksum
-from ringmr.data.encoding.key_bytes import are_texts, decode_keys, encode_keys
+from ringmr.data.encoding.key_bytes import are_texts, as_json, decode_keys, encode_keys
 
 Words = NDArray[np.uint64]
 
@@ -88,11 +89,27 @@ class KeyColumn:
         return cls(data, len(keys), None if originals is None else column_of(originals))
 
     @classmethod
+    def of_column(cls, keys: Column) -> "KeyColumn":
+        if isinstance(keys, Texts):  # They are a key's bytes already.
+            column = cls(bytes(keys.packed()), len(keys))
+            column._bounds = bounds_of(keys.sizes)
+            return column
+        fields = keys.parts if isinstance(keys, Tuples) else [keys]
+        if all(isinstance(field, Texts) or field.kind == "i" for field in fields):
+            return cls(as_json(keys.tolist()), len(keys))
+        return cls.of(keys.tolist())
+
+    @classmethod
     def joined(cls, parts: Sequence["KeyColumn"]) -> "KeyColumn":
         originals = None
         if any(part.originals is not None for part in parts):
             originals = joined([part.as_column() for part in parts])
-        return cls(b"".join([part.data for part in parts]), sum(part.count for part in parts), originals)
+        whole = cls(b"".join([part.data for part in parts]), sum(part.count for part in parts), originals)
+        if all("_bounds" in vars(part) for part in parts):  # Quicker than to search for them.
+            offsets = accumulate((len(part.data) for part in parts), initial=0)
+            ends = [part._bounds[1:] + offset for part, offset in zip(parts, offsets, strict=False)]
+            whole._bounds = np.concatenate([[0], *ends])
+        return whole
 
     @classmethod
     def within(cls, data: bytes, starts: Indexes, ends: Indexes) -> "KeyColumn":
@@ -112,7 +129,7 @@ class KeyColumn:
             return self.originals
         if are_texts(self.data):
             return Texts(self.data, np.diff(self._bounds))
-        return Array.of_objects(self.tolist())
+        return column_of(self.tolist())
 
     @cached_property
     def _bounds(self) -> Indexes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ringmr.data.columns import nested
 from ringmr.data.columns.building import column_of
-from ringmr.data.columns.column import Array, Column, Encoded, Indexes, bounds_of
+from ringmr.data.columns.column import Array, Column, Encoded, Indexes, bounds_of, places_in
 from ringmr.data.columns.pairs import listed_at_a_time
 from ringmr.data.encoding.frames import Columns
 from ringmr.operators.exchange.key_column import KeyColumn, Words
@@ -75,10 +75,7 @@ class PairTable:
         """Where the values of these keys are."""
         if self.counts is None:
             return rows
-        counts = self.counts.take(rows)
-        places = np.repeat(self.bounds.take(rows) - bounds_of(counts)[:-1], counts)
-        places += np.arange(len(places))
-        return places
+        return places_in(self.bounds.take(rows), self.counts.take(rows))
 
     def take(self, rows: Indexes) -> "PairTable":
         counts = None if self.counts is None else self.counts.take(rows)
