@@ -9,7 +9,6 @@ import msgspec
 from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.columns.column import Indexes
 from ringmr.data.columns.pairs import ResultColumns
-from ringmr.data.columns.ragged import Texts
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import NO_LINE, Packed, Packer
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns, Encodable
@@ -18,7 +17,9 @@ from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, Result
 from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
+from ringmr.operators.exchange.running_totals import RunningTotals
 from ringmr.operators.exchange.shuffling import Shuffler
+from ringmr.operators.exchange.stepping import Stepper
 from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.worker.task import Task
@@ -64,6 +65,10 @@ class OutputWriter:
     def write_lines(self, lines: bytes, count: int, path: str = "", first: int = 1) -> None:
         """For a job's result, if its format is one of lines."""
         raise NotImplementedError
+
+    def running_totals(self, stepper: Stepper) -> RunningTotals | None:
+        """What folds pairs before they are collected, if they may be."""
+        return None
 
     def close(self) -> None:
         pass
@@ -127,16 +132,20 @@ class _HashWriter(_PartitionWriter):
         super().__init__(task)
         self._is_only_stage = reduction is not None and task.spec.output.share[1] == 1
         self._shuffler = Shuffler(reduction, task.spec.slots)
+        self._reduction = reduction
+        self._totals: RunningTotals | None = None
+
+    def running_totals(self, stepper: Stepper) -> RunningTotals | None:
+        self._totals = self._reduction and RunningTotals.of(self._reduction, stepper, self._task.scratch)
+        return self._totals
 
     def write(self, batch: KeyedBatch) -> None:
         if not isinstance(batch, PairBatch):
             return super().write(batch)
-        if (
-            isinstance(batch.keys, Texts) and batch.nbytes <= _WHOLE_BYTES_MAX
-        ):  # They are a key's bytes already.
-            return self._add(PairTable(KeyColumn(bytes(batch.keys.packed()), len(batch)), batch.values))
-        for columns in batch.lists():
-            self.write_pairs(columns)
+        step = max(1, len(batch) * _WHOLE_BYTES_MAX // max(1, batch.nbytes))
+        for at in range(0, len(batch), step):
+            part = batch if step >= len(batch) else batch[at : at + step]
+            self._add(PairTable(KeyColumn.of_column(part.keys), part.values))
 
     def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
         self._add(PairTable.of(columns))
@@ -150,6 +159,7 @@ class _HashWriter(_PartitionWriter):
     def close(self) -> None:
         super().close()
         self._send(self._shuffler.flush(self._is_only_stage and self._task.is_whole_scan))
+        self._shuffler.weigh(self._totals.heavy() if self._totals else ())
         self._task.heavy = self._shuffler.heavy
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
+from sys import getrefcount
 from typing import Any, Literal
 
 from ringmr.data.encoding.frames import Columns
 from ringmr.data.encoding.row_pickles import RowPickler, load_written
-from ringmr.data.encoding.values import ATOMS, snapshot
+from ringmr.data.encoding.values import ATOMS, UNSHARED, owns_its_parts, snapshot
 from ringmr.errors import BadInput
 
 Pairs = Iterator[Any]
@@ -43,6 +44,11 @@ class Collector:
         self._written: list[bytes] = []
         self._pickler = RowPickler(self._written.append)
         self._shared: _Shared = "object"
+
+    @property
+    def are_flat(self) -> bool:
+        """Whether all values so far were of one plain type, or short tuples of plain ones."""
+        return self._shared in ("object", "type")
 
     def take(self, pairs: Pairs, limit: int) -> int:
         """Consume up to `limit` pairs, and say how many.
@@ -183,7 +189,11 @@ class Collector:
                 key, value = pair if type(pair) is tuple else as_pair(pair)
             except ValueError:
                 as_pair(pair)
-            values.append(value if type(value) in plain else admit(value))
+            if type(value) not in plain:
+                del pair  # Our own references must not count.
+                if not (admit is snapshot and getrefcount(value) == UNSHARED and owns_its_parts(value)):
+                    value = admit(value)
+            values.append(value)
             keys.append(key)
             if self.is_full:
                 self.ended_early = True

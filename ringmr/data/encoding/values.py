@@ -1,10 +1,20 @@
-"""Values count as they were when yielded, so whatever could still change is copied."""
+"""Values count as they were when yielded, so whatever the job could still change is copied.
 
+It cannot change a value that only we refer to, if the same holds for the value's parts.
+"""
+
+import sys
 from collections import Counter, defaultdict
 from copy import deepcopy
-from datetime import date, datetime, time, timedelta
+from dataclasses import is_dataclass
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from sys import getrefcount
 from typing import Any
+from uuid import UUID
+from weakref import getweakrefcount
 
 from ringmr.errors import BadInput
 
@@ -13,9 +23,90 @@ ATOMS: frozenset[type] = frozenset(
 )
 _all_atoms = ATOMS.issuperset
 _DEPTH_MAX = 6  # Past this, deepcopy takes over, which copes with cycles.
+_HOOKS = (
+    "__deepcopy__",
+    "__reduce__",
+    "__reduce_ex__",
+    "__getstate__",
+    "__setstate__",
+    "__getattr__",
+    "__del__",
+)
 
 
-def snapshot(value: Any, depth: int = 0) -> Any:
+def _count_of_a_local() -> int:
+    local: list[None] = []
+    return getrefcount(local)
+
+
+# What `getrefcount(variable)` gives if only that local variable holds the value. It varies with the Python.
+UNSHARED = _count_of_a_local()
+HELD_ONCE = UNSHARED + 1  # If one container holds it too.
+
+
+@lru_cache(maxsize=256)
+def _form_of(kind: type) -> str:
+    """How the values of a class that is not built in can be copied without deepcopy, if they can."""
+    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+        return "array"
+    if kind in (timezone, UUID) or issubclass(kind, Enum):
+        return "constant"
+    own = {name for base in kind.__mro__[:-1] for name in vars(base)}
+    if is_dataclass(kind) and getattr(kind.__getstate__, "__module__", "") == "dataclasses":
+        own -= {"__getstate__", "__setstate__"}  # They only get past `frozen`.
+    if not own.isdisjoint(_HOOKS):
+        return ""
+    if issubclass(kind, tuple):
+        return "named tuple" if hasattr(kind, "_fields") and not kind.__dictoffset__ else ""
+    if kind.__new__ is not object.__new__:  # It may have state that Python does not see.
+        return ""
+    return "dataclass" if is_dataclass(kind) else "instance" if "__dict__" in own else ""
+
+
+def owns_its_parts(value: Any, depth: int = 0) -> bool:
+    """Whether all in it that can change is reached only through it, and only one way. False if unsure."""
+    kind = type(value)
+    if kind is tuple or kind is list:
+        parts = value
+    elif kind is dict:
+        parts = value.values()
+    elif getweakrefcount(value):
+        return False
+    elif kind is set or kind is defaultdict:
+        parts = value if kind is set else value.values()
+    elif kind is Counter:
+        return _all_atoms(map(type, value.values())) and not value.__dict__
+    elif (form := _form_of(kind)) == "array":  # A view holds a reference to the array that it shows.
+        return value.base is None and value.flags.writeable and not value.dtype.hasobject
+    elif form == "named tuple":
+        parts = value
+    elif form in ("dataclass", "instance") and not hasattr(kind, "__slots__"):
+        if getrefcount(attributes := value.__dict__) != HELD_ONCE:
+            return False
+        parts = attributes.values()
+    else:
+        return False
+    for part in parts:
+        if type(part) in ATOMS:
+            continue
+        is_own = getrefcount(part) == HELD_ONCE and depth < _DEPTH_MAX and owns_its_parts(part, depth + 1)
+        if not (is_own or is_constant(part)):
+            return False
+    return True
+
+
+def is_constant(value: Any) -> bool:
+    if type(value) is tuple or type(value) is frozenset:
+        return _all_atoms(map(type, value))
+    return type(value) in ATOMS or _form_of(type(value)) == "constant"  # type: ignore[arg-type]
+
+
+def deep_copy(value: Any) -> Any:
+    """What `deepcopy` gives, and sooner if no two of its parts are one object."""
+    return snapshot(value) if owns_its_parts(value) else deepcopy(value)
+
+
+def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
     kind: Any = type(value)
     if kind is tuple:
         if _all_atoms(map(type, value)):
@@ -23,7 +114,7 @@ def snapshot(value: Any, depth: int = 0) -> Any:
     elif kind is dict:
         if _all_atoms(map(type, value.values())):
             return value.copy()
-    elif kind is list or kind is set:
+    elif kind is list or kind is set or kind is frozenset:
         if _all_atoms(map(type, value)):
             return value.copy()
     elif kind in ATOMS:
@@ -35,28 +126,47 @@ def snapshot(value: Any, depth: int = 0) -> Any:
     elif kind is defaultdict:
         if _all_atoms(map(type, value.values())):
             return value.copy()
-    elif kind.__name__ == "ndarray" and kind.__module__ == "numpy" and not value.dtype.hasobject:
+    elif _form_of(kind) == "array" and not (in_record or value.dtype.hasobject):
         return value.copy("K")
     try:
-        return _copy_tree(value, depth)
-    except _TooDeep:
+        return _copy_tree(value, depth, in_record)
+    except _NoTree:
         if depth:
             raise
         return _deepcopy(value)
 
 
-class _TooDeep(Exception):
-    pass
+class _NoTree(Exception):
+    """The value is too deep, or has an object that its record may refer to twice."""
 
 
-def _copy_tree(value: Any, depth: int) -> Any:
-    kind = type(value)
+def _copy_tree(value: Any, depth: int, in_record: bool) -> Any:
+    kind: Any = type(value)
     if depth == _DEPTH_MAX:
-        raise _TooDeep
+        raise _NoTree
     if kind is dict:
-        return {k: v if type(v) in ATOMS else snapshot(v, depth + 1) for k, v in value.items()}
+        return {k: v if type(v) in ATOMS else snapshot(v, depth + 1, in_record) for k, v in value.items()}
     if kind is list or kind is tuple:
-        return kind([v if type(v) in ATOMS else snapshot(v, depth + 1) for v in value])
+        return kind([v if type(v) in ATOMS else snapshot(v, depth + 1, in_record) for v in value])
+    if kind is set or kind is frozenset:
+        if all(map(is_constant, value)):
+            return value.copy()
+    elif (form := _form_of(kind)) == "constant":
+        return value
+    elif form == "named tuple":
+        return tuple.__new__(kind, snapshot(tuple(value), depth + 1, True))
+    elif form == "dataclass" or (form == "instance" and not in_record):
+        state: Any = object.__getstate__(value)
+        attributes, slots = state if type(state) is tuple else (state or {}, {})
+        if form == "dataclass" or (not slots and _all_atoms(map(type, attributes.values()))):
+            copy = object.__new__(kind)
+            if attributes:
+                copy.__dict__.update(snapshot(attributes, depth + 1, True))
+            for name, each in slots.items():
+                object.__setattr__(copy, name, snapshot(each, depth + 1, True))
+            return copy
+    if in_record:
+        raise _NoTree
     return _deepcopy(value)
 
 

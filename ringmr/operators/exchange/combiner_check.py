@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from ringmr import context
+from ringmr.data.columns.column import bounds_of, places_in
 from ringmr.data.encoding.values import snapshot
 from ringmr.errors import JobFailed
 from ringmr.operators.calls.caller import aside
-from ringmr.operators.exchange.table import PairTable
+from ringmr.operators.exchange.table import PairTable, runs_of
 from ringmr.operators.reducing.approximate import alike, largest_float, nudged
 from ringmr.operators.reducing.ranking import sorted_by
 from ringmr.operators.reducing.reduction import Reduction
@@ -35,12 +36,15 @@ Group = tuple[Any, list[Any]]
 
 def groups_to_check(table: PairTable) -> Iterator[Group]:
     """From a table in which each key is once."""
-    if table.counts is not None:
-        most = _VALUES_MAX if table.sample_bytes() < _LARGE_BYTES else 3
-        rows = np.flatnonzero(table.counts > 1)[:_KEYS_SEEN]
-        for row, key in zip(rows.tolist(), table.keys.take(rows).tolist(), strict=True):
-            values = table.values[table.bounds[row] : table.bounds[row + 1]]
-            yield key, values[:: -(-len(values) // most)].tolist()
+    if table.counts is None:
+        return
+    rows = np.flatnonzero(table.counts > 1)[:_KEYS_SEEN]
+    counts = table.counts.take(rows)
+    strides = -(-counts // (_VALUES_MAX if table.sample_bytes() < _LARGE_BYTES else 3))
+    sizes = -(-counts // strides)
+    steps = places_in(np.zeros_like(sizes), sizes) * np.repeat(strides, sizes)
+    values = table.values[np.repeat(table.bounds.take(rows), sizes) + steps]
+    yield from zip(table.keys.take(rows).tolist(), runs_of(values, bounds_of(sizes)), strict=False)
 
 
 def check_combiner(reduction: Reduction, groups: Iterable[Group]) -> None:
@@ -48,7 +52,14 @@ def check_combiner(reduction: Reduction, groups: Iterable[Group]) -> None:
     if reduction.combiner is None:
         return
     # Equal values hide many faults, so keys with varied ones come first.
-    chosen = sorted((group for group in groups if len(group[1]) > 1), key=_is_uniform)[:_KEYS_TESTED]
+    varied, uniform = list[Group](), list[Group]()
+    for group in groups:
+        if len(group[1]) > 1:
+            (uniform if _is_uniform(group) else varied).append(group)
+            del uniform[_KEYS_TESTED:]
+        if len(varied) == _KEYS_TESTED:
+            break
+    chosen = (varied + uniform)[:_KEYS_TESTED]
     deadline, unseen = monotonic() + _SECONDS, io.StringIO()
     if not chosen:
         return

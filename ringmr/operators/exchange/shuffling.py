@@ -1,8 +1,9 @@
 """The map side of a shuffle: gathering pairs into tables, combining them, and cutting them into slots."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Shuffler:
         self._held, self._rows, self.working_bytes = [], 0, 0
         self._is_untouched = False
         grouped = table.grouped()  # The reducer then reads each piece front to back.
-        self._weigh(grouped)
+        self._note_heavy(grouped)
         return self._combined(grouped), grouped.ranks
 
     def _combined(self, grouped: Grouped) -> PairTable:
@@ -83,13 +84,16 @@ class Shuffler:
         check_combiner(reduction, groups_to_check(table := grouped.table()))
         return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 
-    def _weigh(self, grouped: Grouped) -> None:
+    def _note_heavy(self, grouped: Grouped) -> None:
         carried, self._carried = bool(self._carried), 0
         counts = grouped.counts()
         rows = np.argpartition(-counts, min(_HEAVY_KEYS, len(counts) - 1))[:_HEAVY_KEYS]
-        for key, count in zip(grouped.keys.take(rows).tolist(), counts[rows].tolist(), strict=True):
+        self.weigh(zip(grouped.keys.take(rows).tolist(), (counts[rows] - carried).tolist(), strict=True))
+
+    def weigh(self, counts: Iterable[tuple[Any, int]]) -> None:
+        for key, count in counts:
             with suppress(ValueError):  # An int too long to print.
-                self._heavy[f"{key!r:.100}"] += count - carried
+                self._heavy[f"{key!r:.100}"] += count
 
     def _cut(self, table: PairTable, places: Words) -> Iterator[tuple[int, PairTable]]:
         slots = (places >> _HALF) * np.uint64(self._slots) >> _HALF

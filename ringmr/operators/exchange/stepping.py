@@ -36,13 +36,13 @@ class Stepper:
     def __init__(self, rows: Collector, budget: int = _SMALL_BUDGET_BYTES) -> None:
         self.step = 1
         self._step_max = _STEP_MAX if budget >= _SMALL_BUDGET_BYTES else _STEP_MAX // 16
-        self._rows = rows
+        self.rows = rows
         self._watch = _Watch(rows)
         self.close = weakref.finalize(self, self._watch.ended.set)
 
     def steps(self, pairs: Pairs) -> Iterator[Columns]:
         """Pairs too few for a step stay in the rows."""
-        rows = self._rows
+        rows = self.rows
         while True:
             wanted = self.step - len(rows.keys)
             # Never ask again after the end: `map` goes on after the job's own StopIteration.
@@ -55,8 +55,13 @@ class Stepper:
                 yield from _in_parts(rows.drain())
             else:
                 yield rows.drain()
-            self._watch.before, rows.is_full = resident(), False
+            self.look()
             self.step = max(1, min(self._step_max, count * 4, count * _STEP_BYTES // grown))
+
+    def look(self) -> int:
+        """The memory in use. Growth counts from here."""
+        self._watch.before, self.rows.is_full = resident(), False
+        return self._watch.before
 
 
 def _in_parts(columns: Columns) -> Iterator[Columns]:

@@ -1,11 +1,11 @@
 """`aggregate_by_key` as a reduction. A combiner gets values and its own results mixed, so each is tagged."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ringmr.data.encoding.values import deep_copy
 from ringmr.operators.calls.results import completed, is_async
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.narrow import pairs
@@ -41,6 +41,6 @@ class Fold:
             if is_state:
                 state = self.merge(state, value) if has_begun else value
             else:
-                state = self.add(state if has_begun else deepcopy(self.zero), value)
+                state = self.add(state if has_begun else deep_copy(self.zero), value)
             has_begun = True
         return state

@@ -15,8 +15,12 @@ class Pump:
         self._writer = writer
         self._checks_keys = checks_keys
         self._stepper = Stepper(rows, writer.budget)
+        self._totals = writer.running_totals(self._stepper)
 
     def feed(self, pairs: Pairs) -> None:
+        self._collect(self._totals.unfolded(pairs) if self._totals else pairs)
+
+    def _collect(self, pairs: Pairs) -> None:
         for columns in self._stepper.steps(pairs):
             self._write(columns)
             del columns  # It may be large, and so may the next.
@@ -39,6 +43,8 @@ class Pump:
             raise JobFailed(*describe(error)) from None
 
     def flush(self) -> None:
+        if self._totals:
+            self._collect(self._totals.drain())
         if self._rows.keys:
             self._write(self._rows.drain())
 
@@ -52,6 +58,6 @@ class Pump:
             raise JobFailed(*describe(error)) from None
 
     def close(self) -> None:
-        self._stepper.close()
         self.flush()
+        self._stepper.close()
         self._writer.close()
