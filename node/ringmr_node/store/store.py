@@ -23,7 +23,7 @@ class Store:
         self.blocks = Blocks(ring, self.disk, self.leases)
         self.repair = Repair(ring, self.blocks)
         self.replica = Replica(ring, disk)
-        self.registers = Registers(ring)
+        self.registers = Registers(ring, self.replica)
         self.datasets = Datasets(ring, self.registers, self.blocks, self.leases)
         self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.reclaimer)
         self.handoff = Handoff(ring, self.replica.storage)

@@ -19,9 +19,9 @@ PATIENCE_SECONDS = 10.0  # Then an operation gives up with Unavailable.
 
 
 class Registers:
-    def __init__(self, ring: Ring) -> None:
+    def __init__(self, ring: Ring, own: replica.Replica) -> None:
         self._ring = ring
-        self._rounds = Rounds(ring)
+        self._rounds = Rounds(ring, own)
 
     def new_id(self) -> bytes:
         return self._ring.random.randbytes(ID_BYTES)
@@ -88,7 +88,8 @@ class Registers:
                 # Writers that collide all turn to the same replica, which then puts them in order.
                 first = me if tries == 0 and me in group.replicas else group.replicas[0]
                 others = tuple([node for node in group.nodes if node != first])
-                batches[partition] = routes.setdefault(Route(layout.epoch, space, first, others), [])
+                route = Route(layout.epoch, space, first, others, first == me and not group.learners)
+                batches[partition] = routes.setdefault(route, [])
             batches[partition].append(update)
         if len(routes) == 1:
             await self._rounds.run(*routes.popitem())

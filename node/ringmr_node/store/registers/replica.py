@@ -65,11 +65,9 @@ class Replica:
         self.storage = PartitionStorage(ring)
         self._ring = ring
         self._disk = disk
-        self.serve(
-            ReadRegisters, lambda request: self.storage.registers(request.space, request.keys, BATCH_BYTES)
-        )
+        self.serve(ReadRegisters, self.read)
         self.serve(ReadBallots, self._ballots)
-        self.serve(Accept, self._accept)
+        self.serve(Accept, self.accept)
         self.serve(ListHeads, self._heads)
         self.serve(ListSegments, self._segments)
         self.serve(MeasureSpaces, self._measure)
@@ -92,7 +90,10 @@ class Replica:
         stamps = self.storage.stamps(request.space, request.keys)
         return [stamps.get(key, NO_STAMP)[0] for key in request.keys]
 
-    def _accept(self, request: Accept) -> dict[str, Ballot]:
+    def read(self, request: ReadRegisters) -> list[Register]:
+        return self.storage.registers(request.space, request.keys, BATCH_BYTES)
+
+    def accept(self, request: Accept) -> dict[str, Ballot]:
         if request.new_bytes and self._disk.free() < RESERVE_BYTES + 2 * request.new_bytes:
             raise DiskFull(f"node {self._ring.me}: the disk is full")
         assert request.epoch == self._ring.layout.epoch, "a learner of a later epoch would miss this write"
