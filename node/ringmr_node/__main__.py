@@ -14,6 +14,7 @@ import click
 from ringmr import machine, settings
 from ringmr.allocator import keep_freed_memory
 from ringmr.errors import BadInput, RingError
+from ringmr.model.manifest import PARTITIONS
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.frontends import WARM_UP
 from ringmr_node.monitoring.logs import start_log
@@ -42,6 +43,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     type=click.IntRange(1),
     metavar="N",
     help="Wait for a ring, and found one only if --join leads to exactly N nodes that are all empty.",
+)
+@click.option(
+    "--partitions",
+    type=click.IntRange(16, 16384),
+    metavar="N",
+    help=f"For a ring that this node founds: the parts of each bucket.  [default: {PARTITIONS}]",
 )
 @click.option("--spot", is_flag=True, help="Take tasks, but store no data and have no vote. It needs --join.")
 @click.option(
@@ -118,6 +125,7 @@ def node(workers: int | None, descriptor: int | None, temporary: bool, **given: 
                 temporary,
                 certificate,
                 given["spot"],
+                given["partitions"],
             )
             left = uvloop.run(serve(options, listener, pool))
         if left:

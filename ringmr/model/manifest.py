@@ -10,6 +10,9 @@ from ringmr.urls import shown
 
 NAME_LENGTH_MAX = 200
 COPIES = 3  # Of every block and every register.
+PARTITIONS = 256  # Of a new ring. More spread keys over more nodes, and make each bucket slower.
+# The places that a new block may have on the ring. So many spread evenly over thousands of nodes.
+PLACEMENTS = range(1 << 16, (1 << 16) + (1 << 14))
 
 # Segments name folders on disk, so their form is checked wherever one is decoded.
 Segment = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]

@@ -3,13 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from random import Random
 
 import click
 
 from faults.nodes import Node
 from faults.rig import Rig
-from faults.work import Work
+from faults.work import Work, until
 from ringmr.client.sync.job import Job
+from ringmr.model.health import RingStatus
+from ringmr.model.manifest import COPIES
 
 NODES = 8
 RECORD_SECONDS = 0.1
@@ -44,6 +47,17 @@ def _timed(label: str, work: Work, speculate: bool = False) -> Iterator[Job]:
     )
 
 
+def _ballast(megabytes: int) -> Iterator[tuple[int, bytes]]:
+    """Records that do not compress, and fill so much of the ring's disks with their copies."""
+    random = Random(0)
+    return ((number, random.randbytes(100_000)) for number in range(10 * megabytes // COPIES))
+
+
+def _check_ballast(rig: Rig, megabytes: int) -> None:
+    if any(found != put for found, put in zip(rig.ring.records("ballast"), _ballast(megabytes), strict=True)):
+        raise AssertionError("the stored data has changed")
+
+
 @commands.command()
 @_seconds(30)
 def calm(seconds: float) -> None:
@@ -68,23 +82,61 @@ def death(seconds: float, at: float) -> None:
 @commands.command()
 @_seconds(30)
 @click.option("--every", type=click.FloatRange(0.1), default=3.0, help="Seconds between two deaths.")
-def churn(seconds: float, every: float) -> None:
+@click.option("--megabytes", type=click.IntRange(0), default=0, help="Of other data, copies included.")
+@click.option("--random", "at_random", is_flag=True, help="Any node dies, in place of the oldest.")
+def churn(seconds: float, every: float, megabytes: int, at_random: bool) -> None:
     """Again and again, the oldest node is killed and wiped, and an empty one joins."""
     with Rig(NODES) as rig:
+        rig.ring.put_records("ballast", _ballast(megabytes))
+        random = Random()
         with _timed("churn", work := _work(rig, seconds)) as job:
             began = last = time.monotonic()
             while job.status(wait=max(0, last + every - time.monotonic())).state == "running":
                 last = time.monotonic()  # A late death is not made up for, or several would come at once.
-                rig.live[0].wipe()
-                rig.add(through=rig.live[NODES // 2])
+                (random.choice(rig.live) if at_random else rig.live[0]).wipe()
+                rig.add(through=rig.live[(NODES - 1) // 2])
         if [line for _, line in rig.ring.records(work.name)] != work.lines:
             raise AssertionError("the stored input has changed")
+        _check_ballast(rig, megabytes)
         if deaths := len(rig.nodes) - NODES:
             gap = (last - began) / deaths
             click.echo(
                 f"{deaths} nodes died, one every {gap:.2f} s ({1 / gap / NODES:.1%} of the ring a second), "
                 "and the input is intact"
             )
+
+
+def _report_repair(event: str, rig: Rig, before: RingStatus) -> None:
+    """From now until the ring has settled."""
+    earlier = {node.id: node.load.repaired_bytes for node in before.nodes if node.load}
+    began, status, moved, moving = time.monotonic(), before, 0, 0.0
+    while not (status.settled and status.epoch > before.epoch):
+        time.sleep(0.05)
+        status = rig.ring.status()
+        total = sum(node.load.repaired_bytes - earlier.get(node.id, 0) for node in status.nodes if node.load)
+        if total > moved:
+            moved, moving = total, time.monotonic() - began
+    click.echo(
+        f"{event}: {moved / 1e6:.0f} MB moved in {moving:.2f} s, which is {moved / 1e6 / moving:.0f} MB/s; "
+        f"the ring settled after {time.monotonic() - began:.2f} s"
+    )
+
+
+@commands.command()
+@click.option("--megabytes", type=click.IntRange(300), default=1000, help="In the ring, copies included.")
+def repair(megabytes: int) -> None:
+    """One node is killed and wiped, and then an empty one joins. No job runs."""
+    with Rig(NODES) as rig:
+        rig.ring.put_records("ballast", _ballast(megabytes))
+        rig.settle()
+
+        before = rig.ring.status()
+        rig.nodes[-1].kill()
+        _report_repair("a death", rig, before)
+        before, joiner = rig.ring.status(), rig.add()
+        until(lambda: "serves ring" in joiner.log)
+        _report_repair("a join", rig, before)
+        _check_ballast(rig, megabytes)
 
 
 @commands.command()

@@ -295,9 +295,9 @@ class Gossip:
             self.check(self._rotation.pop())
         for node in self._network.silent_since(now() - SILENT_SECONDS - 2 * self._lag):
             self.check(node)
-        if len(self.view.up) < len(self._members.all) and self._random.random() < 0.5:
+        if self.view.down and self._random.random() < 0.5:
             # The dead may only be cut off. Those that registers still depend on are tried most.
-            down = [m for m in self._members.all.values() if m.state in ("dead", "stopped")]
+            down = [m for m in self.view.down if m.state != "left"]
             recent = sorted(down, key=lambda m: (self.is_needed(m.id), m.since))[-SMALL_RING:]
             if down:
                 chosen = self._random.choice(self._random.choice([down, recent]))
@@ -313,8 +313,7 @@ class Gossip:
         ]
         for waits, node in expired:
             del waits[node]
-        members = self._members.all.values() if len(self.view.up) < len(self._members.all) else ()
-        old = [m.id for m in members if self._is_history(m)]
+        old = [m.id for m in self.view.down if self._is_history(m)]
         for node in old:
             self._members.remove(node)
             self._refused.pop(node, None)

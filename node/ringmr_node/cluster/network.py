@@ -123,7 +123,10 @@ class Network:
                     return await self._transport.exchange(way[0], lane, payload)
                 finally:
                     for member in way:
-                        self._waiting.get(member.id, {}).pop(timeout, None)
+                        calls = self._waiting.get(member.id, {})
+                        calls.pop(timeout, None)
+                        if not calls:  # Or each look for silent nodes would go through the whole ring.
+                            self._waiting.pop(member.id, None)
         except TimeoutError:
             who = f"node {way[-1].id} at {way[-1].url}" if way[-1].id else way[-1].url
             raise Unavailable(f"{who} did not answer") from None
@@ -151,7 +154,7 @@ class Network:
 
     def silent_since(self, time: float) -> list[NodeId]:
         """The nodes that have left a call unanswered since then."""
-        return [node for node, calls in self._waiting.items() if calls and next(iter(calls.values())) < time]
+        return [node for node, calls in self._waiting.items() if next(iter(calls.values())) < time]
 
     def go_round(self, node: NodeId, by: NodeId) -> None:
         """Reach a node through another, until it is taken from `detours`."""

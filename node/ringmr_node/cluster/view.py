@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 from uhashring import HashRing
 from xxhash import xxh3_64_intdigest
 
-from ringmr.model.manifest import COPIES
+from ringmr.model.manifest import COPIES, PLACEMENTS
+from ringmr.model.manifest import PARTITIONS as PARTITIONS
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.zones import Zones, spread
 
-PARTITIONS = 256
 _POINTS_PER_NODE = 64
 _ORDERED_MAX = 12  # Only so many nodes are kept from a walk round the ring.
 
@@ -19,24 +19,36 @@ class Circle:
     def __init__(self, nodes: tuple[tuple[NodeId, str], ...]) -> None:
         self._zones = dict(nodes)
         self._ring = HashRing(list(self._zones), vnodes=_POINTS_PER_NODE)
+        self._points = [node for _, node in self._ring.get_points()]
         self._count = min(len(nodes), _ORDERED_MAX)
-        self._orders: dict[int, tuple[NodeId, ...]] = {}
+        self._orders: dict[int, tuple[NodeId, ...]] = {}  # By place.
+        self._walks: dict[int, tuple[NodeId, ...]] = {}  # By the point that follows a place.
         self.zones_needed = min(COPIES, len(set(self._zones.values())))
 
-    def clockwise(self, partition: int) -> tuple[NodeId, ...]:
+    def clockwise(self, place: int) -> tuple[NodeId, ...]:
+        if place not in self._orders:
+            self._orders[place] = self._walk(self._ring.get_node_pos(place)) if self._count else ()
+        return self._orders[place]
+
+    def _walk(self, first: int) -> tuple[NodeId, ...]:
         """The first three are in as many zones as can be, so the walk goes on until it has met those."""
-        if partition not in self._orders:
-            met, zones = [], set()
-            for found in self._ring.range(partition) if self._count else ():
-                met.append(found["nodename"])
-                zones.add(self._zones[met[-1]])
+        if first not in self._walks:
+            met, zones = dict[NodeId, None](), set()
+            for at in range(first - len(self._points), first):  # HashRing.range would copy all the points.
+                met[node := self._points[at]] = None
+                zones.add(self._zones[node])
                 if len(met) >= self._count and len(zones) >= self.zones_needed:
                     break
-            self._orders[partition] = spread(met, self._zones.__getitem__, COPIES)[:_ORDERED_MAX]
-        return self._orders[partition]
+            self._walks[first] = spread(met, self._zones.__getitem__, COPIES)[:_ORDERED_MAX]
+        return self._walks[first]
 
 
 _circle = lru_cache(maxsize=32)(Circle)
+
+
+def place_of(placement: int, partitions: int) -> int:
+    """Where on a circle something belongs. The blocks of format 1 have lower hashes, and go by partition."""
+    return placement if placement in PLACEMENTS else placement % partitions
 
 
 def circle_of(zones: Zones) -> Circle:
@@ -61,6 +73,10 @@ class View:
     @cached_property
     def up(self) -> tuple[NodeId, ...]:
         return tuple(sorted(node for node, member in self.members.items() if member.up))
+
+    @cached_property
+    def down(self) -> tuple[Member, ...]:
+        return tuple(member for member in self.members.values() if not member.up)
 
     @cached_property
     def peers(self) -> tuple[NodeId, ...]:
@@ -121,11 +137,11 @@ class View:
 
     def clockwise(self, placement: int) -> tuple[NodeId, ...]:
         """The first staying nodes, clockwise from a partition or a placement hash, new zones first."""
-        return self._live_circle.clockwise(placement % self.partitions)
+        return self._live_circle.clockwise(place_of(placement, self.partitions))
 
     def block_replicas(self, placement: int) -> tuple[NodeId, ...]:
         """Where a block belongs once the excused nodes are back."""
-        return self._lasting_circle.clockwise(placement % self.partitions)[:COPIES]
+        return self._lasting_circle.clockwise(place_of(placement, self.partitions))[:COPIES]
 
     def spread(self, nodes: Iterable[NodeId], count: int = COPIES) -> tuple[NodeId, ...]:
         return spread(nodes, self.zone_of, min(count, self._live_circle.zones_needed))

@@ -20,6 +20,7 @@ from aiohttp import web
 from msgspec import DecodeError
 
 from ringmr import registry
+from ringmr.model.manifest import PARTITIONS
 from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import DatabaseFile
 from ringmr_node.cluster.founding import Seeds
@@ -51,6 +52,7 @@ class Options:
     temporary: bool
     certificate: tuple[Path, Path | None] | None
     spot: bool
+    partitions: int | None
 
 
 def _tls(options: Options) -> ssl.SSLContext | None:
@@ -105,7 +107,7 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
             pool.usage,
             options.spot,
         )
-        node = Node(machine, supervisor, keep_seconds=options.keep_seconds)
+        node = Node(machine, supervisor, options.partitions or PARTITIONS, options.keep_seconds)
         view = node.ring.view
         check_reach(options.url, options.join or [view.members[peer].url for peer in view.peers])
         node.ring.network.on_fault = partial(_on_fault, supervisor)
@@ -132,6 +134,8 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
                 await node.start(Seeds(options.join, options.expect, _resolve))
             except DecodeError as error:  # Of a row, which was checked when it was stored.
                 raise database.fail(error) from None
+            if options.partitions not in (None, count := node.ring.view.partitions):
+                log.warning("--partitions is ignored, since the ring was founded with %d", count)
             supervisor.spawn(pool.supervise())
             started.set()
             notify_ready()

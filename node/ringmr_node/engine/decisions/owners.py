@@ -12,7 +12,7 @@ from ringmr.model.manifest import COPIES
 from ringmr.model.plan import Plan, Stage
 from ringmr.model.sources import InputSplit
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.view import Circle, View, circle_of
+from ringmr_node.cluster.view import Circle, View, circle_of, place_of
 from ringmr_node.cluster.zones import partners
 
 PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
@@ -53,7 +53,7 @@ class Owners:
         if not unit.replicas and unit.placement is None:
             turn = next(self._turns)
             return tuple(members[(turn + step) % len(members)] for step in range(min(COPIES, len(members))))
-        replicas = unit.replicas or circle.clockwise((unit.placement or 0) % partitions)[:COPIES]
+        replicas = unit.replicas or circle.clockwise(place_of(unit.placement or 0, partitions))[:COPIES]
         owners = tuple(sorted(replicas, key=lambda node: (self._load[node], node != members[0]))[:COPIES])
         self._load[owners[0]] += unit.size
         return owners

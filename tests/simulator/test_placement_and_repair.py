@@ -1,0 +1,96 @@
+"""Where blocks go on a large ring, and what keeping them there costs."""
+
+import asyncio
+from collections import Counter
+from random import Random
+
+import pytest
+from uhashring import HashRing
+
+from ringmr.data.encoding.blocks import checksum, placement_hash
+from ringmr.model.manifest import COPIES, PARTITIONS, Block, Commit, Manifest
+from ringmr_node.cluster.members import Member
+from ringmr_node.cluster.view import View
+from ringmr_node.store.blocks.blocks import WhichBlocks
+from simulator.scripted import on_a_ring
+
+
+def view_of(nodes, zones, partitions=PARTITIONS):
+    random = Random(nodes + zones)
+    ids = [random.randbytes(4).hex() for _ in range(nodes)]
+    members = {node: Member(node, node, 1, 1, zone=str(at % zones)) for at, node in enumerate(ids)}
+    return View(ids[0], members, partitions)
+
+
+def is_even(view, placements):
+    load = Counter(node for placement in placements for node in view.block_replicas(placement))
+    return len(load) == len(view.up) and max(load.values()) <= 2 * load.total() / len(load)
+
+
+@pytest.mark.parametrize("zones", [3, 1000])
+def test_every_node_of_a_thousand_gets_blocks_and_none_twice_the_mean(zones):
+    assert is_even(view_of(1000, zones), (placement_hash("upload", at) for at in range(0, 160_000, 4)))
+
+
+def test_enough_partitions_spread_keys_as_evenly():
+    assert is_even(view_of(1000, 3, 16384), range(16384))
+
+
+def test_partitions_and_the_blocks_of_format_1_stay_where_they_were():
+    view = view_of(7, 1)
+    ring = HashRing(sorted(view.members), vnodes=64)
+    for placement in [*range(300), 0xFFFF]:
+        walk = tuple(each["nodename"] for each in ring.range(placement % 256, COPIES))
+        assert view.block_replicas(placement) == walk
+
+
+async def fill(world, count):
+    """The names of so many blocks of a new dataset."""
+    hosts, view = {host.id: host for host in world.hosts}, world.serving[0].node.ring.view
+    blocks = [Block("feedbeef", placement_hash("", 4 * at), checksum(b"x"), 1, 1) for at in range(count)]
+    for block in blocks:
+        for node in view.block_replicas(block.placement):
+            hosts[node].drive.files[f"blocks/{block.name}"] = b"x"
+    await world.ask(
+        lambda node: node.store.datasets.commit(Commit("d", "feedbeef", Manifest("pairs", blocks)))
+    )
+    return [f"blocks/{block.name}" for block in blocks]
+
+
+def idle_cost(nodes, blocks_per_node):
+    """Each node's messages and bytes."""
+    cost = []
+
+    async def script(world):
+        await fill(world, nodes * blocks_per_node // COPIES)
+        await asyncio.sleep(30 + 3 * nodes)  # Leases end, and the collectors come to rest.
+        wires = world.wires
+        wires.messages, wires.bytes, wires.requests = 0, 0, Counter()
+        await asyncio.sleep(150)
+        assert wires.requests[b"CompareBlocks"] and not wires.requests[b"WhichBlocks"]
+        cost.extend([wires.messages / nodes, wires.bytes / nodes])
+
+    on_a_ring(0, "a" * nodes, script)
+    return cost
+
+
+@pytest.mark.slow
+def test_an_idle_node_costs_no_more_on_a_larger_ring_or_with_more_blocks():
+    small, large = idle_cost(10, 30), idle_cost(40, 300)
+    assert large[0] < 1.1 * small[0] and large[1] < 1.1 * small[1]
+
+
+def test_an_idle_ring_finds_a_missing_copy_without_naming_every_block():
+    async def script(world):
+        names = await fill(world, 1000)
+        await asyncio.sleep(35)
+        files, asked = world.hosts[0].drive.files, []
+        node = world.hosts[0].process.node
+        node.ring.network.serve(
+            WhichBlocks, lambda request: asked.extend(request.names) or node.store.blocks._on_which(request)
+        )
+        del files[names[0]]
+        await asyncio.sleep(45)
+        assert names[0] in files and 0 < len(asked) < 100
+
+    on_a_ring(0, "aaa", script)
