@@ -64,21 +64,27 @@ def planted(seeds):
 
 @main.command()
 @click.argument("nodes", type=int)
-@click.argument("phases", nargs=-1, type=click.Choice(["rest", "job", "death", "join"]))
-@click.option("--tasks", default=200, help="The job's map tasks.")
-def scale(nodes, phases, tasks):
+@click.argument("phases", nargs=-1, type=click.Choice(["rest", "job", "queue", "death", "join"]))
+@click.option("--tasks", type=int, help="A job's map tasks. Two for each node by default.")
+@click.option("--task-seconds", default=1.0, help="How long each of those takes in `job`.")
+@click.option("--seed", default=0)
+def scale(nodes, phases, tasks, task_seconds, seed):
     """Count the messages on a ring of NODES."""
 
     def report(cost):
         click.echo(f"{cost.phase}: {cost.seconds:.1f} s")
-        for what, number in {"node": nodes, "task": tasks * (cost.phase == "job")}.items():
+        for what, number in {"node": nodes, "task": cost.job.get("tasks")}.items():
             if number:
                 click.echo(
-                    f"  per {what}: {cost.messages / number:.0f} messages, {cost.bytes / number:.0f} bytes"
+                    f"  per {what}: {cost.messages / number:.0f} messages, {cost.bytes / number:.0f} bytes, "
+                    f"{1000 * cost.cpu_seconds / number:.2f} ms of CPU"
                 )
         click.echo("  " + ", ".join(f"{n} {kind.decode()}" for kind, n in cost.requests.most_common(8)))
+        for name, figure in cost.job.items():
+            click.echo(f"  {name}: {round(figure, 3)}")
 
-    LargeRing(nodes, tasks, report).run(phases or ["rest", "job", "death", "join"])
+    ring = LargeRing(nodes, tasks or 2 * nodes, report, seed, task_seconds)
+    ring.run(phases or ["rest", "job", "death", "join"])
 
 
 main(prog_name="scripts/simulate")

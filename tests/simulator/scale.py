@@ -1,12 +1,14 @@
-"""What large rings cost in messages: at rest, for a job, for a death and for a join."""
+"""What large rings cost: at rest, for a shuffle, for very many tasks, for a death and for a join."""
 
 import asyncio
+import sys
+import time
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unittest.mock import patch
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack, structs
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES, Block, Commit, Manifest
@@ -16,13 +18,14 @@ from ringmr_node.cluster.layout import Layout, ReplicaSet
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.ring import Identity
 from ringmr_node.cluster.view import PARTITIONS, circle_of
+from ringmr_node.engine.reports.status import report_of
 from simulator.programs import Program
 from simulator.simulation import logging_to
 from simulator.storage import DriveDatabase
 from simulator.workers import Operator, decode
 from simulator.world import World
 
-_SLOTS = 8
+_JOB_SECONDS = 3600
 
 
 @dataclass
@@ -32,11 +35,46 @@ class Cost:
     messages: int  # Requests and replies.
     bytes: int
     requests: Counter
+    cpu_seconds: float  # Of all the nodes, and of the simulator.
+    job: dict[str, float] = field(default_factory=dict)
+
+
+def _size_of(root):
+    """The bytes of all that it refers to, each object once."""
+    seen, left, size = set(), [root], 0
+    while left:
+        if id(each := left.pop()) in seen or callable(each):
+            continue
+        seen.add(id(each))
+        size += sys.getsizeof(each)
+        if isinstance(each, Struct):
+            left += structs.astuple(each)
+        elif isinstance(each, dict):
+            left += [*each, *each.values()]
+        elif isinstance(each, list | tuple | set | frozenset):
+            left += each
+        elif type(each).__module__.startswith("ringmr_node.engine"):
+            left += vars(each).values()
+    return size
+
+
+def turns_of_status(job, view):
+    """The CPU seconds of each stretch for which building a status keeps the node from other work."""
+    building, turns = report_of(job.progress, view, job.summary, "running"), []
+    while True:
+        began = time.process_time()
+        try:
+            building.send(None)
+        except StopIteration:
+            return turns
+        finally:
+            turns.append(time.process_time() - began)
 
 
 class LargeRing:
-    def __init__(self, nodes, tasks, report, seed=0):
-        self._report = report
+    def __init__(self, nodes, tasks, report, seed=0, task_seconds=1.0):
+        self._task_seconds = task_seconds
+        self._report, self._costs = report, []
         self._world = World(seed, PARTITIONS)
         self._nodes, self._tasks = nodes, tasks
 
@@ -45,16 +83,22 @@ class LargeRing:
             await self._boot()
             for phase in phases:
                 await getattr(self, phase)()
+                self._report(self._costs.pop())
 
-        with logging_to(self._world):
+        # Nothing restarts here, and an image of the database at each commit would cost more than the node.
+        with logging_to(self._world), patch.object(DriveDatabase, "flush", lambda *_: asyncio.sleep(0.001)):
             self._world.clock.run(self._world.loop, run())
 
     @contextmanager
     def _measuring(self, phase):
         wires, clock = self._world.wires, self._world.clock
         began, wires.messages, wires.bytes, wires.requests = clock.now, 0, 0, Counter()
+        cpu = time.process_time()
         yield
-        self._report(Cost(phase, clock.now - began, wires.messages, wires.bytes, wires.requests.copy()))
+        cpu = time.process_time() - cpu
+        self._costs.append(
+            Cost(phase, clock.now - began, wires.messages, wires.bytes, wires.requests.copy(), cpu)
+        )
 
     async def _boot(self):
         """From disks that hold a settled ring, and with no greetings, which would number nodes x nodes."""
@@ -63,7 +107,7 @@ class LargeRing:
         ids = tuple(sorted(hosts))
         circle = circle_of(dict.fromkeys(ids, ""))
         groups = [ReplicaSet(tuple(sorted(circle.clockwise(at)[:COPIES]))) for at in range(PARTITIONS)]
-        members = [Member(node, host.url, 1, boot=1) for node, host in hosts.items()]
+        members = [Member(node, host.url, 1, boot=1, zone=host.zone) for node, host in hosts.items()]
         for node, host in hosts.items():
             database = DriveDatabase(host.drive)
             database.save("identity", Identity(node, ring="ring"))
@@ -82,29 +126,56 @@ class LargeRing:
             await asyncio.sleep(2)
 
     async def job(self):
-        """Each map task takes about a second."""
-        world, records, blocks = self._world, [(0, [number]) for number in range(1, self._tasks + 1)], []
-        for record in records:
-            data = msgpack.encode([record])
+        """A full shuffle: each map task has a record for each of the planner's slots."""
+        world, count = self._world, self._nodes
+        view, drives = world.hosts[0].process.node.ring.view, {host.id: host.drive for host in world.hosts}
+        records, blocks = [(0, [number]) for number in range(self._tasks * count)], []
+        for at in range(0, len(records), count):
+            data = msgpack.encode(records[at : at + count])
             blocks.append(
-                block := Block("feedbeef", world.random.getrandbits(16), checksum(data), len(data), 1)
+                block := Block("feedbeef", world.random.getrandbits(16), checksum(data), len(data), count)
             )
-            for node in world.hosts[0].process.node.ring.view.block_replicas(block.placement):
-                next(host for host in world.hosts if host.id == node).drive.files[f"blocks/{block.name}"] = (
-                    data
-                )
+            for node in view.block_replicas(block.placement):
+                drives[node].files[f"blocks/{block.name}"] = data
         await world.ask(
             lambda node: node.store.datasets.commit(Commit("input", "feedbeef", Manifest("pairs", blocks)))
         )
-        program = Program("group", Operator(keys=_SLOTS, seconds=1.0), _SLOTS)
-        plan = program.spec("abcdabcd", blocks)
-        with self._measuring("job"):
-            await world.ask(lambda node: node.jobs.submit(plan, "toy", 0))
-            result = await world.ask(lambda node: node.jobs.result(plan.id, 600), 600)
+        await self._run_job("job", Operator(keys=count, seconds=self._task_seconds / count), records, blocks)
+
+    async def queue(self):
+        """Short map tasks, of which each node has very many."""
+        records = [(0, [number]) for number in range(self._tasks)]
+        contents = (msgpack.encode([record]) for record in records)
+        blocks = [Block("0" * 8, 0, checksum(data), len(data), 1, data) for data in contents]
+        await self._run_job("queue", Operator(keys=self._nodes), records, blocks)
+
+    async def _run_job(self, phase, mapper, records, blocks):
+        world, program = self._world, Program("group", mapper, slots=0)
+        spec, first = program.spec(f"{checksum(phase.encode()):016x}", blocks), world.hosts[0].process
+
+        async def run(node):
+            await node.jobs.submit(spec, "toy", 0)
+            return node.engine.jobs[spec.id], await node.jobs.outcome(spec.id, _JOB_SECONDS)
+
+        with self._measuring(phase):
+            job, outcome = await first.ask(run, _JOB_SECONDS)
+        maps, reduces = outcome.status.stages
+        self._costs[-1].job = {
+            "slots": job.plan.stages[0].slots,
+            "tasks": maps.tasks + reduces.tasks,
+            "reruns": maps.reruns + reduces.reruns,
+            "local share": maps.local_bytes / maps.input_bytes,
+            "bytes of state on a node": _size_of([job.plan, job.log, job.progress, job.owners, job.backlog]),
+            "longest turn of a status, ms": 1000 * max(turns_of_status(job, first.node.ring.view)),
+        }
         contents = [
-            await world.ask(lambda node, b=block: node.store.blocks.load(b)) for block in result.blocks
+            await first.ask(lambda node, b=block: node.store.blocks.load(b))
+            for block in outcome.result.blocks
         ]
-        program.check(records, [record for data in contents for record in decode(data)])
+        result = [record for data in contents for record in decode(data)]
+        assert sorted(result) == [
+            (key, list(range(key, len(records), mapper.keys))) for key in range(mapper.keys)
+        ]
 
     async def _until_agreed(self):
         hosts = self._world.hosts
