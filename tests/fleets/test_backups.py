@@ -1,7 +1,10 @@
 """Backups and restores between two real rings of different sizes."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pyarrow as pa
@@ -9,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
+from ringmr_node.frontends.backup import layout
 from support.interfaces import Cli, Http, eventually
 
 KEYS = {f"key{number}": {"n": number} for number in range(300)} | {"": b"\0\xff", "é?/": "text"}
@@ -240,3 +244,50 @@ def test_both_outlive_the_node_that_accepted_them(tmp_path):
         ring.bucket("keys").drop()
         run_without(ring.nodes[1], "/restore")
         assert contents(ring) == ({"pairs": pairs}, {"keys": keys | {"key7": "y" * 100}})
+
+
+def test_a_late_deletion_spares_later_backups_and_other_files():
+    old, kept, later = (
+        layout.data_path(number, letter * 64) for number, letter in zip((6, 6, 8), "aba", strict=True)
+    )
+    gone = [old, f"{kept}.0f.new", layout.head_path(6)]
+    others = [
+        kept,
+        later,
+        f"{later}.0f.new",
+        layout.head_path(8),
+        "data/00000001/my/file",
+        "backup-notes.json",
+    ]
+    assert layout.superseded(gone + others, 7, {kept}) == gone
+
+
+def test_a_cancelled_backup_leaves_one_that_is_whole(rings, tmp_path):
+    source, target = rings
+    source.put_records("pairs", noise(1))
+    source.backup(tmp_path)
+    source.put_records("pairs", later := noise(2, 100), overwrite=True)
+    job = source.backup(tmp_path, wait=False)
+    job.cancel()
+    status = eventually(lambda: (found := job.status(1)).stored and found)
+    target.restore(tmp_path)
+    assert list(target.records("pairs")) == (later if status.state == "done" else noise(1))
+
+
+@pytest.mark.slow
+def test_a_folder_that_one_node_does_not_see_is_refused(tmp_path):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("mount namespaces cannot be made here")
+    (share := tmp_path / "share").mkdir()
+    with ringmr.local(1, workers=1) as ring:
+        ring.backup(share)
+        node = [sys.executable, "-m", "ringmr_node", "--port=0", "--workers=1", "--temporary"]
+        node += [f"--data={tmp_path}/node", f"--join={ring.urls[0]}"]
+        hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', share]
+        with subprocess.Popen(
+            hiding + node, stdin=subprocess.PIPE, env=os.environ | {"RINGMR_TOKEN": ring.token}
+        ):
+            eventually(lambda: len(ring.status().nodes) == 2)
+            for refused in ring.backup, ring.restore:
+                with pytest.raises(ringmr.BadInput, match="does not see"):
+                    refused(share)

@@ -123,7 +123,7 @@ class Restoring(FolderUser):
     @staticmethod
     def _bucket_target(job: str, name: str, overwrite: bool) -> BucketTarget:
         segment = f"{checksum(f'{job}/{name}'.encode()):016x}"
-        return BucketTarget(check_bucket(name), "replace", segment, base=None)
+        return BucketTarget(check_bucket(name), "replace", segment, base=None if overwrite else "")
 
     async def _definitions(self, catalog: Catalog) -> list[tuple[str, str]]:
         """Those that the ring has for the backup's buckets."""
