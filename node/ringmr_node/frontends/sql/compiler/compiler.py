@@ -1,6 +1,7 @@
 """From a Statement and its tables to a logical graph."""
 
 import re
+from dataclasses import replace
 
 import duckdb
 import msgspec
@@ -16,6 +17,7 @@ from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, result_colum
 from ringmr_node.frontends.sql.compiler.dialect import refusal, syntax_of
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
 from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
+from ringmr_node.frontends.sql.compiler.one_task import suits_one_task
 from ringmr_node.frontends.sql.compiler.parameters import literal
 from ringmr_node.frontends.sql.compiler.placement import Placement
 from ringmr_node.frontends.sql.compiler.pruning import pruned
@@ -72,6 +74,8 @@ def _query(
     root = pruned(pushdown.push(relation.node, []), relation.ids, binder.definitions)
     if len(relation.ids) != len(columns):
         raise refusal("unnest of a struct", "list its fields")
+    if suits_one_task(root, binder.definitions, stages.limits):
+        stages = Stages(Capacity(1, 1), replace(stages.limits, split_bytes=1 << 62, split_bytes_max=1 << 62))
     try:
         placed = Placement(stages).place(root)
         types = stages.types(placed.parts[0], relation.ids, True)

@@ -30,7 +30,7 @@ def refusal(construct: str, advice: str = "") -> BadInput:
 
 def folded(name: str) -> str:
     """Names are the same in either case, but only of ASCII letters."""
-    return name.translate(_ASCII_LOWER)
+    return name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
 
 
 def identifier(name: str) -> str:

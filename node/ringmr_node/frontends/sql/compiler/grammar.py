@@ -58,6 +58,8 @@ _FIELDS = {
     "LAMBDA": "lhs expr syntax_type",
 }
 _VALUES = ("type_expr", "sample_size")  # They are taken whole.
+_HOLDERS = dict, list
+_KNOWN = {kind: {*f"{_EVERYWHERE} {fields}".split()} for kind, fields in _FIELDS.items()}
 # What the user wrote, where DuckDB has another word for it.
 _CONSTRUCTS = {
     "PIVOT": "PIVOT or UNPIVOT",
@@ -80,13 +82,12 @@ def parts_of(syntax: Syntax) -> Iterator[tuple[str, Syntax]]:
             waiting += [(field, each) for each in part]
         elif isinstance(part, dict) and field not in _VALUES:
             yield part.get("class") or part.get("type") or field, part
-            waiting += part.items()
+            waiting += [each for each in part.items() if isinstance(each[1], _HOLDERS)]
 
 
 def check_syntax(query: Syntax) -> None:
-    known = {kind: {*f"{_EVERYWHERE} {fields}".split()} for kind, fields in _FIELDS.items()}
     for kind, part in parts_of(query):
-        for field in sorted(part.keys() - meaning(known, kind), reverse=True):
+        for field in sorted(part.keys() - meaning(_KNOWN, kind), reverse=True):
             if part[field]:
                 raise refusal(_CONSTRUCTS.get(field, field.upper()))
 

@@ -182,8 +182,8 @@ def _insert(text: bytes, tokens: list[Token], ctes: str = "") -> Statement:
 
 
 def _select(text: str) -> Statement:
-    for_planning().extract_statements(text)
     if not (syntax := syntax_of(text)):
+        for_planning().extract_statements(text)  # Its error shows where the query is malformed.
         raise BadInput(f"this is not a single query (it may have a PIVOT); the statements are {_STATEMENTS}")
     tables = {folded(name): name for name in _tables(syntax, frozenset())}
     return Statement("select", text, list(tables.values()))
