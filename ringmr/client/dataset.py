@@ -22,6 +22,7 @@ from ringmr.client.loop_runner import in_caller, off_loop
 from ringmr.client.options import JobOptions, RunOptions, takes
 from ringmr.client.rendering import CELL_LENGTH, SHOWN_ROWS, Description, Grid, card
 from ringmr.client.submitting import Submitter
+from ringmr.data.encoding.bulk import in_bulk
 from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
 from ringmr.data.formats.options import extension_of
@@ -86,7 +87,7 @@ def range_of(*arguments: int) -> Vertex:
 
 def elements_in(block: bytes) -> Iterator[Any]:
     batches = read_block(block, 0, 0, EVERY)
-    return chain.from_iterable(elements_of(batch, iter(batch.values)) for batch in batches)
+    return in_bulk(chain.from_iterable(elements_of(batch, iter(batch.values)) for batch in batches))
 
 
 class Dataset(Pipeline):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Bytes, Span, unpack
+from ringmr.data.encoding.bulk import in_bulk
 from ringmr.data.encoding.text import json_lines, text_lines, value_lines
 from ringmr.data.formats.batches import Batch
 from ringmr.data.formats.block_reader import Reader, read_span, strictly
@@ -26,7 +27,7 @@ def keyed(batch: Batch) -> Iterable[Any]:
 def pairs_of(block: Bytes, reader: Reader | None = None) -> Iterator[tuple[Any, Any]]:
     """The keys and values that a mapper would be given. Whole files need one `reader` for all blocks."""
     batches = strictly((reader or Reader()).read(block))
-    return chain.from_iterable(zip(keyed(batch), batch.values, strict=False) for batch in batches)
+    return in_bulk(chain.from_iterable(zip(keyed(batch), batch.values, strict=False) for batch in batches))
 
 
 def all_pairs(blocks: Iterable[Bytes]) -> Iterator[tuple[Any, Any]]:
