@@ -7,13 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ringmr.data.columns import nested
 from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
 from ringmr.operators.exchange.arrow_batch import ArrowBatch
 from ringmr.operators.exchange.batches import PairBatch
+from ringmr.operators.exchange.ordering import in_order
 from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
 from ringmr.operators.exchange.sorting import sort_batches
+from ringmr.operators.flow.descending import inverted
 from support import oracle
 from support.tables import Cramped
 
@@ -97,3 +100,30 @@ def test_runs_of_many_frames_merge_stably(kind, runs, distinct, tmp_path):
     found = kind.joined(list(sort_batches(kind, batches, Cramped(tmp_path, 0))))
     expected = [values[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
     assert (found.table["v"].to_pylist() if is_arrow else found.values.tolist()) == expected
+
+
+_FIELDS = [
+    [0, 1, -1, 5, 2**62, -(2**63), 2**63 - 1],
+    [0.0, -0.0, 1.5, -1.5, 5e-324, float("inf"), -float("inf"), float("nan"), -float("nan")],
+    ["", "a", "ab", "é", "\U0001f600", "a" * 8, "a" * 9, "a" * 8 + "b", "x" * 200, "x" * 200 + "y"],
+    ["", "a", "https://example.org/a", "https://example.org/b"],
+    [b"", b"\0", b"a", b"a\0", b"a" * 8, b"a" * 9, b"\xff"],
+    [1, 1.0, 2.5, True, 2**70, 2**70 + 1],
+    [None, 1, "a"],
+    [(1, "a"), (1, "b"), (0, "z")],
+    [(), (1,), (1, 2)],
+    range(-(10**18), 10**18, 10**14 + 1),
+]
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_many_keys_of_several_fields_sort_as_in_python(seed):
+    random = Random(seed)
+    fields = random.choices(_FIELDS, k=random.randint(1, 3))
+    rows = [tuple(map(random.choice, fields)) for _ in range(random.choice([130, 500]))]
+    keys = [row[0] for row in rows] if len(fields) == 1 else rows
+    if seed % 5 == 0:
+        keys = list(map(inverted, keys))
+    column = nested.joined([column_of_keys(keys[:7]), column_of_keys(keys[7:])])
+    expected = [at for _, at in oracle.in_key_order([(key, at) for at, key in enumerate(keys)])]
+    assert in_order(column).tolist() == expected

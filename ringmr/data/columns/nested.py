@@ -1,7 +1,6 @@
 """Columns made of columns: tuples and other containers, and values of several kinds."""
 
 from collections.abc import Hashable, Sequence
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +46,9 @@ class Tuples(_Nested):
     def tolist(self) -> list[Any]:
         return list(zip(*[field.tolist() for field in self.parts], strict=True))
 
+    def in_frame(self) -> bytes:
+        return frames.fields_column(tuple, (), [field.in_frame() for field in self.parts])
+
     def sample_bytes(self) -> int:
         return sum(field.sample_bytes() for field in self.parts)
 
@@ -82,15 +84,10 @@ class Containers(_Nested):
         return type(self)(self.container, [field[rows] for field in self.parts], self.names)
 
     def tolist(self) -> list[Any]:
-        fields = [field.tolist() for field in self.parts]
-        if self.container is not dict:
-            return list(map(self.container, zip(*fields, strict=True)))
-        # Filling copies of one dict a field at a time is quicker than making each of its pairs.
-        dicts = list(map(dict.copy, repeat(dict.fromkeys(self.names), len(self))))
-        for name, values in zip(self.names, fields, strict=True):
-            for each, value in zip(dicts, values, strict=True):
-                each[name] = value
-        return dicts
+        return frames.from_fields(self.container, self.names, [field.tolist() for field in self.parts])
+
+    def in_frame(self) -> bytes:
+        return frames.fields_column(self.container, self.names, [field.in_frame() for field in self.parts])
 
     def sample_bytes(self) -> int:
         return sum(8 + field.sample_bytes() for field in self.parts)
@@ -185,6 +182,9 @@ class Mixed(_Nested):
         for places, part in apart:
             values[places] = Array.of_objects(part.tolist()).array
         return Array(values).tolist()
+
+    def in_frame(self) -> bytes | memoryview:
+        return apart[0][1].in_frame() if len(apart := self._apart()) == 1 else super().in_frame()
 
     def encode(self) -> Encoded:
         if len(apart := self._apart() or [(self._rows, self.parts[0][:0])]) == 1:

@@ -26,6 +26,7 @@ NO_KEY: list[None] = []  # Stored as the key of a record that is not a pair. No 
 TEXT_MARK = b"\0"  # Strings as UTF-8, each ending in NUL.
 _ROWS_MARK = b"r"  # The glossary and the rows of a RowPickler.
 MATRIX_MARK = b"m"  # Arrays of one shape and type.
+_FIELDS_MARK = b"f"  # Tuples or other containers, as a column for each field.
 _REPEAT_MARK = b"*"  # A count, and the one value.
 NUMBER_MARKS = {("i", 1): b"b", ("i", 2): b"h", ("i", 4): b"i", ("i", 8): b"q", ("f", 8): b"d"}
 _MSGPACK_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
@@ -69,6 +70,7 @@ class Columns:
 
 
 _decode_frame = msgspec.msgpack.Decoder(tuple[memoryview, memoryview]).decode
+_decode_fields = msgspec.msgpack.Decoder(list[memoryview]).decode
 
 
 class _NotBuiltIn(Exception):
@@ -128,6 +130,23 @@ def rows_column(rows: bytes | bytearray | memoryview, glossary: Glossary) -> byt
     return _ROWS_MARK + msgspec.msgpack.encode((pickled(list(glossary)), rows))
 
 
+def fields_column(container: type, names: tuple[Any, ...], fields: list[bytes | memoryview]) -> bytes:
+    return _FIELDS_MARK + msgspec.msgpack.encode([pickled([container, names]), *fields])
+
+
+def from_fields(container: type, names: tuple[Any, ...], fields: list[list[Any]]) -> list[Any]:
+    """A container for each row. Only a dict has `names`."""
+    if container is not dict:
+        rows = zip(*fields, strict=True)
+        return list(rows if container is tuple else map(container, rows))
+    # Filling copies of one dict a field at a time is quicker than making each of its pairs.
+    dicts = list(map(dict.copy, repeat(dict.fromkeys(names), len(fields[0]))))
+    for name, values in zip(names, fields, strict=True):
+        for each, value in zip(dicts, values, strict=True):
+            each[name] = value
+    return dicts
+
+
 def objects_column(items: list[Any]) -> bytes | memoryview:
     if (items[0] is None or items[0] is NO_KEY) and all(map(is_, items, repeat(items[0]))):
         return _REPEAT_MARK + len(items).to_bytes(4) + pickled(items[:1])
@@ -156,6 +175,9 @@ def decode_column(data: memoryview) -> list[Any]:
         column = load_rows(rows, tuple(loads(glossary)))
     elif mark == MATRIX_MARK:
         column = list(decode_matrix(data[1:]))
+    elif mark == _FIELDS_MARK:
+        (container, names), *fields = map(decode_column, _decode_fields(data[1:]))
+        column = from_fields(container, names, fields)
     elif mark == _REPEAT_MARK:
         column = loads(data[5:]) * int.from_bytes(data[1:5])
     elif mark in NUMBER_MARKS.values():

@@ -4,6 +4,7 @@ With no memo and no frames, the opcodes of one pickle can stand anywhere in anot
 of fields are numbers, which are put in the unpickler's memo before the rows.
 """
 
+import copyreg
 import io
 import pickle
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from ringmr.data.encoding.values import ATOMS
+from ringmr.data.encoding.values import ATOMS, form_of
 
 Glossary = tuple[type | str, ...]  # What the numbers stand for. It only grows.
 
@@ -45,6 +46,7 @@ class RowPickler(pickle.Pickler):
         self.fast = True
         self.glossary: Glossary = ()
         self._classes: set[type] = set()
+        self._plain_dataclasses: set[type] = set()
         self._names: list[str] = []
         self._extend()
 
@@ -60,6 +62,10 @@ class RowPickler(pickle.Pickler):
                 raise pickle.PicklingError
             self._extend(kind)
             self._classes.add(kind)
+            if form_of(kind) == "dataclass" and not hasattr(kind, "__slots__"):
+                self._plain_dataclasses.add(kind)
+        if kind in self._plain_dataclasses:  # What `object.__reduce_ex__` gives, in half the time.
+            return copyreg.__newobj__, (kind,), value.__dict__  # type: ignore[attr-defined]
         # Told of an early protocol, these would drop their `fold`.
         return value.__reduce_ex__(5) if kind is datetime or kind is time else NotImplemented
 

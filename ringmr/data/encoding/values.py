@@ -29,6 +29,7 @@ _HOOKS = (
     "__reduce_ex__",
     "__getstate__",
     "__setstate__",
+    "__getnewargs__",
     "__getattr__",
     "__del__",
 )
@@ -45,7 +46,7 @@ HELD_ONCE = UNSHARED + 1  # If one container holds it too.
 
 
 @lru_cache(maxsize=256)
-def _form_of(kind: type) -> str:
+def form_of(kind: type) -> str:
     """How the values of a class that is not built in can be copied without deepcopy, if they can."""
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
         return "array"
@@ -76,7 +77,7 @@ def owns_its_parts(value: Any, depth: int = 0) -> bool:
         parts = value if kind is set else value.values()
     elif kind is Counter:
         return _all_atoms(map(type, value.values())) and not value.__dict__
-    elif (form := _form_of(kind)) == "array":  # A view holds a reference to the array that it shows.
+    elif (form := form_of(kind)) == "array":  # A view holds a reference to the array that it shows.
         return value.base is None and value.flags.writeable and not value.dtype.hasobject
     elif form == "named tuple":
         parts = value
@@ -98,7 +99,7 @@ def owns_its_parts(value: Any, depth: int = 0) -> bool:
 def is_constant(value: Any) -> bool:
     if type(value) is tuple or type(value) is frozenset:
         return _all_atoms(map(type, value))
-    return type(value) in ATOMS or _form_of(type(value)) == "constant"  # type: ignore[arg-type]
+    return type(value) in ATOMS or form_of(type(value)) == "constant"  # type: ignore[arg-type]
 
 
 def deep_copy(value: Any) -> Any:
@@ -126,7 +127,7 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
     elif kind is defaultdict:
         if _all_atoms(map(type, value.values())):
             return value.copy()
-    elif _form_of(kind) == "array" and not (in_record or value.dtype.hasobject):
+    elif form_of(kind) == "array" and not (in_record or value.dtype.hasobject):
         return value.copy("K")
     try:
         return _copy_tree(value, depth, in_record)
@@ -151,7 +152,7 @@ def _copy_tree(value: Any, depth: int, in_record: bool) -> Any:
     if kind is set or kind is frozenset:
         if all(map(is_constant, value)):
             return value.copy()
-    elif (form := _form_of(kind)) == "constant":
+    elif (form := form_of(kind)) == "constant":
         return value
     elif form == "named tuple":
         return tuple.__new__(kind, snapshot(tuple(value), depth + 1, True))
