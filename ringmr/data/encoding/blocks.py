@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from ringmr.errors import BadInput
-from ringmr.model.manifest import Bounds
+from ringmr.model.manifest import PLACEMENTS, Bounds
 
 BLOCK_BYTES = 4 << 20  # A block ends at the first record boundary near this.
 BLOCK_BYTES_MAX = 160 << 20  # MemoryBudget for the largest record.
@@ -113,4 +113,4 @@ def count_byte(data: bytes, byte: int) -> int:
 
 def placement_hash(origin: str, index: int) -> int:
     """Where on the ring the block number `index` of an upload or a task belongs."""
-    return checksum(f"{origin}/{index // BLOCKS_PER_PLACEMENT}".encode()) & 0xFFFF
+    return PLACEMENTS[checksum(f"{origin}/{index // BLOCKS_PER_PLACEMENT}".encode()) % len(PLACEMENTS)]
