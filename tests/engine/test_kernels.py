@@ -72,3 +72,16 @@ def test_tuples_that_are_added_two_at_a_time_are_concatenated(ring):
 def result_of(name, values):
     grouped = table_of([("k", value) for value in values]).grouped()
     return aggregator(name).result(folded(aggregator(name), grouped).values.tolist())
+
+
+@given(numbers, numbers, st.tuples(*[st.sampled_from(["plus", "maximum", "minimum"])] * 2))
+def test_kernels_for_each_field_are_pythons(lefts, rights, kernels):
+    values = list(zip(lefts, rights, strict=False))
+    grouped = table_of([("k", value) for value in values]).grouped()
+    functions = [{"plus": operator.add, "maximum": max, "minimum": min}[name] for name in kernels]
+    if totals := vectorized(kernels, grouped):
+        expected = tuple(map(reduce, functions, zip(*values, strict=True)))
+        assert oracle.exactly(totals.tolist()) == oracle.exactly([expected])
+    else:
+        assert not all(type(field) is int and abs(field) <= 5 for value in values for field in value)
+    assert vectorized(kernels[:1], grouped) is vectorized(kernels[0], grouped) is None

@@ -1,7 +1,9 @@
 """Applying a job's combiner or built-in aggregator to each key's values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from itertools import takewhile
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,25 +14,31 @@ from ringmr.data.encoding.collectors import Collector
 from ringmr.operators.exchange.table import Grouped, PairTable
 from ringmr.operators.reducing.aggregators import Aggregator, subtotal_and_count
 from ringmr.operators.reducing.float_sums import Floats, layers_of, rounded
+from ringmr.operators.reducing.reduction import Kernel
 from ringmr.operators.reducing.sums import subtotal
 
 _WORTH_COMBINING = 8  # In a large table, fewer values than this are cheaper to send than to combine.
 _LARGE_TABLE = 10_000
 
 
-def vectorized(kernel: str | None, grouped: Grouped) -> Column | None:
+def vectorized(kernel: Kernel | None, grouped: Grouped) -> Column | None:
     """Each key's result by a numpy kernel, where that is sure to be what the aggregator computes.
 
     "add" is the built-in sum, which goes field by field. "plus" is Python's operator, which does not.
+    Several kernels are for tuples of so many fields.
     """
     return _applied(kernel, grouped.source.values, grouped.owners(), grouped.keys.count) if kernel else None
 
 
-def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column | None:
-    if isinstance(column, Tuples) and kernel == "add":
-        fields = [result for field in column.parts if (result := _applied(kernel, field, owners, count))]
-        return Tuples(fields) if len(fields) == len(column.parts) else None
-    if not isinstance(column, Array) or column.kind == "O":
+def _applied(kernel: Kernel, column: Column, owners: Indexes, count: int) -> Column | None:
+    if isinstance(column, Tuples):
+        kernels = (kernel,) * len(column.parts) if kernel == "add" else kernel
+        if isinstance(kernels, str) or len(kernels) != len(column.parts):
+            return None
+        results = map(partial(_applied, owners=owners, count=count), kernels, column.parts)
+        fields = list(takewhile(bool, results))
+        return Tuples(cast(list[Column], fields)) if len(fields) == len(kernels) else None
+    if not (isinstance(kernel, str) and isinstance(column, Array)) or column.kind == "O":
         return None
     values = column.array
     if kernel == "add" and column.kind == "f":
@@ -39,8 +47,8 @@ def _applied(kernel: str, column: Column, owners: Indexes, count: int) -> Column
     adds = kernel in ("add", "plus")
     if column.kind == "i":
         exact = not adds or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
-    else:  # Python's min and max go by order when they meet both zeros.
-        exact = adds or not np.signbit(values[values == 0]).any()
+    else:  # Python's min and max go by order when they meet NaN or both zeros.
+        exact = adds or not (np.signbit(values[values == 0]).any() or np.isnan(values).any())
     if not exact:
         return None
     results = np.full(count, -0.0 if kernel == "plus" else 0, values.dtype)  # Only a sum begins with 0.

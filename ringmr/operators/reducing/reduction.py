@@ -17,6 +17,7 @@ from ringmr.operators.reducing.sums import addable
 
 Function = Callable[..., Any]
 Reducer = Function | Aggregators
+Kernel = str | tuple[str, ...]  # A numpy function, or one for each field of a tuple.
 
 
 class Reduction:
@@ -25,7 +26,8 @@ class Reduction:
     ) -> None:
         self._arguments = reducer, combiner, sort_values
         self.reducer = reducer
-        self.is_plus = reducer == TwoAtATime(operator.add)  # The compiler may find that it is, too.
+        self.is_plus = reducer == TwoAtATime(operator.add)
+        self.compiled_kernel: Kernel | None = None  # What the compiler has found the job's function to be.
         self.needs_numbers = reducer in ("sum", "mean", "stats")
         self.built_in = aggregator(reducer) if isinstance(reducer, str) else None
         self.tables = _tables(reducer) if isinstance(reducer, Mapping) else None
@@ -46,11 +48,11 @@ class Reduction:
         return self.folder.keeps_kind if self.folder else self.combiner is not None
 
     @property
-    def kernel(self) -> str | None:
+    def kernel(self) -> Kernel | None:
         """The numpy function that merges values which have been combined, if they are numbers."""
         if self.built_in:
             return self.built_in.kernel
-        return "plus" if self.is_plus else None
+        return "plus" if self.is_plus else self.compiled_kernel
 
     def rows(self, *, pickles: bool = False) -> Collector:
         """What receives the pairs that are to be reduced."""
