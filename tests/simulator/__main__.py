@@ -11,6 +11,8 @@ from simulator.planted import BUGS
 from simulator.scale import LargeRing
 from simulator.simulation import Simulation
 
+large_option = click.option("--large", is_flag=True, help="On rings of 12 to 30 nodes.")
+
 
 @click.group()
 def main():
@@ -21,12 +23,13 @@ def main():
 @click.argument("first", type=int)
 @click.argument("stop", type=int)
 @click.option("--seconds", default=float("inf"), help="Stop early after this long.")
-def seeds(first, stop, seconds):
+@large_option
+def seeds(first, stop, seconds, large):
     """Run the seeds from FIRST up to STOP, and list those that fail."""
     gc.freeze()  # Or each seed would end with a walk through all the modules.
     tally, began, seed = Counter(), time.monotonic(), first
     while seed < stop and time.monotonic() - began < seconds:
-        simulation = Simulation(seed)
+        simulation = Simulation(seed, large=large)
         try:
             tally += simulation.run().tally + Counter(passed=1)
         except Exception as error:
@@ -43,10 +46,11 @@ def seeds(first, stop, seconds):
 
 @main.command()
 @click.argument("seeds", type=int, nargs=-1, required=True)
-def trace(seeds):
+@large_option
+def trace(seeds, large):
     """Print what happens in a seed. The last line digests every message and its time."""
     for seed in seeds:
-        wires = Simulation(seed, trace=click.echo).run().world.wires
+        wires = Simulation(seed, trace=click.echo, large=large).run().world.wires
         click.echo(f"{wires.messages} messages, {wires.digest.hexdigest()}")
 
 

@@ -10,7 +10,7 @@ from ringmr_node import node
 from ringmr_node.cluster import agreement, database, layout, members, view
 from ringmr_node.connectors import inputs
 from ringmr_node.connectors.buckets import source
-from ringmr_node.engine import engine, job, job_store, pieces, planning, runner
+from ringmr_node.engine import engine, job, job_store, piece_files, pieces, planning, runner
 from ringmr_node.engine.decisions import facts, progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
@@ -87,7 +87,29 @@ async def _deliver_unless_spot(self, job, parts, deliver=pieces.Pieces.deliver):
     await deliver(self, job, parts)
 
 
+async def _gather_what_is_here(self, job, wanted):
+    found = {part.key: part for part in await self.files.parts(job.id, wanted)}
+    return {key: found.get(key, piece_files.Part(*key, [])) for key in wanted}, 0
+
+
+def _rows_of_this_boot(self, job, keys, rows=piece_files.PieceFiles._rows):
+    return [(part, boot) for part, boot in rows(self, job, keys) if boot == self._boot]
+
+
+def _drop_running_unnoticed(self, attempt, drop=progress.Progress._drop_running):
+    changed = dict(self._changed_tasks)
+    drop(self, attempt)
+    self._changed_tasks = changed
+
+
 BUGS = {
+    "a part that has not come is read as empty": Bug(pieces.Pieces, "gather", _gather_what_is_here, "reruns"),
+    "a restarted node forgets which parts it has": Bug(
+        piece_files.PieceFiles, "_rows", _rows_of_this_boot, "restarts"
+    ),
+    "an abandoned task does not return to the backlog": Bug(
+        progress.Progress, "_drop_running", _drop_running_unnoticed, "reruns"
+    ),
     "a stage accepts work that read other input": Bug(progress, "digest_of", _same_for_any_input, "reruns"),
     "a write is acknowledged before it is synced": Bug(
         database.Database, "sync", _without_waiting, "crashes"

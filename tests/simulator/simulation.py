@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from unittest.mock import patch
 
+from ringmr_node.engine import piece_files
 from ringmr_node.store import applied
 from simulator.chains import ChainUser
 from simulator.faults import Faults
@@ -18,6 +19,7 @@ from simulator.users import User
 from simulator.world import World
 
 _FAULT_SECONDS = (2, 2, 3, 3, 4, 8)  # Many short runs find more than a few long ones.
+_LARGE_RINGS = (12, 17, 18, 20, 24, 30)  # Past 16 nodes, facts and Plans are relayed.
 _HEAL_SECONDS = 200.0  # For each thing that must end.
 _RECEIPT_SECONDS = 0.5  # A task that ended so shortly before its node did may run again.
 
@@ -62,8 +64,9 @@ WEATHERS = {
 
 
 class Simulation:
-    def __init__(self, seed, trace=None):
+    def __init__(self, seed, trace=None, large=False):
         self.seed = seed
+        self._large = large
         self.weather_name = list(WEATHERS)[seed % len(WEATHERS)]
         self.world = World(seed, trace=trace)
         self.tally = Counter()
@@ -77,11 +80,15 @@ class Simulation:
 
     def run(self):
         try:
-            # So that a few writes push a request's id into the archive.
-            with logging_to(self.world), patch.object(applied, "LISTED_MAX", 2):
+            with (
+                logging_to(self.world),
+                patch.object(applied, "LISTED_MAX", 2),  # So that a few writes push an id into the archive.
+                patch.object(piece_files, "_BATCH_BYTES", 32),  # So that a part can take several messages.
+            ):
                 self.world.clock.run(self.world.loop, self._run())
         except Exception as error:
-            error.add_note(f"At {self.world.clock.now:.3f} s. Replay: scripts/simulate trace {self.seed}")
+            replay = f"scripts/simulate trace {self.seed}{' --large' if self._large else ''}"
+            error.add_note(f"At {self.world.clock.now:.3f} s. Replay: {replay}")
             raise
         return self
 
@@ -90,7 +97,7 @@ class Simulation:
         world.wires.latency = world.random.choice([0.0005, 0.003, 0.01])
         world.zones = world.random.choice(self._weather.zones)
         world.start(world.add_host())
-        for _ in range(world.random.choice(self._weather.nodes) - 1):
+        for _ in range(world.random.choice(_LARGE_RINGS if self._large else self._weather.nodes) - 1):
             world.start(world.add_host(), "n1")
         await self._until("the ring has formed", world.is_settled)
         if self._weather.spots:

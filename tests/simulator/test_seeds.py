@@ -10,7 +10,6 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import Block
 from ringmr_node.engine import engine, fact_gossip, runner
 from simulator.planted import BUGS
-from simulator.scale import LargeRing
 from simulator.scripted import on_a_ring
 from simulator.simulation import Simulation
 
@@ -75,8 +74,5 @@ def test_a_planted_bug_is_caught(name):
 
 
 @pytest.mark.slow
-def test_messages_per_task_do_not_grow_with_the_ring():
-    costs = []
-    for nodes in (25, 100):
-        LargeRing(nodes, 2 * nodes, costs.append).run(["job"])
-    assert costs[1].messages / 200 < 2 * costs[0].messages / 50
+def test_the_promises_hold_on_a_large_ring():
+    assert Simulation(6, large=True).run().tally["uploads"]

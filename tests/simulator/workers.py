@@ -23,6 +23,7 @@ from ringmr_node.worker.protocol import Crashed, Damaged, Extent, Piece, Report
 Record = tuple[int, list[int]]
 _decode = msgpack.Decoder(list[Record]).decode
 _RESULT_BLOCK_RECORDS = 8
+_FLUSH_RECORDS = 4  # Then each slot's piece ends, so a task may have several for one slot.
 
 
 def item_of(record):
@@ -195,19 +196,21 @@ class ToyWorkers:
     def _write(self, spec, operator, output, counters):
         parts = {}
         for at, record in enumerate(output):
-            part = record[0] % spec.slots if spec.slots else at // _RESULT_BLOCK_RECORDS
+            part = (
+                (at // _FLUSH_RECORDS, record[0] % spec.slots)
+                if spec.slots
+                else (at // _RESULT_BLOCK_RECORDS, 0)
+            )
             parts.setdefault(part, []).append(record)
         content, pieces, note = b"", [], b""
         if is_for_bucket := spec.output.kind == "target":
             note = (sum(checksum(msgpack.encode(item_of(each))) for each in output) % (1 << 63)).to_bytes(9)
-        for part, records in sorted(parts.items()):
+        for (_, slot), records in sorted(parts.items()):
             data = msgpack.encode(list(map(item_of, records)) if is_for_bucket else records)
             if spec.output.kind == "result":  # Nodes join and divide the blocks of a dataset by their spans.
                 packer = Packer("pairs")
                 ((data, *_),) = [*packer.add(data, len(records)), *packer.flush()]
-            pieces.append(
-                Piece(part * bool(spec.slots), len(content), len(data), checksum(data), len(records))
-            )
+            pieces.append(Piece(slot, len(content), len(data), checksum(data), len(records)))
             content += data
         if not content or (operator.inline and len(content) <= spec.inline_bytes_max):
             return Report(pieces, content, note=note, counters=counters)

@@ -14,7 +14,9 @@ from ringmr_node.engine.connectors import Abandon, SourceConnector, Staging
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import STRIKES_MAX, Extent, Report, TaskSpec
 
-_STARVED_STRIKES = 0.25  # For each second that an input is out of reach.
+_STARVED_STRIKES = (
+    0.5  # For each second that an input is out of reach; half that while a node is expected back.
+)
 
 
 class BlockSource(SourceConnector):
@@ -47,8 +49,9 @@ class BlockSource(SourceConnector):
             if isinstance(error, DataLost):
                 raise Abandon(STRIKES_MAX / 2, failure) from None
             await asyncio.sleep(1)
+            strikes = _STARVED_STRIKES / 2 if self._ring.view.excused else _STARVED_STRIKES
             # A node that is cut off must not fail a job that the others can finish.
-            raise Abandon(_STARVED_STRIKES if self._ring.agreement.has_majority else 0, failure) from None
+            raise Abandon(strikes if self._ring.agreement.has_majority else 0, failure) from None
         return await staging.add(data, block.records)
 
     async def examine(self, split: InputSplit | None, report: Report) -> None:

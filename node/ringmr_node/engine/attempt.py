@@ -27,7 +27,7 @@ from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Report, T
 
 SLICE_SECONDS = 2.0  # A task with more than this left hands the rest on. It bounds what a death costs.
 TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
-# Every node keeps every task's facts. So past this many tasks in a stage, slices grow with the square of the
+# Every node keeps every task's facts. So past this many tasks in a stage, slices grow with the cube of the
 # count, and a split makes fewer parts.
 _MANY_TASKS = 10_000
 _SLOW_SECONDS = 1.0  # Under a limit, later tasks wait at most so long to see whether this one is enough.
@@ -117,7 +117,7 @@ class Attempt:
         tasks = max(width, len(stage.open) + len(stage.chosen) if stage else 0)
         # A rerun must cover the same range as the output that was lost.
         may_split = self._stage.may_split and task not in job.progress.receipts
-        slice_seconds = (TAIL_SLICE_SECONDS if tail else SLICE_SECONDS) * max(1, tasks / _MANY_TASKS) ** 2
+        slice_seconds = (TAIL_SLICE_SECONDS if tail else SLICE_SECONDS) * max(1, tasks / _MANY_TASKS) ** 3
         return TaskSpec(
             job=job.id,
             code=job.plan.code,

@@ -248,7 +248,9 @@ class Blocks:
         """Bring each block to its full copies, and return those of which none can be found."""
         view = self._ring.view
         stored = {block.name: block for block in blocks if block.inline is None}
-        found, missing = await self.locate(by_nearby_node(view, stored), lease=lease), []
+        found, missing = await self.locate(by_node(stored, view.block_replicas), lease=lease), []
+        if short := [name for name in stored if not view.are_enough(found[name])]:
+            found |= await self.locate(by_nearby_node(view, short), lease=lease)
         for name, block in stored.items():
             if not self._ring.view.are_enough(found[name]):
                 try:
