@@ -1,4 +1,4 @@
-"""Backups and restores between two real rings of different sizes."""
+"""Backups and restores between two real rings that differ in their nodes and their partitions."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
+from faults.rig import Rig
 from ringmr_node.frontends.backup import layout
 from support.interfaces import Cli, Http, eventually
 
@@ -20,23 +21,24 @@ VIEWS = {"sums": {"map": "function (doc) { if (doc.n) emit(doc.n % 2, doc.n) }",
 
 
 @pytest.fixture(scope="module")
-def _rings():
+def rigs():
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-            started = [stack.enter_context(ringmr.local(nodes, workers=1)) for nodes in (2, 1)]
-        yield started
+            rigs = [stack.enter_context(Rig(*each)) for each in ((2,), (1, "--partitions", "17"))]
+        yield rigs
 
 
 @pytest.fixture
-def rings(_rings):
+def rings(rigs):
     """Two empty rings."""
-    for ring in _rings:
+    both = [rig.ring for rig in rigs]
+    for ring in both:
         for dataset in ring.datasets():
             ring.remove(dataset.name)
         for bucket in ring.buckets():
             ring.bucket(bucket.name).drop()
-    return _rings
+    return both
 
 
 def noise(seed, count=3, size=30_000):
@@ -166,7 +168,7 @@ def test_a_backup_that_fails_leaves_the_one_before(rings, tmp_path):
     assert list(target.records("pairs")) == noise(1)
 
 
-def test_over_http_and_for_an_empty_ring(rings, tmp_path):
+def test_over_http_and_for_an_empty_ring(rigs, rings, tmp_path):
     source, target = (Http(ring.urls[0], ring.token) for ring in rings)
     for http, route in (source, "/backup"), (target, "/restore"):
         for bad in (
@@ -179,7 +181,7 @@ def test_over_http_and_for_an_empty_ring(rings, tmp_path):
             assert http("POST", route, bad).status == 400
         reply = http("POST", route, {"path": str(tmp_path)})
         assert http("GET", f"{reply.headers['Location']}?wait=60").json()["state"] == "done"
-    assert source("POST", "/backup", {"path": str(rings[0].nodes[0].data / "inside")}).status == 400
+    assert source("POST", "/backup", {"path": str(rigs[0].nodes[0].data / "inside")}).status == 400
 
 
 @pytest.mark.slow
@@ -198,7 +200,7 @@ def test_on_s3_from_the_command_line(rings, real_s3, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_long_manifest_keeps_its_bounds_and_the_files_that_a_job_absorbed(rings, tmp_path):
+def test_a_long_manifest_keeps_its_bounds_and_the_files_that_a_job_absorbed(rigs, rings, tmp_path):
     source, target = rings
     (logs := tmp_path / "logs").mkdir()
     for number in range(400):
@@ -216,7 +218,7 @@ def test_a_long_manifest_keeps_its_bounds_and_the_files_that_a_job_absorbed(ring
     before, after = source.find("numbers"), target.find("numbers")
     assert [after.bounds[each.name] for each in after.blocks] == list(before.bounds.values()) != []
 
-    blocks = [target.nodes[0].data / "blocks" / each.name for each in after.blocks]
+    blocks = [rigs[1].nodes[0].data / "blocks" / each.name for each in after.blocks]
     assert all(block.exists() for block in blocks)
     target.remove("numbers")
     eventually(lambda: not any(block.exists() for block in blocks))
