@@ -7,9 +7,11 @@ in groups: nothing that was read or written may be told to another node before `
 import asyncio
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -129,6 +131,41 @@ class Database:
         """Fail if it is damaged. This reads all of it, so call it only when a worker has met an error."""
 
 
+class _Syncer:
+    """A thread that syncs one file. Every write waits for it, and a pool's handover costs as much again."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._asked = SimpleQueue[asyncio.Future[None] | None]()
+        self._thread = threading.Thread(target=self._serve, args=[descriptor], daemon=True)
+        self._thread.start()
+
+    def sync(self) -> asyncio.Future[None]:
+        self._asked.put(done := asyncio.get_running_loop().create_future())
+        return done
+
+    def _serve(self, descriptor: int) -> None:
+        while done := self._asked.get():
+            failure = None
+            try:
+                os.fdatasync(descriptor)
+            except OSError as error:
+                failure = error
+            done.get_loop().call_soon_threadsafe(self._finish, done, failure)
+
+    @staticmethod
+    def _finish(done: asyncio.Future[None], failure: OSError | None) -> None:
+        if done.cancelled():
+            return
+        if failure:
+            done.set_exception(failure)
+        else:
+            done.set_result(None)
+
+    def close(self) -> None:
+        self._asked.put(None)
+        self._thread.join()
+
+
 class DatabaseFile(Database):
     """Commits append to the log without waiting. Syncing the log, which may be slow, is done in a thread."""
 
@@ -139,7 +176,9 @@ class DatabaseFile(Database):
             self._checkpointer.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
             connection = sqlite3.connect(path)
             connection.executescript(
-                "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0"
+                "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
+                # The log keeps its size and is written over, since syncing a file that has grown is slower.
+                f"PRAGMA journal_size_limit = {_CHECKPOINT_BYTES}"
             )
         except (sqlite3.Error, UnicodeError) as error:  # SQLite's message may quote the damaged bytes.
             raise self._failure(error) from None
@@ -147,6 +186,7 @@ class DatabaseFile(Database):
         self._log = os.open(f"{path}-wal", os.O_RDONLY)
         os.fsync(self._log)  # What an earlier process left unsynced is about to be read.
         sync_folder(path.parent)
+        self._syncer = _Syncer(self._log)
 
     def _failure(self, error: Exception) -> DatabaseFailed:
         if isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
@@ -162,7 +202,7 @@ class DatabaseFile(Database):
     async def flush(self, synced: bool) -> None:
         self._connection.commit()
         if synced:
-            await asyncio.to_thread(os.fsync, self._log)
+            await self._syncer.sync()
         if os.fstat(self._log).st_size > _CHECKPOINT_BYTES:
             # Each must run to its end: a cursor that is left open locks the next checkpoint out.
             await asyncio.to_thread(self._checkpointer.executescript, "PRAGMA wal_checkpoint(PASSIVE)")
@@ -188,6 +228,7 @@ class DatabaseFile(Database):
             self._connection.commit()
         self._connection.close()
         self._checkpointer.close()
+        self._syncer.close()
         os.close(self._log)
 
 

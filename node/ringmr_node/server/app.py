@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def _check_credentials(request: web.Request, connection: Connection) -> None:
     # A browser adds remembered credentials to what other sites make it send.
-    if request.headers.get("Origin", f"//{request.host}").partition("//")[2] != request.host:
+    if "Origin" in request.headers and request.headers["Origin"].partition("//")[2] != request.host:
         raise Forbidden("requests from other sites are refused")
     is_link, token = request.path == LINK_PATH, request.app[signin.TOKEN]
     if has_token(request, token) or (not is_link and signin.has_session(request)):
@@ -63,7 +63,8 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
         if not (description and description.public):
             _check_credentials(request, cast(Connection, request.protocol))
         if request.path != LINK_PATH:
-            await _check_node(request, node, started)
+            if not (started.is_set() and node.serving):
+                await _check_node(request, node, started)
             if request.headers.get(RING_HEADER, node.ring.identity.ring) != node.ring.identity.ring:
                 return error_reply(MISDIRECTED, "this node belongs to another ring")
         return await handler(request)

@@ -55,6 +55,12 @@ class Body:
             self._file.close()
 
     async def read(self) -> bytes:
+        content = self._request.content
+        is_here = content.is_eof() and not content.exception() and content.total_bytes <= SMALL_BYTES
+        if is_here and not self._inflater and not self._file:  # The usual case.
+            self.sent = self._size = content.total_bytes
+            self._check(self._size)
+            return content.read_nowait()
         chunks = [await self.start()]
         if len(chunks[0]) > SMALL_BYTES:
             await self.reserve(self._size_max)

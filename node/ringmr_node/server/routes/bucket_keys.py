@@ -10,6 +10,7 @@ from ringmr.errors import BadInput, Changed, Conflict, DiskFull, NotFound
 from ringmr.model.buckets import VALUE_BYTES_MAX, Item, Write, Written
 from ringmr_node.store.buckets.buckets import Condition, matches
 from ringmr_node.store.registers.updates import Overtaken
+from ringmr_node.web.bodies import Body
 from ringmr_node.web.description import ANY_MEDIA, IDEMPOTENCY_KEY, about, described
 from ringmr_node.web.requests import BUCKET, NODE, decoded, held_body, reply
 
@@ -24,7 +25,7 @@ def _key(request: web.Request) -> str:
     url = request.rel_url
     try:
         if "key" in request.match_info:
-            if "key" in request.query:
+            if url.raw_query_string and "key" in request.query:
                 raise BadInput("name the key in the path or in the query, not both")
             return unquote(url.raw_path.split("/", 4)[4], errors="strict")
         return dict(parse_qsl(url.raw_query_string, keep_blank_values=True, errors="strict"))["key"]
@@ -44,8 +45,6 @@ def write_id(request: web.Request, *parts: bytes) -> bytes:
     return digest.digest()
 
 
-@routes.get(_IN_QUERY)
-@routes.get(_IN_PATH)
 @described({200: {ANY_MEDIA: bytes}, 304: None}, query=_KEY, headers=_CONDITIONS, errors=[NotFound, Changed])
 async def get_key(request: web.Request) -> web.Response:
     """The value, with its Content-Type, ETag and Link."""
@@ -68,8 +67,6 @@ async def _write(request: web.Request, item: Item) -> str:
     return await request.app[NODE].store.buckets.write(request.match_info["name"], item, condition, id)
 
 
-@routes.put(_IN_QUERY)
-@routes.put(_IN_PATH)
 @described(
     {204: None},
     body={ANY_MEDIA: bytes},
@@ -83,18 +80,22 @@ async def put_key(request: web.Request) -> web.Response:
     head = head_for(
         request.headers.get("Content-Type") or BINARY, ", ".join(request.headers.getall("Link", ()))
     )
-    async with held_body(request, VALUE_BYTES_MAX) as value:
-        etag = await _write(request, Item(_key(request), head, value))
+    with Body(request, VALUE_BYTES_MAX) as body:
+        etag = await _write(request, Item(_key(request), head, await body.read()))
     return web.Response(status=204, headers={"ETag": etag})
 
 
-@routes.delete(_IN_QUERY)
-@routes.delete(_IN_PATH)
 @described({204: None}, query=_KEY, headers=[*_CONDITIONS, IDEMPOTENCY_KEY], errors=[Conflict, Changed])
 async def delete_key(request: web.Request) -> web.Response:
     """Delete the key, if it exists."""
     await _write(request, Item(_key(request), b"", None))
     return web.Response(status=204)
+
+
+for _path in (_IN_PATH, _IN_QUERY):  # Routes that follow one another share the matching of their path.
+    routes.put(_path)(put_key)
+    routes.get(_path)(get_key)
+    routes.delete(_path)(delete_key)
 
 
 @routes.post(BUCKET + "/write")
