@@ -112,6 +112,8 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
     if kind is tuple:
         if _all_atoms(map(type, value)):
             return value
+        if not in_record and (copy := _with_arrays_copied(value)):
+            return copy
     elif kind is dict:
         if _all_atoms(map(type, value.values())):
             return value.copy()
@@ -135,6 +137,19 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
         if depth:
             raise
         return _deepcopy(value)
+
+
+def _with_arrays_copied(fields: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """None unless they are atoms and arrays, as in `(vector, 1)`."""
+    copies = []
+    for field in fields:
+        if type(field) in ATOMS:
+            copies.append(field)
+        elif form_of(type(field)) == "array" and not field.dtype.hasobject:  # type: ignore[arg-type]
+            copies.append(field.copy("K"))
+        else:
+            return None
+    return tuple(copies)
 
 
 class _NoTree(Exception):

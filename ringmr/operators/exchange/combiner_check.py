@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from itertools import cycle
-from time import monotonic
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ _KEYS_SEEN = 256
 _KEYS_TESTED = 8
 _VALUES_MAX = 24
 _LARGE_BYTES = 16 << 10  # Of values so large, only three are taken.
-_SECONDS = 0.02  # No further key is tested after so long.
+_SECONDS = 0.006  # Of the processor's time. No further key is tested after so long.
 _SLACK = 1e-13  # Of the largest float among the values.
 
 Group = tuple[Any, list[Any]]
@@ -60,7 +60,7 @@ def check_combiner(reduction: Reduction, groups: Iterable[Group]) -> None:
         if len(varied) == _KEYS_TESTED:
             break
     chosen = (varied + uniform)[:_KEYS_TESTED]
-    deadline, unseen = monotonic() + _SECONDS, io.StringIO()
+    deadline, unseen = thread_time() + _SECONDS, io.StringIO()
     if not chosen:
         return
     with aside(), context.job_context(dict(context.params)), redirect_stdout(unseen), redirect_stderr(unseen):
@@ -70,7 +70,7 @@ def check_combiner(reduction: Reduction, groups: Iterable[Group]) -> None:
                 problem = _counterexample(reduction, key, values[:_VALUES_MAX])
             if problem:
                 raise JobFailed(problem, record=key)
-            if monotonic() > deadline:
+            if thread_time() > deadline:
                 break
 
 

@@ -101,6 +101,7 @@ class RunningTotals:
         """Whether the pairs have ended."""
         totals, fold, rows, count = self._totals, self._fold, self._stepper.rows, 0
         function, zero = (fold.add, fold.zero) if isinstance(fold, Fold) else (fold.function, _MISSING)
+        is_ours = True
         for pair in islice(pairs, _STEP):
             count += 1
             try:
@@ -112,8 +113,11 @@ class RunningTotals:
             del pair  # Our own references must not count.
             if zero is not _MISSING:
                 value = value[1]
-            if type(value) not in ATOMS and not (getrefcount(value) == UNSHARED and owns_its_parts(value)):
-                value = snapshot(value)
+            if type(value) not in ATOMS:
+                # Where the job has held on to one value, it most likely holds the next too.
+                is_ours = is_ours and getrefcount(value) == UNSHARED and owns_its_parts(value)
+                if not is_ours:
+                    value = snapshot(value)
             total = totals.get(key, _MISSING)
             if total is _MISSING and zero is _MISSING:
                 totals[key] = value
