@@ -74,7 +74,8 @@ class JobFolder:
         if parent_folder:
             os.makedirs(parent_folder, exist_ok=True)
         self.path = os.path.realpath(tempfile.mkdtemp(prefix="ringmr-job-", dir=parent_folder))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        removal = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        removal.atexit = not parent_folder  # A node removes the folder of a worker that has ended.
         self._shared: dict[Path, tuple[str, IO[bytes]]] = {}
         for name, member in bundle.members.items():
             target = Path(self.path, name)

@@ -25,7 +25,7 @@ from ringmr.model.submission import Code
 from ringmr.operators.flow.program import Program
 from ringmr.shipping import bundle
 from ringmr.shipping.code import LoadedCode
-from ringmr.shipping.generators import Watched, seed_hidden
+from ringmr.shipping.generators import Unwatched, Watched, seed_hidden
 from ringmr.shipping.isolation import replaced
 
 _plain_preparation, _plain_dumps = spawn.get_preparation_data, ForkingPickler.dumps
@@ -69,9 +69,9 @@ def _reduced(_: ForkingPickler, value: Any) -> Any:
 
 
 class Children:
-    def __init__(self, code: Code, seed: int) -> None:
+    def __init__(self, code: Code, seed: int, is_pure: bool = False) -> None:
         """With `seed`, a job file's random constants are the same wherever it is loaded."""
-        self.generators = Watched()
+        self.generators = Unwatched() if is_pure else Watched()
         self._code, self._seed = code, seed
         self._is_loaded = False
 
@@ -82,9 +82,9 @@ class Children:
         return tempfile.NamedTemporaryFile("rb", dir=bundle.parent_folder)
 
     def load(self, loaded: LoadedCode) -> Program:
-        seed_hidden(self._seed)
+        self.generators.seed(self._seed)
         program = loaded.load()
-        seed_hidden()
+        self.generators.seed()
         self._is_loaded = True
         return program
 

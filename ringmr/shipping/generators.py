@@ -155,6 +155,9 @@ class Watched:
         self.is_in_task = False
         self.look()
 
+    def seed(self, seed: int | None = None) -> None:
+        seed_hidden(seed)
+
     def look(self) -> None:
         """Finds those made since the last look. They are young objects, unless there was a collection."""
         generation = 0 if self._collections == _collections() else None
@@ -216,6 +219,20 @@ class Watched:
             else:
                 del self._origins[key]
         self._new.clear()
+
+
+class Unwatched(Watched):
+    """For pure code, which can reach no generator. Watching would be a third of a small task's time."""
+
+    def look(self) -> None:
+        pass
+
+    def seed(self, seed: int | None = None) -> None:
+        pass
+
+    @contextmanager
+    def drawing(self, drawn: dict[int, str]) -> Iterator[None]:
+        yield
 
 
 def _complaint(generator: object) -> str:

@@ -7,6 +7,7 @@ below, makes no class and sets no attribute. This guards against accidents, and 
 import builtins
 import dis
 import warnings
+from functools import lru_cache
 from types import CellType, CodeType, GenericAlias, ModuleType, NoneType, UnionType
 
 _MODULES = {
@@ -27,6 +28,7 @@ _OF_PICKLE = CellType, CodeType, getattr, type, vars  # Builtins that pickle its
 _RUNS_PROGRAMS = "ringmr.operators.flow.piping"
 
 
+@lru_cache(256)  # A loop of small jobs sends the same functions each time.
 def _is_pure_code(code: CodeType) -> bool:
     for step in dis.get_instructions(code):
         if step.opname in _CHANGES or (step.opname in _LOOKUPS and step.argval in _OTHER_BUILTINS):

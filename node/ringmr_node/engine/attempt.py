@@ -55,6 +55,7 @@ class Attempt:
         assert stage
         self.basis = stage.basis
         self._quota = stage.quota(started.task)
+        self._is_whole_stage = len(stage.units) == 1 and started.task == job.progress.whole(*started.task[:2])
         self._input = TaskInput(job, started.task, pieces.files)
         self._stage = job.plan.stages[started.task.stage]
         self.demand, self.devices = self._stage.demand, devices
@@ -128,6 +129,7 @@ class Attempt:
             width=width,
             start=task.start,
             stop=task.stop,
+            is_whole_stage=self._is_whole_stage,
             quota=self._quota,
             shuffles=shuffles,
             broadcasts=broadcasts,

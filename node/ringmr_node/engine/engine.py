@@ -232,8 +232,9 @@ class Engine:
         if begun:
             begun.go_on_stored(tracked.life, self._on_news)
 
-    def note_done(self, job: Job, status: JobStatus) -> None:
+    async def note_done(self, job: Job, status: JobStatus) -> None:
         """Of a job that ended on its head start, and has been stored with its outcome."""
+        self.counters.accepted(job.summary)
         for run in job.log.since({}):
             for fact in run.facts:
                 self.counters.stated(job, fact)

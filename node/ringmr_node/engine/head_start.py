@@ -105,6 +105,7 @@ class HeadStarts:
         if (job := self._take(stored.id)).plan is stored:
             return job
         self._drop(job)
+        self._workers.forget(job.id)  # At once, since the job that was stored may have other code.
         return None
 
     def _take(self, name: str) -> Job:
@@ -113,5 +114,4 @@ class HeadStarts:
 
     def _drop(self, job: Job) -> None:
         job.life.handle(Event.OUTCOME_STORED)
-        self._workers.forget(job.id)  # At once, since the job that was stored may have other code.
         self._ring.supervisor.spawn(self._runner.drop(job))

@@ -140,8 +140,8 @@ class JobService:
             if (outcome := await head_start.outcome()) is None:
                 await self._launch(head, plan)
             elif finished := await self._engine.job_store.create_done(head, outcome):
-                self._engine.counters.accepted(head.summary)
-                self._engine.note_done(head_start.job, finished.status)
+                # The reply goes first.
+                self._ring.supervisor.spawn(self._engine.note_done(head_start.job, finished.status))
                 return finished
         return None
 

@@ -7,6 +7,7 @@ import atexit
 import gc
 import io
 import os
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -26,15 +27,21 @@ def _close_files() -> None:
             file.close()
 
 
+def _finalizers() -> set[object]:
+    """Those that would run at exit. Their one handler stays registered when they are all gone."""
+    return {each for each in list(weakref.finalize._registry) if each.atexit}  # type: ignore[attr-defined]
+
+
 class ExitWork:
     def __init__(self) -> None:
         self._descriptors = _descriptors()
+        self._finalizers = _finalizers()
         self._has_handlers = False
         register = atexit.register
         register(_close_files)  # The first to be registered runs last.
 
         def noting(function: Any, /, *arguments: Any, **named: Any) -> Any:
-            self._has_handlers = True
+            self._has_handlers |= getattr(function, "__self__", None) is not weakref.finalize
             return register(function, *arguments, **named)
 
         atexit.register = noting
@@ -45,4 +52,4 @@ class ExitWork:
             for file in [each for each in gc.get_objects() if type(each) in _BUFFERED]:
                 with suppress(ValueError):  # It is closed.
                     file.flush()
-        return has_files or self._has_handlers
+        return has_files or self._has_handlers or not _finalizers() <= self._finalizers

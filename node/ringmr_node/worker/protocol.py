@@ -121,6 +121,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     width: int = 1
     start: int = 0
     stop: int
+    is_whole_stage: bool = False  # Whether its stage has no other task, unless this one splits.
     quota: int | None = None  # In a stage with a limit: the task ends once it has given so many records.
     blocks: list[Extent] = []
     offset: int = 0  # The source's records before those blocks.

@@ -51,10 +51,9 @@ class Task:
         self._size = 0
 
     @property
-    def is_whole_scan(self) -> bool:
+    def is_whole_stage(self) -> bool:
         """Whether its stage has no other task. Final once the cursor rests."""
-        records = sum(block.records for block in self.spec.blocks)
-        return self.spec.width == 1 and records > 0 and (self.spec.start, self.cursor.stop) == (0, records)
+        return self.spec.is_whole_stage and self.cursor.stop == self.spec.stop
 
     def batches(self) -> Iterator[Batch]:
         """The records of a scan. Walk each batch with `cursor.walk`."""

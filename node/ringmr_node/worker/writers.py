@@ -158,7 +158,7 @@ class _HashWriter(_PartitionWriter):
 
     def close(self) -> None:
         super().close()
-        self._send(self._shuffler.flush(self._is_only_stage and self._task.is_whole_scan))
+        self._send(self._shuffler.flush(self._is_only_stage and self._task.is_whole_stage))
         self._shuffler.weigh(self._totals.heavy() if self._totals else ())
         self._task.heavy = self._shuffler.heavy
 

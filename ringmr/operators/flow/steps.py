@@ -1,5 +1,6 @@
 """The one model of a Python job: a graph of steps. A plain job, `steps` and a Dataset each become one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -72,7 +73,10 @@ class Flow:
         )
 
 
-def guarded_flow(flow: Flow, sort: Sort) -> Flow:
-    """With its reductions as the current task must run them."""
-    actions = [guarded(each, sort) if isinstance(each, Reduction) else each for each in flow.actions]
+def guarded_flow(flow: Flow, sort: Sort, steps: Iterable[int] | None = None) -> Flow:
+    """With its reductions as the current task must run them: all, or those among its own `steps`."""
+    actions = list(flow.actions)
+    for at in range(len(actions)) if steps is None else set(steps):
+        if at < len(actions) and isinstance(actions[at], Reduction):
+            actions[at] = guarded(actions[at], sort)
     return Flow(flow.shape, actions, flow.any_elements)
