@@ -22,6 +22,7 @@ class Registers:
     def __init__(self, ring: Ring, own: replica.Replica) -> None:
         self._ring = ring
         self._rounds = Rounds(ring, own)
+        self._referred: dict[NodeId, tuple[int, list[str]]] = {}  # Each node's last list of segments.
 
     def new_id(self) -> bytes:
         return self._ring.random.randbytes(ID_BYTES)
@@ -166,7 +167,13 @@ class Registers:
 
     async def segments(self) -> set[str]:
         """Every segment that any copy of any register refers to."""
+
+        async def ask(node: NodeId, epoch: int) -> tuple[NodeId, tuple[int, list[str]]]:
+            known = self._referred.get(node, (0, []))
+            return node, await self._rounds.call(node, replica.ListSegments(epoch, known[0])) or known
+
         found = await self.retrying(
-            lambda layout, tries: self.ask_participants(layout, replica.ListSegments(layout.epoch))
+            lambda layout, tries: all_of(ask(node, layout.epoch) for node in sorted(layout.participants()))
         )
-        return {segment for segments in found for segment in segments}
+        self._referred = dict(found)
+        return {segment for _, (_, segments) in found for segment in segments}

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from xxhash import xxh3_64_intdigest
+
 from ringmr.disk import RESERVE_BYTES
 from ringmr.errors import BadInput, DiskFull
 from ringmr.model.buckets import BATCH_BYTES
@@ -49,8 +51,11 @@ class ListHeads(Request[tuple[Heads, str | None]], frozen=True):
     limit: int = -1
 
 
-class ListSegments(Request[list[str]], frozen=True):
+class ListSegments(Request[tuple[int, list[str]] | None], frozen=True):
+    """The reply is a digest and the segments, or None if the digest is the `known` one."""
+
     epoch: int
+    known: int
 
 
 class MeasureSpaces(Request[list[dict[int, tuple[int, int]]]], frozen=True):
@@ -124,11 +129,11 @@ class Replica:
         rest = rows[-1][0] + "\0" if len(rows) == request.limit else None
         return [row for row in rows if is_local(row[0])], rest
 
-    def _segments(self, request: ListSegments) -> list[str]:
+    def _segments(self, request: ListSegments) -> tuple[int, list[str]] | None:
         is_local = self._is_local()
-        return [
-            each for key, segments in self.storage.referring() if is_local(key) for each in segments.split()
-        ]
+        text = " ".join(sorted({segments for key, segments in self.storage.referring() if is_local(key)}))
+        digest = xxh3_64_intdigest(text.encode())
+        return None if digest == request.known else (digest, text.split())
 
     def _measure(self, request: MeasureSpaces) -> list[dict[int, tuple[int, int]]]:
         groups, me = self._ring.layout.replica_sets, self._ring.me
