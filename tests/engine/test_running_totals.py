@@ -51,6 +51,8 @@ WRAPPERS = [
     lambda inner: {"inner": inner},
     lambda inner: defaultdict(list, inner=inner),
     lambda inner: deque([inner]),
+    lambda inner: {Plain(inner): 1},
+    lambda inner: Counter([(Plain(inner), 1)]),
     lambda inner: Pair(1, inner),
     Box,
     SlottedBox,
@@ -185,6 +187,13 @@ def test_a_value_that_nothing_else_holds_is_not_copied():
 
     rows.take(map(new, range(20)), 20)
     assert list(map(id, rows.values))[1:] == made[1:]
+
+
+@pytest.mark.parametrize("wrap", [Pair._make, lambda fields: Box(Pair(*fields)), SlottedBox, Counter, set])
+def test_common_values_are_copied_without_deepcopy(monkeypatch, wrap):
+    monkeypatch.setattr("ringmr.data.encoding.values.deepcopy", None)
+    value = wrap((np.float64(1), (2, Suit.CLUBS)))
+    assert snapshot(value) == value
 
 
 def test_copies_keep_what_deepcopy_keeps():

@@ -23,16 +23,9 @@ ATOMS: frozenset[type] = frozenset(
 )
 _all_atoms = ATOMS.issuperset
 _DEPTH_MAX = 6  # Past this, deepcopy takes over, which copes with cycles.
-_HOOKS = (
-    "__deepcopy__",
-    "__reduce__",
-    "__reduce_ex__",
-    "__getstate__",
-    "__setstate__",
-    "__getnewargs__",
-    "__getattr__",
-    "__del__",
-)
+_HOOKS = {
+    f"__{name}__" for name in ("deepcopy", "reduce", "reduce_ex", "getstate", "setstate", "getattr", "del")
+}
 
 
 def _count_of_a_local() -> int:
@@ -48,8 +41,11 @@ HELD_ONCE = UNSHARED + 1  # If one container holds it too.
 @lru_cache(maxsize=256)
 def form_of(kind: type) -> str:
     """How the values of a class that is not built in can be copied without deepcopy, if they can."""
-    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+    numpy = sys.modules.get("numpy")
+    if kind is getattr(numpy, "ndarray", None):
         return "array"
+    if kind.__module__ == "numpy" and issubclass(kind, getattr(numpy, "number", ())):
+        return "constant"
     if kind in (timezone, UUID) or issubclass(kind, Enum):
         return "constant"
     own = {name for base in kind.__mro__[:-1] for name in vars(base)}
@@ -69,20 +65,23 @@ def owns_its_parts(value: Any, depth: int = 0) -> bool:
     kind = type(value)
     if kind is tuple or kind is list:
         parts = value
-    elif kind is dict:
+    elif kind is dict or kind is defaultdict:
+        if not _has_constant_keys(value):
+            return False
         parts = value.values()
     elif getweakrefcount(value):
         return False
-    elif kind is set or kind is defaultdict:
-        parts = value if kind is set else value.values()
+    elif kind is set:
+        parts = value
     elif kind is Counter:
-        return _all_atoms(map(type, value.values())) and not value.__dict__
+        return _is_flat(value) and not value.__dict__
     elif (form := form_of(kind)) == "array":  # A view holds a reference to the array that it shows.
         return value.base is None and value.flags.writeable and not value.dtype.hasobject
     elif form == "named tuple":
         parts = value
     elif form in ("dataclass", "instance") and not hasattr(kind, "__slots__"):
-        if getrefcount(attributes := value.__dict__) != HELD_ONCE:
+        attributes = value.__dict__
+        if getrefcount(attributes) != HELD_ONCE:
             return False
         parts = attributes.values()
     else:
@@ -96,10 +95,24 @@ def owns_its_parts(value: Any, depth: int = 0) -> bool:
     return True
 
 
+def _has_constant_keys(mapping: dict[Any, Any]) -> bool:
+    return _all_atoms(map(type, mapping)) or all(map(is_constant, mapping))
+
+
+def _is_flat(mapping: dict[Any, Any]) -> bool:
+    for key, each in mapping.items():
+        if type(each) not in ATOMS or not (type(key) in ATOMS or is_constant(key)):
+            return False
+    return True
+
+
 def is_constant(value: Any) -> bool:
-    if type(value) is tuple or type(value) is frozenset:
-        return _all_atoms(map(type, value))
-    return type(value) in ATOMS or form_of(type(value)) == "constant"  # type: ignore[arg-type]
+    kind: Any = type(value)
+    if kind in ATOMS:
+        return True
+    if kind is tuple or kind is frozenset or (form := form_of(kind)) == "named tuple":
+        return _all_atoms(map(type, value)) or all(map(is_constant, value))
+    return form == "constant"
 
 
 def deep_copy(value: Any) -> Any:
@@ -114,8 +127,8 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
             return value
         if not in_record and (copy := _with_arrays_copied(value)):
             return copy
-    elif kind is dict:
-        if _all_atoms(map(type, value.values())):
+    elif kind is dict or kind is defaultdict:
+        if _is_flat(value):
             return value.copy()
     elif kind is list or kind is set or kind is frozenset:
         if _all_atoms(map(type, value)):
@@ -123,12 +136,9 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
     elif kind in ATOMS:
         return value
     elif kind is Counter:
-        if _all_atoms(map(type, value.values())) and not vars(value):
+        if _is_flat(value) and not vars(value):
             dict.update(copy := dict.__new__(kind), value)  # Its own `copy` is written in Python.
             return copy
-    elif kind is defaultdict:
-        if _all_atoms(map(type, value.values())):
-            return value.copy()
     elif form_of(kind) == "array" and not (in_record or value.dtype.hasobject):
         return value.copy("K")
     try:
@@ -160,7 +170,7 @@ def _copy_tree(value: Any, depth: int, in_record: bool) -> Any:
     kind: Any = type(value)
     if depth == _DEPTH_MAX:
         raise _NoTree
-    if kind is dict:
+    if kind is dict and _has_constant_keys(value):
         return {k: v if type(v) in ATOMS else snapshot(v, depth + 1, in_record) for k, v in value.items()}
     if kind is list or kind is tuple:
         return kind([v if type(v) in ATOMS else snapshot(v, depth + 1, in_record) for v in value])
