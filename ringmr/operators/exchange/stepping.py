@@ -1,8 +1,11 @@
 """Taking pairs in steps that suit their size, which is only known once they have come."""
 
+import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate
 from operator import add
 from sys import getsizeof
@@ -19,17 +22,38 @@ _LOOK_SECONDS = 0.004
 
 
 class _Watch:
-    """Looks at the memory from a thread, since a look for each pair would cost more than most pairs do."""
+    """Looks at the memory from a thread, since a look for each pair would cost more than most pairs do.
 
-    def __init__(self, rows: Collector) -> None:
-        self.before = resident()
-        self.ended = threading.Event()
-        threading.Thread(target=self._watch, args=[rows], name="memory watch", daemon=True).start()
+    One serves the process, since starting a thread takes longer than a small task's pairs do.
+    """
 
-    def _watch(self, rows: Collector) -> None:
-        while not self.ended.wait(_LOOK_SECONDS):
-            if resident() - self.before > _GROWTH_BYTES_MAX:
-                rows.is_full = True
+    def __init__(self) -> None:
+        self._steppers: list[weakref.ref[Stepper]] = []
+        self._is_needed = threading.Event()
+        threading.Thread(target=self._watch, name="memory watch", daemon=True).start()
+
+    def add(self, stepper: "Stepper") -> None:
+        self._steppers.append(weakref.ref(stepper))
+        self._is_needed.set()
+
+    def _watch(self) -> None:
+        while self._is_needed.wait():
+            time.sleep(_LOOK_SECONDS)
+            self._is_needed.clear()
+            self._look()
+            if self._steppers:
+                self._is_needed.set()
+
+    def _look(self) -> None:
+        for each in self._steppers[:]:
+            if (stepper := each()) and not stepper.is_closed:
+                stepper.check_growth()
+            else:
+                self._steppers.remove(each)
+
+
+_watch = cache(_Watch)
+os.register_at_fork(after_in_child=_watch.cache_clear)  # A fork copies no thread.
 
 
 class Stepper:
@@ -37,8 +61,16 @@ class Stepper:
         self.step = 1
         self._step_max = _STEP_MAX if budget >= _SMALL_BUDGET_BYTES else _STEP_MAX // 16
         self.rows = rows
-        self._watch = _Watch(rows)
-        self.close = weakref.finalize(self, self._watch.ended.set)
+        self._before = resident()
+        self.is_closed = False
+        _watch().add(self)
+
+    def check_growth(self) -> None:
+        if resident() - self._before > _GROWTH_BYTES_MAX:
+            self.rows.is_full = True
+
+    def close(self) -> None:
+        self.is_closed = True
 
     def steps(self, pairs: Pairs) -> Iterator[Columns]:
         """Pairs too few for a step stay in the rows."""
@@ -50,7 +82,7 @@ class Stepper:
                 return
             # Growth misses what reuses freed memory, and the last pair's size misses what is nested.
             count, last = len(rows.keys), getsizeof(rows.keys[-1]) + getsizeof(rows.values[-1])
-            grown = max(resident() - self._watch.before, count * last)
+            grown = max(resident() - self._before, count * last)
             if rows.ended_early:
                 yield from _in_parts(rows.drain())
             else:
@@ -60,8 +92,8 @@ class Stepper:
 
     def look(self) -> int:
         """The memory in use. Growth counts from here."""
-        self._watch.before, self.rows.is_full = resident(), False
-        return self._watch.before
+        self._before, self.rows.is_full = resident(), False
+        return self._before
 
 
 def _in_parts(columns: Columns) -> Iterator[Columns]:
