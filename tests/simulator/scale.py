@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from msgspec import Struct, msgpack, structs
 
-from ringmr.data.encoding.blocks import checksum
+from ringmr.data.encoding.blocks import checksum, placement_hash
 from ringmr.model.manifest import COPIES, Block, Commit, Manifest
 from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import Gossip
@@ -133,7 +133,7 @@ class LargeRing:
         for at in range(0, len(records), count):
             data = msgpack.encode(records[at : at + count])
             blocks.append(
-                block := Block("feedbeef", world.random.getrandbits(16), checksum(data), len(data), count)
+                block := Block("feedbeef", placement_hash("input", 4 * at), checksum(data), len(data), count)
             )
             for node in view.block_replicas(block.placement):
                 drives[node].files[f"blocks/{block.name}"] = data
