@@ -89,6 +89,7 @@ def _jobs(report: Report, ring: Any, post: Post, totals: Counter[str], repeats: 
     seconds, found = timed(lambda: post("/mapred", {"inputs": "orders", "query": RIAK}), repeats)
     report.expect("Riak's sum", found, [totals.total()])
     report.add_against("one sum through /mapred", Figure(seconds, "s"), "")
+    report.add_against("Riak against Python", Figure(seconds / python, "times"), "at most 2x")
 
 
 @suite(repeats=3)

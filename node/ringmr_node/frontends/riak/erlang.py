@@ -90,12 +90,12 @@ def named(kind: str, name: str) -> Callable[[Any], list[Any]]:
     return _FUNCTIONS[name]
 
 
-def results(kind: str, name: str, calls: list[bytes]) -> list[bytes]:
-    """As a script's."""
+def results(kind: str, name: str, arguments: list[Any]) -> list[bytes]:
+    """As a script's, from the first argument of each call."""
     function, found = named(kind, name), list[bytes]()
     try:
-        for call in calls:
-            found.append(finite_json(function(decoded(call)[0])))
+        for argument in arguments:
+            found.append(finite_json(function(argument)))
     except (TypeError, ValueError, OverflowError) as error:
         raise Threw(printable(error), len(found)) from None
     return found

@@ -2,12 +2,15 @@
 
 import re
 from functools import lru_cache
+from itertools import zip_longest
+from operator import itemgetter
+from typing import Any
 from urllib.parse import unquote_plus
 
 import msgspec
 
-from ringmr.data.encoding.items import read_head
-from ringmr_node.frontends.scripts.texts import stored_text
+from ringmr.data.encoding.items import JSON, read_head
+from ringmr_node.frontends.scripts.texts import decoded, stored_text
 
 Input = tuple[str, bytes, bytes | None, bytes]  # A key, its head and body, and its keydata or nothing.
 
@@ -35,8 +38,8 @@ def links_in(head: bytes) -> list[tuple[str, str, str]]:
 
 
 @lru_cache(maxsize=64)
-def _metadata(head: bytes) -> bytes:
-    return _encode({"content-type": read_head(head).content_type, "Links": links_in(head)})
+def _metadata(head: bytes) -> str:
+    return _encode({"content-type": read_head(head).content_type, "Links": links_in(head)}).decode()
 
 
 def _text(key: str, head: bytes, body: bytes) -> str:
@@ -45,23 +48,43 @@ def _text(key: str, head: bytes, body: bytes) -> str:
     return text
 
 
-def map_calls(bucket: str, inputs: list[Input], arg: bytes, no_keydata: bytes) -> list[bytes]:
-    """The arguments of a map function for each input that exists."""
-    form = b'[{"bucket":%b,"key":%b,"values":[{"metadata":%b,"data":%b}]},%b,%b]'
-    name = _encode(bucket)
-    return [
-        form
-        % (
-            name,
-            _encode(key),
-            _metadata(head),
-            _encode(_text(key, head, body) if head else body.decode()),
-            keydata or no_keydata,
-            arg,
-        )
-        for key, head, body, keydata in inputs
-        if body is not None
-    ]
+class MapCalls(msgspec.Struct, array_like=True):
+    """A map function's arguments for some objects, as columns. Making objects is faster than parsing them."""
+
+    bucket: str
+    arg: str  # As JSON, and so are `metadata` and `keydata`.
+    keys: list[str]
+    texts: list[str]
+    metadata: list[str]  # Empty if every object is plain JSON.
+    keydata: list[str]  # Empty if no input has any. An input without any has an empty text.
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def for_javascript(self) -> bytes:
+        return _encode(self)
+
+    def for_python(self) -> list[Any]:
+        calls, arg = [], self.arg.encode()
+        for key, text, about, keydata in zip_longest(self.keys, self.texts, self.metadata, self.keydata):
+            metadata = decoded(about.encode()) if about else {"content-type": JSON, "Links": []}
+            stored = {"bucket": self.bucket, "key": key, "values": [{"metadata": metadata, "data": text}]}
+            calls.append((stored, decoded(keydata.encode()) if keydata else None, decoded(arg)))
+        return calls
+
+
+def map_calls(bucket: str, inputs: list[Input], arg: bytes) -> MapCalls:
+    """For each input that exists."""
+    found = [each for each in inputs if each[2] is not None]
+    keys, heads, bodies, keydata = (list(map(itemgetter(at), found)) for at in range(4))
+    return MapCalls(
+        bucket,
+        arg.decode(),
+        keys,
+        list(map(_text, keys, heads, bodies) if any(heads) else map(bytes.decode, bodies)),
+        list(map(_metadata, heads)) if any(heads) else [],
+        list(map(bytes.decode, keydata)) if any(keydata) else [],
+    )
 
 
 def not_found_text(bucket: str, key: str, keydata: bytes) -> bytes:

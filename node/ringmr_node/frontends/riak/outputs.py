@@ -1,7 +1,6 @@
 """Calling a phase's function, and where its results go: to the next phase, to the reply, or to both."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -13,14 +12,14 @@ from ringmr.model.buckets import check_bucket, check_key
 from ringmr_node.connectors.buckets.lookups import Lookup
 from ringmr_node.frontends.riak import erlang
 from ringmr_node.frontends.riak.calls import RiakJob
-from ringmr_node.frontends.scripts.script import Function, Threw
+from ringmr_node.frontends.riak.objects import MapCalls
+from ringmr_node.frontends.scripts.script import Function, Threw, elements
 from ringmr_node.frontends.scripts.tasks import running, write_lines
 from ringmr_node.frontends.scripts.texts import array, decoded, in_batches
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import writer_for
 
 _LOOKUP_KEYS = 1000  # For one slot at a time.
-_decode_lists = msgspec.json.Decoder(list[list[msgspec.Raw]]).decode
 
 
 class Cargo(msgspec.Struct, array_like=True):
@@ -35,32 +34,26 @@ def failure(phase: int, message: object, input: Any = None) -> JobFailed:
     )
 
 
-def call(
-    task: Task, code: RiakJob, number: int, calls: list[bytes], input_at: Callable[[int], Any], name: str = ""
-) -> list[bytes]:
-    """Everything in the lists that the calls return."""
-    phase = code.phases[number]
+def mapped(task: Task, code: RiakJob, number: int, calls: MapCalls) -> list[bytes]:
+    function = code.phases[number].function
     try:
-        if isinstance(phase.function, Function):
-            with running(task, phase.function) as script:
-                results = script.results(calls)
-        else:
-            results = erlang.results(phase.kind, name or phase.function, calls)
-        for at, result in enumerate(results):
-            if not result.startswith(b"["):
-                raise Threw(f"the function must return a list, not {result.decode():.100}", at)
+        if not isinstance(function, Function):
+            return elements(erlang.results("map", function, [call[0] for call in calls.for_python()]))
+        with running(task, function) as script:
+            return script.concatenated(calls)
     except Threw as error:
-        raise failure(number, error, input_at(error.index)) from None
-    try:
-        return [bytes(each) for result in _decode_lists(array(results)) for each in result]
-    except msgspec.DecodeError:  # Half of a surrogate pair.
-        return [to_json(each) for result in results for each in decoded(result)]
+        raise failure(number, error, [calls.bucket, calls.keys[error.index]]) from None
 
 
 def reduce(task: Task, code: RiakJob, number: int, values: list[bytes], name: str = "") -> list[bytes]:
-    return call(
-        task, code, number, [b"[%b,%b]" % (array(values), code.phases[number].arg)], lambda at: None, name
-    )
+    phase = code.phases[number]
+    try:
+        if not isinstance(phase.function, Function):
+            return elements(erlang.results("reduce", name or phase.function, [decoded(array(values))]))
+        with running(task, phase.function) as script:
+            return elements(script.results([b"[%b,%b]" % (array(values), phase.arg)]))
+    except Threw as error:
+        raise failure(number, error) from None
 
 
 class PhaseOutput:

@@ -12,8 +12,8 @@ from ringmr_node.frontends.riak.calls import CUT, INPUTS, RiakJob
 from ringmr_node.frontends.riak.erlang import instead_of_missing
 from ringmr_node.frontends.riak.key_filters import key_filter
 from ringmr_node.frontends.riak.objects import NO_KEYDATA, Input, NotText, links_in, map_calls, not_found_text
-from ringmr_node.frontends.riak.outputs import Cargo, PhaseOutput, call, failure, reduce
-from ringmr_node.frontends.scripts.script import CALL_SECONDS, Function, printable
+from ringmr_node.frontends.riak.outputs import Cargo, PhaseOutput, failure, mapped, reduce
+from ringmr_node.frontends.scripts.script import CALL_SECONDS, printable
 from ringmr_node.frontends.scripts.tasks import stored
 from ringmr_node.frontends.scripts.texts import decoded, in_batches
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
@@ -81,16 +81,14 @@ def _linked(inputs: list[Input], bucket: str, tag: str) -> list[bytes]:
 
 
 def _mapped(task: Task, code: RiakJob, number: int, bucket: str, inputs: list[Input]) -> list[bytes]:
-    def input_at(index: int) -> list[str]:
-        return [bucket, [key for key, _, body, _ in inputs if body is not None][index]]
-
     phase = code.phases[number]
-    is_python = isinstance(phase.function, Function) and phase.function.language == "python"
     try:
-        calls = map_calls(bucket, inputs, phase.arg, b"null" if is_python else NO_KEYDATA)
+        calls = map_calls(bucket, inputs, phase.arg)
     except NotText as error:
         raise failure(number, "its value is not text", [bucket, error.key]) from None
-    results = call(task, code, number, calls, input_at)
+    results = mapped(task, code, number, calls)
+    if len(calls) == len(inputs):
+        return results
     for key, _, body, keydata in inputs:
         if body is None:
             keydata = keydata or NO_KEYDATA

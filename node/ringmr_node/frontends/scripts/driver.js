@@ -3,7 +3,7 @@
   const SLICE_MS = 100; // Then it returns, so that the time limit is in effect for a single call.
   const KNOWN_GLOBALS_MAX = 32; // With more, looking at all globals is the faster way.
   const { parse, stringify } = JSON;
-  const now = Date.now;
+  const now = Date.now, isArray = Array.isArray;
   let text = (value) => stringify(value) ?? "null", read = parse;
   let describe = (error) => String(error);
   let user, scopeNames, batchText, items, lines, at = 0, logged = [];
@@ -54,14 +54,33 @@
     return names.filter((name) => !_lasting.has(name) && delete globalThis[name]);
   }
 
-  function run(emits) {
+  // What a function returned, as the list that its JSON would be.
+  function asList(result) {
+    const json = text(result);
+    if (json[0] !== "[") throw `the function must return a list, not ${json.slice(0, 100)}`;
+    return read(json);
+  }
+
+  // To concatenate, the dialect's `_calls` reads the batch. It gives `length`, and `call(function, index)`.
+  const batchFor = (command) => (command === "concatenate" ? _calls(parse(batchText)) : read(batchText));
+
+  function run(command) {
+    const emits = command === "emit", concatenates = command === "concatenate";
     const errors = [], until = now() + SLICE_MS, batch = items, output = [], f = user, first = at;
     lines = emits ? output : undefined;
     while (at < batch.length) {
-      const item = batch[at], before = output.length;
+      const before = output.length;
       try {
-        if (emits) f.call(item, item);
-        else output.push(text(f(...item)));
+        if (emits) f.call(batch[at], batch[at]);
+        else if (!concatenates) output.push(text(f(...batch[at])));
+        else {
+          let list = batch.call(f, at);
+          if (!isArray(list) || list.toJSON) list = asList(list);
+          for (let n = 0; n < list.length; n++) {
+            const value = list[n]; // Joining writes a finite number as JSON does, and faster.
+            output.push(typeof value === "number" && value - value === 0 ? value : text(value));
+          }
+        }
       } catch (error) {
         if (error === null || error instanceof InternalError) throw error;
         output.length = before;
@@ -77,8 +96,8 @@
     const found = forgetGlobals();
     if (found.length) {
       leftBehind.push(...found.slice(0, KNOWN_GLOBALS_MAX + 1));
-      [items, at, logged] = [read(batchText), first, []];
-      return run(emits);
+      [items, at, logged] = [batchFor(command), first, []];
+      return run(command);
     }
     output.push(stringify([at, errors, logged]));
     logged = [];
@@ -105,8 +124,9 @@
     }
     if (json) {
       at = 0;
-      items = read((batchText = json));
+      batchText = json;
+      items = batchFor(command);
     }
-    return run(command === "emit");
+    return run(command);
   };
 })();

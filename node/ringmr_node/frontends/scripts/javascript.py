@@ -1,6 +1,5 @@
 """JavaScript, in a QuickJS context that has no way to reach files, the network or the worker."""
 
-from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -8,9 +7,12 @@ from typing import Any
 from ringmr.data.encoding.text import to_json
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
+    Calls,
     Function,
+    Run,
     Script,
     Stopped,
+    joined,
     library,
     out_of_time,
     printable,
@@ -67,12 +69,21 @@ class Interpreter(Script):
             raise Stopped(printable(message), position) from None
         return reply
 
-    def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
+    def run(self, items: list[bytes], emits: bool) -> Run:
+        return self._run(
+            "emit" if emits else "call", self._readable(array(items)), len(items), seconds_for(items)
+        )
+
+    def concatenated(self, calls: Calls) -> list[bytes]:
+        batch = calls.for_javascript().decode()
+        return joined(self._run("concatenate", batch, len(calls), seconds_for([batch])))
+
+    def _run(self, command: str, batch: str, count: int, seconds: float) -> Run:
         if not self._usable:
             self._start()
-        batch, done, seconds = self._readable(array(items)), 0, seconds_for(items)
-        while done < len(items):
-            reply = self._command(seconds, "emit" if emits else "call", batch).encode()
+        done = 0
+        while done < count:
+            reply = self._command(seconds, command, batch).encode()
             *fields, last = self.codec.from_javascript(reply).split(b"\n")
             done, errors, lines = decoded(last)
             batch = ""

@@ -7,10 +7,14 @@ from typing import Any
 
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
+    Calls,
     Function,
+    Run,
     Script,
     Stopped,
     Threw,
+    elements,
+    joined,
     printable,
     seconds_for,
 )
@@ -75,9 +79,14 @@ class Interpreter(Script):
             result = self._call(*item[: self._arity])
             self._fields.append(self._text(list(result) if isinstance(result, Iterator) else result))
 
-    def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
-        values = self.codec.for_python(array(items))
-        self._limit = limit = TimeLimit(seconds_for(items))
+    def run(self, items: list[bytes], emits: bool) -> Run:
+        return self._run(self.codec.for_python(array(items)), emits, seconds_for(items))
+
+    def concatenated(self, calls: Calls) -> list[bytes]:
+        return elements(joined(self._run(calls.for_python(), False, seconds_for(calls.texts))))
+
+    def _run(self, values: list[Any], emits: bool, seconds: float) -> Run:
+        self._limit = limit = TimeLimit(seconds)
         while limit.position < len(values):
             self._fields = fields = list[bytes]()
             errors = {}

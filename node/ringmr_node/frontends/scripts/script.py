@@ -1,22 +1,26 @@
 """What a function in either language looks like from outside: JSON texts in, JSON texts out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from importlib import import_module
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Raw, Struct, json, msgpack
 from xxhash import xxh3_128_hexdigest
 
-from ringmr.data.encoding.text import finite_json
+from ringmr.data.encoding.text import finite_json, to_json
 from ringmr.errors import BadInput, JobFailed
-from ringmr_node.frontends.scripts.texts import decoded, key_text
+from ringmr_node.frontends.scripts.texts import array, decoded, key_text
 
 CALL_SECONDS = 5.0  # Of processor time for one call, and a second more for each megabyte of its batch.
 _LOG_LINES_MAX = 100
 
 Language = Literal["javascript", "python"]
+# For some items at a time: each call's result or each row's three fields, and the errors.
+Run = Iterator[tuple[list[bytes], dict[int, str]]]
+
+_decode_lists = json.Decoder(list[list[Raw]]).decode
 
 
 class Codec(NamedTuple):
@@ -55,6 +59,20 @@ class Emitted(NamedTuple):
     errors: dict[int, str]
 
 
+class Calls(Sized, Protocol):
+    """The arguments of many calls, in a dialect's own form, which is cheaper than JSON for each."""
+
+    @property
+    def texts(self) -> list[str]:
+        """The bulk of them, by which the time limit grows."""
+
+    def for_python(self) -> list[Any]:
+        """Each call's arguments."""
+
+    def for_javascript(self) -> bytes:
+        """JSON for the function `_calls` in the dialect's `globals.js`."""
+
+
 class Threw(Exception):
     """The function failed on the item at `index`."""
 
@@ -74,8 +92,7 @@ class Script:
         self.first_scope: dict[str, str] = {}
         self._log: list[str] = []
 
-    def run(self, items: list[bytes], emits: bool) -> Iterator[tuple[list[bytes], dict[int, str]]]:
-        """For some items at a time: each call's result or each row's three fields, and the errors."""
+    def run(self, items: list[bytes], emits: bool) -> Run:
         raise NotImplementedError
 
     def emitted(self, documents: list[bytes]) -> Iterator[Emitted]:
@@ -84,12 +101,11 @@ class Script:
 
     def results(self, calls: list[bytes]) -> list[bytes]:
         """Each call is an array of arguments."""
-        results: list[bytes] = []
-        for some, errors in self.run(calls, emits=False):
-            if errors:
-                raise Threw(errors[min(errors)], min(errors))
-            results += some
-        return results
+        return joined(self.run(calls, emits=False))
+
+    def concatenated(self, calls: Calls) -> list[bytes]:
+        """Everything in the lists that the calls return."""
+        raise NotImplementedError
 
     def scope_texts(self) -> dict[str, str]:
         """Each variable of the scope as it is now, in any form that shows a change."""
@@ -113,6 +129,26 @@ class Script:
         return lines
 
 
+def joined(run: Run) -> list[bytes]:
+    results: list[bytes] = []
+    for some, errors in run:
+        if errors:
+            raise Threw(errors[min(errors)], min(errors))
+        results += some
+    return results
+
+
+def elements(results: list[bytes]) -> list[bytes]:
+    """Everything in these lists."""
+    for at, result in enumerate(results):
+        if not result.startswith(b"["):
+            raise Threw(f"the function must return a list, not {result.decode():.100}", at)
+    try:
+        return [bytes(each) for result in _decode_lists(array(results)) for each in result]
+    except DecodeError:  # Half of a surrogate pair.
+        return [to_json(each) for result in results for each in decoded(result)]
+
+
 def load(function: Function) -> Script:
     module = import_module(f"ringmr_node.frontends.scripts.{function.language}")
     try:
@@ -130,7 +166,7 @@ def isolation_of(functions: Iterable[Function]) -> str | None:
     return xxh3_128_hexdigest(msgpack.encode(python)) if python else None
 
 
-def seconds_for(items: list[bytes]) -> float:
+def seconds_for(items: Iterable[Sized]) -> float:
     return CALL_SECONDS + sum(map(len, items)) // 10**6
 
 
