@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 import threading
 import time
 
@@ -116,4 +117,13 @@ def test_pairs_that_suddenly_turn_huge_stay_in_the_budget(small, large):
         lambda n: large(n + 1000) if n >= 0 else (kinds[0](n), kinds[1](1))
     )
     assert pairs.group_by_key().count() == 10_000 + count
+    assert max(small.peaks) < BUDGET
+
+
+@pytest.mark.slow
+def test_running_totals_that_outgrow_the_memory_are_handed_on(small):
+    small.peaks.clear()
+    pairs = small.range(32_000).map(lambda n: (n % 500, [f"{n:05}" * (1 if n < 2000 else 2000)]))
+    lists = pairs.reduce_by_key(operator.iadd).map_values(lambda texts: [int(text[:5]) for text in texts])
+    assert dict(lists.collect(compile=False)) == {key: list(range(key, 32_000, 500)) for key in range(500)}
     assert max(small.peaks) < BUDGET

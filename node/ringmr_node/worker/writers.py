@@ -136,7 +136,8 @@ class _HashWriter(_PartitionWriter):
         self._totals: RunningTotals | None = None
 
     def running_totals(self, stepper: Stepper) -> RunningTotals | None:
-        self._totals = self._reduction and RunningTotals.of(self._reduction, stepper, self._task.scratch)
+        if self._reduction:
+            self._totals = RunningTotals.of(self._reduction, stepper, self._task.scratch)
         return self._totals
 
     def write(self, batch: KeyedBatch) -> None:

@@ -5,6 +5,7 @@ It cannot change a value that only we refer to, if the same holds for the value'
 
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta, timezone
@@ -38,8 +39,7 @@ UNSHARED = _count_of_a_local()
 HELD_ONCE = UNSHARED + 1  # If one container holds it too.
 
 
-@lru_cache(maxsize=256)
-def form_of(kind: type) -> str:
+def _form_of(kind: type) -> str:
     """How the values of a class that is not built in can be copied without deepcopy, if they can."""
     numpy = sys.modules.get("numpy")
     if kind is getattr(numpy, "ndarray", None):
@@ -58,6 +58,9 @@ def form_of(kind: type) -> str:
     if kind.__new__ is not object.__new__:  # It may have state that Python does not see.
         return ""
     return "dataclass" if is_dataclass(kind) else "instance" if "__dict__" in own else ""
+
+
+form_of: Callable[[type], str] = lru_cache(maxsize=256)(_form_of)
 
 
 def owns_its_parts(value: Any, depth: int = 0) -> bool:
@@ -125,8 +128,8 @@ def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:
     if kind is tuple:
         if _all_atoms(map(type, value)):
             return value
-        if not in_record and (copy := _with_arrays_copied(value)):
-            return copy
+        if not in_record and (fields := _with_arrays_copied(value)):
+            return fields
     elif kind is dict or kind is defaultdict:
         if _is_flat(value):
             return value.copy()
@@ -155,7 +158,7 @@ def _with_arrays_copied(fields: tuple[Any, ...]) -> tuple[Any, ...] | None:
     for field in fields:
         if type(field) in ATOMS:
             copies.append(field)
-        elif form_of(type(field)) == "array" and not field.dtype.hasobject:  # type: ignore[arg-type]
+        elif form_of(type(field)) == "array" and not field.dtype.hasobject:
             copies.append(field.copy("K"))
         else:
             return None

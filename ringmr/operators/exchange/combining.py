@@ -35,8 +35,8 @@ def _applied(kernel: Kernel, column: Column, owners: Indexes, count: int) -> Col
         kernels = (kernel,) * len(column.parts) if kernel == "add" else kernel
         if isinstance(kernels, str) or len(kernels) != len(column.parts):
             return None
-        results = map(partial(_applied, owners=owners, count=count), kernels, column.parts)
-        fields = list(takewhile(bool, results))
+        each = partial(_applied, owners=owners, count=count)
+        fields = list(takewhile(bool, map(each, kernels, column.parts)))
         return Tuples(cast(list[Column], fields)) if len(fields) == len(kernels) else None
     if not (isinstance(kernel, str) and isinstance(column, Array)) or column.kind == "O":
         return None
