@@ -34,12 +34,14 @@ async def action() -> AsyncIterator[None]:
         yield
     except (asyncio.CancelledError, KeyboardInterrupt):
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*map(_cancel, submissions)), UNWIND_SECONDS)
+            await asyncio.wait_for(_cancel(submissions), UNWIND_SECONDS)
         raise
     finally:
         _submissions.reset(outer)
 
 
-async def _cancel(submission: Awaitable[_Cancellable]) -> None:
-    with suppress(RingError):
-        await (await submission).cancel()
+async def _cancel(submissions: list[asyncio.Future[_Cancellable]]) -> None:
+    """The latest first, or it would fail because its input was cancelled."""
+    for submission in reversed(submissions):
+        with suppress(RingError):
+            await (await submission).cancel()

@@ -86,7 +86,7 @@ Fate = Literal["running", "done", "unused", "lost", "died", "failed", "stopped"]
 
 
 class Finished(Struct, frozen=True):
-    """A job that was done by the time that it was stored. Its result's blocks hold their own bytes."""
+    """A job that is done, and whose outcome is stored. Its result's blocks hold their own bytes."""
 
     status: JobStatus
     result: Manifest

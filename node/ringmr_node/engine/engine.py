@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from ringmr.errors import BadInput, Conflict, RingError
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import JobState, JobStatus, JobSummary
+from ringmr.model.reports import Finished, JobState, JobStatus, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.ring import Ring
@@ -21,7 +22,6 @@ from ringmr_node.engine.decisions.facts import Cancelled, Lost, Run
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.eviction import Eviction
 from ringmr_node.engine.fact_gossip import Announce, DescribeJob, Ended, FactGossip
-from ringmr_node.engine.head_start import HeadStarts
 from ringmr_node.engine.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of, subjobs_of
 from ringmr_node.engine.lifecycle import PLANNED, Event, Lifecycle, Phase
@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 STAGGER_SECONDS = 0.25  # Nodes wait this much longer each before they propose a Plan or an outcome.
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
 _RECHECK_SECONDS = 5.0  # A running job's register is read this often, in case news of its end was lost.
+_FINISHED_BYTES_MAX = 32 << 10  # A larger result is not told to every node, and clients ask for it.
 _FULL_RATE_JOBS = 100
 _FULL_RATE_SPLITS = 1000  # The register holds the Plan, so a larger one is read more rarely.
 _PROPOSERS = 8  # So many nodes try to store an outcome. Each try asks the result's replicas.
@@ -56,6 +57,7 @@ class Tracked:
     stored: Announce | None = None  # From WAITING on: its summary, with its JobSpec or its Plan.
     job: Job | None = None  # Once it is planned.
     announced: set[type] = field(default_factory=set)  # Of JobSpec and Plan, those that came as news.
+    finished: Finished | None = None  # If it came with the news of its end.
     activity: asyncio.Task[None] | None = None  # The phase's own work, which ends with the phase.
     deadline: asyncio.Task[None] | None = None
     lookup: asyncio.Task[None] | None = None  # Of its register, because a peer knows more.
@@ -79,7 +81,6 @@ class Engine:
         self.pieces = Pieces(ring, store.disk, self._is_over)
         self._queue = Queue(lambda: ring.view.workers)
         self.runner = Runner(self._queue.served, ring, store, self.pieces, workers, connectors)
-        self.head_starts = HeadStarts(ring, self._queue, self.runner, workers)
         self.gossip = FactGossip(self.jobs, ring, self._has_ended, self._look_into, self.end)
         self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_over)
         self._ring = ring
@@ -219,38 +220,26 @@ class Engine:
         if isinstance(job, JobSpec):
             tracked.stored = tracked.stored or news
             return self.handle(tracked, Event.STORED)
-        begun = self.head_starts.hand_over(job)
         if tracked.job is None:
             log.info("job %s: running", job.id)
             tracked.stored = news
-            tracked.job = begun or Job(news.summary, job, tracked.life, self._ring, self._on_news)
-            self.jobs[job.id] = tracked.job
+            tracked.job = self.jobs[job.id] = Job(news.summary, job, tracked.life, self._ring, self._on_news)
             self._queue.add(tracked.job)
             self.gossip.alarm.ring()
         assert tracked.job.plan.members == job.members, "a job has one Plan"
         self.handle(tracked, Event.PLANNED if fresh else Event.FOUND_RUNNING)
-        if begun:
-            begun.go_on_stored(tracked.life, self._on_news)
 
-    async def note_done(self, job: Job, status: JobStatus) -> None:
-        """Of a job that ended on its head start, and has been stored with its outcome."""
-        self.counters.accepted(job.summary)
-        for run in job.log.since({}):
-            for fact in run.facts:
-                self.counters.stated(job, fact)
-        self.counters.concluded(status)
-        self._ring.network.tell(self._ring.view.peers, Ended(job.id, status.state))
-        self.end(job.id)
-
-    def end(self, name: str, how: str = "ended") -> None:
+    def end(self, news: Ended) -> None:
+        name = news.job
         if (tracked := self._track(name)) is None:
             return
         self._ended[name] = None
         if len(self._ended) > _ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
+        tracked.finished = news.finished
         self.handle(tracked, Event.OUTCOME_STORED)
         if tracked.stored:
-            log.info("job %s: %s", name, how)
+            log.info("job %s: %s", name, news.how)
             for subjob in filter(None, map(self.jobs.get, subjobs_of(tracked.stored.job))):
                 subjob.state(Cancelled())
 
@@ -299,13 +288,13 @@ class Engine:
             if name in self.tracked:
                 self.handle(self.tracked[name], Event.NOT_STORED)
         elif found is None or found.head.summary.state != "running":
-            self.end(name)
+            self.end(Ended(name))
         elif found.body.job is None:  # Its Plan is an earlier release's.
             error = "the ring was upgraded while this job ran; submit it again"
             await self.conclude(ended_as(found.head.summary, "failed", error))
         elif found.body.outcome:
             await self.job_store.conclude(name, None)
-            self.end(name)
+            self.end(Ended(name))
         else:
             self._adopt(Announce(found.head.summary, found.body.job), fresh=False)
 
@@ -319,15 +308,24 @@ class Engine:
         """Propose an outcome. Whichever stands, the job then ends."""
         name, tracked = outcome.status.id, self.tracked.get(outcome.status.id)
         outcome = replace(outcome, status=replace(outcome.status, ended=self._ring.wall(), stored=True))
-        if status := await self.job_store.conclude(name, outcome, if_unplanned):
-            self.counters.concluded(status)
+        if stands := await self.job_store.conclude(name, outcome, if_unplanned):
+            self.counters.concluded(stands.status)
         elif if_unplanned:
             return await self.follow_register(name)
-        news = Ended(name, status.state if status else "ended")
+        news = Ended(name, stands.status.state, self._if_small(stands)) if stands else Ended(name)
         self._ring.network.tell(self._ring.view.peers, news)
-        self.end(name, news.how)
+        self.end(news)
         if tracked and tracked.stored:
             self._ring.supervisor.spawn(quietly(self.job_store.delete_subjobs(tracked.stored.job)))
+
+    def _if_small(self, outcome: Outcome) -> Finished | None:
+        result, status = outcome.result, outcome.status
+        if result is None or status.out or len(self._ring.view.up) > SMALL_RING:
+            return None
+        if any(block.inline is None for block in result.blocks):
+            return None
+        finished = Finished(status, result)
+        return finished if len(msgspec.msgpack.encode(finished)) <= _FINISHED_BYTES_MAX else None
 
     async def _expire(self, tracked: Tracked, timeout: float, passed: float) -> None:
         await asyncio.sleep(timeout - passed)

@@ -14,7 +14,7 @@ from msgspec import Struct, convert
 
 from ringmr.model.manifest import Segment
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import JobSummary
+from ringmr.model.reports import Finished, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
@@ -47,6 +47,7 @@ class Facts(Request[None], frozen=True):
 class Ended(Request[None], frozen=True):
     job: Segment
     how: str = "ended"  # For the log: its state, if the sender stored that.
+    finished: Finished | None = None  # On a small ring, if it is small: for a node at which a client waits.
 
 
 class Difference(Struct, array_like=True):
@@ -81,7 +82,7 @@ class FactGossip:
         ring: Ring,
         has_ended: Callable[[str], bool],
         on_unknown: Callable[[str, NodeId], None],
-        on_ended: Callable[[str, str], None],
+        on_ended: Callable[[Ended], None],
     ) -> None:
         self.alarm = Alarm()
         self._jobs = jobs
@@ -95,7 +96,7 @@ class FactGossip:
         self._next_catch_up: asyncio.Task[None] | None = None
         ring.network.serve(Facts, self._on_facts)
         ring.network.serve(CompareJobs, self._on_compare)
-        ring.network.serve(Ended, lambda request: on_ended(request.job, request.how))
+        ring.network.serve(Ended, on_ended)
 
     def announce(self, news: Announce) -> None:
         self._ring.network.tell(_listeners(self._ring.view), news)
@@ -147,7 +148,7 @@ class FactGossip:
         """Leave both nodes with all that either knows."""
         theirs = await self._ring.network.call(node, CompareJobs(self._ring.me, self._counts()), 2.0)
         for ended in theirs.ended:
-            self._on_ended(ended, "ended")
+            self._on_ended(Ended(ended))
         for name, runs in theirs.runs.items():
             if job := self._jobs.get(name):
                 job.learn(runs)

@@ -53,13 +53,11 @@ class Job:
         life: Lifecycle,
         ring: Ring,
         on_news: Callable[["Job", list[Run]], None],
-        is_stored: bool = True,
     ) -> None:
         self.summary = summary
         self.plan = plan
         self.id = plan.id
         self.life = life
-        self.is_stored = is_stored  # If not, it is on its head start, and its facts stay in this object.
         self.log = FactLog()
         self.progress = Progress(plan)
         self.owners = Owners(plan, ring.view.partitions)
@@ -77,6 +75,9 @@ class Job:
         self.far_after: dict[
             int, float
         ] = {}  # By stage: until then it asks for none whose input is elsewhere.
+        self.owners_until: dict[
+            int, float
+        ] = {}  # By stage: until then it asks no owner that has a free worker.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
         self.so_far: asyncio.Task[Outcome] | None = None  # While it is built, and for a while after.
         self.timeline: asyncio.Task[Timeline] | None = None  # Likewise.
@@ -108,19 +109,10 @@ class Job:
             return True
         absorbed = [self._absorb(run) for run in runs]
         if news := [run for run in absorbed if run and run.facts]:
-            self._pass_on(news)
-        return None not in absorbed
-
-    def _pass_on(self, news: list[Run]) -> None:
-        if self.is_stored:
             rows = [(self.id, msgspec.msgpack.encode(run)) for run in news]
             self._ring.database.write_many("INSERT INTO facts VALUES (?, ?)", rows, synced=False)
-        self._on_news(self, news)
-
-    def go_on_stored(self, life: Lifecycle, on_news: Callable[["Job", list[Run]], None]) -> None:
-        """After a head start. All its facts are then news."""
-        self.life, self._on_news, self.is_stored = life, on_news, True
-        self._pass_on(self.log.since({}))
+            self._on_news(self, news)
+        return None not in absorbed
 
     def state(self, fact: Fact) -> None:
         assert is_of(self.plan, fact), "every other node would ignore it, and all that follow it"

@@ -11,7 +11,7 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import Dropped, Finished, JobStatus, JobSummary, Timeline
+from ringmr.model.reports import Dropped, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import Target
 from ringmr_node.cluster.tasks import quietly
 from ringmr_node.engine.connectors import Connectors
@@ -137,18 +137,9 @@ class JobStore:
 
     async def create(self, head: JobHead, job: JobSpec | Plan) -> bool:
         """False if an earlier send of the same request came first."""
-        return await self._create(head, _unfinished(head, job))
-
-    async def create_done(self, head: JobHead, outcome: Outcome) -> Finished | None:
-        """For a job that has run already. None if an earlier send of the same request came first."""
-        assert outcome.result and not head.summary.out
-        is_new = await self._create(head, _closed(head, Body(None, outcome)))
-        status = replace(outcome.status, result_bytes=outcome.result.size)
-        return Finished(status, outcome.result) if is_new else None
-
-    async def _create(self, head: JobHead, entry: Entry) -> bool:
+        entry = _unfinished(head, job)
         stored = await self._registers.update(
-            SPACE, head.summary.id, lambda register: register.entry if register.version else entry
+            SPACE, job.id, lambda register: register.entry if register.version else entry
         )
         return stored is not None and head_of(stored.head).is_for(head.request) and stored == entry
 
@@ -176,10 +167,8 @@ class JobStore:
         for subjob in [job.id] if await self.is_orphan(job) else subjobs_of(job):
             await quietly(self.delete(subjob))
 
-    async def conclude(
-        self, job: str, outcome: Outcome | None, if_unplanned: bool = False
-    ) -> JobStatus | None:
-        """The job's final status, if this outcome came first. Whoever finds one uncommitted commits it."""
+    async def conclude(self, job: str, outcome: Outcome | None, if_unplanned: bool = False) -> Outcome | None:
+        """The outcome as it was stored, if it came first. Whoever finds one uncommitted commits it."""
 
         def decide(register: Register) -> Entry | None:
             found = _decoded(register.entry)
@@ -201,7 +190,7 @@ class JobStore:
             final = await self._commit(job, decided.body.job.options.target, decided.body.outcome)
             decided = _decoded(await self._registers.update(SPACE, job, partial(close, final)))
         stands = decided and decided.body.outcome
-        return stands.status if outcome and stands and stands.status.ended == outcome.status.ended else None
+        return stands if outcome and stands and stands.status.ended == outcome.status.ended else None
 
     async def _commit(self, job: str, target: Target, outcome: Outcome) -> Body:
         """A job is done only if its output has been under its name. Otherwise it has failed."""

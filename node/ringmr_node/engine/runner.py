@@ -27,6 +27,7 @@ from ringmr_node.worker.protocol import STRIKES_MAX, Devices, Workers
 _SPARE_AFTER_SECONDS = 0.05  # A job that has had no worker for so long gets one beyond the count,
 _SPARE_UNTIL_SECONDS = 2.0  # unless it has already worked so long on this node.
 _REFUSED_SECONDS = 0.1  # Before asking again.
+_OWNER_SECONDS = 0.01  # As a stage opens, an owner with a free worker is about to start its task itself.
 _STRAGGLER_CHECK_SECONDS = 0.1
 _PARTIAL_SECONDS = 0.001
 _DEVICE_TURN_SECONDS = 10.0  # A job keeps a GPU so long against others, since each change loads a model.
@@ -215,7 +216,7 @@ class Runner:
             attempt.job.state(Abandoned(started.attempt, started.task, STRIKES_MAX, failure))
 
     def _consider_asking(self, job: Job, decision: Next) -> None:
-        if not (decision.ask and job.is_stored):
+        if not decision.ask:
             return
         view = self._ring.view
         after, first = job.ask_after, decision.ask[0]
@@ -234,6 +235,11 @@ class Runner:
             return self._wake_within(2 * _REFUSED_SECONDS)
         owners = [job.owners.owner(view, task.stage, task.unit) for task in decision.ask]
         owner = self._ring.random.choice(owners)
+        member = view.members[owner]
+        if len(job.progress.running_on(owner, member.boot)) < member.workers:
+            until = job.owners_until.setdefault(first.stage, now() + _OWNER_SECONDS)
+            if (left := until - now()) > 0:
+                return self._wake_within(left)
         tasks = [task for task, its_owner in zip(decision.ask, owners, strict=True) if its_owner == owner]
         self._asking += 1
         job.is_asking = True
@@ -256,7 +262,7 @@ class Runner:
 
     def _on_ask(self, request: AskForTask) -> list[Run]:
         job = self._jobs.get(request.job)
-        if job is None or not job.is_stored or job.life.phase not in SCHEDULED:
+        if job is None or job.life.phase not in SCHEDULED:
             return []
         self._dispatch()  # The owner comes first, since it has the input.
         if task := grant(job.progress, job.owners, self._ring.view, request.tasks, request.duplicate):

@@ -20,7 +20,6 @@ from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.engine import Engine, Tracked
-from ringmr_node.engine.head_start import is_small
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job
 from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
@@ -31,6 +30,7 @@ from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.store.store import Store
 
+_SOON_SECONDS = 0.1  # For so long, a client that waits for a job does not have the id to cancel it by.
 _CANCEL_SECONDS = 15.0
 # A running job's status or timeline is reused for so many times as long as it took to build, up to a limit.
 _REUSE_FACTOR = 20
@@ -73,19 +73,16 @@ class JobService:
         check_plan(plan, view.partitions)
         return plan
 
-    async def submit(self, spec: JobSpec, name: str, request: int) -> Finished | None:
-        """Returns once the job can outlive this node, with its result if it is done by then.
-
-        A resend of the same `request` changes nothing.
-        """
+    async def submit(self, spec: JobSpec, name: str, request: int) -> None:
+        """Returns once the job can outlive this node. A resend of the same `request` changes nothing."""
         if not spec.options.parent and (refusal := self._refusal(spec)):
             if await self._was_submitted(spec.id, request):
-                return None
+                return
             raise Busy(f"{refusal}; wait for some to end, or cancel some")
         self._accepting[key := object()] = spec
         try:
             with self._store.leases.holding(spec.segments):
-                return await self._accept(spec, name, request)
+                await self._accept(spec, name, request)
         finally:
             del self._accepting[key]
 
@@ -102,7 +99,7 @@ class JobService:
             )
         return None
 
-    async def _accept(self, spec: JobSpec, name: str, request: int) -> Finished | None:
+    async def _accept(self, spec: JobSpec, name: str, request: int) -> None:
         # Even if the job must wait, so that what is wrong with it is refused now.
         plan = spec.graph and self.planned(spec, spec.graph)
         if plan:
@@ -117,33 +114,16 @@ class JobService:
             job = plan  # One write then does for both.
         job = replace(job, options=replace(spec.options, target=target))
         summary = JobSummary(spec.id, name, "running", self._ring.wall(), out=target.out)
-        engine, head = self._engine, JobHead(summary, request)
-        is_idle = not (engine.jobs or job.id in engine.tracked)
-        if is_idle and isinstance(job, Plan) and is_small(job) and engine.head_starts.has_room_for(job):
-            return await self._after_head_start(head, self._from_here(job))
-        await self._launch(head, job)
-        return None
+        if await self._engine.job_store.create(JobHead(summary, request), job):
+            self._engine.counters.accepted(summary)
+            self._engine.launch(summary, job)
 
-    async def _launch(self, head: JobHead, job: JobSpec | Plan) -> None:
-        if await self._engine.job_store.create(head, job):
-            self._engine.counters.accepted(head.summary)
-            self._engine.launch(head.summary, job)
-
-    def _from_here(self, plan: Plan) -> Plan:
-        """The first member owns the first split, if it can read that, and the first slot."""
-        at = plan.members.index(self._ring.me)
-        members = plan.members[at:] + plan.members[:at]
-        return replace(plan, members=members, zones=plan.zones[at:] + plan.zones[:at])
-
-    async def _after_head_start(self, head: JobHead, plan: Plan) -> Finished | None:
-        with self._engine.head_starts.running(head.summary, plan) as head_start:
-            if (outcome := await head_start.outcome()) is None:
-                await self._launch(head, plan)
-            elif finished := await self._engine.job_store.create_done(head, outcome):
-                # The reply goes first.
-                self._ring.supervisor.spawn(self._engine.note_done(head_start.job, finished.status))
-                return finished
-        return None
+    async def finished_soon(self, name: str) -> Finished | None:
+        """If the job ends in a moment, and the news of its stored outcome has its result."""
+        if (tracked := self._engine.tracked.get(name)) is None:
+            return None
+        await self._until_answerable(tracked, now() + _SOON_SECONDS)
+        return tracked.finished
 
     async def _find(self, name: str, wait: float = 0) -> Job | Body:
         """The job if it still runs here after `wait` seconds, else what is stored of it."""

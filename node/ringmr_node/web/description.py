@@ -18,7 +18,7 @@ ANY_MEDIA = "*/*"
 IDEMPOTENCY_KEY = "Idempotency-Key"
 HEADERS = {
     IDEMPOTENCY_KEY: "Any text that is new for each request. It makes a resend safe, to any node.",
-    PREFER: f"With `{WITH_RESULT}`, the reply has the status and the result of a job that is already done.",
+    PREFER: f"With `{WITH_RESULT}`, the reply waits a moment for the job, and has a small result in it.",
     "If-Match": "Go on only if the ETag or the revision is this.",
     "If-None-Match": "Go on only if the ETag is not this. With `*`, only if the key does not exist.",
     "Link": "The value's links to other keys.",

@@ -112,8 +112,11 @@ def seconds(request: web.Request, name: str) -> float | None:
     return value
 
 
-def if_preferred(request: web.Request, finished: Finished | None) -> Finished | UnsetType:
-    return finished if finished and request.headers.get(PREFER) == WITH_RESULT else UNSET
+async def finished_if_preferred(request: web.Request, job: str) -> Finished | UnsetType:
+    """For the reply to a submission, once the job is stored."""
+    if request.headers.get(PREFER) != WITH_RESULT:
+        return UNSET
+    return await request.app[NODE].jobs.finished_soon(job) or UNSET
 
 
 def request_id(request: web.Request) -> str:

@@ -54,7 +54,7 @@ class Owners:
             turn = next(self._turns)
             return tuple(members[(turn + step) % len(members)] for step in range(min(COPIES, len(members))))
         replicas = unit.replicas or circle.clockwise(place_of(unit.placement or 0, partitions))[:COPIES]
-        owners = tuple(sorted(replicas, key=lambda node: (self._load[node], node != members[0]))[:COPIES])
+        owners = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
         self._load[owners[0]] += unit.size
         return owners
 

@@ -10,7 +10,6 @@ from ringmr.errors import BadInput
 from ringmr.model.demand import demand_of
 from ringmr.model.graph import Environment, Transform
 from ringmr.model.plan import JobOptions, JobSpec
-from ringmr.model.reports import Finished
 from ringmr.model.sinks import BucketTarget, FolderTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
@@ -96,7 +95,7 @@ def _how_read(named: Input, given: JobInput) -> str:
     return f"\n{given.label} is " + (f"uploaded: {reason}." if reason else "read in place.")
 
 
-async def submit(job: str, submission: Submission, node: Node) -> Finished | None:
+async def submit(job: str, submission: Submission, node: Node) -> None:
     variables = node.secrets.seal(checked_variables(submission.env)) if submission.env else b""
     try:  # The digest is kept, and must be no way to test guesses at a secret.
         request = checksum(msgspec.msgpack.encode(replace(submission, env={})) + variables)
@@ -154,5 +153,4 @@ async def submit(job: str, submission: Submission, node: Node) -> Finished | Non
             max_errors=submission.max_errors,
         )
         name = submission.name or submission.builtin or "job.py"
-        return await node.jobs.submit(JobSpec(job, inputs, graph, options), name, request)
-    return None  # It was a resend.
+        await node.jobs.submit(JobSpec(job, inputs, graph, options), name, request)

@@ -15,7 +15,7 @@ from ringmr.model.reports import Submitted
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
 from ringmr_node.frontends.python.frontend import explain, submit
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.web.requests import NODE, decoded, held_body, if_preferred, parse, reply, request_id
+from ringmr_node.web.requests import NODE, decoded, finished_if_preferred, held_body, parse, reply, request_id
 
 routes = web.RouteTableDef()
 _JOB_FILE_QUERY = {
@@ -86,8 +86,8 @@ async def submit_job(request: web.Request) -> web.Response:
     job, node = request_id(request), request.app[NODE]
     async with held_body(request) as body:
         submission = _job_file(request, body) if is_file else decoded(request, body, Submission)
-        finished = await submit(job, submission, node)
-    response = reply(request, Submitted(job, if_preferred(request, finished)), 202)
+        await submit(job, submission, node)
+    response = reply(request, Submitted(job, await finished_if_preferred(request, job)), 202)
     response.headers["Location"] = f"/jobs/{job}"
     return response
 

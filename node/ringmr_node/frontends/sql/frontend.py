@@ -51,9 +51,8 @@ class Sql:
             with node.store.leases.holding(spec.segments):
                 spec = replace(spec, graph=await self._compile_at_once(statement, spec, query))
                 name = " ".join(query.query[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
-                finished = await node.jobs.submit(spec, name, request)
-            columns = spec.graph.columns if spec.graph else None
-            accepted = Accepted(job, columns, spec.options.target.out, finished or msgspec.UNSET)
+                await node.jobs.submit(spec, name, request)
+            accepted = Accepted(job, spec.graph.columns if spec.graph else None, spec.options.target.out)
         return accepted
 
     async def _creates(self, job: str, name: str, if_absent: bool) -> bool:

@@ -20,7 +20,7 @@ from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
 from ringmr_node.node import Node
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.web.requests import NODE, body_of, flag, if_preferred, parse, reply, request_id
+from ringmr_node.web.requests import NODE, body_of, finished_if_preferred, flag, parse, reply, request_id
 from ringmr_node.web.streams import FORMAT_BY_MEDIA, load_block, send, stream
 
 routes = web.RouteTableDef()
@@ -54,7 +54,7 @@ async def run_query(request: web.Request) -> web.StreamResponse:
     is_detached = flag(request, "detach")
     accepted = await sql.submit(request_id(request), query := await _query(request))
     if is_detached:
-        finished = if_preferred(request, accepted.finished or None)
+        finished = await finished_if_preferred(request, accepted.id)
         return reply(request, replace(accepted, finished=finished), 202)
     if query.write:  # The reply is then a row that names the folder.
         if (await sql.ended(accepted.id)).state == "cancelled":
