@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from bisect import bisect_left
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -363,7 +364,7 @@ class Engine:
             view = self._ring.view
             rank = job.owners.of_slot(view, 0).index(view.me)
             if view.is_spot(view.me):  # They all come last there.
-                rank += view.up.index(view.me)
+                rank += bisect_left(view.up, view.me)
             if rank >= _PROPOSERS and self._ring.agreement.has_majority:
                 await asyncio.sleep(_RECHECK_SECONDS)
                 if self._ring.random.random() * self.poll_scale < 1:  # In case news of its end was lost.
