@@ -94,7 +94,7 @@ def churn(seconds: float, every: float, megabytes: int, at_random: bool) -> None
             while job.status(wait=max(0, last + every - time.monotonic())).state == "running":
                 last = time.monotonic()  # A late death is not made up for, or several would come at once.
                 (random.choice(rig.live) if at_random else rig.live[0]).wipe()
-                rig.add(through=rig.live[(NODES - 1) // 2])
+                rig.add(through=rig.live[NODES // 2])
         if [line for _, line in rig.ring.records(work.name)] != work.lines:
             raise AssertionError("the stored input has changed")
         _check_ballast(rig, megabytes)
