@@ -193,15 +193,15 @@ class Engine:
         if tracked.job:
             del self.jobs[tracked.id]
             self._queue.remove(tracked.job)
-        delete_facts(self._ring.database, tracked.id)
+        if not tracked.job or tracked.job.log.counts():
+            delete_facts(self._ring.database, tracked.id)
         self._ring.supervisor.spawn(self._clear(tracked))
 
     async def _clear(self, tracked: Tracked) -> None:
         if job := tracked.job:
             await self.runner.drop(job)
-        if (stored := tracked.stored) and (
-            stored.summary.out or stored.job.segments or not job or state_of(job.progress) != "done"
-        ):
+        is_done = tracked.finished or (job and state_of(job.progress) == "done")
+        if (stored := tracked.stored) and (stored.summary.out or stored.job.segments or not is_done):
             self._store.leases.on_release()
         await self.pieces.remove(tracked.id)
         if stored:

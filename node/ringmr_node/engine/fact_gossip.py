@@ -8,6 +8,7 @@ ahead of its facts.
 import asyncio
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import islice
 from math import isfinite
 
 from msgspec import Struct, convert
@@ -19,7 +20,7 @@ from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import Alarm, outcomes, quietly
+from ringmr_node.cluster.tasks import Alarm, now, outcomes, quietly
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import Counts, Run
 from ringmr_node.engine.job import Job, saved_facts
@@ -27,6 +28,8 @@ from ringmr_node.engine.job import Job, saved_facts
 GOSSIP_SECONDS = 0.5  # Gossip only makes up for losses.
 _EAGER_ROUNDS = 4
 _RELAY_SECONDS = 0.05  # Raising it saves messages, and delays each stage by log2(nodes) times as much.
+# Facts that no other node waits for are held so long. A small job then ends before it has sent any.
+_UNAWAITED_SECONDS = 0.012
 
 
 class Announce(Request[None], frozen=True):
@@ -75,6 +78,14 @@ def _listeners(view: View) -> tuple[NodeId, ...]:
     return relays(view) if len(view.up) > SMALL_RING else view.peers
 
 
+def _is_next_step_here(job: Job, view: View) -> bool:
+    """Whether this node owns the only open task, or is the first to propose the outcome."""
+    if job.progress.decided:
+        return job.owners.of_slot(view, 0)[0] == view.me
+    tasks = islice(job.progress.open_tasks(), 2)
+    return [job.owners.owner(view, task.stage, task.unit) for task in tasks] == [view.me]
+
+
 class FactGossip:
     def __init__(
         self,
@@ -91,6 +102,7 @@ class FactGossip:
         self._on_unknown = on_unknown
         self._on_ended = on_ended
         self._untold: dict[str, list[Run]] = {}
+        self._telling: tuple[float, asyncio.Handle] | None = None  # With when it is due.
         self._comparing: set[NodeId] = set()
         self._catching_up = asyncio.Lock()
         self._next_catch_up: asyncio.Task[None] | None = None
@@ -109,18 +121,28 @@ class FactGossip:
         """What is stated in one loop iteration, or heard between two relays, goes in one message."""
         relaying = len(self._ring.view.up) > SMALL_RING
         if runs := [run for run in runs if relaying or run.origin == job.origin]:
-            if not self._untold:
-                loop = asyncio.get_running_loop()
-                if relaying:
-                    loop.call_later(_RELAY_SECONDS, self._tell)
-                else:
-                    loop.call_soon(self._tell)
             self._untold.setdefault(job.id, []).extend(runs)
+            if relaying:
+                self._tell_within(_RELAY_SECONDS)
+            else:
+                self._tell_within(_UNAWAITED_SECONDS if _is_next_step_here(job, self._ring.view) else 0)
+
+    def _tell_within(self, seconds: float) -> None:
+        if self._telling:
+            due, handle = self._telling
+            if due <= now() + seconds:
+                return
+            handle.cancel()
+        loop = asyncio.get_running_loop()
+        handle = loop.call_later(seconds, self._tell) if seconds else loop.call_soon(self._tell)
+        self._telling = now() + seconds, handle
 
     def _tell(self) -> None:
-        view, (untold, self._untold) = self._ring.view, (self._untold, {})
+        view, untold = self._ring.view, self._untold
+        self._untold, self._telling = {}, None
         for job, runs in untold.items():
-            self._ring.network.tell(_listeners(view), Facts(view.me, job, runs))
+            if job in self._jobs:
+                self._ring.network.tell(_listeners(view), Facts(view.me, job, runs))
 
     def _on_facts(self, request: Facts) -> None:
         if job := self._jobs.get(request.job):

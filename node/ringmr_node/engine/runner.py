@@ -27,7 +27,7 @@ from ringmr_node.worker.protocol import STRIKES_MAX, Devices, Workers
 _SPARE_AFTER_SECONDS = 0.05  # A job that has had no worker for so long gets one beyond the count,
 _SPARE_UNTIL_SECONDS = 2.0  # unless it has already worked so long on this node.
 _REFUSED_SECONDS = 0.1  # Before asking again.
-_OWNER_SECONDS = 0.01  # As a stage opens, an owner with a free worker is about to start its task itself.
+_OWNER_SECONDS = 0.015  # As a stage opens, an owner with a free worker is about to start its task itself.
 _STRAGGLER_CHECK_SECONDS = 0.1
 _PARTIAL_SECONDS = 0.001
 _DEVICE_TURN_SECONDS = 10.0  # A job keeps a GPU so long against others, since each change loads a model.

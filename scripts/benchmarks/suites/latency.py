@@ -13,7 +13,7 @@ ENGINES = ("ringmr", "ringmr-stored", "pyspark", "dask")
 @engine_option(*ENGINES)
 def run(settings: Settings, engines: tuple[str, ...]) -> Report:
     """A word count of two lines on a warm engine."""
-    report = Report("From submit to result", charted=list(engines), notes=["Target: no slower than dask."])
+    report = Report("From submit to result", charted=list(engines), notes=["Target: half of dask's time."])
     two_lines = TEXT.file(settings.data, 2 / TEXT.lines_unscaled)
     compare(settings, report, {"two lines": (WORKLOADS["wordcount"], [two_lines])}, engines)
     return report
