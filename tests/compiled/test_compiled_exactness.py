@@ -1,26 +1,36 @@
 """Compiled steps give what the interpreter gives, or decline."""
 
+import builtins
 import json
+import operator
 import random
+import re
 import warnings
 from collections import Counter
+from itertools import repeat
 
 import pyarrow as pa
 import pytest
 
 from ringmr.context import job_context
+from ringmr.data.columns.building import column_of
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.encoding.frames import NO_KEY
-from ringmr.data.formats.block_reader import EVERY, span_reader, strictly
+from ringmr.data.formats.block_reader import EVERY, Batch, span_reader, strictly
 from ringmr.operators.compiled import operations, running
-from ringmr.operators.compiled.running import Runner
-from ringmr.operators.compiled.sources import chunks
-from ringmr.operators.compiled.steps import adds, compile_stage
-from ringmr.operators.compiled.tree import NotCompiled
+from ringmr.operators.compiled.combiners import kernels_of
+from ringmr.operators.compiled.projection import fields_read, projecting
+from ringmr.operators.compiled.running import Rows, Runner
+from ringmr.operators.compiled.sources import can_read, chunks
+from ringmr.operators.compiled.steps import compile_stage
+from ringmr.operators.compiled.tree import Constant, Display, NotCompiled
+from ringmr.operators.compiled.vectors import vector_of
 from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.program import Program
 from support import generated_functions as generated
+
+KINDS = ["text", "jsonl", "arrow", "loads"]  # The last is text that the function parses as JSON.
 
 
 def flow_of(source):
@@ -51,59 +61,138 @@ def span_of(chance, encoding):
     return Span("f", 2, count, len(data)), memoryview(data)
 
 
-def interpreted(flow, encoding, span, content):
+def interpreted(flow, batches):
+    """The items, and what was counted."""
     read, *steps = flow.actions
-    batches = strictly(span_reader(encoding)(span, content, 0, EVERY))
-    stream = Stream((read(batch, iter(batch.values)) for batch in batches), None)
+    stream = Stream((read(batch, iter(batch.values)) for batch in strictly(batches)), None)
     for step in steps:
         stream = step(stream)
-    return list(stream.items)
-
-
-def compiled_items(compiled, encoding, span, content):
-    runner = Runner(compiled, any_elements=True, adds=False)
-    (chunk,) = chunks(encoding, span, content, 0, EVERY, compiled.fields or [])
     with job_context({}) as counters:
-        output = runner.run(chunk, span.path)
-    assert not counters, "its own check found a difference"
+        return list(stream.items), counters
+
+
+def rows_of(encoding, span, content, compiled):
+    (chunk,) = chunks(encoding, span, content, lambda _: [(0, span.records)], compiled.reads)
+    return lambda: Rows(Constant(span.path), chunk.read(), span.records)
+
+
+def compiled_items(compiled, read):
+    with job_context({}) as counters:
+        output = Runner(compiled, any_elements=True, adds=False).run(read)
+    assert running.MISMATCHES not in counters
     if output is None or isinstance(output, list):
-        return output
+        return None if output is None else (output, counters)
     keys, values = (output.keys.tolist(), output.values.tolist()) if isinstance(output, PairBatch) else output
-    return [value if key is NO_KEY else (key, value) for key, value in zip(keys, values, strict=True)]
+    return [v if key is NO_KEY else (key, v) for key, v in zip(keys, values, strict=True)], counters
 
 
-def compare(encoding, seeds):
-    outcomes = Counter()
+def items_of(source, encoding, data):
+    compiled, span = compile_stage(flow_of(source).actions), Span("f", 1, data.count(b"\n"), len(data))
+    return compiled_items(compiled, rows_of(encoding, span, memoryview(data), compiled))
+
+
+def compiled_or_none(flow, source):
+    try:
+        return compile_stage(flow.actions)
+    except NotCompiled as error:
+        if not re.search("too many branches|too long|counts in a comprehension", str(error)):
+            pytest.fail(f"{error}:\n{source.removeprefix(generated.PRELUDE)}")
+
+
+def outcome(compiled, read, flow, batches, source):
+    try:
+        found = compiled_items(compiled, read)
+    except AssertionError:
+        pytest.fail(f"its own check found a difference in\n{source}")
+    try:
+        items, counters = interpreted(flow, batches)
+    except Exception:
+        assert found is None, source
+        return "failed"
+    assert found is None or (repr(found[0]), found[1]) == (repr(items), counters), source
+    return "declined" if found is None else "same"
+
+
+def compare(kind, seeds):
+    outcomes, encoding = Counter(), "text" if kind == "loads" else kind
     for seed in seeds:
-        chance = random.Random(f"{encoding}{seed}")
-        flow = flow_of(source := generated.job_source(chance, encoding != "text"))
-        try:
-            compiled = compile_stage(flow.actions)
-        except NotCompiled as error:
-            assert "too many branches" in str(error) or "too long" in str(error), source
+        chance = random.Random(f"{kind}{seed}")
+        source = generated.job_source(chance, kind != "text", "json.loads(r)" if kind == "loads" else "")
+        if not (compiled := compiled_or_none(flow := flow_of(source), source)):
             continue
-        for _ in range(4):
-            span, content = span_of(chance, encoding)
-            found = compiled_items(compiled, encoding, span, content)
-            try:
-                expected = repr(interpreted(flow, encoding, span, content))
-            except Exception:
-                assert found is None, source
-            else:
-                assert found is None or repr(found) == expected, source
-                outcomes["declined" if found is None else "same"] += 1
+        for _ in range(4 * can_read(encoding, compiled.reads)):
+            span, content = span_of(chance, "jsonl" if kind == "loads" else kind)
+            batches = span_reader(encoding)(span, content, 0, EVERY)
+            outcomes[
+                outcome(compiled, rows_of(encoding, span, content, compiled), flow, batches, source)
+            ] += 1
     assert outcomes["same"] > max(len(seeds), 4 * outcomes["declined"]), outcomes
 
 
-@pytest.mark.parametrize("encoding", ["text", "jsonl", "arrow"])
-def test_generated_functions(encoding):
-    compare(encoding, range(200))
+def compare_on_columns(seeds):
+    """As after a shuffle."""
+    leaves = {"s": ["r[0]", "r[1][0]"], "i": ["r[1][1]"], "f": ["r[1][2]"], "l": ["r[1][3]"]}
+    leaves["v"] = ["r", "r[1]", "r[1][4]", "r[1][4]['j']", "r[-1][-2:]"]
+    outcomes = Counter()
+    for seed in seeds:
+        chance = random.Random(seed)
+        source = (
+            f"{generated.PRELUDE}def pipeline(data):\n    return {generated.steps_source(chance, leaves)}"
+        )
+        if not (compiled := compiled_or_none(flow := flow_of(source), source)):
+            continue
+        rows = [generated.row(chance, seed % 3 == 0) for _ in range(chance.choice([1, 5, 30]))]
+        keys = [r["s"] for r in rows]
+        values = [(r["s"][::-1], r["i"], r["f"], r["s"].split(), {"j": r["j"]}) for r in rows]
+        columns = column_of(keys), column_of(values)
+        given = Rows(Constant(None), Display(tuple, tuple(map(vector_of, columns))), len(rows))
+        outcomes[outcome(compiled, repeat(given).__next__, flow, [Batch(0, keys, values)], source)] += 1
+    assert outcomes["same"] > max(len(seeds) / 3, 4 * outcomes["declined"]), outcomes
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_generated_functions(kind):
+    compare(kind, range(150))
+
+
+def test_generated_functions_on_columns():
+    compare_on_columns(range(200))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("encoding", ["text", "jsonl", "arrow"])
-def test_many_generated_functions(encoding):
-    compare(encoding, range(200, 2200))
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_generated_functions(kind):
+    compare(kind, range(150, 1200))
+
+
+@pytest.mark.parametrize("name", ["int", "float"])
+def test_numbers_are_read_as_python_reads_them(name):
+    chance, kind = random.Random(name), getattr(builtins, name)
+    lines = []
+    for _ in range(3000):
+        digits = "".join(
+            chance.choices(
+                "0123456789", k=chance.choice([1, 2, 5, 9, 13, 14, 14, 15, 16][: -chance.randrange(1, 4)])
+            )
+        )
+        point = chance.randrange(len(digits) + 1)
+        lines.append(chance.choice(["", "-"]) + digits[:point] + "." * (kind is float) + digits[point:])
+    lines += ["9007199254740993", " 7", "1_0", "٣", "-0", "+5"]
+    found, _ = items_of(f"def mapper(_, r): yield 0, {name}(r)", "text", "\n".join([*lines, ""]).encode())
+    assert repr(found) == repr([(0, kind(line)) for line in lines])
+
+
+@pytest.mark.parametrize(
+    "odd", ['{"a": 1} {"a": 2}', '{"a": [1', "2]}", '{"a": 1},{"a": 2}', "", "[1]", '{"b": 0}', '{"a": NaN}']
+)
+def test_a_few_odd_lines_go_through_the_real_function(odd):
+    source = (
+        "import json, ringmr\ndef mapper(_, r):\n    try:\n        yield 0, json.loads(r)['a']\n"
+        "    except Exception:\n        ringmr.count('bad')"
+    )
+    lines = [*(json.dumps({"a": n}) for n in range(40)), odd, "2]}", '{"a": 5}']
+    found = items_of(source, "text", "\n".join([*lines, ""]).encode())
+    assert repr(found) == repr(interpreted(flow_of(source), [Batch(0, repeat("f"), lines, "f")]))
 
 
 @pytest.mark.parametrize(
@@ -124,9 +213,16 @@ def test_many_generated_functions(encoding):
             "            yield c, 1",
             "early",
         ),
-        ("g = (w for w in r)\n    yield from g\n    yield from g", "keeps a comprehension"),
-        ("[1 / 0 for w in r]\n    yield r, 1", "keeps a comprehension"),
-        ("try:\n        yield int(r), 1\n    except ValueError:\n        pass", "`try`"),
+        ("g = (w for w in r)\n    yield from g\n    yield from g", "keeps an iterator"),
+        ("(1 / 0 for w in r)\n    yield r, 1", "keeps an iterator"),
+        ("yield r, str(zip(r, r))", "keeps an iterator"),
+        ("try:\n        yield int(r), 1\n    except ValueError:\n        SEEN.add(r)", "add"),
+        (
+            "ok = True\n    try:\n        int(r)\n    except ValueError:\n        ok = False\n"
+            "    if not ok:\n        print(r)",
+            "calls `print`",
+        ),
+        ("with OBJECT:\n        yield r, 1", "`with`|not plain data"),
         ("while r:\n        r = r[1:]\n    yield r, 1", "branches|while"),
         ("yield r is r, 1", "`is`"),
     ],
@@ -146,12 +242,14 @@ def test_what_is_not_compiled(body, reason):
         "return r[:0]",
         "return {r: 1} if 0 else r",
         "yield r, r * 3",
+        "yield r, re.match('.', r)",
+        "for n in range(10**12 + len(r)):\n        yield r, n",
         "yield r, len(f'{r:>40000000}')",
     ],
 )
 def test_what_is_left_to_the_interpreter_as_it_runs(body):
-    compiled = compile_stage(flow_of(f"LIST = []\ndef mapper(_, r):\n    {body}").actions)
-    assert compiled_items(compiled, "text", Span("f", 1, 2, 6), memoryview(b"a b\nc\n")) is None
+    source = f"import re\nLIST = []\ndef mapper(_, r):\n    {body}"
+    assert items_of(source, "text", b"a b\nc\n") is None
 
 
 @pytest.mark.parametrize(
@@ -172,23 +270,115 @@ def test_what_is_left_to_the_interpreter_as_it_runs(body):
 )
 def test_a_line_that_is_bad_in_a_field_that_is_not_read_is_still_bad(unread):
     data = memoryview(b'{"a": 1, "b": %b}\n' % unread)
-    span, flow = Span("f", 1, 1, len(data)), flow_of("def mapper(_, r): yield r['a'], 1")
-    if next(span_reader("jsonl")(span, data, 0, 1)).bad:
-        assert compiled_items(compile_stage(flow.actions), "jsonl", span, data) is None
+    span = Span("f", 1, 1, len(data))
+    if bad := next(span_reader("jsonl")(span, data, 0, 1)).bad:
+        assert items_of("def mapper(_, r): yield r['a'], 1", "jsonl", bytes(data)) is None
+        assert (
+            items_of("import json\ndef mapper(_, r): yield json.loads(r)['a'], 1", "text", bytes(data))
+            is None
+        )
+        (projected,) = projecting(["a"], "jsonl", span_reader("jsonl"))(span, data, 0, 1)
+        assert projected.bad.message == bad.message
     else:
         assert len(unread) == 18000  # Newer Pythons allow such depth.
 
 
 def test_a_wrong_kernel_is_found_and_counted(monkeypatch):
     monkeypatch.setitem(operations.OPERATIONS, "len", operations.Operation(len, lambda text: text.sizes))
-    runner = Runner(compile_stage(flow_of("def mapper(_, r): yield r, len(r)").actions), False, False)
-    (chunk,) = chunks("text", Span("f", 1, 1, 3), memoryview("é\n".encode()), 0, 1, [])
+    compiled = compile_stage(flow_of("def mapper(_, r): yield r, len(r)").actions)
+    runner = Runner(compiled, False, False)
     with job_context({}) as counters:
-        assert runner.run(chunk, "f") is None
+        assert runner.run(rows_of("text", Span("f", 1, 1, 3), memoryview("é\n".encode()), compiled)) is None
     assert runner.has_given_up
     assert counters == {running.MISMATCHES: 1}
 
 
-def test_only_a_plain_addition_is_taken_for_one():
-    assert adds(lambda a, b: a + b)
-    assert not any(map(adds, [lambda a, b: b + a, lambda a, b: a + b + 1, lambda a, b: a - b, max, print]))
+def test_steps_that_lose_to_the_interpreter_are_given_up(monkeypatch):
+    def slow(text):
+        return [len(each) for each in text.objects for _ in range(200)][::200]
+
+    monkeypatch.setitem(operations.OPERATIONS, "len", operations.Operation(len, slow))
+    compiled, data = compile_stage(flow_of("def mapper(_, r): yield r, len(r)").actions), b"word\n" * 2000
+    runner = Runner(compiled, False, False)
+    for _ in range(3 * 128):  # If the machine stalls the interpreter, it is timed again later.
+        if not runner.is_slower:
+            assert runner.run(rows_of("text", Span("f", 1, 2000, len(data)), memoryview(data), compiled))
+    assert runner.is_slower
+
+
+def tally(a, b):
+    (count, most), (more, other) = a, b
+    return count + more, max(most, other)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b: a + b, "plus"),
+        (operator.add, "plus"),
+        (lambda a, b: min(b, a), "minimum"),
+        (lambda a, b: a if a > b else b, "maximum"),
+        (lambda a, b: b if a >= b else a, "minimum"),
+        (lambda a, b: (a[0] + b[0], min(a[1], b[1])), ("plus", "minimum")),
+        (tally, ("plus", "maximum")),
+        (lambda a, b: a + b + 1, None),
+        (lambda a, b: a + a, None),
+        (lambda a, b: a - b, None),
+        (lambda a, b: a[0] + b[0], None),
+        (lambda a, b: a if a != b else b, None),
+        (lambda a, b: (a[1] + b[1], a[0] + b[0]), None),
+        (lambda a, b: (a[0] + b[1], a[1] + b[0]), None),
+        (lambda a, b: [a[0] + b[0]], None),
+        (lambda a, b: (a[0] + b[0], a[1]), None),
+        (print, None),
+    ],
+)
+def test_the_kernels_of_a_combiner(function, expected):
+    assert kernels_of(function) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("print(r['a'], r.get('b'), r.get('c', 0), r.get('d', []), 'e' in r, r['a'][_])", [*"abcde"]),
+        ("print(_, r['a'], [w for w in r['b']])", ["a", "b"]),
+        ("print(1)", []),
+        ("print(r)", None),
+        ("print(r, _['a'])", None),
+        ("print(r[_])", None),
+        ("print(r[0])", None),
+        ("print(r.get('a' + _))", None),
+        ("print(r.get('a' if _ else 'b'))", None),
+        ("print(r.get('a', r))", None),
+        ("print(r.get, 'a')", None),
+        ("print((_ if _ else 'a') in r)", None),
+        ("print(r['a'], locals())", None),
+        ("print(r['a'], (lambda: r)())", None),
+        ("r['a'] += 1", None),
+        ("other = r; print(other['a'])", None),
+        ("print(r['a'], len(r))", None),
+    ],
+)
+def test_the_fields_that_any_function_reads(body, expected):
+    assert fields_read(flow_of(f"def mapper(_, r):\n    {body}").actions) == expected
+
+
+@pytest.mark.parametrize("encoding", ["jsonl", "arrow"])
+def test_generated_functions_on_only_their_fields(encoding):
+    def found(flow, read):
+        try:
+            return repr(interpreted(flow, read(span, content, 0, EVERY)))
+        except Exception as error:
+            return repr(error)
+
+    narrowed, ordinary = 0, span_reader(encoding)
+    for seed in range(150):
+        chance = random.Random(seed)
+        flow, (span, content) = (
+            flow_of(source := generated.job_source(chance, True)),
+            span_of(chance, encoding),
+        )
+        if (fields := fields_read(flow.actions)) is not None:
+            assert found(flow, projecting(fields, encoding, ordinary)) == found(flow, ordinary), source
+            narrowed += 1
+    assert narrowed > 75

@@ -3,7 +3,20 @@
 import random
 
 WORDS = ["a", "ab", "The", "aa", "aaa", "12", "-7", "0", "3.5", "1_0", "x,y", "a,b,", ",", "ZED", "it's", ""]
+WORDS += ["-0", "-0.0", ".5", "5.", "007", "0.1", "123456789012345", "1234567.890123", "2024-02-29"]
 ODD_WORDS = ["é", "İx", "ß", "Σ", "٣", "\U0001f600", "²", "nan", "1e999", "9" * 25, "\ufeff", "ǅ"]
+ODD_WORDS += [
+    "É",
+    "aΣ",
+    "\u2019",
+    "\u212a",
+    "-",
+    ".",
+    "1.2.3",
+    "+4",
+    "9007199254740993",
+    "0.1234567890123456",
+]
 SPACES = [" ", " ", " ", "  ", "\t", ",", "\x1c", "\x0b", "\x1f", " " * 20]
 ODD_SPACES = ["\xa0", "\x85", "\u2028", "\u3000", "\0"]
 INTS = [0, 1, -1, 2, 3, 7, -7, 100, 2**31, -(2**40)]
@@ -12,10 +25,20 @@ FLOATS = [0.0, -0.0, 0.1, 0.5, 2.5, -1.5, 3.0, 2.675, 1e16, 9007199254740992.0]
 ODD_FLOATS = [1e308, 5e-324, float("inf"), float("nan")]
 
 PRELUDE = """
-import math, re
+import collections, json, math, re, ringmr
+from datetime import date, datetime
 STOP = {"a", "The", 1}
 TABLE = {"a": 1, "ab": 2.5, "12": "twelve"}
 WORD = re.compile("[a-z]+")
+PAIR = re.compile("([a-z]*)[ ,]+(?P<last>.*)")
+def both(x, y, *, z=0):
+    return y, x, z
+def number(text):
+    try:
+        return float(text)
+    except ValueError as error:
+        ringmr.count("no number")
+        return -1.0
 def twice(x, y=2):
     return x + x if y > 1 else x
 def parts(text):
@@ -30,24 +53,41 @@ FORMS = {
     "|{s}[{k}:{k}]|{s}[::-1]|({s} + 'x')[{k}]|({s} + {s})|{s}.split(',')[0]|{s}.split(' ')[-1]"
     "|{l}[{k}]|{s}[{k}]"
     "|{s}.replace('a', 'é')|'-'.join({l})|str({v})|({s} or {s})|twice({s})|{s}.title()|str.lower({s})"
-    "|({s} if {b} else {s})|('%s!' % ({v},))|{s}[:len({s}) // 2]|{s}.partition(' ')[2]",
+    "|({s} if {b} else {s})|('%s!' % ({v},))|{s}[:len({s}) // 2]|{s}.partition(' ')[2]"
+    "|{s}.partition('aa')[{k}]|{s}.replace(',', ' ')|{s}.replace('a', '\\n')|({s} + '')|('é' + {s})"
+    "|':'.join(({s}, '', {s}))|''.join(w.upper() for w in {l})|{l}[len({l}) - 1]|{s}.split(',', 1)[-1]"
+    "|{s}.split(maxsplit=1)[0]|('x' if {b} else 'é')|('\\0' + {s})|max({l} or ['z'])|twice({s}, y={k})",
     "i": "len({s})|len({l})|({i} + {i})|({i} - {i})|({i} * {i})|({i} // 3)|({i} % -3)|({i} // {i})"
     "|({i} % {i})"
     "|(-{i})|abs({i})|({i} ** 2)|{s}.count('a')|{s}.find('a')|int({s})|int({f})|round({f})|max({i}, {i})"
-    "|({b} + {b})|({i} and {i})|twice({i}, {k})|({i} & 6)|({i} * 4611686018427387904)|({i} * 9007199254740)",
+    "|({b} + {b})|({i} and {i})|twice({i}, {k})|({i} & 6)|({i} * 4611686018427387904)|({i} * 9007199254740)"
+    "|min({i}, 5)|math.floor({f})|math.ceil({f})|sum(len(w) for w in {l})|sum([{i} for w in {l}])"
+    "|int({s}.split(',')[0] or '1')|len({{w for w in {l}}})|(1 if {b} else 2)|int({s}, 16)|({i} & {i})",
     "f": "({f} + {f})|({f} * {i})|({i} / 3)|({i} / {i})|({f} / {f})|({i} - {f})|({f} // 2)|({f} % 1.5)|(-{f})"
-    "|round({f}, 2)|float({i})|float({s})|math.sqrt(abs({f}))|({f} * 1e300)|min({f}, {f})",
+    "|round({f}, 2)|float({i})|float({s})|math.sqrt(abs({f}))|({f} * 1e300)|min({f}, {f})"
+    "|number({s})|number({s}.partition(' ')[0])|max({f}, 0.0)|max({f}, {i})|abs({f})|math.sqrt({i})"
+    "|(0.5 if {b} else -0.0)|sum(map(number, {l}))",
     "b": "({i} < {i})|({i} == {f})|({f} >= {i})|({f} != {f})|({s} == 'a')|({s} != '')|({s} < {s})"
     "|('a' in {s})"
     "|('aa' not in {s})|('é' in {s})|('a\\n' in {s})|('' in {s})|({s} in STOP)|({s} in ('a', 'ab'))|(not {v})"
     "|{s}.startswith('a')|{s}.endswith('b')|{s}.endswith('')|{s}.startswith(('a', 'T'))|{s}.isdigit()"
     "|({b} and {b})|({b} or {b})|({i} < {i} <= 7)|({v} is None)|({v} is not None)|bool({l})"
     "|({s} in [{s}, 'a'])"
-    "|isinstance({v}, int)|({b} is True)|({f} in ({f},))",
+    "|isinstance({v}, int)|({b} is True)|({f} in ({f},))"
+    "|{s}.isalpha()|{s}.isalnum()|any(w in STOP for w in {l})|all(len(w) > 1 for w in {l})|({i} in (1, 2.0))"
+    "|({s} in ('12', 12))|(PAIR.match({s}) is None)|(not re.search('a.', {s}))|(True if {b} else 1)",
     "l": "{s}.split()|{s}.split()|{s}.split(',')|{s}.split(' ')|{s}.split('aa')|{s}.split(None, 1)|{l}[1:]"
-    "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))",
+    "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))"
+    "|{s}.split(',', {k})|{s}.split(None, {k})|re.findall(r'\\w+', {s})|re.findall(r'\\b\\w+\\b', {s})"
+    "|re.findall('[^a,]+', {s})|re.findall('(?i)[a-k]+', {s})|re.findall('[a-k]+', {s}, re.I)|list({l})"
+    "|[w for w in {l} if {B}]|[{S} for w in {l}]|sorted({l}, reverse=True)|list(reversed({l}))"
+    "|[w + u for w, u in zip({l}, {l})]|[u for w in {l} for u in (w, 'x')]|list(map(str.strip, {l}))",
     "v": "{s}|{s}|{i}|{i}|{f}|{b}|{l}|({v}, {v})|({v} if {v} else {v})|({v} or {v})|TABLE.get({s})|None"
-    "|{{'p': {v}, 'q': {v}}}|{{'p': {v}}}['p']|({v}, {v})[{k}]",
+    "|{{'p': {v}, 'q': {v}}}|{{'p': {v}}}['p']|({v}, {v})[{k}]"
+    "|both({v}, z={v}, y={v})|both(*{l})|both(*({v}, {v}))|{{w: {W} for w in {l}}}|[{v}, {v}]|[]|{{{s}: {v}}}"
+    "|list(enumerate({l}))|dict(collections.Counter({l}))|list(range(len({l})))|[[w, {W}] for w in {l}]"
+    "|{{'p': {v}}}.get('q', {v})|{{'p': {v}, 'p': {v}}}|(PAIR.search({s}) or 'abc')[1]|({v}, {v}, {v})[{k}:]"
+    "|(datetime.strptime({s}, '%Y-%m-%d').year if '-02-' in {s} else date(2020, 1, 1))",
 }
 CONSTANTS = {"s": WORDS + ODD_WORDS[:2], "i": INTS + ODD_INTS[:2], "f": FLOATS, "k": [0, 0, 1, -1, 2, -2, 5]}
 FIELDS = {
@@ -55,7 +95,7 @@ FIELDS = {
     "i": ["r['i']", "r['j']", "r.get('absent', 4)"],
     "f": ["r['f']"],
     "b": ["('t' in r)", "r['b']"],
-    "v": ["r.get('t')", "r.get('j')"],
+    "v": ["r.get('t')", "r.get('j')", "r.get('t')", "r.get('j')", "(r if r['j'] == 7 else 0)"],
 }
 MAPPERS = [
     "yield {s}, {v}",
@@ -79,6 +119,22 @@ MAPPERS = [
     "return [({s}, {v})] if {b} else None",
     "yield from ((w, {W}) for w in {l})\n    yield {s}, 2",
     "unused = {v}\n    yield _, {v}",
+    "w, *u = {l}\n    yield w, u",
+    "*u, w = {l}\n    yield w, len(u)",
+    "w, *u, n = {l} + ['x']\n    yield w + n, u",
+    "n = {l}\n    for w, u in zip(n, n[1:]):\n        yield (w, u), {W}",
+    "n = {l}\n    for u in range(1, len(n)):\n        yield (n[u - 1], n[-u]), u",
+    "for u, w in enumerate({l}, {k}):\n        yield {S}, u",
+    "n = [{S} for w in {l} if {B}]\n    for w in n:\n        yield w, len(n)",
+    "for w, u in collections.Counter({l}).items():\n        yield w, (u, {W})",
+    "for w in set({l}):\n        yield w, {i}",
+    "if n := PAIR.match({s}):\n        yield n.group(1), (n['last'], n.groups())",
+    "try:\n        n = int({s})\n    except (ValueError, IndexError):\n        return\n    yield n, {v}",
+    "try:\n        n = {v}\n    except Exception:\n        n = {i}\n    finally:\n        u = 1\n    yield u, n",
+    "for w in {l}:\n        try:\n            yield w, float(w)\n        except ValueError:"
+    "\n            ringmr.count('bad', len(w))\n            continue\n        yield w, 0",
+    "if {b}:\n        ringmr.count('some')\n        return\n    ringmr.count('rest', {i})\n    yield {s}, 1",
+    "assert len({s}) < 40, 'long'\n    if {s} == 'ZED':\n        raise ValueError({s})\n    yield {s}, 1",
 ]
 STEPS = [
     "data.map(lambda r: {v})",
@@ -88,6 +144,8 @@ STEPS = [
     "data.map(lambda r: ({i}, {s})).flat_map_values(lambda w: {L}).values()",
     "data.flat_map(lambda r: [{S} for w in {l}]).map(lambda w: (w, {W})).keys()",
     "data.map(lambda r: {v}).keys()",
+    "data.map(lambda r: ({s}, {l})).flat_map(lambda p: [(w, p[0]) for w in p[1]])",
+    "data.map(lambda r: {{'a': {s}, 'n': {v}}}).filter(lambda d: d['a']).map(lambda d: d)",
 ]
 
 
@@ -111,11 +169,20 @@ class _Filler(dict):
         return form.format_map(_Filler(chance, leaves, self.depth - 1))
 
 
-def job_source(chance: random.Random, has_fields: bool) -> str:
+def job_source(chance: random.Random, has_fields: bool, before: str = "") -> str:
+    """With `before`, the record `r` is first replaced by that expression."""
     filler = _Filler(chance, FIELDS if has_fields else {"s": ["r"]}, chance.choice([1, 1, 2, 2, 3]))
-    if chance.random() < 0.65:
-        return f"{PRELUDE}def mapper(_, r):\n    {chance.choice(MAPPERS).format_map(filler)}\n"
-    return f"{PRELUDE}def pipeline(data):\n    return {chance.choice(STEPS).format_map(filler)}\n"
+    if chance.random() < 0.75:
+        body = chance.choice(MAPPERS).format_map(filler)
+        first = f"r = {before}\n    " if before else ""
+        return f"{PRELUDE}def mapper(_, r):\n    {first}{body}\n"
+    first = f"data = data.map(lambda r: {before})\n    " if before else ""
+    return f"{PRELUDE}def pipeline(data):\n    {first}return {chance.choice(STEPS).format_map(filler)}\n"
+
+
+def steps_source(chance: random.Random, leaves: dict) -> str:
+    """Steps on the Dataset `data`, whose element `r` has these parts, by their types."""
+    return chance.choice(STEPS).format_map(_Filler(chance, leaves, chance.choice([1, 1, 2])))
 
 
 def text(chance: random.Random, is_odd: bool) -> str:

@@ -1,6 +1,7 @@
 """Running a tree on a batch of records."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from sys import getsizeof
 from typing import NamedTuple
@@ -13,15 +14,28 @@ from ringmr.operators.compiled.tree import (
     Assign,
     Block,
     Branch,
+    Collect,
     Constant,
+    Count,
     Display,
     Emit,
     Loop,
+    Raise,
     Unsuited,
+    UnsuitedRows,
     Value,
     Variable,
 )
-from ringmr.operators.compiled.vectors import Parts, Records, Strings, Vector, concatenated, listed, taken
+from ringmr.operators.compiled.vectors import (
+    Lists,
+    Records,
+    Stored,
+    Strings,
+    Vector,
+    concatenated,
+    listed,
+    taken,
+)
 
 # The interpreter holds one round of a loop at a time, so a batch that needs more than this is left to it.
 _ROUNDS_MAX = 1 << 18
@@ -34,19 +48,20 @@ class Emitted(NamedTuple):
 
 
 @dataclass(slots=True)
-class Cost:
-    """How many objects were handled one at a time. The interpreter does that a little faster."""
+class Effects:
+    """What a tree does besides emitting, by the batch's rows."""
 
-    objects: int = 0
+    unsuited: list[Indexes] = field(default_factory=list)  # Whatever else these rows did is void.
+    counted: list[tuple[str, Emitted]] = field(default_factory=list)
 
 
 class Scope:
     """The variables of some rows. Those of an outer scope are fetched when they are first used."""
 
-    def __init__(self, size: int, variables: dict[Variable, Vector], cost: Cost) -> None:
-        self.cost = cost
+    def __init__(self, size: int, variables: dict[Variable, Vector], effects: Effects) -> None:
         self.size = size
         self.variables = variables
+        self.effects = effects
 
     def __getitem__(self, value: Value) -> Vector:
         if isinstance(value, Display):
@@ -60,10 +75,15 @@ class Scope:
     def _outer(self, variable: Variable) -> Vector:
         raise AssertionError("a variable is used before it is assigned")
 
+    @cached_property
+    def origins(self) -> Indexes:
+        """For each row, the batch's row that it comes from."""
+        return np.arange(self.size)
+
 
 class _Inner(Scope):
     def __init__(self, outer: Scope, rows: Indexes) -> None:
-        super().__init__(len(rows), {}, outer.cost)
+        super().__init__(len(rows), {}, outer.effects)
         self._scope = outer
         self._rows = rows
 
@@ -71,20 +91,11 @@ class _Inner(Scope):
         vector = self._scope[variable]
         if self.size > self._scope.size and _bytes_in(vector, self._rows) > _REPEATED_BYTES_MAX:
             raise Unsuited
-        self.cost.objects += self.size if isinstance(vector, list) else 0
         return taken(vector, self._rows)
 
-
-def objects_in(vector: Vector, size: int) -> int:
-    """About the cost of using it as objects."""
-    match vector:
-        case Constant() | Records():
-            return 0
-        case Parts():
-            return 2 * size + int(vector.counts.sum())
-        case Display():
-            return sum(objects_in(each, size) for each in vector.items)
-    return size
+    @cached_property
+    def origins(self) -> Indexes:
+        return self._scope.origins.take(self._rows)
 
 
 def _bytes_in(vector: Vector, rows: Indexes) -> int:
@@ -93,41 +104,65 @@ def _bytes_in(vector: Vector, rows: Indexes) -> int:
             return int(np.fromiter(map(getsizeof, vector), np.intp, len(vector)).take(rows).sum())
         case Strings():
             return int(vector.sizes.take(rows).sum())
-        case Parts():
-            return _bytes_in(vector.whole, rows)
+        case Lists():
+            return 8 * int(vector.counts.take(rows).sum())
         case Records():
             return sum(_bytes_in(vector.field(name), rows) for name in vector.fields)
+        case Display():
+            return sum(_bytes_in(each, rows) for each in vector.items)
+        case Stored():
+            return vector.column.sample_bytes() * len(rows)
     return 0
 
 
-def evaluate(block: Block, scope: Scope) -> Emitted:
+def merged(parts: list[Emitted]) -> Emitted:
     """In the order in which the interpreter would give them."""
-    if not (parts := _run(block, scope)):
-        return Emitted(np.empty(0, np.intp), [])
-    if len(parts) == 1:
-        return parts[0]
+    if len(parts) < 2:
+        return parts[0] if parts else Emitted(np.empty(0, np.intp), [])
     rows = np.concatenate([part.rows for part in parts])
     values = concatenated([part.values for part in parts], [len(part.rows) for part in parts])
     order = np.argsort(rows, kind="stable")
     return Emitted(rows.take(order), taken(values, order))
 
 
+def evaluate(block: Block, scope: Scope) -> Emitted:
+    return merged(_run(block, scope))
+
+
 def _run(block: Block, scope: Scope) -> list[Emitted]:
     parts: list[Emitted] = []
-    for statement in block:
+    for at, statement in enumerate(block):
         match statement:
-            case Assign(target, operation, arguments):
-                vectors = [scope[each] for each in arguments]
-                scope.variables[target] = result = applied(operation, vectors, scope.size)
-                if isinstance(result, list):
-                    scope.cost.objects += sum(objects_in(each, scope.size) for each in vectors)
+            case Assign(target, operation, arguments, keywords):
+                try:
+                    vectors = [scope[each] for each in arguments]
+                    scope.variables[target] = applied(operation, vectors, scope.size, keywords)
+                except UnsuitedRows as some:
+                    scope.effects.unsuited.append(scope.origins[some.is_unsuited])
+                    return parts + _run_some(block[at:], scope, ~some.is_unsuited)
             case Emit(value):
                 parts.append(Emitted(np.arange(scope.size), scope[value]))
             case Branch():
                 parts += _branched(statement, scope)
             case Loop():
                 parts += _looped(statement, scope)
+            case Collect(target, body):
+                rows, items = evaluate(body, scope)
+                scope.variables[target] = Lists.of(items, np.bincount(rows, minlength=scope.size))
+            case Count(name, value):
+                scope.effects.counted.append((name, Emitted(scope.origins, scope[value])))
+            case Raise():
+                scope.effects.unsuited.append(scope.origins)
+                break
     return parts
+
+
+def _run_some(block: Block, scope: Scope, is_chosen: Vector) -> list[Emitted]:
+    if not block or not len(rows := np.flatnonzero(is_chosen)):
+        return []
+    if len(rows) == scope.size:
+        return _run(block, scope)
+    return [Emitted(rows.take(part.rows), part.values) for part in _run(block, _Inner(scope, rows))]
 
 
 def _branched(branch: Branch, scope: Scope) -> list[Emitted]:
@@ -135,29 +170,21 @@ def _branched(branch: Branch, scope: Scope) -> list[Emitted]:
     if isinstance(condition, Constant):
         return _run(branch.then if condition.value else branch.otherwise, scope)
     is_true = np.frombuffer(bytes(condition), bool) if isinstance(condition, list) else condition
-    parts: list[Emitted] = []
-    for block, is_chosen in (branch.then, is_true), (branch.otherwise, ~is_true):
-        if not block or not len(rows := np.flatnonzero(is_chosen)):
-            continue
-        if len(rows) == scope.size:
-            return _run(block, scope)
-        parts += (Emitted(rows.take(part.rows), part.values) for part in _run(block, _Inner(scope, rows)))
-    return parts
+    return _run_some(branch.then, scope, is_true) + _run_some(branch.otherwise, scope, ~is_true)
 
 
 def _looped(loop: Loop, scope: Scope) -> list[Emitted]:
-    if isinstance(sequences := scope[loop.sequence], Parts):
+    if isinstance(sequences := scope[loop.sequence], Lists):
         counts = sequences.counts
     else:
         sequences = listed(sequences, scope.size)
         counts = np.fromiter(map(len, sequences), np.intp, scope.size)
-    if (rounds := counts.sum()) > _ROUNDS_MAX:
+    if counts.max() > _ROUNDS_MAX or (rounds := counts.sum()) > _ROUNDS_MAX:
         raise Unsuited
     if not rounds:
         return []
     inner = _Inner(scope, rows := np.repeat(np.arange(scope.size), counts))
-    is_split = isinstance(sequences, Parts)
-    scope.cost.objects += 0 if is_split else inner.size
-    inner.variables[loop.target] = sequences.flat() if is_split else list(chain.from_iterable(sequences))
+    is_flat = isinstance(sequences, Lists)
+    inner.variables[loop.target] = sequences.flat() if is_flat else list(chain.from_iterable(sequences))
     found = evaluate(loop.body, inner)
     return [Emitted(rows.take(found.rows), found.values)] if len(found.rows) else []

@@ -1,4 +1,4 @@
-"""The table of operations. None of them changes anything, on any value that a file can hold.
+"""The table of operations. None of them changes anything, on any plain value.
 
 An operation is Python's own function, mapped over the rows with no Python frame for each. It may also have a
 kernel, which is used where the kernel's conditions hold.
@@ -8,17 +8,27 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable, Sequence
-from itertools import repeat
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from functools import cache, partial
+from itertools import islice, repeat
 from sys import getsizeof
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlparse, urlsplit
 
 import numpy as np
 
-from ringmr.operators.compiled import kernels
-from ringmr.operators.compiled.kernels import Kernel, numeric
-from ringmr.operators.compiled.tree import Constant, Display, Unsuited
-from ringmr.operators.compiled.vectors import Parts, Strings, Vector, listed
+from ringmr.data.encoding.keys import PLAIN
+from ringmr.data.encoding.values import ATOMS
+from ringmr.operators.compiled import container_kernels as containers
+from ringmr.operators.compiled import json_fields
+from ringmr.operators.compiled import number_kernels as numbers
+from ringmr.operators.compiled import text_kernels as texts
+from ringmr.operators.compiled.number_kernels import Kernel, numeric, unary
+from ringmr.operators.compiled.tree import Constant, Unsuited, UnsuitedRows
+from ringmr.operators.compiled.vectors import Vector, listed, types_in
+from ringmr.operators.flow.descending import inverted
 
 _EXPONENT_MAX = 16
 _RESULTS_BYTES_MAX = 64 << 20  # Judged by the first. The interpreter holds only one at a time.
@@ -28,16 +38,7 @@ class Operation(NamedTuple):
     function: Callable[..., Any]
     kernel: Kernel | None = None
     condition: Callable[..., bool] | None = None  # Of the arguments' vectors. Else they are unsuited.
-
-
-def types_in(vector: Vector) -> set[type]:
-    if isinstance(vector, np.ndarray):
-        return {type(vector.dtype.type(0).item())}
-    if isinstance(vector, Strings | Parts):
-        return {str if isinstance(vector, Strings) else list}
-    if isinstance(vector, Constant | Display):
-        return {type(vector.value) if isinstance(vector, Constant) else vector.kind}
-    return set(map(type, vector))
+    is_slow: bool = False  # Then it is called once for each distinct string.
 
 
 def _repeats_nothing(*factors: Vector) -> bool:
@@ -51,57 +52,95 @@ def _is_small_power(base: Vector, exponent: Vector) -> bool:
 
 def _is_unpackable(sequence: Vector, count: Vector) -> bool:
     """Then its items are those at its indexes."""
-    rows = listed(sequence, 1)
-    return types_in(rows) <= {list, tuple, str} and set(map(len, rows)) == {count.value}
+    return types_in(sequence) <= {list, tuple, str} and set(map(len, listed(sequence, 1))) == {count.value}
 
 
 def _same(value: Any, *_: Any) -> Any:
     return value
 
 
-def _check(condition: Callable[[Vector], bool]) -> Operation:
-    """It gives its argument, if that meets the condition."""
+def _only_of(*kinds: type) -> Operation:
+    """It gives its argument, if that has one of these types."""
+
+    def condition(target: Vector) -> bool:
+        return types_in(target) <= set(kinds)
+
     return Operation(_same, lambda target: target if condition(target) else None, condition)
 
 
+def _items_of(iterator: Callable[..., Iterator[Any]], kernel: Kernel | None = None) -> Operation:
+    return Operation(lambda *arguments, **named: list(iterator(*arguments, **named)), kernel)
+
+
 def _method(name: str) -> Callable[..., Any]:
-    return lambda target, *arguments: getattr(target, name)(*arguments)
+    return lambda target, *arguments, **named: getattr(target, name)(*arguments, **named)
 
 
+_ATTRIBUTES = "year month day hour minute second days seconds scheme netloc hostname path query"
 _METHODS = """
-    capitalize casefold count date endswith find format get index isalnum isalpha isascii isdecimal isdigit
-    islower isnumeric isoformat isspace istitle isupper join lower lstrip partition removeprefix removesuffix
-    replace rfind rpartition rsplit rstrip split splitlines startswith strftime strip swapcase title translate
-    upper weekday
+    capitalize casefold count date decode encode endswith find format get group groupdict groups index isalnum
+    isalpha isascii isdecimal isdigit islower isnumeric isoformat isoweekday isspace istitle isupper items
+    join keys lower lstrip most_common partition removeprefix removesuffix replace rfind rpartition rsplit
+    rstrip split splitlines startswith strftime strip swapcase timestamp title total_seconds translate upper
+    values weekday
 """
 _METHOD_KERNELS: dict[str, Kernel] = {
-    "endswith": lambda text, *rest: kernels.ends_with(text, *rest) if len(rest) == 1 else None,
-    "startswith": lambda text, *rest: kernels.starts_with(text, *rest) if len(rest) == 1 else None,
-    "get": kernels.get,
-    "lower": kernels.recased(bytes.lower),
-    "upper": kernels.recased(bytes.upper),
-    "split": kernels.split,
-    "strip": kernels.stripped(left=True, right=True),
-    "lstrip": kernels.stripped(left=True, right=False),
-    "rstrip": kernels.stripped(left=False, right=True),
+    "endswith": texts.ends_with,
+    "startswith": texts.starts_with,
+    "get": containers.get,
+    "join": texts.joined,
+    "partition": texts.partition,
+    "replace": texts.replaced,
+    "split": texts.split,
+    "strip": texts.stripped(left=True, right=True),
+    "lstrip": texts.stripped(left=True, right=False),
+    "rstrip": texts.stripped(left=False, right=True),
+    **{name: texts.recased(name) for name in ("lower", "upper")},
+    **{name: texts.all_are(getattr(str, name)) for name in ("isalnum", "isalpha", "isdigit")},
 }
-_FUNCTIONS: list[Any] = [
-    *(abs, ascii, divmod, float, format, int, isinstance, list, max, min, ord, repr, round, set, sorted),
-    *(str, sum, tuple, json.loads, re.findall, re.split, re.sub),
-    *(re.Pattern.findall, re.Pattern.split, re.Pattern.sub),
-    *(math.ceil, math.cos, math.exp, math.floor, math.isnan, math.log, math.log2, math.log10, math.sin),
-    math.sqrt,
+_WITHOUT_KERNELS: list[Any] = [
+    *(all, any, ascii, chr, Counter, dict, divmod, isinstance, ord, repr, set, sorted, tuple, json.loads),
+    *(re.fullmatch, re.match, re.search, re.split, re.sub),
+    *(re.Pattern.fullmatch, re.Pattern.match, re.Pattern.search, re.Pattern.split, re.Pattern.sub),
+    *(math.cos, math.exp, math.hypot, math.isnan, math.log, math.log1p, math.log2, math.log10, math.sin),
+    *(date, timedelta, date.fromisoformat, datetime.fromisoformat, datetime.fromtimestamp),
 ]
+_FUNCTIONS: dict[Any, Operation] = {
+    **{each: Operation(each) for each in _WITHOUT_KERNELS},
+    **{each: Operation(each, is_slow=True) for each in (datetime.strptime, unquote, urlparse, urlsplit)},
+    abs: Operation(abs, unary(np.abs)),
+    bool: Operation(bool, containers.truth),
+    float: Operation(float, numbers.parsed(float, unary(np.float64))),
+    format: Operation(format, texts.as_text),
+    int: Operation(int, numbers.parsed(int, numbers.whole(np.trunc))),
+    len: Operation(len, containers.length),
+    list: Operation(list, containers.as_list),
+    max: Operation(max, numbers.choice(np.greater)),
+    min: Operation(min, numbers.choice(np.less)),
+    round: Operation(round, numbers.whole(np.rint)),
+    str: Operation(str, texts.as_text),
+    sum: Operation(sum, numbers.total),
+    math.ceil: Operation(math.ceil, numbers.whole(np.ceil)),
+    math.floor: Operation(math.floor, numbers.whole(np.floor)),
+    math.sqrt: Operation(math.sqrt, unary(np.sqrt)),
+    re.findall: Operation(re.findall, texts.find_all),
+    re.Pattern.findall: Operation(re.Pattern.findall, texts.find_all),
+    enumerate: _items_of(enumerate, containers.enumerated),
+    range: Operation(range, containers.ranged),
+    reversed: _items_of(reversed),
+    zip: _items_of(zip, containers.zipped),
+}
+CALLABLE: dict[Any, str] = {each: each.__qualname__ for each in _FUNCTIONS}  # By what a job's code calls.
 
 OPERATIONS: dict[str, Operation] = {
-    "+": Operation(operator.add, numeric(np.add)),
+    "+": Operation(operator.add, texts.added),
     "-": Operation(operator.sub, numeric(np.subtract)),
     "*": Operation(operator.mul, numeric(np.multiply, operator.mul), _repeats_nothing),
     "/": Operation(operator.truediv, numeric(np.true_divide)),
     "//": Operation(operator.floordiv, numeric(np.floor_divide, floats=False)),
     "%": Operation(operator.mod, numeric(np.remainder, floats=False)),
     "**": Operation(operator.pow, None, _is_small_power),
-    "&": Operation(operator.and_),
+    "&": Operation(operator.and_, numeric(np.bitwise_and, floats=False)),
     "|": Operation(operator.or_),
     "^": Operation(operator.xor),
     ">>": Operation(operator.rshift),
@@ -109,44 +148,56 @@ OPERATIONS: dict[str, Operation] = {
     "<=": Operation(operator.le, numeric(np.less_equal)),
     ">": Operation(operator.gt, numeric(np.greater)),
     ">=": Operation(operator.ge, numeric(np.greater_equal)),
-    "==": Operation(operator.eq, kernels.equal),
-    "!=": Operation(operator.ne, kernels.unequal),
-    "[]": Operation(operator.getitem, kernels.item),
-    "contains": Operation(operator.contains, kernels.contains),
-    "is": Operation(operator.is_, kernels.identical),
-    "not": Operation(operator.not_, kernels.negation),
-    "negative": Operation(operator.neg),
-    "bool": Operation(bool, kernels.truth),
-    "len": Operation(len, kernels.length),
+    "==": Operation(operator.eq, texts.equal),
+    "!=": Operation(operator.ne, texts.unequal),
+    "[]": Operation(operator.getitem, containers.item),
+    "contains": Operation(operator.contains, containers.contains),
+    "is": Operation(operator.is_, containers.identical),
+    "not": Operation(operator.not_, containers.negation),
+    "negative": Operation(operator.neg, unary(np.negative)),
     "slice": Operation(slice),
-    "immutable": _check(lambda target: types_in(target).isdisjoint((list, set, dict))),  # Before `+=`.
-    "sequence": _check(lambda target: types_in(target) <= {list, tuple}),
-    "str.__str__": Operation(str.__str__, lambda text: text if isinstance(text, Strings) else None),
-    "unpack": Operation(_same, kernels.unpacked, _is_unpackable),
-    **{function.__qualname__: Operation(function) for function in _FUNCTIONS},
+    "immutable": _only_of(*ATOMS, tuple),  # Before `+=`.
+    "sequence": _only_of(list, tuple),
+    "plain key": _only_of(*PLAIN),
+    "descending": Operation(inverted, numbers.descending),
+    "fields of JSON": Operation(json_fields.loads, json_fields.loaded),
+    "str.__str__": Operation(str.__str__, texts.as_text),
+    "unpack": Operation(_same, containers.unpacked, _is_unpackable),
+    **{name: _FUNCTIONS[each] for each, name in CALLABLE.items()},
     **{f".{name}()": Operation(_method(name), _METHOD_KERNELS.get(name)) for name in _METHODS.split()},
-    **{
-        f".{name}": Operation(operator.attrgetter(name))
-        for name in ("year", "month", "day", "hour", "minute")
-    },
+    **{f".{name}": Operation(operator.attrgetter(name)) for name in _ATTRIBUTES.split()},
 }
-# By the identity of what a job's code calls.
-CALLABLE = {id(each): each.__qualname__ for each in (*_FUNCTIONS, bool, len)}
 
 
-def applied(name: str, arguments: Sequence[Vector], size: int) -> Vector:
-    function, kernel, condition = OPERATIONS[name]
+def applied(name: str, arguments: Sequence[Vector], size: int, keywords: Mapping[str, Any]) -> Vector:
+    function, kernel, condition, is_slow = OPERATIONS[name]
     is_constant = all(isinstance(each, Constant) for each in arguments)
-    if kernel and not is_constant and (result := kernel(*arguments)) is not None:
+    if kernel and not (is_constant or keywords) and (result := kernel(*arguments)) is not None:
         return result
     if condition and not condition(*arguments):
         raise Unsuited
     if is_constant:
-        return Constant(function(*(each.value for each in arguments)))
+        return Constant(function(*(each.value for each in arguments), **keywords))
     if name.endswith("()") and len(kinds := types_in(arguments[0])) == 1:
         function = getattr(kinds.pop(), name[1:-2])
+    if keywords:
+        function = partial(function, **keywords)
+    if is_slow and all(types_in(each) == {str} for each in arguments):
+        function = cache(function)
     columns = (repeat(each.value) if isinstance(each, Constant) else listed(each, size) for each in arguments)
-    results = map(function, *columns)
-    if getsizeof(first := next(results)) * size > _RESULTS_BYTES_MAX:
-        raise Unsuited
-    return [first, *results]
+    return _results(map(function, *columns), size)
+
+
+def _results(calls: Iterator[Any], size: int) -> list[Any]:
+    results, failed = list[Any](), list[int]()
+    while len(results) < size:
+        try:
+            results.extend(calls if results else islice(calls, 1))  # It keeps what comes before an error.
+        except Exception:
+            failed.append(len(results))
+            results.append(None)
+        if getsizeof(results[0]) * size > _RESULTS_BYTES_MAX:
+            raise Unsuited
+    if failed:
+        raise UnsuitedRows(np.bincount(failed, minlength=size) > 0)
+    return results

@@ -4,39 +4,85 @@ from typing import Any
 
 import numpy as np
 
+from ringmr.data.columns import nested
 from ringmr.data.columns.building import column_of
 from ringmr.data.columns.column import Array, Column
-from ringmr.data.columns.nested import Tuples
 from ringmr.data.encoding.frames import NO_KEY, Columns
-from ringmr.data.encoding.keys import PLAIN, canonical_keys
+from ringmr.data.encoding.keys import are_regular, canonical_keys
 from ringmr.data.encoding.values import ATOMS
-from ringmr.operators.compiled.operations import types_in
+from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
-from ringmr.operators.compiled.vectors import Strings, Vector, listed
+from ringmr.operators.compiled.vectors import Lists, Stored, Strings, Vector, listed, taken, types_in
 from ringmr.operators.exchange.batches import PairBatch
 
 Output = PairBatch | Columns | list[Any]  # The list is of items that must be collected one by one.
+_NUMBERS = frozenset({int, float})
 
 
-def _fields(vector: Vector) -> tuple[Vector, ...]:
-    is_tuple = isinstance(vector, Display) and vector.kind is tuple and vector.items
-    return vector.items if is_tuple else (vector,)
+def _is_tuple(vector: Vector) -> bool:
+    return isinstance(vector, Display) and vector.kind is tuple and bool(vector.items)
 
 
-def _is_flat(vector: Vector, kinds: frozenset[type]) -> bool:
-    return all(types_in(each) <= kinds for each in _fields(vector))
+def _leaves(vector: Vector) -> list[Vector]:
+    return [leaf for each in vector.items for leaf in _leaves(each)] if _is_tuple(vector) else [vector]
+
+
+def _is_packed(vector: Vector) -> bool:
+    """Whether it holds no objects, which rows might share."""
+    if isinstance(vector, Stored):
+        return not isinstance(vector.column, nested.Mixed) and vector.column.kind != "O"
+    return isinstance(vector, Strings | np.ndarray)
+
+
+def _needs_no_copy(vector: Vector) -> bool:
+    if isinstance(vector, Display) and vector.items:
+        return all(map(_needs_no_copy, vector.items))
+    if isinstance(vector, Lists):
+        return vector.counts.any() and _needs_no_copy(vector.items)  # type: ignore[return-value]
+    return _is_packed(vector) or types_in(vector) <= ATOMS
+
+
+def _are_packed_keys(vector: Vector) -> bool:
+    return all(
+        are_regular([each.value]) if isinstance(each, Constant) else isinstance(each, Strings | np.ndarray)
+        for each in _leaves(vector)
+    )
 
 
 def _column(vector: Vector, size: int) -> Column:
-    if isinstance(vector, Strings):
-        return vector.as_column()
-    if isinstance(vector, np.ndarray) and vector.dtype.kind != "b":
-        return Array(vector)
-    if isinstance(vector, Display):
-        return Tuples([_column(each, size) for each in vector.items])
-    if isinstance(vector, Constant):
-        return column_of([vector.value])[np.zeros(size, np.intp)]
+    match vector:
+        case Strings():
+            return vector.as_column()
+        case np.ndarray() if vector.dtype.kind != "b":
+            return Array(vector)
+        case Display(kind, items, names):
+            fields = [_column(each, size) for each in items]
+            return nested.Tuples(fields) if kind is tuple else nested.Containers(kind, fields, names)
+        case Lists():
+            return nested.Lists(_column(vector.flat(), int(vector.counts.sum())), vector.counts)
+        case Constant():
+            return column_of([vector.value])[np.zeros(size, np.intp)]
+        case Stored() if _is_packed(vector):
+            return vector.column
     return column_of(listed(vector, size))
+
+
+def _is_plain(vector: Vector) -> bool:
+    """An operation may give what cannot be stored, such as a match of a pattern."""
+    match vector:
+        case Display():
+            return all(map(_is_plain, vector.items))
+        case Lists():
+            return _is_plain(vector.items)
+        case Constant() | list():
+            return are_plain(listed(vector, 1))
+    return True
+
+
+def _one_by_one(items: Vector, size: int) -> list[Any]:
+    if not _is_plain(items):
+        raise Unsuited
+    return listed(items, size)
 
 
 def output_of(items: Vector, size: int, any_elements: bool, adds: bool) -> Output:
@@ -44,25 +90,42 @@ def output_of(items: Vector, size: int, any_elements: bool, adds: bool) -> Outpu
 
     With `adds`, the values are to be summed. With `any_elements`, items need not be pairs.
     """
-    if isinstance(items, Display) and items.kind is tuple and len(items.items) == 2:
+    if _is_tuple(items) and len(items.items) == 2:
         keys, values = items.items
     elif any_elements:
-        if not (types_in(items) <= ATOMS or (len(_fields(items)) > 2 and _is_flat(items, ATOMS))):
-            return listed(items, size)
-        return Columns([NO_KEY] * size, listed(items, size))
+        if not _needs_no_copy(items) or (not _is_tuple(items) and tuple in types_in(items)):
+            return _one_by_one(items, size)
+        return PairBatch(Array.of_objects([NO_KEY] * size), _column(items, size))
     elif types_in(items) == {tuple} and set(map(len, pairs := listed(items, size))) == {2}:
         keys, values = map(list, zip(*pairs, strict=True))
     else:
         raise Unsuited
-    if not _is_flat(keys, PLAIN | {type(None)}):
+    if not (are_packed := _are_packed_keys(keys)) and not are_regular(keys := listed(keys, size)):
         if any_elements:
-            return listed(items, size)
-        canonical_keys(listed(keys, size))
-    if not _is_flat(values, frozenset({int, float}) if adds else ATOMS):
-        if adds:
-            raise Unsuited
-        return listed(items, size)
-    if isinstance(keys, Strings) or (isinstance(keys, np.ndarray) and keys.dtype.kind == "i"):
+            return _one_by_one(items, size)
+        canonical_keys(keys)
+    if adds and not all(
+        types_in(each) <= _NUMBERS for each in (values.items if _is_tuple(values) else [values])
+    ):
+        raise Unsuited
+    if not _needs_no_copy(values):
+        return _one_by_one(items, size)
+    if are_packed:
         return PairBatch(_column(keys, size), _column(values, size))
-    shared: Any = "object" if isinstance(values, Constant) else None
-    return Columns(listed(keys, size), listed(values, size), shared)
+    if isinstance(values, Constant | list):
+        return Columns(keys, listed(values, size), "object" if isinstance(values, Constant) else None)
+    return PairBatch(column_of(canonical_keys(keys)), _column(values, size))
+
+
+def largest(pairs: Vector, size: int, count: int) -> tuple[Vector, int]:
+    """Under the key None, the values that have the largest keys, in their order; and how many they are."""
+    keys, values = pairs.items
+    if not isinstance(keys, np.ndarray):
+        keys = getattr(column_of(listed(keys, size)), "array", None)
+    if keys is None or keys.dtype.kind not in "if" or not np.isfinite(keys).all():
+        raise Unsuited
+    least = np.partition(keys, max(0, size - count))[max(0, size - count)]
+    is_kept = keys > least
+    is_kept[np.flatnonzero(keys == least)[: count - np.count_nonzero(is_kept)]] = True
+    rows = np.flatnonzero(is_kept)
+    return Display(tuple, (Constant(None), taken(values, rows))), len(rows)

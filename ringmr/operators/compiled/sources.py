@@ -1,22 +1,28 @@
 """Reading a span as vectors, with only the fields that compiled steps use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from ringmr.data.columns.column import Indexes
+from ringmr.data.columns.ragged import gather
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.formats.lines import chunks_of, count_lines
+from ringmr.operators.compiled.buffer import Buffer
+from ringmr.operators.compiled.json_fields import records_in
+from ringmr.operators.compiled.steps import Reads
 from ringmr.operators.compiled.tree import Unsuited
-from ringmr.operators.compiled.vectors import Buffer, Records, Strings, Vector
+from ringmr.operators.compiled.vectors import Records, Strings, Vector
 
 _CHUNK_BYTES = 192 << 10  # Enough to pay for each kernel's call, and few enough to stay in the cache.
 _CHUNK_ROWS = 16 << 10
-# A skipped member is checked for less. A line so short has no int or nesting that Python would refuse.
-_JSON_LINE_BYTES_MAX = 1500
+_FEW_ROWS = 16
+
+Cuts = Callable[[int], Iterable[tuple[int, int]]]  # Ranges of records, of at most this size.
 
 
 class Chunk(NamedTuple):
@@ -25,61 +31,56 @@ class Chunk(NamedTuple):
     read: Callable[[], Vector]  # If it raises, the ordinary reader must read these records.
 
 
-def can_read(encoding: str, fields: list[str] | None) -> bool:
-    """Whole dicts cost more to make than any function that can be compiled, so nothing would be gained."""
-    return encoding == "text" or (encoding in ("jsonl", "csv", "arrow") and fields is not None)
+def can_read(encoding: str, reads: Reads) -> bool:
+    """Whole dicts cost more to make than any function that can be compiled, so they must be few."""
+    if encoding in ("csv", "arrow"):
+        return reads.whole == "none"
+    return encoding == "text" or (encoding == "jsonl" and reads.whole != "all")
 
 
-def chunks(
-    encoding: str, span: Span, content: Any, start: int, stop: int, fields: list[str]
-) -> Iterator[Chunk]:
-    """They cover the records from `start` to `stop`."""
+def chunks(encoding: str, span: Span, content: Any, cuts: Cuts, reads: Reads) -> Iterator[Chunk]:
     if encoding in ("text", "jsonl"):
-        read = _lines if encoding == "text" else partial(_json_records, tuple(fields))
-        for data in chunks_of(span, content, start, stop, _CHUNK_BYTES):
-            yield Chunk(start, start := start + count_lines(data), partial(read, data))
+        for start, stop in cuts(span.records):
+            for data in chunks_of(span, content, start, stop, _CHUNK_BYTES):
+                count = count_lines(data)
+                read = (
+                    partial(_lines, data)
+                    if encoding == "text"
+                    else partial(_json_records, data, count, reads)
+                )
+                yield Chunk(start, start := start + count, read)
         return
     from ringmr.operators.compiled import tables
 
-    table = lru_cache(1)(partial(tables.table_of, encoding, span, content, fields))
-    stop = min(stop, span.records)
-    for first in range(start, stop, _CHUNK_ROWS):
-        end = min(stop, first + _CHUNK_ROWS)
-        yield Chunk(first, end, partial(tables.records_of, table, first, end))
+    table = lru_cache(1)(partial(tables.table_of, encoding, span, content, reads.fields))
+    for start, stop in cuts(_CHUNK_ROWS):
+        yield Chunk(start, stop, partial(tables.records_of, table, reads.fields, start, stop))
 
 
-def _line_ends(data: bytes) -> Any:
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    return ends if data.endswith(b"\n") else np.append(ends, len(data))
+def _ranges_of_lines(data: bytes) -> Strings:
+    buffer = Buffer(data)
+    ends = np.flatnonzero(buffer.array[: -1 if data.endswith(b"\n") else None] == ord("\n"))
+    return Strings(buffer, np.append(0, ends[:-1] + 1), ends)
 
 
 def _lines(data: bytes) -> Vector:
     data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
     if b"\0" in data:
         return data.decode().removesuffix("\n").split("\n")
-    ends = _line_ends(data)
-    return Strings(Buffer(data), np.append(0, ends[:-1] + 1), ends)
-
-
-@lru_cache(16)
-def _decoder(fields: tuple[str, ...], may_lack: bool) -> Callable[[bytes], list[Any]]:
-    names = {f"field{at}": name for at, name in enumerate(fields)}
-    members: list[Any] = [(name, Any, msgspec.UNSET) if may_lack else (name, Any) for name in names]
-    return msgspec.json.Decoder(msgspec.defstruct("Record", members, rename=names, gc=False)).decode_lines
-
-
-def _json_records(fields: tuple[str, ...], data: bytes) -> Records:
-    ends = _line_ends(data)
-    if np.diff(ends, prepend=0).max() > _JSON_LINE_BYTES_MAX:
-        raise Unsuited
-    if not data.isascii():
+    if not (lines := _ranges_of_lines(data)).buffer.is_ascii:
         data.decode()
-    try:
-        records, may_lack = _decoder(fields, False)(data), False
-    except msgspec.ValidationError:
-        records, may_lack = _decoder(fields, True)(data), True
-    if len(records) != len(ends):
-        raise Unsuited
-    return Records(
-        {name: list(map(attrgetter(f"field{at}"), records)) for at, name in enumerate(fields)}, may_lack
-    )
+    return lines
+
+
+def _json_records(data: bytes, count: int, reads: Reads) -> Records:
+    def read_whole(rows: Indexes) -> list[Any]:
+        if len(rows) > count // 2 + _FEW_ROWS:  # Decoding them twice would cost more than it saves.
+            raise Unsuited
+        lines = _ranges_of_lines(data)
+        chosen = gather(lines.buffer.data, lines.starts.take(rows), lines.sizes.take(rows) + 1)
+        if len(found := msgspec.json.Decoder().decode_lines(bytes(chosen))) != len(rows):
+            raise Unsuited
+        return found
+
+    records = records_in(data, count, tuple(reads.fields))
+    return records if reads.whole == "none" else replace(records, read_whole=read_whole)

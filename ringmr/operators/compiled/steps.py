@@ -1,48 +1,90 @@
-"""A scan and the steps that are fused with it, as one tree."""
+"""The steps that are fused in a stage, as one tree."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from ringmr.operators.compiled.bytecode import Then, Translator
+from ringmr.operators.compiled.builder import Then
+from ringmr.operators.compiled.calls import Translator
+from ringmr.operators.compiled.operations import CALLABLE
+from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import (
-    PATH,
+    KEY,
     RECORD,
     Assign,
     Block,
-    Branch,
     Constant,
+    Count,
     Display,
     Emit,
     Loop,
     NotCompiled,
+    Statement,
     Value,
+    statements_in,
 )
+from ringmr.operators.exchange.joining import BroadcastIndex, looked_up
 from ringmr.operators.flow import narrow
 from ringmr.operators.flow.elements import elements_of
-from ringmr.operators.flow.narrow import EachCall, EachItem, WholeTask
-from ringmr.operators.flow.steps import Flow
+from ringmr.operators.flow.narrow import EachCall, EachItem, SortKey, Stream, WholeTask
+
+_TOP_MAX = 256  # Each chunk of records passes on so many.
+_NEVER = "this kind of step always runs in the interpreter"
+
+
+class Reads(NamedTuple):
+    fields: list[str]
+    whole: Literal["none", "some", "all"]  # Which records are needed whole.
 
 
 @dataclass(frozen=True, slots=True)
 class Compiled:
     block: Block
     actions: Sequence[Any]  # What it stands for: the scan's, and then each step's.
-    fields: list[str] | None  # All that it reads of a record, unless it needs the record whole.
+    reads: Reads
     is_counted: bool  # Whether the stage ends by counting what the block emits.
+    top: int  # Or by keeping so many of its values, those with the largest keys.
 
 
-def compile_stage(actions: Sequence[Any]) -> Compiled:
+class LookUp(NamedTuple):
+    """A join with a broadcast side, as a step."""
+
+    lookup: BroadcastIndex
+    side: int
+    optional: tuple[int, ...]
+
+    def __call__(self, stream: Stream) -> Stream:
+        stream.items = looked_up(stream.items, *self)
+        return stream
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def _itself(item: Any) -> Any:
+    return item
+
+
+def for_each_item(actions: Sequence[Any]) -> tuple[Sequence[Any], bool, int]:
+    """With a closing `count` or `top` as what it does for each item; and `is_counted` and `top`."""
+    last = actions[-2].function if len(actions) > 2 and type(actions[-2]) is WholeTask else None
+    if last is narrow.counted:
+        return [*actions[:-2], EachItem(map, _nothing)], True, 0
+    if isinstance(last, partial) and last.func is narrow.largest and 0 < last.args[0] <= _TOP_MAX:
+        return [*actions[:-2], EachItem(narrow.key_by, last.args[1] or _itself)], False, last.args[0]
+    return actions, False, 0
+
+
+def compile_stage(given: Sequence[Any]) -> Compiled:
     """Raises NotCompiled unless all can be, since any other code might change what they read."""
-    last = actions[-2] if len(actions) > 2 else None
-    is_counted = isinstance(last, WholeTask) and last.function is narrow.counted
-    actions = actions[:-2] if is_counted else actions
-    translator = Translator()
+    (actions, is_counted, top), translator = for_each_item(given), Translator()
 
     def onward(at: int, item: Any) -> None:
         if at == len(actions):
-            translator.block.append(Emit(translator.data(item)))
+            translator.emit(item)
         else:
             _step(translator, actions[at], translator.data(item), partial(onward, at + 1))
 
@@ -52,11 +94,18 @@ def compile_stage(actions: Sequence[Any]) -> Compiled:
         raise
     except Exception as error:  # Code that is too deep, or bytecode of a shape that was not foreseen.
         raise NotCompiled(f"the compiler cannot follow it ({type(error).__name__})") from error
-    used = dict.fromkeys(_fields_read(translator.block))
-    return Compiled(translator.block, actions, None if None in used else list(map(str, used)), is_counted)
+    block = translator.block
+    for each in statements_in(block):
+        if top and isinstance(each, Count):
+            raise NotCompiled("it counts on the way to `top`")  # Whose key is called again for what is kept.
+        if isinstance(each, Assign) and each.operation == CALLABLE[json.loads] and not each.keywords:
+            fields, whole = _reads(block, each.target)
+            if whole == "none" and len(each.arguments) == 1:
+                each.operation, each.arguments = "fields of JSON", (*each.arguments, Constant(tuple(fields)))
+    return Compiled(block, actions, _reads(block, RECORD), is_counted, top)
 
 
-def _mapper_of(read: Any) -> Any:
+def mapper_of(read: Any) -> Any:
     return read.args[0] if isinstance(read, partial) else None
 
 
@@ -67,23 +116,26 @@ def _scan(translator: Translator, read: Any, then: Then) -> None:
 
     if read is elements_of:
         then(RECORD)
-    elif (mapper := _mapper_of(read)) is None:
-        then(Display(tuple, (PATH, RECORD)))
+    elif (mapper := mapper_of(read)) is None:
+        then(Display(tuple, (KEY, RECORD)))
     else:
-        translator.call(mapper, [PATH, RECORD], returned)
+        translator.call(mapper, [KEY, RECORD], returned)
 
 
 def _step(translator: Translator, action: Any, item: Value, then: Then) -> None:
-    if type(action) not in (EachCall, EachItem):
-        raise NotCompiled("this kind of step always runs in the interpreter")
-    given: Any = action.function if isinstance(action, EachCall) else action.argument
-    call: Callable[[Sequence[Any], Then], None] = partial(translator.call, given)
-
     def pair(key: Any, value: Any) -> None:
         then(translator.display(tuple, [key, value]))
 
     def halves() -> Sequence[Value]:
         return translator.unpack(translator.pairs(item), 2)
+
+    if type(action) is LookUp:
+        key, value = halves()
+        return _look_up(translator, action, key, value, partial(pair, key))
+    if type(action) not in (EachCall, EachItem, SortKey):
+        raise NotCompiled(_NEVER)
+    given: Any = action.function if isinstance(action, EachCall) else action.argument
+    call: Callable[[Sequence[Any], Then], None] = partial(translator.call, given)
 
     if action.wrap is map:
         call([item], then)
@@ -93,9 +145,12 @@ def _step(translator: Translator, action: Any, item: Value, then: Then) -> None:
         call([item], lambda found: translator.iterate(found, then))
     elif action.wrap is narrow.key_by:
         call([item], lambda key: pair(key, item))
-    elif action.wrap is narrow.map_values:
+    elif action.wrap is narrow.key_by_descending:
+        key_of = (lambda _, then: then(halves()[0])) if given is narrow.key_of else call
+        key_of([item], lambda key: pair(translator.apply("descending", key), item))
+    elif action.wrap in (narrow.map_values, narrow.finalize):
         key, value = halves()
-        call([value], partial(pair, key))
+        call([key, value] if action.wrap is narrow.finalize else [value], partial(pair, key))
     elif action.wrap is narrow.flat_map_values:
         key, value = halves()
         call([value], lambda found: translator.iterate(found, partial(pair, key)))
@@ -106,74 +161,52 @@ def _step(translator: Translator, action: Any, item: Value, then: Then) -> None:
     elif action.wrap is narrow.with_value:
         pair(item, Constant(given))
     else:
-        raise NotCompiled("this kind of step always runs in the interpreter")
+        raise NotCompiled(_NEVER)
 
 
-def _fields_read(block: Block) -> Iterator[str | None]:
-    """With None for each use of the whole record."""
-    for statement in block:
-        values: Sequence[Value] = ()
-        match statement:
-            case Assign(_, "[]" | ".get()" | "contains", (whole, Constant(str() as name), *rest)) if (
-                whole is RECORD
-            ):
-                yield name
-                values = rest
-            case Assign():
-                values = statement.arguments
-            case Branch():
-                yield from _fields_read(statement.then + statement.otherwise)
-            case Loop():
-                yield from _fields_read(statement.body)
-                values = [statement.sequence]
-            case Emit():
-                values = [statement.value]
-        if any(map(_holds_record, values)):
-            yield None
+def _look_up(translator: Translator, join: LookUp, key: Value, value: Value, then: Then) -> None:
+    def match(other: Any) -> None:
+        then(translator.display(tuple, [value, other] if join.side else [other, value]))
+
+    def matched(is_found: bool) -> None:
+        if is_found:
+            match(translator.apply("[]", lookup, key))
+
+    if not are_plain(list(join.lookup.values())):  # Nor is the list for a key with several.
+        raise NotCompiled("its broadcast side has a key twice, or is not plain data")
+    lookup, key = Constant(join.lookup), translator.apply("plain key", key)
+    if 1 - join.side in join.optional:
+        translator.branch(translator.apply("contains", lookup, key), matched)
+    else:
+        match(translator.apply(".get()", lookup, key))
 
 
-def _holds_record(value: Value) -> bool:
-    return any(map(_holds_record, value.items)) if isinstance(value, Display) else value is RECORD
+def _reads(block: Block, record: Value) -> Reads:
+    used = dict.fromkeys(name for each in statements_in(block) for name in _read_by(each, record))
+    fields = [name for name in used if name is not None]
+    if None not in used:
+        return Reads(fields, "none")
+    return Reads(fields, "all" if any(None in _read_by(each, record) for each in block) else "some")
 
 
-def adds(function: Any) -> bool:
-    """Whether a function of two values is `a + b` and nothing more."""
-    try:
-        translator = Translator()
-        translator.call(function, [PATH, RECORD], lambda result: translator.block.append(Emit(result)))
-    except Exception:
-        return False
-    match translator.block:
-        case [Assign(total, "+", arguments), Emit(result)]:
-            return result is total and arguments == (PATH, RECORD)
-    return False
+def _read_by(statement: Statement, record: Value) -> Iterator[str | None]:
+    """The name of each field, and None for a use of the whole record."""
+    values: Sequence[Value] = ()
+    match statement:
+        case Assign(_, "[]" | ".get()" | "contains", (whole, Constant(str() as name), *rest), keywords) if (
+            whole is record and not keywords
+        ):
+            yield name
+            values = rest
+        case Assign():
+            values = statement.arguments
+        case Loop(_, value) | Emit(value) | Count(_, value):
+            values = [value]
+    if any(_holds(each, record) for each in values):
+        yield None
 
 
-def explanation(flow: Flow) -> list[str]:
-    """A line for each scan that functions follow."""
-    steps, lines = flow.shape.steps, []
-    for first in (at for at, step in enumerate(steps) if step.kind == "scan"):
-        fused = [first]
-        while len(readers := [at for at, step in enumerate(steps) if fused[-1] in step.parents]) == 1:
-            if steps[readers[0]].kind not in ("narrow", "limit"):
-                break
-            fused += readers
-        if names := [steps[at].name for at in fused[1:] if steps[at].name]:
-            lines.append(_explained(flow, fused, ", ".join(names)))
-    return lines
-
-
-def _explained(flow: Flow, fused: list[int], names: str) -> str:
-    actions = [flow.actions[at] for at in fused]
-    try:
-        fields = compile_stage(actions).fields
-    except NotCompiled:
-        for count in range(1, len(actions) + 1):
-            try:
-                compile_stage(actions[:count])
-            except NotCompiled as error:
-                return f"Not compiled: {names}. In `{flow.shape.steps[fused[count - 1]].name}`, {error}."
-        raise
-    if fields is None:
-        return f"Compiled for large text files: {names}. They use each record whole."
-    return f"Compiled for large files: {names}. Fields decoded: {', '.join(map(repr, fields)) or 'none'}."
+def _holds(value: Value, record: Value) -> bool:
+    return (
+        any(_holds(each, record) for each in value.items) if isinstance(value, Display) else value is record
+    )

@@ -3,36 +3,53 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Span
 from ringmr.data.formats import arrow
-from ringmr.data.formats.delimited.spans import csv_table
+from ringmr.data.formats.delimited.spans import Notes, csv_table
 from ringmr.data.formats.values import FORM, form_in, values_of
+from ringmr.operators.compiled.buffer import Buffer
 from ringmr.operators.compiled.tree import Unsuited
-from ringmr.operators.compiled.vectors import Buffer, Records, Strings, Vector
+from ringmr.operators.compiled.vectors import Records, Strings, Vector
 
 _CHUNK_BYTES_MAX = 8 << 20  # Wider rows become objects a few at a time, in the interpreter.
 
 
+def _chosen(content: Any, fields: list[str]) -> pa.Table:
+    """One column is kept even if none is read, or the table would lose its length when it is sliced."""
+    table = content if isinstance(content, pa.Table) else arrow.decode(content, fields)
+    places = [at for at, name in enumerate(table.schema.names) if name in fields]
+    return table.select(places or [0]) if table.num_columns else table
+
+
 def table_of(encoding: str, span: Span, content: Any, fields: list[str]) -> pa.Table:
-    if encoding == "csv":
-        table = csv_table(span, content, fields)
-    else:
-        table = content if isinstance(content, pa.Table) else arrow.decode(content, fields)
+    table = _chosen(csv_table(span, content, fields) if encoding == "csv" else content, fields)
     if len(table) != span.records:
         raise Unsuited
-    return table.select([at for at, name in enumerate(table.schema.names) if name in fields])
+    return table
 
 
-def records_of(read: Callable[[], pa.Table], start: int, stop: int) -> Records:
+def narrowed(encoding: str, span: Span, content: Any, fields: list[str]) -> tuple[Span, Any]:
+    """For the ordinary reader, which then finds the same bad records and gives few other fields."""
+    if encoding == "arrow":
+        return span, _chosen(content, fields)
+    notes = msgspec.msgpack.decode(span.notes, type=Notes)
+    wanted = [each for each in notes.columns if each.name in fields or not each.is_sure] or notes.columns[:1]
+    unread = {each.name for each in notes.columns} - {each.name for each in wanted}
+    order = notes.order and [name for name in notes.order if name not in unread]
+    return replace(span, notes=msgspec.msgpack.encode(replace(notes, columns=wanted, order=order))), content
+
+
+def records_of(read: Callable[[], pa.Table], fields: list[str], start: int, stop: int) -> Records:
     table = read().slice(start, stop - start)
     if table.nbytes > _CHUNK_BYTES_MAX:
         raise Unsuited
-    return Records(
-        {field.name: _vector(field, each) for field, each in zip(table.schema, table.columns, strict=True)}
-    )
+    columns = zip(table.schema, table.columns, strict=True)
+    return Records(fields, {field.name: _vector(field, each) for field, each in columns if field.name in fields})
 
 
 def _vector(field: pa.Field, column: pa.ChunkedArray) -> Vector:

@@ -1,6 +1,7 @@
 """What functions are compiled to: statements that each act on all rows that reach them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -10,6 +11,13 @@ class NotCompiled(Exception):
 
 class Unsuited(Exception):
     """These records break a condition, so they go through the interpreter."""
+
+
+class UnsuitedRows(Unsuited):
+    """Only some rows do, and the others can go on without them."""
+
+    def __init__(self, is_unsuited: Any) -> None:
+        self.is_unsuited = is_unsuited
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -32,14 +40,15 @@ class Display:
 
 
 Value = Constant | Variable | Display
-PATH, RECORD = Variable(), Variable()
+KEY, RECORD = Variable(), Variable()  # What a mapper is given. A Dataset's element is just RECORD.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assign:
     target: Variable
     operation: str
     arguments: tuple[Value, ...]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +66,38 @@ class Loop:
 
 
 @dataclass(frozen=True, slots=True)
+class Collect:
+    """For each row, a list of what the body emits."""
+
+    target: Variable
+    body: "Block"
+
+
+@dataclass(frozen=True, slots=True)
 class Emit:
     value: Value
 
 
-Block = list[Assign | Branch | Loop | Emit]
+@dataclass(frozen=True, slots=True)
+class Count:
+    name: str
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Raise:
+    """The rows that come here are left to the real functions."""
+
+
+Statement = Assign | Branch | Loop | Collect | Emit | Count | Raise
+Block = list[Statement]
+
+
+def statements_in(block: Block) -> Iterator[Statement]:
+    """At every depth."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, Branch):
+            yield from statements_in(statement.then + statement.otherwise)
+        elif isinstance(statement, Loop | Collect):
+            yield from statements_in(statement.body)

@@ -4,6 +4,7 @@ A vector is a Constant, a Display of vectors, a list of objects, an array of boo
 or one of the classes here. NaN is kept in lists, because containers compare it by its identity.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, repeat
@@ -12,54 +13,28 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from ringmr.data.columns.column import Indexes, bounds_of
+from ringmr.data.columns import nested
+from ringmr.data.columns.column import Array, Column, Indexes, bounds_of, places_in
 from ringmr.data.columns.ragged import Texts, gather
+from ringmr.operators.compiled.buffer import Buffer
+from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 
 Vector = Any
-_WIDE_SPACES = [each for each in map(chr, range(128, 0x3001)) if each.isspace()]
-
-
-class Buffer:
-    """Valid UTF-8 with no NUL. A line feed is added, so that a byte follows every string in it."""
-
-    def __init__(self, data: bytes) -> None:
-        self.data = data + b"\n"
-        self.array = np.frombuffer(self.data, np.uint8)
-        self.is_ascii = data.isascii()
-        self.text = "" if self.is_ascii else data.decode()
-
-    @cached_property
-    def has_wide_spaces(self) -> bool:
-        return any(each in self.text for each in _WIDE_SPACES)
-
-    @cached_property
-    def words(self) -> tuple[Indexes, Indexes]:
-        """Where each run without ASCII white space starts and ends. For Python, 28 to 31 are spaces too."""
-        is_space = np.ones(len(self.array) + 1, bool)
-        np.logical_or(self.array - np.uint8(9) < 5, self.array - np.uint8(28) < 5, out=is_space[1:])
-        edges = np.flatnonzero(is_space[1:] != is_space[:-1])
-        return edges[::2].copy(), edges[1::2].copy()
-
-    def find(self, needle: bytes) -> Indexes:
-        """Every place where it starts, overlapping or not."""
-        reach = max(0, len(self.array) - len(needle) + 1)
-        is_candidate = self.array[:reach] == needle[0]
-        if len(needle) > 1:
-            is_candidate &= self.array[len(needle) - 1 :] == needle[-1]
-        places = np.flatnonzero(is_candidate)
-        for at in range(1, len(needle) - 1):
-            places = places[self.array.take(places + at) == needle[at]]
-        return places
 
 
 @dataclass(frozen=True)
 class Strings:
-    """Ranges of a buffer."""
+    """Ranges of a buffer. None holds a NUL."""
 
     buffer: Buffer
     starts: Indexes
     ends: Indexes
+
+    @classmethod
+    def of(cls, texts: Texts) -> "Strings":
+        bounds = bounds_of(texts.sizes)
+        return cls(Buffer(bytes(texts.packed())), bounds[:-1], bounds[1:] - 1)
 
     @cached_property
     def sizes(self) -> Indexes:
@@ -77,64 +52,124 @@ class Strings:
 
 
 @dataclass(frozen=True)
-class Parts:
-    """What `split` gives: for each string, `counts` of the buffer's parts, cut to fit in that string."""
+class Lists:
+    """For each row, `counts` of the items from `firsts` on."""
 
-    whole: Strings
-    parts: tuple[Indexes, Indexes]
+    items: Vector
     firsts: Indexes
     counts: Indexes
 
-    def at(self, places: Indexes, rows: Indexes | slice = slice(None)) -> Strings:
-        starts, ends = (each.take(places) for each in self.parts)
-        np.maximum(starts, self.whole.starts[rows], out=starts)
-        np.minimum(ends, self.whole.ends[rows], out=ends)
+    @classmethod
+    def of(cls, items: Vector, counts: Indexes) -> "Lists":
+        return Lists(items, bounds_of(counts)[:-1], counts)
+
+    def at(self, places: Indexes) -> Vector:
+        """One item for each row."""
+        return taken(self.items, places)
+
+    def flat(self) -> Vector:
+        return taken(self.items, places_in(self.firsts, self.counts))
+
+    @cached_property
+    def objects(self) -> list[list[Any]]:
+        bounds = bounds_of(self.counts).tolist()
+        return list(map(listed(self.flat(), bounds[-1]).__getitem__, map(slice, bounds, bounds[1:])))
+
+
+@dataclass(frozen=True)
+class Parts(Lists):
+    """What `split` gives. The items are parts of the whole buffer, which are cut to fit in each string."""
+
+    whole: Strings
+
+    def at(self, places: Indexes) -> Strings:
+        starts, ends = self.items.starts.take(places), self.items.ends.take(places)
+        np.maximum(starts, self.whole.starts, out=starts)
+        np.minimum(ends, self.whole.ends, out=ends)
         return Strings(self.whole.buffer, starts, ends)
 
     def flat(self) -> Strings:
-        bounds = bounds_of(self.counts)
-        places = np.repeat(self.firsts - bounds[:-1], self.counts)
-        places += np.arange(len(places))
-        starts, ends = (each.take(places) for each in self.parts)
-        rows = np.flatnonzero(self.counts)  # Only a string's first and last part can reach beyond it.
-        first, last = bounds.take(rows), bounds.take(rows + 1) - 1
-        starts[first] = np.maximum(starts.take(first), self.whole.starts.take(rows))
-        ends[last] = np.minimum(ends.take(last), self.whole.ends.take(rows))
-        return Strings(self.whole.buffer, starts, ends)
-
-    @cached_property
-    def objects(self) -> list[list[str]]:
-        bounds = bounds_of(self.counts).tolist()
-        return list(map(self.flat().objects.__getitem__, map(slice, bounds, bounds[1:])))
+        flat: Strings = super().flat()
+        bounds, rows = bounds_of(self.counts), np.flatnonzero(self.counts)
+        first, last = bounds.take(rows), bounds.take(rows + 1) - 1  # Only these can reach beyond a string.
+        flat.starts[first] = np.maximum(flat.starts.take(first), self.whole.starts.take(rows))
+        flat.ends[last] = np.minimum(flat.ends.take(last), self.whole.ends.take(rows))
+        return flat
 
 
 @dataclass(frozen=True)
 class Records:
-    """Dicts, with only the fields that are read. One that no record has is left out."""
+    """Dicts, with only the fields that are read."""
 
-    fields: dict[str, Vector]
+    names: Sequence[str]  # Of those fields.
+    fields: dict[str, Vector]  # One that no record has is left out.
     may_lack: bool = False  # Then each field is a list, with UNSET for a record that lacks it.
     rows: Indexes | None = None  # Those that are chosen.
+    read_whole: Callable[[Indexes], list[Any]] | None = None  # For a step that needs some rows whole.
 
     def field(self, name: str) -> Vector:
         return self.fields[name] if self.rows is None else taken(self.fields[name], self.rows)
 
     def dicts(self, size: int) -> list[dict[str, Any]]:
-        columns = {name: listed(self.field(name), size) for name in self.fields}
-        return [{n: each[at] for n, each in columns.items() if each[at] is not UNSET} for at in range(size)]
+        """As much of each as any step reads."""
+        if self.read_whole:
+            return self.read_whole(np.arange(size) if self.rows is None else self.rows)
+        found = listed(Display(dict, tuple(map(self.field, self.fields)), tuple(self.fields)), size)
+        if self.may_lack:
+            return [{name: each for name, each in row.items() if each is not UNSET} for row in found]
+        return found
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A column of any values. It can be passed on as it is, and used only if they are plain."""
+
+    column: Column
+
+    @cached_property
+    def objects(self) -> list[Any]:
+        if not are_plain(values := self.column.tolist()):
+            raise Unsuited
+        return values
+
+
+def vector_of(column: Column) -> Vector:
+    if isinstance(column, Texts):
+        return Strings.of(column)
+    if isinstance(column, Array) and column.kind != "O" and np.isfinite(column.array).all():
+        return column.array
+    if isinstance(column, nested.Tuples):
+        return Display(tuple, tuple(map(vector_of, column.parts)))
+    if isinstance(column, nested.Lists):
+        return Lists.of(vector_of(column.flat()), column.sizes)
+    if isinstance(column, nested.Containers) and column.container is not set and are_plain([column.names]):
+        return Display(column.container, tuple(map(vector_of, column.parts)), column.names)
+    return Stored(column)
+
+
+def types_in(vector: Vector) -> set[type]:
+    match vector:
+        case np.ndarray():
+            return {type(vector.dtype.type(0).item())}
+        case Strings() | Lists() | Records():
+            return {str if isinstance(vector, Strings) else list if isinstance(vector, Lists) else dict}
+        case Constant() | Display():
+            return {type(vector.value) if isinstance(vector, Constant) else vector.kind}
+    return set(map(type, vector.objects if isinstance(vector, Stored) else vector))
 
 
 def listed(vector: Vector, size: int) -> list[Any]:
-    if isinstance(vector, list):
-        return vector
-    if isinstance(vector, Strings | Parts):
-        return vector.objects
-    if isinstance(vector, np.ndarray):
-        return list(vector.tolist())
-    if isinstance(vector, Constant):
-        return [vector.value] * size
-    if not isinstance(vector, Display):
-        raise Unsuited
+    match vector:
+        case list():
+            return vector
+        case Strings() | Lists() | Stored():
+            return vector.objects
+        case np.ndarray():
+            return vector.tolist()  # type: ignore[no-any-return]
+        case Constant():
+            return [vector.value] * size
+        case Records():
+            return vector.dicts(size)
     rows = zip(*(listed(each, size) for each in vector.items), strict=True) if vector.items else [()] * size
     if vector.kind is dict:
         return list(map(dict, map(zip, repeat(vector.names), rows)))
@@ -151,29 +186,50 @@ def taken(vector: Vector, rows: Indexes) -> Vector:
             return vector.take(rows)
         case Strings(buffer, starts, ends):
             return Strings(buffer, starts.take(rows), ends.take(rows))
-        case Parts(whole, parts, firsts, counts):
-            return Parts(taken(whole, rows), parts, firsts.take(rows), counts.take(rows))
+        case Parts(items, firsts, counts, whole):
+            return Parts(items, firsts.take(rows), counts.take(rows), taken(whole, rows))
+        case Lists(items, firsts, counts):
+            return Lists(items, firsts.take(rows), counts.take(rows))
         case Display():
             return replace(vector, items=tuple(taken(each, rows) for each in vector.items))
         case Records():
             return replace(vector, rows=rows if vector.rows is None else vector.rows.take(rows))
+        case Stored():
+            return taken(vector.objects, rows) if "objects" in vars(vector) else Stored(vector.column[rows])
     return vector
 
 
 def concatenated(vectors: list[Vector], sizes: list[int]) -> Vector:
     first = vectors[0]
-    if len(shapes := set(map(_shape, vectors))) == 1 and shapes != {None}:
-        match first:
-            case np.ndarray():
-                return np.concatenate(vectors)
-            case Strings():
-                starts = np.concatenate([each.starts for each in vectors])
-                return Strings(first.buffer, starts, np.concatenate([each.ends for each in vectors]))
-            case Display():
-                fields = zip(*(each.items for each in vectors), strict=True)
-                return replace(first, items=tuple(concatenated(list(each), sizes) for each in fields))
+    if all(isinstance(each, Constant) and each.value is first.value for each in vectors):
         return first
-    return list(chain.from_iterable(map(listed, vectors, sizes)))
+    if any(isinstance(each, Constant) for each in vectors):
+        vectors = list(map(_spelled_out, vectors, sizes))
+    if len(shapes := set(map(_shape, vectors))) > 1 or shapes == {None}:
+        return list(chain.from_iterable(map(listed, vectors, sizes)))
+    if isinstance(first := vectors[0], Display):
+        fields = zip(*(each.items for each in vectors), strict=True)
+        return replace(first, items=tuple(concatenated(list(each), sizes) for each in fields))
+    if isinstance(first, np.ndarray):
+        return np.concatenate(vectors)
+    buffers = list(dict.fromkeys(each.buffer for each in vectors))
+    offsets = dict(zip(buffers, bounds_of(np.array([len(each.data) for each in buffers])), strict=False))
+    return Strings(
+        Buffer(b"".join(each.data for each in buffers)) if buffers[1:] else first.buffer,
+        np.concatenate([each.starts + offsets[each.buffer] for each in vectors]),
+        np.concatenate([each.ends + offsets[each.buffer] for each in vectors]),
+    )
+
+
+def _spelled_out(vector: Vector, size: int) -> Vector:
+    """A constant number or string in the form that others of its type have."""
+    if not isinstance(vector, Constant):
+        return vector
+    if type(value := vector.value) in (bool, int, float) and abs(value) < 1 << 63:
+        return np.full(size, value)
+    if type(value) is str and (texts := Texts.of([value])):
+        return taken(Strings.of(texts), np.zeros(size, np.intp))
+    return Display(tuple, tuple(map(Constant, value))) if type(value) is tuple else vector
 
 
 def _shape(vector: Vector) -> object:
@@ -182,9 +238,7 @@ def _shape(vector: Vector) -> object:
         case np.ndarray():
             return vector.dtype.str
         case Strings():
-            return vector.buffer
+            return str
         case Display():
-            return vector.kind, len(vector.items), vector.names
-        case Constant():
-            return id(vector.value)
+            return vector.kind, len(vector.items), repr(vector.names)
     return None

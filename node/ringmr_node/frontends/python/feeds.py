@@ -6,7 +6,7 @@ Every feed walks its input through the cursor, which is how a failure finds its 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -16,13 +16,14 @@ from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import vectorized
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, group, within
-from ringmr.operators.exchange.joining import joined, tagged, untagged
+from ringmr.operators.exchange.joining import BroadcastIndex, joined, lookup_of, tagged, untagged
 from ringmr.operators.exchange.sorting import sort_batches, sorted_values
 from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.flow.narrow import Place, Transform
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.frontends.python.graph import decode_operator
+from ringmr_node.frontends.python.ready import Matches, Ordered, Ready, Results
 from ringmr_node.worker.cursor import TableRows
 from ringmr_node.worker.protocol import Extent
 from ringmr_node.worker.received import received_pairs
@@ -30,10 +31,33 @@ from ringmr_node.worker.task import Task
 
 Runs = Iterator[Iterable[Any]]
 ColumnsOrRuns = Iterator[PairBatch | Iterable[Any]]
+ReadyOrRuns = Iterator[Ready | Iterable[Any]]
 
 
 def tables_of(sides: Iterable[list[Extent]]) -> Iterator[PairTable]:
     return (PairTable.decode(piece.read()) for piece in chain.from_iterable(sides))
+
+
+class Broadcast(NamedTuple):
+    side: int
+    pieces: list[Extent]
+    lookup: BroadcastIndex | None  # None if it does not fit in memory.
+
+
+def broadcast_sides(task: Task) -> dict[int, Broadcast]:
+    """Of the joins that are fused in the task, by their steps."""
+    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
+    found = {}
+    for operator in task.spec.operators[1:]:
+        kind, index = decode_operator(operator.payload)
+        if kind == "join":
+            side = [each.kind for each in operator.sides].index("broadcast")
+            pieces = task.spec.pieces(operator.sides[side])
+            name = tuple(piece.checksum for piece in pieces)
+            lookups[name] = kept[name] if name in kept else lookup_of(tables_of([pieces]), task.scratch)
+            found[index] = Broadcast(side, pieces, lookups[name])
+    task.job.cache["lookups"] = lookups  # The next task on this worker most likely needs the same.
+    return found
 
 
 class Feed:
@@ -59,20 +83,24 @@ class Feed:
 
     def columns_or_runs(self) -> ColumnsOrRuns:
         """The same, but with columns for pairs that are ready all at once."""
-        return self._runs(whole=True)
+        return cast(ColumnsOrRuns, self._runs(whole=True))
 
-    def _runs(self, whole: bool) -> ColumnsOrRuns:
+    def ready_or_runs(self) -> ReadyOrRuns:
+        """The same, where the reader chooses between columns and items for each range."""
+        return cast(ReadyOrRuns, self._runs(whole=False, in_ranges=True))
+
+    def _runs(self, whole: bool, in_ranges: bool = False) -> Iterator[Any]:
         match self._operator.kind:
             case "scan":
-                runs: ColumnsOrRuns = self._scanned()
+                runs: Iterator[Any] = self._scanned()
             case "reduce":
-                runs = self._reduced(self._flow.actions[self._operator.step], whole)
+                runs = self._reduced(self._flow.actions[self._operator.step], whole, in_ranges)
             case "sort":
-                runs = self._sorted(whole)
+                runs = self._sorted(whole, in_ranges)
             case "held":
                 runs = (map(itemgetter(1), pairs) for pairs in self._in_order(received_pairs(self._task)))
             case _:
-                runs = self._cogrouped()
+                runs = self._cogrouped(in_ranges)
         for run in runs:
             yield run
             self._task.cursor.rest()
@@ -100,7 +128,10 @@ class Feed:
             keys, found.ranks if isinstance(found, InMemory) and found.is_all else None
         )
 
-    def _reduced(self, reduction: Reduction, whole: bool) -> ColumnsOrRuns:
+    def _begin_walk(self, found: InMemory) -> None:
+        self._task.cursor.walk_keys([None] * found.grouped.keys.count, found.ranks if found.is_all else None)
+
+    def _reduced(self, reduction: Reduction, whole: bool, in_ranges: bool) -> Iterator[Any]:
         for found in self._grouped(tables_of(self._sides)):
             groups: Iterable[Sequence[Any]]
             if isinstance(found, OnDisk):
@@ -108,6 +139,9 @@ class Feed:
             elif states := vectorized(reduction.kernel, found.grouped):
                 if not (finish := reduction.built_in and reduction.built_in.finish) and whole:
                     yield PairBatch(found.grouped.keys.as_column(), states)
+                elif in_ranges:
+                    self._begin_walk(found)
+                    yield Results(PairBatch(found.grouped.keys.as_column(), states), finish)
                 else:
                     results = map(finish, states.tolist()) if finish else states.tolist()
                     yield zip(self._walk(found), results, strict=False)
@@ -120,15 +154,19 @@ class Feed:
                 groups = (sorted_values(values, order, self._task.scratch) for values in groups)
             yield reduction.reduce(self._walk(found), groups)
 
-    def _cogrouped(self) -> Runs:
+    def _cogrouped(self, in_ranges: bool) -> ReadyOrRuns:
         sides = [tables_of([pieces]) for pieces in self._sides]
         step = self._flow.shape.steps[self._operator.step]
         for found in self._grouped(tagged(sides)):
+            if in_ranges and step.kind == "join" and isinstance(found, InMemory):
+                self._begin_walk(found)
+                yield Matches(found.grouped, step.optional)
+                continue
             values = untagged(found, len(sides), self._task.scratch)
             groups = zip(self._walk(found), values, strict=False)
             yield joined(groups, step.optional) if step.kind == "join" else groups
 
-    def _sorted(self, whole: bool) -> ColumnsOrRuns:
+    def _sorted(self, whole: bool, in_ranges: bool) -> Iterator[Any]:
         task, cursor = self._task, self._task.cursor
         if self._branches and task.spec.unit:  # Each task that cut the ranges has noted their sizes.
             sizes = map(msgspec.msgpack.decode, filter(None, task.spec.notes))
@@ -136,13 +174,24 @@ class Feed:
         ordered = sort_batches(PairBatch, received_pairs(task), task.scratch)
         if whole and (cursor.start, cursor.stop) == (0, RANKS):
             yield from ordered
+        elif in_ranges:
+            cursor.stop, position = min(cursor.stop, self._received), 0
+            for pairs in ordered:
+                if position >= cursor.stop:
+                    return
+                yield Ordered(pairs, position)
+                position += len(pairs)
         else:
             yield from self._in_order(ordered)
 
+    @property
+    def _received(self) -> int:
+        return sum(piece.records for piece in chain(*self._task.spec.shuffles))
+
     def _in_order(self, ordered: Iterable[PairBatch]) -> Runs:
         """A position is a place among the slot's pairs, so a slow step after them can split the task."""
-        task, cursor, position = self._task, self._task.cursor, 0
-        cursor.stop = min(cursor.stop, sum(piece.records for piece in chain(*task.spec.shuffles)))
+        cursor, position = self._task.cursor, 0
+        cursor.stop = min(cursor.stop, self._received)
         for columns in chain.from_iterable(pairs.lists() for pairs in ordered):
             if position >= cursor.stop:
                 return

@@ -10,7 +10,7 @@ from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
 from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.batches import PairBatch
-from ringmr.operators.exchange.joining import BroadcastIndex, joined_on_disk, looked_up, lookup_of
+from ringmr.operators.exchange.joining import joined_on_disk, looked_up
 from ringmr.operators.exchange.sorting import sorted_values
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
@@ -20,8 +20,9 @@ from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched
 from ringmr_node.frontends.python.column_types import ColumnTypes
-from ringmr_node.frontends.python.compiled_scan import compiled_for, run_compiled
-from ringmr_node.frontends.python.feeds import Feed, tables_of
+from ringmr_node.frontends.python.compiled_stage import run_compiled
+from ringmr_node.frontends.python.compiling import decode_only_what_is_read, may_compile, runner_for
+from ringmr_node.frontends.python.feeds import Feed, broadcast_sides, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
 from ringmr_node.frontends.python.route import Route
@@ -70,11 +71,11 @@ def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) 
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
     writer, feed, route = writer_for(task, reduction), Feed(task, flow), Route(task, flow)
-    # A scan whose column types are handed on must read them.
-    is_wanted = task.job.cache["compiles"] and decode_operator(head.payload).step not in route.passing
-    if is_wanted and (compiled := compiled_for(task, flow)):
-        fuse = partial(_fused, task=task, flow=flow, route=route, types=types)
-        return run_compiled(task, compiled, flow, writer, reduction, fuse)
+    if may_compile(task, route, types):
+        decode_only_what_is_read(task, flow)
+        if runner := runner_for(task, flow, writer, reduction):
+            fuse = partial(_fused, task=task, flow=flow, route=route, types=types)
+            return run_compiled(task, runner, feed, writer, reduction, fuse)
     stream = _fused(route.head(feed, generators, types), task, flow, route, types)
     types.known = stream.known
     if route.writes_tables and (stream.known or route.ends_in_batches):
@@ -110,7 +111,7 @@ def _limited(stream: Stream, task: Task) -> Stream:
 
 
 def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTypes) -> Stream:
-    kept, lookups = task.job.cache.pop("lookups", {}), dict[tuple[int, ...], BroadcastIndex | None]()
+    sides = broadcast_sides(task)
     for operator in task.spec.operators[1:]:
         kind, index = decode_operator(operator.payload)
         if kind == "hold":
@@ -122,14 +123,9 @@ def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTy
             route.follow(stream, known, index)
             continue
         stream.known = types.with_inherited(stream.known) if index in route.passing else None
-        side = [each.kind for each in operator.sides].index("broadcast")
-        pieces = task.spec.pieces(operator.sides[side])
-        # The next task on this worker most likely needs the same.
-        name, optional = tuple(piece.checksum for piece in pieces), flow.shape.steps[index].optional
-        lookup = lookups[name] = kept[name] if name in kept else lookup_of(tables_of([pieces]), task.scratch)
+        (side, pieces, lookup), optional = sides[index], flow.shape.steps[index].optional
         if lookup is None:
             stream.items = joined_on_disk(stream.checked(), tables_of([pieces]), side, optional, task.scratch)
         else:
             stream.items = looked_up(stream.items, lookup, side, optional)
-    task.job.cache["lookups"] = lookups
     return stream

@@ -1,0 +1,101 @@
+"""Whether a task's steps are compiled, and what it gains from reading its functions if they are not."""
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from ringmr.data.encoding.blocks import unpack
+from ringmr.data.formats.in_place import format_in
+from ringmr.model.file_inputs import FileScan
+from ringmr.model.ranges import RANGE_MARK
+from ringmr.model.sinks import BucketTarget
+from ringmr.operators.calls.caller import current
+from ringmr.operators.compiled.projection import fields_read, projecting
+from ringmr.operators.compiled.running import Runner
+from ringmr.operators.compiled.steps import LookUp, compile_stage
+from ringmr.operators.compiled.tree import NotCompiled
+from ringmr.operators.flow.elements import elements_of
+from ringmr.operators.flow.steps import Flow
+from ringmr.operators.reducing.reduction import Reduction
+from ringmr_node.frontends.python.column_types import ColumnTypes
+from ringmr_node.frontends.python.feeds import broadcast_sides
+from ringmr_node.frontends.python.graph import decode_operator
+from ringmr_node.frontends.python.route import Route
+from ringmr_node.worker.task import Task
+from ringmr_node.worker.writers import OutputWriter
+
+# A smaller task would not gain what compiling and checking cost.
+INPUT_BYTES_MIN = 1 << 20
+RECORDS_MIN = 4096  # After a shuffle. A range needs four times as many.
+_LINES = "text", "jsonl"
+
+
+def may_compile(task: Task, route: Route, types: ColumnTypes) -> bool:
+    spec, head = task.spec, decode_operator(task.spec.operators[0].payload)
+    is_watched = spec.timeout is not None or spec.careful or task.is_replayed  # Record by record.
+    if not task.job.cache["compiles"] or is_watched or types.known:  # Column types go with rows, not columns.
+        return False
+    if head.kind != "scan":
+        is_large = sum(piece.records for piece in chain(*spec.shuffles)) >= RECORDS_MIN
+        return is_large and head.kind in ("reduce", "sort", "join") and len(spec.operators) > 1
+    if any(block.inline == RANGE_MARK for block in spec.blocks):
+        return min(sum(block.records for block in spec.blocks), spec.stop) - spec.start >= 4 * RECORDS_MIN
+    is_large = sum(each.size for each in getattr(spec.scan, "ranges", spec.blocks)) >= INPUT_BYTES_MIN
+    return is_large and (head.step not in route.passing or _reads_lines(task))
+
+
+def _reads_lines(task: Task) -> bool:
+    """Then it has no column types to hand on."""
+    scan, blocks = task.spec.scan, task.spec.blocks
+    if isinstance(scan, FileScan):
+        return all(format_in(each, scan.reading) in _LINES for each in scan.ranges)
+    return (
+        not (task.spec.reader or any(each.is_mixed for each in blocks))
+        and unpack(blocks[0].read())[0] in _LINES
+    )
+
+
+def runner_for(task: Task, flow: Flow, writer: OutputWriter, reduction: Reduction | None) -> Runner | None:
+    spec, cache = task.spec, task.job.cache
+    head, *fused = (decode_operator(each.payload) for each in spec.operators)
+    if isinstance(spec.output.target, BucketTarget) or any(
+        each.kind not in ("narrow", "join") for each in fused
+    ):
+        return None
+    name = tuple(each.payload for each in spec.operators), spec.output.kind, spec.output.payload
+    if name in (refused := cache.setdefault("not compiled", set())):
+        return None
+    sides = broadcast_sides(task)
+    version = name, [[piece.checksum for piece in each.pieces] for each in sides.values()]
+    if cache.get("runner", [None])[0] != version:  # Only the latest is kept, since it holds broadcast sides.
+        actions: list[Any] = [flow.actions[head.step] if head.kind == "scan" else elements_of]
+        for kind, step in fused:
+            if kind == "narrow":
+                actions.append(flow.actions[step])
+            elif (lookup := sides[step].lookup) is not None:
+                actions.append(LookUp(lookup, sides[step].side, flow.shape.steps[step].optional))
+            else:
+                return None
+        try:
+            compiled = compile_stage(actions)
+        except NotCompiled:
+            refused.add(name)
+            return None
+        any_elements = flow.any_elements and writer.takes_elements
+        cache["runner"] = version, Runner(compiled, any_elements, bool(reduction and reduction.needs_numbers))
+    runner: Runner = cache["runner"][1]
+    if runner.is_slower:
+        refused.add(name)
+        return None
+    runner.begin_task()
+    return runner
+
+
+def decode_only_what_is_read(task: Task, flow: Flow) -> None:
+    """For the records that go through the interpreter."""
+    head, *fused = (decode_operator(each.payload) for each in task.spec.operators)
+    if head.kind != "scan" or current().guards:  # Each record that is set aside would be read again.
+        return
+    steps = [flow.actions[step] if kind == "narrow" else None for kind, step in fused]
+    if (fields := fields_read([flow.actions[head.step], *steps])) is not None:
+        task.wrap_reader = partial(projecting, fields)

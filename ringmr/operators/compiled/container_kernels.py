@@ -1,0 +1,185 @@
+"""Operations on lists, tuples and records. Each gives None unless its result is sure to be Python's."""
+
+from dataclasses import replace
+from itertools import repeat
+from operator import is_
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from ringmr.data.columns.column import places_in
+from ringmr.operators.compiled import text_kernels
+from ringmr.operators.compiled.tree import Constant, Display, UnsuitedRows
+from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, listed
+
+_INDEX_MAX = 1 << 31
+_ITEMS_MAX = 1 << 18  # Of all rows' ranges together.
+_NONE, _ZERO = Constant(None), Constant(0)
+
+
+def _index(vector: Vector) -> Any:
+    """An int or an array of them, or None."""
+    if isinstance(vector, np.ndarray) and vector.dtype.kind == "i":
+        return vector if max(int(vector.max()), -int(vector.min())) < _INDEX_MAX else None
+    is_index = isinstance(vector, Constant) and type(vector.value) is int and abs(vector.value) < _INDEX_MAX
+    return vector.value if is_index else None
+
+
+def _name(container: Vector, key: Vector) -> str | None:
+    """That of a field which is looked for in records."""
+    is_field = isinstance(container, Records) and isinstance(key, Constant) and type(key.value) is str
+    return key.value if is_field and key.value in container.names else None
+
+
+def _is_sequence(vector: Vector) -> bool:
+    return isinstance(vector, Display) and vector.kind is not dict
+
+
+def _lacking(field: list[Any]) -> Any:
+    return np.frombuffer(bytes(map(is_, field, repeat(UNSET))), bool)
+
+
+def _require(is_suited: Any) -> None:
+    if not is_suited.all():
+        raise UnsuitedRows(~is_suited)
+
+
+def contains(container: Vector, item: Vector) -> Vector | None:
+    if (name := _name(container, item)) is None:
+        return text_kernels.contains(container, item)
+    if name in container.fields and container.may_lack:
+        return ~_lacking(container.field(name))
+    return Constant(name in container.fields)
+
+
+def truth(vector: Vector) -> Vector | None:
+    if isinstance(vector, Strings | Lists):
+        return (vector.sizes if isinstance(vector, Strings) else vector.counts) > 0
+    if isinstance(vector, Display):
+        return Constant(bool(vector.items))
+    return vector.astype(bool, copy=False) if isinstance(vector, np.ndarray) else None
+
+
+def negation(vector: Vector) -> Vector | None:
+    if isinstance(found := truth(vector), Constant):
+        return Constant(not found.value)
+    return None if found is None else ~found
+
+
+def identical(vector: Vector, singleton: Vector) -> Vector | None:
+    is_never_none = isinstance(vector, np.ndarray | Strings | Lists | Display | Records)
+    return Constant(False) if is_never_none and singleton.value is None else None
+
+
+def length(vector: Vector) -> Vector | None:
+    if isinstance(vector, Lists):
+        return vector.counts
+    if _is_sequence(vector):
+        return Constant(len(vector.items))
+    return text_kernels.length(vector) if isinstance(vector, Strings) else None
+
+
+def _indexed_length(vector: Vector) -> Any:
+    """None for strings in which an index does not count bytes."""
+    if isinstance(vector, Strings):
+        is_narrow = vector.buffer.is_ascii or (text_kernels.length(vector) == vector.sizes).all()
+        return vector.sizes if is_narrow else None
+    return vector.counts if isinstance(vector, Lists) else None
+
+
+def unpacked(vector: Vector, count: Vector) -> Vector | None:
+    if _is_sequence(vector) and len(vector.items) == count.value:
+        return vector
+    if isinstance(vector, Lists):
+        _require(vector.counts == count.value)
+        return vector
+    if not isinstance(vector, list) or not set(map(type, vector)) <= {list, tuple, str}:
+        return None
+    _require(np.fromiter(map(len, vector), np.intp, len(vector)) == count.value)
+    return vector
+
+
+def as_list(vector: Vector) -> Vector | None:
+    if _is_sequence(vector):
+        return Display(list, vector.items)
+    return vector if isinstance(vector, Lists) else None
+
+
+def item(container: Vector, key: Vector) -> Vector | None:
+    if (name := _name(container, key)) is not None:
+        field = container.field(name)
+        if container.may_lack:
+            _require(~_lacking(field))
+        return field
+    if isinstance(container, Display) and container.kind is dict and isinstance(key, Constant):
+        return dict(zip(container.names, container.items, strict=True))[key.value]
+    if isinstance(key, Constant) and type(key.value) is slice:
+        return _sliced(container, key.value)
+    if (index := _index(key)) is None:
+        return None
+    if _is_sequence(container):
+        return container.items[index] if isinstance(key, Constant) else None
+    if (sizes := _indexed_length(container)) is None:
+        return None
+    places = index + sizes * (index < 0)
+    _require((places >= 0) & (places < sizes))
+    if isinstance(container, Lists):
+        return container.at(container.firsts + places)
+    return Strings(container.buffer, container.starts + places, container.starts + places + 1)
+
+
+def _sliced(container: Vector, cut: slice) -> Vector | None:
+    if _is_sequence(container):
+        return Display(container.kind, container.items[cut])
+    if cut.step is not None or (sizes := _indexed_length(container)) is None:
+        return None
+    if any(each is not None and _index(Constant(each)) is None for each in (cut.start, cut.stop)):
+        return None
+
+    def place(index: int) -> Any:
+        return np.minimum(sizes, index) if index >= 0 else np.maximum(sizes + index, 0)
+
+    start = place(cut.start or 0)
+    stop = sizes if cut.stop is None else np.maximum(start, place(cut.stop))
+    if isinstance(container, Lists):
+        return replace(container, firsts=container.firsts + start, counts=stop - start)
+    return Strings(container.buffer, container.starts + start, container.starts + stop)
+
+
+def get(container: Vector, key: Vector, default: Vector = _NONE) -> Vector | None:
+    if (name := _name(container, key)) is None:
+        return None
+    if name not in container.fields:
+        return default
+    field = container.field(name)
+    if not container.may_lack:
+        return field
+    pairs = zip(field, listed(default, len(field)), strict=True)
+    return [other if each is UNSET else each for each, other in pairs]
+
+
+def zipped(*vectors: Vector) -> Vector | None:
+    if not all(isinstance(each, Lists) for each in vectors):
+        return None
+    counts = np.min([each.counts for each in vectors], 0)
+    return Lists.of(Display(tuple, tuple(replace(each, counts=counts).flat() for each in vectors)), counts)
+
+
+def enumerated(vector: Vector, start: Vector = _ZERO) -> Vector | None:
+    if not isinstance(vector, Lists) or (first := _index(start)) is None:
+        return None
+    return zipped(_counting(first, vector.counts), vector)
+
+
+def ranged(*vectors: Vector) -> Vector | None:
+    """Its result is only ever iterated, so lists can stand for ranges."""
+    start, stop, *step = map(_index, vectors if vectors[1:] else (_ZERO, *vectors))
+    if step or start is None or stop is None:
+        return None
+    counts = np.maximum(stop - start, 0)
+    return _counting(start, counts) if counts.sum() <= _ITEMS_MAX else None
+
+
+def _counting(start: Any, counts: Any) -> Lists:
+    return Lists.of(places_in(np.broadcast_to(start, len(counts)), counts), counts)

@@ -1,0 +1,65 @@
+"""What `explain` says of the steps that follow each scan and each shuffle."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ringmr.operators.compiled.projection import fields_read
+from ringmr.operators.compiled.steps import compile_stage
+from ringmr.operators.compiled.tree import NotCompiled
+from ringmr.operators.flow.elements import elements_of
+from ringmr.operators.flow.narrow import EachCall
+from ringmr.operators.flow.steps import Flow
+
+
+def explanation(flow: Flow) -> list[str]:
+    """A line for each run of fused steps."""
+    steps, lines = flow.shape.steps, []
+    for first in (at for at, step in enumerate(steps) if step.kind in ("scan", "reduce", "sort", "join")):
+        fused = [first]
+        while len(readers := [at for at, step in enumerate(steps) if fused[-1] in step.parents]) == 1:
+            if steps[readers[0]].kind not in ("narrow", "limit"):
+                break
+            fused += readers
+        actions = [flow.actions[at] for at in fused]
+        names = [steps[at].name or _name_of(flow.actions[at]) for at in fused]
+        if steps[first].kind != "scan":
+            actions[0] = elements_of
+        if any(names[1:]):
+            lines.append(_explained(actions, names, steps[first].kind == "scan"))
+    return lines
+
+
+def _name_of(action: Any) -> str:
+    return action.name if isinstance(action, EachCall) else ""
+
+
+def _decoded(fields: Sequence[str]) -> str:
+    return f"Fields decoded: {', '.join(map(repr, fields)) or 'none'}."
+
+
+def _explained(actions: list[Any], names: list[str], is_scan: bool) -> str:
+    listed = ", ".join(filter(None, names[1:]))
+    try:
+        fields, whole = compile_stage(actions).reads
+    except NotCompiled:
+        read = fields_read(actions) if is_scan else None
+        return f"Not compiled: {listed}. {_reason(actions, names)}" + (f" {_decoded(read)}" if read else "")
+    if not is_scan:
+        return f"Compiled after a large `{names[0]}`: {listed}."
+    if whole == "all":
+        return f"Compiled for large text files: {listed}. They use each record whole."
+    if whole == "some":
+        return f"Compiled for large text and JSON files: {listed}. They use some records whole."
+    return f"Compiled for large files: {listed}. {_decoded(fields)}"
+
+
+def _reason(actions: list[Any], names: list[str]) -> str:
+    """Of the step after the longest beginning that can be compiled."""
+    reason = ""
+    for count in range(len(actions), 0, -1):
+        try:
+            compile_stage(actions[:count])
+            break
+        except NotCompiled as error:
+            reason = f"In `{names[count - 1] or 'a later step'}`, {error}."
+    return reason

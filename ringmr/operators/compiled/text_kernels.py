@@ -1,0 +1,234 @@
+"""Operations on the bytes of strings. Each gives None unless its result is sure to be Python's."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ringmr.data.columns.column import bounds_of
+from ringmr.data.columns.ragged import Texts, gather
+from ringmr.operators.compiled.buffer import Buffer, Test, is_not_space, run_test
+from ringmr.operators.compiled.number_kernels import Kernel, numeric
+from ringmr.operators.compiled.tree import Constant, Display, Unsuited
+from ringmr.operators.compiled.vectors import (
+    Lists,
+    Parts,
+    Stored,
+    Strings,
+    Vector,
+    concatenated,
+    listed,
+    types_in,
+)
+
+_NEEDLE_BYTES_MAX = 64  # Each byte takes a pass.
+_STRIPPED_MAX = 16  # And so does each that is stripped from one end.
+_CHOICES_MAX = 4  # And each string that others are compared with.
+_JOINED_BYTES_MAX = 16 << 20
+_ASCII_SPACES = "".join(each for each in map(chr, range(128)) if each.isspace())
+_NONE, _NO_LIMIT = Constant(None), Constant(-1)
+
+
+def strings_of(vector: Vector) -> Strings | None:
+    """Also from objects, for an operation that gains more than joining them costs."""
+    if isinstance(vector, list | Stored) and types_in(vector) == {str}:
+        vector = listed(vector, 0)
+        if sum(map(len, vector)) > _JOINED_BYTES_MAX:
+            raise Unsuited
+        texts = Texts.of(vector)
+        return Strings.of(texts) if texts else None
+    return vector if isinstance(vector, Strings) else None
+
+
+def _is_none(vector: Vector) -> bool:
+    return isinstance(vector, Constant) and vector.value is None
+
+
+def _needle(vector: Vector) -> bytes | None:
+    """In UTF-8, one string's bytes are found in another's only where its characters are."""
+    if not (isinstance(vector, Constant) and type(vector.value) is str):
+        return None
+    needle = vector.value.encode(errors="surrogatepass")
+    return needle if len(needle) <= _NEEDLE_BYTES_MAX else None
+
+
+def _has_at(text: Strings, needle: bytes, places: Any, is_possible: Any) -> Vector:
+    for at, byte in enumerate(needle):
+        is_possible &= text.buffer.array.take(places + at, mode="clip") == byte
+    return is_possible
+
+
+def starts_with(text: Vector, prefix: Vector = _NONE, *rest: Vector) -> Vector | None:
+    if rest or not isinstance(text, Strings) or (needle := _needle(prefix)) is None:
+        return None
+    return _has_at(text, needle, text.starts, text.sizes >= len(needle))
+
+
+def ends_with(text: Vector, suffix: Vector = _NONE, *rest: Vector) -> Vector | None:
+    if rest or not isinstance(text, Strings) or (needle := _needle(suffix)) is None:
+        return None
+    return _has_at(text, needle, text.ends - len(needle), text.sizes >= len(needle))
+
+
+def equal(left: Vector, right: Vector) -> Vector | None:
+    if isinstance(left, Strings) and (needle := _needle(right)) is not None:
+        return _has_at(left, needle, left.starts, left.sizes == len(needle))
+    return numeric(np.equal)(left, right)
+
+
+def unequal(left: Vector, right: Vector) -> Vector | None:
+    return None if (same := equal(left, right)) is None else ~same
+
+
+def contains(container: Vector, item: Vector) -> Vector | None:
+    if isinstance(container, Constant) and type(choices := container.value) in (tuple, list, set, frozenset):
+        if not 0 < len(choices) <= _CHOICES_MAX:
+            return None
+        found = [equal(item, Constant(each)) for each in choices]
+        return None if any(each is None for each in found) else np.any(found, 0)
+    if not isinstance(container, Strings) or not (needle := _needle(item)):
+        return None
+    places = np.append(container.buffer.find(needle), len(container.buffer.data))
+    return places.take(np.searchsorted(places, container.starts)) + len(needle) <= container.ends
+
+
+def length(text: Strings) -> Vector:
+    if text.buffer.is_ascii:
+        return text.sizes
+    later = text.buffer.continuations
+    return text.sizes - (np.searchsorted(later, text.ends) - np.searchsorted(later, text.starts))
+
+
+def _parts(text: Strings, test: Test) -> Parts:
+    starts, ends = text.buffer.runs(test)
+    firsts = np.searchsorted(ends, text.starts, "right")
+    counts = np.where(text.sizes > 0, np.searchsorted(starts, text.ends) - firsts, 0)
+    return Parts(Strings(text.buffer, starts, ends), firsts, counts, text)
+
+
+def split(given: Vector, separator: Vector = _NONE, limit: Vector = _NO_LIMIT) -> Vector | None:
+    needle = _needle(separator)
+    if not (isinstance(limit, Constant) and type(most := limit.value) is int and abs(most) < 1 << 31):
+        return None
+    if not (_is_none(separator) or (needle and len(needle) == 1)):  # Longer ones could overlap.
+        return None
+    if not (text := strings_of(given)):
+        return None
+    if needle:
+        places = text.buffer.find(needle)
+        firsts = np.searchsorted(places, text.starts)
+        items = Strings(text.buffer, np.append(0, places + 1), np.append(places, len(text.buffer.data)))
+        parts = Parts(items, firsts, np.searchsorted(places, text.ends) - firsts + 1, text)
+    else:
+        parts = _parts(text, is_not_space)
+    if most < 0:
+        return parts
+    counts, rows = np.minimum(parts.counts, most + 1), np.flatnonzero(parts.counts > most)
+    flat = Parts(parts.items, parts.firsts, counts, text).flat()
+    flat.ends[bounds_of(counts).take(rows + 1) - 1] = text.ends.take(rows)  # The last has all that is left.
+    return Lists.of(flat, counts)
+
+
+def partition(text: Vector, separator: Vector) -> Vector | None:
+    if not isinstance(text, Strings) or not (needle := _needle(separator)):
+        return None
+    places = np.append(text.buffer.find(needle), len(text.buffer.data))
+    first = places.take(np.searchsorted(places, text.starts))
+    has_it = first + len(needle) <= text.ends
+    cuts = text.starts, np.where(has_it, first, text.ends), np.where(has_it, first + len(needle), text.ends)
+    return Display(tuple, tuple(map(Strings, [text.buffer] * 3, cuts, (*cuts[1:], text.ends))))
+
+
+def find_all(pattern: Vector, given: Vector, *rest: Vector) -> Vector | None:
+    if rest or not (isinstance(pattern, Constant) and type(pattern.value) in (str, re.Pattern)):
+        return None
+    test = run_test(re.compile(pattern.value))
+    return _parts(text, test) if test and (text := strings_of(given)) else None
+
+
+def recased(name: str) -> Kernel:
+    def kernel(text: Vector) -> Vector | None:
+        if not (isinstance(text, Strings) and (buffer := text.buffer.recased(name))):
+            return None
+        return Strings(buffer, text.starts, text.ends)
+
+    return kernel
+
+
+def replaced(text: Vector, old: Vector, new: Vector, *count: Vector) -> Vector | None:
+    """Of one byte by another, so that no string moves."""
+    before, after = _needle(old) or b"", _needle(new) or b""
+    if count or not isinstance(text, Strings) or not len(before) == len(after) == 1 or after == b"\0":
+        return None
+    return Strings(Buffer(text.buffer.data.replace(before, after)), text.starts, text.ends)
+
+
+def all_are(test: Test) -> Kernel:
+    """For a method such as `isdigit`, which holds if there are characters and it holds for each."""
+
+    def kernel(text: Vector) -> Vector | None:
+        if not isinstance(text, Strings):
+            return None
+        others = np.append(np.flatnonzero(~text.buffer.passing(test)), len(text.buffer.data))
+        return (others.take(np.searchsorted(others, text.starts)) >= text.ends) & (text.sizes > 0)
+
+    return kernel
+
+
+def stripped(left: bool, right: bool) -> Kernel:
+    def kernel(text: Vector, characters: Vector = _NONE) -> Vector | None:
+        if not (isinstance(text, Strings) and isinstance(characters, Constant)):
+            return None
+        if (unwanted := characters.value) is None and not text.buffer.has_wide(str.isspace):
+            unwanted = _ASCII_SPACES
+        if type(unwanted) is not str or not unwanted.isascii():
+            return None
+        is_unwanted = np.zeros(256, bool)
+        is_unwanted[list(unwanted.encode())] = True
+        starts, ends = text.starts.copy(), text.ends.copy()
+        for is_wanted, edges, step, offset in (left, starts, 1, 0), (right, ends, -1, -1):
+            if not is_wanted:
+                continue
+            rows = np.flatnonzero(starts < ends)
+            for _ in range(_STRIPPED_MAX):
+                rows = rows[is_unwanted.take(text.buffer.array.take(edges.take(rows) + offset))]
+                if not len(rows):
+                    break
+                edges[rows] += step
+                rows = rows[starts.take(rows) < ends.take(rows)]
+            else:
+                return None
+        return Strings(text.buffer, starts, ends)
+
+    return kernel
+
+
+def joined(separator: Vector, pieces: Vector) -> Vector | None:
+    if not (isinstance(pieces, Display) and pieces.kind is not dict and _needle(separator) is not None):
+        return None
+    between = [each for piece in pieces.items for each in (separator, piece)][1:]
+    return end_to_end(*(between if separator.value else pieces.items))
+
+
+def end_to_end(*pieces: Vector) -> Vector | None:
+    varying = [each for each in pieces if not isinstance(each, Constant)]
+    if not (varying and all(isinstance(each, Strings) for each in varying)):
+        return None
+    size = len(varying[0].starts)
+    if not isinstance(every := concatenated(list(pieces), [size] * len(pieces)), Strings):
+        return None
+    starts, sizes = (each.reshape(-1, size).T.ravel() for each in (every.starts, every.sizes))
+    bounds, present = bounds_of(sizes)[:: len(pieces)], np.flatnonzero(sizes)
+    if bounds[-1] > _JOINED_BYTES_MAX:
+        raise Unsuited
+    data = bytes(gather(every.buffer.data, starts.take(present), sizes.take(present)))
+    return Strings(Buffer(data), bounds[:-1], bounds[1:])
+
+
+def added(left: Vector, right: Vector) -> Vector | None:
+    is_text = isinstance(left, Strings) or isinstance(right, Strings)
+    return end_to_end(left, right) if is_text else numeric(np.add)(left, right)
+
+
+def as_text(text: Vector, *rest: Vector) -> Vector | None:
+    return text if isinstance(text, Strings) and not rest else None
