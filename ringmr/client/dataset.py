@@ -294,7 +294,7 @@ class Dataset(Pipeline):
 
         inputs = await ring.inputs(list(self.vertex.sources()))
         stages = await with_inputs(ring.connection, inputs, Caller(waits=True, only_explains=True), send)
-        from ringmr.operators.compiled.steps import explanation  # It imports numpy.
+        from ringmr.operators.compiled.explanation import explanation  # It imports numpy.
 
         return "\n".join([stages, *explanation(Flow.ending_in(self.vertex, any_elements=True))])
 

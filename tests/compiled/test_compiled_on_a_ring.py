@@ -60,8 +60,8 @@ def test_the_function_is_hardly_called(ring, files, name, format):
         job = ring.submit(source, mapper=mapper, reducer="sum", setup=count_calls, compile=compiles)
         assert dict(job.result()) == expected
         counters = job.wait().counters
-        assert set(counters) == {"calls"}
-        assert counters["calls"] < ROWS // 2 if compiles else counters["calls"] == ROWS
+        assert set(counters) <= {"calls"}
+        assert counters.get("calls", 0) < ROWS // 2 if compiles else counters["calls"] == ROWS
 
 
 @pytest.mark.slow
@@ -81,16 +81,24 @@ def test_steps_on_text(ring, files):
     assert words.take(3) == words.collect()[:3]
 
 
-@pytest.mark.parametrize("format", FORMATS[1:])
-def test_an_error_names_its_whole_record(ring, files, format):
-    data, errors = ring.dataset(files[format]).map(lambda r: (r["n"], 1 / (r["n"] - 15_000))), []
+def record_of_failure(data):
+    errors = []
     for compiles in True, False:
         with pytest.raises(ringmr.JobFailed, match="ZeroDivisionError") as caught:
             data.collect(compile=compiles)
-        errors.append((caught.value.line, caught.value.record, caught.value.traceback))
+        errors.append((caught.value.record, caught.value.line, caught.value.message, caught.value.traceback))
     assert errors[0] == errors[1]
-    assert errors[0][1]["n"] == 15_000
-    assert "unread" in errors[0][1]
+    return errors[0][0]
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_an_error_names_its_whole_record(ring, files, format):
+    rows = ring.dataset(files[format])
+    data = rows.map(lambda r: (r["n"], 1 / (r["n"] - 15_000)))
+    for failing in data, rows.map(lambda r: hash(1 / (r["n"] - 15_000))):  # The second is not compiled.
+        record = record_of_failure(failing)
+        assert record["n"] == 15_000
+        assert "unread" in record
     assert len(data.collect(max_errors=1, retries=1)) == ROWS - 1
 
 
@@ -110,6 +118,9 @@ def test_explain_says_what_is_compiled(ring, files):
         in data.map(lambda r: r["s"]).explain()
     )
     assert "Not compiled: filter, map. In `map`, it calls `print`." in data.map(lambda r: print(r)).explain()
+    assert "it calls `print`. Fields decoded: 'i', 'n'." in data.map(lambda r: print(r["n"])).explain()
+    sums = data.map(lambda r: (r["s"], r["i"])).reduce_by_key("sum")
+    assert "Compiled after a large `reduce_by_key`: map_values." in sums.map_values(abs).explain()
 
 
 @pytest.mark.slow
@@ -138,7 +149,7 @@ def test_the_command_and_http_can_turn_it_off(ring, files, name, cli, http, tmp_
     ring.put(name, files["txt"])
     jobs = [http("POST", f"/jobs?input={name}&compile=false", source).json()["id"]]
     jobs += [cli("run", "job.py", name, "--detach", *flags).strip() for flags in (["--no-compile"], [])]
-    assert [ring.job(job).wait().counters["calls"] == ROWS for job in jobs] == [True, True, False]
+    assert [ring.job(job).wait().counters.get("calls") == ROWS for job in jobs] == [True, True, False]
 
 
 @pytest.mark.slow
@@ -151,3 +162,84 @@ def test_a_slow_compiled_task_splits(ring, tmp_path, name):
     slow = data.map(lambda line: (int(line.split()[0]), len(pattern.findall(line)))).submit()
     assert list(slow.result()) == list(quick.result()) == [(n, 0) for n in range(48_000)]
     assert slow.wait().stages[0].tasks > quick.wait().stages[0].tasks
+
+
+def mapper(pair):
+    """Its name is the one whose calls are counted."""
+    key, value = pair
+    return (str(key)[-1:], key), value
+
+
+def later_steps(data):
+    pairs = data.map(lambda r: (r["n"] // 2, r["n"]))
+    others = data.filter(lambda r: r["n"] % 3).map(lambda r: (r["n"] // 3 + 4000, (r["s"].split(), r["f"])))
+    once = data.filter(lambda r: r["n"] % 5).map(lambda r: (r["n"], r["s"]))
+    return {
+        "sum": pairs.reduce_by_key("sum"),
+        "mean": pairs.reduce_by_key("mean"),
+        "sort": pairs.sort_by(lambda pair: pair[1] % 100, reverse=True),
+        **{how: pairs.join(others, how, broadcast=False) for how in ("inner", "left", "right", "outer")},
+        **{f"broadcast {how}": pairs.join(once, how, broadcast=True) for how in ("inner", "left")},
+    }
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "sum",
+        "outer",
+        *(
+            pytest.param(each, marks=pytest.mark.slow)
+            for each in ("mean", "sort", "inner", "left", "right", "broadcast inner", "broadcast left")
+        ),
+    ],
+)
+def test_steps_after_a_shuffle(ring, files, kind):
+    data = later_steps(ring.dataset(files["jsonl"]))[kind].map(mapper)
+    jobs = [data.submit(setup=count_calls, compile=each) for each in (True, False)]
+    found, expected = (list(map(repr, job.result())) for job in jobs)
+    assert found == expected if kind == "sort" else sorted(found) == sorted(expected)
+    counters = jobs[0].wait().counters
+    assert set(counters) <= {"calls"}
+    assert counters.get("calls", 0) < len(expected)
+
+
+@pytest.mark.slow
+def test_an_error_after_a_shuffle_names_the_same_record(ring, files):
+    steps = later_steps(ring.dataset(files["jsonl"]))
+    for kind in "sum", "mean", "sort", "inner":
+        assert record_of_failure(steps[kind].map(lambda pair: 1 / (pair[0] - 5000)).map(abs)) is not None
+
+
+@pytest.mark.slow
+def test_ranges_stored_pairs_and_folders(ring, files, name, tmp_path):
+    numbers = ring.range(40_000)
+    assert numbers.filter(lambda n: n % 3).map(lambda n: n * n).collect() == [
+        n * n for n in range(40_000) if n % 3
+    ]
+    assert record_of_failure(numbers.map(lambda n: 1 / (n - 30_000))) == 30_000
+    assert numbers.top(3, key=lambda n: n % 1000) == [999, 1999, 2999]
+
+    lines = ring.dataset(files["txt"])
+    lines.key_by(lambda line: int(line.split()[0])).save(name)
+    stored = ring.dataset(name)
+    assert both_ways(stored.flat_map_values(str.split))
+    assert record_of_failure(stored.map(lambda pair: 1 / (pair[0] - 15_000)))[0] == 15_000
+
+    for format, data in [
+        ("text", lines.filter(lambda line: "ZED" in line)),
+        ("jsonl", ring.dataset(files["jsonl"]).filter(lambda r: r["j"] == 7)),
+        ("csv", lines.map(lambda line: {"n": int(line.split()[0]), "size": len(line)})),
+    ]:
+        written = []
+        for compiles in True, False:
+            data.write(str(folder := tmp_path / f"{format}{compiles}"), format=format, compile=compiles)
+            written.append(b"".join(each.read_bytes() for each in sorted(folder.glob("part*"))))
+        assert written[0] == written[1] != b""
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_counting_reads_no_field(ring, files, format):
+    rows = ring.dataset(files[format])
+    assert rows.count() == ROWS
+    assert rows.filter(lambda r: hash(r["n"]) < 10).count() == 10

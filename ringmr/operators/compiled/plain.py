@@ -31,7 +31,7 @@ def are_plain(values: list[Any]) -> bool:
             return True
         inner: list[Any] = []
         for kind in kinds - _ATOMS:
-            own = values if len(kinds) == 1 else [each for each in values if type(each) is kind]
+            own: list[Any] = values if len(kinds) == 1 else [each for each in values if type(each) is kind]
             if kind in (*_CONTAINERS, dict, Counter):
                 if sum(map(len, own)) > _VALUES_MAX:
                     return False

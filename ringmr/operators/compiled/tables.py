@@ -49,7 +49,9 @@ def records_of(read: Callable[[], pa.Table], fields: list[str], start: int, stop
     if table.nbytes > _CHUNK_BYTES_MAX:
         raise Unsuited
     columns = zip(table.schema, table.columns, strict=True)
-    return Records(fields, {field.name: _vector(field, each) for field, each in columns if field.name in fields})
+    return Records(
+        fields, {field.name: _vector(field, each) for field, each in columns if field.name in fields}
+    )
 
 
 def _vector(field: pa.Field, column: pa.ChunkedArray) -> Vector:

@@ -84,7 +84,7 @@ def contains(container: Vector, item: Vector) -> Vector | None:
     if isinstance(container, Constant) and type(choices := container.value) in (tuple, list, set, frozenset):
         if not 0 < len(choices) <= _CHOICES_MAX:
             return None
-        found = [equal(item, Constant(each)) for each in choices]
+        found: list[Any] = [equal(item, Constant(each)) for each in choices]
         return None if any(each is None for each in found) else np.any(found, 0)
     if not isinstance(container, Strings) or not (needle := _needle(item)):
         return None

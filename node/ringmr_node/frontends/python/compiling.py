@@ -25,8 +25,9 @@ from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import OutputWriter
 
 # A smaller task would not gain what compiling and checking cost.
-INPUT_BYTES_MIN = 1 << 20
-RECORDS_MIN = 4096  # After a shuffle. A range needs four times as many.
+_INPUT_BYTES_MIN = 1 << 20
+_SHUFFLED_MIN, _SHUFFLED_IN_STAGE_MIN = 512, 4096  # Records. A worker compiles a stage only once.
+_NUMBERS_MIN = 16 << 10
 _LINES = "text", "jsonl"
 
 
@@ -36,11 +37,12 @@ def may_compile(task: Task, route: Route, types: ColumnTypes) -> bool:
     if not task.job.cache["compiles"] or is_watched or types.known:  # Column types go with rows, not columns.
         return False
     if head.kind != "scan":
-        is_large = sum(piece.records for piece in chain(*spec.shuffles)) >= RECORDS_MIN
+        records = sum(piece.records for piece in chain(*spec.shuffles))
+        is_large = records >= _SHUFFLED_MIN and records * spec.width >= _SHUFFLED_IN_STAGE_MIN
         return is_large and head.kind in ("reduce", "sort", "join") and len(spec.operators) > 1
     if any(block.inline == RANGE_MARK for block in spec.blocks):
-        return min(sum(block.records for block in spec.blocks), spec.stop) - spec.start >= 4 * RECORDS_MIN
-    is_large = sum(each.size for each in getattr(spec.scan, "ranges", spec.blocks)) >= INPUT_BYTES_MIN
+        return min(sum(block.records for block in spec.blocks), spec.stop) - spec.start >= _NUMBERS_MIN
+    is_large = sum(each.size for each in getattr(spec.scan, "ranges", spec.blocks)) >= _INPUT_BYTES_MIN
     return is_large and (head.step not in route.passing or _reads_lines(task))
 
 

@@ -137,7 +137,8 @@ class Feed:
             if isinstance(found, OnDisk):
                 groups = [found.values]
             elif states := vectorized(reduction.kernel, found.grouped):
-                if not (finish := reduction.built_in and reduction.built_in.finish) and whole:
+                finish = reduction.built_in.finish if reduction.built_in else None
+                if whole and not finish:
                     yield PairBatch(found.grouped.keys.as_column(), states)
                 elif in_ranges:
                     self._begin_walk(found)
