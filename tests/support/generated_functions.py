@@ -130,7 +130,8 @@ MAPPERS = [
     "for w in set({l}):\n        yield w, {i}",
     "if n := PAIR.match({s}):\n        yield n.group(1), (n['last'], n.groups())",
     "try:\n        n = int({s})\n    except (ValueError, IndexError):\n        return\n    yield n, {v}",
-    "try:\n        n = {v}\n    except Exception:\n        n = {i}\n    finally:\n        u = 1\n    yield u, n",
+    "try:\n        n = {v}\n    except Exception:\n        n = {i}"
+    "\n    finally:\n        u = 1\n    yield u, n",
     "for w in {l}:\n        try:\n            yield w, float(w)\n        except ValueError:"
     "\n            ringmr.count('bad', len(w))\n            continue\n        yield w, 0",
     "if {b}:\n        ringmr.count('some')\n        return\n    ringmr.count('rest', {i})\n    yield {s}, 1",

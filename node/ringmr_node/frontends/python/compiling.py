@@ -10,13 +10,14 @@ from ringmr.model.file_inputs import FileScan
 from ringmr.model.ranges import RANGE_MARK
 from ringmr.model.sinks import BucketTarget
 from ringmr.operators.calls.caller import current
+from ringmr.operators.compiled.combiners import kernels_of
 from ringmr.operators.compiled.projection import fields_read, projecting
 from ringmr.operators.compiled.running import Runner
 from ringmr.operators.compiled.steps import LookUp, compile_stage
 from ringmr.operators.compiled.tree import NotCompiled
 from ringmr.operators.flow.elements import elements_of
 from ringmr.operators.flow.steps import Flow
-from ringmr.operators.reducing.reduction import Reduction
+from ringmr.operators.reducing.reduction import Reduction, TwoAtATime
 from ringmr_node.frontends.python.column_types import ColumnTypes
 from ringmr_node.frontends.python.feeds import broadcast_sides
 from ringmr_node.frontends.python.graph import decode_operator
@@ -29,6 +30,20 @@ _INPUT_BYTES_MIN = 1 << 20
 _SHUFFLED_MIN, _SHUFFLED_IN_STAGE_MIN = 512, 4096  # Records. A worker compiles a stage only once.
 _NUMBERS_MIN = 16 << 10
 _LINES = "text", "jsonl"
+
+
+def compile_combiners(task: Task, flow: Flow) -> None:
+    """Those of the reduce that the task begins with, and of the one that it writes for."""
+    if not task.job.cache["compiles"] or task.is_replayed:
+        return
+    kernels = task.job.cache.setdefault("kernels", {})
+    for kind, step in map(
+        decode_operator, filter(None, [task.spec.operators[0].payload, task.spec.output.payload])
+    ):
+        if kind == "reduce" and isinstance((reduction := flow.actions[step]).reducer, TwoAtATime):
+            if step not in kernels:
+                kernels[step] = kernels_of(reduction.reducer.function)
+            reduction.compiled_kernel = kernels[step]
 
 
 def may_compile(task: Task, route: Route, types: ColumnTypes) -> bool:

@@ -21,7 +21,12 @@ from ringmr.shipping.code import LoadedCode
 from ringmr.shipping.generators import Watched
 from ringmr_node.frontends.python.column_types import ColumnTypes
 from ringmr_node.frontends.python.compiled_stage import run_compiled
-from ringmr_node.frontends.python.compiling import decode_only_what_is_read, may_compile, runner_for
+from ringmr_node.frontends.python.compiling import (
+    compile_combiners,
+    decode_only_what_is_read,
+    may_compile,
+    runner_for,
+)
 from ringmr_node.frontends.python.feeds import Feed, broadcast_sides, tables_of
 from ringmr_node.frontends.python.graph import decode_operator
 from ringmr_node.frontends.python.pump import Pump
@@ -70,6 +75,7 @@ def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) 
     (head, *fused), exchanged = task.spec.operators, task.spec.output.payload
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
+    compile_combiners(task, flow)
     writer, feed, route = writer_for(task, reduction), Feed(task, flow), Route(task, flow)
     if may_compile(task, route, types):
         decode_only_what_is_read(task, flow)
