@@ -193,6 +193,12 @@ def decode(data: bytes | memoryview) -> Columns:
     return Columns(decode_column(keys), decode_column(values))
 
 
+def stored_texts(data: bytes | memoryview) -> tuple[bytes, bytes] | None:
+    """The keys and the values, if both are stored as UTF-8 with a NUL after each."""
+    keys, values = _decode_frame(data)
+    return (bytes(keys[1:]), bytes(values[1:])) if keys[:1] == values[:1] == TEXT_MARK else None
+
+
 def encode_bounded(pairs: Encodable, target: int = FRAME_BYTES) -> Iterator[tuple[bytes, int]]:
     """Frames of about `target` bytes, each with its number of pairs, in order."""
     if len(pairs):

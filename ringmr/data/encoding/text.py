@@ -23,7 +23,7 @@ import msgspec
 
 from ringmr.errors import BadInput
 
-_NEEDS_ESCAPE = re.compile(r"[\\\t\n\r]")
+ESCAPED = "\\\t\n\r"  # In a line with tabs between.
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None), Decimal, date, datetime, time, timedelta})
 _SEQUENCES = frozenset({list, tuple, set, frozenset})
@@ -229,7 +229,8 @@ def _refuse_non_finite(number: float) -> str:
 def json_lines(keys: list[Any], values: list[Any]) -> bytes:
     try:
         text = _encoder.encode_lines(zip(keys, values, strict=True))
-        if _is_encoded_exactly(keys, text) and _is_encoded_exactly(values, text):
+        doubtful = (column for column in (keys, values) if not set(map(type, column)) <= {str, int})
+        if all(_is_encoded_exactly(column, text) for column in doubtful):
             return text
     except _NEEDS_A_COPY:
         pass
@@ -289,7 +290,7 @@ def _texts(column: list[Any], kinds: set[type]) -> Iterable[str] | None:
 
 def _fields(column: list[Any]) -> Iterable[str] | None:
     kinds = set(map(type, column))
-    if kinds == {str} and _NEEDS_ESCAPE.search("".join(column)):
+    if kinds == {str} and any(map("".join(column).__contains__, ESCAPED)):  # A regex is many times slower.
         return (each.translate(_ESCAPES) for each in column)
     return _texts(column, kinds)
 
@@ -320,4 +321,6 @@ def text_lines(keys: list[Any], values: list[Any]) -> bytes:
     left, right = _fields(keys), _fields(values)
     if left is None or right is None:
         return b"".join(map(b"%b\t%b\n".__mod__, zip(map(_field, keys), map(_field, values), strict=True)))
-    return "\n".join([*map("\t".join, zip(left, right, strict=True)), ""]).encode(errors="backslashreplace")
+    parts = ["", "\t", "", "\n"] * len(keys)
+    parts[::4], parts[2::4] = left, right
+    return "".join(parts).encode(errors="backslashreplace")
