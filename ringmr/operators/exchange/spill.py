@@ -1,5 +1,6 @@
 """Watching a worker's memory, and the scratch file that takes what does not fit."""
 
+import ctypes
 import mmap
 import os
 import tempfile
@@ -13,11 +14,16 @@ from ringmr.data.encoding.frames import Encodable
 from ringmr.disk import check_free_space
 
 _SLACK_BYTES = 24 << 20
+# Unlike os.pread it keeps the GIL, for which a thread that watches busy code would wait 5 ms again.
+_pread = ctypes.PyDLL(None).pread
+_pread.argtypes = ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int64
 
 
 def resident() -> int:
     """This process's memory in bytes, less mapped files. It is asked for often, so it is one system call."""
-    _, pages, shared, *_ = os.pread(_statm(), 64, 0).split()
+    text = ctypes.create_string_buffer(64)
+    _pread(_statm(), text, len(text), 0)
+    _, pages, shared, *_ = text.raw.split()
     return (int(pages) - int(shared)) * mmap.PAGESIZE
 
 

@@ -18,7 +18,7 @@ _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the pro
 _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
 _GROWTH_BYTES_MAX = 8 << 20  # A step ends early when memory has grown by so much within it.
 _SMALL_BUDGET_BYTES = 128 << 20  # Below this, steps are short too, since a look can come late.
-_LOOK_SECONDS = 0.004
+_LOOK_SECONDS = 0.002  # The wait for the GIL comes on top.
 
 
 class _Watch:
