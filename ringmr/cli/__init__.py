@@ -1,5 +1,6 @@
 """The `ringmr` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -26,6 +27,7 @@ for module in pkgutil.iter_modules(__path__, f"{__name__}."):
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     try:
         ringmr.main(prog_name="ringmr", standalone_mode=False)
         sys.stdout.flush()

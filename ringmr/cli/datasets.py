@@ -1,5 +1,6 @@
 """Commands for datasets."""
 
+import gc
 from typing import Any
 
 import click
@@ -90,6 +91,7 @@ def _list_files(name: str, glob: str | None, as_json: bool) -> None:
 def cat(name: str, as_json: bool, format: str | None) -> None:
     """Print a dataset, or the result of job:ID."""
     with ringmr.connect() as ring:
+        gc.freeze()  # Or the exit would walk through every module.
         print_blocks(
             ring.job(name[4:]).blocks() if name.startswith("job:") else ring.blocks(name), as_json, format
         )

@@ -1,9 +1,10 @@
 """What commands print: results on stdout, and progress and messages on stderr."""
 
+import fcntl
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
     from ringmr.client.sync.job import Job
     from ringmr.model.reports import Failure
+
+_PIPE_BYTES = 1 << 20  # The most that Linux allows by default.
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -58,6 +61,8 @@ def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
 def print_blocks(blocks: Iterable[bytes], as_json: bool, format: str | None = None) -> None:
     from ringmr.data.formats.writing import check_output, parts_of, write
 
+    with suppress(OSError):  # A larger pipe has the reader and the writer wait less often.
+        fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     write(parts_of(blocks), sys.stdout.buffer, check_output(format or ("jsonl" if as_json else "text")))
     sys.stdout.flush()
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import Bytes, Span, unpack
 from ringmr.data.encoding.bulk import in_bulk
-from ringmr.data.encoding.text import json_lines, text_lines, value_lines
+from ringmr.data.encoding.text import ESCAPED, json_lines, text_lines, value_lines
 from ringmr.data.formats.batches import Batch
 from ringmr.data.formats.block_reader import Reader, read_span, strictly
 from ringmr.data.formats.lines import with_line_feeds, without_mark
@@ -52,8 +52,20 @@ def lines_of(keys: list[Any], values: list[Any], style: Style) -> bytes:
     )
 
 
+def _lines_from_texts(frame: memoryview) -> bytes | None:
+    """For strings that need no escape. The values become a format, so none of them becomes an object."""
+    texts = frames.stored_texts(frame)
+    if not texts or any(byte in text for text in texts for byte in ESCAPED.encode()):
+        return None
+    keys, values = texts
+    lines = values[:-1].replace(b"%", b"%%").replace(b"\0", b"\n%b\t")
+    return (b"%b\t" + lines + b"\n") % tuple(keys.split(b"\0")[:-1]) if keys else None
+
+
 def content_of(encoding: str, span: Span, content: memoryview, style: Style) -> Bytes:
     if encoding == "pairs":
+        if style == "text" and (lines := _lines_from_texts(content)):
+            return lines
         keys, values = frames.decode(content)
         return lines_of(keys, values, style)
     if style == "text" and encoding != "arrow":
