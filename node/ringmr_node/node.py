@@ -168,6 +168,11 @@ class Node:
             raise Conflict(
                 _NOWHERE if len(members) == 1 else "no node would stay, so the data has nowhere to go"
             )
+        if not self.ring.agreement.has_majority:
+            raise Conflict(
+                "there is no majority to take the data over; start the members that are down, "
+                "or give them up with `ringmr forget`"
+            )
         await all_of(self.ring.network.call(node, Leave()) for node in members)
         return list(members)
 

@@ -31,7 +31,8 @@ async def backup(
 ) -> Job:
     """Have the nodes copy all datasets and buckets to a folder or an s3:// URL, or what has changed there.
 
-    The folder's backup is replaced once the new one is whole. That of another ring needs `overwrite`.
+    The folder's backup is replaced once the new one is whole. With `overwrite` everything is
+    copied anew, also over a backup that is damaged or another ring's.
     """
     async with action():
         async with requested(Folder(path, "text", storage_options=storage_options)) as write:

@@ -100,7 +100,8 @@ def test_a_later_backup_copies_only_changes_and_drops_what_is_gone(rings, tmp_pa
     assert "bytes_copied" not in target.backup(tmp_path).counters
     with pytest.raises(ringmr.Conflict, match="another ring"):
         source.backup(tmp_path)
-    source.backup(tmp_path, overwrite=True)
+    for _ in range(2):  # Its own backup is not trusted either.
+        assert source.backup(tmp_path, overwrite=True).counters["bytes_copied"] > 100_000
 
 
 def test_a_restore_replaces_only_when_told_to(rings, tmp_path):

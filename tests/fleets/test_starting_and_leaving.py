@@ -79,3 +79,14 @@ def test_most_nodes_leave_together_and_nothing_is_lost(tmp_path):
         ring = rig.connect(rig.nodes[4])
         assert {name: list(ring.records(name)) for name in records} == records
         assert dict(ring.bucket("keys").items()) == keys
+
+
+@pytest.mark.slow
+def test_no_node_leaves_without_a_majority():
+    with Rig(4) as rig:
+        with rig.nodes[2].frozen(), rig.nodes[3].frozen():  # Or the ring might agree to do without the first.
+            for node in rig.nodes[2:]:
+                node.kill()
+        eventually(lambda: not rig.ring.status().majority)
+        with pytest.raises(ringmr.Conflict, match="no majority"):
+            rig.ring.leave(rig.nodes[1].url)

@@ -67,6 +67,8 @@ def choose(me: Standing, answers: Mapping[str, Standing | RingError], expect: in
         return Choice(rings.popitem()[1])
     if me.ring:
         return Choice(waits_because="no other member answers")
+    if not may_found:
+        return Choice(waits_because="no member answers, and a node with --spot or with blocks founds no ring")
     if silent := sorted(answers.keys() - heard.keys()):
         return Choice(waits_because=f"no member answers, and {silent[0]} may be one: {answers[silent[0]]}")
     nodes = tuple(sorted({each.node for each in heard.values()}))
@@ -77,8 +79,6 @@ def choose(me: Standing, answers: Mapping[str, Standing | RingError], expect: in
         )
     if me.node not in nodes:
         return Choice(waits_because="the nodes that --join names have not founded the ring yet")
-    if not may_found:
-        return Choice(waits_because="no member answers, and a node with --spot or with blocks founds no ring")
     if others := sorted(url for url, each in heard.items() if each.node != me.node and each.seen != nodes):
         return Choice(waits_because=f"{others[0]} has not found the same {expect} empty nodes", seen=nodes)
     if me.node != nodes[0]:

@@ -57,7 +57,8 @@ class Begin(_Call[Begun], frozen=True):
 
     def on(self, folder: BackupFolder) -> Begun:
         number, before = layout.latest_number(folder.files.listing(HEADS)), Catalog()
-        if number and (head := self._replaceable(folder, number)):
+        if number and not self.overwrite:
+            head = self._own_head(folder, number)
             with suppress(BadInput):  # Then everything is written anew.
                 before = folder.read_catalog(head.catalog, Catalog)
         listed = folder.files.listing(DATA)
@@ -70,15 +71,13 @@ class Begin(_Call[Begun], frozen=True):
         draft = replace(self.contents, files=files, blocks=blocks)
         return Begun(number + 1, folder.write_catalog(number + 1, draft), draft.uncopied())
 
-    def _replaceable(self, folder: BackupFolder, number: int) -> Head | None:
+    def _own_head(self, folder: BackupFolder, number: int) -> Head:
         advice = "choose another folder, or overwrite it"
         try:
             head = folder.read_head(number)
         except BadInput as error:
-            if self.overwrite:
-                return None
             raise BadInput(f"{error}; {advice}") from None
-        if not (self.overwrite or head.ring == self.ring or head.job == self.restored):
+        if head.ring != self.ring and head.job != self.restored:
             raise Conflict(f"{folder.root} holds the backup of another ring, made {head.made}; {advice}")
         return head
 
