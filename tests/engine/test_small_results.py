@@ -48,3 +48,11 @@ def test_a_deleted_job_forgets_the_result_that_came_with_it(ring):
     job.delete()
     with pytest.raises(ringmr.NotFound):
         job.manifest()
+
+
+def test_a_chain_of_small_stages_has_one_task_in_each(ring):
+    pairs = ring.range(1).flat_map(lambda _: [(key, 1) for key in range(50)])
+    for _ in range(3):
+        pairs = pairs.reduce_by_key("sum").map(lambda pair: (pair[0] // 2, pair[1]))
+    assert sorted(pairs.reduce_by_key("sum").collect()) == [*((key, 8) for key in range(6)), (6, 2)]
+    assert [stage.tasks for stage in ring.last_job.status().stages] == [1] * 5

@@ -38,6 +38,7 @@ class Cursor:
         """With a `trail` descriptor, each record is written there first, to be found after a crash."""
         self.start = start
         self.stop = stop
+        self.has_split = False
         self.reread_seconds = 0.0  # What a task that takes over a part of the range must spend to get there.
         self.shown: Mark | None = None  # The record being worked on, if reading has run ahead of it.
         self.beats = 0  # Grows while the task waits for something that its time limit does not cover.
@@ -228,7 +229,7 @@ class Cursor:
             left, stop = self.stop - position, self.stop
             if left <= 0:
                 return
-            self.stop = position
+            self.stop, self.has_split = position, True
             parts = max(1, min(most, -(-left // batch.stride), int(left * each / (0.6 * slice_seconds)) + 1))
             cuts = [position + (stop - position) * part // parts for part in range(parts)]
             if 1 < grain < left and not self._walks_keys:  # Only the last part then ends in a short batch.

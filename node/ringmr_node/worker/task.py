@@ -53,7 +53,7 @@ class Task:
     @property
     def is_whole_stage(self) -> bool:
         """Whether its stage has no other task. Final once the cursor rests."""
-        return self.spec.is_whole_stage and self.cursor.stop == self.spec.stop
+        return self.spec.is_whole_stage and not self.cursor.has_split
 
     def batches(self) -> Iterator[Batch]:
         """The records of a scan. Walk each batch with `cursor.walk`."""

@@ -40,7 +40,8 @@ def run(task: Task) -> None:
     cache = task.job.cache
     if "code" not in cache:
         sent = msgspec.msgpack.decode(task.job.code, type=Code)
-        cache.update(code=LoadedCode(sent), children=Children(sent, checksum(task.spec.job.encode())))
+        seed = checksum(task.spec.job.encode())
+        cache.update(code=LoadedCode(sent), children=Children(sent, seed, task.spec.environment.pure))
         cache["compiles"] = sent.compile
     code: LoadedCode = cache["code"]
     children: Children = cache["children"]
@@ -57,12 +58,19 @@ def run(task: Task) -> None:
             children.generators.look()
         with children.generators.drawing(task.drawn), all_awaited(), calling(caller):
             flow = guarded_flow(
-                cache["flow"], lambda order, values: sorted_values(values, order, task.scratch)
+                cache["flow"],
+                lambda order, values: sorted_values(values, order, task.scratch),
+                _steps_of(task),
             )
             caller.steps = flow.actions
             _run_steps(task, flow, children.generators, types)
     types.hand_on()
     task.bad_records += caller.bad_records
+
+
+def _steps_of(task: Task) -> list[int]:
+    payloads = [*(each.payload for each in task.spec.operators), task.spec.output.payload]
+    return [decode_operator(each).step for each in payloads if each]
 
 
 def _caller_for(task: Task, code: LoadedCode) -> Caller:
