@@ -26,6 +26,7 @@ from ringmr.data.encoding.collectors import Collector
 from ringmr.data.encoding.frames import Columns
 from ringmr.data.encoding.text import json_lines
 from ringmr.operators.exchange.grouping import group
+from ringmr.operators.exchange.key_column import KeyColumn
 from ringmr.operators.exchange.table import PairTable
 from support import oracle
 from support.tables import Cramped, table_of
@@ -243,3 +244,16 @@ def test_columns_of_containers_and_arrays_keep_their_values(seed):
         assert shown(frames.decode(frame).values) == shown(expected)
         column = PairColumns.decode(PairColumns(column, column).encode()).values
         assert shown(column.tolist()) == shown(expected)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_keys_have_the_same_bytes_as_columns_and_as_objects(seed):
+    random = Random(seed)
+    texts = ["", "a", "é\x7f\u2028/", "long" * 30, random.choice(['"', "\\", "\n", "\x1f", " ", " ", " "])]
+    fields = random.choices([texts, texts, [0, -1, 10, 2**63 - 1], [0.5, 1.0]], [3, 3, 3, 1], k=seed % 3 + 1)
+    keys = [tuple(map(random.choice, fields)) for _ in range(random.choice([2, 40]))]
+    if seed % 6 == 0:
+        keys = [key for (key,) in keys]
+    found, expected = KeyColumn.of_column(column_of(keys)[1:]), KeyColumn.of(keys[1:])
+    assert (found.data, found.hashes.tolist()) == (expected.data, expected.hashes.tolist())
+    assert oracle.exactly(found.as_column().tolist()) == oracle.exactly(keys[1:])

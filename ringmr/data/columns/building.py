@@ -48,6 +48,10 @@ def _of_one_type(values: list[Any], shared: Shared) -> Column | None:
 
 def column_of_keys(keys: list[Any], *, by_field: bool = True) -> Column:
     """Refuses what cannot be a key."""
-    if type(keys[0]) in (str, int) and (column := column_of(keys)).kind != "O":
+    if type(keys[0]) is str and len(keys[0]) < _TEXT_LENGTH_MAX:
+        with suppress(TypeError):  # Joining them tests their types. A subclass counts as a plain string.
+            if texts := Texts.of(keys):
+                return texts
+    if type(keys[0]) is int and (column := column_of(keys)).kind != "O":
         return column
     return column_of(canonical_keys(keys), by_field=by_field)

@@ -163,8 +163,15 @@ class Mixed(_Nested):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, rows: Indexes | slice) -> Self:
-        return type(self)(self.parts, self._rows[rows])
+    def __getitem__(self, rows: Indexes | slice) -> Any:
+        """Rows that are all of one kind, such as one side of a join, are a column of that kind."""
+        chosen, start = self._rows[rows], 0
+        first, last = (chosen.min(), chosen.max()) if len(chosen) else (-1, -1)
+        for part in self.parts:
+            if start <= first and last < start + len(part):
+                return part[chosen - start]
+            start += len(part)
+        return type(self)(self.parts, chosen)
 
     def _apart(self) -> list[tuple[Indexes, Column]]:
         """The values of each kind that is present, and their places."""

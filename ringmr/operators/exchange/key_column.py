@@ -14,6 +14,7 @@ from ringmr.data.columns.nested import Tuples, joined
 from ringmr.data.columns.ragged import Texts, bounds_by_nul, gather, windows
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.key_bytes import are_texts, as_json, decode_keys, encode_keys
+from ringmr.operators.exchange.tuple_keys import encode_tuples
 
 Words = NDArray[np.uint64]
 
@@ -90,14 +91,18 @@ class KeyColumn:
 
     @classmethod
     def of_column(cls, keys: Column) -> "KeyColumn":
+        found = None
         if isinstance(keys, Texts):  # They are a key's bytes already.
-            column = cls(bytes(keys.packed()), len(keys))
-            column._bounds = bounds_of(keys.sizes)
-            return column
-        fields = keys.parts if isinstance(keys, Tuples) else [keys]
-        if all(isinstance(field, Texts) or field.kind == "i" for field in fields):
+            found = bytes(keys.packed()), bounds_of(keys.sizes)
+        elif keys.kind == "i":
             return cls(as_json(keys.tolist()), len(keys))
-        return cls.of(keys.tolist())
+        elif isinstance(keys, Tuples) and all(each.kind in (Texts, "i") for each in keys.parts):
+            found = encode_tuples(keys.parts)
+        if found is None:
+            return cls.of(keys.tolist())
+        column = cls(found[0], len(keys))
+        column._bounds = found[1]
+        return column
 
     @classmethod
     def joined(cls, parts: Sequence["KeyColumn"]) -> "KeyColumn":
