@@ -139,6 +139,18 @@ async def test_rewriting_the_same_keys_takes_no_more_and_more_space(tmp_path, sm
     node.connection.close()
 
 
+async def test_keys_that_come_in_order_extend_one_run(tmp_path, small):
+    rng, node, written = random.Random(0), Node(tmp_path / "node", 3), {}
+    for at in range(0, len(KEYS), 40):
+        batch = {key: new_register(rng) for key in sorted(KEYS)[at : at + 40]}
+        node.put("keys/a", batch)
+        node.storage.flush("keys/a")
+        node.tidy()
+        check_keys(node, "keys/a", written := written | batch)
+    assert node.count("runs") <= 2  # The last batch is too short.
+    node.connection.close()
+
+
 @pytest.mark.slow
 async def test_scattered_keys_cost_a_few_times_their_size(tmp_path):
     node, count = Node(tmp_path / "node", 256), 300_000

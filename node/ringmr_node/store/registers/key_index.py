@@ -2,7 +2,7 @@
 
 In one B-tree, each scattered key would dirty a page of its own. Here keys go to a small run, and several runs
 of like size are merged into one, so a key is written once for each level. A full run gets a Bloom filter,
-which spares most lookups from reading it.
+which spares most lookups from reading it. Keys that come in order need none of this, and extend one run.
 
 A key may be in several runs, and its highest seq counts. That row is gone only if its shard is. A merge moves
 entries a range at a time, so every commit leaves a whole index, and a restart goes on where it was.
@@ -10,7 +10,7 @@ entries a range at a time, so every commit leaves a whole index, and a restart g
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
@@ -35,6 +35,7 @@ class _Run(Struct):
     is_stale: bool = False  # Whether it may have keys of a shard that has been removed.
     filter: bloom.Bloom | None = None
     unfiltered: str | None = ""  # The first key that the filter still lacks.
+    is_growing: bool = False  # Whether it takes keys although it is full. It then has no filter.
 
     @property
     def level(self) -> int:
@@ -63,11 +64,10 @@ class KeyIndex:
     def find(self, space: int, keys: Sequence[str]) -> list[int]:
         """The highest seq of each key that is there."""
         newest, runs = dict[str, int](), self._runs.get(space, {}).values()
-        keys = sorted(keys)  # Neighbours share pages.
-        probes = bloom.probes(keys) if self._filter_bytes else []
+        probes = bloom.probes(keys) if any(run.filter for run in runs) else []
         for run in runs:
             likely = run.filter.passing(probes) if run.filter and run.unfiltered is None else keys
-            for key, seq in rows_among(self._database, _SEQS, run.number, likely):
+            for key, seq in rows_among(self._database, _SEQS, run.number, sorted(likely)):
                 if seq > newest.get(key, 0):
                     newest[key] = seq
         return sorted(newest.values())
@@ -76,12 +76,28 @@ class KeyIndex:
         """Each is a key and its newest seq. `repeats` of the keys are in the index already."""
         while len(self._runs.get(space, ())) > _RUNS_MAX and self._merge_some(space):
             pass
-        run = next((run for run in self._settled(space) if not run.level), None) or self._make(space)
         entries.sort(key=itemgetter(0))
+        run = self._run_for(space, entries)
         self._database.write_many(f"REPLACE INTO keys VALUES ({run.number}, ?, ?)", entries)
         run.size += len(entries)
         self._repeats[space] += repeats
         self._save(run)
+
+    def _run_for(self, space: int, entries: list[tuple[str, int]]) -> _Run:
+        settled = self._settled(space)
+        if settled and len(entries) >= _STEP_KEYS:
+            newest = max(settled, key=attrgetter("number"))
+            query = "SELECT 1 FROM keys WHERE run = ? AND key BETWEEN ? AND ? LIMIT 1 OFFSET ?"
+            # With few of the run's keys between them, they dirty few pages.
+            if not self._database.read(
+                query, newest.number, entries[0][0], entries[-1][0], len(entries) // 2
+            ):
+                self._drop_filter(newest)
+                newest.is_growing = True
+                return newest
+        for run in settled:
+            run.is_growing = False
+        return next((run for run in settled if not run.level), None) or self._make(space)
 
     def note_removal(self, space: int) -> None:
         """A shard of the space is gone. Its keys leave the index as the runs are written anew."""
@@ -109,9 +125,14 @@ class KeyIndex:
         self._database.write("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", *row)
         self._changed[run.space] = None
 
+    def _drop_filter(self, run: _Run) -> None:
+        if run.filter:
+            self._filter_bytes -= bloom.bytes_for(run.size)
+        run.filter, run.unfiltered = None, ""
+
     def _delete(self, run: _Run) -> None:
         self._database.write("DELETE FROM runs WHERE space = ? AND number = ?", run.space, run.number)
-        self._filter_bytes -= bloom.bytes_for(run.size) if run.filter else 0
+        self._drop_filter(run)
         del self._runs[run.space][run.number]
         if not self._runs[run.space]:
             del self._runs[run.space], self._repeats[run.space]
@@ -124,7 +145,7 @@ class KeyIndex:
 
     def _filter_some(self, space: int) -> bool:
         for run in self._settled(space):
-            if not run.level or run.is_stale or run.unfiltered is None:
+            if not run.level or run.is_stale or run.is_growing or run.unfiltered is None:
                 continue
             if run.filter is None:
                 if 2 * bloom.bytes_for(run.size) > _FILTERS_BYTES_MAX - self._filter_bytes:
