@@ -306,6 +306,28 @@ def test_steps_that_lose_to_the_interpreter_are_given_up(monkeypatch):
     assert runner.is_slower
 
 
+@pytest.mark.parametrize(
+    ("body", "mixes_keys"),
+    [
+        ("for w in set(r.split()):\n        yield w, r\n        yield w, 0", True),
+        ("u = {w.lower() for w in r.split(',')}\n    return [(w, len(u)) for w in u if w]", True),
+        ("for w in set(r.split()):\n        yield w[:1], w", False),
+        ("for w in set(r.split()):\n        yield w, 1\n        yield 'all', w", False),
+        ("u = set(r.split())\n    for w in u:\n        yield w, list(u)", False),
+        ("yield r, [(w, 1) for w in set(r.split())]", False),
+    ],
+)
+def test_the_order_of_a_set_is_ignored_only_where_a_shuffle_hides_it(body, mixes_keys):
+    flow, chance = flow_of(f"def mapper(_, r):\n    {body}"), random.Random(body)
+    assert not compile_stage(flow.actions).mixes_keys
+    assert (compiled := compile_stage(flow.actions, is_hashed=True)).mixes_keys == mixes_keys
+    for _ in range(20):
+        span, content = span_of(chance, "text")
+        found, _ = compiled_items(compiled, rows_of("text", span, content, compiled))
+        expected, _ = interpreted(flow, span_reader("text")(span, content, 0, EVERY))
+        assert sorted(found, key=operator.itemgetter(0)) == sorted(expected, key=operator.itemgetter(0))
+
+
 def tally(a, b):
     (count, most), (more, other) = a, b
     return count + more, max(most, other)

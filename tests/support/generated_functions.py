@@ -29,6 +29,7 @@ import collections, json, math, re, ringmr
 from datetime import date, datetime
 STOP = {"a", "The", 1}
 TABLE = {"a": 1, "ab": 2.5, "12": "twelve"}
+LONG = {"", "é", "aa", "12345678", "123456789012345", "2024-02-2", "2024-02-29", "1234567."}
 WORD = re.compile("[a-z]+")
 PAIR = re.compile("([a-z]*)[ ,]+(?P<last>.*)")
 def both(x, y, *, z=0):
@@ -75,7 +76,8 @@ FORMS = {
     "|({s} in [{s}, 'a'])"
     "|isinstance({v}, int)|({b} is True)|({f} in ({f},))"
     "|{s}.isalpha()|{s}.isalnum()|any(w in STOP for w in {l})|all(len(w) > 1 for w in {l})|({i} in (1, 2.0))"
-    "|({s} in ('12', 12))|(PAIR.match({s}) is None)|(not re.search('a.', {s}))|(True if {b} else 1)",
+    "|({s} in ('12', 12))|({s} in LONG)|({s} not in TABLE)"
+    "|(PAIR.match({s}) is None)|(not re.search('a.', {s}))|(True if {b} else 1)",
     "l": "{s}.split()|{s}.split()|{s}.split(',')|{s}.split(' ')|{s}.split('aa')|{s}.split(None, 1)|{l}[1:]"
     "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))"
     "|{s}.split(',', {k})|{s}.split(None, {k})|re.findall(r'\\w+', {s})|re.findall(r'\\b\\w+\\b', {s})"

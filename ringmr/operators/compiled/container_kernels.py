@@ -11,7 +11,8 @@ from msgspec import UNSET
 from ringmr.data.columns.column import places_in
 from ringmr.operators.compiled import text_kernels
 from ringmr.operators.compiled.tree import Constant, Display, UnsuitedRows
-from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, listed
+from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, listed, taken
+from ringmr.operators.exchange.key_column import KeyColumn
 
 _INDEX_MAX = 1 << 31
 _ITEMS_MAX = 1 << 18  # Of all rows' ranges together.
@@ -157,6 +158,17 @@ def get(container: Vector, key: Vector, default: Vector = _NONE) -> Vector | Non
         return field
     pairs = zip(field, listed(default, len(field)), strict=True)
     return [other if each is UNSET else each for each, other in pairs]
+
+
+def distinct(lists: Vector) -> Vector | None:
+    """Lists stand for the sets, which are only iterated or measured."""
+    if not (isinstance(lists, Lists) and lists.counts.any() and isinstance(items := lists.flat(), Strings)):
+        return None
+    firsts = KeyColumn.of_column(items.as_column()).firsts()
+    found = np.repeat(np.arange(len(lists.counts)) << 32, lists.counts) | firsts
+    found.sort()
+    found = found[np.append(True, found[1:] != found[:-1])]
+    return Lists.of(taken(items, found & 0xFFFFFFFF), np.bincount(found >> 32, minlength=len(lists.counts)))
 
 
 def zipped(*vectors: Vector) -> Vector | None:

@@ -161,6 +161,7 @@ OPERATIONS: dict[str, Operation] = {
     "plain key": _only_of(*PLAIN),
     "descending": Operation(inverted, numbers.descending),
     "fields of JSON": Operation(json_fields.loads, json_fields.loaded),
+    "set in any order": Operation(set, containers.distinct),
     "str.__str__": Operation(str.__str__, texts.as_text),
     "unpack": Operation(_same, containers.unpacked, _is_unpackable),
     **{name: _FUNCTIONS[each] for each, name in CALLABLE.items()},

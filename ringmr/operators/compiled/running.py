@@ -162,11 +162,14 @@ class Runner:
         found = listed(taken(emitted.values, places), len(places))
         try:
             with _undisturbed():
-                return _are_same(found, self._by_row(given, rows).values)
+                expected = self._by_row(given, rows).values
         except Unsuited:
             raise
         except Exception:
             return False
+        if self.compiled.mixes_keys:
+            found, expected = (sorted(each, key=lambda pair: repr(pair[0])) for each in (found, expected))
+        return _are_same(found, expected)
 
     def _seconds_interpreted(self, given: Rows, output: Output) -> float:
         """For each record, to come as far as the compiled steps have."""

@@ -14,7 +14,7 @@ from ringmr.data.encoding.blocks import Span
 from ringmr.data.formats.lines import chunks_of, count_lines
 from ringmr.operators.compiled.buffer import Buffer
 from ringmr.operators.compiled.json_fields import records_in
-from ringmr.operators.compiled.steps import Reads
+from ringmr.operators.compiled.rewrites import Reads
 from ringmr.operators.compiled.tree import Unsuited
 from ringmr.operators.compiled.vectors import Records, Strings, Vector
 

@@ -1,27 +1,23 @@
 """The steps that are fused in a stage, as one tree."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from ringmr.operators.compiled import rewrites
 from ringmr.operators.compiled.builder import Then
 from ringmr.operators.compiled.calls import Translator
-from ringmr.operators.compiled.operations import CALLABLE
 from ringmr.operators.compiled.plain import are_plain
+from ringmr.operators.compiled.rewrites import Reads
 from ringmr.operators.compiled.tree import (
     KEY,
     RECORD,
-    Assign,
     Block,
     Constant,
     Count,
     Display,
-    Emit,
-    Loop,
     NotCompiled,
-    Statement,
     Value,
     statements_in,
 )
@@ -34,11 +30,6 @@ _TOP_MAX = 256  # Each chunk of records passes on so many.
 _NEVER = "this kind of step always runs in the interpreter"
 
 
-class Reads(NamedTuple):
-    fields: list[str]
-    whole: Literal["none", "some", "all"]  # Which records are needed whole.
-
-
 @dataclass(frozen=True, slots=True)
 class Compiled:
     block: Block
@@ -46,6 +37,7 @@ class Compiled:
     reads: Reads
     is_counted: bool  # Whether the stage ends by counting what the block emits.
     top: int  # Or by keeping so many of its values, those with the largest keys.
+    mixes_keys: bool  # Whether one record's pairs may come in another order, if their keys differ.
 
 
 class LookUp(NamedTuple):
@@ -78,8 +70,11 @@ def for_each_item(actions: Sequence[Any]) -> tuple[Sequence[Any], bool, int]:
     return actions, False, 0
 
 
-def compile_stage(given: Sequence[Any]) -> Compiled:
-    """Raises NotCompiled unless all can be, since any other code might change what they read."""
+def compile_stage(given: Sequence[Any], is_hashed: bool = False) -> Compiled:
+    """Raises NotCompiled unless all can be, since any other code might change what they read.
+
+    With `is_hashed`, the stage's pairs go into a shuffle by hash.
+    """
     (actions, is_counted, top), translator = for_each_item(given), Translator()
 
     def onward(at: int, item: Any) -> None:
@@ -95,14 +90,12 @@ def compile_stage(given: Sequence[Any]) -> Compiled:
     except Exception as error:  # Code that is too deep, or bytecode of a shape that was not foreseen.
         raise NotCompiled(f"the compiler cannot follow it ({type(error).__name__})") from error
     block = translator.block
-    for each in statements_in(block):
-        if top and isinstance(each, Count):
-            raise NotCompiled("it counts on the way to `top`")  # Whose key is called again for what is kept.
-        if isinstance(each, Assign) and each.operation == CALLABLE[json.loads] and not each.keywords:
-            fields, whole = _reads(block, each.target)
-            if whole == "none" and len(each.arguments) == 1:
-                each.operation, each.arguments = "fields of JSON", (*each.arguments, Constant(tuple(fields)))
-    return Compiled(block, actions, _reads(block, RECORD), is_counted, top)
+    if top and any(isinstance(each, Count) for each in statements_in(block)):
+        raise NotCompiled("it counts on the way to `top`")  # Whose key is called again for what is kept.
+    rewrites.emit_without_collecting(block)
+    rewrites.decode_only_fields(block)
+    mixes_keys = is_hashed and not top and rewrites.ignore_order_of_sets(block)
+    return Compiled(block, actions, rewrites.reads_of(block, RECORD), is_counted, top, mixes_keys)
 
 
 def mapper_of(read: Any) -> Any:
@@ -179,34 +172,3 @@ def _look_up(translator: Translator, join: LookUp, key: Value, value: Value, the
         translator.branch(translator.apply("contains", lookup, key), matched)
     else:
         match(translator.apply(".get()", lookup, key))
-
-
-def _reads(block: Block, record: Value) -> Reads:
-    used = dict.fromkeys(name for each in statements_in(block) for name in _read_by(each, record))
-    fields = [name for name in used if name is not None]
-    if None not in used:
-        return Reads(fields, "none")
-    return Reads(fields, "all" if any(None in _read_by(each, record) for each in block) else "some")
-
-
-def _read_by(statement: Statement, record: Value) -> Iterator[str | None]:
-    """The name of each field, and None for a use of the whole record."""
-    values: Sequence[Value] = ()
-    match statement:
-        case Assign(_, "[]" | ".get()" | "contains", (whole, Constant(str() as name), *rest), keywords) if (
-            whole is record and not keywords
-        ):
-            yield name
-            values = rest
-        case Assign():
-            values = statement.arguments
-        case Loop(_, value) | Emit(value) | Count(_, value):
-            values = [value]
-    if any(_holds(each, record) for each in values):
-        yield None
-
-
-def _holds(value: Value, record: Value) -> bool:
-    return (
-        any(_holds(each, record) for each in value.items) if isinstance(value, Display) else value is record
-    )

@@ -18,12 +18,15 @@ from ringmr.operators.compiled.vectors import (
     Vector,
     concatenated,
     listed,
+    taken,
     types_in,
 )
+from ringmr.operators.exchange.key_column import words_of
 
 _NEEDLE_BYTES_MAX = 64  # Each byte takes a pass.
 _STRIPPED_MAX = 16  # And so does each that is stripped from one end.
-_CHOICES_MAX = 4  # And each string that others are compared with.
+_CHOICES_FEW = 16  # A table of more strings is made only for many more to look up.
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _JOINED_BYTES_MAX = 16 << 20
 _ASCII_SPACES = "".join(each for each in map(chr, range(128)) if each.isspace())
 _NONE, _NO_LIMIT = Constant(None), Constant(-1)
@@ -81,15 +84,34 @@ def unequal(left: Vector, right: Vector) -> Vector | None:
 
 
 def contains(container: Vector, item: Vector) -> Vector | None:
-    if isinstance(container, Constant) and type(choices := container.value) in (tuple, list, set, frozenset):
-        if not 0 < len(choices) <= _CHOICES_MAX:
-            return None
-        found: list[Any] = [equal(item, Constant(each)) for each in choices]
-        return None if any(each is None for each in found) else np.any(found, 0)
+    if isinstance(container, Constant) and type(container.value) in (tuple, list, set, frozenset, dict):
+        return _among(item, container.value) if isinstance(item, Strings) else None
     if not isinstance(container, Strings) or not (needle := _needle(item)):
         return None
     places = np.append(container.buffer.find(needle), len(container.buffer.data))
     return places.take(np.searchsorted(places, container.starts)) + len(needle) <= container.ends
+
+
+def _prefixes(text: Strings) -> Any:
+    """The first eight bytes of each as a number, which for a shorter string is all of it."""
+    return words_of(text.buffer.data + bytes(8), text.starts, text.sizes, 1)[:, 0]
+
+
+def _among(text: Strings, choices: Any) -> Vector | None:
+    if not 0 < len(choices) <= len(text.starts) // 8 + _CHOICES_FEW or not (
+        known := strings_of(list(choices))
+    ):
+        return None
+    own, wanted = _prefixes(text), _prefixes(known)
+    bits = min(16, 6 + len(choices).bit_length())
+    places, cells = ((each * _SPREAD >> np.uint64(64 - bits)).view(np.intp) for each in (own, wanted))
+    table, is_crowded = np.full(1 << bits, ~np.uint64(0)), np.zeros(1 << bits, bool)  # No UTF-8 is all ones.
+    table[cells] = wanted
+    is_crowded[cells[(table.take(cells) != wanted) | (known.sizes >= 8)]] = True
+    found = table.take(places) == own
+    unsure = np.flatnonzero(is_crowded.take(places))
+    found[unsure] = list(map(choices.__contains__, taken(text, unsure).objects))
+    return found
 
 
 def length(text: Strings) -> Vector:

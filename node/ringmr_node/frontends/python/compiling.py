@@ -94,7 +94,7 @@ def runner_for(task: Task, flow: Flow, writer: OutputWriter, reduction: Reductio
             else:
                 return None
         try:
-            compiled = compile_stage(actions)
+            compiled = compile_stage(actions, is_hashed=spec.output.kind == "hash")
         except NotCompiled:
             refused.add(name)
             return None
