@@ -320,7 +320,8 @@ def test_steps_that_lose_to_the_interpreter_are_given_up(monkeypatch):
 def test_the_order_of_a_set_is_ignored_only_where_a_shuffle_hides_it(body, mixes_keys):
     flow, chance = flow_of(f"def mapper(_, r):\n    {body}"), random.Random(body)
     assert not compile_stage(flow.actions).mixes_keys
-    assert (compiled := compile_stage(flow.actions, is_hashed=True)).mixes_keys == mixes_keys
+    compiled = compile_stage(flow.actions, is_hashed=True)
+    assert compiled.mixes_keys == mixes_keys
     for _ in range(20):
         span, content = span_of(chance, "text")
         found, _ = compiled_items(compiled, rows_of("text", span, content, compiled))

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -67,7 +68,7 @@ def head_of(path: str, start: bytes, format: str, options: ReadOptions) -> FileS
     """`start` is whole lines."""
     mark = len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8)
     raw = start[mark:].splitlines(keepends=True)
-    lines = [line.decode(errors="surrogateescape") for line in raw]
+    lines = io.StringIO(start[mark:].decode(errors="surrogateescape"), newline="").readlines()
     quote, delimiter, skip = options.get("quote"), options.get("delimiter"), options.get("skip")
     quote = '"' if quote is None else quote
     if is_own_part(path):

@@ -17,8 +17,11 @@ _POWERS = np.array([float(10**power) for power in range(23)])  # Those of ten th
 
 def floats_hold(fields: pa.Array, spelling: str) -> bool:
     """For a column that fits a spelling of floats."""
-    is_long = pc.greater(pc.binary_length(fields), _DIGITS_HELD)
-    if with_exponents := has_exponent(fields):
+    sizes, with_exponents = pc.binary_length(fields), has_exponent(fields)
+    if not with_exponents and (pc.max(sizes).as_py() or 0) <= _DIGITS_HELD:
+        return True
+    is_long = pc.greater(sizes, _DIGITS_HELD)
+    if with_exponents:
         is_long = pc.or_(is_long, pc.match_substring_regex(fields, r"[eE][-+]?\d{3}"))
     if not len(fields := fields.filter(is_long)):
         return True

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ringmr.data.formats.batches import not_utf8
 from ringmr.data.formats.delimited.dialect import Dialect
+from ringmr.data.formats.delimited.spellings import array_of_one
 from ringmr.data.formats.lines import count_lines
 
 NotData = dict[bytes, str]  # Lines that look like rows, and why each is a bad record.
@@ -100,7 +101,7 @@ def _quotes_end_fields(dialect: Dialect, text: bytes) -> bool:
     quoted = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote} *"
     padding, space = (" *", " ") if dialect.padded else ("", "")
     field = f"{padding}(?:{quoted}|[^{quote}{ends}{space}][^{ends}]*)?"
-    return bool(pc.match_substring_regex(pa.array([text]), rf"\A(?:{field}[{ends}])*{field}\z")[0].as_py())
+    return bool(pc.match_substring_regex(array_of_one(text), rf"\A(?:{field}[{ends}])*{field}\z")[0].as_py())
 
 
 def _leaves_quote_open(dialect: Dialect, line: str) -> bool:

@@ -1,6 +1,7 @@
 """The ways in which a column of text can spell values of a type: testing for each, and converting."""
 
 import re
+import struct
 from collections.abc import Callable, Collection
 from functools import cache, partial
 from typing import NamedTuple
@@ -166,14 +167,25 @@ def _patterns(name: str) -> tuple[re.Pattern[bytes], str]:
     return re.compile(rf"(?:(?:{field})\xff)*+".encode()), rf"\A(?:(?:{field})\xff)*\z"
 
 
+def _offsets_to(end: int) -> pa.Array:
+    """Those of one item. `pa.array` would import pandas, which takes longer than a scan of 10 MB."""
+    return pa.Array.from_buffers(pa.int32(), 2, [None, pa.py_buffer(struct.pack("=ii", 0, end))])
+
+
+def array_of_one(data: bytes) -> pa.Array:
+    return pa.Array.from_buffers(pa.binary(), 1, [*_offsets_to(len(data)).buffers(), pa.py_buffer(data)])
+
+
 def fitting(column: pa.Array, candidates: Collection[str]) -> set[str]:
     """Those of the candidates that spell every field."""
     column = column.drop_null()
     if not len(column):
         return set(candidates)
-    fields = pa.concat_arrays([column.view(pa.binary()), pa.array([b""])])
+    fields = pa.concat_arrays([column.view(pa.binary()), array_of_one(b"")])
     # One match over all fields is several times as fast as one for each.
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(fields)], fields), b"\xff")
+    text = pc.binary_join(
+        pa.ListArray.from_arrays(_offsets_to(len(fields)), fields), array_of_one(b"\xff")[0]
+    )
     buffer = text[0].as_buffer()
     sample = buffer[: min(len(buffer), _SAMPLE_BYTES)].to_pybytes()
     sample = sample[: sample.rfind(b"\xff") + 1]
