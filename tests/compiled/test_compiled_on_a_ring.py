@@ -121,6 +121,7 @@ def test_explain_says_what_is_compiled(ring, files):
     assert "it calls `print`. Fields decoded: 'i', 'n'." in data.map(lambda r: print(r["n"])).explain()
     sums = data.map(lambda r: (r["s"], r["i"])).reduce_by_key("sum")
     assert "Compiled after a large `reduce_by_key`: map_values." in sums.map_values(abs).explain()
+    assert "Not compiled: map_values. `group_by_key` gives" in sums.group_by_key().map_values(len).explain()
 
 
 @pytest.mark.slow
@@ -242,4 +243,16 @@ def test_ranges_stored_pairs_and_folders(ring, files, name, tmp_path):
 def test_counting_reads_no_field(ring, files, format):
     rows = ring.dataset(files[format])
     assert rows.count() == ROWS
+    assert rows.map_batches(lambda batch: pa.Table.from_batches([batch] * 2)).count() == 2 * ROWS
     assert rows.filter(lambda r: hash(r["n"]) < 10).count() == 10
+
+
+@pytest.mark.slow
+def test_sorted_objects_stay_pairs_or_elements(ring, files, name):
+    rows = ring.dataset(files["jsonl"])
+    assert both_ways(rows.sort_by(lambda r: -r["n"]))
+    pairs = rows.map(lambda r: (r["n"], {"f": [r["f"]], str(r["j"]): 1})).sort_by(lambda pair: -pair[0])
+    pairs.save(name)
+    assert list(ring.submit(name, mapper=lambda key, _: [(key, 0)]).result()) == [
+        (n, 0) for n in reversed(range(ROWS))
+    ]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ringmr.operators.compiled.combiners import kernels_of
 from ringmr.operators.compiled.projection import fields_read
 from ringmr.operators.compiled.steps import compile_stage
 from ringmr.operators.compiled.tree import NotCompiled
 from ringmr.operators.flow.elements import elements_of
 from ringmr.operators.flow.narrow import EachCall
 from ringmr.operators.flow.steps import Flow
+from ringmr.operators.reducing.reduction import Reduction, TwoAtATime
 
 
 def explanation(flow: Flow) -> list[str]:
@@ -22,11 +24,21 @@ def explanation(flow: Flow) -> list[str]:
             fused += readers
         actions = [flow.actions[at] for at in fused]
         names = [steps[at].name or _name_of(flow.actions[at]) for at in fused]
-        if steps[first].kind != "scan":
-            actions[0] = elements_of
-        if any(names[1:]):
-            lines.append(_explained(actions, names, steps[first].kind == "scan"))
+        if not (listed := ", ".join(filter(None, names[1:]))):
+            continue
+        if steps[first].kind == "reduce" and not _has_kernel(actions[0]):
+            lines.append(f"Not compiled: {listed}. `{names[0]}` gives its results one at a time.")
+        else:
+            is_scan = steps[first].kind == "scan"
+            lines.append(
+                _explained(actions if is_scan else [elements_of, *actions[1:]], names, listed, is_scan)
+            )
     return lines
+
+
+def _has_kernel(reduction: Reduction) -> bool:
+    reducer = reduction.reducer
+    return bool(kernels_of(reducer.function) if isinstance(reducer, TwoAtATime) else reduction.kernel)
 
 
 def _name_of(action: Any) -> str:
@@ -37,8 +49,7 @@ def _decoded(fields: Sequence[str]) -> str:
     return f"Fields decoded: {', '.join(map(repr, fields)) or 'none'}."
 
 
-def _explained(actions: list[Any], names: list[str], is_scan: bool) -> str:
-    listed = ", ".join(filter(None, names[1:]))
+def _explained(actions: list[Any], names: list[str], listed: str, is_scan: bool) -> str:
     try:
         fields, whole = compile_stage(actions).reads
     except NotCompiled:

@@ -1,15 +1,18 @@
 """What compiled steps emit, in the form that is quickest to write."""
 
+import pickle
 from typing import Any
 
 import numpy as np
 
 from ringmr.data.columns import nested
-from ringmr.data.columns.building import column_of
+from ringmr.data.columns.building import column_of, column_of_keys
 from ringmr.data.columns.column import Array, Column
+from ringmr.data.columns.ragged import Pickles
 from ringmr.data.encoding.frames import NO_KEY, Columns
-from ringmr.data.encoding.keys import are_regular, canonical_keys
+from ringmr.data.encoding.keys import are_regular
 from ringmr.data.encoding.values import ATOMS
+from ringmr.errors import BadInput
 from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 from ringmr.operators.compiled.vectors import Lists, Stored, Strings, Vector, listed, taken, types_in
@@ -21,6 +24,10 @@ _NUMBERS = frozenset({int, float})
 
 def _is_tuple(vector: Vector) -> bool:
     return isinstance(vector, Display) and vector.kind is tuple and bool(vector.items)
+
+
+def _fields(vector: Vector) -> tuple[Vector, ...]:
+    return vector.items if _is_tuple(vector) else (vector,)
 
 
 def _leaves(vector: Vector) -> list[Vector]:
@@ -42,11 +49,25 @@ def _needs_no_copy(vector: Vector) -> bool:
     return _is_packed(vector) or types_in(vector) <= ATOMS
 
 
-def _are_packed_keys(vector: Vector) -> bool:
-    return all(
+def _key_column(keys: Vector, size: int) -> Column | None:
+    """None if one cannot be a key."""
+    if all(
         are_regular([each.value]) if isinstance(each, Constant) else isinstance(each, Strings | np.ndarray)
-        for each in _leaves(vector)
-    )
+        for each in _leaves(keys)
+    ):
+        return _column(keys, size)
+    try:
+        return column_of_keys(listed(keys, size))
+    except BadInput:
+        return None
+
+
+def _may_hold_pairs(vector: Vector) -> bool:
+    if isinstance(vector, Stored) and isinstance(rows := vector.column, Pickles):  # They need not be loaded.
+        return (
+            pickle.TUPLE2 in np.frombuffer(rows.buffer, np.uint8).take(rows.starts + rows.sizes - 1).tobytes()
+        )
+    return not _is_tuple(vector) and tuple in types_in(vector)
 
 
 def _column(vector: Vector, size: int) -> Column:
@@ -93,28 +114,20 @@ def output_of(items: Vector, size: int, any_elements: bool, adds: bool) -> Outpu
     if _is_tuple(items) and len(items.items) == 2:
         keys, values = items.items
     elif any_elements:
-        if not _needs_no_copy(items) or (not _is_tuple(items) and tuple in types_in(items)):
+        if not _needs_no_copy(items) or _may_hold_pairs(items):
             return _one_by_one(items, size)
         return PairBatch(Array.of_objects([NO_KEY] * size), _column(items, size))
     elif types_in(items) == {tuple} and set(map(len, pairs := listed(items, size))) == {2}:
         keys, values = map(list, zip(*pairs, strict=True))
     else:
         raise Unsuited
-    if not (are_packed := _are_packed_keys(keys)) and not are_regular(keys := listed(keys, size)):
-        if any_elements:
-            return _one_by_one(items, size)
-        canonical_keys(keys)
-    if adds and not all(
-        types_in(each) <= _NUMBERS for each in (values.items if _is_tuple(values) else [values])
-    ):
+    if (column := _key_column(keys, size)) is None and not any_elements:
         raise Unsuited
-    if not _needs_no_copy(values):
+    if adds and not all(types_in(each) <= _NUMBERS for each in _fields(values)):
+        raise Unsuited
+    if column is None or not _needs_no_copy(values):
         return _one_by_one(items, size)
-    if are_packed:
-        return PairBatch(_column(keys, size), _column(values, size))
-    if isinstance(values, Constant | list):
-        return Columns(keys, listed(values, size), "object" if isinstance(values, Constant) else None)
-    return PairBatch(column_of(canonical_keys(keys)), _column(values, size))
+    return PairBatch(column, _column(values, size))
 
 
 def largest(pairs: Vector, size: int, count: int) -> tuple[Vector, int]:

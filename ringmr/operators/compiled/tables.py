@@ -82,5 +82,7 @@ def _unboxed(array: pa.Array) -> Vector | None:
     bounds = numbers("i4" if pa.types.is_string(kind) else "i8", len(array) + 1).astype(np.intp)
     if b"\0" in (data := bytes(memoryview(array.buffers()[2] or b"")[bounds[0] : bounds[-1]])):
         return None
+    if not data.isascii():
+        data.decode()  # A file may hold what is not UTF-8.
     bounds -= bounds[0]
     return Strings(Buffer(data), bounds[:-1], bounds[1:])

@@ -21,6 +21,7 @@ from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 
 Vector = Any
+_PACKED_BYTES_MAX = 32 << 20  # Many rows may share a range, of which the interpreter holds one copy.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Strings:
         return self.ends - self.starts
 
     def as_column(self) -> Texts:
-        sizes = self.sizes + 1
+        if (sizes := self.sizes + 1).sum() > _PACKED_BYTES_MAX:
+            raise Unsuited
         packed = np.asarray(gather(self.buffer.data, self.starts, sizes))
         packed[np.cumsum(sizes) - 1] = 0
         return Texts(packed.tobytes(), sizes)

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.text import as_text
 from ringmr.errors import BadInput
-from ringmr.model.calls import ERRORS_MAX, check_pace
+from ringmr.model.calls import check_pace
 from ringmr.model.demand import demand_of
 from ringmr.model.submission import PARTITIONS_MAX, ResultUse, Step
 from ringmr.operators.calls.paced import overlaps, paced
 from ringmr.operators.flow import folding, narrow
 from ringmr.operators.flow.batch_step import BatchFormat, EachBatch
 from ringmr.operators.flow.descending import inverted
+from ringmr.operators.flow.earlier_steps import limited, may_read_ahead
 from ringmr.operators.flow.elements import Items
 from ringmr.operators.flow.functions import check_runs
 from ringmr.operators.flow.narrow import EachCall, EachItem, JobsWholeTask, Sampling, SortKey, WholeTask
@@ -30,7 +31,6 @@ How = Literal["inner", "left", "right", "outer", "semi", "anti"]
 _OPTIONAL_SIDES = {"inner": (0, 1), "left": (1,), "right": (0,), "outer": ()}
 # The steps that can use a generator. After a `map`, a later one may iterate it.
 _MAY_YIELD = ("map", "map_values", "flat_map", "flat_map_values", "map_partitions")
-_ONE_FOR_ONE = ("map", "map_values", "key_by", "keys", "values")
 _COUNT_MAX = 1 << 62  # No Dataset has more elements, and a message holds only 64 bits.
 
 
@@ -194,14 +194,14 @@ class Pipeline:
         earlier = sum(isinstance(each.action, Sampling) for each in self.vertex.graph())
         sampling = Sampling(fraction, secrets.randbits(64) if seed is None else seed, earlier)
         # A sort by one key keeps the order, and gives each element a position of its own again.
-        placed = self.sort_by(_no_key) if _may_read_ahead(self.vertex) else self
+        placed = self.sort_by(_no_key) if may_read_ahead(self.vertex) else self
         return self._at(placed.vertex.then("sample", sampling))
 
     def limit(self, count: int) -> Self:
         """The first elements. Reading stops once there are enough."""
         if natural("limit", count) == 0:  # Only by reading an element does a job learn its columns.
             return self.limit(1)._each("", narrow.dropped, None)
-        return self._at(_limited(self.vertex, min(count, _COUNT_MAX)))
+        return self._at(limited(self.vertex, min(count, _COUNT_MAX)))
 
     def zip_with_index(self) -> Self:
         """`(element, index)` for each element, counting from 0."""
@@ -354,36 +354,6 @@ def natural(method: str, given: Any) -> int:
     if not isinstance(given, int) or given < 0:
         raise BadInput(f"`{method}` takes a whole number, 0 or more, not {given!r:.100}")
     return given
-
-
-def _limited(last: Vertex, count: int) -> Vertex:
-    """A limit just after another lowers that one, which would otherwise be read in full."""
-    between, before = [], last
-    while before.step.kind == "narrow" and before.step.name in _ONE_FOR_ONE:
-        between.append(before)
-        (before,) = before.parents
-    if before.step.kind != "limit":
-        return _limit(last, count)
-    # A function of the job's may raise, and `max_errors` then drops the element.
-    spare = ERRORS_MAX if any(isinstance(each.action, EachCall) for each in between) else 0
-    last = _limit(before.parents[0], min(count + spare, before.step.count))
-    for each in reversed(between):
-        last = Vertex(each.step, each.action, (last,))
-    return _limit(last, count) if spare and count < before.step.count else last
-
-
-def _limit(last: Vertex, count: int) -> Vertex:
-    return Vertex(Step("limit", "limit", count=count), WholeTask(partial(narrow.first, count)), (last,))
-
-
-def _may_read_ahead(last: Vertex) -> bool:
-    """Whether a step since the last shuffle may part elements from the records that they come from."""
-    ahead: dict[Vertex, bool] = {}
-    for each in last.graph():
-        is_fused = each.step.kind in ("narrow", "union")
-        is_apart = isinstance(each.action, WholeTask | EachBatch) or each.step.kind == "repartition"
-        ahead[each] = is_apart or (is_fused and any(map(ahead.get, each.parents)))
-    return ahead[last]
 
 
 def _no_key(element: Any) -> None:

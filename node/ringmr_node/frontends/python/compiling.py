@@ -46,12 +46,14 @@ def compile_combiners(task: Task, flow: Flow) -> None:
             reduction.compiled_kernel = kernels[step]
 
 
-def may_compile(task: Task, route: Route, types: ColumnTypes) -> bool:
+def may_compile(task: Task, flow: Flow, route: Route, types: ColumnTypes) -> bool:
     spec, head = task.spec, decode_operator(task.spec.operators[0].payload)
     is_watched = spec.timeout is not None or spec.careful or task.is_replayed  # Record by record.
     if not task.job.cache["compiles"] or is_watched or types.known:  # Column types go with rows, not columns.
         return False
     if head.kind != "scan":
+        if head.kind == "reduce" and not flow.actions[head.step].kernel:  # Its results come one by one.
+            return False
         records = sum(piece.records for piece in chain(*spec.shuffles))
         is_large = records >= _SHUFFLED_MIN and records * spec.width >= _SHUFFLED_IN_STAGE_MIN
         return is_large and head.kind in ("reduce", "sort", "join") and len(spec.operators) > 1
@@ -72,6 +74,21 @@ def _reads_lines(task: Task) -> bool:
     )
 
 
+def forget_broadcasts(task: Task) -> None:
+    """A runner of an earlier stage may hold some."""
+    (name, sides), _ = task.job.cache.get("runner", ((None, []), None))
+    if sides and name != _stage_of(task):
+        del task.job.cache["runner"]
+
+
+def _stage_of(task: Task) -> object:
+    return (
+        tuple(each.payload for each in task.spec.operators),
+        task.spec.output.kind,
+        task.spec.output.payload,
+    )
+
+
 def runner_for(task: Task, flow: Flow, writer: OutputWriter, reduction: Reduction | None) -> Runner | None:
     spec, cache = task.spec, task.job.cache
     head, *fused = (decode_operator(each.payload) for each in spec.operators)
@@ -79,8 +96,7 @@ def runner_for(task: Task, flow: Flow, writer: OutputWriter, reduction: Reductio
         each.kind not in ("narrow", "join") for each in fused
     ):
         return None
-    name = tuple(each.payload for each in spec.operators), spec.output.kind, spec.output.payload
-    if name in (refused := cache.setdefault("not compiled", set())):
+    if (name := _stage_of(task)) in (refused := cache.setdefault("not compiled", set())):
         return None
     sides = broadcast_sides(task)
     version = name, [[piece.checksum for piece in each.pieces] for each in sides.values()]
@@ -103,6 +119,7 @@ def runner_for(task: Task, flow: Flow, writer: OutputWriter, reduction: Reductio
     runner: Runner = cache["runner"][1]
     if runner.is_slower:
         refused.add(name)
+        del cache["runner"]
         return None
     runner.begin_task()
     return runner

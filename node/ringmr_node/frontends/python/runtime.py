@@ -12,9 +12,10 @@ from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import joined_on_disk, looked_up
 from ringmr.operators.exchange.sorting import sorted_values
+from ringmr.operators.flow.batch_step import ROWS_DEFAULT, is_batch_step
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
-from ringmr.operators.flow.narrow import EachItem, Stream, WholeTask, first, with_key
+from ringmr.operators.flow.narrow import EachItem, Stream, Transform, WholeTask, counted, first, with_key
 from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.shipping.children import Children
 from ringmr.shipping.code import LoadedCode
@@ -24,6 +25,7 @@ from ringmr_node.frontends.python.compiled_stage import run_compiled
 from ringmr_node.frontends.python.compiling import (
     compile_combiners,
     decode_only_what_is_read,
+    forget_broadcasts,
     may_compile,
     runner_for,
 )
@@ -83,9 +85,10 @@ def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) 
     (head, *fused), exchanged = task.spec.operators, task.spec.output.payload
     following = decode_operator(exchanged) if exchanged else None
     reduction = flow.actions[following.step] if following and following.kind == "reduce" else None
+    forget_broadcasts(task)
     compile_combiners(task, flow)
     writer, feed, route = writer_for(task, reduction), Feed(task, flow), Route(task, flow)
-    if may_compile(task, route, types):
+    if may_compile(task, flow, route, types):
         decode_only_what_is_read(task, flow)
         if runner := runner_for(task, flow, writer, reduction):
             fuse = partial(_fused, task=task, flow=flow, route=route, types=types)
@@ -124,6 +127,17 @@ def _limited(stream: Stream, task: Task) -> Stream:
     return EachItem(with_key, None)(stream) if task.spec.output.kind == "forward" else stream
 
 
+def _stepped(stream: Stream, flow: Flow, index: int) -> Stream:
+    step: Transform = flow.actions[index]
+    if step == WholeTask(counted) and is_batch_step(flow.shape, flow.shape.steps[index].parents[0]):
+        from ringmr.operators.batches.running import columnar
+
+        if tables := columnar(stream):  # Their rows need not be made.
+            sizes = (len(piece.table) for piece in tables.pieces(ROWS_DEFAULT))
+            return Stream(([sum(each)] for each in [sizes]), stream.place)
+    return step(stream)
+
+
 def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTypes) -> Stream:
     sides = broadcast_sides(task)
     for operator in task.spec.operators[1:]:
@@ -133,7 +147,7 @@ def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTy
             continue
         if kind != "join":
             known = stream.known
-            stream = _limited(stream, task) if kind == "limit" else flow.actions[index](stream)
+            stream = _limited(stream, task) if kind == "limit" else _stepped(stream, flow, index)
             route.follow(stream, known, index)
             continue
         stream.known = types.with_inherited(stream.known) if index in route.passing else None

@@ -114,6 +114,8 @@ def _bad(span: Span, notes: Notes, position: int, record: Record) -> Batch:
 
 def _read(notes: Notes, content: memoryview, columns: list[Column]) -> tuple[pa.Table, list[Record] | None]:
     """The good records as a table. Unless each line is one of those, also a list of all the records."""
+    if not notes.width:  # The file has not even a header.
+        return pa.table({}), None
     body = content[notes.head_size :]
     columns = columns or [Column(0, "", TEXT)]  # It keeps the count of rows.
 
