@@ -20,8 +20,9 @@ from ringmr_node.store.reader import IN_BOUNDS
 from ringmr_node.store.registers.key_index import KeyIndex
 from ringmr_node.store.registers.schema import CHANGE_BITS, ROW, VALUES, Row, replace_rows
 
-_RECENT_BYTES_MAX = 6 << 20  # Raising it saves writes, but takes memory and makes a flush a longer pause.
-_ROW_BYTES = 64  # Besides its key and value.
+# Either brings on a flush. Raising them saves writes, but takes memory and makes a flush a longer pause.
+_RECENT_BYTES_MAX = 8 << 20
+_RECENT_ROWS_MAX = 48_000
 _LISTED = "FROM (SELECT value FROM json_each(?)) CROSS JOIN"
 _ARRIVED = f"{_LISTED} recent ON arrival = value"
 
@@ -39,7 +40,7 @@ class BucketRows:
 
     @property
     def is_full(self) -> bool:
-        return self._bytes > _RECENT_BYTES_MAX
+        return self._bytes > _RECENT_BYTES_MAX or self._arrivals > _RECENT_ROWS_MAX
 
     def has_recent(self, space: int) -> bool:
         return space in self._recent
@@ -89,7 +90,7 @@ class BucketRows:
             recent[key] = seq, arrival, recent[key][2] if key in recent else old
             size += len(key) + len(writes) + (0 if body is None else len(head) + len(body))
         self._database.write_many(f"INSERT INTO recent VALUES (NULL, {VALUES})", rows)
-        self._arrivals, self._bytes = arrival, self._bytes + size + _ROW_BYTES * len(rows)
+        self._arrivals, self._bytes = arrival, self._bytes + size
 
     def write_through(self, space: int, rows: list[Row], replaced: list[int]) -> None:
         """For rows that fill pages of their own, or replace such. Flush first."""

@@ -21,7 +21,7 @@ from ringmr_node.store.registers.schema import CHANGE_BITS, rows_among
 
 _OPEN_KEYS_MAX = 24_000  # A smaller run takes new keys. Raising it makes each of those dirty more pages.
 _FANOUT = 8  # Runs that are merged. Raising it saves writes, and slows lookups.
-_STEP_KEYS = 8192  # Merged at a time.
+_STEP_KEYS = 32_000  # Merged at a time. Raising it saves writes, and makes a step a longer pause.
 _RUNS_MAX = 64  # Of one bucket. Past this, a write merges first.
 _FILTERS_BYTES_MAX = 32 << 20  # A run whose filter would take over half of what is left goes without.
 _SEQS = "SELECT key, seq FROM keys WHERE run = ? AND key IN ({})"
@@ -85,7 +85,7 @@ class KeyIndex:
 
     def _run_for(self, space: int, entries: list[tuple[str, int]]) -> _Run:
         settled = self._settled(space)
-        if settled and len(entries) >= _STEP_KEYS:
+        if settled and len(entries) >= _OPEN_KEYS_MAX // 2:
             newest = max(settled, key=attrgetter("number"))
             query = "SELECT 1 FROM keys WHERE run = ? AND key BETWEEN ? AND ? LIMIT 1 OFFSET ?"
             # With few of the run's keys between them, they dirty few pages.

@@ -11,6 +11,7 @@ ROW = "seq, space, key, epoch, counter, writer, version, writes, marks, head, se
 VALUES = ", ".join("?" * len(ROW.split()))
 
 _CACHE_KIB = 16 << 10
+_DIRTY_KIB_MAX = 28 << 10  # Enough for a flush. Past this, a transaction may write a page twice.
 _KEYS_AT_ONCE = 512
 _REGISTER = (
     "space INT, key TEXT, epoch INT, counter INT, writer INT, version INT, writes BLOB, marks TEXT,"
@@ -47,6 +48,7 @@ def replace_rows(database: Database, rows: list[Row]) -> None:
 
 def define_tables(database: Database) -> None:
     database.define(f"PRAGMA cache_size = -{_CACHE_KIB}")
+    database.define(f"PRAGMA cache_spill = -{_DIRTY_KIB_MAX}")
     for table in _TABLES:
         database.define(f"CREATE TABLE IF NOT EXISTS {table}")
     if database.read("SELECT 1 FROM sqlite_master WHERE name = 'by_key'"):
