@@ -235,8 +235,8 @@ class Runner:
             return self._wake_within(2 * _REFUSED_SECONDS)
         owners = [job.owners.owner(view, task.stage, task.unit) for task in decision.ask]
         owner = self._ring.random.choice(owners)
-        member = view.members[owner]
-        if len(job.progress.running_on(owner, member.boot)) < member.workers:
+        member = view.members.get(owner)  # The Plan may name a node that this one has not heard from yet.
+        if member and len(job.progress.running_on(owner, member.boot)) < member.workers:
             until = job.owners_until.setdefault(first.stage, now() + _OWNER_SECONDS)
             if (left := until - now()) > 0:
                 return self._wake_within(left)
