@@ -49,6 +49,7 @@ class Node:
 @pytest.fixture
 def small(monkeypatch):
     monkeypatch.setattr(bucket_rows, "_RECENT_BYTES_MAX", 3000)
+    monkeypatch.setattr(bucket_rows, "_RECENT_ROWS_MAX", 40)
     monkeypatch.setattr(storage, "_LARGE_BYTES", 100)
     for name, value in {"_OPEN_KEYS_MAX": 10, "_FANOUT": 3, "_STEP_KEYS": 16, "_RUNS_MAX": 12}.items():
         monkeypatch.setattr(key_index, name, value)
