@@ -62,8 +62,13 @@ def test_a_task_is_looked_at_a_few_times_however_many_there_are(monkeypatch):
     monkeypatch.setattr(Owners, "of_task", counting)
     monkeypatch.setattr(scale, "turns_of_status", noting)
     monkeypatch.setattr(turns, "_AT_ONCE", 50)
-    assert cost_of("queue", 3, 500).job["tasks"] == 503
-    assert looks.total() < 2 * 3 * 503
+    per_task = []
+    for tasks in 100, 500:
+        looks.clear()
+        statuses.clear()
+        assert cost_of("queue", 3, tasks).job["tasks"] == tasks + 3
+        per_task.append(looks.total() / tasks)
+    assert per_task[1] < 1.2 * per_task[0]
     assert len(statuses[0]) > 500 / 50
 
 

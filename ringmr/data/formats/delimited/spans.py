@@ -82,14 +82,16 @@ def csv_table(span: Span, content: memoryview, names: Collection[str]) -> pa.Tab
 def regular_csv_table(span: Span, content: memoryview) -> tuple[pa.Table, int] | None:
     """The table and the line of its first row, if each line is a good record."""
     notes = _decode_notes(span.notes)
-    table, records = _read(notes, content, notes.columns) if notes.is_regular else (None, [])
+    table, records = _read(notes, content, notes.columns) if notes.is_regular and span.records else (None, [])
     return (table, span.line + notes.head_lines) if records is None else None
 
 
 def read_csv(span: Span, content: memoryview, start: int, stop: int) -> Iterator[Batch]:
+    if not span.records:
+        return
     notes = _decode_notes(span.notes)
     table, records = _read(notes, content, notes.columns)
-    first, row_bytes = span.line + notes.head_lines, span.size // max(1, span.records) + 1
+    first, row_bytes = span.line + notes.head_lines, span.size // span.records + 1
     if records is None:
         table = table.slice(start, min(stop, len(table)) - start)
         yield from batches_of(table, row_bytes * len(table), start, span.path, first + start)
