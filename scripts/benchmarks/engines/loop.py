@@ -85,6 +85,15 @@ class _Shares:
     def flat_map(self, function: Function) -> "_Shares":
         return self.map(function)._then(chain.from_iterable)
 
+    def filter(self, function: Function) -> "_Shares":
+        return self._then(partial(filter, function))
+
+    def key_by(self, function: Function) -> "_Shares":
+        return self.map(lambda element: (function(element), element))
+
+    def distinct(self) -> "_Shares":
+        return _Shares([partial(iter, set().union(*self._in_parallel(set)))])
+
     def map_values(self, function: Function) -> "_Shares":
         return self._then(lambda pairs: ((key, function(value)) for key, value in pairs))
 

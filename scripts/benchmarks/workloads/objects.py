@@ -8,7 +8,20 @@ from functools import partial
 from typing import Any
 
 from benchmarks import object_jobs as jobs
-from benchmarks.inputs import ACCESS_LOG, EDGES, EVENTS, POINTS, TEXT, USERS, Input
+from benchmarks import other_jobs
+from benchmarks.inputs import (
+    ACCESS_LOG,
+    EDGES,
+    EVENTS,
+    EVENTS_CSV,
+    LINKS,
+    POINTS,
+    REQUESTS,
+    SALES,
+    TEXT,
+    USERS,
+    Input,
+)
 from benchmarks.workloads.datasets import ThroughDataset
 from benchmarks.workloads.shapes import NoFigure, Workload, group_bag, key_of
 
@@ -62,6 +75,15 @@ class _Bag:
     def flat_map(self, function: Function) -> "_Bag":
         return _Bag(self.bag.map(function).flatten())
 
+    def filter(self, function: Function) -> "_Bag":
+        return _Bag(self.bag.filter(function))
+
+    def key_by(self, function: Function) -> "_Bag":
+        return self.map(lambda element: (function(element), element))
+
+    def distinct(self) -> "_Bag":
+        return _Bag(self.bag.distinct())
+
     def map_values(self, function: Function) -> "_Bag":
         return _Bag(self.bag.starmap(lambda key, value: (key, function(value))))
 
@@ -108,4 +130,16 @@ OBJECT_WORKLOADS: dict[str, Workload] = {
     "profiles": Steps(build=jobs.profiles, inputs=(_of(EVENTS, 600_000),)),
     "dataclasses": Steps(build=jobs.group_dataclasses, inputs=(_of(EVENTS, 600_000),)),
     "stripes": Steps(build=jobs.stripes, inputs=(_of(TEXT, 400_000),)),
+}
+OTHER_WORKLOADS: dict[str, Workload] = {
+    "bigrams": Steps(build=other_jobs.bigrams, inputs=(_of(TEXT, 400_000),)),
+    "largest-reply": Steps(build=other_jobs.largest_reply_by_minute, inputs=(_of(ACCESS_LOG, 2_000_000),)),
+    "buyers": Steps(build=other_jobs.buyers_by_item, inputs=(_of(EVENTS, 1_000_000),)),
+    "report": Steps(build=other_jobs.large_sales_report, inputs=(SALES,), ordered=True),
+    "by-country": Steps(build=other_jobs.spending_by_country, inputs=(EVENTS, USERS)),
+    "anagrams": Steps(build=other_jobs.anagrams, inputs=(_of(TEXT, 800_000),)),
+    "latency-by-tag": Steps(build=other_jobs.latency_by_tag, inputs=(REQUESTS,)),
+    "histogram": Steps(build=other_jobs.price_histogram, inputs=(EVENTS_CSV,)),
+    "backlinks": Steps(build=other_jobs.backlinks, inputs=(LINKS,)),
+    "prefixes": Steps(build=other_jobs.long_word_prefixes, inputs=(TEXT,)),
 }
