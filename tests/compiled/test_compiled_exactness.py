@@ -195,6 +195,13 @@ def test_a_few_odd_lines_go_through_the_real_function(odd):
     assert repr(found) == repr(interpreted(flow_of(source), [Batch(0, repeat("f"), lines, "f")]))
 
 
+def test_each_nan_is_an_object_of_its_own():
+    source = (
+        "def mapper(_, r):\n    yield 0, len({float('nan') if w == 'NA' else float(w) for w in r.split()})"
+    )
+    assert items_of(source, "text", b"1 1\n" * 9 + b"NA NA 1\n")[0] == [(0, 1)] * 9 + [(0, 3)]
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
@@ -225,11 +232,13 @@ def test_a_few_odd_lines_go_through_the_real_function(odd):
         ("with OBJECT:\n        yield r, 1", "`with`|not plain data"),
         ("while r:\n        r = r[1:]\n    yield r, 1", "branches|while"),
         ("yield r is r, 1", "`is`"),
+        ("yield r, any(re.search(p, r) for p in ('a', '(a+)+$'))", "`any` may stop"),
+        ("yield r, all(PATTERN.match(w) for w in r.split())", "`all` may stop"),
     ],
 )
 def test_what_is_not_compiled(body, reason):
-    prelude = "import collections, random\nSEEN, TABLE, OBJECT = set(), {}, object()\n"
-    prelude += "COUNTS = collections.defaultdict(int)"
+    prelude = "import collections, random, re\nSEEN, TABLE, OBJECT = set(), {}, object()\n"
+    prelude += "COUNTS, PATTERN = collections.defaultdict(int), re.compile('a')"
     with pytest.raises(NotCompiled, match=reason):
         compile_stage(flow_of(f"{prelude}\ndef mapper(_, r):\n    {body}").actions)
 

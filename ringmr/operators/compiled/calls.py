@@ -13,9 +13,9 @@ from typing import Any
 from ringmr import context
 from ringmr.operators.compiled.builder import Builder, Lazy, Method, Outside, Then
 from ringmr.operators.compiled.bytecode import Follower
-from ringmr.operators.compiled.operations import CALLABLE, OPERATIONS
+from ringmr.operators.compiled.operations import CALLABLE, OPERATIONS, SEARCHING
 from ringmr.operators.compiled.plain import is_error_class
-from ringmr.operators.compiled.tree import Constant, Display, NotCompiled
+from ringmr.operators.compiled.tree import Assign, Constant, Display, NotCompiled, statements_in
 
 Keywords = Mapping[str, Any]
 
@@ -81,7 +81,11 @@ class Translator(Builder):
         if name in _ITERATORS:
             return self.lazy(self.apply(name, *arguments, keywords=keywords))
         if name in _CONSUMING and len(arguments) == 1:
+            before = len(self.block)
             arguments = [self.consumed(arguments[0])]
+            added = (each for each in statements_in(self.block[before:]) if isinstance(each, Assign))
+            if name in ("any", "all") and any(each.operation in SEARCHING for each in added):
+                raise NotCompiled(f"`{name}` may stop before it has tried every regular expression")
         return self.apply(name, *arguments, keywords=keywords)
 
     def _method(self, method: Method, arguments: Sequence[Any], keywords: Keywords) -> Any:

@@ -30,9 +30,9 @@ def explanation(flow: Flow) -> list[str]:
             lines.append(f"Not compiled: {listed}. `{names[0]}` gives its results one at a time.")
         else:
             is_scan = steps[first].kind == "scan"
-            lines.append(
-                _explained(actions if is_scan else [elements_of, *actions[1:]], names, listed, is_scan)
-            )
+            line = _explained(actions if is_scan else [elements_of, *actions[1:]], names, listed, is_scan)
+            needs_numbers = steps[first].kind == "reduce" and line.startswith("Compiled")
+            lines.append(f"{line} That holds if it gives numbers." if needs_numbers else line)
     return lines
 
 
@@ -58,9 +58,9 @@ def _explained(actions: list[Any], names: list[str], listed: str, is_scan: bool)
     if not is_scan:
         return f"Compiled after a large `{names[0]}`: {listed}."
     if whole == "all":
-        return f"Compiled for large text files: {listed}. They use each record whole."
+        return f"Compiled for large text, ranges and pairs: {listed}. They use each record whole."
     if whole == "some":
-        return f"Compiled for large text and JSON files: {listed}. They use some records whole."
+        return f"Compiled for large inputs other than tables: {listed}. They use some records whole."
     return f"Compiled for large files: {listed}. {_decoded(fields)}"
 
 

@@ -16,6 +16,9 @@ _IN_WORDS = {
     "IMPORT_NAME": "imports a module",
     "BEFORE_WITH": "has a `with`",
     "LOAD_SPECIAL": "has a `with`",
+    "UNARY_INVERT": "uses `~`",
+    "LIST_EXTEND": "unpacks a sequence with `*`",
+    "SET_UPDATE": "unpacks a sequence with `*`",
     "DICT_UPDATE": "unpacks a dict with `**`",
     "DICT_MERGE": "unpacks a dict with `**`",
 }

@@ -131,6 +131,12 @@ _FUNCTIONS: dict[Any, Operation] = {
     zip: _items_of(zip, containers.zipped),
 }
 CALLABLE: dict[Any, str] = {each: each.__qualname__ for each in _FUNCTIONS}  # By what a job's code calls.
+# These may take any time, however short their arguments are.
+SEARCHING = {
+    name
+    for each, name in CALLABLE.items()
+    if each is getattr(re, each.__name__, None) or name.startswith("Pattern.")
+}
 
 OPERATIONS: dict[str, Operation] = {
     "+": Operation(operator.add, texts.added),
@@ -177,15 +183,18 @@ def applied(name: str, arguments: Sequence[Vector], size: int, keywords: Mapping
         return result
     if condition and not condition(*arguments):
         raise Unsuited
-    if is_constant:
-        return Constant(function(*(each.value for each in arguments), **keywords))
+    # A set tells two NaNs apart by their identity, so each row needs one of its own.
+    if is_constant and (value := function(*(each.value for each in arguments), **keywords)) == value:
+        return Constant(value)
     if name.endswith("()") and len(kinds := types_in(arguments[0])) == 1:
         function = getattr(kinds.pop(), name[1:-2])
     if keywords:
         function = partial(function, **keywords)
     if is_slow and all(types_in(each) == {str} for each in arguments):
         function = cache(function)
-    columns = (repeat(each.value) if isinstance(each, Constant) else listed(each, size) for each in arguments)
+    columns = (
+        repeat(each.value, size) if isinstance(each, Constant) else listed(each, size) for each in arguments
+    )
     return _results(map(function, *columns), size)
 
 

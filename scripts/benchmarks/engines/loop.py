@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.engines.base import Engine
+from benchmarks.functions import events_in_csv
 from benchmarks.measure import CORES
 from benchmarks.workloads.shapes import NoFigure, Workload
 
@@ -34,7 +35,10 @@ class Loop(Engine):
         inputs = []
         for described, file in zip(workload.inputs, sources, strict=True):
             lines = _Shares([partial(_lines, file, share) for share in range(CORES)])
-            inputs.append(lines.map(json.loads) if described.fields else lines)
+            if described.saved_as == "csv":
+                inputs.append(lines._then(events_in_csv))
+            else:
+                inputs.append(lines.map(json.loads) if described.fields else lines)
         return workload.loop(inputs).collect()
 
 
