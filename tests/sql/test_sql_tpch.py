@@ -18,10 +18,13 @@ def test_all_22_queries_equal_duckdb_with_a_node_killed_midway(tmp_path):
         for name, path in files.items():
             ring.put(name, path)
         for kill in (False, True):
-            results = {name: ring.sql(query, wait=False) for name, query in queries.items()}
-            if kill:
-                assert any(result.state == "running" for result in results.values())
-                ring.nodes[1].kill()
+            results = {}
+            for name, query in queries.items():
+                results[name] = ring.sql(query, wait=False)
+                if kill and len(results) > 4 and results[name].state == "running":
+                    ring.nodes[1].kill()
+                    kill = False
+            assert not kill
             for name, result in results.items():
                 assert sql_tpch.same_answer(result.fetchall(), oracle.sql(queries[name]).fetchall()), name
 
