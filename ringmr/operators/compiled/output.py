@@ -20,6 +20,7 @@ from ringmr.operators.exchange.batches import PairBatch
 
 Output = PairBatch | Columns | list[Any]  # The list is of items that must be collected one by one.
 _NUMBERS = frozenset({int, float})
+_KEY_FIELDS = frozenset({int, str})
 
 
 def _is_tuple(vector: Vector) -> bool:
@@ -49,12 +50,18 @@ def _needs_no_copy(vector: Vector) -> bool:
     return _is_packed(vector) or types_in(vector) <= ATOMS
 
 
+def _is_regular_key(leaf: Vector) -> bool:
+    """Whether it can be a key, or a field of one, as it is."""
+    if isinstance(leaf, Constant):
+        return are_regular([leaf.value])
+    return isinstance(leaf, Strings | np.ndarray) or (
+        isinstance(leaf, list) and types_in(leaf) <= _KEY_FIELDS
+    )
+
+
 def _key_column(keys: Vector, size: int) -> Column | None:
     """None if one cannot be a key."""
-    if all(
-        are_regular([each.value]) if isinstance(each, Constant) else isinstance(each, Strings | np.ndarray)
-        for each in _leaves(keys)
-    ):
+    if not isinstance(keys, list) and all(map(_is_regular_key, _leaves(keys))):
         return _column(keys, size)
     try:
         return column_of_keys(listed(keys, size))
