@@ -50,6 +50,13 @@ def test_sql_reads_half_floats(ring, tmp_path, in_place):
     assert ring.sql("FROM t ORDER BY x", tables={"t": data}).fetchall() == [(0.5, [0.5]), (1.5, [1.5])]
 
 
+def test_a_join_with_no_matches_has_the_columns_of_one_with_some(ring):
+    left, right = (ring.from_items(pa.table({"k": [k]})).key_by(lambda row: row["k"]) for k in (1, 2))
+    for broadcast in True, False:
+        names = [left.join(side, broadcast=broadcast).to_arrow().column_names for side in (left, right)]
+        assert names == [["key", "value_1", "value_2"]] * 2
+
+
 def test_a_batch_ends_early_when_rows_grow(ring):
     rows = ring.range(400).map(lambda n: {"data": bytes(1 << 19 if n >= 200 else 1)})
     sizes = rows.map_batches(lambda batch: {"bytes": [batch.nbytes]}).to_arrow()["bytes"].to_pylist()

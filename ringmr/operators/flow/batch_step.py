@@ -93,6 +93,14 @@ def passing_steps(shape: Shape) -> set[int]:
     return passing
 
 
+def ends_in_join(shape: Shape) -> bool:
+    """Whether the result is a join's pairs, as they are."""
+    step = shape.steps[-1]
+    while step.kind == "limit" or step.name in ("filter", "sample"):
+        step = shape.steps[step.parents[0]]
+    return step.kind == "join"
+
+
 def new_types() -> Any:
     return resolve_name(f"{_RUNNING}.known_types:KnownTypes")()
 

@@ -12,7 +12,13 @@ from ringmr.errors import JobFailed
 from ringmr.model.plan import Operator, Output
 from ringmr.model.sinks import BucketTarget, FolderTarget
 from ringmr.operators.failures import describe
-from ringmr.operators.flow.batch_step import ROWS_DEFAULT, is_batch_step, passing_steps, types_after
+from ringmr.operators.flow.batch_step import (
+    ROWS_DEFAULT,
+    ends_in_join,
+    is_batch_step,
+    passing_steps,
+    types_after,
+)
 from ringmr.operators.flow.narrow import Stream
 from ringmr.operators.flow.steps import Flow
 from ringmr.shipping.generators import Watched
@@ -54,6 +60,7 @@ class Route:
             and (self.ends_in_batches or format != "text")
         )
         self.is_table = flow.shape.result == "table" or format == "parquet"  # Whether pairs may be columns.
+        self.ends_in_join = ends_in_join(flow.shape)
         self.copies_tables = self.writes_tables and self.is_scan and not fused and head.step in self.passing
 
     def head(self, feed: Feed, generators: Watched, types: ColumnTypes) -> Stream:

@@ -15,17 +15,18 @@ from ringmr_node.frontends.python.route import Route
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import OutputWriter
 
+_NO_MATCHES = pa.schema(dict.fromkeys(["key", "value_1", "value_2"], pa.null()))
+
 
 class TableWriter(OutputWriter):
     takes_pickles = False
     takes_elements = True
 
-    def __init__(self, task: Task, writer: OutputWriter, known: KnownTypes, is_table: bool) -> None:
-        """With `is_table` the output is read only as a table, so pairs may become columns too."""
+    def __init__(self, task: Task, writer: OutputWriter, known: KnownTypes, route: Route) -> None:
         super().__init__(task)
         self._writer = writer
         self._known = known
-        self._is_table = is_table
+        self._route = route
         self._held: list[pa.Table] = []
         self._size = 0
         self._is_empty = True
@@ -44,7 +45,7 @@ class TableWriter(OutputWriter):
         table, is_bare = None, set(map(type, columns.keys)) == {list}
         if is_bare:
             table = self._known.same_rows(columns.values)
-        if table is None and self._is_table:
+        if table is None and self._route.is_table:
             keys = [None if type(key) is list else key for key in columns.keys]
             table = self._known.same_table(keys, columns.values)
         if table is not None:
@@ -61,13 +62,14 @@ class TableWriter(OutputWriter):
     def close(self) -> None:
         self._flush()
         if self._is_empty and self._known.tables:  # A result with no rows still has columns.
-            self._writer.write(ArrowBatch(self._known.empty_table()))
+            empty = _NO_MATCHES.empty_table() if self._route.ends_in_join else self._known.empty_table()
+            self._writer.write(ArrowBatch(empty))
         self._writer.close()
 
 
 def write_tables(task: Task, stream: Stream, writer: OutputWriter, route: Route) -> None:
     known = stream.known or KnownTypes()
-    tables = TableWriter(task, writer, known, route.is_table)
+    tables = TableWriter(task, writer, known, route)
     pump = Pump(Collector(), tables, checks_keys=False)
     if route.copies_tables:
         for run in route.runs:
