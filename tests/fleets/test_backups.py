@@ -182,7 +182,8 @@ def test_over_http_and_for_an_empty_ring(rigs, rings, tmp_path):
             assert http("POST", route, bad).status == 400
         reply = http("POST", route, {"path": str(tmp_path)})
         assert http("GET", f"{reply.headers['Location']}?wait=60").json()["state"] == "done"
-    assert source("POST", "/backup", {"path": str(rigs[0].nodes[0].data / "inside")}).status == 400
+    for node in rigs[0].nodes:
+        assert source("POST", "/backup", {"path": str(node.data / "inside")}).status == 400
 
 
 @pytest.mark.slow

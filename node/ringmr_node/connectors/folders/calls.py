@@ -1,7 +1,10 @@
 """What a node has its workers do in an output folder, since it never waits for a user's files itself."""
 
 import os
+import re
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import ClassVar
 
 from msgspec import Struct
@@ -65,11 +68,20 @@ class Locate(FolderCall[str], frozen=True):
                 f"{target.path} is not the folder that the client sees; use a shared disk, or s3://"
             )
         path, data = os.path.realpath(target.path), os.path.realpath(self.data_directory)
-        if f"{path}/".startswith(f"{data}/"):
+        if any(map(_is_data_directory, [Path(path), *Path(path).parents])):
             raise BadInput(f"{path} is in a node's data directory, so it is no folder for a job's output")
         if target.mode != "error":
             check_unprotected(path, [(os.path.expanduser("~"), "a home"), (data, "a node's data directory")])
         return path
+
+
+def _is_data_directory(folder: Path) -> bool:
+    """By its stamp, since it may be that of another node on this machine."""
+    with suppress(OSError):
+        if (stamp := folder / "format").is_file():
+            with stamp.open("rb") as file:
+                return re.fullmatch(rb"ringmr \d+\n", file.read(32)) is not None
+    return False
 
 
 def _contents(target: FolderTarget, folder: Folder) -> tuple[list[Listed], Schema]:
