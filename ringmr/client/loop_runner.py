@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
@@ -16,7 +15,7 @@ from ringmr.errors import RingError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Call = tuple[Callable[[], Any], Future[Any]]
+_Call = tuple[Callable[[], Any], asyncio.Future[Any]]
 _caller: ContextVar[SimpleQueue[_Call | None] | None] = ContextVar("caller", default=None)
 _END: Any = object()
 UNWIND_SECONDS = 5.0  # How long interrupted work may take to undo what it has begun.
@@ -33,9 +32,19 @@ async def off_loop(work: Callable[[], T]) -> T:
 
     if (calls := _caller.get()) is None:
         return await asyncio.to_thread(call)
-    result: Future[T] = Future()
+    # Not a concurrent Future: Ctrl-C in the caller's thread can leave its lock held, and the loop then stops.
+    result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
     calls.put((call, result))
-    return await asyncio.wrap_future(result)
+    return await result
+
+
+def _settle(result: asyncio.Future[Any], value: Any, error: Exception | None) -> None:
+    if result.cancelled():
+        return
+    if error is None:
+        result.set_result(value)
+    else:
+        result.set_exception(error)
 
 
 async def in_caller(work: Callable[[], T]) -> T:
@@ -75,11 +84,11 @@ class LoopRunner:
         outcome.add_done_callback(lambda _: calls.put(None))
         try:
             for call, result in iter(calls.get, None):
-                if result.set_running_or_notify_cancel():
+                if not result.cancelled():
                     try:
-                        result.set_result(call())
+                        self._loop.call_soon_threadsafe(_settle, result, call(), None)
                     except Exception as error:
-                        result.set_exception(error)
+                        self._loop.call_soon_threadsafe(_settle, result, None, error)
         except BaseException:  # Ctrl-C. Let the work undo what it has begun.
             outcome.cancel()
             unwound.wait(UNWIND_SECONDS)
