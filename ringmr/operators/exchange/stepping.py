@@ -59,7 +59,7 @@ os.register_at_fork(after_in_child=_watch.cache_clear)  # A fork copies no threa
 class Stepper:
     def __init__(self, rows: Collector, budget: int = _SMALL_BUDGET_BYTES) -> None:
         self.step = 1
-        self._step_max = _STEP_MAX if budget >= _SMALL_BUDGET_BYTES else _STEP_MAX // 16
+        self._step_max = _STEP_MAX if budget >= _SMALL_BUDGET_BYTES else _STEP_MAX // 128
         self.rows = rows
         self._before = resident()
         self.is_closed = False
