@@ -164,6 +164,21 @@ def test_the_fold_cannot_change_what_the_job_still_holds(eager, tmp_path):
     assert (shared, reduce(operator.add, by_key(pairs)[oracle.identity("k")])) == ([7], [7] * 50)
 
 
+def test_a_buffer_that_is_first_reused_late_mixes_up_no_keys(eager, tmp_path):
+    buffer = np.zeros(1)
+
+    def add(one, other):
+        return (np.add(one[0], other[0], out=buffer if one[0] > 200 else None),)
+
+    given = ((n % 3, (np.full(1, 1.0 + n % 3),)) for n in range(3000))
+    groups = by_key(poured(folding(add), [given], Cramped(tmp_path, 1 << 30)))
+    assert [sum(each[0] for (each,) in groups[oracle.identity(key)]) for key in range(3)] == [
+        1000,
+        2000,
+        3000,
+    ]
+
+
 @pytest.mark.parametrize("wrap", [lambda buffer: buffer, lambda buffer: (buffer,)])
 def test_a_function_that_returns_its_own_buffer_mixes_up_no_keys(tmp_path, wrap):
     buffer = np.zeros(1)

@@ -127,7 +127,11 @@ class RunningTotals:
                 except Exception as error:
                     _fail(error)
                 del value
-                if type(total) not in ATOMS and (getrefcount(total) != HELD_ONCE or self._unchecked):
+                if type(total) not in ATOMS and (
+                    getrefcount(total) != HELD_ONCE
+                    or self._unchecked
+                    or (isinstance(total, tuple) and _shares_a_field(total))
+                ):
                     del total
                     if not self._owns_total(key):
                         return False
@@ -158,6 +162,14 @@ class RunningTotals:
     def heavy(self) -> list[tuple[Any, int]]:
         """About how many values were folded for the most frequent keys."""
         return [(key, count * _STEP) for key, count in self._sampled.items() if count >= _SAMPLES_MIN]
+
+
+def _shares_a_field(total: tuple[Any, ...]) -> bool:
+    """Looks no deeper, since walking a growing total at each fold would take quadratic time."""
+    for part in total:
+        if type(part) not in ATOMS and getrefcount(part) != HELD_ONCE and not is_constant(part):
+            return True
+    return False
 
 
 def _fail(error: Exception) -> NoReturn:
