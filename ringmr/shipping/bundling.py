@@ -4,7 +4,6 @@ import dis
 import importlib.util
 import os
 import sys
-import sysconfig
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from types import CodeType
 
 from ringmr.errors import BadInput, TooLarge
 from ringmr.model.attachments import EMBEDDED_BYTES_MAX
+from ringmr.origins import OUR_MODULES, is_users_own
 from ringmr.shipping.bundle import Bundle, Member, check_member_path
 from ringmr.shipping.requirements import checked
 
@@ -22,23 +22,12 @@ PACKAGE_DATA_BYTES_MAX = 8 << 20  # A package with more besides its code travels
 _CODE = (".py", ".so")
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 _STORE_SUBSCR = dis.opmap["STORE_SUBSCR"]
-_OURS = "ringmr", "ringmr_node", "__main__"
-_IN_EVERY_WORKER = {*_OURS, "cloudpickle", "msgspec", "numpy", *sys.stdlib_module_names}
+_IN_EVERY_WORKER = {*OUR_MODULES, "cloudpickle", "msgspec", "numpy", *sys.stdlib_module_names}
 # Stands among the imports of code that sets variables or the search path, on which an import may depend.
 STEERS_IMPORTS = "_steers_imports"
 _STEERING = {"putenv", "addsitedir", "meta_path"}
-_INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
 PathLike = str | os.PathLike[str]
-
-
-def is_users_own(module: str, location: str) -> bool:
-    """Whether a node may lack the module, or have another version of it."""
-    return bool(location) and not (
-        module.partition(".")[0] in _OURS
-        or {"site-packages", "dist-packages"} & set(location.split(os.sep))
-        or location.startswith(_INSTALLED)
-    )
 
 
 def imported_by(code: CodeType, package: str = "") -> Iterator[str]:
@@ -82,7 +71,7 @@ class Bundler:
         self._job_file = job_file and job_file.resolve()
         self.imports: set[str] = set()  # Of modules that do not travel.
         self._follows = follows
-        self._origins: dict[str, Path] = {}
+        self.origins: dict[str, Path] = {}  # Of the members, by their paths in the job's folder.
         self._members: dict[str, Member] = {}
         self._import_roots: list[str] = []
         self._places: dict[str, list[Path]] = {}
@@ -156,11 +145,11 @@ class Bundler:
             self._add_file(file, f"{name}/{file.relative_to(path).as_posix()}", follow_imports)
 
     def _add_file(self, path: Path, name: str, follow_imports: bool, is_archive: bool = False) -> None:
-        if name in self._origins:
-            if self._origins[name] != path.resolve():
-                raise BadInput(f"both {self._origins[name]} and {path} would be {name} in the job's folder")
+        if name in self.origins:
+            if self.origins[name] != path.resolve():
+                raise BadInput(f"both {self.origins[name]} and {path} would be {name} in the job's folder")
             return
-        self._origins[name] = path.resolve()
+        self.origins[name] = path.resolve()
         try:
             self._members[name] = self._member(path, is_archive)
         except OSError as error:

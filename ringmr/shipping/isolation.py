@@ -13,8 +13,8 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
+from ringmr.origins import is_users_own
 from ringmr.shipping.bundle import Bundle, JobFolder, working_in
-from ringmr.shipping.bundling import is_users_own
 from ringmr.shipping.requirements import VARIABLE
 
 

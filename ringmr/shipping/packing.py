@@ -15,8 +15,9 @@ import cloudpickle
 
 from ringmr.errors import BadInput
 from ringmr.model.attachments import EMBEDDED_BYTES_MAX
+from ringmr.origins import is_users_own
 from ringmr.shipping.broadcast import Broadcast
-from ringmr.shipping.bundling import imported_by, is_users_own
+from ringmr.shipping.bundling import imported_by
 from ringmr.shipping.generators import hidden_generator, module_hiding
 from ringmr.shipping.payloads import Payload, pickle_parts
 from ringmr.shipping.purity import is_pure

@@ -1,10 +1,12 @@
 """Values that are folded as they come, or kept without a copy, still count as they were when yielded."""
 
+import functools
+import heapq
 import operator
 import weakref
 from collections import Counter, defaultdict, deque, namedtuple
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
 from random import Random
@@ -13,10 +15,11 @@ import numpy as np
 import pytest
 
 from ringmr.data.encoding.collectors import Collector
-from ringmr.data.encoding.values import deep_copy, owns_its_parts, snapshot
+from ringmr.data.encoding.values import FORMS, deep_copy, owns_its_parts, snapshot
 from ringmr.errors import JobFailed
 from ringmr.operators.exchange import running_totals
 from ringmr.operators.exchange.running_totals import RunningTotals
+from ringmr.operators.exchange.state import has_state
 from ringmr.operators.exchange.stepping import Stepper
 from ringmr.operators.flow.folding import Fold, as_values
 from ringmr.operators.reducing.reduction import Reduction, TwoAtATime
@@ -42,7 +45,7 @@ class Plain:
         self.inner = inner
 
     def __repr__(self):
-        return f"Plain({vars(self)})"
+        return f"Plain({getattr(self, 'inner', None)!r})"
 
 
 WRAPPERS = [
@@ -104,6 +107,8 @@ def poured(reduction, runs, scratch):
     """What a task hands to its shuffle."""
     stepper = Stepper(rows := Collector())
     totals, drained = RunningTotals.of(reduction, stepper, scratch), []
+    if totals is None:
+        return [pair for pairs in runs for pair in pairs]
     for pairs in runs:
         drained += stepper.steps(totals.unfolded(pairs))
     drained += stepper.steps(totals.drain())
@@ -164,19 +169,78 @@ def test_the_fold_cannot_change_what_the_job_still_holds(eager, tmp_path):
     assert (shared, reduce(operator.add, by_key(pairs)[oracle.identity("k")])) == ([7], [7] * 50)
 
 
-def test_a_buffer_that_is_first_reused_late_mixes_up_no_keys(eager, tmp_path):
-    buffer = np.zeros(1)
+LATE_BUFFERS = {
+    "global": "buffer = np.zeros(1)\ndef out(): return buffer",
+    "default": "def out(buffer=np.zeros(1)): return buffer",
+    "closure": "out = (lambda buffer: lambda: buffer)(np.zeros(1))",
+    "made on first use": "b = None\ndef out():\n global b\n if b is None: b = np.zeros(1)\n return b",
+    "function's attribute": "def out():\n if not hasattr(out, 'b'): out.b = np.zeros(1)\n return out.b",
+    "class's attribute": "class Pool:\n _b = np.zeros(1)\ndef out(): return Pool._b",
+    "cache": "import functools\nout = functools.cache(lambda: np.zeros(1))",
+    "bound method": "import functools\nout = functools.partial({0: np.zeros(1)}.get, 0)",
+}
+HOLDERS = [
+    (lambda inner: (inner,), lambda outer: outer[0]),
+    (lambda inner: [[inner]], lambda outer: outer[0][0]),
+    (lambda inner: {"sum": inner}, lambda outer: outer["sum"]),
+    (Box, lambda outer: outer.inner),
+]
 
-    def add(one, other):
-        return (np.add(one[0], other[0], out=buffer if one[0] > 200 else None),)
 
-    given = ((n % 3, (np.full(1, 1.0 + n % 3),)) for n in range(3000))
-    groups = by_key(poured(folding(add), [given], Cramped(tmp_path, 1 << 30)))
-    assert [sum(each[0] for (each,) in groups[oracle.identity(key)]) for key in range(3)] == [
-        1000,
-        2000,
-        3000,
+@pytest.fixture(autouse=True)
+def as_in_a_new_worker():
+    FORMS.clear()
+
+
+def sums_of(add, wrap, unwrap, tmp_path):
+    given = ((n % 3, wrap(np.full(1, 1.0 + n % 3))) for n in range(900))
+    totals = Counter()
+    for key, value in poured(folding(add), [given], Cramped(tmp_path, 1 << 30)):
+        totals[key] += unwrap(value)[0]
+    return totals
+
+
+@pytest.mark.parametrize("source", LATE_BUFFERS.values(), ids=LATE_BUFFERS)
+def test_a_buffer_that_is_first_reused_late_mixes_up_no_keys(eager, tmp_path, source):
+    exec(source, names := {"__name__": "job", "np": np})
+    out = names["out"]
+    for wrap, unwrap in HOLDERS:
+
+        def add(one, other, wrap=wrap, unwrap=unwrap):
+            return wrap(np.add(unwrap(one), unwrap(other), out=out() if unwrap(one) > 100 else None))
+
+        assert sums_of(add, wrap, unwrap, tmp_path) == {0: 300, 1: 600, 2: 900}
+
+
+def test_a_buffer_of_a_values_own_class_mixes_up_no_keys(eager, tmp_path):
+    class Vector(Plain):
+        buffer = np.zeros(1)
+
+        def __add__(self, other):
+            return Vector(np.add(self.inner, other.inner, out=self.buffer if self.inner > 100 else None))
+
+    assert sums_of(operator.add, Vector, lambda each: each.inner, tmp_path) == {0: 300, 1: 600, 2: 900}
+
+
+def test_ordinary_combiners_have_no_state():
+    @dataclass
+    class Totals:
+        count: int = 0
+        seen: set = field(default_factory=set)
+
+        def __add__(self, other):
+            self.count += other.count
+            return Totals(self.count, self.seen | other.seen)
+
+    limit = 10
+    ordinary = [
+        *(operator.add, max, set.union, np.maximum, Counter.__add__, Totals, Pair, Box, _extended),
+        lambda a, b: Totals(a.count + b.count),
+        lambda a, b: heapq.nlargest(limit, a + b, key=operator.itemgetter(1)),
+        lambda a, b: (np.sum([a[0], b[0]], axis=0), Counter(a[1]) + b[1]),
+        functools.partial(max, key=len),
     ]
+    assert [each for each in ordinary if has_state(each)] == []
 
 
 @pytest.mark.parametrize("wrap", [lambda buffer: buffer, lambda buffer: (buffer,)])

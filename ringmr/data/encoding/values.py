@@ -11,7 +11,6 @@ from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from sys import getrefcount
 from typing import Any
 from uuid import UUID
@@ -60,7 +59,14 @@ def _form_of(kind: type) -> str:
     return "dataclass" if is_dataclass(kind) else "instance" if "__dict__" in own else ""
 
 
-form_of: Callable[[type], str] = lru_cache(maxsize=256)(_form_of)
+class _Forms(dict[type, str]):
+    def __missing__(self, kind: type) -> str:
+        self[kind] = form = _form_of(kind)
+        return form
+
+
+FORMS = _Forms()  # Of each class that a value or a part of one has had, in the order in which they came.
+form_of: Callable[[type], str] = FORMS.__getitem__
 
 
 def owns_its_parts(value: Any, depth: int = 0) -> bool:

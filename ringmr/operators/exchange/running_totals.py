@@ -14,6 +14,7 @@ from ringmr.data.encoding.collectors import Pairs, as_pair
 from ringmr.data.encoding.keys import PLAIN, canonical
 from ringmr.data.encoding.values import (
     ATOMS,
+    FORMS,
     HELD_ONCE,
     UNSHARED,
     deep_copy,
@@ -23,6 +24,7 @@ from ringmr.data.encoding.values import (
 )
 from ringmr.errors import JobFailed
 from ringmr.operators.exchange.spill import Scratch, resident
+from ringmr.operators.exchange.state import has_state
 from ringmr.operators.exchange.stepping import Stepper
 from ringmr.operators.failures import describe
 from ringmr.operators.flow.folding import Fold
@@ -49,15 +51,23 @@ class RunningTotals:
         self._sampled: Counter[Any] = Counter()
         self._before = _PAIRS_BEFORE
         self._unchecked = _TOTALS_CHECKED
+        self._classes = 0  # How many of those that values have had were looked at.
         self._has_given_up = False
+        self._first_unfolded: list[tuple[Any, Any]] = []
         self._steps = 0  # Since the totals were last drained.
         self._resident_before = 0
 
     @classmethod
     def of(cls, reduction: Reduction, stepper: Stepper, scratch: Scratch) -> "RunningTotals | None":
-        """None unless the reduction takes values one at a time."""
+        """None unless the reduction takes values one at a time, and can keep no part of a total.
+
+        A buffer that it returned for one key could change with the next. Checking each total for that would
+        take quadratic time.
+        """
         fold = getattr(reduction.combiner, "__self__", reduction.combiner)
         if not isinstance(fold, TwoAtATime | Fold):
+            return None
+        if has_state(fold.add if isinstance(fold, Fold) else fold.function):
             return None
         return cls(fold, reduction.kernel is not None, stepper, scratch)
 
@@ -87,6 +97,7 @@ class RunningTotals:
             self._steps += 1
             if self._has_given_up or self._is_time_to_drain():
                 yield from self.drain()
+        yield from self._first_unfolded
 
     def _is_time_to_drain(self) -> bool:
         if len(self._totals) > _KEYS_MAX:
@@ -118,6 +129,9 @@ class RunningTotals:
                 is_ours = is_ours and getrefcount(value) == UNSHARED and owns_its_parts(value)
                 if not is_ours:
                     value = snapshot(value)
+                if len(FORMS) != self._classes and self._meets_state():
+                    self._first_unfolded = [(key, value if zero is _MISSING else (False, value))]
+                    return False
             total = totals.get(key, _MISSING)
             if total is _MISSING and zero is _MISSING:
                 totals[key] = value
@@ -127,11 +141,7 @@ class RunningTotals:
                 except Exception as error:
                     _fail(error)
                 del value
-                if type(total) not in ATOMS and (
-                    getrefcount(total) != HELD_ONCE
-                    or self._unchecked
-                    or (isinstance(total, tuple) and _shares_a_field(total))
-                ):
+                if type(total) not in ATOMS and (getrefcount(total) != HELD_ONCE or self._unchecked):
                     del total
                     if not self._owns_total(key):
                         return False
@@ -141,8 +151,14 @@ class RunningTotals:
             self._sampled[key] += 1
         return count < _STEP
 
+    def _meets_state(self) -> bool:
+        """Whether a value's class has methods that could keep a buffer, as the function itself might have."""
+        self._has_given_up = any(map(has_state, list(FORMS)[self._classes :]))
+        self._classes = len(FORMS)
+        return self._has_given_up
+
     def _owns_total(self, key: Any) -> bool:
-        """A function that keeps what it returns, such as a buffer, could change it for the next key."""
+        """For a buffer that an installed package keeps, which `has_state` does not look into."""
         self._unchecked = max(0, self._unchecked - 1)
         total = self._totals[key]
         if is_constant(total) or (getrefcount(total) == HELD_ONCE and owns_its_parts(total)):
@@ -162,14 +178,6 @@ class RunningTotals:
     def heavy(self) -> list[tuple[Any, int]]:
         """About how many values were folded for the most frequent keys."""
         return [(key, count * _STEP) for key, count in self._sampled.items() if count >= _SAMPLES_MIN]
-
-
-def _shares_a_field(total: tuple[Any, ...]) -> bool:
-    """Looks no deeper, since walking a growing total at each fold would take quadratic time."""
-    for part in total:
-        if type(part) not in ATOMS and getrefcount(part) != HELD_ONCE and not is_constant(part):
-            return True
-    return False
 
 
 def _fail(error: Exception) -> NoReturn:

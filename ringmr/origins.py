@@ -1,0 +1,31 @@
+"""Telling the user's own code from that of Python, ringmr and installed packages."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Mapping
+from typing import Any
+
+OUR_MODULES = "ringmr", "ringmr_node", "__main__"
+_INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
+
+
+def is_users_own(module: str, location: str) -> bool:
+    """Whether a node may lack the module, or have another version of it."""
+    return bool(location) and not (
+        module.partition(".")[0] in OUR_MODULES
+        or {"site-packages", "dist-packages"} & set(location.split(os.sep))
+        or location.startswith(_INSTALLED)
+    )
+
+
+def is_users_namespace(names: Mapping[str, Any]) -> bool:
+    """For a module's dict, or a function's globals. Those of a prompt or of `exec` are the user's too."""
+    name = str(names.get("__name__"))
+    if name == "__main__":
+        return True
+    top = name.partition(".")[0]
+    for each in (names, getattr(sys.modules.get(top), "__dict__", {})):
+        if location := each.get("__file__") or next(iter(each.get("__path__", ())), ""):
+            return is_users_own(name, location)
+    return top not in sys.stdlib_module_names
