@@ -26,7 +26,7 @@ from ringmr.shipping.purity import is_pure_source
 from ringmr.shipping.requirements import checked, declared_in
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor} (bytecode {MAGIC_NUMBER.hex()})"
-_JOB_MODULE = "ringmr_job"
+JOB_MODULE = "ringmr_job"
 
 
 def check_python(version: str) -> None:
@@ -96,7 +96,7 @@ class LoadedCode:
         self.params = code.params
         self.retries, self.max_errors = code.retries, code.max_errors
         self._code = code
-        self._module = ModuleType(_JOB_MODULE)
+        self._module = ModuleType(JOB_MODULE)
 
     @cached_property
     def _isolation(self) -> Isolation:
