@@ -56,7 +56,8 @@ def is_partition(name: str) -> bool:
 
 def is_part(path: str) -> bool:
     """Whether a job could publish a file there."""
-    return bool(re.fullmatch(rf"([^/]+=[^/]*/)*part-[^/]*-[0-9a-f]{{16,32}}\.[^/]+|part-\d+|{SUCCESS}", path))
+    named = r"([^/]+=[^/]*/)*part-[^/]*-[0-9a-f]{16,32}\.[^/]+"
+    return bool(re.fullmatch(rf"{named}|part-\d+(\.\w+)?|{SUCCESS}", path))
 
 
 def is_own_part(path: str) -> bool:

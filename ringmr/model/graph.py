@@ -34,6 +34,9 @@ class Source(Struct, frozen=True, tag=True):
     blocks: list[int] | None = None  # Only these blocks of its one input can hold what the job needs.
     single: bool = False  # Whether later transforms rely on one task reading it all.
     ranges: list[FileRange] | None = None  # As `blocks`, for files that are read in place.
+    # The record at which each task starts, and then their number. Such tasks may be empty, and never split.
+    cuts: tuple[int, ...] = ()
+    fetched_bytes: int = 0  # What its records stand for, if they only name what the job's code then reads.
 
 
 class Transform(Struct, frozen=True, tag=True):

@@ -16,7 +16,8 @@ from ringmr.model.manifest import Manifest
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
 PARTITIONS_MAX = 10_000  # Each task before a repartition writes a piece for each, so more are refused.
 # How a result is read. "elements" need no column types, and a "table" needs no elements.
-ResultUse = Literal["elements", "either", "table"]
+# "parts" are lines, which each task writes as they stand to one file of a folder, named by the task's number.
+ResultUse = Literal["elements", "either", "table", "parts"]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -32,6 +33,13 @@ class Step(Struct, frozen=True, omit_defaults=True):
     reads_ahead: bool = False  # Then it may take a task's whole input before it is seen to be slow.
     count: Annotated[int, Meta(ge=0)] = 0  # Of the elements that a limit keeps, or of a repartition's tasks.
     demand: Demand = NO_DEMAND
+    cuts: tuple[int, ...] = ()  # Of a scan whose tasks the job chooses, as in a Source. So is the next.
+    fetched_bytes: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def fixes_tasks(self) -> bool:
+        """Whether the job chooses the tasks of the stage that it begins."""
+        return self.kind == "repartition" or bool(self.cuts)
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):

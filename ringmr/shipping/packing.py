@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import pickle
 import sys
 import tempfile
 import threading
@@ -35,6 +36,20 @@ class Packed(NamedTuple):
     pure: bool
     payload: Payload | None
     broadcasts: list[Broadcast[Any]]  # Those that it refers to, at any depth.
+
+
+class Frozen:
+    """A value as it is now, whatever becomes of it and of what it refers to. A job gets the value itself."""
+
+    def __init__(self, value: object) -> None:
+        self.packed = pack(value, embedded_bytes_max=sys.maxsize)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _thawed, (self.packed.pickle,)
+
+
+def _thawed(data: bytes) -> Any:
+    return pickle.loads(data)
 
 
 class _Shell(NamedTuple):
@@ -152,6 +167,11 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         match value:
             case Broadcast():
                 self.broadcasts.append(value)
+            case Frozen(packed=packed):
+                self.broadcasts += packed.broadcasts
+                self.imports += packed.imports
+                self.installed |= packed.installed
+                self.pure = self.pure and packed.pure
             case CodeType():  # cloudpickle leaves out the file's name, and tracebacks need it.
                 make, arguments = self.dispatch_table[CodeType](value)
                 spanned = {line for _, _, line in value.co_lines() if line}
@@ -170,11 +190,11 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def _packed(packer: _Packer, file: IO[bytes], buffers: _Buffers, label: str, embeds: bool) -> Packed:
+def _packed(packer: _Packer, file: IO[bytes], buffers: _Buffers, label: str, room: int) -> Packed:
     broadcasts = [each for outer in packer.broadcasts for each in (outer, *outer.upload.inner)]
     imports = packer.imports + [name for each in broadcasts for name in each.upload.imports]
     installed = packer.installed.union(*(each.upload.installed for each in broadcasts))
-    if embeds and not buffers.apart and file.tell() <= EMBEDDED_BYTES_MAX:
+    if not buffers.apart and file.tell() <= room:
         with file:
             file.seek(0)
             return Packed(file.read(), imports, installed, packer.pure, None, broadcasts)
@@ -183,22 +203,24 @@ def _packed(packer: _Packer, file: IO[bytes], buffers: _Buffers, label: str, emb
     return Packed(b"", imports, installed, False, payload, broadcasts)
 
 
-def pack(program: object, label: str = "the job", embeds: bool = True) -> Packed:
+def pack(
+    program: object, label: str = "the job", embeds: bool = True, embedded_bytes_max: int = EMBEDDED_BYTES_MAX
+) -> Packed:
     """All of a job's functions in one pickle, so that they share their globals.
 
     A large one goes by way of a temporary file, so that the client needs no memory for a copy.
     """
-    as_source: set[str] = set()
+    as_source, room = set[str](), embedded_bytes_max if embeds else 0
     while True:
         file: Any = _Spool(EMBEDDED_BYTES_MAX)
-        packer = _Packer(file, as_source, buffers := _Buffers(EMBEDDED_BYTES_MAX if embeds else 0))
+        packer = _Packer(file, as_source, buffers := _Buffers(room))
         with _registry_lock:
             try:
                 packer.dump(program)
             except Exception as error:
                 problem = str(error)
             else:
-                return _packed(packer, file, buffers, f"the pickle of {label}", embeds)
+                return _packed(packer, file, buffers, f"the pickle of {label}", room)
             finally:
                 for module in packer.registered:
                     cloudpickle.unregister_pickle_by_value(module)

@@ -16,7 +16,7 @@ from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobSpec, Limit, Operator, Output, Plan, Side, Stage
 from ringmr.model.sinks import ResultTarget, Target
 from ringmr.model.sources import JobInput
-from ringmr_node.planner.sizing import Capacity
+from ringmr_node.planner.sizing import Capacity, splits_at
 
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
 STAGES_MAX = 2000
@@ -83,7 +83,8 @@ class _Planner:
         self._nodes = graph.nodes
         self._inputs = inputs
         self._capacity = capacity
-        size = graph.exchange_bytes or sum(given.size for given in inputs)
+        fetched = sum(node.fetched_bytes for node in graph.nodes if isinstance(node, Source))
+        size = graph.exchange_bytes or fetched + sum(given.size for given in inputs)
         self._slots = capacity.slots(size, graph.slot_bytes)
         self._ranges = self._slots if graph.is_spread or graph.exchange_bytes or size > TASK_BYTES_MIN else 1
         self._stages: list[Stage] = []
@@ -109,7 +110,8 @@ class _Planner:
     def _add(self, index: int) -> None:
         node = self._nodes[index]
         if isinstance(node, Source):
-            self._sizes.append(sum(given.size for given in _inputs_of(node, self._inputs).values()))
+            read = _inputs_of(node, self._inputs).values()
+            self._sizes.append(node.fetched_bytes + sum(given.size for given in read))
             self._grown.append(False)
             self._pipelines[index] = [_Pipeline(index)]
             return
@@ -223,6 +225,8 @@ class _Planner:
 
     def _with_tasks(self, stage: Stage, index: int) -> Stage:
         match head := self._nodes[index]:
+            case Source(inputs=(only,), cuts=cuts) if cuts:
+                return replace(stage, scan=splits_at(self._inputs[only], cuts), may_split=False)
             case Source(splitting=splitting):
                 capacity = self._capacity
                 if head.single:

@@ -162,6 +162,15 @@ def tasks_for(size: int, slots: int, least: int, nodes: int) -> int:
     return next((count for count in counts if count >= least and not slots % count), slots)
 
 
+def splits_at(given: JobInput, cuts: Sequence[int]) -> list[InputSplit]:
+    """For a source whose tasks the job has chosen."""
+    blocks = given.manifest.blocks
+    if given.files or given.parts or cuts[-1] != given.manifest.records:
+        raise BadInput(f"{given.label} is not the {cuts[-1]:,} stored records that the job divides")
+    filled = _cut(blocks, list(dict.fromkeys(cuts)), 0)
+    return [next(filled) if start < stop else BlockSplit(0, 1, [], start) for start, stop in pairwise(cuts)]
+
+
 def _cut(blocks: list[Block], cuts: Sequence[int], offset: int) -> Iterator[BlockSplit]:
     """A block with no records goes on with the record before it, so it goes where that does."""
     starts = [0, *accumulate(block.records for block in blocks)]

@@ -14,6 +14,7 @@ from ringmr.errors import BadInput
 from ringmr.model.calls import BEAT_SECONDS, Permits
 from ringmr.model.reports import BAD_RECORD_LENGTH_MAX, Failure, too_many_errors
 from ringmr.operators.calls.results import completed, held
+from ringmr.operators.calls.running_task import RunningTask
 from ringmr.operators.failures import describe, plain_record
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Caller:
     timeout: float | None = None
     overlaps: bool = True  # False for a debugger's sake: then each call ends before the next begins.
     steps: Sequence[object] = ()  # The job's actions. Every worker knows a step by its place here.
+    task: RunningTask | None = None  # None where no node runs the code, and while it is only tried out.
     bad_records: list[Failure] = field(default_factory=list)
     windows: list[UnderWay] = field(default_factory=list)
     _pacers: dict[int, "Pacer"] = field(default_factory=dict)

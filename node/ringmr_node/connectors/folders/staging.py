@@ -35,7 +35,9 @@ class Output:
         self.target = target = spec.output.target
         self.folder = folder_of(target, spec.target_access)
         compressed = "" if target.format == "parquet" else target.compression
-        self.suffix = "" if target.is_hadoop else f"-{spec.job}{EXTENSIONS[target.format]}{compressed}"
+        self.suffix = (
+            compressed if target.is_hadoop else f"-{spec.job}{EXTENSIONS[target.format]}{compressed}"
+        )
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

@@ -92,6 +92,8 @@ class FolderWriter(OutputWriter):
         self._add("", Chunk(count, {}, lines))
 
     def _chunk(self, keys: list[Any], values: list[Any]) -> Chunk:
+        if self._target.is_hadoop:
+            return Chunk(len(values), {}, "\n".join([*values, ""]).encode())
         return chunk_of_pairs(keys, values, self._target.format, self._note.schema)
 
     def _divide(self) -> None:

@@ -130,7 +130,7 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
                 raise BadInput(
                     "`write` has its own `mode`, and does not go with `out`, `overwrite` or `append`"
                 )
-            target = folder_target(submission.write, node.secrets)
+            target = folder_target(submission.write, node.secrets, is_hadoop=shape.result == "parts")
         inputs = await node.inputs.resolve_all(_inputs(submission))
         check_shape(shape, len(inputs))
         # A bucket lists its keys in order anyway.
@@ -139,6 +139,10 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         shape = with_demand(shape, demand)
         if isinstance(target, FolderTarget):
             target = replace(target, keeps_tasks=ends_repartitioned(shape))
+            if target.is_hadoop and (
+                target.format != "text" or target.partition_by or not target.keeps_tasks
+            ):
+                raise BadInput("a file for each task needs plain lines, and tasks that the job has chosen")
         if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)

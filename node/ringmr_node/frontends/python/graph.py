@@ -77,6 +77,8 @@ def check_shape(shape: Shape, inputs: int) -> None:
         known = all(0 <= parent < index for parent in step.parents) and 0 <= (step.input or 0) < inputs
         if step.kind == "repartition" and not 1 <= step.count <= PARTITIONS_MAX:
             raise BadInput(f"a repartition makes from 1 to {PARTITIONS_MAX:,} tasks, not {step.count:,}")
+        if step.cuts and (step.input is None or step.cuts[0] or list(step.cuts) != sorted(step.cuts)):
+            raise BadInput(f"the cuts of step {index} must rise from 0, and divide one input")
         if count != needed or not known or not set(step.optional) <= {0, 1}:
             raise BadInput(f"step {index} of the job does not fit the steps before it, or the inputs")
 
@@ -86,7 +88,7 @@ def ends_repartitioned(shape: Shape) -> bool:
     step = shape.steps[-1]
     while step.kind == "narrow":
         step = shape.steps[step.parents[0]]
-    return step.kind == "repartition"
+    return step.fixes_tasks
 
 
 def _leading_to(steps: list[Step], names: Sequence[str]) -> set[int]:
@@ -137,7 +139,8 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = Fa
                 parents = (_held(graph, graph.add(holding), step.parents[0]),)
             case "scan":
                 read = tuple(range(inputs)) if step.input is None else (step.input,)
-                parents = (graph.add(Source(read, splitting)),)
+                source = Source(read, splitting, cuts=step.cuts, fetched_bytes=step.fetched_bytes)
+                parents = (graph.add(source),)
             case "union":
                 operator = b""
             case "sort":

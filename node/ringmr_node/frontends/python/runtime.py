@@ -9,6 +9,7 @@ from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
 from ringmr.model.submission import Code
 from ringmr.operators.calls.caller import Caller, calling
+from ringmr.operators.calls.running_task import RunningTask
 from ringmr.operators.exchange.batches import PairBatch
 from ringmr.operators.exchange.joining import joined_on_disk, looked_up
 from ringmr.operators.exchange.sorting import sorted_values
@@ -64,7 +65,7 @@ def run(task: Task) -> None:
                 lambda order, values: sorted_values(values, order, task.scratch),
                 _steps_of(task),
             )
-            caller.steps = flow.actions
+            caller.steps, caller.task = flow.actions, _as_running(task, flow)
             _run_steps(task, flow, children.generators, types)
     types.hand_on()
     task.bad_records += caller.bad_records
@@ -73,6 +74,12 @@ def run(task: Task) -> None:
 def _steps_of(task: Task) -> list[int]:
     payloads = [*(each.payload for each in task.spec.operators), task.spec.output.payload]
     return [decode_operator(each).step for each in payloads if each]
+
+
+def _as_running(task: Task, flow: Flow) -> RunningTask:
+    first = decode_operator(task.spec.operators[0].payload).step
+    is_fixed = any(step.fixes_tasks for step in flow.shape.steps[first : first + 1])
+    return RunningTask(first, task.spec.unit if is_fixed else None, task.scratch)
 
 
 def _caller_for(task: Task, code: LoadedCode) -> Caller:
