@@ -15,6 +15,8 @@ _of_this_call: ContextVar[Counts] = ContextVar("counts")
 
 
 class _Params(Mapping[str, Any]):
+    """In a job's code, a mapping of the parameters that `params=` or `--param` gave the job."""
+
     def __getitem__(self, name: str) -> Any:
         return _values[name]
 
@@ -36,7 +38,7 @@ params: Mapping[str, Any] = _Params()
 
 
 def count(name: str, n: int | float = 1) -> None:
-    """Add `n` to one of the job's counters."""
+    """In a job's code, add `n` to one of the job's counters. A record that is mapped twice counts once."""
     try:
         _counters[name] += n
     except KeyError:

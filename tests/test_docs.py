@@ -1,4 +1,7 @@
-"""Runs each page's `python` and `sh` blocks in order, in an empty folder, on a ring of its own."""
+"""Runs each page's `python` and `sh` blocks in order, in an empty folder, on a ring of its own.
+
+What an `output` block shows must be among what they print.
+"""
 
 import os
 import re
@@ -12,6 +15,7 @@ import ringmr
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"^```output\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())
 ]
@@ -42,9 +46,20 @@ def test_the_examples_run(page, tmp_path):
             [sys.executable, "page_examples.py"], cwd=tmp_path, env=environment, capture_output=True
         )
     assert done.returncode == 0, done.stderr.decode()
+    for shown in OUTPUT.findall(page.read_text()):
+        assert shown in done.stdout.decode()
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?ms)^```.*?^```$", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    broken = []
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name} links to {path}#{anchor}")
+    assert broken == []

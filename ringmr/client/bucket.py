@@ -82,6 +82,7 @@ class Bucket:
         return card("ringmr bucket", {"name": self.name})
 
     async def info(self) -> BucketInfo:
+        """The bucket's numbers of keys and bytes."""
         return await self._connection.call("GET", self._path, BucketInfo)
 
     async def create(self) -> None:
@@ -89,6 +90,7 @@ class Bucket:
         await self._connection.request("PUT", self._path)
 
     async def drop(self) -> None:
+        """Remove the bucket with all its keys, atomically."""
         await self._connection.request("DELETE", self._path, once=True)
 
     async def get_items(self, keys: Iterable[str]) -> list[Item]:
@@ -106,10 +108,11 @@ class Bucket:
         return Entry(value_of(key, item.head, item.body), item.etag, *read_head(item.head)[:2])
 
     async def get(self, key: str, default: Any = None) -> Any:
+        """The key's value, or `default` if there is no such key."""
         return (await self.get_many([key])).get(key, default)
 
     async def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
-        """Those of the keys that exist."""
+        """A dict of those of the keys that exist, with their values."""
         return dict(pairs_in(await self.get_items(keys)))
 
     async def put(
@@ -122,12 +125,16 @@ class Bucket:
         if_match: str | None = None,
         if_absent: bool = False,
     ) -> str:
-        """Returns the new ETag. Raises Changed if the key is not as `if_match` or `if_absent` requires."""
+        """Store a value, and return its new ETag.
+
+        Raises Changed if the key lacks the ETag `if_match`, or exists in spite of `if_absent`.
+        """
         return await self._write(
             item_for(key, value, content_type, link), if_match, "*" if if_absent else None
         )
 
     async def delete(self, key: str, *, if_match: str | None = None) -> None:
+        """Delete a key, whether or not it exists. Raises Changed if it lacks the ETag `if_match`."""
         await self._write(Item(check_key(key), b"", None), if_match, None)
 
     async def _write(self, item: Item, if_match: str | None, if_none_match: str | None) -> str:
@@ -210,6 +217,7 @@ class Bucket:
         return count
 
     async def delete_many(self, keys: Iterable[str]) -> None:
+        """Delete keys in batches."""
         await self.put_items(Item(key, b"", None) for key in _key_list(keys))
 
     async def pages(self, selection: Selection, with_values: bool) -> AsyncGenerator[list[Item], None]:
@@ -251,6 +259,6 @@ class Bucket:
         pattern: str | None = None,
         keys: Iterable[str] | None = None,
     ) -> str:
-        """A job's input: the keys that meet every condition given."""
+        """An input for a job: those of the keys that meet every condition given."""
         listed = None if keys is None else _key_list(keys)
         return reference(self.name, Selection(prefix, start, end, pattern, listed))

@@ -208,7 +208,7 @@ class Dataset(Pipeline):
 
     @takes(JobOptions)
     async def collect(self, /, **options: Unpack[JobOptions]) -> list[Any]:
-        """All the elements."""
+        """Run the job, and return all the elements as a list."""
         elements: list[Any] = []
         async with aclosing(self.blocks(**options)) as blocks:
             async for block in blocks:
@@ -217,7 +217,7 @@ class Dataset(Pipeline):
 
     @takes(JobOptions)
     async def take(self, /, count: int, **options: Unpack[JobOptions]) -> list[Any]:
-        """The first elements."""
+        """The first `count` elements, as a list. Little more than those is read."""
         elements: list[Any] = []
         async with aclosing(self._first(count).blocks(**options)) as blocks:
             while len(elements) < count and (block := await anext(blocks, None)):
@@ -268,7 +268,7 @@ class Dataset(Pipeline):
     async def top(
         self, /, count: int, key: Function | None = None, **options: Unpack[JobOptions]
     ) -> list[Any]:
-        """The largest elements, the largest first."""
+        """The `count` largest elements, the largest first."""
         return await self._largest(count, key).collect(**options)
 
     @takes(JobOptions)

@@ -76,7 +76,10 @@ class Job:
         self._final = status if status.stored else None
 
     async def wait(self, timeout: float | None = None) -> JobStatus:
-        """Raises JobFailed or JobCancelled, or TimeoutError if the job still runs after `timeout` seconds."""
+        """Wait until the job is done, and return its status.
+
+        Raises JobFailed or JobCancelled, or TimeoutError if it still runs after `timeout` seconds.
+        """
         deadline = monotonic() + (float("inf") if timeout is None else timeout)
         bar = new_bar() if self._connection.shows_progress else None
         period = QUIET_SECONDS if bar else _POLL_SECONDS
@@ -182,11 +185,11 @@ class Job:
         return (await self._connection.request("GET", f"{self._path}/logs")).decode()
 
     async def cancel(self) -> JobStatus:
-        """Stop it. A job that has already ended stays as it is."""
+        """Stop the job. One that has already ended stays as it is."""
         return await self._connection.call("POST", f"{self._path}/cancel", JobStatus)
 
     async def delete(self) -> None:
-        """Cancel it if it runs, then remove it and its unnamed result."""
+        """Cancel the job if it runs, and then remove it and its unnamed result."""
         await self.cancel()
         with suppress(NotFound):  # The first of two sends did it.
             await self._connection.request("DELETE", self._path)

@@ -64,7 +64,7 @@ class UnknownOption(BadInput, TypeError):
 
 
 @cache
-def _declared(options: type) -> dict[str, tuple[Any, Option]]:
+def declared(options: type) -> dict[str, tuple[Any, Option]]:
     """Each option's type and description. Those that say how to read files have none, and come last."""
     hints = get_type_hints(options, include_extras=True)
     described = {name: get_args(hint) for name, hint in hints.items() if get_origin(hint) is Annotated}
@@ -75,7 +75,7 @@ def _declared(options: type) -> dict[str, tuple[Any, Option]]:
 
 def check_names(given: Iterable[str], options: type, others: Iterable[str] = ()) -> None:
     """`others` are further names that may have been meant."""
-    known = _declared(options)
+    known = declared(options)
     for name in given:
         if name not in known:
             close = get_close_matches(name, [*known, *others], 1)
@@ -85,13 +85,13 @@ def check_names(given: Iterable[str], options: type, others: Iterable[str] = ())
 
 def completed(given: Mapping[str, Any]) -> SimpleNamespace:
     """All the options of a job, with defaults for those that are not given."""
-    defaults = {name: option.default for name, (_, option) in _declared(JobOptions).items()}
+    defaults = {name: option.default for name, (_, option) in declared(JobOptions).items()}
     return SimpleNamespace(**{**defaults, **given})
 
 
 def reading_in(given: Mapping[str, Any]) -> Any:
     """The FileOptions among them."""
-    return {name: value for name, value in given.items() if name in _declared(FileOptions)}
+    return {name: value for name, value in given.items() if name in declared(FileOptions)}
 
 
 def takes(options: type) -> Callable[[F], F]:
@@ -100,7 +100,7 @@ def takes(options: type) -> Callable[[F], F]:
     def spelt_out(function: F) -> F:
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
-        added = {name: each for name, each in _declared(options).items() if name not in signature.parameters}
+        added = {name: each for name, each in declared(options).items() if name not in signature.parameters}
         keywords = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=hint)
             for name, (hint, option) in added.items()

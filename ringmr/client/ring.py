@@ -93,6 +93,7 @@ class Ring(Submitter):
         await self.close()
 
     async def status(self) -> RingStatus:
+        """The nodes, with the state and load of each, and any problems that the ring has."""
         return await self.connection.call("GET", "/ring", RingStatus)
 
     async def leave(self, node: str, *more: str) -> None:
@@ -113,7 +114,7 @@ class Ring(Submitter):
         return reply["nodes"]
 
     async def losses(self, node: str) -> Losses:
-        """What `forget` would give up."""
+        """The data that `forget(node)` would give up."""
         return await self.connection.call("GET", path_of("ring", "nodes", node, "losses"), Losses)
 
     async def forget(self, node: str) -> None:
@@ -121,6 +122,7 @@ class Ring(Submitter):
         await self.connection.request("DELETE", path_of("ring", "nodes", node))
 
     async def datasets(self) -> list[DatasetInfo]:
+        """The stored datasets, with their numbers of records and bytes."""
         return await self.connection.call("GET", "/datasets", list[DatasetInfo])
 
     async def files(self, name: str, files: str | None = None) -> list[DatasetFile]:
@@ -194,15 +196,15 @@ class Ring(Submitter):
         await (await self._contents(name)).save(stem, path, format, overwrite, storage_options)
 
     async def take(self, name: str, count: int) -> list[tuple[Any, Any]]:
-        """A dataset's first pairs."""
+        """The first `count` (key, value) pairs of a stored dataset."""
         return await (await self._contents(name)).take(count)
 
     async def to_arrow(self, name: str) -> Any:
-        """A dataset as a pyarrow Table."""
+        """A stored dataset as a pyarrow Table."""
         return await (await self._contents(name)).to_arrow()
 
     async def to_pandas(self, name: str) -> Any:
-        """A dataset as a DataFrame."""
+        """A stored dataset as a pandas DataFrame."""
         return await (await self._contents(name)).to_pandas()
 
     async def remove(self, name: str, files: str | None = None) -> list[DatasetFile] | None:
@@ -220,24 +222,31 @@ class Ring(Submitter):
         return await self.attachments.broadcast(value, on_bytes)
 
     def bucket(self, name: str) -> Bucket:
-        """It comes to exist with its first key."""
+        """The key-value bucket of that name. It is created when its first key is written."""
         return Bucket(self.connection, name)
 
     async def buckets(self) -> list[BucketInfo]:
+        """The buckets, with their numbers of keys and bytes."""
         return await self.connection.call("GET", "/buckets", list[BucketInfo])
 
     @takes(FileOptions)
     def dataset(self, input: JobInput | Sequence[JobInput], **reading: Unpack[FileOptions]) -> Dataset:
-        """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
+        """A lazy pipeline over a stored dataset's name, a Path, a URL, a bucket, a Job, or a list of those.
+
+        Each action lists the files anew.
+        """
         check_names(reading, FileOptions)
         return Dataset(self, scan_of(input, reading))
 
     def from_items(self, items: Any) -> Dataset:
-        """The values of any iterable, or the rows of a pandas, Polars or Arrow table, as they are now."""
+        """A Dataset of an iterable's values, or of the rows of a pandas, Polars or Arrow table.
+
+        They are read now, so later changes to them do not show.
+        """
         return Dataset(self, scan_of_items(Items(items)))
 
     def range(self, *start_stop_step: int) -> Dataset:
-        """The numbers that Python's `range` gives, with no file behind them."""
+        """A Dataset of the numbers that Python's `range` gives."""
         return Dataset(self, range_of(*start_stop_step))
 
     sql = queries.sql
@@ -245,7 +254,7 @@ class Ring(Submitter):
     restore = backups.restore
 
     async def jobs(self) -> list[JobSummary]:
-        """The newest first."""
+        """The jobs that the ring keeps, the newest first."""
         return await self.connection.call("GET", "/jobs", list[JobSummary])
 
 

@@ -95,9 +95,11 @@ class Views:
         )
 
     async def get(self, design: str) -> dict[str, Any]:
+        """The stored design document."""
         return dict(await self._send("GET", "_design", design))
 
     async def delete(self, design: str) -> None:
+        """Remove a design document and its indexes."""
         await self._send("DELETE", "_design", design)
 
     async def info(self, design: str) -> dict[str, Any]:
@@ -105,7 +107,7 @@ class Views:
         return dict((await self._send("GET", "_design", design, "_info"))["views"])
 
     async def query(self, /, design: str, view: str, **parameters: Any) -> ViewResult:
-        """Takes CouchDB's parameters, with keys as Python values."""
+        """Query a view. It takes CouchDB's parameters, with keys as Python values."""
         return ViewResult(await self._send("POST", "_design", design, "_view", view, body=parameters))
 
     async def temporary(
@@ -116,6 +118,7 @@ class Views:
         language: str | None = None,
         **parameters: Any,
     ) -> ViewResult:
+        """Query a view that is not stored."""
         view = {"map": map, "reduce": reduce}
         body = {"language": language or _language({"": view}), **_sources(view), **parameters}
         return ViewResult(await self._send("POST", "_temp_view", body=body))

@@ -25,10 +25,10 @@ class LocalRing(Ring):
 def local(
     nodes: int = 3, *, workers: int | None = None, memory: str | int | None = None, gpus: int = 0
 ) -> LocalRing:
-    """Start a ring of real node processes that ends, with its data, when it is closed or this process ends.
+    """Start a ring of node processes that ends, with its data, when it is closed or this process ends.
 
     `workers` and `memory` are for each node. By default the nodes share the machine. `gpus` is how
-    many the machine has, and the first node gets them all.
+    many the machine has, and the first node gets them all. To try a fault, call `ring.nodes[0].kill()`.
     """
     options, token = shares(nodes, workers, memory, gpus), new_token()
     folder = Path(tempfile.mkdtemp(prefix="ringmr-"))

@@ -10,6 +10,8 @@ from ringmr.model.buckets import Item, Selection
 
 
 class Views(SyncWrapper[views.Views]):
+    """A bucket's `views`: CouchDB's design documents, whose indexes follow the bucket's changes."""
+
     define = blocking(views.Views.define)
     get = blocking(views.Views.get)
     delete = blocking(views.Views.delete)
@@ -19,7 +21,10 @@ class Views(SyncWrapper[views.Views]):
 
 
 class Bucket(SyncWrapper[bucket.Bucket]):
-    """Keys are text. Bytes are stored as they are, a str as text, and any other value as JSON."""
+    """A key-value store on the ring, from `ring.bucket(name)`.
+
+    Keys are text. Bytes are stored as they are, a str as text, and any other value as JSON.
+    """
 
     def __init__(self, runner: LoopRunner, inner: bucket.Bucket) -> None:
         self.name = inner.name
@@ -46,7 +51,7 @@ class Bucket(SyncWrapper[bucket.Bucket]):
         return self._runner.iterate(self._inner.pages(selection, with_values))
 
     def keys(self, prefix: str = "", *, start: str = "", end: str | None = None) -> Iterator[str]:
-        """In order, from `start` up to but not including `end`."""
+        """The keys in order, from `start` up to but not including `end`."""
         return (item.key for page in self.pages(Selection(prefix, start, end), False) for item in page)
 
     def items(

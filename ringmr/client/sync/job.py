@@ -13,7 +13,7 @@ P = ParamSpec("P")
 
 
 class Job(SyncWrapper[AsyncJob]):
-    """A handle on a job. It holds nothing but the id, so any client can make one at any time."""
+    """A handle on a job. It holds nothing but the `id`, so `ring.job(id)` gives it to any client."""
 
     def __init__(self, runner: LoopRunner, inner: AsyncJob) -> None:
         self.id = inner.id
@@ -34,10 +34,12 @@ class Job(SyncWrapper[AsyncJob]):
 
     @property
     def state(self) -> JobState:
+        """ "running", "done", "failed" or "cancelled"."""
         return self.status().state
 
     @property
     def counters(self) -> dict[str, int | float]:
+        """What the job's code has added up with `ringmr.count`, by name."""
         return self.status().counters
 
     def blocks(self) -> Iterator[bytes]:

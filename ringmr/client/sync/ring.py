@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 
 class Ring:
-    """A connection that learns the other nodes and fails over between them."""
+    """A client of a ring, from `ringmr.connect` or `ringmr.local`. Use it in a `with`, or call `close`.
+
+    It learns of the other nodes by itself, and turns to another when one fails.
+    """
 
     def __init__(self, inner: AsyncRing) -> None:
         self._runner = LoopRunner()
@@ -37,6 +40,7 @@ class Ring:
         atexit.register(self.close)
 
     def close(self) -> None:
+        """Disconnect. Jobs go on, unless the ring is one from `ringmr.local`, which ends now."""
         atexit.unregister(self.close)
         if not self._runner.closed:
             self._runner.close(self._inner.close())
@@ -64,15 +68,17 @@ class Ring:
 
     @property
     def urls(self) -> list[str]:
+        """The addresses of the nodes that this client knows."""
         return sorted(self._inner.connection.urls)
 
     @property
     def token(self) -> str:
+        """The ring's secret."""
         return self._inner.connection.token
 
     @property
     def last_job(self) -> Job | None:
-        """That of this client's latest action, submission or query."""
+        """The Job of this client's latest action, submission or query."""
         return Job(self._runner, self._inner.last_job) if self._inner.last_job else None
 
     status = blocking(AsyncRing.status)
@@ -106,20 +112,26 @@ class Ring:
             self._runner.run(self._inner.attachments.renew())
 
     def bucket(self, name: str) -> Bucket:
-        """It comes to exist with its first key."""
+        """The key-value bucket of that name. It is created when its first key is written."""
         return Bucket(self._runner, self._inner.bucket(name))
 
     @takes(FileOptions)
     def dataset(self, input: JobInput | Sequence[JobInput], **reading: Unpack[FileOptions]) -> Dataset:
-        """A lazy pipeline over anything that `submit` reads. Each action lists its files anew."""
+        """A lazy pipeline over a stored dataset's name, a Path, a URL, a bucket, a Job, or a list of those.
+
+        Each action lists the files anew.
+        """
         return Dataset(self._runner, self._inner, self._inner.dataset(input, **reading).vertex)
 
     def from_items(self, items: Any) -> Dataset:
-        """The values of any iterable, or the rows of a pandas, Polars or Arrow table, as they are now."""
+        """A Dataset of an iterable's values, or of the rows of a pandas, Polars or Arrow table.
+
+        They are read now, so later changes to them do not show.
+        """
         return Dataset(self._runner, self._inner, self._inner.from_items(items).vertex)
 
     def range(self, *start_stop_step: int) -> Dataset:
-        """The numbers that Python's `range` gives, with no file behind them."""
+        """A Dataset of the numbers that Python's `range` gives."""
         return Dataset(self._runner, self._inner, self._inner.range(*start_stop_step).vertex)
 
     def sql(
@@ -148,6 +160,7 @@ class Ring:
         return Result(self._runner, self._runner.run(submitting))
 
     def job(self, id: str) -> Job:
+        """The Job with that id, whichever client submitted it."""
         return Job(self._runner, self._inner.job(id))
 
     def blocks(self, name: str) -> Iterator[bytes]:
@@ -164,5 +177,10 @@ def connect(
     *,
     patience: float = PATIENCE_SECONDS,
 ) -> Ring:
-    """Connect through any node. The defaults are RINGMR_URL or the nodes on this machine, and their token."""
+    """Connect to a ring through any of its nodes, and return a `Ring`.
+
+    The default address is `RINGMR_URL`, or else the nodes on this machine. The default token is
+    `RINGMR_TOKEN`, or else the stored one. Once every node has failed a request, the client goes on
+    trying for `patience` seconds.
+    """
     return Ring(connect_async(address, token, patience=patience))

@@ -18,7 +18,7 @@ _PREVIEW_SECONDS = 2.0
 
 
 class Result(Job):
-    """A query's job. It can be the input of another job, or a table of another query."""
+    """What `ring.sql` returns. It is a Job, so it can be the input of another job or query."""
 
     _inner: sql.Result
 
@@ -28,7 +28,7 @@ class Result(Job):
 
     @property
     def columns(self) -> list[str]:
-        """If they were not known at submission, this waits for the query."""
+        """The names of the columns. If they were not known at submission, this waits for the query."""
         if self._inner.columns is None:
             self.wait()
         return self._inner.columns or []
@@ -58,4 +58,5 @@ class Result(Job):
     __iter__ = rows
 
     def fetchall(self) -> list[sql.Row]:
+        """Wait, then give all the rows as a list of tuples."""
         return list(self.rows())

@@ -182,9 +182,11 @@ class Pipeline:
         return self._calling("key_by", narrow.key_by, function, concurrency, rate)
 
     def keys(self) -> Self:
+        """The key of each pair."""
         return self._each("keys", narrow.field, 0)
 
     def values(self) -> Self:
+        """The value of each pair."""
         return self._each("values", narrow.field, 1)
 
     def sample(self, fraction: float, seed: int | None = None) -> Self:
@@ -198,7 +200,7 @@ class Pipeline:
         return self._at(placed.vertex.then("sample", sampling))
 
     def limit(self, count: int) -> Self:
-        """The first elements. Reading stops once there are enough."""
+        """The first `count` elements. Reading stops once there are enough."""
         if natural("limit", count) == 0:  # Only by reading an element does a job learn its columns.
             return self.limit(1)._each("", narrow.dropped, None)
         return self._at(limited(self.vertex, min(count, _COUNT_MAX)))
@@ -317,7 +319,7 @@ class Pipeline:
         return self._with(Step("cogroup", "cogroup"), others)
 
     def sort_by(self, key: Function, reverse: bool = False) -> Self:
-        """In the order of `sorted`, and as stable. `key(element)` must be fit to be a key."""
+        """The elements in the order that `sorted` would give them. `key(element)` must be a valid key."""
         wrap = narrow.key_by_descending if reverse else narrow.key_by
         keyed = self.vertex.then("", SortKey("sort_by", wrap, _function("sort_by", key)))
         return self._at(Vertex(Step("sort", "sort_by"), None, (keyed,)))._each("", narrow.field, 1)
