@@ -16,8 +16,10 @@ from typing import Protocol
 
 from ringmr.data.encoding.blocks import Bytes
 from ringmr.disk import check_free_space
-from ringmr.errors import DiskFull, Unavailable
+from ringmr.errors import BadInput, DiskFull, Unavailable
 from ringmr_node.cluster.database import sync_folder
+
+_OFFSET_MAX = 1 << 43  # File systems refuse more, which must not pass for a failing disk.
 
 
 class Disk(Protocol):
@@ -86,6 +88,8 @@ class Folder:
 
     async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
         path = self.locate(name)
+        if not all(0 <= offset < _OFFSET_MAX for offset, _ in parts):
+            raise BadInput(f"an offset in {name} is out of range")
 
         def work() -> None:
             check_free_space(self._root, sum(len(data) for _, data in parts))
