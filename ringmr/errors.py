@@ -137,19 +137,21 @@ class JobFailed(RingError):
         file: str | None = None,
         line: int | None = None,
         record: Any = None,
+        is_null: bool = False,
     ) -> None:
-        super().__init__(message, traceback, file, line, record)
+        super().__init__(message, traceback, file, line, record, is_null)
         self.message = message
         self.traceback = traceback
         self.file = file
         self.line = line
         self.record = record
+        self.is_null = is_null  # Whether None is the record itself, as for a JSON line `null`.
 
     def __str__(self) -> str:
         lines = [self.message]
         if self.file is not None:
             lines.append(f"  input:  {self.file}" + (f", line {self.line}" if self.line else ""))
-        if self.record is not None:
+        if self.is_null or self.record is not None:
             lines.append(f"  record: {self.record!r:.500}")
         if self.traceback:
             lines.append(self.traceback.rstrip())

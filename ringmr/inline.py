@@ -78,7 +78,8 @@ def variables_set(env: Mapping[str, str]) -> Iterator[None]:
         if not mask:
             raise
         message, traceback = mask.text(error.message), mask.text(error.traceback)
-        raise JobFailed(message, traceback, error.file, error.line, mask.data(error.record)) from None
+        record = mask.data(error.record)
+        raise JobFailed(message, traceback, error.file, error.line, record, error.is_null) from None
     finally:
         for name, value in before.items():
             os.environ.pop(name, None)
@@ -118,7 +119,8 @@ def run_code(code: Code, records: Records, functions: dict[str, Any], as_stored:
             if isinstance(error, JobFailed) or (run is None and isinstance(error, BadInput)):
                 raise
             file, line, record = tracker.mark()
-            raise JobFailed(*describe(error), file, line, record) from error
+            is_null = record is None and line is not None
+            raise JobFailed(*describe(error), file, line, record, is_null) from error
 
 
 class _Tracker:

@@ -21,11 +21,21 @@ def _result(job: "JobSummary") -> str:
 
 
 @click.command()
+@click.option("--running", is_flag=True, help="Only the unfinished ones. This needs no majority.")
 @json_option
-def jobs(as_json: bool) -> None:
+def jobs(running: bool, as_json: bool) -> None:
     """List the jobs, newest first, with the sizes of the unnamed results that they keep."""
     with ringmr.connect() as ring:
-        found = ring.jobs()
+        try:
+            _print_jobs(ring.jobs(running), as_json)
+        except ringmr.Unavailable as error:
+            if running or not str(error).startswith("no majority"):
+                raise
+            _print_jobs(ring.jobs(running=True), as_json)
+            raise ringmr.Unavailable(f"only the running jobs are listed, since there is {error}") from None
+
+
+def _print_jobs(found: list["JobSummary"], as_json: bool) -> None:
     if as_json:
         return print_json(found)
     rows = [
@@ -43,7 +53,8 @@ def job(id: str, as_json: bool) -> None:
         status = ring.job(id).status()
     if as_json:
         return print_json(status)
-    click.echo(f"job {status.id} ({status.name}): {status.state}, {_duration(status)}")
+    share = f", about {status.progress:.0%} done" if status.progress else ""
+    click.echo(f"job {status.id} ({status.name}): {status.state}, {_duration(status)}{share}")
     rows = [
         (
             stage.name,
@@ -73,6 +84,7 @@ def job(id: str, as_json: bool) -> None:
         click.echo(f"It waits for {status.waits_for}.")
     if status.error:
         click.echo(str(status.failure()))
+    if status.replayable:
         click.echo(f"to debug it here: ringmr replay {status.id} --pdb")
 
 
@@ -82,6 +94,24 @@ def logs(id: str) -> None:
     """Print what a job has printed."""
     with ringmr.connect() as ring:
         click.echo(ring.job(id).logs(), nl=False)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--folded", is_flag=True, help="Print whole stacks, for speedscope or flamegraph.pl.")
+def profile(id: str, folded: bool) -> None:
+    """Show in which functions a job's tasks have spent their time."""
+    with ringmr.connect() as ring:
+        found = ring.job(id).profile()
+    if folded:
+        return click.echo(found.folded(), nl=False)
+    if not found.seconds:
+        return say("no samples: the job has no code of its own, or its tasks were too short")
+    rows = [
+        (f"{own:.2f} s", f"{own / found.seconds:.0%}", f"{total:.2f} s", function)
+        for function, total, own in found.functions()
+    ]
+    print_table(["OWN", "SHARE", "TOTAL", "FUNCTION"], rows)
 
 
 @click.command()

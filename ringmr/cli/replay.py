@@ -20,7 +20,7 @@ async def _fetch(id: str) -> tuple[bytes, bytes]:
         status = await ring.job(id).status()
     line = f", line {status.line}" if status.line else ""
     place = f" from {status.file}{line}" if status.file else ""
-    what = "the failing task" if status.record is None else f"{status.record!r:.200}"
+    what = "the failing task" if status.record is None and not status.is_null else f"{status.record!r:.200}"
     say(f"replaying {what}{place}")
     return case
 

@@ -21,6 +21,7 @@ from ringmr.errors import Conflict, JobCancelled, NotFound
 from ringmr.model.folders import FolderMode, Write
 from ringmr.model.http import PREFER, WITH_RESULT
 from ringmr.model.manifest import Manifest
+from ringmr.model.profiles import Profile
 from ringmr.model.reports import Failure, Finished, JobStatus
 from ringmr.urls import shown
 
@@ -181,8 +182,12 @@ class Job:
         return (await self.wait()).bad_records
 
     async def logs(self) -> str:
-        """What the job has printed, in input order."""
+        """What the job has printed, in input order. What unfinished tasks have printed comes last."""
         return (await self._connection.request("GET", f"{self._path}/logs")).decode()
+
+    async def profile(self) -> Profile:
+        """Where the job's own code has spent its time so far, from samples of its call stacks."""
+        return await self._connection.call("GET", f"{self._path}/profile", Profile)
 
     async def cancel(self) -> JobStatus:
         """Stop the job. One that has already ended stays as it is."""

@@ -24,7 +24,7 @@ class Bar:
         if (seconds := monotonic() - self._began) < QUIET_SECONDS - REDRAW_SECONDS:
             return
         stages = status.stages  # There are none while the job waits for another.
-        fraction = sum(stage.progress for stage in stages) / max(1, len(stages))
+        fraction = status.progress or 0.0
         tasks = f"{sum(stage.done for stage in stages):,}/{sum(stage.tasks for stage in stages):,} tasks"
         text = f"{fraction:4.0%}  {tasks if stages else 'waiting'}  {seconds:.0f} s  {printable(status.name)}"
         if status.waits_for:

@@ -253,9 +253,10 @@ class Ring(Submitter):
     backup = backups.backup
     restore = backups.restore
 
-    async def jobs(self) -> list[JobSummary]:
-        """The jobs that the ring keeps, the newest first."""
-        return await self.connection.call("GET", "/jobs", list[JobSummary])
+    async def jobs(self, running: bool = False) -> list[JobSummary]:
+        """The jobs that the ring keeps, newest first. The `running` ones alone need no majority."""
+        query = {"running": "true"} if running else {}
+        return await self.connection.call("GET", "/jobs", list[JobSummary], query=query)
 
 
 def connect(

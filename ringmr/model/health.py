@@ -23,6 +23,7 @@ class Load(Usage, frozen=True, kw_only=True):
     uptime: float
     tasks: int
     jobs: int  # The ring's unfinished ones, as far as this node knows.
+    deleted_jobs: int = 0  # Since it started, of those that it stored.
     blocks: int
     block_bytes: int
     repair_backlog: int

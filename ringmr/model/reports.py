@@ -22,6 +22,11 @@ class Failure(Struct, frozen=True):
     log: str = ""  # What the failing task had printed.
     replay: bytes = b""  # The failing task, cut down to run again elsewhere.
     raised: bool = False  # Of a bad record: whether the job's code raised on it. Else it could not be read.
+    is_null: bool = False  # Whether `record` is None because that is the record, and not for want of one.
+
+    @property
+    def has_record(self) -> bool:
+        return self.is_null or self.record is not None
 
 
 def too_many_bad(limit: int, problem: str) -> str:
@@ -68,16 +73,20 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
     file: str | None = None
     line: int | None = None
     record: Any = None
+    is_null: bool = False  # As a Failure's.
+    replayable: bool = False  # Whether `ringmr replay` can run what failed.
+    progress: float | None = None  # While it runs: the estimated share of its work that is done, from 0 to 1.
     stages: list[StageStatus] = []
     counters: dict[str, int | float] = {}
     bad_records: list[Failure] = []  # Those that were set aside, once the job has ended.
     columns: list[str] | None = None  # Of a query's result, once it is planned.
     refused: bool = False  # Whether it failed because its request proved wrong when it was planned.
-    waits_for: str | None = None  # A node that meets a step's demand, while no live one does.
+    waits_for: str | None = None  # In words: other jobs, or a node that meets a step's demand.
+    awaited: list[str] = []  # The ids of those jobs.
 
     def failure(self) -> JobFailed:
         kind = JobRefused if self.refused else JobFailed
-        return kind(self.error or "", self.traceback, self.file, self.line, self.record)
+        return kind(self.error or "", self.traceback, self.file, self.line, self.record, self.is_null)
 
 
 # done: its output is part of the result. unused: another attempt's was chosen, or its input was redone.

@@ -12,6 +12,7 @@ from ringmr.errors import RingError
 
 RECORD_BYTES_MAX = 64 << 10  # A larger record is reported by its start.
 _TEXT_MAX = 16 << 10
+_ENTRY_MAX = 1000  # Of one frame or message in a traceback, so that a long message crowds out no frame.
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_PATHS = tuple(
     os.path.join(_PACKAGE, name) for name in ("operators/", "data/", "shipping/", "disk.py", "inline.py")
@@ -28,8 +29,16 @@ def describe(error: BaseException) -> tuple[str, str]:
     report = traceback.TracebackException.from_exception(error)
     _keep_jobs_frames(report)
     message = str(error) if isinstance(error, RingError) else "".join(report.format_exception_only()).strip()
-    frames = "".join(report.format()) if report.stack else ""
-    return _sendable(message[:_TEXT_MAX]), _sendable(frames[-_TEXT_MAX:])
+    frames = "".join(_shortened(each, _ENTRY_MAX) for each in report.format()) if report.stack else ""
+    return _sendable(_shortened(message, _TEXT_MAX)), _sendable(_shortened(frames, _TEXT_MAX))
+
+
+def _shortened(text: str, length: int) -> str:
+    """Without its middle."""
+    if len(text) <= length:
+        return text
+    kept = length // 2 - 30  # The note needs room too.
+    return f"{text[:kept]} [... {len(text) - 2 * kept:,} characters left out ...] {text[-kept:]}"
 
 
 def _keep_jobs_frames(report: traceback.TracebackException) -> None:

@@ -113,7 +113,15 @@ def test_bytes_that_are_not_utf8_are_never_a_fault(lone_node, operations):
     """HTTP clients, and so schemathesis, cannot send them."""
     node, faults = lone_node(), []
     node("PUT", "/buckets/absent/_design/absent", {"views": {"absent": {"map": "function (doc) {}"}}})
-    common = ["Accept", "Content-Type", "Content-Encoding", "Origin", "Ringmr-Ring", "Upgrade"]
+    common = [
+        "Accept",
+        "Content-Type",
+        "Content-Encoding",
+        "Origin",
+        "Ringmr-Ring",
+        "Sec-Fetch-Site",
+        "Upgrade",
+    ]
     for (method, path), operation in operations.items():
         requests = [(filled(path), f"{name}: \xff\r\n") for name in common]
         for bad, each in product(["\xff", "%ff", "%00", "%ed%a0%80"], operation["parameters"]):

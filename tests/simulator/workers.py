@@ -124,6 +124,9 @@ class ToyWorkers:
             groups.setdefault(key, []).extend(numbers)
         return [(at * RANKS // len(groups), group) for at, group in enumerate(sorted(groups.items()))]
 
+    def traces(self, job):
+        return []
+
     async def run(self, spec, on_split):
         operator = msgpack.decode(spec.operators[0].payload, type=Operator)
         await asyncio.sleep(0.001)

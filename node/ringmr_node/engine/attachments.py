@@ -128,7 +128,7 @@ class WorkersWithAttachments:
     def __init__(self, workers: Workers, ring: Ring, store: Store) -> None:
         self.count, self.gpus = workers.count, workers.gpus
         self.permits, self.secrets = workers.permits, workers.secrets
-        self.cut_short = workers.cut_short
+        self.cut_short, self.traces = workers.cut_short, workers.traces
         self.files = AttachedFiles(ring, store)
         self._workers = workers
         self._ring = ring

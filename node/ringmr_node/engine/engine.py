@@ -32,6 +32,7 @@ from ringmr_node.engine.queue import Queue
 from ringmr_node.engine.reports.counters import JobCounters
 from ringmr_node.engine.reports.outcome import outcome_of
 from ringmr_node.engine.reports.results import result_blocks, state_of
+from ringmr_node.engine.reports.unfinished import GetTraces
 from ringmr_node.engine.runner import Runner
 from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
@@ -94,6 +95,7 @@ class Engine:
         ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, self._on_announce)
         ring.network.serve(DescribeJob, self._on_describe)
+        ring.network.serve(GetTraces, lambda request: workers.traces(request.job))
 
     def unfinished(self) -> list[JobSpec | Plan]:
         return [each.stored.job for each in self.tracked.values() if each.stored]
@@ -252,6 +254,7 @@ class Engine:
             self.counters.stated(job, fact)
 
     def _on_register(self, job: str, entry: Entry | None) -> None:
+        self.counters.deleted += entry is None
         # The accepting node may die between storing the job and announcing it.
         if entry and head_of(entry.head).summary.state == "running":
             self._track(job)
@@ -380,7 +383,7 @@ class Engine:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _propose(self, job: Job) -> None:
-        if (outcome := await outcome_of(job, self._ring.view, self._ring.wall())) is None:
+        if (outcome := await outcome_of(job, self._ring)) is None:
             return
         if outcome.result:
             if missing := set(await self._store.blocks.confirm(outcome.result.blocks)):

@@ -41,6 +41,7 @@ class Outcome(Struct, frozen=True):
     code: bytes = b""  # Kept if the job failed, to replay it.
     replay: bytes = b""  # The failing task, cut down to the failing record.
     attached: list[str] = []  # The segments of the attachments that a replay needs.
+    profile: str = ""  # Folded.
 
     def failed(self, error: Exception) -> "Outcome":
         """For a job whose tasks are done, but whose output cannot be committed."""

@@ -74,7 +74,7 @@ def _failed_by(cause: JobStatus, summary: JobSummary, spec: JobSpec) -> Outcome:
     else:
         error = f"its input, job {cause.id}, was cancelled"
     where = {"traceback": cause.traceback, "file": cause.file, "line": cause.line, "record": cause.record}
-    return ended_as(summary, "failed", error, refused=is_subjob, **where)
+    return ended_as(summary, "failed", error, refused=is_subjob, is_null=cause.is_null, **where)
 
 
 class Planning:

@@ -11,6 +11,7 @@ from ringmr.model.graph import Graph
 from ringmr.model.limits import BODY_BYTES_MAX, UNFINISHED_JOBS_MAX, UNFINISHED_MEMORY_SHARE
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobSpec, Plan
+from ringmr.model.profiles import Profile
 from ringmr.model.reports import Finished, JobStatus, JobSummary, Timeline
 from ringmr.model.sinks import connector_for
 from ringmr_node.cluster.ring import Ring
@@ -21,14 +22,18 @@ from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.engine.decisions.validation import check_plan
 from ringmr_node.engine.engine import Engine, Tracked
 from ringmr_node.engine.job import Job
-from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job
+from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job, subjobs_of
 from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
+from ringmr_node.engine.reports.estimate import share_of_work
+from ringmr_node.engine.reports.profile import profile_of
 from ringmr_node.engine.reports.results import state_of
 from ringmr_node.engine.reports.status import report_of
 from ringmr_node.engine.reports.timeline import timeline_of
+from ringmr_node.engine.reports.unfinished import log_of, traces_of
 from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.store.store import Store
+from ringmr_node.worker.protocol import Trace
 
 _SOON_SECONDS = 0.1  # For so long, a client that waits for a job does not have the id to cancel it by.
 _CANCEL_SECONDS = 15.0
@@ -132,7 +137,7 @@ class JobService:
             if (tracked := self._engine.tracked.get(name)) and tracked.stored:
                 await self._until_answerable(tracked, deadline)
                 if tracked.life.phase in UNPLANNED:
-                    return Body(None, Outcome(JobStatus(**asdict(tracked.stored.summary)), None, ""))
+                    return Body(None, self._waiting(tracked.stored.summary, tracked.stored.job))
                 if tracked.job and tracked.life.phase is not Phase.ENDED:
                     return tracked.job
             if (found := await self._engine.job_store.read(name)) is None:
@@ -141,6 +146,31 @@ class JobService:
                 return found.body
             await self._engine.follow_register(name)
         raise Unavailable(f"job {name} is just ending; ask again")
+
+    def awaited_by(self, job: JobSpec | Plan) -> list[JobSummary]:
+        """The unfinished jobs that must end before this one can be planned."""
+        found = map(self._engine.tracked.get, [*job.awaited, *subjobs_of(job)])
+        return [each.stored.summary for each in found if each and each.stored]
+
+    def _waiting(self, summary: JobSummary, job: JobSpec | Plan) -> Outcome:
+        awaited = self.awaited_by(job)
+        status = JobStatus(
+            **asdict(summary),
+            progress=0.0,
+            waits_for=", ".join(f"job {each.id} ({each.name})" for each in awaited) or None,
+            awaited=[each.id for each in awaited],
+        )
+        return Outcome(status, None, "", Timeline(max(0.0, self._ring.wall() - summary.submitted)))
+
+    def running(self) -> list[JobSummary]:
+        """Newest first. Every node knows them, so this needs no majority."""
+        summaries = [each.stored.summary for each in self._engine.tracked.values() if each.stored]
+        return sorted(summaries, key=lambda summary: -summary.submitted)
+
+    async def progress(self, job: Job) -> float:
+        """From 0 to 1."""
+        share = (await self._outcome(job)).status.progress if job.progress.receipts else 0.0
+        return 1.0 if share is None else share
 
     async def _until_answerable(self, tracked: Tracked, deadline: float) -> None:
         if self._ring.agreement.has_majority:
@@ -166,8 +196,13 @@ class JobService:
     async def _build_so_far(self, job: Job) -> Outcome:
         began = self._ring.wall()
         so_far = await report_of(job.progress, self._ring.view, job.summary, "running")
+        busy = [0.0] * len(job.plan.stages)
+        for each in job.progress.running.values():
+            if self._ring.view.is_running(each.node, each.boot):
+                busy[each.task.stage] += max(0.0, began - each.at)
+        share = share_of_work(job.plan.stages, so_far.status.stages, busy)
         self._expire(job, "so_far", began)
-        return so_far
+        return replace(so_far, status=replace(so_far.status, progress=round(share, 4)))
 
     def _expire(self, job: Job, report: str, began: float) -> None:
         """By the wall clock, since the loop's own stands still within an iteration."""
@@ -177,6 +212,25 @@ class JobService:
     async def outcome(self, name: str, wait: float = 0) -> Outcome:
         """Or, for a job that is running, how far it has come."""
         return await self._outcome(await self._find(name, wait))
+
+    async def _traces(self, job: Job) -> list[Trace]:
+        nodes = sorted({each.node for each in job.progress.running.values()})
+        return await traces_of(
+            job.progress, self._ring.network, self._ring.view.up if job.progress.decided else nodes
+        )
+
+    async def log(self, name: str) -> str:
+        """That of the finished tasks, and then what the others have printed so far."""
+        found = await self._find(name)
+        finished = (await self._outcome(found)).log
+        if isinstance(found, Body) or found.progress.complete:
+            return finished
+        return finished + log_of(await self._traces(found))
+
+    async def profile(self, name: str) -> Profile:
+        if isinstance(job := await self._find(name), Body):
+            return Profile.of((await self._outcome(job)).profile)
+        return Profile.of(await profile_of(job.progress, await self._traces(job)))
 
     async def version(self, name: str) -> int:
         """What the sink gave the output of a job that is done."""

@@ -86,6 +86,7 @@ class StatusService:
             uptime=now() - self._started,
             tasks=len(self._engine.runner.attempts),
             jobs=len(self._engine.unfinished()),
+            deleted_jobs=self._engine.counters.deleted,
             blocks=self._blocks,
             block_bytes=self._block_bytes,
             repair_backlog=repair.backlog,

@@ -23,9 +23,18 @@ from ringmr_node.web.requests import NODE, error_reply, has_token
 log = logging.getLogger(__name__)
 
 
+def _is_from_another_site(request: web.Request) -> bool:
+    """A browser adds remembered credentials to what other sites make it send, and a proxy adds its own.
+
+    Behind a proxy that changes `Host`, the browser's own word counts, or a session, which no other site has.
+    """
+    if "Origin" not in request.headers or request.headers["Origin"].partition("//")[2] == request.host:
+        return False
+    return request.headers.get("Sec-Fetch-Site") != "same-origin" and not signin.has_session(request)
+
+
 def _check_credentials(request: web.Request, connection: Connection) -> None:
-    # A browser adds remembered credentials to what other sites make it send.
-    if "Origin" in request.headers and request.headers["Origin"].partition("//")[2] != request.host:
+    if _is_from_another_site(request):
         raise Forbidden("requests from other sites are refused")
     is_link, token = request.path == LINK_PATH, request.app[signin.TOKEN]
     if has_token(request, token) or (not is_link and signin.has_session(request)):

@@ -19,7 +19,7 @@ _COLUMNS_MAX = 100  # Records with more fields are shown whole, in one column.
 
 class PreviewTable(Struct, frozen=True):
     columns: list[str]
-    rows: list[list[str]]
+    rows: list[list[str | None]]  # None is a null, and no text.
 
 
 def cell(value: Any) -> str:
@@ -55,4 +55,5 @@ class Tabulate(WorkerCall[PreviewTable], frozen=True):
         if self.with_keys and any(key is not None for key, _ in pairs):
             columns = ["key", *columns]
             rows = [[key, *row] for (key, _), row in zip(pairs, rows, strict=True)]
-        return PreviewTable(list(map(cell, columns)), [list(map(cell, row)) for row in rows])
+        cells = [[None if value is None else cell(value) for value in row] for row in rows]
+        return PreviewTable(list(map(cell, columns)), cells)

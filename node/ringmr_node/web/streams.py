@@ -22,7 +22,7 @@ from ringmr_node.web.calls import Convert, Render, spool
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.description import ANY_MEDIA, about
 from ringmr_node.web.memory_budget import MEMORY_BUDGET, SMALL_BYTES, Parts
-from ringmr_node.web.requests import NODE
+from ringmr_node.web.requests import NODE, flag
 
 _COPIES = 4  # Of a block: two that are loaded, one that is joined, and one in the socket's buffer.
 _AS_JSON = (
@@ -48,7 +48,10 @@ FORMAT_BY_MEDIA = {
     _CONTENT_TYPES[format].partition(";")[0]: format for format in ("csv", "tsv", "jsonl", "arrow", "parquet")
 }
 # What `stream` takes and gives.
-FORMAT = {"format": about(Literal[OUTPUTS], "By default files come as put, and results as JSON Lines.")}
+FORMAT = {
+    "format": about(Literal[OUTPUTS], "By default files come as put, and results as JSON Lines."),
+    "rewrite": about(bool, "Write even a single CSV file anew, so that no field can act as a formula."),
+}
 FILE = {ANY_MEDIA: bytes}
 READING = (NotFound, DataLost, TooLarge, DiskFull)
 
@@ -66,6 +69,7 @@ async def stream(
     asked = check_output(request.query["format"]) if "format" in request.query else None
     format = format or asked or ("jsonl" if manifest.format in _AS_JSON else manifest.format)
     is_as_put = len(manifest.files) == 1 and format == manifest.format and format in ("csv", "tsv")
+    is_as_put &= not flag(request, "rewrite")
     if format in ("json", "csv", "tsv", "parquet", "arrow") and not is_as_put:
         parts: Parts = partial(_converted, node, manifest, what, format)
     else:

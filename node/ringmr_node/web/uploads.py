@@ -11,10 +11,11 @@ from typing import Literal, cast
 
 from aiohttp import web
 
-from ringmr.data.encoding.blocks import BLOCK_BYTES, Packed
+from ringmr.data.encoding.blocks import BLOCK_BYTES, Packed, unpack
 from ringmr.data.filesystems.compression import compression_in
 from ringmr.data.filesystems.files import Pulled, SourceFile
 from ringmr.data.formats import registry
+from ringmr.data.formats.batches import not_utf8
 from ringmr.data.formats.cutting import Cut, FileCut
 from ringmr.data.formats.options import FORMATS, ReadOptions, checked, format_of
 from ringmr.data.formats.transfer import upload
@@ -77,9 +78,21 @@ class _SpooledCut:
                 yield Packed(file.read(size), records, bounds)
 
 
+def _check_text(block: bytes) -> None:
+    encoding, spans = unpack(block)
+    for span, content in spans if encoding not in ("arrow", "file") else ():
+        try:
+            str(content, "utf-8")
+        except UnicodeDecodeError as error:
+            line = span.line + error.object.count(b"\n", 0, error.start)
+            raise BadInput(f"{span.path}, line {line}: {not_utf8(error)}") from None
+
+
 async def store_body(request: web.Request, path: str, segment: str, appended_to: str | None) -> Manifest:
     node, loop, options = request.app[NODE], asyncio.get_running_loop(), read_options(request, path)
     in_flight = max(2, min(_IN_FLIGHT, request.app[MEMORY_BUDGET].direct.size // (6 * BLOCK_BYTES)))
+
+    check = _check_text if flag(request, "check_text") else None
 
     async def store(block: Block, data: bytes) -> None:
         await node.store.blocks.store(block.name, data)
@@ -120,4 +133,4 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             async with request.app[MEMORY_BUDGET].cutting:
                 report = await node.store.reclaimer.retry_when_full(lambda: node.workers.call(cut_file), None)
             cut = _SpooledCut(report, blocks)
-        return await upload(cut, segment, store, off_loop, in_flight)
+        return await upload(cut, segment, store, off_loop, in_flight, check)

@@ -14,6 +14,7 @@ import traceback
 from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
+from itertools import count
 from typing import Any, NoReturn, cast
 
 import msgspec
@@ -41,6 +42,7 @@ from ringmr_node.worker.protocol import (
     Refused,
     Reply,
     Report,
+    Sampled,
     SetVariables,
     Shortened,
     Stuck,
@@ -49,10 +51,13 @@ from ringmr_node.worker.protocol import (
     WorkerCall,
 )
 from ringmr_node.worker.replay_case import capture
+from ringmr_node.worker.sampler import Sampler
 from ringmr_node.worker.task import JobState, Task
 
 _WATCH_SECONDS = 0.2
-_GARBAGE_LOOKS = 4  # In that time.
+_LOOKS = 4  # In that time, at the memory and the call stacks.
+_GOLDEN_RATIO = 0.618034  # Its multiples vary the pauses, so that samples fall in step with no loop.
+_TELL_SECONDS = 1.0  # A longer task sends its profile so often.
 # Importing these changes nothing for a job that does not use them, so one job may warm them for all.
 _COMMON = "ringmr", "ringmr_node", "numpy", *LIBRARIES
 
@@ -70,6 +75,8 @@ class Child:
         self._modules = len(sys.modules)
         self._jobs: dict[str, JobState] = {}
         self._task: Task | None = None
+        self._sampler: Sampler | None = None
+        self._pauses = (_WATCH_SECONDS / _LOOKS * (0.5 + at * _GOLDEN_RATIO % 1) for at in count())
         self._lock = threading.RLock()
         self._busy = threading.Event()
         self._collected_at = resident()
@@ -157,6 +164,7 @@ class Child:
             cursor = Cursor(spec.start, spec.stop, trail.fileno() if trail else None)
             self._task = task = Task(spec, self._jobs[spec.job], cursor, scratch)
             task.ask_permits = partial(self._ask_permits, task)
+            self._sampler = sampler = None if spec.environment.shared else Sampler(spec.log_bytes_max)
             try:
                 import_module(spec.runtime).run(task)
                 inline = task.close()
@@ -178,9 +186,10 @@ class Child:
             finally:
                 cursor.rest()
                 with self._asking:
-                    self._task = task.ask_permits = None
+                    self._task = self._sampler = task.ask_permits = None
                 scratch.close()
-        report = msgspec.structs.replace(report, log=self._take_log(spec.log_bytes_max))
+        log = self._take_log(spec.log_bytes_max)
+        report = msgspec.structs.replace(report, log=log, profile=sampler.profile() if sampler else "")
         return _masked(report, self._mask) if self._mask else report
 
     def _newly_imported(self) -> list[str]:
@@ -199,11 +208,11 @@ class Child:
 
     def _watch(self) -> None:
         stuck_at: tuple[Task | None, object] = (None, None)
-        stuck_since = 0.0
+        stuck_since = told_at = 0.0
         while self._busy.wait():
             seen = self._task
-            for _ in range(_GARBAGE_LOOKS):
-                time.sleep(_WATCH_SECONDS / _GARBAGE_LOOKS)
+            for _ in range(_LOOKS):
+                self._pause_and_sample()
                 self._collect_garbage()
             if os.path.getsize(log := f"{self._stem}.log") > LOG_FILE_BYTES_MAX:
                 os.truncate(log, LOG_FILE_BYTES_MAX // 2)
@@ -211,6 +220,9 @@ class Child:
             if task is None or task is not seen:
                 continue
             spec = task.spec
+            if time.monotonic() - told_at > _TELL_SECONDS:
+                told_at = time.monotonic()
+                self._tell_profile()
             if spec.slice_seconds is not None:
                 at_once = os.path.exists(os.path.join(os.path.dirname(self._stem), CUT_SHORT_FILE))
                 task.cursor.split(
@@ -223,6 +235,17 @@ class Child:
                     self._give_up(task)
                 self._send(Beat())
             seen = task = None
+
+    def _pause_and_sample(self) -> None:
+        began = time.monotonic()
+        time.sleep(next(self._pauses))
+        if sampler := self._sampler:  # C code that held the GIL gets all the time that it took.
+            sampler.sample(time.monotonic() - began)
+
+    def _tell_profile(self) -> None:
+        with self._lock:  # Which keeps the task from reporting its end first.
+            if sampler := self._sampler:
+                self._send(Sampled(sampler.profile()))
 
     def _collect_garbage(self) -> None:
         self._collected_at = min(self._collected_at, used := resident())
@@ -289,6 +312,7 @@ def _failed(error: BaseException, task: Task, mask: Mask) -> Report:
     message, where = describe(error)
     if isinstance(error, JobFailed):
         failure = Failure(error.message, error.traceback, error.file, error.line, plain_record(error.record))
+        failure = msgspec.structs.replace(failure, is_null=error.is_null)
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) and not where:
         return Report(disk_error=message)
     else:

@@ -33,6 +33,13 @@ class TableRows(bytearray):
         self.table = table
 
 
+def _blaming(
+    record: Any, message: str, traceback: str, file: str | None = None, line: int | None = None
+) -> Failure:
+    plain = plain_record(record)
+    return Failure(message, traceback, file, line, plain, is_null=plain is None)
+
+
 class Cursor:
     def __init__(self, start: int, stop: int, trail: int | None) -> None:
         """With a `trail` descriptor, each record is written there first, to be found after a crash."""
@@ -169,14 +176,14 @@ class Cursor:
                 message, traceback, batch.path, batch.line + self._advanced.start if batch.path else None
             )
         if batch.path is not None:
-            return Failure(message, traceback, batch.path, batch.line + at, plain_record(batch.values[at]))
+            return _blaming(batch.values[at], message, traceback, batch.path, batch.line + at)
         if self._walks_keys:
             key = batch.values[at]
-            return Failure(f"{message} (reducing key {key!r:.200})", traceback, record=plain_record(key))
+            return _blaming(key, f"{message} (reducing key {key!r:.200})", traceback)
         key = next(islice(batch.keys, at, None))
         stands_alone = isinstance(batch.keys, range) or type(key) is list  # A list is NO_KEY.
         record = batch.values[at] if stands_alone else (key, batch.values[at])
-        return Failure(message, traceback, record=plain_record(record))
+        return _blaming(record, message, traceback)
 
     def _seconds_each(self, position: int) -> float:
         now = monotonic()

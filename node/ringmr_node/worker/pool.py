@@ -7,6 +7,7 @@ workers that stay warm.
 
 import asyncio
 import shutil
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -39,6 +40,7 @@ from ringmr_node.worker.protocol import (
     R,
     Report,
     TaskSpec,
+    Trace,
     WorkerCall,
     reply_decoder,
 )
@@ -53,6 +55,9 @@ _CALLS_MAX = 2  # At a time. More wait.
 _IDLE_FOR_EACH = 8  # So many idle workers are kept for each that may run, for jobs that take turns.
 _SPARE_SECONDS = 10.0  # An idle worker ends after this, unless a running job or the shared count needs it.
 _REUSED_GROWTH_BYTES_MAX = 24 << 20  # Beside a job that needed more, a fork costs nothing.
+_TRACES_FOR_EACH = (
+    3  # Of a job's ended tasks, so many traces are kept for each worker. Older ones have receipts.
+)
 _WATCH_SECONDS = 0.05
 _TRIM_SECONDS = 10.0  # So often the node gives back the holes in its heap, which malloc would keep for good.
 _SHARED = ""  # The owner of workers that run no user's code.
@@ -88,6 +93,7 @@ class Pool:
         self._installs = Installs(folder.with_name("environments"))
         self._idle: list[WorkerProcess] = []  # The longest idle first.
         self._busy: list[WorkerProcess] = []
+        self._traces: dict[str, deque[Trace]] = {}  # By job.
         self._in_use = asyncio.Event()
         self._calls = asyncio.Semaphore(_CALLS_MAX)
         self._node = psutil.Process()
@@ -178,10 +184,28 @@ class Pool:
             self._make_room_on(spec.devices)
             sent = msgspec.structs.replace(spec, code=None) if spec.job in worker.jobs else spec
             worker.jobs.add(spec.job)
-            done = await worker.ask(sent, on_split, spec.timeout, partial(self.permits, spec.job))
+            worker.task = spec
+            try:
+                done = await worker.ask(sent, on_split, spec.timeout, partial(self.permits, spec.job))
+            except (asyncio.CancelledError, Crashed):
+                self._keep(spec.job, worker.trace())
+                raise
+            finally:
+                worker.task = None
         if not environment.shared:
             self._templates.note_common(done.imported)
-        return msgspec.msgpack.decode(done.result, type=Report)
+        report = msgspec.msgpack.decode(done.result, type=Report)
+        log = "" if report.failure else report.log  # A failure brings its own.
+        self._keep(spec.job, Trace((spec.stage, spec.unit, spec.start), log, report.profile))
+        return report
+
+    def _keep(self, job: str, trace: Trace) -> None:
+        if trace.log or trace.profile:
+            self._traces.setdefault(job, deque(maxlen=_TRACES_FOR_EACH * self.count)).append(trace)
+
+    def traces(self, job: str) -> list[Trace]:
+        running = [worker.trace() for worker in self._busy if worker.task and worker.task.job == job]
+        return [*self._traces.get(job, ()), *running]
 
     def _make_room_on(self, devices: Devices) -> None:
         """An idle worker still holds its model in the device's memory."""
@@ -216,6 +240,7 @@ class Pool:
 
     def forget(self, job: str) -> None:
         self._installs.forget(job)
+        self._traces.pop(job, None)
         for worker in [worker for worker in self._idle if worker.owner == job]:
             is_needed = self._spares(worker.template) < max(self.count, self._spares_max)
             if is_needed and worker.is_unchanged and worker.growth() < _REUSED_GROWTH_BYTES_MAX:

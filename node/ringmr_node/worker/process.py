@@ -20,7 +20,7 @@ from ringmr.errors import error_for
 from ringmr.model.calls import Permits
 from ringmr.model.reports import Failure
 from ringmr.model.variables import Mask
-from ringmr_node.worker.log_file import take_log
+from ringmr_node.worker.log_file import read_log, take_log
 from ringmr_node.worker.protocol import (
     FRAME_HEAD,
     STRIKES_MAX,
@@ -31,14 +31,18 @@ from ringmr_node.worker.protocol import (
     NeedPermits,
     Refused,
     Reply,
+    Sampled,
     SetVariables,
     Shortened,
     Stuck,
+    TaskSpec,
+    Trace,
 )
 from ringmr_node.worker.templates import Template, is_open
 
 _SILENCE_SECONDS = 2.0  # Past a task's time limit, which the worker reports unless C code holds the GIL.
 _EXIT_SECONDS = 3.0
+_TRACE_LOG_BYTES_MAX = 64 << 10
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 _serials = count(1)
 
@@ -54,6 +58,8 @@ class WorkerProcess:
         self.devices: Devices = ()  # Where it may hold a model,
         self.share = 0.0  # and how much of each it was given.
         self.idle_since = monotonic()
+        self.task: TaskSpec | None = None  # While it runs one.
+        self._profile = ""
         self._stats: psutil.Process | None = None
         self._stem = stem
         self._cpu_seconds = 0.0
@@ -96,6 +102,16 @@ class WorkerProcess:
                 self._cpu_seconds = sum(self.stats.cpu_times()[:4])
         return self._cpu_seconds
 
+    def trace(self) -> Trace:
+        """Of the task that it runs."""
+        task, log = self.task, ""
+        assert task
+        with suppress(OSError):
+            log = read_log(str(self._stem.with_suffix(".log")), min(task.log_bytes_max, _TRACE_LOG_BYTES_MAX))
+        return Trace(
+            (task.stage, task.unit, task.start), Mask(self.variables.values()).text(log), self._profile
+        )
+
     def tell(self, request: object, serial: int = 0) -> None:
         if self._streams and not self._streams[1].is_closing():
             data = pickle.dumps(request, 5)
@@ -108,6 +124,7 @@ class WorkerProcess:
         timeout: float | None = None,
         permits: Callable[[NeedPermits], Awaitable[Permits]] | None = None,
     ) -> Done:
+        self._profile = ""
         self._streams = self._streams or await asyncio.open_unix_connection(sock=self._socket, limit=1 << 20)
         self._has_exit_work = False
         if self.variables and not self._has_variables:
@@ -135,6 +152,8 @@ class WorkerProcess:
                     on_split(cuts)
                 case NeedPermits() if permits:
                     self.tell(await permits(reply), serial)
+                case Sampled(profile):
+                    self._profile = profile
                 case Beat():
                     pass
 

@@ -93,6 +93,15 @@ class Report(Struct, frozen=True):
     bad_records: list[Failure] = []
     heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.
     drawn: dict[int, str] = {}  # Digests of random states that it drew from, which no other task may.
+    profile: str = ""  # Its sampled stacks, folded.
+
+
+class Trace(Struct, frozen=True, array_like=True):
+    """What a task has printed so far, and its sampled stacks."""
+
+    place: tuple[int, int, int]  # Its stage, unit and start.
+    log: str
+    profile: str
 
 
 class WorkerCall(Struct, Generic[R], frozen=True):
@@ -117,6 +126,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     operators: tuple[Operator, ...] = ()
     output: Output = Output()
     target_access: Access | None = None  # For an output that lies outside the ring.
+    stage: int = 0
     unit: int = 0  # Which of the stage's `width` splits or slots this is.
     width: int = 1
     start: int = 0
@@ -197,6 +207,12 @@ class Beat(Struct, tag=True, array_like=True):
     """The task is within its time limit."""
 
 
+class Sampled(Struct, tag=True, array_like=True):
+    """The running task's profile so far."""
+
+    profile: str
+
+
 class Stuck(Struct, tag=True, array_like=True):
     """A record is past the time limit. The worker ends itself after saying so."""
 
@@ -211,7 +227,7 @@ class NeedPermits(Struct, tag=True, array_like=True):
     wanted: int
 
 
-Reply = Done | Refused | Shortened | Beat | Stuck | NeedPermits
+Reply = Done | Refused | Shortened | Beat | Sampled | Stuck | NeedPermits
 
 
 class Crashed(Exception):
@@ -246,6 +262,9 @@ class Workers(Protocol):
 
     def prepare(self, job: str, environment: Environment) -> bool:
         """Install the job's packages in the background. True once its tasks need not wait for that."""
+
+    def traces(self, job: str) -> list[Trace]:
+        """Of the job's last few tasks here, and then of those that run."""
 
     def forget(self, job: str) -> None: ...
 

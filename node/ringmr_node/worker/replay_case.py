@@ -40,7 +40,7 @@ def capture(task: Task, failure: Failure, mask: Mask) -> bytes:
     if not task.spec.operators:  # It is a sink's own, and runs none of the job's code.
         return b""
     narrowings = [_to_key] if task.spec.shuffles else [_to_record, _to_position]
-    for narrow in [_as_narrowed, *narrowings * (failure.record is not None and not task.narrowed), _whole]:
+    for narrow in [_as_narrowed, *narrowings * (failure.has_record and not task.narrowed), _whole]:
         try:
             spec, record = narrow(task)
             spec = replace(spec, code=None, broadcasts=list(map(_inlined, spec.broadcasts)))

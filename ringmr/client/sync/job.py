@@ -29,6 +29,7 @@ class Job(SyncWrapper[AsyncJob]):
     write = blocking(AsyncJob.write)
     bad_records = blocking(AsyncJob.bad_records)
     logs = blocking(AsyncJob.logs)
+    profile = blocking(AsyncJob.profile)
     cancel = blocking(AsyncJob.cancel)
     delete = blocking(AsyncJob.delete)
 

@@ -34,6 +34,7 @@ async def upload(
     store: Callable[[Block, bytes], Awaitable[None]],
     off_loop: OffLoop,
     in_flight: int,
+    check: Callable[[bytes], None] | None = None,
 ) -> Manifest:
     """`off_loop` runs the blocking steps that read the input, which waits while `in_flight` blocks are."""
     packs = iter(cut)
@@ -44,6 +45,8 @@ async def upload(
         if (packed := next(packs, None)) is None:
             return None
         data, records = packed.data, packed.records
+        if check:
+            check(data)
         inline = data if not blocks and len(data) <= INLINE_BYTES_MAX else None
         # The parts of one record stay together, for the one task that reads them all.
         placement = blocks[-1].placement if blocks and not records else placement_hash(segment, len(blocks))

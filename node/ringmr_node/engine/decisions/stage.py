@@ -64,7 +64,7 @@ def failure_of(strikes: Sequence[Abandoned]) -> Failure | None:
 
     def weight(failure: Failure) -> tuple[bool, float]:
         alike = (each for each in strikes if each.failure and each.failure.message == failure.message)
-        return failure.record is not None, sum(each.strikes for each in alike)
+        return failure.has_record, sum(each.strikes for each in alike)
 
     if sum(each.strikes for each in strikes) < STRIKES_MAX:
         return None

@@ -15,6 +15,7 @@ class JobCounters:
         self.jobs = dict.fromkeys(("done", "failed", "cancelled"), 0)
         self.tasks = dict.fromkeys(("done", "failed", "stopped"), 0)
         self.reruns = 0
+        self.deleted = 0  # Unlike the others, on each of the job's replicas.
 
     def accepted(self, job: JobSummary) -> None:
         self.submitted += 1

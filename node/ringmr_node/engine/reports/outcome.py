@@ -3,21 +3,28 @@
 from msgspec.structs import replace
 
 from ringmr.model.attachments import segments_attached
-from ringmr_node.cluster.view import View
+from ringmr_node.cluster.ring import Ring
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Outcome
+from ringmr_node.engine.reports.profile import profile_of
 from ringmr_node.engine.reports.results import state_of
 from ringmr_node.engine.reports.status import report_of
 from ringmr_node.engine.reports.timeline import timeline_of
+from ringmr_node.engine.reports.unfinished import log_of, traces_of
 
 
-async def outcome_of(job: Job, view: View, now: float) -> Outcome | None:
+async def outcome_of(job: Job, ring: Ring) -> Outcome | None:
+    is_cut_off = state_of(job.progress) in ("failed", "cancelled")
+    unfinished = await traces_of(job.progress, ring.network, ring.view.up) if is_cut_off else []
+    profile = await profile_of(job.progress, unfinished)
+    view, now = ring.view, ring.wall()
     timeline = await timeline_of(job, view, now)  # First, so that all the rest is of the same facts.
     if (state := state_of(job.progress)) == "running":
         return None
     failure = job.progress.failure
-    report = await report_of(job.progress, view, job.summary, state)
-    outcome = replace(report, status=replace(report.status, ended=now, stored=True), timeline=timeline)
+    report = await report_of(job.progress, view, job.summary, state, log_of(unfinished))
+    status = replace(report.status, ended=now, stored=True)
+    outcome = replace(report, status=status, timeline=timeline, profile=profile)
     if state == "failed" and failure:
         replay = failure.replay
         attached = segments_attached(job.plan.environment.attachments) if replay else []

@@ -52,7 +52,9 @@ class _Totals:
         return text[:LOG_LENGTH_MAX] + "\n[... output left out ...]\n" if len(text) > LOG_LENGTH_MAX else text
 
 
-async def report_of(progress: Progress, view: View, summary: JobSummary, state: JobState) -> Outcome:
+async def report_of(
+    progress: Progress, view: View, summary: JobSummary, state: JobState, unfinished_log: str = ""
+) -> Outcome:
     """Of the facts known when it begins."""
     chosen = [list(stage.chosen.values()) if stage else [] for stage in progress.stages]
     attempts = list(progress.running.values()) if state == "running" else []
@@ -76,7 +78,7 @@ async def report_of(progress: Progress, view: View, summary: JobSummary, state: 
         bad_records=bad_records[: options.max_bad_records + options.max_errors] if state != "running" else [],
         counters={name: n if abs(n) < 1 << 63 else float(n) for name, n in sorted(counters.items())},
     )
-    return Outcome(status, result, totals.log + (failure.log if failure else ""))
+    return Outcome(status, result, totals.log + unfinished_log + (failure.log if failure else ""))
 
 
 def _outline(progress: Progress, view: View, summary: JobSummary, state: JobState) -> JobStatus:
@@ -97,6 +99,8 @@ def _outline(progress: Progress, view: View, summary: JobSummary, state: JobStat
         file=failure.file,
         line=failure.line,
         record=failure.record,
+        is_null=failure.is_null,
+        replayable=bool(failure.replay) and not progress.plan.environment.shared,
         stages=[_stage_outline(progress, index) for index in range(len(progress.stages))],
     )
 

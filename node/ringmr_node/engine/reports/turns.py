@@ -11,11 +11,11 @@ T = TypeVar("T")
 _AT_ONCE = 1000
 
 
-async def in_turns(items: Iterable[T]) -> AsyncIterator[list[T]]:
+async def in_turns(items: Iterable[T], at_once: int = _AT_ONCE) -> AsyncIterator[list[T]]:
     left = iter(items)
-    while batch := list(islice(left, _AT_ONCE)):
+    while batch := list(islice(left, at_once)):
         yield batch
-        if len(batch) == _AT_ONCE:
+        if len(batch) == at_once:
             await asyncio.sleep(0)
 
 

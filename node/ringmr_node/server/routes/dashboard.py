@@ -2,14 +2,12 @@
 
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 
 from aiohttp import web
 from msgspec import Struct
 
 from ringmr.errors import NotFound, Unauthorized
 from ringmr.model.reports import Timeline
-from ringmr_node.engine.reports.results import share_done
 from ringmr_node.server.routes.signin import TOKEN
 from ringmr_node.web.description import ANY_MEDIA, described
 from ringmr_node.web.requests import NODE, has_token, reply
@@ -35,6 +33,7 @@ class Activity(Struct, frozen=True):
     node: str
     time: float
     running: dict[str, float]  # How far each job has come, from 0 to 1.
+    waiting: dict[str, list[str]]  # Of those, the ones that wait for other jobs, with the ids of these.
     last_ended: str | None
 
 
@@ -73,11 +72,13 @@ async def get_file(request: web.Request) -> web.Response:
 async def get_activity(request: web.Request) -> web.Response:
     """The running jobs and the last to end, as this node knows them. It asks no other node."""
     node = request.app[NODE]
-    running = {job.id: 0.0 for job in node.engine.unfinished()} | {
-        name: fmean([share_done(job.progress, index) for index in range(len(job.plan.stages))] or [0])
-        for name, job in node.engine.jobs.items()
-    }
-    return reply(request, Activity(node.ring.me, node.ring.wall(), running, node.engine.last_ended))
+    unfinished, last_ended = node.engine.unfinished(), node.engine.last_ended
+    awaited = {job.id: [each.id for each in node.jobs.awaited_by(job)] for job in unfinished}
+    running = dict.fromkeys(awaited, 0.0)
+    for job in list(node.engine.jobs.values()):
+        running[job.id] = await node.jobs.progress(job)
+    waiting = {job: others for job, others in awaited.items() if others}
+    return reply(request, Activity(node.ring.me, node.ring.wall(), running, waiting, last_ended))
 
 
 @routes.get("/jobs/{id}/timeline")

@@ -48,6 +48,7 @@ async def list_datasets(request: web.Request) -> web.Response:
         "append": about(bool, "Add the file to the dataset, unless that has it under this `filename`."),
         "replace": about(bool, "As `append`, and a file with other content there is replaced."),
         "overwrite": about(bool, "Replace the dataset."),
+        "check_text": about(bool, "Refuse text that is not UTF-8 now, and not when a job reads it."),
         **READ_OPTIONS,
     },
     headers=[IDEMPOTENCY_KEY],

@@ -1,14 +1,18 @@
 """Routes for jobs."""
 
+from typing import Literal
+
 from aiohttp import web
 
-from ringmr.errors import Conflict, NotFound
+from ringmr.errors import BadInput, Conflict, NotFound
 from ringmr.model.folders import Write
+from ringmr.model.http import MSGPACK
 from ringmr.model.manifest import Manifest, Segment
+from ringmr.model.profiles import Profile
 from ringmr.model.reports import JobStatus, JobSummary
 from ringmr_node.connectors.folders.requests import submit_copy
-from ringmr_node.web.description import IDEMPOTENCY_KEY, SUBMITTING, WAIT, Id, described
-from ringmr_node.web.requests import NODE, parse, reply, request_id, seconds
+from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, WAIT, Id, about, described
+from ringmr_node.web.requests import NODE, flag, parse, reply, request_id, seconds
 from ringmr_node.web.streams import FILE, FORMAT, READING, stream
 
 routes = web.RouteTableDef()
@@ -23,10 +27,15 @@ async def drop_results(request: web.Request) -> web.Response:
 
 
 @routes.get("/jobs")
-@described({200: list[JobSummary]})
+@described(
+    {200: list[JobSummary]}, query={"running": about(bool, "Only unfinished jobs. This needs no majority.")}
+)
 async def list_jobs(request: web.Request) -> web.Response:
     """List the jobs, newest first."""
-    return reply(request, await request.app[NODE].engine.job_store.summaries())
+    node = request.app[NODE]
+    return reply(
+        request, node.jobs.running() if flag(request, "running") else await node.engine.job_store.summaries()
+    )
 
 
 @routes.get("/jobs/{id}")
@@ -66,8 +75,22 @@ async def write_result(request: web.Request) -> web.Response:
 @routes.get("/jobs/{id}/logs")
 @described({200: {"text/plain": str}}, errors=[NotFound])
 async def get_logs(request: web.Request) -> web.Response:
-    """What the job printed."""
-    return web.Response(text=(await request.app[NODE].jobs.outcome(request.match_info["id"])).log)
+    """What the job has printed."""
+    return web.Response(text=await request.app[NODE].jobs.log(request.match_info["id"]))
+
+
+@routes.get("/jobs/{id}/profile")
+@described(
+    {200: {JSON: Profile, MSGPACK: Profile, "text/plain": str}},
+    query={"format": about(Literal["json", "folded"], "Folded stacks are what flame graph tools read.")},
+    errors=[NotFound],
+)
+async def get_profile(request: web.Request) -> web.Response:
+    """Where the job's own code has spent its time, from samples of its call stacks."""
+    if (format := request.query.get("format", "json")) not in ("json", "folded"):
+        raise BadInput(f"there is no format {format!r:.40}; choose from json folded")
+    profile = await request.app[NODE].jobs.profile(request.match_info["id"])
+    return web.Response(text=profile.folded()) if format == "folded" else reply(request, profile)
 
 
 @routes.post("/jobs/{id}/cancel")

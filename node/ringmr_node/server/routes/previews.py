@@ -23,7 +23,7 @@ class Preview(PreviewTable, frozen=True):
 
 async def _preview(node: Node, manifest: Manifest, what: str) -> Preview:
     if "file" in manifest.formats:
-        rows = [[cell(file.path), str(file.size)] for file in manifest.files[:ROWS]]
+        rows: list[list[str | None]] = [[cell(file.path), str(file.size)] for file in manifest.files[:ROWS]]
         return Preview(["file", "bytes"], rows, len(manifest.files) > ROWS, len(manifest.files))
     blocks, records, size = list[bytes](), 0, 0
     with node.store.leases.holding(manifest.segments):
@@ -51,7 +51,7 @@ async def preview_result(request: web.Request) -> web.Response:
     return reply(request, await _preview(node, await node.jobs.result(job), f"the result of job {job}"))
 
 
-def _row(item: Item) -> list[str]:
+def _row(item: Item) -> list[str | None]:
     head, body = read_head(item.head), item.body or b""
     # A character takes four bytes at most, so `cell` sees that a longer value goes on.
     start = body[: 4 * CELL_LENGTH_MAX + 4].decode(errors="backslashreplace")
@@ -64,7 +64,7 @@ def _row(item: Item) -> list[str]:
 async def preview_bucket(request: web.Request) -> web.Response:
     """The first keys of a bucket with the start of their values, as a table of short texts."""
     selection = Selection(request.query.get("prefix", "")).checked()
-    rows, size = list[list[str]](), 0
+    rows, size = list[list[str | None]](), 0
     async for items in request.app[NODE].store.buckets.scan(
         request.match_info["name"], selection, True, ROWS + 1
     ):
