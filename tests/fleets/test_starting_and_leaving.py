@@ -14,7 +14,7 @@ from support.interfaces import Cli, Http, eventually
 
 
 @pytest.mark.slow
-def test_one_command_forms_a_ring_which_a_replaced_machine_rejoins(tmp_path):
+def test_one_command_forms_a_ring_which_replaced_machines_rejoin(tmp_path):
     token, options = new_token(), ["--workers", "1", "--expect", "3"]
     nodes = [Node(tmp_path / str(number), token, options) for number in range(3)]
     with ExitStack() as stack:
@@ -47,6 +47,20 @@ def test_one_command_forms_a_ring_which_a_replaced_machine_rejoins(tmp_path):
         start(founder)
         settle()
         assert "founded the new ring" not in founder.log
+        with ringmr.connect(founder.url, token) as ring:
+            assert list(ring.records("kept")) == [(1, "one")]
+
+        further = Node(tmp_path / "further", token, ["--workers", "1", "--join", founder.url])
+        start(further)
+        await_ring([further.process], [further.url, *(node.url for node in nodes)], token, 45)
+        with ringmr.connect(further.url, token) as ring:
+            ring.forget(next(node.id for node in ring.status().nodes if node.state == "dead"))
+            ring.leave(*(node.url for node in nodes))
+        for node in nodes:
+            node.await_exit()
+        for node in nodes:
+            start(node)
+        settle()
         with ringmr.connect(founder.url, token) as ring:
             assert list(ring.records("kept")) == [(1, "one")]
 

@@ -1,6 +1,7 @@
 """Nodes that all start with the same `--join` and `--expect`, in any order, and die meanwhile."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -79,17 +80,61 @@ def test_empty_machines_wait_for_the_only_member_that_is_left():
             replace(world, host)
             await settle(world)
         survivor, *others = (host for host in world.hosts if host.url in ADDRESSES)
+        further = next(host for host in world.hosts if host.url not in ADDRESSES)
         survivor.process.kill()
+        further.process.kill()
         for host in others:
             replace(world, host)
         await asyncio.sleep(JOIN_SECONDS + 1)
         assert not any(ring_of(host) for host in world.hosts[-2:])
         world.start(survivor, SEEDS)
+        world.start(further, SEEDS)
         await asyncio.sleep(10)
         assert set(map(ring_of, world.hosts)) == {ring}
         assert len(world.serving) == 4
 
     simulate(0, script)
+
+
+async def outlive_the_seeds(world, how):
+    """The further nodes were given neither the seeds nor `--expect`, and one has restarted since."""
+    for url in ADDRESSES:
+        world.start(world.add_host(url, workers=1), SEEDS)
+    await settle(world)
+    for _ in range(world.random.choice([1, 4])):
+        world.start(world.add_host(workers=1), Seeds(("fleet",), resolve=resolve))
+    await settle(world)
+    seeds, ring = world.hosts[:3], ring_of(world.hosts[0])
+    world.hosts[-1].process.kill()
+    world.start(world.hosts[-1], Seeds(resolve=resolve))
+    await settle(world)
+    if how == "leave":
+        await world.ask(lambda node: node.have_leave(ADDRESSES))
+        while any(host.process for host in seeds):
+            await asyncio.sleep(0.1)
+    for host in seeds if how == "destroyed" else ():
+        host.process.kill()
+        world.retire(host)
+    await asyncio.sleep(world.random.choice([0, 0.5, 10]))
+    for url in ADDRESSES:
+        world.start(world.add_host(url, workers=1), SEEDS)
+    async with asyncio.timeout(20):
+        while len(world.serving) < len(world.hosts):
+            await asyncio.sleep(0.1)
+    assert set(map(ring_of, world.hosts)) == {ring}, "two rings"
+
+
+@pytest.mark.parametrize("how", ["leave", "destroyed"])
+@pytest.mark.parametrize("seed", range(3))
+def test_empty_machines_in_place_of_all_the_seeds_rejoin(seed, how):
+    simulate(seed, partial(outlive_the_seeds, how=how))
+
+
+def test_the_simulation_finds_two_rings_if_the_founder_does_not_listen(monkeypatch):
+    monkeypatch.setattr(founding, "LISTEN_SECONDS", 0)
+    with pytest.raises(AssertionError, match="two "):
+        for seed in range(25):
+            simulate(seed, partial(outlive_the_seeds, how="destroyed"))
 
 
 def test_the_simulation_finds_two_rings_if_the_lowest_id_need_not_found(monkeypatch):
@@ -98,6 +143,7 @@ def test_the_simulation_finds_two_rings_if_the_lowest_id_need_not_found(monkeypa
         return choice._replace(waits_because="") if choice.seen else choice
 
     monkeypatch.setattr(founding, "choose", hasty)
+    monkeypatch.setattr(founding, "LISTEN_SECONDS", 0)  # Or the first to found would be heard in time.
     with pytest.raises(AssertionError, match="two "):
         for seed in range(25):
             simulate(seed, start_in_disorder)

@@ -6,8 +6,12 @@ with the lowest id founds the ring, once each of the others has told it the same
 
 Two living nodes at those addresses therefore never both found one. Either each has seen the other, and only
 one has the lower id; or one started after the other's last survey, and is never among those that it has seen.
+
+A ring may outlive all the nodes at those addresses. So its members keep calling there, and empty nodes found
+a ring only after they have had time to be called.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from random import Random
@@ -19,9 +23,14 @@ from ringmr.errors import RingError, Unavailable
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.network import Network, Request
-from ringmr_node.cluster.tasks import all_of, outcomes
+from ringmr_node.cluster.tasks import all_of, now, outcomes
+from ringmr_node.cluster.view import View
 
 _ASKED_AT_ONCE = 32  # A survey ends with the first such group that has a member.
+LISTEN_SECONDS = 3.0  # For a call, before founding. Raising it delays the first start of a ring with --expect.
+_CALL_SECONDS = 1.0  # Between a member's calls.
+_CALL_AGAIN_SECONDS = 0.25  # The same, after one that no member has answered.
+_CALLERS = 8  # About so many members call in each round, however large the ring is.
 
 
 async def _as_it_is(url: str) -> list[str]:
@@ -45,6 +54,13 @@ class Standing(Struct, frozen=True):
 
 class Survey(Request[Standing], frozen=True):
     seconds = 2.5
+
+
+class Invite(Request[Standing], frozen=True):
+    """Tells an empty node of a member to survey."""
+
+    seconds = 1.0
+    url: str
 
 
 class Choice(NamedTuple):
@@ -93,7 +109,10 @@ class Founding:
         self._random = random
         self._ring = ring
         self._seen: tuple[NodeId, ...] = ()
+        self._seen_since = 0.0
+        self._callers: set[str] = set()  # Since the last survey began.
         network.serve(Survey, self._on_survey)
+        network.serve(Invite, self._on_invite)
 
     @property
     def _standing(self) -> Standing:
@@ -104,16 +123,36 @@ class Founding:
             await self._database.sync()  # Or a crash could leave a newcomer in a ring that has no founder.
         return standing
 
+    def _on_invite(self, request: Invite) -> Standing:
+        if not self._ring():
+            self._callers, self._seen = {request.url}, ()
+        return self._standing
+
+    async def call_on(self, seeds: Seeds, view: Callable[[], View]) -> None:
+        """What a member does for as long as it runs."""
+        pause = _CALL_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            me = view().members[view().me]
+            if me.staying and self._random.random() * len(view().staying) < _CALLERS:
+                url = self._random.choice(await seeds.resolve(self._random.choice(seeds.urls)))
+                (reply,) = await outcomes([self._network.call_member(Member("", url, 0, 0), Invite(me.url))])
+                pause = _CALL_SECONDS if isinstance(reply, Standing) and reply.ring else _CALL_AGAIN_SECONDS
+
     async def seed(self, seeds: Seeds, may_found: bool) -> str | None:
         """The address to join through, or None to found the ring. Raises Unavailable to say why neither."""
         urls = sorted({url for found in await all_of(map(seeds.resolve, seeds.urls)) for url in found})
         if len(urls) == 1 and seeds.expect is None:
             return urls[0]
+        urls, self._callers = sorted({*urls, *self._callers}), set()
         answers = await self._survey(urls)
         choice = choose(self._standing, answers, seeds.expect or 1, may_found)
-        self._seen = choice.seen
+        if self._seen != choice.seen:
+            self._seen, self._seen_since = choice.seen, now()
         if choice.waits_because:
             raise Unavailable(choice.waits_because)
+        if seeds.expect and not choice.seed and now() < self._seen_since + LISTEN_SECONDS:
+            raise Unavailable("the seeds are all empty; listening for a ring that has outlived them")
         return choice.seed
 
     async def _survey(self, urls: list[str]) -> dict[str, Standing | RingError]:

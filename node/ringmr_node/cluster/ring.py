@@ -39,6 +39,7 @@ class Welcome(Struct, frozen=True):
     ring: str
     members: list[Member]
     layout: Layout
+    seeds: tuple[str, ...]  # The addresses that members call on.
 
 
 class Join(Request[Welcome | None], frozen=True):
@@ -94,6 +95,8 @@ class Ring:
         self.fencing = Fencing(self.gossip, self.network, database, supervisor, random)
         self.agreement = Agreement(self.gossip, self.fencing, self.network, database, supervisor, random)
         self._founding = Founding(self.network, database, random, lambda: self.identity.ring)
+        # The --join of a node with --expect: of this one, or of the one that it joined through.
+        self._seeds = Seeds(database.load("seeds", tuple[str, ...]) or ())
         self.network.serve(Join, self._on_join)
         self.network.serve(CallBack, lambda request: None)
 
@@ -121,7 +124,7 @@ class Ring:
                 f"{self.gossip.me.url} cannot reach this node at {request.newcomer.url} ({error}); "
                 "open that port, or name a better address with --advertise"
             ) from None
-        return Welcome(self.identity.ring, list(self.view.members.values()), self.layout)
+        return Welcome(self.identity.ring, list(self.view.members.values()), self.layout, self._seeds.urls)
 
     async def enter(self, seeds: Seeds, has_blocks: bool) -> None:
         """Join through a seed, return to the ring that this node was in, or found one. Tells nobody yet."""
@@ -142,6 +145,8 @@ class Ring:
             self.agreement.adopt(Layout.founding(self.me, self.identity.partitions))
             log.info("founded the new ring %s", self.identity.ring)
         self.database.save("identity", self.identity)
+        self._seeds = seeds if seeds.expect else Seeds(self._seeds.urls, resolve=seeds.resolve)
+        self.database.save("seeds", self._seeds.urls)
         if not self.identity.spot:
             await self.fencing.admit(is_new)
         self.network.give_up_on("")  # The links to seeds.
@@ -183,10 +188,13 @@ class Ring:
         self.gossip.view.partitions = self.identity.partitions
         self.gossip.hear(member for member in welcome.members if member.id != self.me)
         self.agreement.adopt(welcome.layout)
+        self._seeds = Seeds(self._seeds.urls or welcome.seeds)
 
     async def start(self) -> None:
         self.supervisor.spawn(self.gossip.run())
         self.supervisor.spawn(self.agreement.run())
         if not self.identity.spot:
             self.supervisor.spawn(self.fencing.run())
+        if self._seeds.urls:
+            self.supervisor.spawn(self._founding.call_on(self._seeds, lambda: self.view))
         await self.gossip.announce()
