@@ -42,8 +42,8 @@ async def run_job(node):
     )
 
 
-def on_a_ring(seed, zones, script):
-    world = World(seed)
+def on_a_ring(seed, zones, script, partitions=8):
+    world = World(seed, partitions)
 
     async def run():
         for zone in zones:

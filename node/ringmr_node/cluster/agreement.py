@@ -1,4 +1,8 @@
-"""Agreeing on the next layout: single-decree Paxos among the present layout's members, with no leader."""
+"""Agreeing on the next layout: single-decree Paxos among the present layout's members, with no leader.
+
+After a change of members many nodes have something to propose, and each new ballot undoes the one before.
+So a voter says which partitions it has copied, the proposer promotes it too, and it waits for that proposer.
+"""
 
 import asyncio
 import logging
@@ -7,12 +11,13 @@ from contextlib import suppress
 from random import Random
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ringmr.errors import Conflict, RingError, Unavailable
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import SMALL_RING, Gossip
-from ringmr_node.cluster.layout import Layout, next_layout, without
+from ringmr_node.cluster.layout import Copied, Layout, next_layout, without
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Network, R, Request
 from ringmr_node.cluster.tasks import Alarm, Supervisor, now, outcomes, quietly
@@ -21,6 +26,8 @@ log = logging.getLogger(__name__)
 
 Ballot = tuple[int, NodeId]
 _STAGGER_SECONDS = 0.15  # Nodes wait this much longer each before they propose, so that few collide.
+_YIELD_SECONDS_PER_MEMBER = 0.1  # Once in each epoch, a voter leaves another's proposal so long to succeed.
+_YIELD_SECONDS_MAX = 3.0
 _COMPARE_SECONDS = 2.0
 _FORCED_EPOCHS = 1 << 20  # A forced layout must outrank whatever the lost majority decided unheard.
 
@@ -42,7 +49,12 @@ class Vote(Struct, frozen=True):
         return Vote(self.epoch, ballot, ballot, proposal)
 
 
-class Propose(Request[Vote], frozen=True):
+class Reply(Struct, frozen=True):
+    vote: Vote  # In the second phase, without its layout.
+    copied: Copied
+
+
+class Propose(Request[Reply], frozen=True):
     """The first phase without a proposal, the second with one."""
 
     seconds = 1.5
@@ -76,9 +88,11 @@ class Agreement:
     ) -> None:
         self.layout = database.load("layout", Layout) or Layout(0, (), [])
         self.listeners: list[Callable[[], None]] = []
-        self._copied: dict[int, int] = {}
+        self._copied: Copied = {}
+        self._yielding = 0, 0.0  # In which epoch, and until when.
         self._vote = database.load("vote", Vote) or Vote(0)
         self._round = self._vote.promised[0]
+        self._proposer = f"{network.me}/{gossip.me.boot}"
         self._participants = self.layout.participants()
         self._gossip = gossip
         self._fencing = fencing
@@ -120,9 +134,13 @@ class Agreement:
         for listener in self.listeners:
             listener()
 
-    def promote_me(self, copied: dict[int, int]) -> None:
+    def promote_me(self, copied: Copied) -> None:
         self._copied |= copied
         self._alarm.ring()
+
+    def _unpromoted(self) -> Copied:
+        groups, me = self.layout.replica_sets, self._network.me
+        return {at: since for at, since in self._copied.items() if groups[at].learners.get(me) == since}
 
     async def compare(self, node: NodeId) -> None:
         """Leave this node and that one with the newer of their layouts."""
@@ -153,7 +171,7 @@ class Agreement:
             await outcomes(self._network.call(node, request) for node in self._gossip.view.staying)
         )
 
-    async def _on_propose(self, request: Propose) -> Vote:
+    async def _on_propose(self, request: Propose) -> Reply:
         if request.proposal:
             request.proposal.check(self._gossip.view.partitions)
         self.adopt(request.base)
@@ -164,53 +182,57 @@ class Agreement:
             before, self._vote = self._vote, self._vote.after(request.ballot, request.proposal)
             assert self._vote.promised >= before.promised and self._vote.accepted >= before.accepted
             self._database.save("vote", self._vote)
-        vote = self._vote
+            if self._vote.promised[1] != self._proposer and self._yielding[0] != self.layout.epoch:
+                seconds = min(_YIELD_SECONDS_MAX, _YIELD_SECONDS_PER_MEMBER * len(self.layout.members))
+                self._yielding = self.layout.epoch, now() + seconds
+        vote = replace(self._vote, layout=None) if request.proposal else self._vote
+        reply = Reply(vote, self._unpromoted())
         await self._database.sync()
-        return vote
+        return reply
 
-    async def _ask(self, node: NodeId, request: Propose) -> Vote | None:
+    async def _ask(self, node: NodeId, request: Propose) -> tuple[NodeId, Reply | None]:
         with suppress(RingError):
-            vote = await self._network.call(node, request)
-            if vote.epoch > request.base.epoch:
+            reply = await self._network.call(node, request)
+            if reply.vote.epoch > request.base.epoch:
                 await self.compare(node)
-            return vote
-        return None
+            return node, reply
+        return node, None
 
-    async def _poll(self, request: Propose) -> list[Vote]:
-        """The votes of a majority in favour. It does not wait for the rest, which may be frozen."""
+    async def _poll(self, request: Propose) -> dict[NodeId, Reply]:
+        """The replies of a majority in favour. It does not wait for the rest, which may be frozen."""
         asked = [self._supervisor.spawn(self._ask(node, request)) for node in request.base.members]
-        in_favour = []
+        in_favour = {}
         for answer in asyncio.as_completed(asked):
-            if vote := await answer:
-                self._round = max(self._round, vote.promised[0])
-                if not request.is_granted_by(vote):
+            node, reply = await answer
+            if reply:
+                self._round = max(self._round, reply.vote.promised[0])
+                if not request.is_granted_by(reply.vote):
                     break
-                in_favour.append(vote)
+                in_favour[node] = reply
                 if 2 * len(in_favour) > len(asked):
                     return in_favour
         raise Unavailable("no majority for the next layout")
 
-    async def _decide(self, wish: Callable[[Layout], Layout | None]) -> None:
+    async def _decide(self, wish: Callable[[Layout, dict[NodeId, Copied]], Layout | None]) -> None:
         async with self._proposing:
             base = self.layout
             self._round += 1
-            ballot = self._round, f"{self._network.me}/{self._gossip.me.boot}"
-            votes = await self._poll(Propose(base, ballot, None))
-            if proposal := max(votes, key=lambda vote: vote.accepted).layout or wish(base):
+            ballot = self._round, self._proposer
+            replies = await self._poll(Propose(base, ballot, None))
+            latest = max((reply.vote for reply in replies.values()), key=lambda vote: vote.accepted)
+            if proposal := latest.layout or wish(base, {node: each.copied for node, each in replies.items()}):
                 await self._poll(Propose(base, ballot, proposal))
                 self._network.tell(self._gossip.view.peers, Decided(proposal))
                 self.adopt(proposal)
 
-    def _wish(self, layout: Layout) -> Layout | None:
+    def _wish(self, layout: Layout, copied: dict[NodeId, Copied]) -> Layout | None:
         view = self._gossip.view
-        return None if view.unheard else next_layout(layout, view, self._copied)
+        return None if view.unheard else next_layout(layout, view, copied | {view.me: self._copied})
 
     def _delay(self) -> float:
         """How long to leave it to others."""
         view = self._gossip.view
-        if any(
-            self.layout.replica_sets[at].learners.get(view.me) == since for at, since in self._copied.items()
-        ):
+        if self._unpromoted():
             return self._random.uniform(0, 0.002 * len(view.up))  # Only this node knows what it has copied.
         return _STAGGER_SECONDS * (view.staying.index(view.me) if view.me in view.staying else SMALL_RING)
 
@@ -221,12 +243,14 @@ class Agreement:
             await self._alarm.wait(None if due is None else max(0.0, due - now()))
             # A stopping node only votes, so a ring that stops as a whole keeps its layout.
             me = self._gossip.me
-            if me.stopping or me.spot or not (me.up and self.has_majority and self._wish(self.layout)):
+            if me.stopping or me.spot or not (me.up and self.has_majority and self._wish(self.layout, {})):
                 due = None
                 continue
             delayed = now() + self._delay()
             if due is None or epoch != self.layout.epoch or delayed < due:
                 epoch, due = self.layout.epoch, delayed
+            if self._yielding[0] == epoch:
+                due = max(due, self._yielding[1])
             if due <= now() + 0.001:
                 try:
                     await self._decide(self._wish)
@@ -252,7 +276,7 @@ class Agreement:
             if self._gossip.me.spot and not view.staying:
                 raise Unavailable("only spot nodes are in reach, and they cannot take over the node's data")
             if self.has_majority:
-                await quietly(self._decide(lambda base: without(base, node, self._gossip.view)))
+                await quietly(self._decide(lambda base, _: without(base, node, self._gossip.view)))
             else:
                 # At random, so that two nodes which force one at once do not share an epoch.
                 epochs = self._random.randrange(_FORCED_EPOCHS, 2 * _FORCED_EPOCHS)

@@ -27,7 +27,7 @@ from ringmr_node.cluster.tasks import all_of, now, outcomes
 from ringmr_node.cluster.view import View
 
 _ASKED_AT_ONCE = 32  # A survey ends with the first such group that has a member.
-LISTEN_SECONDS = 3.0  # For a call, before founding. Raising it delays the first start of a ring with --expect.
+LISTEN_SECONDS = 3.0  # For a call, before founding. Raising it delays every founding with --expect.
 _CALL_SECONDS = 1.0  # Between a member's calls.
 _CALL_AGAIN_SECONDS = 0.25  # The same, after one that no member has answered.
 _CALLERS = 8  # About so many members call in each round, however large the ring is.

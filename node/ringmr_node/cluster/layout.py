@@ -9,6 +9,8 @@ from ringmr.model.manifest import COPIES
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.view import View
 
+Copied = dict[int, int]  # The partitions that a learner has copied, each with the epoch in which it began.
+
 
 class ReplicaSet(Struct, frozen=True, array_like=True):
     replicas: tuple[NodeId, ...]  # Each has every acknowledged write.
@@ -21,6 +23,10 @@ class ReplicaSet(Struct, frozen=True, array_like=True):
 
 def _is_sound(group: ReplicaSet) -> bool:
     return bool(group.replicas) and len(set(group.nodes)) == len(group.nodes)
+
+
+def _participants(groups: list[ReplicaSet]) -> set[NodeId]:
+    return set().union(*[group.replicas for group in groups], *[group.learners for group in groups])
 
 
 class Layout(Struct, frozen=True):
@@ -50,27 +56,24 @@ class Layout(Struct, frozen=True):
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)
 
     def participants(self) -> set[NodeId]:
-        return {node for group in self.replica_sets for node in group.nodes}
+        return _participants(self.replica_sets)
 
 
-def next_layout(layout: Layout, view: View, copied: Mapping[int, int]) -> Layout | None:
-    """What this node would have the ring agree on next, if anything.
-
-    `copied` names the partitions that it has copied, each with the epoch since which it was learning.
-    """
+def next_layout(layout: Layout, view: View, copied: Mapping[NodeId, Copied]) -> Layout | None:
+    """What this node would have the ring agree on next, if anything."""
     epoch = layout.epoch + 1
     groups = [
-        _next_share(group, view, view.clockwise(partition)[:COPIES], copied.get(partition), epoch)
-        for partition, group in enumerate(layout.replica_sets)
+        _next_share(group, view, wanted, _ready(partition, group, copied) if group.learners else [], epoch)
+        for partition, (group, wanted) in enumerate(zip(layout.replica_sets, view.replica_sets, strict=True))
     ]
-    participants = {node for group in groups for node in group.nodes}
-    members = _next_members(layout, view, participants)
+    members = _next_members(layout, view, _participants(groups))
     if not members or (groups == layout.replica_sets and members == layout.members):
         return None
     for partition, (before, after) in enumerate(zip(layout.replica_sets, groups, strict=True)):
-        assert _is_sound(after)
-        if promoted := {*after.replicas} - {*before.replicas}:
-            assert promoted == {view.me} and partition in copied, "only a learner that has copied is promoted"
+        if after is not before:
+            assert _is_sound(after)
+            for node in {*after.replicas} - {*before.replicas}:
+                assert partition in copied.get(node, ()), "only a learner that has copied is promoted"
     assert {*members}.isdisjoint(layout.barred), "a forgotten node never votes again"
     return Layout(epoch, members, groups, layout.barred)
 
@@ -89,12 +92,16 @@ def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tupl
     return tuple(sorted(members))
 
 
+def _ready(partition: int, group: ReplicaSet, copied: Mapping[NodeId, Copied]) -> list[NodeId]:
+    return [node for node, since in group.learners.items() if copied.get(node, {}).get(partition) == since]
+
+
 def _next_share(
-    group: ReplicaSet, view: View, wanted: tuple[NodeId, ...], copied: int | None, epoch: int
+    group: ReplicaSet, view: View, wanted: tuple[NodeId, ...], ready: list[NodeId], epoch: int
 ) -> ReplicaSet:
-    replicas = list(group.replicas)
-    if copied is not None and group.learners.get(view.me) == copied:
-        replicas.append(view.me)
+    if not group.learners and group.replicas == tuple(sorted(wanted)):
+        return group
+    replicas = [*group.replicas, *ready]
     # An unreachable replica may have the only copy, so it goes only while another is there.
     replicas = [node for node in replicas if view.is_up(node)] or replicas
     if wanted and all(node in replicas for node in wanted):

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
+from hashlib import md5
 
 from uhashring import HashRing
 from xxhash import xxh3_64_intdigest
 
 from ringmr.model.manifest import COPIES, PLACEMENTS
 from ringmr.model.manifest import PARTITIONS as PARTITIONS
+from ringmr_node.cluster.balance import balanced
 from ringmr_node.cluster.members import Member, NodeId
 from ringmr_node.cluster.zones import Zones, spread
 
@@ -15,20 +17,33 @@ _POINTS_PER_NODE = 64
 _ORDERED_MAX = 12  # Only so many nodes are kept from a walk round the ring.
 
 
+@lru_cache(maxsize=1 << 17)
+def _point(key: object) -> int:
+    """uhashring's own hash. Each change of members makes a new ring, of points that are mostly known."""
+    return int.from_bytes(md5(str(key).encode(), usedforsecurity=False).digest())
+
+
 class Circle:
     def __init__(self, nodes: tuple[tuple[NodeId, str], ...]) -> None:
         self._zones = dict(nodes)
-        self._ring = HashRing(list(self._zones), vnodes=_POINTS_PER_NODE)
+        self._ring = HashRing(list(self._zones), vnodes=_POINTS_PER_NODE, hash_fn=_point)
         self._points = [node for _, node in self._ring.get_points()]
         self._count = min(len(nodes), _ORDERED_MAX)
         self._orders: dict[int, tuple[NodeId, ...]] = {}  # By place.
         self._walks: dict[int, tuple[NodeId, ...]] = {}  # By the point that follows a place.
+        self._replica_sets: dict[int, list[tuple[NodeId, ...]]] = {}  # By the number of partitions.
         self.zones_needed = min(COPIES, len(set(self._zones.values())))
 
     def clockwise(self, place: int) -> tuple[NodeId, ...]:
         if place not in self._orders:
             self._orders[place] = self._walk(self._ring.get_node_pos(place)) if self._count else ()
         return self._orders[place]
+
+    def replica_sets(self, partitions: int) -> list[tuple[NodeId, ...]]:
+        if partitions not in self._replica_sets:
+            orders = list(map(self.clockwise, range(partitions)))
+            self._replica_sets[partitions] = balanced(orders, self._zones)
+        return self._replica_sets[partitions]
 
     def _walk(self, first: int) -> tuple[NodeId, ...]:
         """The first three are in as many zones as can be, so the walk goes on until it has met those."""
@@ -142,6 +157,16 @@ class View:
     def block_replicas(self, placement: int) -> tuple[NodeId, ...]:
         """Where a block belongs once the excused nodes are back."""
         return self._lasting_circle.clockwise(place_of(placement, self.partitions))[:COPIES]
+
+    @property
+    def replica_sets(self) -> list[tuple[NodeId, ...]]:
+        """By partition: the staying nodes that should hold its registers."""
+        return self._live_circle.replica_sets(self.partitions)
+
+    @property
+    def lasting_replica_sets(self) -> list[tuple[NodeId, ...]]:
+        """The same, once the excused nodes are back."""
+        return self._lasting_circle.replica_sets(self.partitions)
 
     def spread(self, nodes: Iterable[NodeId], count: int = COPIES) -> tuple[NodeId, ...]:
         return spread(nodes, self.zone_of, min(count, self._live_circle.zones_needed))
