@@ -10,7 +10,8 @@ from ringmr.urls import shown
 
 NAME_LENGTH_MAX = 200
 COPIES = 3  # Of every block and every register.
-PARTITIONS = 256  # Of a new ring. More spread keys over more nodes, and make each bucket slower.
+# Of a new ring: enough for each of 1,000 nodes to hold some. More would make each bucket slower.
+PARTITIONS = 384
 # The places that a new block may have on the ring. So many spread evenly over thousands of nodes.
 PLACEMENTS = range(1 << 16, (1 << 16) + (1 << 14))
 

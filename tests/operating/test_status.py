@@ -25,8 +25,8 @@ def test_a_sound_ring_has_no_problem_and_every_partition_has_one_arc(ring, cli):
     until(lambda: ring.status().settled)
     status = json.loads(cli("status", "--json"))
     assert {problem["kind"] for problem in status["problems"]} <= {"disk_low"}
-    assert sorted(at for node in status["nodes"] for at in node["partitions"]) == list(range(256))
-    assert [node["held"] for node in status["nodes"]] == [256] * 3
+    assert sorted(at for node in status["nodes"] for at in node["partitions"]) == list(range(384))
+    assert [node["held"] for node in status["nodes"]] == [384] * 3
 
 
 def test_it_says_what_to_do_when_the_ring_cannot_be_asked(ring, fresh_cli, tmp_path):

@@ -11,7 +11,7 @@ from unittest.mock import patch
 from msgspec import Struct, msgpack, structs
 
 from ringmr.data.encoding.blocks import checksum, placement_hash
-from ringmr.model.manifest import COPIES, Block, Commit, Manifest
+from ringmr.model.manifest import Block, Commit, Manifest
 from ringmr_node.cluster.fencing import Fencing
 from ringmr_node.cluster.gossip import Gossip
 from ringmr_node.cluster.layout import Layout, ReplicaSet
@@ -106,7 +106,7 @@ class LargeRing:
         hosts = {world.random.randbytes(4).hex(): world.add_host(workers=1) for _ in range(self._nodes)}
         ids = tuple(sorted(hosts))
         circle = circle_of(dict.fromkeys(ids, ""))
-        groups = [ReplicaSet(tuple(sorted(circle.clockwise(at)[:COPIES]))) for at in range(PARTITIONS)]
+        groups = [ReplicaSet(tuple(sorted(nodes))) for nodes in circle.replica_sets(PARTITIONS)]
         members = [Member(node, host.url, 1, boot=1, zone=host.zone) for node, host in hosts.items()]
         for node, host in hosts.items():
             database = DriveDatabase(host.drive)

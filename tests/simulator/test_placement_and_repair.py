@@ -22,26 +22,40 @@ def view_of(nodes, zones, partitions=PARTITIONS):
     return View(ids[0], members, partitions)
 
 
-def is_even(view, placements):
-    load = Counter(node for placement in placements for node in view.block_replicas(placement))
+def is_even(view, groups):
+    load = Counter(node for group in groups for node in group)
     return len(load) == len(view.up) and max(load.values()) <= 2 * load.total() / len(load)
 
 
 @pytest.mark.parametrize("zones", [3, 1000])
 def test_every_node_of_a_thousand_gets_blocks_and_none_twice_the_mean(zones):
-    assert is_even(view_of(1000, zones), (placement_hash("upload", at) for at in range(0, 160_000, 4)))
+    view = view_of(1000, zones)
+    assert is_even(view, (view.block_replicas(placement_hash("upload", at)) for at in range(0, 160_000, 4)))
 
 
-def test_enough_partitions_spread_keys_as_evenly():
-    assert is_even(view_of(1000, 3, 16384), range(16384))
+@pytest.mark.parametrize(("nodes", "zones"), [(24, 1), (100, 3), (300, 7), (1000, 3), (1000, 1000)])
+def test_the_default_partitions_spread_keys_as_evenly_and_keep_their_zones(nodes, zones):
+    view = view_of(nodes, zones)
+    assert is_even(view, view.replica_sets)
+    for group in view.replica_sets:
+        assert len(set(group)) == COPIES and len(set(map(view.zone_of, group))) == min(COPIES, zones)
+
+
+@pytest.mark.parametrize("nodes", [100, 1000])
+def test_a_death_moves_few_partitions_although_they_are_balanced(nodes):
+    view = view_of(nodes, 3)
+    for dead in view.up[:2]:
+        rest = View(view.me, {id: each for id, each in view.members.items() if id != dead}, PARTITIONS)
+        groups = zip(view.replica_sets, rest.replica_sets, strict=True)
+        assert sum(len({*after} - {*before}) for before, after in groups) < 0.03 * COPIES * PARTITIONS
 
 
 def test_partitions_and_the_blocks_of_format_1_stay_where_they_were():
-    view = view_of(7, 1)
+    view = view_of(7, 1, 256)
     ring = HashRing(sorted(view.members), vnodes=64)
     for placement in [*range(300), 0xFFFF]:
         walk = tuple(each["nodename"] for each in ring.range(placement % 256, COPIES))
-        assert view.block_replicas(placement) == walk
+        assert view.block_replicas(placement) == view.replica_sets[placement % 256] == walk
 
 
 async def fill(world, count):

@@ -87,12 +87,12 @@ def rows(task: "Task") -> Iterator[StoredItems]:
 def _scan(task: "Task") -> Iterator[tuple[int, _Found]]:
     assert isinstance(task.spec.scan, BucketScan)
     scan, cursor = task.spec.scan, task.cursor
-    at, step = cursor.start, _SPAN >> 12
+    at, step, partitions = cursor.start, _SPAN >> 12, list(scan.part.sizes)
     with closing(Reader.of_node(scan.database)) as node:
         listed = scan.part.keys if scan.part.keys is not None else _narrow_range(node, scan)
         while at < cursor.stop:
             index, base = at // _SPAN, at - at % _SPAN
-            partition = list(scan.part.sizes)[index]
+            partition = partitions[index]
             with ExitStack() as stack:
                 keys = None if listed is None else listed.get(partition, [])
                 if (pages := scan.copies.get(partition)) is None:

@@ -151,7 +151,7 @@ class Handoff:
             if since is not None and self._copied.get(partition) != since:
                 live = [node for node in group.replicas if view.is_up(node)]
                 # While one replica restarts, its stand-in takes new writes and leaves the rest uncopied.
-                lasting = view.block_replicas(partition)
+                lasting = view.lasting_replica_sets[partition]
                 standing_in = view.me not in lasting and sum(map(view.is_staying, lasting)) >= COPIES - 1
                 if live and not standing_in:
                     sources[self._ring.random.choice(live)][partition] = since
@@ -239,12 +239,11 @@ class Handoff:
     def _has_moved(self, partition: int) -> bool:
         group, view = self._ring.layout.replica_sets[partition], self._ring.view
         is_replaced = view.me not in group.nodes and len(group.replicas) >= COPIES
-        return is_replaced and view.me not in view.block_replicas(partition)
+        return is_replaced and view.me not in view.lasting_replica_sets[partition]
 
     async def _drop_what_moved(self) -> None:
-        for shard in self._storage.within(
-            filter(self._has_moved, range(len(self._ring.layout.replica_sets)))
-        ):
+        stored = sorted(set().union(*self._storage.spaces.values()))
+        for shard in self._storage.within(filter(self._has_moved, stored)):
             if self._has_moved(shard.partition):
                 assert not self.holds(0, [shard.partition]), "a replica never drops its partition"
                 self._storage.remove(shard)

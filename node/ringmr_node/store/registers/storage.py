@@ -221,10 +221,8 @@ class PartitionStorage:
 
     def _make(self, space: str, partition: int) -> Shard:
         self._made += 1
-        self._database.save("shelves", self._made)
         space_number = self._space_number(space) or (self._made if holds_keys(space) else -self._made)
         shard = Shard(self._made, space, partition, space_number, self._made << CHANGE_BITS)
-        self._database.write("INSERT INTO shelves VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(shard))
         self.spaces.setdefault(space, {})[partition] = shard
         return shard
 
@@ -265,12 +263,13 @@ class PartitionStorage:
     ) -> tuple[list[Row], dict[int, Shard]]:
         """With the shards, by number, which now count these changes."""
         rows, touched, partitions = list[Row](), {}, self._ring.view.partitions
-        shards = self.spaces.get(space, {})
+        shards, made = self.spaces.get(space, {}), []
         for key, (old, old_size, _), register in changes:
             placement = xxh3_64_intdigest(key.encode())
             if (shard := shards.get(placement % partitions)) is None:
                 shard = self._make(space, placement % partitions)
                 shards = self.spaces[space]
+                made.append(astuple(shard))
             touched[shard.number] = shard
             (epoch, count, writer), entry = register.ballot, register.entry
             # A writer is random and belongs to one ballot. The product is 0 for NO_BALLOT, as for no row.
@@ -290,6 +289,9 @@ class PartitionStorage:
             version, writes = register.version, bytearray(register.writes)
             seq, at = shard.last, shard.space_number
             rows.append((seq, at, key, epoch, count, writer, version, writes, marks, head, segments, body))
+        if made:
+            self._database.save("shelves", self._made)
+            self._database.write_many("INSERT INTO shelves VALUES (?, ?, ?, ?, ?, ?, ?, ?)", made)
         return rows, touched
 
     def _save(self, shards: Iterable[Shard]) -> None:
