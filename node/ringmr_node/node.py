@@ -22,6 +22,7 @@ from ringmr_node.connectors.registry import connectors_for
 from ringmr_node.defaults import KEEP_SECONDS
 from ringmr_node.engine import job_store
 from ringmr_node.engine.attachments import WorkersWithAttachments
+from ringmr_node.engine.attendance import Attendance
 from ringmr_node.engine.engine import Engine
 from ringmr_node.engine.history import History
 from ringmr_node.engine.planning import Planning
@@ -96,6 +97,7 @@ class Node:
         self.connectors = connectors = connectors_for(self.ring, self.store, self.workers, self.secrets)
         self.engine = Engine(self.ring, self.store, self.workers, connectors)
         self.jobs = JobService(self.ring, self.store, self.engine, connectors, machine.usage().memory_limit)
+        self.attendance = Attendance(self.ring, self.engine)
         self.files = files = FileInputs(self.ring, self.store, self.workers, self.secrets)
         self.inputs = Inputs(self.jobs, self.store, files)
         self.engine.planning = files.planning = self.planning = Planning(

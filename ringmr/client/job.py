@@ -42,6 +42,7 @@ class Job:
         self.counters: dict[str, int | float] = {}  # As of the last `status` or `wait`.
         self._connection = connection
         self._path = path_of("jobs", id)
+        self._asking: dict[str, str] = {}  # Further parameters of each request for its status.
         self._final: JobStatus | None = None
         self._latest: JobStatus | None = None
         self._unread: Manifest | None = None  # A result that came with the reply to the submission.
@@ -68,7 +69,8 @@ class Job:
         """How far the job has come, after waiting up to `wait` seconds for it to end."""
         if self._final:
             return self._final
-        status = await self._connection.call("GET", self._path, JobStatus, query={"wait": f"{wait:.3f}"})
+        query = {"wait": f"{wait:.3f}", **self._asking}
+        status = await self._connection.call("GET", self._path, JobStatus, query=query)
         self._note(status)
         return status
 

@@ -36,10 +36,11 @@ Row = tuple[Any, ...]
 class Result(Job):
     """A query's job. It can be the input of another job, or a table of another query."""
 
-    def __init__(self, connection: Connection, accepted: Accepted) -> None:
+    def __init__(self, connection: Connection, accepted: Accepted, asking: dict[str, str]) -> None:
         super().__init__(connection, accepted.id, finished=accepted.finished or None)
         self.columns = accepted.columns  # None if the query had to wait, until `wait` has returned.
         self.out = accepted.out
+        self._asking = asking
 
     async def wait(self, timeout: float | None = None) -> JobStatus:
         status = await super().wait(timeout)
@@ -101,16 +102,19 @@ async def sql(
     in_place: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     will_wait: bool = False,
+    cancel_if_gone: bool | None = None,
 ) -> Result:
     """Run a query. `tables` gives further names to files, Datasets, jobs, buckets, lists or DataFrames.
 
     With `will_wait`, a caller that does not `wait` here leaves local files alone until the query ends.
+    With `cancel_if_gone`, which is the default if the call waits, the query ends when this process does.
     """
     if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
         raise BadInput(f"`params` is a list or a dict, not {params!r:.80}")
     values = (
         {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
     )
+    asking = {"cancel_if_gone": "true"} if (wait if cancel_if_gone is None else cancel_if_gone) else {}
     async with action() if wait else nullcontext():
         reading = FileOptions(in_place=in_place, storage_options=storage_options)
         given = {name: await _table(self, name, table, reading) for name, table in (tables or {}).items()}
@@ -123,11 +127,11 @@ async def sql(
                     "/sql",
                     Accepted,
                     send=request,
-                    query={"detach": "true"},
+                    query={"detach": "true", **asking},
                     headers=preferences(wait),
                     once=True,
                 )
-                return self.accepted(Result(self.connection, accepted), named)
+                return self.accepted(Result(self.connection, accepted, asking), named)
 
             result = await with_inputs(
                 self.connection,

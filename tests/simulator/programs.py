@@ -118,7 +118,7 @@ async def compile_stored(node, spec):
     for result in (await node.planning.results_of(spec, subjobs)).values():
         blocks = [decode(await node.store.blocks.load(block)) for block in result.blocks]
         counts.append(str(sum(len(numbers_in(records)) for records in blocks)))
-    return replace(program.graph(), columns=counts)
+    return replace(spec, graph=replace(program.graph(), columns=counts))
 
 
 def _grouped(records):

@@ -21,6 +21,7 @@ from ringmr_node.store.store import Store
 
 SPACE = "job"
 _SUBJOB_ROUNDS = 8
+CHAIN_LENGTH_MAX = 500  # Of the subjobs that a compiler runs one after another. A longer job fails.
 
 
 class JobHead(Struct, frozen=True):
@@ -95,7 +96,19 @@ def no_such_job(job: str) -> NotFound:
 
 
 def subjobs_of(job: JobSpec | Plan) -> list[str]:
-    """The ids under which its planning may run a subjob: one for each input, and several for files."""
+    """The ids under which its planning may run a subjob."""
+    return _input_subjobs_of(job) + chain_of(job)
+
+
+def chain_of(job: JobSpec | Plan) -> list[str]:
+    """The ids of the subjobs that its compiler may run, each once the one before it is done."""
+    if isinstance(job, Plan) or job.graph:
+        return []
+    return [f"{checksum(f'{job.id}/chain/{at}'.encode()):016x}" for at in range(CHAIN_LENGTH_MAX)]
+
+
+def _input_subjobs_of(job: JobSpec | Plan) -> list[str]:
+    """One for each input, and several for files."""
     if isinstance(job, Plan):
         return []
     return [
@@ -165,7 +178,11 @@ class JobStore:
 
     async def delete_subjobs(self, job: JobSpec | Plan) -> None:
         """Once `job` is planned or has ended. A subjob that still runs then is deleted at its own end."""
-        for subjob in [job.id] if await self.is_orphan(job) else subjobs_of(job):
+        for subjob in [job.id] if await self.is_orphan(job) else _input_subjobs_of(job):
+            await quietly(self.delete(subjob))
+        for subjob in chain_of(job):
+            if await self.read(subjob) is None:
+                break
             await quietly(self.delete(subjob))
 
     async def conclude(self, job: str, outcome: Outcome | None, if_unplanned: bool = False) -> Outcome | None:

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from ringmr_node.cluster.network import fault_text
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, quietly
 from ringmr_node.engine.engine import STAGGER_SECONDS, Engine, Tracked, ended_as
-from ringmr_node.engine.job_store import Outcome, subjob_of, subjobs_of
+from ringmr_node.engine.job_store import Outcome, chain_of, subjob_of, subjobs_of
 from ringmr_node.engine.lifecycle import Event
 from ringmr_node.engine.service import JobService
 from ringmr_node.store.store import Store
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 2.0  # One job is waited for so long. Then the others and the register are read again.
 _RETRY_SECONDS = 0.5
 
-Compiler = Callable[[JobSpec], Awaitable[Graph]]
+Compiler = Callable[[JobSpec], Awaitable[JobSpec]]  # It gives the job a graph, and may add inputs.
 
 
 class Subjob(NamedTuple):
@@ -162,7 +162,10 @@ class Planning:
             inputs = [await self._prepared(each, spec, at) for at, each in enumerate(inputs)]
             ready = replace(spec, inputs=inputs)
             assert ready.is_ready, "a Plan never rests on a guess"
-            graph = spec.graph or await self.compilers[spec.frontend](ready)
+            if not ready.graph:
+                ready = await self.compilers[spec.frontend](ready)
+            graph = ready.graph
+            assert graph
             # Once for the job, or nodes that install packages on different days would differ.
             graph = replace(graph, environment=await self._workers.resolve(graph.environment))
             return self._jobs.planned(ready, graph)
@@ -183,6 +186,27 @@ class Planning:
         ids = {at: subjob_of(spec, at, round) for at in subjobs}
         _check_done(await all_of(self._started(spec, ids[at], subjob) for at, subjob in subjobs.items()))
         return {at: await self._jobs.result(ids[at]) for at in subjobs}
+
+    async def chained_result(self, spec: JobSpec, at: int) -> tuple[str, Manifest] | None:
+        """For a compiler: the name and the result of that subjob of its chain, if any node has started it."""
+        if at >= len(chain := chain_of(spec)):
+            return None
+        try:
+            status = (await self._jobs.outcome(chain[at])).status
+        except NotFound:
+            return None
+        _check_done([status])
+        return status.name, await self._jobs.result(chain[at])
+
+    async def extend_chain(
+        self, spec: JobSpec, at: int, name: str, inputs: list[JobInput], graph: Graph
+    ) -> NoReturn:
+        """For a compiler, which is called again when it ends. Another node's subjob may have come first."""
+        if at >= len(chain := chain_of(spec)):
+            raise BadInput(f"the job would need over {len(chain)} subjobs, which is the limit, for {name}")
+        await self._jobs.submit(JobSpec(chain[at], inputs, graph, JobOptions(parent=spec.id)), name, 0)
+        await self._jobs.outcome(chain[at])  # NotFound if a user has deleted it, since an id is used once.
+        raise _MustWait
 
     async def _started(self, spec: JobSpec, job: str, subjob: Subjob) -> JobStatus:
         with suppress(NotFound):

@@ -33,6 +33,9 @@ def about(kind: Any, text: str, **constraints: Any) -> Any:
     return Annotated[kind, Meta(description=text, **constraints)]
 
 
+CANCEL_IF_GONE = {
+    "cancel_if_gone": about(bool, "Cancel the job if this connection closes and no other takes its place.")
+}
 WAIT = {"wait": about(float, "Seconds to wait for the job's end.", ge=0, le=1e9)}
 SUBMITTING = (NotFound, Conflict, DataLost, Busy, DiskFull)  # The errors of a route that starts a job.
 

@@ -5,7 +5,7 @@ import hmac
 import json
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from typing import TypeVar
 
 import msgspec
@@ -117,6 +117,12 @@ async def finished_if_preferred(request: web.Request, job: str) -> Finished | Un
     if request.headers.get(PREFER) != WITH_RESULT:
         return UNSET
     return await request.app[NODE].jobs.finished_soon(job) or UNSET
+
+
+def attending_if_asked(request: web.Request, job: str) -> AbstractContextManager[None]:
+    if not flag(request, "cancel_if_gone"):
+        return nullcontext()
+    return request.app[NODE].attendance.attending(job, request.transport)
 
 
 def request_id(request: web.Request) -> str:

@@ -92,9 +92,10 @@ class Sql:
         await Appendable(self._node.store, self._node.workers).check(name, Manifest("arrow"))
         return DatasetTarget(name, append=True)
 
-    async def _compile_stored(self, spec: JobSpec) -> Graph:
+    async def _compile_stored(self, spec: JobSpec) -> JobSpec:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)
-        return await self._compile_with_files(statement, spec, await self._tables.with_schemas(spec), True)
+        known = await self._tables.with_schemas(spec)
+        return replace(spec, graph=await self._compile_with_files(statement, spec, known, True))
 
     async def _compile_at_once(self, statement: Statement, spec: JobSpec, query: Query) -> Graph | None:
         if statement.kind == "tables":

@@ -19,8 +19,17 @@ from ringmr_node.cluster.tasks import quietly
 from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
 from ringmr_node.node import Node
-from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.web.requests import NODE, body_of, finished_if_preferred, flag, parse, reply, request_id
+from ringmr_node.web.description import CANCEL_IF_GONE, IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
+from ringmr_node.web.requests import (
+    NODE,
+    attending_if_asked,
+    body_of,
+    finished_if_preferred,
+    flag,
+    parse,
+    reply,
+    request_id,
+)
 from ringmr_node.web.streams import FORMAT_BY_MEDIA, load_block, send, stream
 
 routes = web.RouteTableDef()
@@ -44,23 +53,27 @@ def attach(app: web.Application) -> None:
 @described(
     {200: {JSON: QueryReply, **dict.fromkeys([_ARROW, *FORMAT_BY_MEDIA], bytes)}, 202: Accepted},
     body={JSON: Query, MSGPACK: Query, "application/sql": str},
-    query={"detach": about(bool, "Reply at once, with the job's id.")},
+    query={"detach": about(bool, "Reply at once, with the job's id."), **CANCEL_IF_GONE},
     headers=[IDEMPOTENCY_KEY, PREFER],
     errors=[*SUBMITTING, JobCancelled],
 )
 async def run_query(request: web.Request) -> web.StreamResponse:
     """Run a query. The Accept header chooses the form of the result."""
     node, sql = request.app[NODE], request.app[_SQL]
-    is_detached = flag(request, "detach")
-    accepted = await sql.submit(request_id(request), query := await _query(request))
+    is_detached, job, query = flag(request, "detach"), request_id(request), await _query(request)
     if is_detached:
-        finished = await finished_if_preferred(request, accepted.id)
-        return reply(request, replace(accepted, finished=finished), 202)
+        with attending_if_asked(request, job):
+            accepted = await sql.submit(job, query)
+            return reply(request, replace(accepted, finished=await finished_if_preferred(request, job)), 202)
+    with node.attendance.attending(job, request.transport, may_return=IDEMPOTENCY_KEY in request.headers):
+        accepted = await sql.submit(job, query)
+        status = await sql.ended(job)
     if query.write:  # The reply is then a row that names the folder.
-        if (await sql.ended(accepted.id)).state == "cancelled":
+        if status.state == "cancelled":
             raise JobCancelled(f"job {accepted.id} was cancelled")
         accepted = await sql.submit(node.ring.new_id(), Query("SELECT ? AS Folder", [accepted.out]))
-    manifest, columns = await sql.finished(accepted.id)
+        status = await sql.ended(accepted.id)
+    manifest, columns = await node.jobs.result(accepted.id), status.columns or []
     if accepted.out:  # As DuckDB answers.
         accepted = await sql.submit(
             node.ring.new_id(), Query("SELECT ?::BIGINT AS Count", [manifest.records])

@@ -11,8 +11,17 @@ from ringmr.model.manifest import Manifest, Segment
 from ringmr.model.profiles import Profile
 from ringmr.model.reports import JobStatus, JobSummary
 from ringmr_node.connectors.folders.requests import submit_copy
-from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, WAIT, Id, about, described
-from ringmr_node.web.requests import NODE, flag, parse, reply, request_id, seconds
+from ringmr_node.web.description import (
+    CANCEL_IF_GONE,
+    IDEMPOTENCY_KEY,
+    JSON,
+    SUBMITTING,
+    WAIT,
+    Id,
+    about,
+    described,
+)
+from ringmr_node.web.requests import NODE, attending_if_asked, flag, parse, reply, request_id, seconds
 from ringmr_node.web.streams import FILE, FORMAT, READING, stream
 
 routes = web.RouteTableDef()
@@ -39,10 +48,11 @@ async def list_jobs(request: web.Request) -> web.Response:
 
 
 @routes.get("/jobs/{id}")
-@described({200: JobStatus}, query=WAIT, errors=[NotFound])
+@described({200: JobStatus}, query=WAIT | CANCEL_IF_GONE, errors=[NotFound])
 async def get_job(request: web.Request) -> web.Response:
     """The job's state, progress and error."""
-    outcome = await request.app[NODE].jobs.outcome(request.match_info["id"], seconds(request, "wait") or 0)
+    with attending_if_asked(request, job := request.match_info["id"]):
+        outcome = await request.app[NODE].jobs.outcome(job, seconds(request, "wait") or 0)
     return reply(request, outcome.status)
 
 
