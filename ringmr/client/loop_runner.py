@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
@@ -94,6 +95,10 @@ class LoopRunner:
             unwound.wait(UNWIND_SECONDS)
             raise
         return outcome.result()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Run it in the background."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Iterator[T]:
         async def step() -> T:

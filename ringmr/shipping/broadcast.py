@@ -20,14 +20,15 @@ _known: WeakValueDictionary[str, "Broadcast[Any]"] = WeakValueDictionary()
 _loading = threading.RLock()  # A job's threads share one copy.
 
 
-class _KeepingClasses(pickle.Unpickler):
-    """The job's own classes stay as they are. cloudpickle would reset them to the time of the broadcast."""
+class KeepingClasses(pickle.Unpickler):
+    """A class that this process has stays as it is. cloudpickle would reset it to the pickle's copy."""
 
     def load(self) -> Any:
         self._jobs_own: set[type] = set()
-        self._look_up = cloudpickle._lookup_class_or_track
-        with replaced(cloudpickle, "_lookup_class_or_track", self._noting):
-            return super().load()
+        with _loading:
+            self._look_up = cloudpickle._lookup_class_or_track
+            with replaced(cloudpickle, "_lookup_class_or_track", self._noting):
+                return super().load()
 
     def _noting(self, id: str | None, copy: type) -> type:
         found: type = self._look_up(id, copy)
@@ -87,7 +88,7 @@ class Broadcast(Generic[T]):
             self._check_kept()
         with _loading:
             if "_value" not in vars(self):
-                self._value = unpickled(self._digest, _KeepingClasses)
+                self._value = unpickled(self._digest, KeepingClasses)
         return self._value
 
     @property

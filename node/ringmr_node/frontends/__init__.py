@@ -3,5 +3,5 @@
 A front end's `routes` module has a table `routes`. If it needs more of a node, it also has `attach(app)`.
 """
 
-FRONTENDS = "python", "sql", "streaming", "couchdb", "riak", "mongodb", "backup"
+FRONTENDS = "python", "sql", "streaming", "couchdb", "riak", "mongodb", "backup", "executor"
 WARM_UP = "ringmr_node.frontends.python.rehearsal"

@@ -2,12 +2,13 @@
 
 import atexit
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from weakref import WeakSet
 
 from ringmr.client.folders import FolderLike
 from ringmr.client.inputs import FileOptions, JobInput
 from ringmr.client.loop_runner import LoopRunner, blocking
-from ringmr.client.options import takes
+from ringmr.client.options import RunOptions, takes
 from ringmr.client.ring import PATIENCE_SECONDS
 from ringmr.client.ring import Ring as AsyncRing
 from ringmr.client.ring import connect as connect_async
@@ -20,7 +21,12 @@ from ringmr.client.transfer import OnBytes
 from ringmr.data.formats.export import all_pairs
 from ringmr.shipping.broadcast import Broadcast
 
+if TYPE_CHECKING:
+    from ringmr.client.executor.dispatcher import Dispatcher
+    from ringmr.client.executor.executor import Executor
+
 T = TypeVar("T")
+_open: dict["Ring", None] = {}  # In the order in which they were opened.
 
 
 class Ring:
@@ -32,16 +38,22 @@ class Ring:
     def __init__(self, inner: AsyncRing) -> None:
         self._runner = LoopRunner()
         self._inner = inner
+        self._dispatchers: WeakSet[Dispatcher] = WeakSet()  # Of its executors.
         try:
             self._runner.run(inner.open())
         except BaseException:
             self._runner.close()
             raise
         atexit.register(self.close)
+        _open[self] = None
 
     def close(self) -> None:
         """Disconnect. Jobs go on, unless the ring is one from `ringmr.local`, which ends now."""
         atexit.unregister(self.close)
+        _open.pop(self, None)
+        for dispatcher in list(self._dispatchers):
+            dispatcher.abort("the connection to the ring was closed while the call ran")
+            dispatcher.join()
         if not self._runner.closed:
             self._runner.close(self._inner.close())
 
@@ -111,6 +123,22 @@ class Ring:
         if not self._runner.closed:
             self._runner.run(self._inner.attachments.renew())
 
+    def executor(self, max_workers: int | None = None, **options: Unpack[RunOptions]) -> "Executor":
+        """A `concurrent.futures.Executor` that runs a call on each worker, or on `max_workers` of them.
+
+        Of the options of `submit`, it takes `setup`, `params`, `include`, `files`, `requires`, `env`, `cpus`,
+        `gpus` and `name`.
+        """
+        from ringmr.client.executor.dispatcher import Dispatcher
+        from ringmr.client.executor.executor import Executor
+        from ringmr.client.executor.jobs import BatchJobs
+
+        if max_workers is not None and max_workers <= 0:
+            raise ValueError("max_workers must be greater than 0")
+        dispatcher = Dispatcher(self._runner, BatchJobs(self._inner, options), max_workers)
+        self._dispatchers.add(dispatcher)
+        return Executor(dispatcher)
+
     def bucket(self, name: str) -> Bucket:
         """The key-value bucket of that name. It is created when its first key is written."""
         return Bucket(self._runner, self._inner.bucket(name))
@@ -169,6 +197,11 @@ class Ring:
     def records(self, name: str) -> Iterator[tuple[Any, Any]]:
         """A dataset's (key, value) pairs, as a mapper would be given them."""
         return all_pairs(self.blocks(name))
+
+
+def latest_open() -> Ring | None:
+    """The ring that this process connected to last, of those that it has not closed."""
+    return next(reversed(_open), None)
 
 
 def connect(

@@ -16,20 +16,24 @@ from benchmarks.workloads.shapes import NoFigure, Workload
 RUN_SECONDS_MAX = 60  # A longer run is given up, and the workers are restarted.
 
 
+def local_client(resources: ExitStack, workers: int = CORES) -> Any:
+    distributed = import_module("distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        # None would not do: the scheduler always serves its status routes, by default on every interface.
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+    )
+    return resources.enter_context(distributed.Client(resources.enter_context(cluster)))
+
+
 class Bag(Engine):
     def __init__(self, resources: ExitStack) -> None:
         self._bag = import_module("dask.bag")
-        distributed = import_module("distributed")
-        cluster = distributed.LocalCluster(
-            n_workers=CORES,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            # None would not do: the scheduler always serves its status routes, by default on every interface.
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
-        )
-        self._client = resources.enter_context(distributed.Client(resources.enter_context(cluster)))
+        self._client = local_client(resources)
 
     def run(self, workload: Workload, sources: list[Any]) -> Any:
         bags = []
