@@ -83,6 +83,7 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
     refused: bool = False  # Whether it failed because its request proved wrong when it was planned.
     waits_for: str | None = None  # In words: other jobs, or a node that meets a step's demand.
     awaited: list[str] = []  # The ids of those jobs.
+    updates: list[bytes] = []  # Once it is done: what each task added to accumulators, pickled.
 
     def failure(self) -> JobFailed:
         kind = JobRefused if self.refused else JobFailed

@@ -15,7 +15,8 @@ _TEXT_MAX = 16 << 10
 _ENTRY_MAX = 1000  # Of one frame or message in a traceback, so that a long message crowds out no frame.
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_PATHS = tuple(
-    os.path.join(_PACKAGE, name) for name in ("operators/", "data/", "shipping/", "disk.py", "inline.py")
+    os.path.join(_PACKAGE, name)
+    for name in ("operators/", "data/", "shipping/", "spark/", "disk.py", "inline.py")
 )
 
 

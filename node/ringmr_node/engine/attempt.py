@@ -222,6 +222,7 @@ class Attempt:
             bad_records=report.bad_records,
             heavy=report.heavy,
             drawn=report.drawn,
+            updates=report.updates,
             quota=self._quota or 0,
             log=report.log,
             profile=report.profile,

@@ -93,6 +93,7 @@ class Report(Struct, frozen=True):
     bad_records: list[Failure] = []
     heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.
     drawn: dict[int, str] = {}  # Digests of random states that it drew from, which no other task may.
+    updates: bytes = b""  # What the job's code has for the client, such as its part of an accumulator.
     profile: str = ""  # Its sampled stacks, folded.
 
 

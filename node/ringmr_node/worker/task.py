@@ -39,6 +39,7 @@ class Task:
         self.scratch = scratch
         self.pieces: list[Piece] = []
         self.note = b""
+        self.updates = b""
         self.bad_records: list[Failure] = []
         self.counters: dict[str, int | float] = {}
         self.heavy: dict[str, int] = {}

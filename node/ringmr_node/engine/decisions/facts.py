@@ -84,6 +84,7 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     output_bytes: int = 0
     empty_slots: bytes = b""  # A bit for each slot, up to the last that it wrote nothing to.
     profile: str = ""  # Its sampled stacks, folded.
+    updates: bytes = b""  # For the client.
 
     def wrote_to(self, slot: int) -> bool:
         return slot >= 8 * len(self.empty_slots) or not self.empty_slots[slot >> 3] >> (slot & 7) & 1

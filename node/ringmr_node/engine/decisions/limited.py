@@ -42,7 +42,8 @@ def _fits(receipt: Receipt, needed: int) -> bool:
     """Whether a quota of `needed` would have given the same."""
     if receipt.quota == needed or receipt.records < min(needed, receipt.quota):
         return True
-    has_read_on_unseen = receipt.quota > needed and not (receipt.counters or receipt.bad_records)
+    has_told = receipt.counters or receipt.bad_records or receipt.updates
+    has_read_on_unseen = receipt.quota > needed and not has_told
     return receipt.records == needed and has_read_on_unseen
 
 

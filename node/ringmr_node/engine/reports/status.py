@@ -28,6 +28,7 @@ class _Totals:
     def __init__(self, plan: Plan) -> None:
         self.counters: dict[str, int | float] = {}
         self.bad_records: list[Failure] = []
+        self.updates: list[bytes] = []
         self._plan = plan
         self._damaged: set[object] = set()
         self._logs: list[str] = []
@@ -39,6 +40,8 @@ class _Totals:
         if receipt.log and self._log_length <= LOG_LENGTH_MAX:
             self._logs.append(receipt.log)
             self._log_length += len(receipt.log)
+        if receipt.updates:
+            self.updates.append(receipt.updates)
         for bad in receipt.bad_records:
             place = place_of_bad(self._plan, receipt.task, bad)
             if bad.raised or place not in self._damaged:
@@ -75,6 +78,7 @@ async def report_of(
     status = replace(
         status,
         stages=stages,
+        updates=totals.updates if state == "done" else [],
         bad_records=bad_records[: options.max_bad_records + options.max_errors] if state != "running" else [],
         counters={name: n if abs(n) < 1 << 63 else float(n) for name, n in sorted(counters.items())},
     )

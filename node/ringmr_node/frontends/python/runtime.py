@@ -5,8 +5,10 @@ from functools import partial
 import msgspec
 
 from ringmr.context import job_context
+from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
+from ringmr.errors import JobFailed
 from ringmr.model.submission import Code
 from ringmr.operators.calls.caller import Caller, calling
 from ringmr.operators.calls.running_task import RunningTask
@@ -38,6 +40,10 @@ from ringmr_node.worker.received import pass_on
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import writer_for
 
+# Every node learns of each task's updates, so a task that has more than its share fails the job.
+_STAGE_UPDATES_BYTES = 16 << 20
+_TASK_UPDATES_BYTES = 16 << 10  # But no share is smaller.
+
 
 def run(task: Task) -> None:
     cache = task.job.cache
@@ -67,6 +73,8 @@ def run(task: Task) -> None:
             )
             caller.steps, caller.task = flow.actions, _as_running(task, flow)
             _run_steps(task, flow, children.generators, types)
+        if caller.task.updates:
+            task.updates = _pickled(caller.task.updates, task.spec.width)
     types.hand_on()
     task.bad_records += caller.bad_records
 
@@ -80,6 +88,16 @@ def _as_running(task: Task, flow: Flow) -> RunningTask:
     first = decode_operator(task.spec.operators[0].payload).step
     is_fixed = any(step.fixes_tasks for step in flow.shape.steps[first : first + 1])
     return RunningTask(first, task.spec.unit if is_fixed else None, task.scratch)
+
+
+def _pickled(updates: object, tasks: int) -> bytes:
+    data, limit = bytes(frames.pickled([updates])), max(_TASK_UPDATES_BYTES, _STAGE_UPDATES_BYTES // tasks)
+    if len(data) > limit:
+        raise JobFailed(
+            f"a task added {len(data):,} bytes to accumulators, and each of its stage may add {limit:,}; "
+            "make so much data the result of an action"
+        )
+    return data
 
 
 def _caller_for(task: Task, code: LoadedCode) -> Caller:
