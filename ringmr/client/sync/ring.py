@@ -173,8 +173,12 @@ class Ring:
         in_place: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
         will_wait: bool = False,
+        cancel_if_gone: bool | None = None,
     ) -> Result:
-        """Run a query. `tables` gives names to files, Datasets, jobs, buckets, lists or DataFrames."""
+        """Run a query. `tables` gives names to files, Datasets, jobs, buckets, lists or DataFrames.
+
+        With `cancel_if_gone`, which is the default if the call waits, the query ends when this process does.
+        """
         submitting = self._inner.sql(
             query,
             params,
@@ -184,6 +188,7 @@ class Ring:
             in_place=in_place,
             storage_options=storage_options,
             will_wait=will_wait,
+            cancel_if_gone=cancel_if_gone,
         )
         return Result(self._runner, self._runner.run(submitting))
 
