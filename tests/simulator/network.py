@@ -15,7 +15,7 @@ OUT, BACK = 0, 1
 class Wires:
     """All that lies between the processes."""
 
-    def __init__(self, random, loop):
+    def __init__(self, random, loop, is_traced=False):
         self.random = random
         self.loop = loop
         self.listening = {}  # Processes by URL.
@@ -30,7 +30,7 @@ class Wires:
         self.messages = 0
         self.bytes = 0
         self.requests = Counter()  # By kind.
-        self.digest = xxh3_64()  # Of every message and its time.
+        self.digest = xxh3_64() if is_traced else None  # Of every message and its time.
 
     def delay(self, payload):
         seconds = self.latency * (0.2 + self.random.random())
@@ -39,8 +39,9 @@ class Wires:
         if payload:
             self.messages += 1
             self.bytes += len(payload)
-            self.digest.update(payload)
-            self.digest.update(self.loop.time().hex().encode())
+            if self.digest:
+                self.digest.update(payload)
+                self.digest.update(self.loop.time().hex().encode())
         return seconds
 
     def mend(self, cuts, walls):
@@ -52,13 +53,18 @@ class Wires:
 
 
 class Link:
+    # A large ring has millions, so they are small.
+    __slots__ = (
+        *("_calls", "_closed", "_dialling", "_held", "_key", "_last", "_peer"),
+        *("_target", "_transport", "_unsent", "_wires", "_far_loop"),
+    )
+
     def __init__(self, transport, peer, key):
         self._transport, self._wires, self._peer, self._key = transport, transport.wires, peer, key
-        self._ends = (transport.url, peer.url), (peer.url, transport.url)
-        self._loops = [self._wires.loop, transport.loop]  # Where each direction arrives.
+        self._far_loop = self._wires.loop  # Where what is sent arrives.
         self._last = [0.0, 0.0]
-        self._held = [[], []]
-        self._calls = {}
+        self._held = None  # Or, for each direction, what a cut has held up.
+        self._calls = []
         self._unsent = []  # None once it is connected.
         self._closed = False
         self._target = None
@@ -67,17 +73,28 @@ class Link:
 
     def _carry(self, way, handler, payload, call=None):
         self._last[way] = max(self._last[way], self._wires.loop.time() + self._wires.delay(payload))
-        self._loops[way].call_at(self._last[way], self._arrive, way, handler, payload, call)
+        self._loop_at(way).call_at(self._last[way], self._arrive, way, handler, payload, call)
+
+    def _loop_at(self, way):
+        return self._transport.loop if way == BACK else self._far_loop
+
+    def _ends(self, way):
+        return (self._peer.url, self._transport.url) if way == BACK else (self._transport.url, self._peer.url)
 
     def _arrive(self, way, handler, payload, call):
         wires = self._wires
         if self._peer.url in wires.vanished:
             return
-        if self._held[way] or self._ends[way] in wires.cuts or self._ends[OUT] in wires.walls:
+        is_cut = (wires.cuts and self._ends(way) in wires.cuts) or (
+            wires.walls and self._ends(OUT) in wires.walls
+        )
+        if is_cut or (self._held and self._held[way]):
+            self._held = self._held or ([], [])
             self._held[way].append((handler, payload, call))
             wires.stalled[self] = None
         elif payload and (
-            self._ends[OUT] in wires.rejects or (wires.loss and wires.random.random() < wires.loss)
+            (wires.rejects and self._ends(OUT) in wires.rejects)
+            or (wires.loss and wires.random.random() < wires.loss)
         ):
             self._target = None
             self.reset()
@@ -85,31 +102,31 @@ class Link:
             handler(payload, call)
 
     def resume(self):
-        held, self._held = self._held, [[], []]
+        held, self._held = self._held, None
         for way in () if self._closed else (OUT, BACK):
             for message in held[way]:
-                self._loops[way].call_soon(self._arrive, way, *message)
+                self._loop_at(way).call_soon(self._arrive, way, *message)
 
     def _on_dial(self, *_):
         process = self._wires.listening.get(self._peer.url)
         is_there = process and self._peer.id in ("", process.node.ring.me)
-        if not is_there or self._ends[OUT] in self._wires.rejects:
+        if not is_there or self._ends(OUT) in self._wires.rejects:
             return self._carry(BACK, lambda *_: self.close(Gone), None)
-        self._target, self._loops[OUT] = process, process.loop
+        self._target, self._far_loop = process, process.loop
         process.links.append(self)
         process.loop.call_soon(self._carry, BACK, self._on_connected, None)
 
     def _on_connected(self, *_):
         if not self._closed:
             self._dialling.cancel()
-            unsent, self._unsent = self._unsent, None
+            unsent, self._unsent, self._dialling, self._calls = self._unsent, None, None, []
             for payload, call in unsent:
                 if call is None or not call.done():
                     self.send(payload, call)
 
     def send(self, payload, call):
         if call is not None:
-            self._calls[call] = None
+            self._calls.append(call)
         if self._unsent is None:
             self._wires.requests[payload[2 : 2 + payload[1] % 32]] += 1
             self._carry(OUT, self._on_request, payload, call)
@@ -123,7 +140,7 @@ class Link:
 
     def _on_reply(self, payload, call):
         if self._target and not call.done():
-            del self._calls[call]
+            self._calls.remove(call)
             call.set_result(payload)
 
     def reset(self):

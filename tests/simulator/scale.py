@@ -18,6 +18,8 @@ from ringmr_node.cluster.layout import Layout, ReplicaSet
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.ring import Identity
 from ringmr_node.cluster.view import PARTITIONS, circle_of
+from ringmr_node.engine.decisions.facts import Run
+from ringmr_node.engine.job import Job
 from ringmr_node.engine.reports.status import report_of
 from simulator.programs import Program
 from simulator.simulation import logging_to
@@ -71,6 +73,17 @@ def turns_of_status(job, view):
             turns.append(time.process_time() - began)
 
 
+def _sharing_facts():
+    """Facts never change, so the nodes share one copy. Each still decodes its own, and is charged for it."""
+    kept, absorb = {}, Job._absorb
+
+    def sharing(job, run):
+        facts = [kept.setdefault((job.id, run.origin, at), f) for at, f in enumerate(run.facts, run.first)]
+        return absorb(job, Run(run.origin, run.first, facts))
+
+    return patch.object(Job, "_absorb", sharing)
+
+
 class LargeRing:
     def __init__(self, nodes, tasks, report, seed=0, task_seconds=1.0):
         self._task_seconds = task_seconds
@@ -86,7 +99,11 @@ class LargeRing:
                 self._report(self._costs.pop())
 
         # Nothing restarts here, and an image of the database at each commit would cost more than the node.
-        with logging_to(self._world), patch.object(DriveDatabase, "flush", lambda *_: asyncio.sleep(0.001)):
+        with (
+            logging_to(self._world),
+            patch.object(DriveDatabase, "flush", lambda *_: asyncio.sleep(0.001)),
+            _sharing_facts(),
+        ):
             self._world.clock.run(self._world.loop, run())
 
     @contextmanager
@@ -109,6 +126,7 @@ class LargeRing:
         groups = [ReplicaSet(tuple(sorted(nodes))) for nodes in circle.replica_sets(PARTITIONS)]
         members = [Member(node, host.url, 1, boot=1, zone=host.zone) for node, host in hosts.items()]
         for node, host in hosts.items():
+            host.drive.latency = 0  # Which spares the simulator two timers for each part.
             database = DriveDatabase(host.drive)
             database.save("identity", Identity(node, ring="ring"))
             database.save("members", members)

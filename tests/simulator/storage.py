@@ -37,8 +37,10 @@ class Drive:
         data = self.files[name]
         self.files[name] = data[: len(data) // 2].ljust(len(data), b"\xc1")
 
-    def _later(self, work):
+    async def _later(self, work):
         """As in a thread: cancelling the wait does not stop the work."""
+        if not self.latency:
+            return work()
         loop = asyncio.get_running_loop()
 
         def finish():
@@ -50,7 +52,7 @@ class Drive:
 
         done = loop.create_future()
         loop.call_later(self.delay(), finish)
-        return done
+        return await done
 
     def put(self, name, parts, synced=False):
         if self.full:
@@ -103,6 +105,8 @@ class DriveDatabase(Database):
         if drive.committed:
             connection.deserialize(drive.committed)
             drive.synced = drive.committed
+        else:
+            connection.execute("PRAGMA page_size = 1024")  # Each commit copies every page.
         super().__init__(connection)
 
     def as_committed(self):

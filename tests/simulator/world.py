@@ -147,7 +147,7 @@ class World:
         self.partitions = partitions
         self.clock = Clock()
         self.loop = Loop(self.clock, "world")
-        self.wires = Wires(self.random, self.loop)
+        self.wires = Wires(self.random, self.loop, is_traced=bool(trace))
         self.hosts = []  # Those that still have their disk.
         self.spots = []  # The processes of spot nodes, dead ones too. Their hosts are not among those.
         self.zones = "a"  # A new host gets one of these letters.

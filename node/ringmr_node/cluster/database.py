@@ -38,6 +38,11 @@ _NOT_DAMAGE = (
 )
 
 
+def blob(value: object) -> bytearray:
+    """As msgpack. The driver binds a bytearray several times faster than bytes."""
+    return bytearray(msgspec.msgpack.encode(value))
+
+
 class DatabaseFailed(Unavailable):
     """The node's state is in doubt, so it stops. To a client or a peer it is out of reach."""
 
@@ -103,7 +108,7 @@ class Database:
             raise self.fail(error) from None
 
     def save(self, name: str, value: object) -> None:
-        self.write("REPLACE INTO state VALUES (?, ?)", name, msgspec.msgpack.encode(value))
+        self.write("REPLACE INTO state VALUES (?, ?)", name, blob(value))
 
     async def sync(self) -> None:
         if flushed := self._pending or self._flushing:

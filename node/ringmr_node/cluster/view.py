@@ -103,6 +103,10 @@ class View:
         return tuple(node for node in self.up if self.members[node].staying)
 
     @cached_property
+    def _staying(self) -> frozenset[NodeId]:
+        return frozenset(self.staying)
+
+    @cached_property
     def working(self) -> tuple[NodeId, ...]:
         """The nodes that take new tasks: those that stay, and the spot nodes."""
         return tuple(node for node in self.up if self.members[node].working)
@@ -129,6 +133,11 @@ class View:
     def _lasting_circle(self) -> Circle:
         return circle_of({node: self.zone_of(node) for node in (*self.staying, *self.excused)})
 
+    @cached_property
+    def zones_needed(self) -> int:
+        """For three copies: as many as the staying nodes are in, up to three."""
+        return self._live_circle.zones_needed
+
     def zone_of(self, node: NodeId) -> str:
         return self.members[node].zone if node in self.members else ""
 
@@ -136,7 +145,7 @@ class View:
         return self.members[node].up if node in self.members else node in self.unheard
 
     def is_staying(self, node: NodeId) -> bool:
-        return self.members[node].staying if node in self.members else node in self.unheard
+        return node in self._staying if node in self.members else node in self.unheard
 
     def is_spot(self, node: NodeId) -> bool:
         return node in self.members and self.members[node].spot
@@ -169,18 +178,18 @@ class View:
         return self._lasting_circle.replica_sets(self.partitions)
 
     def spread(self, nodes: Iterable[NodeId], count: int = COPIES) -> tuple[NodeId, ...]:
-        return spread(nodes, self.zone_of, min(count, self._live_circle.zones_needed))
+        return spread(nodes, self.zone_of, min(count, self.zones_needed))
 
     def are_enough(self, nodes: Collection[NodeId]) -> bool:
         """Whether copies on these nodes are as many, and in as many zones, as the staying nodes allow."""
         zones = set(map(self.zone_of, nodes))
         needed = min(COPIES, len(self.staying) + len(self.reserves))
-        return len(nodes) >= needed and len(zones) >= self._live_circle.zones_needed
+        return len(nodes) >= needed and len(zones) >= self.zones_needed
 
     def stand_ins(self, placement: int) -> list[NodeId]:
         """Where else a block can go, should one of its first three nodes refuse it."""
         order = self.clockwise(placement)
-        zones = set(map(self.zone_of, order[:COPIES])) if self._live_circle.zones_needed > 1 else set()
+        zones = set(map(self.zone_of, order[:COPIES])) if self.zones_needed > 1 else set()
         return [*order, *(node for node in self.staying if self.zone_of(node) in zones)]
 
     def search_order(self, first: tuple[NodeId, ...]) -> list[NodeId]:

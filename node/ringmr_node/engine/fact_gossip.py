@@ -78,6 +78,18 @@ def _listeners(view: View) -> tuple[NodeId, ...]:
     return relays(view) if len(view.up) > SMALL_RING else view.peers
 
 
+def _joined(runs: list[Run]) -> list[Run]:
+    """One for each origin. Its runs are in order and leave no gap, as the log has taken them."""
+    joined: dict[str, Run] = {}
+    for run in runs:
+        if earlier := joined.get(run.origin):
+            assert earlier.first + len(earlier.facts) == run.first
+            earlier.facts.extend(run.facts)
+        else:
+            joined[run.origin] = Run(run.origin, run.first, list(run.facts))
+    return list(joined.values())
+
+
 def _is_next_step_here(job: Job, view: View) -> bool:
     """Whether this node owns the only open task, or is the first to propose the outcome."""
     if job.progress.decided:
@@ -142,7 +154,7 @@ class FactGossip:
         self._untold, self._telling = {}, None
         for job, runs in untold.items():
             if job in self._jobs:
-                self._ring.network.tell(_listeners(view), Facts(view.me, job, runs))
+                self._ring.network.tell(_listeners(view), Facts(view.me, job, _joined(runs)))
 
     def _on_facts(self, request: Facts) -> None:
         if job := self._jobs.get(request.job):

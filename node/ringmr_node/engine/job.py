@@ -8,7 +8,7 @@ import msgspec
 
 from ringmr.model.plan import Plan
 from ringmr.model.reports import JobSummary, Timeline
-from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.database import Database, blob
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
 from ringmr_node.engine.decisions.backlog import Backlog
@@ -99,6 +99,8 @@ class Job:
 
     def learn(self, runs: list[Run]) -> bool:
         """Facts from a peer. False if some had to be left, because earlier ones are missing."""
+        count = self.log.count
+        runs = [run for run in runs if run.first + len(run.facts) > count(run.origin)]  # Most come twice.
         valid = [run for run in runs if run.first >= 0 and all(is_of(self.plan, f) for f in run.facts)]
         if len(valid) < len(runs):
             log.error("job %s: ignored facts that do not fit its Plan", self.id)
@@ -109,7 +111,7 @@ class Job:
             return True
         absorbed = [self._absorb(run) for run in runs]
         if news := [run for run in absorbed if run and run.facts]:
-            rows = [(self.id, msgspec.msgpack.encode(run)) for run in news]
+            rows = [(self.id, blob(run)) for run in news]
             self._ring.database.write_many("INSERT INTO facts VALUES (?, ?)", rows, synced=False)
             self._on_news(self, news)
         return None not in absorbed

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr_node.cluster.database import Database
+from ringmr_node.cluster.database import Database, blob
 from ringmr_node.engine.decisions.facts import AttemptId
 from ringmr_node.store.disk import Disk
 from ringmr_node.worker.protocol import Extent, Piece
@@ -109,7 +109,7 @@ class PieceFiles:
 
     def note(self, job: str, parts: list[Part]) -> None:
         """All their pieces have been written here."""
-        rows = [(job, p.slot, p.attempt, self._boot, msgspec.msgpack.encode(p.pieces)) for p in parts]
+        rows = [(job, p.slot, p.attempt, self._boot, blob(p.pieces)) for p in parts]
         if rows:
             self._database.write_many("REPLACE INTO parts VALUES (?, ?, ?, ?, ?)", rows, synced=False)
 

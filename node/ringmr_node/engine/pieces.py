@@ -14,7 +14,7 @@ from ringmr.model.manifest import Segment
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
-from ringmr_node.cluster.tasks import now, outcomes
+from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import AttemptId, Lost, Receipt
 from ringmr_node.engine.decisions.owners import PIECE_COPIES
@@ -55,7 +55,7 @@ class WhichParts(Request[list[Part]], frozen=True):
 
 
 def _replicas_of(job: Job, view: View, slot: int) -> Replicas:
-    return job.owners.of_slot(view, slot)[:PIECE_COPIES]
+    return job.owners.replicas_of_slot(view, slot)
 
 
 def _is_in_place(sent_to: set[Replicas], replicas: Replicas) -> bool:
@@ -142,11 +142,19 @@ class Pieces:
                         node, StorePieces(job.id, held, whole, {p.slot: replicas[p.slot] for p in whole})
                     )
 
-        errors = await outcomes(send(node, parts) for node, parts in bound.items())
-        for error, refused in zip(errors, bound.values(), strict=True):
-            for part in refused if error else ():
-                self._sent_to[job.id][part.slot].add(())
-        return next(filter(None, errors), None)
+        async def send_in_turn() -> None:
+            while left:
+                try:
+                    await send(node := left.pop(), bound[node])
+                except RingError as error:
+                    errors.append(error)
+                    for part in bound[node]:
+                        self._sent_to[job.id][part.slot].add(())
+
+        # In one order for all senders, they would crowd one receiver after another.
+        left, errors = self._ring.random.sample(list(bound), len(bound)), list[RingError]()
+        await all_of(send_in_turn() for _ in range(min(len(left), _TRANSFERS_MAX)))
+        return errors[0] if errors else None
 
     async def restore(self, job: Job) -> bool:
         """After a change of members, give each part that is still to be read its two copies again.

@@ -90,11 +90,20 @@ class Owners:
     def of_task(self, view: View, stage: int, unit: int) -> tuple[NodeId, ...]:
         """The nodes that should have the task's input."""
         if not self._plan.stages[stage].scan:
-            return self._candidates(view, stage, unit)[:PIECE_COPIES]
+            return self.replicas_of_slot(view, unit)
         planned = self._planned_for_split(stage, unit)
         if len(planned) == COPIES and all(map(view.is_staying, planned)):
             return planned
         return self._candidates(view, stage, unit)[:COPIES]
+
+    def replicas_of_slot(self, view: View, slot: int) -> tuple[NodeId, ...]:
+        """The first two of `of_slot`, without a look at the others while the planned ones will do."""
+        first = self._plan.members[slot % len(self._plan.members)]
+        second = self._partners[first]
+        apart = first != second and (view.zones_needed == 1 or view.zone_of(first) != view.zone_of(second))
+        if apart and view.is_staying(first) and view.is_staying(second):
+            return first, second
+        return self.of_slot(view, slot)[:PIECE_COPIES]
 
     def of_slot(self, view: View, slot: int) -> tuple[NodeId, ...]:
         """Where a slot's pieces go, and then where else to look for them."""

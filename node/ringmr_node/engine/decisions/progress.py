@@ -144,6 +144,8 @@ class Progress:
             del self._running_on[started.node][attempt], self._running_at[started.task][attempt]
             if not self._running_at[started.task]:
                 del self._running_at[started.task]
+            if not self._running_on[started.node]:
+                del self._running_on[started.node]
             self._changed_tasks[started.task] = None
 
     def _end(self, attempt: AttemptId) -> None:
@@ -151,7 +153,7 @@ class Progress:
         self._drop_running(attempt)
 
     def running_on(self, node: NodeId, boot: int) -> list[Started]:
-        return [started for started in self._running_on[node].values() if started.boot == boot]
+        return [started for started in self._running_on.get(node, {}).values() if started.boot == boot]
 
     def attempts_at(self, task: TaskId, view: View) -> int:
         """Those whose process may still be at work."""
