@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import msgspec
 
 from ringmr.data.columns.building import column_of, column_of_keys
-from ringmr.data.columns.column import Indexes
+from ringmr.data.columns.column import Column, Indexes
 from ringmr.data.columns.pairs import ResultColumns
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.blocks import NO_LINE, Packed, Packer
@@ -16,11 +16,11 @@ from ringmr.data.formats.cutting import SPAN_BYTES
 from ringmr.model.sinks import BucketTarget, DatasetTarget, FolderTarget, ResultTarget, Target
 from ringmr.operators.exchange.batches import KeyedBatch, PairBatch
 from ringmr.operators.exchange.key_column import KeyColumn
+from ringmr.operators.exchange.key_numbers import Keys
 from ringmr.operators.exchange.partitioning import Sample, boundaries, divided
 from ringmr.operators.exchange.running_totals import RunningTotals
 from ringmr.operators.exchange.shuffling import Shuffler
 from ringmr.operators.exchange.stepping import Stepper
-from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.reducing.reduction import Reduction
 from ringmr_node.worker.task import Task
 
@@ -146,13 +146,13 @@ class _HashWriter(_PartitionWriter):
         step = max(1, len(batch) * _WHOLE_BYTES_MAX // max(1, batch.nbytes))
         for at in range(0, len(batch), step):
             part = batch if step >= len(batch) else batch[at : at + step]
-            self._add(PairTable(KeyColumn.of_column(part.keys), part.values))
+            self._add(part.keys, part.values)
 
     def write_pairs(self, columns: Columns, checks_keys: bool = True) -> None:
-        self._add(PairTable.of(columns))
+        self._add(KeyColumn.of(columns.keys), column_of(columns.values, columns.shared))
 
-    def _add(self, table: PairTable) -> None:
-        self._send(self._shuffler.add_table(table))
+    def _add(self, keys: Keys, values: Column) -> None:
+        self._send(self._shuffler.add(keys, values))
         if self._task.scratch.is_tight(self._shuffler.working_bytes):
             self._send(self._shuffler.flush())
             self._task.scratch.note_spilled()

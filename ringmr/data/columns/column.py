@@ -91,7 +91,18 @@ class Array(Column):
 
     @classmethod
     def concatenated(cls, parts: Sequence[Self]) -> Self:
+        if all(part.is_repeated for part in parts) and len({part.array[0] for part in parts}) == 1:
+            return cls.repeated(parts[0].array[0], sum(map(len, parts)))
         return cls(np.concatenate([part.array for part in parts]))
+
+    @classmethod
+    def repeated(cls, number: int, count: int) -> Self:
+        """It takes no memory. Many jobs yield 1 for every key."""
+        return cls(np.broadcast_to(np.int64(number), count))
+
+    @property
+    def is_repeated(self) -> bool:
+        return self.kind == "i" and self.array.strides == (0,) and len(self) > 0
 
     @classmethod
     def decode(cls, encoded: Encoded) -> Self:
@@ -116,6 +127,8 @@ class Array(Column):
         return len(self.array)
 
     def __getitem__(self, rows: Indexes | slice) -> Self:
+        if self.is_repeated and not isinstance(rows, slice):
+            return self.repeated(self.array[0], len(rows))
         return type(self)(self.array[rows] if isinstance(rows, slice) else self.array.take(rows))
 
     def tolist(self) -> list[Any]:

@@ -13,6 +13,7 @@ from ringmr.data.encoding.blocks import Bytes
 from ringmr.data.encoding.row_pickles import HEAD_BYTES, TAIL_BYTES, Glossary, load_rows
 
 _CHUNK_BYTES = 512 << 10  # Few enough to stay in the processor's cache between the two copies.
+_SPARSE = 8  # A buffer with so many times the bytes that are wanted of it is not worth keeping, or copying.
 
 
 def windows(buffer: Any, width: int) -> NDArray[Any]:
@@ -118,6 +119,29 @@ class Texts(Ragged):
 
     name = "texts"
     _swelling = 6
+    _has_nuls = True  # Or else any byte follows each string in the buffer.
+
+    @classmethod
+    def within(cls, buffer: Bytes, starts: Indexes, lengths: Indexes) -> Self:
+        """These ranges, which a byte follows and which hold no NUL."""
+        texts = cls(buffer, lengths + 1)
+        texts._starts, texts._is_packed, texts._is_in_order, texts._has_nuls = starts, False, False, False
+        return texts if texts._is_dense else cls(texts.packed(), texts.sizes)
+
+    @property
+    def _is_dense(self) -> bool:
+        return len(self.buffer) <= _SPARSE * self.packed_bytes
+
+    def packed(self) -> Bytes:
+        if self._has_nuls or not len(self):
+            return super().packed()
+        packed = np.asarray(super().packed())
+        packed[np.cumsum(self.sizes) - 1] = 0
+        return packed.data
+
+    def ranges(self) -> tuple[Bytes, Indexes]:
+        """Bytes that hold the strings and not too much else, and where each starts in them."""
+        return (self.buffer, self.starts) if self._is_dense else (self.packed(), bounds_of(self.sizes)[:-1])
 
     @classmethod
     def of(cls, strings: list[str]) -> Self | None:

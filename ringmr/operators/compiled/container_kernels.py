@@ -1,18 +1,16 @@
 """Operations on lists, tuples and records. Each gives None unless its result is sure to be Python's."""
 
 from dataclasses import replace
-from itertools import repeat
-from operator import is_
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 
-from ringmr.data.columns.column import places_in
+from ringmr.data.columns.column import bounds_of, places_in
 from ringmr.operators.compiled import text_kernels
 from ringmr.operators.compiled.tree import Constant, Display, UnsuitedRows
-from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, listed, taken
-from ringmr.operators.exchange.key_column import KeyColumn
+from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, lacking, listed, taken, unboxed
+from ringmr.operators.exchange.key_column import first_rows
 
 _INDEX_MAX = 1 << 31
 _ITEMS_MAX = 1 << 18  # Of all rows' ranges together.
@@ -37,10 +35,6 @@ def _is_sequence(vector: Vector) -> bool:
     return isinstance(vector, Display) and vector.kind is not dict
 
 
-def _lacking(field: list[Any]) -> Any:
-    return np.frombuffer(bytes(map(is_, field, repeat(UNSET))), bool)
-
-
 def _require(is_suited: Any) -> None:
     if not is_suited.all():
         raise UnsuitedRows(~is_suited)
@@ -50,7 +44,7 @@ def contains(container: Vector, item: Vector) -> Vector | None:
     if (name := _name(container, item)) is None:
         return text_kernels.contains(container, item)
     if name in container.fields and container.may_lack:
-        return ~_lacking(container.field(name))
+        return ~lacking(container.field(name))
     return Constant(name in container.fields)
 
 
@@ -111,8 +105,8 @@ def item(container: Vector, key: Vector) -> Vector | None:
     if (name := _name(container, key)) is not None:
         field = container.field(name)
         if container.may_lack:
-            _require(~_lacking(field))
-        return field
+            _require(~lacking(field))
+        return unboxed(field)
     if isinstance(container, Display) and container.kind is dict and isinstance(key, Constant):
         return dict(zip(container.names, container.items, strict=True))[key.value]
     if isinstance(key, Constant) and type(key.value) is slice:
@@ -164,11 +158,12 @@ def distinct(lists: Vector) -> Vector | None:
     """Lists stand for the sets, which are only iterated or measured."""
     if not (isinstance(lists, Lists) and lists.counts.any() and isinstance(items := lists.flat(), Strings)):
         return None
-    firsts = KeyColumn.of_column(items.as_column()).firsts()
-    found = np.repeat(np.arange(len(lists.counts)) << 32, lists.counts) | firsts
-    found.sort()
-    found = found[np.append(True, found[1:] != found[:-1])]
-    return Lists.of(taken(items, found & 0xFFFFFFFF), np.bincount(found >> 32, minlength=len(lists.counts)))
+    if max(len(lists.counts), len(items.starts)) >= 1 << 24:
+        return None
+    owners = np.repeat(np.arange(len(lists.counts)), lists.counts)
+    firsts = first_rows(text_kernels.tagged_words(items, owners))
+    kept = np.flatnonzero(firsts == np.arange(len(firsts)))
+    return Lists.of(taken(items, kept), np.diff(np.searchsorted(kept, bounds_of(lists.counts))))
 
 
 def zipped(*vectors: Vector) -> Vector | None:

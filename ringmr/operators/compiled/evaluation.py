@@ -76,9 +76,13 @@ class Scope:
         raise AssertionError("a variable is used before it is assigned")
 
     @cached_property
+    def every_row(self) -> Indexes:
+        return np.arange(self.size)
+
+    @cached_property
     def origins(self) -> Indexes:
         """For each row, the batch's row that it comes from."""
-        return np.arange(self.size)
+        return self.every_row
 
 
 class _Inner(Scope):
@@ -96,6 +100,10 @@ class _Inner(Scope):
     @cached_property
     def origins(self) -> Indexes:
         return self._scope.origins.take(self._rows)
+
+    def in_outer_rows(self, emitted: Emitted) -> Emitted:
+        rows = self._rows if emitted.rows is self.every_row else self._rows.take(emitted.rows)
+        return Emitted(rows, emitted.values)
 
 
 def _bytes_in(vector: Vector, rows: Indexes) -> int:
@@ -141,7 +149,7 @@ def _run(block: Block, scope: Scope) -> list[Emitted]:
                     scope.effects.unsuited.append(scope.origins[some.is_unsuited])
                     return parts + _run_some(block[at:], scope, ~some.is_unsuited)
             case Emit(value):
-                parts.append(Emitted(np.arange(scope.size), scope[value]))
+                parts.append(Emitted(scope.every_row, scope[value]))
             case Branch():
                 parts += _branched(statement, scope)
             case Loop():
@@ -162,7 +170,8 @@ def _run_some(block: Block, scope: Scope, is_chosen: Vector) -> list[Emitted]:
         return []
     if len(rows) == scope.size:
         return _run(block, scope)
-    return [Emitted(rows.take(part.rows), part.values) for part in _run(block, _Inner(scope, rows))]
+    inner = _Inner(scope, rows)
+    return list(map(inner.in_outer_rows, _run(block, inner)))
 
 
 def _branched(branch: Branch, scope: Scope) -> list[Emitted]:
@@ -183,8 +192,8 @@ def _looped(loop: Loop, scope: Scope) -> list[Emitted]:
         raise Unsuited
     if not rounds:
         return []
-    inner = _Inner(scope, rows := np.repeat(np.arange(scope.size), counts))
+    inner = _Inner(scope, np.repeat(scope.every_row, counts))
     is_flat = isinstance(sequences, Lists)
     inner.variables[loop.target] = sequences.flat() if is_flat else list(chain.from_iterable(sequences))
     found = evaluate(loop.body, inner)
-    return [Emitted(rows.take(found.rows), found.values)] if len(found.rows) else []
+    return [inner.in_outer_rows(found)] if len(found.rows) else []

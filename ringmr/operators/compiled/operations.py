@@ -27,7 +27,7 @@ from ringmr.operators.compiled import number_kernels as numbers
 from ringmr.operators.compiled import text_kernels as texts
 from ringmr.operators.compiled.number_kernels import Kernel, numeric, unary
 from ringmr.operators.compiled.tree import Constant, Unsuited, UnsuitedRows
-from ringmr.operators.compiled.vectors import Vector, listed, types_in
+from ringmr.operators.compiled.vectors import Vector, listed, types_in, unboxed
 from ringmr.operators.flow.descending import inverted
 
 _EXPONENT_MAX = 16
@@ -99,7 +99,7 @@ _METHOD_KERNELS: dict[str, Kernel] = {
     **{name: texts.all_are(getattr(str, name)) for name in ("isalnum", "isalpha", "isdigit")},
 }
 _WITHOUT_KERNELS: list[Any] = [
-    *(all, any, ascii, chr, Counter, dict, divmod, isinstance, ord, repr, set, sorted, tuple, json.loads),
+    *(all, any, ascii, chr, Counter, dict, divmod, isinstance, ord, repr, set, sorted, tuple),
     *(re.fullmatch, re.match, re.search, re.split, re.sub),
     *(re.Pattern.fullmatch, re.Pattern.match, re.Pattern.search, re.Pattern.split, re.Pattern.sub),
     *(math.cos, math.exp, math.hypot, math.isnan, math.log, math.log1p, math.log2, math.log10, math.sin),
@@ -120,6 +120,7 @@ _FUNCTIONS: dict[Any, Operation] = {
     round: Operation(round, numbers.whole(np.rint)),
     str: Operation(str, texts.as_text),
     sum: Operation(sum, numbers.total),
+    json.loads: Operation(json.loads, None, json_fields.are_shallow),
     math.ceil: Operation(math.ceil, numbers.whole(np.ceil)),
     math.floor: Operation(math.floor, numbers.whole(np.floor)),
     math.sqrt: Operation(math.sqrt, unary(np.sqrt)),
@@ -166,7 +167,7 @@ OPERATIONS: dict[str, Operation] = {
     "sequence": _only_of(list, tuple),
     "plain key": _only_of(*PLAIN),
     "descending": Operation(inverted, numbers.descending),
-    "fields of JSON": Operation(json_fields.loads, json_fields.loaded),
+    "fields of JSON": Operation(json_fields.loads, json_fields.loaded, json_fields.are_shallow),
     "set in any order": Operation(set, containers.distinct),
     "str.__str__": Operation(str.__str__, texts.as_text),
     "unpack": Operation(_same, containers.unpacked, _is_unpackable),
@@ -195,7 +196,7 @@ def applied(name: str, arguments: Sequence[Vector], size: int, keywords: Mapping
     columns = (
         repeat(each.value, size) if isinstance(each, Constant) else listed(each, size) for each in arguments
     )
-    return _results(map(function, *columns), size)
+    return unboxed(_results(map(function, *columns), size))
 
 
 def _results(calls: Iterator[Any], size: int) -> list[Any]:

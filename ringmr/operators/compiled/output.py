@@ -89,7 +89,8 @@ def _column(vector: Vector, size: int) -> Column:
         case Lists():
             return nested.Lists(_column(vector.flat(), int(vector.counts.sum())), vector.counts)
         case Constant():
-            return column_of([vector.value])[np.zeros(size, np.intp)]
+            one = column_of([vector.value])
+            return Array.repeated(vector.value, size) if one.kind == "i" else one[np.zeros(size, np.intp)]
         case Stored() if _is_packed(vector):
             return vector.column
     return column_of(listed(vector, size))

@@ -18,7 +18,7 @@ from ringmr.operators.compiled.rewrites import Reads
 from ringmr.operators.compiled.tree import Unsuited
 from ringmr.operators.compiled.vectors import Records, Strings, Vector
 
-_CHUNK_BYTES = 192 << 10  # Enough to pay for each kernel's call, and few enough to stay in the cache.
+_CHUNK_BYTES = 256 << 10  # Enough to pay for each kernel's call, and few enough to stay in the cache.
 _CHUNK_ROWS = 16 << 10
 _FEW_ROWS = 16
 

@@ -1,11 +1,12 @@
 """Operations on the bytes of strings. Each gives None unless its result is sure to be Python's."""
 
 import re
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from ringmr.data.columns.column import bounds_of
+from ringmr.data.columns.column import Indexes, bounds_of
 from ringmr.data.columns.ragged import Texts, gather
 from ringmr.operators.compiled.buffer import Buffer, Test, is_not_space, run_test
 from ringmr.operators.compiled.number_kernels import Kernel, numeric
@@ -21,7 +22,7 @@ from ringmr.operators.compiled.vectors import (
     taken,
     types_in,
 )
-from ringmr.operators.exchange.key_column import words_of
+from ringmr.operators.exchange.key_column import Words, words_of
 
 _NEEDLE_BYTES_MAX = 64  # Each byte takes a pass.
 _STRIPPED_MAX = 16  # And so does each that is stripped from one end.
@@ -95,6 +96,19 @@ def contains(container: Vector, item: Vector) -> Vector | None:
 def _prefixes(text: Strings) -> Any:
     """The first eight bytes of each as a number, which for a shorter string is all of it."""
     return words_of(text.buffer.data + bytes(8), text.starts, text.sizes, 1)[:, 0]
+
+
+def tagged_words(text: Strings, tags: Indexes) -> Words:
+    """A row for each string, equal exactly where both they and their tags are. A tag has three bytes."""
+    longest = min(int(text.sizes.max()), 3 * int(text.sizes.sum()) // len(text.sizes), _NEEDLE_BYTES_MAX)
+    width = (longest + 10) // 8
+    words = words_of(text.buffer.data + bytes(8 * width), text.starts, text.sizes, width)
+    if len(long := np.flatnonzero(text.sizes > 8 * width - 3)):
+        # Each of these gets a number, after a byte that UTF-8 never has.
+        numbers = map(dict[str, int]().setdefault, taken(text, long).objects, count(0xFF, 0x100))
+        words[long] = np.fromiter(numbers, np.uint64, len(long))[:, None]
+    words[:, -1] |= (tags << 40).view(np.uint64)
+    return words
 
 
 def _among(text: Strings, choices: Any) -> Vector | None:
@@ -177,10 +191,10 @@ def recased(name: str) -> Kernel:
     return kernel
 
 
-def replaced(text: Vector, old: Vector, new: Vector, *count: Vector) -> Vector | None:
+def replaced(text: Vector, old: Vector, new: Vector, *rest: Vector) -> Vector | None:
     """Of one byte by another, so that no string moves."""
     before, after = _needle(old) or b"", _needle(new) or b""
-    if count or not isinstance(text, Strings) or not len(before) == len(after) == 1 or after == b"\0":
+    if rest or not isinstance(text, Strings) or not len(before) == len(after) == 1 or after == b"\0":
         return None
     return Strings(Buffer(text.buffer.data.replace(before, after)), text.starts, text.ends)
 

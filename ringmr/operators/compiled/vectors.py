@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 
 from ringmr.data.columns import nested
+from ringmr.data.columns.building import numbers_in
 from ringmr.data.columns.column import Array, Column, Indexes, bounds_of, places_in
-from ringmr.data.columns.ragged import Texts, gather
+from ringmr.data.columns.ragged import Texts
 from ringmr.operators.compiled.buffer import Buffer
 from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
@@ -42,15 +44,13 @@ class Strings:
         return self.ends - self.starts
 
     def as_column(self) -> Texts:
-        if (sizes := self.sizes + 1).sum() > _PACKED_BYTES_MAX:
+        if self.sizes.sum() > _PACKED_BYTES_MAX:
             raise Unsuited
-        packed = np.asarray(gather(self.buffer.data, self.starts, sizes))
-        packed[np.cumsum(sizes) - 1] = 0
-        return Texts(packed.tobytes(), sizes)
+        return Texts.within(self.buffer.data, self.starts, self.sizes)
 
     @cached_property
     def objects(self) -> list[str]:
-        return str(self.as_column().buffer, "utf-8").split("\0")[:-1] if len(self.starts) else []
+        return self.as_column().tolist()
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,11 @@ class Lists:
         return taken(self.items, places)
 
     def flat(self) -> Vector:
-        return taken(self.items, places_in(self.firsts, self.counts))
+        ends = self.firsts + self.counts
+        if isinstance(items := self.items, Strings) and len(ends) and (ends[:-1] == self.firsts[1:]).all():
+            run = slice(self.firsts[0], ends[-1])
+            return Strings(items.buffer, items.starts[run].copy(), items.ends[run].copy())
+        return taken(items, places_in(self.firsts, self.counts))
 
     @cached_property
     def objects(self) -> list[list[Any]]:
@@ -122,6 +126,10 @@ class Records:
         return found
 
 
+def lacking(field: list[Any]) -> Any:
+    return np.frombuffer(bytes(map(is_, field, repeat(UNSET))), bool)
+
+
 @dataclass(frozen=True)
 class Stored:
     """A column of any values. It can be passed on as it is, and used only if they are plain."""
@@ -147,6 +155,12 @@ def vector_of(column: Column) -> Vector:
     if isinstance(column, nested.Containers) and column.container is not set and are_plain([column.names]):
         return Display(column.container, tuple(map(vector_of, column.parts)), column.names)
     return Stored(column)
+
+
+def unboxed(vector: Vector) -> Vector:
+    """A list as an array, if it can be one."""
+    numbers = numbers_in(vector) if isinstance(vector, list) and vector else None
+    return numbers if numbers is not None and np.isfinite(numbers).all() else vector
 
 
 def types_in(vector: Vector) -> set[type]:

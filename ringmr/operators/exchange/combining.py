@@ -27,24 +27,26 @@ def vectorized(kernel: Kernel | None, grouped: Grouped) -> Column | None:
     "add" is the built-in sum, which goes field by field. "plus" is Python's operator, which does not.
     Several kernels are for tuples of so many fields.
     """
-    return _applied(kernel, grouped.source.values, grouped.owners(), grouped.keys.count) if kernel else None
+    return _applied(kernel, grouped.values, grouped) if kernel else None
 
 
-def _applied(kernel: Kernel, column: Column, owners: Indexes, count: int) -> Column | None:
+def _applied(kernel: Kernel, column: Column, grouped: Grouped) -> Column | None:
     if isinstance(column, Tuples):
         kernels = (kernel,) * len(column.parts) if kernel == "add" else kernel
         if isinstance(kernels, str) or len(kernels) != len(column.parts):
             return None
-        each = partial(_applied, owners=owners, count=count)
+        each = partial(_applied, grouped=grouped)
         fields = list(takewhile(bool, map(each, kernels, column.parts)))
         return Tuples(cast(list[Column], fields)) if len(fields) == len(kernels) else None
     if not (isinstance(kernel, str) and isinstance(column, Array)) or column.kind == "O":
         return None
-    values = column.array
+    values, owners, count = column.array, grouped.owners, grouped.keys.count
     if kernel == "add" and column.kind == "f":
         layers = _float_layers(values, owners, count)
         return Array(rounded(layers)) if layers else None
     adds = kernel in ("add", "plus")
+    if column.is_repeated and abs(int(values[0])) * len(values) < 1 << 63:
+        return Array(grouped.counts * values[0]) if adds else Array.repeated(values[0], count)
     if column.kind == "i":
         exact = not adds or max(int(values.max()), -int(values.min())) * len(values) < 1 << 63
     else:  # Python's min and max go by order when they meet NaN or both zeros.
@@ -65,18 +67,18 @@ def _float_layers(values: Floats, owners: Indexes, count: int) -> list[Floats] |
 
 def _subtotals(grouped: Grouped, with_count: bool) -> PairTable | None:
     """A key whose sum no one float holds gets several values, which add up to it exactly."""
-    column, owners, count = grouped.source.values, grouped.owners(), grouped.keys.count
+    column, owners, count = grouped.values, grouped.owners, grouped.keys.count
     fields: list[list[Any]] = []  # The layers of each.
     for field in column.parts if isinstance(column, Tuples) else [column]:
         if isinstance(field, Array) and field.kind == "f":
             fields.append(_float_layers(field.array, owners, count) or [])
         else:
-            whole = _applied("add", field, owners, count)
+            whole = _applied("add", field, grouped)
             fields.append([whole.array] if isinstance(whole, Array) else [])
     if not all(fields):
         return None
     if with_count:
-        fields.append([grouped.counts()])
+        fields.append([grouped.counts])
     sums, counts = _stacked(fields)
     values = Tuples(sums[: len(column.parts)]) if isinstance(column, Tuples) else sums[0]
     return PairTable(grouped.keys, Tuples([values, sums[-1]]) if with_count else values, counts)
@@ -97,7 +99,7 @@ def folded(aggregator: Aggregator, grouped: Grouped) -> PairTable:
     """Each key with its partial states."""
     states: Column | None = None
     if aggregator.fold is len:
-        states = Array(grouped.counts())
+        states = Array(grouped.counts)
     elif aggregator.fold in (subtotal, subtotal_and_count):
         if table := _subtotals(grouped, with_count=aggregator.fold is subtotal_and_count):
             return table

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ringmr.data.columns.column import Column
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
 from ringmr.model.plan import RANKS
-from ringmr.operators.exchange.key_column import Words
+from ringmr.operators.exchange.key_column import KeyColumn, Words
 from ringmr.operators.exchange.spill import Scratch, Stored
 from ringmr.operators.exchange.table import Grouped, PairTable
 
@@ -88,10 +89,9 @@ class OnDisk(NamedTuple):
         return [self.values]
 
 
-def working_bytes(table: PairTable, unpacked_bytes: int) -> int:
-    """About what grouping it takes, beyond what it takes now, if so much of it is unpacked at once."""
-    keys = 160 * table.keys.count + 6 * len(table.keys.data)
-    return keys + 64 * len(table) + 2 * table.values.packed_bytes + unpacked_bytes
+def working_bytes(keys: KeyColumn, values: Column, unpacked_bytes: int) -> int:
+    """About what grouping them takes, beyond what they take now, if so much is unpacked at once."""
+    return 160 * keys.count + 6 * len(keys.data) + 64 * len(values) + 2 * values.packed_bytes + unpacked_bytes
 
 
 def _grouped(tables: list[PairTable]) -> Grouped:
@@ -113,7 +113,8 @@ def group(
     spilled: dict[tuple[int, int], list[Stored]] = {}
     for table in filter(len, source):
         held.append(table)
-        needed += working_bytes(table, table.values.unpacked_bytes * int(table.sizes.max()) // len(table))
+        largest = table.values.unpacked_bytes * int(table.sizes.max()) // len(table)
+        needed += working_bytes(table.keys, table.values, largest)
         del table
         if scratch.is_tight(needed):
             if stop - start == 1:

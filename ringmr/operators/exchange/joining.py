@@ -104,13 +104,13 @@ def joined_on_disk(
     items: Items, broadcast: Iterable[PairTable], side: int, optional: tuple[int, ...], scratch: Scratch
 ) -> Items:
     """The same, for a broadcast side that turned out too large for memory."""
-    sides = [_tables_of(items), broadcast]
+    sides = [_tables_of(items, scratch.budget), broadcast]
     for found in group(tagged(sides if side else sides[::-1]), scratch):
         yield from joined(zip(found.key_list(), untagged(found, 2, scratch), strict=True), optional)
 
 
-def _tables_of(items: Items) -> Iterator[PairTable]:
+def _tables_of(items: Items, budget: int) -> Iterator[PairTable]:
     rows = Collector(pickles=True)
-    yield from map(PairTable.of, Stepper(rows).steps(items))
+    yield from map(PairTable.of, Stepper(rows, budget).steps(items))
     if rows.keys:
         yield PairTable.of(rows.drain())

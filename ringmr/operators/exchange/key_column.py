@@ -35,21 +35,51 @@ def words_of(padded: bytes, starts: Indexes, lengths: Indexes, count: int) -> Wo
     return words
 
 
+def _mixed(words: Words) -> Words:
+    if (count := words.shape[1]) > 2:
+        return words @ _FACTORS[:count]
+    mixed: Words = words[:, 0] * _FACTORS[0]
+    if count == 2:
+        mixed += words[:, 1] * _FACTORS[1]
+    return mixed
+
+
 def _hashed(words: Words) -> Words:
     """Words of zeros add nothing, so a key's hash does not depend on the width of its row."""
     folded = words >> np.uint64(29)
     folded ^= words
-    count = words.shape[1]
-    hashes: Words = folded @ _FACTORS[:count] if count > 1 else folded[:, 0] * _FACTORS[0]
+    hashes = _mixed(folded)
     hashes ^= hashes >> np.uint64(32)
     hashes *= _FACTORS[-1]
     hashes ^= hashes >> np.uint64(32)
     return hashes
 
 
+def cells_of(words: Words, bits: int) -> Indexes:
+    """For each row, a cell of a table with so many bits. It is quicker than a hash, and less even."""
+    cells = _mixed(words)
+    cells >>= np.uint64(64 - bits)
+    return cells.view(np.intp)
+
+
+def unequal_rows(some: Words, others: Words) -> NDArray[np.bool_]:
+    """numpy is slow to reduce along short rows, so up to eight of a row's bools are read as one number."""
+    differs, width = some != others, some.shape[1]
+    merged = differs.view(f"u{min(8, width & -width)}")
+    found: NDArray[np.bool_] = merged[:, 0] != 0
+    for at in range(1, merged.shape[1]):
+        found |= merged[:, at] != 0
+    return found
+
+
+def as_items(words: Words) -> NDArray[Any]:
+    """Each row as one item, which is quicker to move."""
+    return words.view(f"V{8 * words.shape[1]}")[:, 0]
+
+
 def _first_alike(hashes: Words, round: int) -> Indexes:
     """For each row, the first whose hash falls in the same cell of a table."""
-    bits = len(hashes).bit_length()
+    bits = len(hashes).bit_length() + (len(hashes) < _CHUNK_WORDS * 2)  # A small one has room in the cache.
     cells = hashes * _FACTORS[round]
     cells >>= np.uint64(64 - bits)
     table = np.empty(1 << bits, np.int32)
@@ -69,13 +99,35 @@ class _Band(NamedTuple):
         """The places whose key is not the one at the place that `others` gives."""
         if (width := self.words.shape[1]) == 1:
             return np.flatnonzero(self.words.take(others) != self.words[:, 0])
-        whole, differs = self.words.view(f"V{8 * width}")[:, 0], np.zeros(len(others), bool)
-        places = np.flatnonzero(others != np.arange(len(others)))
+        found, places = [others[:0]], np.flatnonzero(others != np.arange(len(others)))
         for at in range(0, len(places), step := _CHUNK_WORDS // width):
             own = places[at : at + step]
-            unequal = whole[own].view(np.uint64) != whole[others.take(own)].view(np.uint64)
-            differs[own.take(np.flatnonzero(unequal) // width)] = True
-        return np.flatnonzero(differs)
+            differs = unequal_rows(self.words.take(own, axis=0), self.words.take(others.take(own), axis=0))
+            found.append(own.take(np.flatnonzero(differs)))
+        return np.concatenate(found)
+
+
+def _match(band: _Band, firsts: Indexes) -> _Band:
+    """Notes in `firsts` the first row with each row's words. Gives the few rows for which that is not known."""
+    for round in range(_ROUNDS_MAX):
+        if len(band.rows) <= _FEW_ROWS:
+            break
+        alike = _first_alike(band.hashes, round)
+        if len(band.rows) == len(firsts):
+            firsts[:] = alike
+        else:
+            firsts[band.rows] = band.rows.take(alike)
+        unlike = band.unlike(alike)
+        band = _Band(band.rows.take(unlike), band.words.take(unlike, axis=0), band.hashes.take(unlike))
+    return band
+
+
+def first_rows(words: Words) -> Indexes:
+    """For each row of words, the first that equals it."""
+    firsts, seen = np.empty(len(words), np.intp), dict[bytes, int]()
+    left = _match(_Band(np.arange(len(words)), words, _hashed(words)), firsts)
+    firsts[left.rows] = list(map(seen.setdefault, map(np.ndarray.tobytes, left.words), left.rows.tolist()))
+    return firsts
 
 
 class KeyColumn:
@@ -132,9 +184,11 @@ class KeyColumn:
     def as_column(self) -> Column:
         if self.originals is not None:
             return self.originals
-        if are_texts(self.data):
-            return Texts(self.data, np.diff(self._bounds))
-        return column_of(self.tolist())
+        return self.as_bytes() if are_texts(self.data) else column_of(self.tolist())
+
+    def as_bytes(self) -> Texts:
+        """Only where the keys are strings can these be read as such."""
+        return Texts(self.data, np.diff(self._bounds))
 
     @cached_property
     def _bounds(self) -> Indexes:
@@ -174,22 +228,8 @@ class KeyColumn:
     def firsts(self) -> Indexes:
         """For each row, the first that has its key."""
         firsts, (bands, long) = np.empty(self.count, np.intp), self._bands
-        unmatched = [long]
-        for band in bands:
-            for round in range(_ROUNDS_MAX):
-                if len(band.rows) <= _FEW_ROWS:
-                    break
-                alike = _first_alike(band.hashes, round)
-                if len(band.rows) == self.count:
-                    firsts = alike
-                else:
-                    firsts[band.rows] = band.rows.take(alike)
-                unlike = band.unlike(alike)
-                band = _Band(
-                    band.rows.take(unlike), band.words.take(unlike, axis=0), band.hashes.take(unlike)
-                )
-            unmatched.append(band.rows)
-        rows, seen = np.concatenate(unmatched), dict[bytes, int]()
+        rows = np.concatenate([long, *(_match(band, firsts).rows for band in bands)])
+        seen: dict[bytes, int] = {}
         firsts[rows] = list(map(seen.setdefault, self._bytes_at(rows), rows.tolist()))
         return firsts
 

@@ -3,19 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ringmr.data.encoding.frames import Columns
+from ringmr.data.columns.column import Column, Indexes
+from ringmr.data.columns.nested import joined
 from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_check
 from ringmr.operators.exchange.combining import combined, folded, folded_by_key, vectorized
 from ringmr.operators.exchange.grouping import working_bytes
 from ringmr.operators.exchange.key_column import Words
+from ringmr.operators.exchange.key_numbers import KeyNumbers, Keys, Numbers
 from ringmr.operators.exchange.table import Grouped, PairTable
 from ringmr.operators.reducing.reduction import Reduction
 
 _ROWS = 300_000  # Grouped at a time. More combine better, but no longer fit the processor's cache.
+_NUMBERS_FOR_A_ROW = 8  # So many count as one row, if their keys are already held.
 _ROWS_FOR_EACH_CARRIED = 6  # Combined values are grouped again, which so many new ones must pay for.
 _ONE_SLOT_BYTES_MAX = 256 << 10  # A couple of thousand small pairs. A slow reducer splits its task.
 _HALF = np.uint64(32)
@@ -30,21 +34,20 @@ class Shuffler:
         self._heavy: Counter[str] = Counter()
         self._carried = 0  # How many of the values held have been combined already.
         self._slots = slots
-        self._held: list[PairTable] = []
+        self._keys = KeyNumbers(uses_cache=self._combines)
+        self._numbers: list[Numbers] = []  # Of each value's key.
+        self._values: list[Column] = []
         self._rows = 0
         self._is_untouched = True
 
-    def add(self, columns: Columns) -> Iterator[tuple[int, PairTable]]:
-        return self.add_table(PairTable.of(columns))
-
-    def add_table(self, pairs: PairTable) -> Iterator[tuple[int, PairTable]]:
+    def add(self, keys: Keys, values: Column) -> Iterator[tuple[int, PairTable]]:
         """Yields each slot's table whenever enough has come together."""
-        self._hold(pairs)
+        self._hold(keys, values)
         if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
             table, places = self._combine()
             if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:
                 self._carried = len(table)
-                self._hold(table)
+                self._hold(table.keys, table.values, table.counts)
             else:
                 yield from self._cut(table, places)
 
@@ -52,7 +55,7 @@ class Shuffler:
         """If these are all the pairs that the reduce gets, and few, one task is quicker than many."""
         if is_all and self._is_untouched and self.working_bytes <= _ONE_SLOT_BYTES_MAX:
             self._slots = 1
-        if self._held:
+        if self._values:
             yield from self._cut(*self._combine())
 
     @property
@@ -60,16 +63,20 @@ class Shuffler:
         """About how many values the most frequent keys had before they were combined, by each key's repr."""
         return dict(self._heavy.most_common(_HEAVY_KEYS))
 
-    def _hold(self, table: PairTable) -> None:
-        self._held.append(table)
-        self._rows += len(table)
-        self.working_bytes += working_bytes(table, table.values.unpacked_bytes * self._combines) // 2
+    def _hold(self, keys: Keys, values: Column, counts: Indexes | None = None) -> None:
+        numbers, new = self._keys.add(keys)
+        self._numbers.append(numbers if counts is None else np.repeat(numbers, counts))
+        self._values.append(values)
+        is_light = values.kind in ("i", "f")
+        self._rows += max(new.count, len(values) // _NUMBERS_FOR_A_ROW) if is_light else len(values)
+        self.working_bytes += working_bytes(new, values, values.unpacked_bytes * self._combines) // 2
 
     def _combine(self) -> tuple[PairTable, Words]:
-        table = PairTable.joined(self._held)
-        self._held, self._rows, self.working_bytes = [], 0, 0
+        values, numbers = joined(self._values), np.concatenate(self._numbers)
+        self._values, self._numbers, self._rows, self.working_bytes = [], [], 0, 0
         self._is_untouched = False
-        grouped = table.grouped()  # The reducer then reads each piece front to back.
+        grouped = Grouped.of(self._keys.drain(), values, None)  # The reducer then reads pieces front to back.
+        grouped = replace(grouped, numbers=grouped.numbers.take(numbers))
         self._note_heavy(grouped)
         return self._combined(grouped), grouped.ranks
 
@@ -86,7 +93,7 @@ class Shuffler:
 
     def _note_heavy(self, grouped: Grouped) -> None:
         carried, self._carried = bool(self._carried), 0
-        counts = grouped.counts()
+        counts = grouped.counts
         rows = np.argpartition(-counts, min(_HEAVY_KEYS, len(counts) - 1))[:_HEAVY_KEYS]
         self.weigh(zip(grouped.keys.take(rows).tolist(), (counts[rows] - carried).tolist(), strict=True))
 

@@ -1,9 +1,10 @@
 """Pairs as columns, which is how they are grouped, combined and shuffled."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -82,18 +83,7 @@ class PairTable:
         return PairTable(self.keys.take(rows), self.values[self.places_of(rows)], counts)
 
     def grouped(self) -> "Grouped":
-        """Keys go by hash. Slots are ranges of hashes, so keys have one order however many there are."""
-        firsts = self.keys.firsts()
-        rows = np.flatnonzero(firsts == np.arange(len(firsts)))
-        # Bare numbers sort fastest, so each key's row takes the place of its rank's low bits.
-        low = np.uint64((1 << len(firsts).bit_length()) - 1)
-        ranks = self.keys.hashes.take(rows) & ~low | rows.view(np.uint64)
-        ranks.sort()
-        rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
-        if ((ranks[1:] ^ ranks[:-1]) <= low).any():  # Rarely, the bits that were left out decide.
-            rows = rows.take(np.argsort(self.keys.hashes.take(rows), kind="stable"))
-        numbers[rows] = np.arange(len(rows))
-        return Grouped(self.keys.take(rows), ranks, self, numbers.take(firsts))
+        return Grouped.of(self.keys, self.values, self.counts)
 
     def groups(self) -> Iterator[list[Any]]:
         return runs_of(self.values, self.bounds)
@@ -127,20 +117,39 @@ class PairTable:
         return cls(KeyColumn(found.keys, found.count, originals), nested.decode(found.values), counts)
 
 
-class Grouped(NamedTuple):
+@dataclass(frozen=True)
+class Grouped:
     """Each key of a table once. Its values are still in input order, which is all that a sum needs."""
 
     keys: KeyColumn
     ranks: Words
-    source: PairTable
-    numbers: Indexes  # For each key of the source, its place in `keys`.
+    values: Column
+    sizes: Indexes | None  # Of the runs of values that have one key. None if each value is a run.
+    numbers: Indexes  # For each run, its key's place in `keys`.
 
+    @classmethod
+    def of(cls, keys: KeyColumn, values: Column, sizes: Indexes | None) -> "Grouped":
+        """Keys go by hash. Slots are ranges of hashes, so keys have one order however many there are."""
+        firsts = keys.firsts()
+        rows = np.flatnonzero(firsts == np.arange(len(firsts)))
+        # Bare numbers sort fastest, so each key's row takes the place of its rank's low bits.
+        low = np.uint64((1 << len(firsts).bit_length()) - 1)
+        ranks = keys.hashes.take(rows) & ~low | rows.view(np.uint64)
+        ranks.sort()
+        rows, numbers = (ranks & low).view(np.intp), np.empty(len(firsts), np.intp)
+        if ((ranks[1:] ^ ranks[:-1]) <= low).any():  # Rarely, the bits that were left out decide.
+            rows = rows.take(np.argsort(keys.hashes.take(rows), kind="stable"))
+        numbers[rows] = np.arange(len(rows))
+        return cls(keys.take(rows), ranks, values, sizes, numbers.take(firsts))
+
+    @cached_property
     def owners(self) -> Indexes:
-        """For each value of the source, its key's place."""
-        return self.numbers if self.source.counts is None else np.repeat(self.numbers, self.source.counts)
+        """For each value, its key's place."""
+        return self.numbers if self.sizes is None else np.repeat(self.numbers, self.sizes)
 
+    @cached_property
     def counts(self) -> Indexes:
-        return np.bincount(self.numbers, self.source.counts).astype(np.intp, copy=False)
+        return np.bincount(self.numbers, self.sizes).astype(np.intp, copy=False)
 
     def table(self) -> PairTable:
         """With each key's values together, in order."""
@@ -151,4 +160,6 @@ class Grouped(NamedTuple):
             order = np.argsort(numbers.astype(np.uint16), kind="stable")
             if self.keys.count > 1 << 16:
                 order = order.take(np.argsort((numbers >> 16).astype(np.uint16).take(order), kind="stable"))
-        return PairTable(self.keys, self.source.values[self.source.places_of(order)], self.counts())
+        if self.sizes is not None:
+            order = places_in(bounds_of(self.sizes).take(order), self.sizes.take(order))
+        return PairTable(self.keys, self.values[order], self.counts)
