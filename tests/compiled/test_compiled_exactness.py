@@ -292,6 +292,24 @@ def test_a_line_that_is_bad_in_a_field_that_is_not_read_is_still_bad(unread):
         assert len(unread) == 18000  # Newer Pythons allow such depth.
 
 
+@pytest.mark.parametrize("closers", [b"", b'"' + b"]}" * 900 + b'\\\\\\"]",'], ids=["plain", "in a string"])
+@pytest.mark.parametrize(("opener", "closer"), [(b"[", b"]"), (b'{"x":', b"}")])
+def test_deep_json_is_left_to_the_reader_whose_stack_may_end(opener, closer, closers):
+    def outcomes(depth, count):
+        deep = opener * depth + b"0" + closer * depth
+        data = b'{"a": 0}\n' * 50 + b'{"a": 1, "b": [%b%b]}\n' % (closers, b",".join([deep] * count))
+        parsing = "import json\ndef mapper(_, r): yield %s, 1"
+        return [
+            items_of("def mapper(_, r): yield r['a'], 1", "jsonl", data),
+            items_of(parsing % "json.loads(r)['a']", "text", data),
+            items_of(parsing % "len(json.loads(r))", "text", data),
+        ]
+
+    assert all(outcomes(depth=200, count=9))
+    for depth in 300, 900, 975:
+        assert outcomes(depth, count=1) == [None] * 3
+
+
 def test_a_wrong_kernel_is_found_and_counted(monkeypatch):
     monkeypatch.setitem(operations.OPERATIONS, "len", operations.Operation(len, lambda text: text.sizes))
     compiled = compile_stage(flow_of("def mapper(_, r): yield r, len(r)").actions)

@@ -3,6 +3,7 @@
 import csv
 import inspect
 import json
+import os
 import random
 import re
 import sys
@@ -12,6 +13,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
+from ringmr.data.filesystems.access import access_for
+from ringmr.data.formats import parquet
+from ringmr.data.formats.block_reader import EVERY
+from ringmr.data.formats.file_sets import file_set_of
+from ringmr.data.formats.in_place import RangeReader
+from ringmr.data.formats.snapshots.resolving import list_input
+from ringmr.model.file_inputs import FileScan
 from support import generated_functions as generated
 
 ROWS = 16_000
@@ -256,3 +264,34 @@ def test_sorted_objects_stay_pairs_or_elements(ring, files, name):
     assert list(ring.submit(name, mapper=lambda key, _: [(key, 0)]).result()) == [
         (n, 0) for n in reversed(range(ROWS))
     ]
+
+
+def test_parquet_columns_that_no_function_reads_are_not_decoded(ring, files, tmp_path):
+    data = bytearray(files["parquet"].read_bytes())
+    metadata = pq.read_metadata(files["parquet"])
+    for group in range(metadata.num_row_groups):
+        chunk = metadata.row_group(group).column(metadata.schema.names.index("unread"))
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        data[start : start + 64] = b"\xff" * 64
+    (path := tmp_path / "in.parquet").write_bytes(data)
+    os.utime(path, (0, 0))
+    rows = ring.dataset(path)
+    for function in lambda r: r["n"], lambda r: hash(r["n"]):  # The second is not compiled.
+        assert rows.map(function).collect() == list(range(ROWS))
+    with pytest.raises(ringmr.JobFailed, match="as Parquet"):
+        rows.map(lambda r: len(r["unread"])).collect()
+
+
+def test_a_record_has_one_position_whichever_columns_are_read(files, monkeypatch):
+    def positions(needed):
+        reader = RangeReader(FileScan(listed.reading, listed.ranges, access), 0, lambda: EVERY, needed=needed)
+        spans = [range(each.position, EVERY, each.stride)[: each.span.records] for each in reader]
+        return len(spans), [position for span in spans for position in span]
+
+    monkeypatch.setattr(parquet, "TABLE_BYTES", 100_000)
+    paths, access = access_for(files["parquet"])
+    listed = file_set_of(list_input(paths, access, {}), {})
+    (many, whole), (few, narrow) = positions(None), positions(["n"])
+    assert few < many
+    assert narrow == whole
+    assert len(set(whole)) == ROWS

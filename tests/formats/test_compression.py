@@ -107,3 +107,17 @@ def test_what_is_written_as_snappy_or_deflate_is_in_hadoops_form(ring, name, tmp
     while size := int.from_bytes(file.read(4)):
         found += pa.decompress(file.read(int.from_bytes(file.read(4))), size, "snappy", asbytes=True)
     assert found == data
+
+
+def test_a_large_gzip_file_is_read_ahead_to_its_end_or_its_damage():
+    def lines_of(packed):
+        source = SourceFile("a.gz", len(packed), lambda: io.BufferedReader(io.BytesIO(packed)))
+        with opened(source, "text", None, may_read_ahead=True) as content:
+            return b"".join(iter(content.read, b""))
+
+    data = random.Random(0).randbytes(1 << 20).hex("\n", 40).encode()
+    packed = gzip.compress(data, 1)
+    assert lines_of(packed + packed) == data + data
+    for damaged in packed[:-9], packed[:-6] + b"??" + packed[-4:], packed + packed[:10] + b"\xff" * 9:
+        with pytest.raises(BadInput, match=r"cannot read a\.gz"):
+            lines_of(damaged)

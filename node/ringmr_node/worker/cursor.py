@@ -8,6 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from operator import length_hint
 from time import monotonic
@@ -50,6 +51,8 @@ class Cursor:
         self.shown: Mark | None = None  # The record being worked on, if reading has run ahead of it.
         self.beats = 0  # Grows while the task waits for something that its time limit does not cover.
         self.batch_rows = 0  # If a step takes so many records at a time.
+        self.fields: list[str] | None = None  # If given, the job can see no others of a record.
+        self.read_whole: Callable[[int], Any] | None = None  # By position, while records lack the others.
         self._advanced = range(0)
         self._overlaps = False
         self._trail = trail
@@ -176,7 +179,7 @@ class Cursor:
                 message, traceback, batch.path, batch.line + self._advanced.start if batch.path else None
             )
         if batch.path is not None:
-            return _blaming(batch.values[at], message, traceback, batch.path, batch.line + at)
+            return _blaming(self._whole(batch, at), message, traceback, batch.path, batch.line + at)
         if self._walks_keys:
             key = batch.values[at]
             return _blaming(key, f"{message} (reducing key {key!r:.200})", traceback)
@@ -184,6 +187,12 @@ class Cursor:
         stands_alone = isinstance(batch.keys, range) or type(key) is list  # A list is NO_KEY.
         record = batch.values[at] if stands_alone else (key, batch.values[at])
         return _blaming(record, message, traceback)
+
+    def _whole(self, batch: Batch, at: int) -> Any:
+        if self.read_whole:
+            with suppress(Exception):  # The file may be damaged or gone, which must not hide the failure.
+                return self.read_whole(batch.position + at * batch.stride)
+        return batch.values[at]
 
     def _seconds_each(self, position: int) -> float:
         now = monotonic()

@@ -26,7 +26,7 @@ _TEXT_LENGTH_MAX = 4 << 10  # On average. Copying longer strings costs more than
 
 
 def numbers_in(values: list[Any]) -> NDArray[Any] | None:
-    """If all are floats, or all are ints of 32 bits. marshal tests each type and packs each number at once."""
+    """If all are floats, or all are ints of 32 bits. marshal tests and packs them in one quick pass."""
     if (layout := _MARSHALLED.get(type(values[0]))) is None or type(values[-1]) is not type(values[0]):
         return None
     mark, item, dtype = layout

@@ -1,7 +1,6 @@
 """Compressed files. Reading gives every stream of a file to its end, or raises EOFError or OSError."""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
@@ -59,7 +58,7 @@ def decompressed(raw: IO[bytes], compression: str, head: bytes) -> Iterator[byte
     if not head:
         raise EOFError
     if compression == ".gz":
-        return iter(partial(gzip.GzipFile(fileobj=raw).read, _STEP_BYTES), b"")
+        return _gunzipped(raw)
     if compression == ".bz2":
         return _streams(raw, bz2.BZ2Decompressor)
     if compression == ".xz":
@@ -72,6 +71,15 @@ def decompressed(raw: IO[bytes], compression: str, head: bytes) -> Iterator[byte
         return _hadoop_blocks(raw, compression)
     arrow = require("pyarrow", f"a {compression} file")
     return iter(partial(arrow.CompressedInputStream(raw, _ARROW_CODECS[compression]).read, _STEP_BYTES), b"")
+
+
+def _gunzipped(raw: IO[bytes]) -> Iterator[bytes]:
+    from zlib_ng import gzip_ng, zlib_ng
+
+    try:
+        yield from iter(partial(gzip_ng.GzipNGFile(fileobj=raw).read, _STEP_BYTES), b"")
+    except zlib_ng.error as error:
+        raise OSError(str(error)) from None
 
 
 def _streams(raw: IO[bytes], new_decompressor: Callable[[], Any], padding: bytes = b"") -> Iterator[bytes]:
@@ -141,7 +149,9 @@ def compressing(file: IO[bytes], extension: str) -> Any:
     """A file to write to, and to close before `file`."""
     compression = COMPRESSIONS[extension]
     if compression == ".gz":
-        return gzip.GzipFile("", "wb", 6, file, 0)
+        from zlib_ng import gzip_ng
+
+        return gzip_ng.GzipNGFile("", "wb", 6, file, 0)
     if compression == ".bz2":
         return bz2.open(file, "wb")
     if compression == ".xz":

@@ -66,7 +66,7 @@ def opened_whole(file: OpenFile, given: FileRange, reading: Reading) -> Abstract
         return open(file.local_path, "rb") if file.local_path else file.stream()
 
     source = SourceFile(given.file.path, given.file.size, stream)
-    return opened(source, format_in(given, reading), reading.options.get("encoding"))
+    return opened(source, format_in(given, reading), reading.options.get("encoding"), may_read_ahead=True)
 
 
 def _whole_file(file: OpenFile, given: FileRange, reading: Reading) -> Iterator[Spanned]:
@@ -124,8 +124,14 @@ class RangeReader:
         stop: Callable[[], int],
         set_aside: Callable[[JobFailed], None] | None = None,
         may_stop_early: bool = False,
+        needed: list[str] | None = None,
     ) -> None:
-        """With `set_aside`, each part is checked before it is used, and a damaged one gives no record."""
+        """With `set_aside`, each part is checked before it is used, and a damaged one gives no record.
+
+        Columns other than the `needed` may be left out, but only where that changes no record's position.
+        """
+        self.is_narrowed = False  # Whether the present part lacks some.
+        self._needed = needed
         self.reread_seconds = 0.0  # About how long it takes to read the present part again.
         self._scan = scan
         self._start = start
@@ -152,7 +158,7 @@ class RangeReader:
     def _range(self, file: OpenFile, given: FileRange, position: int) -> Iterator[Placed]:
         reading, parts = self._scan.reading, list[Part]()
         try:
-            parts = parts_of(file, given, reading)
+            reading, parts = self._parts_of(file, given)
         except BadInput as error:
             self._on_error(error, file, given)
         encoding = encoding_of(format_in(given, reading), selection_in(reading))
@@ -182,6 +188,17 @@ class RangeReader:
             self._fetches_ahead = True
         if is_empty and encoding == "text" and not self._start > position:
             yield Placed(encoding, Span(given.file.path, 1, 0, 0), memoryview(b""), position, 1, self._number)
+
+    def _parts_of(self, file: OpenFile, given: FileRange) -> tuple[Reading, list[Part]]:
+        reading, self.is_narrowed = self._scan.reading, False
+        # Damage to any column sets a part aside, whichever are needed.
+        if self._needed is not None and not self._set_aside and format_in(given, reading) == "parquet":
+            narrow = replace(reading, columns=self._needed)
+            parts = parts_of(file, given, narrow)
+            if all(part.records is not None for part in parts):
+                self.is_narrowed = True
+                return narrow, parts
+        return reading, parts_of(file, given, reading)
 
     def _checked(
         self, read: Callable[[], Iterator[Spanned]], file: OpenFile, given: FileRange
@@ -220,7 +237,9 @@ class RangeReader:
                 done, whole = records, max(1, part.records)
             else:
                 done, whole = (1, 1) if is_last else (size, size + _EXPANSION * part.weight + (8 << 20))
-            following = max(start + (end - start) * done // whole, position + span.records)
+            # Counted records are evenly apart, so their positions do not depend on where spans end.
+            reached = (end - start) * done // whole if part.records is None else (end - start) // whole * done
+            following = max(start + reached, position + span.records)
             if following > end:
                 raise JobFailed("the file has too many records for its size; upload it", file=span.path)
             seconds += monotonic() - began

@@ -6,8 +6,8 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -17,6 +17,7 @@ from xxhash import xxh3_64
 from ringmr.data.filesystems.compression import compression_by_signature, compression_in, decompressed
 from ringmr.data.filesystems.files import SourceFile, file_of
 from ringmr.data.filesystems.open_file import OpenFile
+from ringmr.data.filesystems.read_ahead import ReadAhead
 from ringmr.data.formats.binary import HEAD_BYTES, refuse_binary
 from ringmr.data.formats.registry import FORMATS
 from ringmr.errors import BadInput
@@ -24,6 +25,7 @@ from ringmr.model.files import FileInfo
 from ringmr.model.manifest import StoredFile
 
 _STEP_BYTES = 1 << 20
+_AHEAD_BYTES_MIN = 1 << 20  # A smaller file is not worth a thread.
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -69,8 +71,11 @@ def _blaming(path: str) -> Iterator[None]:
 
 
 @contextmanager
-def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Content]:
-    with _blaming(source.path), source.open() as raw:
+def opened(
+    source: SourceFile, format: str, encoding: str | None, may_read_ahead: bool = False
+) -> Iterator[Content]:
+    """With `may_read_ahead`, another thread may read the source."""
+    with _blaming(source.path), source.open() as raw, ExitStack() as threads:
         file: Any = raw
         is_binary = FORMATS[format].encoding == "arrow"
         if format != "file":
@@ -78,7 +83,12 @@ def opened(source: SourceFile, format: str, encoding: str | None) -> Iterator[Co
             name = source.path
             if compression := compression_in(name, head):
                 pieces = _limited(decompressed(file, compression, head), source.check_size)
-                file, head = _with_head(file_of(pieces))
+                # Not the slow codecs: a task must see their time, or it would split and repeat their work.
+                if may_read_ahead and compression == ".gz" and source.size >= _AHEAD_BYTES_MIN:
+                    file = io.BufferedReader(threads.enter_context(ReadAhead(pieces)))
+                else:
+                    file = file_of(pieces)
+                file, head = _with_head(file)
                 name = os.path.splitext(name)[0]
                 if compression_by_signature(head):
                     raise BadInput(f"{source.path} is compressed twice; decompress it first")
@@ -117,9 +127,9 @@ def _with_head(file: io.BufferedReader) -> tuple[io.BufferedReader, bytes]:
     return file_of(chain([head], iter(partial(file.read1, _STEP_BYTES), b""))), head
 
 
-def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> Iterator[bytes]:
+def _limited(pieces: Iterator[bytes], check_size: Callable[[int], None]) -> Generator[bytes, None, None]:
     size = 0
-    for piece in pieces:
+    for piece in filter(None, pieces):
         check_size(size := size + len(piece))
         yield piece
 

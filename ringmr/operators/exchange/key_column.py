@@ -108,7 +108,7 @@ class _Band(NamedTuple):
 
 
 def _match(band: _Band, firsts: Indexes) -> _Band:
-    """Notes in `firsts` the first row with each row's words. Gives the few rows for which that is not known."""
+    """Notes in `firsts` the first row with each row's words. Gives the few rows that are left."""
     for round in range(_ROUNDS_MAX):
         if len(band.rows) <= _FEW_ROWS:
             break

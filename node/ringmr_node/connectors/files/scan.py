@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,15 +21,24 @@ def spans(task: Task, columns: Collection[str] | None = None) -> Iterator[Placed
     if columns is not None:
         scan = replace(scan, reading=replace(scan.reading, columns=list(columns)))
     cursor, set_aside = task.cursor, partial(_set_aside_file, task) if task.spec.max_bad_records else None
-    reader = RangeReader(scan, cursor.start, lambda: cursor.stop, set_aside, task.spec.quota is not None)
+    may_stop_early = task.spec.quota is not None
+    reader = RangeReader(scan, cursor.start, lambda: cursor.stop, set_aside, may_stop_early, cursor.fields)
     try:
         for placed in reader:
             cursor.reread_seconds = reader.reread_seconds
+            cursor.read_whole = partial(_whole_record, scan) if reader.is_narrowed else None
             yield placed
     except NOT_DAMAGE as error:
         root, files = scan.reading.root, (given.file for given in scan.ranges)
         named = [info.path for info in files if info.location_in(root) in str(error)]
         raise Unseen(str(error), file=max(named, key=len, default=None)) from None
+
+
+def _whole_record(scan: FileScan, position: int) -> Any:
+    for placed in RangeReader(scan, position, lambda: position + 1, may_stop_early=True):
+        if (at := placed.records_before(position)) < placed.span.records:
+            return next(span_reader(placed.encoding)(placed.span, placed.content, at, at + 1)).values[0]
+    raise IndexError(position)
 
 
 def _set_aside_file(task: Task, damage: JobFailed) -> None:

@@ -133,3 +133,4 @@ def decode_only_what_is_read(task: Task, flow: Flow) -> None:
     steps = [flow.actions[step] if kind == "narrow" else None for kind, step in fused]
     if (fields := fields_read([flow.actions[head.step], *steps])) is not None:
         task.wrap_reader = partial(projecting, fields)
+        task.cursor.fields = fields

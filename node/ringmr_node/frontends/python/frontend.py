@@ -6,6 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
+from ringmr.data.formats.options import format_of
+from ringmr.data.formats.registry import FORMATS
 from ringmr.errors import BadInput
 from ringmr.model.demand import demand_of
 from ringmr.model.graph import Environment, Transform
@@ -30,6 +32,11 @@ from ringmr_node.planner.explain import explanation
 from ringmr_node.worker.protocol import Workers
 
 _FOLD = "ringmr_node.frontends.python.fold"
+_TABLE_READERS = (
+    "ringmr.operators.compiled.tables",
+    "ringmr.data.formats.delimited.ranges",
+    "ringmr.data.formats.parquet",
+)
 
 
 def _code(submission: Submission) -> Code:
@@ -65,6 +72,15 @@ def _inputs(submission: Submission) -> list[Input]:
 def _holds_only_data(given: JobInput) -> bool:
     """Pairs and a bucket's values may be objects, whose methods can do anything."""
     return not (given.job or given.parts or "pairs" in given.manifest.formats)
+
+
+def _readers_of(given: JobInput) -> tuple[str, ...]:
+    """Modules that are slow to import. Named ahead, they are imported once, and not again in each worker."""
+    files, formats = given.files, given.manifest.formats
+    if files and files.ranges:
+        formats = {format_of(files.ranges[0].file.path, files.reading.options.get("format"))}
+    is_table = any(FORMATS[name].encoding in ("csv", "arrow") for name in formats & FORMATS.keys())
+    return _TABLE_READERS if is_table else ()
 
 
 async def _shape_of(job: str, code: bytes, environment: Environment, workers: Workers) -> Shape:
@@ -146,6 +162,9 @@ async def submit(job: str, submission: Submission, node: Node) -> None:
         if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
             environment = replace(environment, pure=False)
         graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
+        if environment.imports is not None:
+            readers = sorted({module for given in inputs for module in _readers_of(given)})
+            environment = replace(environment, imports=(*environment.imports, *readers))
         graph = replace(graph, environment=environment)
         if any(isinstance(each, Transform) and each.positional for each in graph.nodes):
             inputs = [await node.files.counted(given) for given in inputs]
