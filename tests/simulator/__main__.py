@@ -1,17 +1,14 @@
 """The command line behind scripts/simulate."""
 
-import gc
 import sys
-import time
-from collections import Counter
+from pathlib import Path
 
 import click
 
 from simulator.planted import BUGS
 from simulator.scale import LargeRing
 from simulator.simulation import Simulation
-
-large_option = click.option("--large", is_flag=True, help="On rings of 12 to 30 nodes.")
+from simulator.sweep import sweep
 
 
 @click.group()
@@ -23,30 +20,20 @@ def main():
 @click.argument("first", type=int)
 @click.argument("stop", type=int)
 @click.option("--seconds", default=float("inf"), help="Stop early after this long.")
-@large_option
-def seeds(first, stop, seconds, large):
+@click.option("--large", is_flag=True, help="On rings of 12 to 30 nodes.")
+@click.option("--large-every", type=click.IntRange(1), metavar="N", help="The same for one seed in N.")
+@click.option("--record", type=Path, help="Add each seed to this file, and skip those that are in it.")
+@click.option("--jobs", type=click.IntRange(1), default=1, help="How many processes run seeds.")
+def seeds(first, stop, seconds, large, large_every, record, jobs):
     """Run the seeds from FIRST up to STOP, and list those that fail."""
-    gc.freeze()  # Or each seed would end with a walk through all the modules.
-    tally, began, seed = Counter(), time.monotonic(), first
-    while seed < stop and time.monotonic() - began < seconds:
-        simulation = Simulation(seed, large=large)
-        try:
-            tally += simulation.run().tally + Counter(passed=1)
-        except Exception as error:
-            tally["failed"] += 1
-            click.echo(f"seed {seed} ({simulation.weather_name}): {error!r:.170}")
-        tally["simulated seconds"] += round(simulation.world.clock.now)
-        tally["messages"] += simulation.world.wires.messages
-        seed += 1
-    click.echo(
-        f"seeds {first} to {seed} in {time.process_time():.1f} s of CPU: {dict(sorted(tally.items()))}"
-    )
-    sys.exit(tally["failed"] > 0)
+    every = 1 if large else large_every
+    cases = [(seed, bool(every) and (seed + 1) % every == 0) for seed in range(first, stop)]
+    sys.exit(sweep(cases, record, jobs, seconds, click.echo)["failed"] > 0)
 
 
 @main.command()
 @click.argument("seeds", type=int, nargs=-1, required=True)
-@large_option
+@click.option("--large", is_flag=True, help="On a ring of 12 to 30 nodes.")
 def trace(seeds, large):
     """Print what happens in a seed. The last line digests every message and its time."""
     for seed in seeds:
@@ -55,12 +42,13 @@ def trace(seeds, large):
 
 
 @main.command()
+@click.argument("words", default="")
 @click.option("--seeds", default=100, help="Give up on a bug after so many.")
-def planted(seeds):
-    """Plant each bug in turn, and say which seed catches it."""
+def planted(words, seeds):
+    """Plant each bug whose name has WORDS, and say which seed catches it."""
     missed = False
-    for name, bug in BUGS.items():
-        caught = bug.hunt(seeds)
+    for name in (name for name in BUGS if words in name):
+        caught = BUGS[name].hunt(seeds)
         missed |= not caught
         click.echo(f"{name}: seed {caught[0]}: {caught[1]!r:.100}" if caught else f"{name}: MISSED")
     sys.exit(missed)
@@ -70,7 +58,7 @@ def planted(seeds):
 @click.argument("nodes", type=int)
 @click.argument("phases", nargs=-1, type=click.Choice(["rest", "job", "queue", "death", "join"]))
 @click.option("--tasks", type=int, help="A job's map tasks. Two for each node by default.")
-@click.option("--task-seconds", default=1.0, help="How long each of those takes in `job`.")
+@click.option("--task-seconds", default=0.5, help="How long each of those takes in `job`.")
 @click.option("--seed", default=0)
 def scale(nodes, phases, tasks, task_seconds, seed):
     """Count the messages on a ring of NODES."""

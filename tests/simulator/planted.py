@@ -10,12 +10,12 @@ from ringmr_node import node
 from ringmr_node.cluster import agreement, database, layout, members, view
 from ringmr_node.connectors import inputs
 from ringmr_node.connectors.buckets import source
-from ringmr_node.engine import engine, job, job_store, piece_files, pieces, planning, runner
+from ringmr_node.engine import attempt, engine, job, job_store, piece_files, pieces, planning, runner
 from ringmr_node.engine.decisions import facts, progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from ringmr_node.store.buckets import catalog
-from ringmr_node.store.registers import updates
+from ringmr_node.store.registers import replica, updates
 from simulator.simulation import WEATHERS, Simulation
 
 
@@ -102,7 +102,39 @@ def _drop_running_unnoticed(self, attempt, drop=progress.Progress._drop_running)
     self._changed_tasks = changed
 
 
+def _ready_if_any_has_copied(partition, group, copied):
+    return list(group.learners) if any(partition in each for each in copied.values()) else []
+
+
+def _balanced_across_zones(orders, zones, balanced=view.balanced):
+    return balanced([tuple(sorted(order, key=zones.get)) for order in orders], dict.fromkeys(zones, ""))
+
+
+def _segments_never_change(self, request, segments=replica.Replica._segments):
+    return None if request.known else segments(self, request)
+
+
+def _last_slot_is_empty(pieces, slots):
+    return facts.empty_slots_of([piece for piece in pieces if piece.slot != slots - 1], slots)
+
+
+def _split_unless_stopping(self, cuts, on_split=attempt.Attempt._on_split):
+    if self._ring.gossip.me.working or not self._ring.gossip.me.spot:
+        on_split(self, cuts)
+
+
 BUGS = {
+    "one learner's copy promotes the others": Bug(layout, "_ready", _ready_if_any_has_copied, "churn"),
+    "balancing partitions ignores zones": Bug(view, "balanced", _balanced_across_zones, "zone losses"),
+    "digests of blocks always agree": Bug(repair.Repair, "_on_compare", lambda *_: None, "churn"),
+    "the digest of a node's references never changes": Bug(
+        replica.Replica, "_segments", _segments_never_change, "calm"
+    ),
+    "a receipt calls a slot empty that is not": Bug(attempt, "empty_slots_of", _last_slot_is_empty, "calm"),
+    "a spot node that stops does not hand on the rest of its task": Bug(
+        attempt.Attempt, "_on_split", _split_unless_stopping, "spots"
+    ),
+    "a spot node that has gone stays listed": Bug(members.Member, "has_departed", False, "spots"),
     "a part that has not come is read as empty": Bug(pieces.Pieces, "gather", _gather_what_is_here, "reruns"),
     "a restarted node forgets which parts it has": Bug(
         piece_files.PieceFiles, "_rows", _rows_of_this_boot, "restarts"

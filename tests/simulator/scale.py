@@ -141,7 +141,7 @@ class LargeRing:
 
     async def rest(self):
         with self._measuring("rest"):
-            await asyncio.sleep(2)
+            await asyncio.sleep(6)
 
     async def job(self):
         """A full shuffle: each map task has a record for each of the planner's slots."""

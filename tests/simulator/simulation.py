@@ -190,6 +190,11 @@ class Simulation:
             assert spots.isdisjoint({*layout.members, *layout.participants()}), f"a spot node is in {layout}"
         for process in self.world.spots:
             assert not process.host.drive.names("blocks"), f"the spot node {process.host.url} has blocks"
+        for process in self.world.serving:
+            listed = {
+                each.id: each.state for each in process.node.status_service.outline().nodes if each.spot
+            }
+            assert {*listed.values()}.isdisjoint({"dead", "stopped"}), f"departed spot nodes are in {listed}"
 
     def _check_reruns(self):
         jobs = {job for user in self._users for job in user.unrepeatable}
@@ -223,11 +228,13 @@ def logging_to(world):
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if world.trace else logging.CRITICAL)
     logger.propagate = False
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        if was_collecting:
+            gc.enable()
         logger.removeHandler(handler)
         logger.setLevel(before[0])
         logger.propagate = before[1]

@@ -61,7 +61,7 @@ def test_a_task_is_looked_at_a_few_times_however_many_there_are(monkeypatch):
 
     monkeypatch.setattr(Owners, "of_task", counting)
     monkeypatch.setattr(scale, "turns_of_status", noting)
-    monkeypatch.setattr(turns, "_AT_ONCE", 50)
+    monkeypatch.setattr(turns.in_turns, "__defaults__", (50,))
     per_task = []
     for tasks in 100, 500:
         looks.clear()

@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,23 @@ from ringmr_node.engine import engine, fact_gossip, runner
 from simulator.planted import BUGS
 from simulator.scripted import on_a_ring
 from simulator.simulation import Simulation
+from simulator.sweep import sweep
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_promises_hold(seed):
     assert Simulation(seed).run().tally["uploads"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_sweep_goes_on_from_its_record(tmp_path):
+    record, said = tmp_path / "record", []
+    record.write_text('{"seed": 1, "large": false, "error": "it broke", "tally": {"failed": 1}}\n')
+    tally = sweep([(0, False), (1, False)], record, 1, inf, said.append)
+    assert (tally["passed"], tally["failed"], said[0]) == (1, 1, "seed 1 (it broke)")
+    assert sweep([(0, False), (1, False)], record, 1, inf, said.append) == tally
+    assert len(record.read_text().splitlines()) == 2
 
 
 def test_repair_does_not_keep_garbage_alive():

@@ -100,6 +100,7 @@ class Process:
         self.kill()
 
     def terminate(self):
+        self._world.stops += 1
         self.loop.create_task(self._stop()).add_done_callback(self._on_failure)
 
     def kill(self):
@@ -154,6 +155,7 @@ class World:
         self.executions = defaultdict(list)  # By job, operator and unit.
         self.workers_kind = ToyWorkers
         self.layouts = {}
+        self.stops = 0
         self.trace = trace
         self.skews = []  # Of every host that there has been.
         self._addresses = 0
