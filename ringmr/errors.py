@@ -138,14 +138,16 @@ class JobFailed(RingError):
         line: int | None = None,
         record: Any = None,
         is_null: bool = False,
+        advice: str = "",
     ) -> None:
-        super().__init__(message, traceback, file, line, record, is_null)
+        super().__init__(message, traceback, file, line, record, is_null, advice)
         self.message = message
         self.traceback = traceback
         self.file = file
         self.line = line
         self.record = record
         self.is_null = is_null  # Whether None is the record itself, as for a JSON line `null`.
+        self.advice = advice  # How to resume the job.
 
     def __str__(self) -> str:
         lines = [self.message]
@@ -155,6 +157,8 @@ class JobFailed(RingError):
             lines.append(f"  record: {self.record!r:.500}")
         if self.traceback:
             lines.append(self.traceback.rstrip())
+        if self.advice:
+            lines.append(self.advice)
         return "\n".join(lines)
 
 

@@ -74,6 +74,9 @@ def job(id: str, as_json: bool) -> None:
     header = "STAGE TASKS RERUNS NODES WORK MEDIAN LONGEST SKEW INPUT LOCAL OUTPUT"
     print_table(header.split(), rows)
     for stage in status.stages:
+        if stage.reuse_note:
+            click.echo(f"{stage.name}: {stage.reuse_note}")
+    for stage in status.stages:
         if keys := ", ".join(f"{key} ({values:,})" for key, values in stage.heaviest_keys):
             click.echo(f"heaviest keys from {stage.name}: {keys}")
     if result := _result(status):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ringmr
-from ringmr.cli.display import print_blocks, say, say_set_aside, upload_bar, watch
+from ringmr.cli.display import counted, print_blocks, say, say_set_aside, upload_bar, watch
 from ringmr.cli.env_option import env_option
 from ringmr.cli.in_place_option import in_place_option
 from ringmr.cli.inputs import resolve_input
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from ringmr.client.sync.ring import Ring
 
 _BAD_RECORDS_SHOWN = 20
+
+reuse_option = click.option(
+    "--reuse", is_flag=True, help="Run only what has changed since an earlier --reuse."
+)
 
 
 def ring_or_temporary(needs_lasting: str | None) -> "Ring":
@@ -78,6 +82,7 @@ def parameters(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--gpus", type=float, metavar="N", help="Give each task so many GPUs, or a share of one.")
 @click.option("--speculate", is_flag=True, help="Let idle nodes duplicate slow tasks.")
 @click.option("--compile/--no-compile", default=True, help="Run simple functions as column operations.")
+@reuse_option
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @click.option("--inline", is_flag=True, help="Run in this process, for a debugger or a profiler.")
 @writing_options
@@ -137,12 +142,15 @@ def see_through(job: "Job") -> None:
         watch(job)
         status = job.wait()
     except KeyboardInterrupt:
-        say(f"job {job.id} is {job.cancel().state}")
+        status = job.cancel()
+        say(f"job {job.id} is {status.state}" + (status.advice and f". {status.advice}"))
         raise
     except ringmr.JobFailed:
         click.echo(job.logs(), err=True, nl=False)
         raise
     click.echo(job.logs(), err=True, nl=False)
+    if reused := sum(stage.reused for stage in status.stages):
+        say(f"reused {reused:,} of {counted(sum(stage.tasks for stage in status.stages), 'task')}")
     for name, amount in status.counters.items():
         say(f"{name}: {amount:,}")
     for bad in status.bad_records[:_BAD_RECORDS_SHOWN]:

@@ -64,6 +64,9 @@ def status(as_json: bool, strict: bool) -> None:
         if results:
             kept = f"{counted(len(results), 'unnamed result')} of {size_text(sum(results))}"
             click.echo(f"Jobs keep {kept}; `ringmr jobs` lists them.")
+        if found.cache_bytes:
+            size = size_text(found.cache_bytes)
+            click.echo(f"The cache for reuse and resume holds {size}; `ringmr cache clear` frees it.")
         for problem in found.problems:
             severity = click.style(problem.severity, _COLOURS[problem.severity], bold=True)
             click.echo(f"{severity}: {problem.message}\n  {problem.advice}")

@@ -4,7 +4,7 @@ import asyncio
 import resource
 import secrets
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any, TypeVar
@@ -52,6 +52,7 @@ class Connection:
         self.token = token
         self.shows_progress = True
         self.delivered = Delivered(self._report_delivered)
+        self.resume: Callable[[str, Any, dict[str, Any]], Awaitable[Any]]  # Its Ring's, for a Job to call.
         self._seeds = list(urls)
         self._patience = patience
         self._headers = {"Authorization": f"Bearer {token}", "Accept": MSGPACK}

@@ -19,9 +19,9 @@ from ringmr.client.inputs import BucketHandle, FileOptions, Files, JobHandle, is
 from ringmr.client.items import Items, is_table
 from ringmr.client.job import Job
 from ringmr.client.loop_runner import in_caller, off_loop
-from ringmr.client.options import JobOptions, RunOptions, takes
+from ringmr.client.options import JobOptions, RunOptions, check_names, takes
 from ringmr.client.rendering import CELL_LENGTH, SHOWN_ROWS, Description, Grid, card
-from ringmr.client.submitting import Submitter
+from ringmr.client.submitting import Submitter, flow_of
 from ringmr.data.encoding.bulk import in_bulk
 from ringmr.data.folders.places import check_savable
 from ringmr.data.formats.block_reader import EVERY, read_block
@@ -30,7 +30,7 @@ from ringmr.errors import BadInput, JobFailed
 from ringmr.model.folders import FolderMode
 from ringmr.model.manifest import Manifest, is_name
 from ringmr.model.ranges import RANGE_PREFIX
-from ringmr.model.submission import Input, Step, Submission
+from ringmr.model.submission import Step, Submission
 from ringmr.operators.flow import summary
 from ringmr.operators.flow.elements import elements_of
 from ringmr.operators.flow.pipeline import Pipeline, natural
@@ -283,17 +283,30 @@ class Dataset(Pipeline):
             raise JobFailed(reason, bad[-1].traceback)
         return _only(found, "reduce")
 
-    async def explain(self) -> str:
-        """The stages that the job would have on this ring, with its inputs as they are now."""
-        ring, shape = self._ring, Flow.ending_in(self.vertex, any_elements=True).shape
+    @takes(JobOptions)
+    async def explain(self, /, **options: Unpack[JobOptions]) -> str:
+        """The stages that the job would have on this ring, with its inputs as they are now.
 
-        async def send(named: list[Input]) -> str:
-            return await ring.connection.call(
-                "POST", "/jobs/explain", str, send=Submission(named, shape=shape)
+        With `reuse`, which is the default once this client has used it, it says what `collect` would reuse.
+        """
+        ring, sources = self._ring, list(self.vertex.sources())
+        check_names(options, JobOptions)
+
+        async def post(submission: Submission) -> str:
+            return await ring.connection.call("POST", "/jobs/explain", str, send=submission)
+
+        if options.get("reuse", ring.has_reused) or options.get("resume"):
+            functions = flow_of(self._read_as("elements"))[0], None, None, None, None
+            given = {"will_wait": True, "reuse": ring.has_reused, **options}
+            stages = await ring.send(sources, functions, None, None, given, post)
+        else:
+            shape, caller = flow_of(self)[0].shape, Caller(waits=True, only_explains=True)
+            stages = await with_inputs(
+                ring.connection,
+                await ring.inputs(sources),
+                caller,
+                lambda named: post(Submission(named, shape=shape)),
             )
-
-        inputs = await ring.inputs(list(self.vertex.sources()))
-        stages = await with_inputs(ring.connection, inputs, Caller(waits=True, only_explains=True), send)
         from ringmr.operators.compiled.explanation import explanation  # It imports numpy.
 
         return "\n".join([stages, *explanation(Flow.ending_in(self.vertex, any_elements=True))])

@@ -1,5 +1,6 @@
 """Choosing whether the nodes read a job's files where they lie, or the client uploads them."""
 
+import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -69,7 +70,12 @@ class _Choice:
         if not self.forced and (reason := _against(listing, self._format)):
             return reason
         try:
-            self.request = replace(self.request, listed=file_set_of(listing, self._options))
+            whole = [
+                os.path.abspath(os.path.expanduser(each)) if kind_of(each) == "local" else each
+                for each in self._paths
+            ]
+            listed, options = file_set_of(listing, self._options), plain_options(self._options)
+            self.request = replace(self.request, listed=listed, whole_paths=whole, options=options)
         except Unreachable as error:
             if self.forced:
                 raise

@@ -101,7 +101,7 @@ class Job:
         if status.state == "failed":
             raise status.failure()
         if status.state == "cancelled":
-            raise JobCancelled(f"job {self.id} was cancelled")
+            raise JobCancelled(f"job {self.id} was cancelled" + (status.advice and f". {status.advice}"))
         return status
 
     async def manifest(self) -> Manifest:
@@ -190,6 +190,26 @@ class Job:
     async def profile(self) -> Profile:
         """Where the job's own code has spent its time so far, from samples of its call stacks."""
         return await self._connection.call("GET", f"{self._path}/profile", Profile)
+
+    async def resume(self, mended: Any = None, reducer: Any = None, **options: Any) -> "Job":
+        """Start a job that runs only what this one, which failed or was cancelled, did not finish.
+
+        `mended` is new code: a Dataset, a job file's path, a mapper with its `reducer`, or a query's text.
+        Every stage whose own code and input are as before keeps its finished tasks. The options are those of
+        `Ring.submit`, and `input`. What is not given stays as it was, but `env` and `storage_options` are
+        needed again.
+        """
+        options |= {} if reducer is None else {"reducer": reducer}
+        resumed: Job = await self._connection.resume(self.id, mended, options)
+        return resumed
+
+    async def explain(self) -> str:
+        """Its stages, with what each has reused and why it ran the rest."""
+        return "\n".join(
+            f"{number}. {stage.name}  ({stage.done:,} of {stage.tasks:,} tasks done)"
+            + (stage.reuse_note and f"\n   {stage.reuse_note}")
+            for number, stage in enumerate((await self.status()).stages, 1)
+        )
 
     async def cancel(self) -> JobStatus:
         """Stop the job. One that has already ended stays as it is."""

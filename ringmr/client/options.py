@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, get_args, get_origin, get_type_hints
 
 from ringmr.client.folders import FolderLike
-from ringmr.client.inputs import FileOptions
+from ringmr.client.inputs import FileOptions, JobHandle
 from ringmr.client.transfer import OnBytes
 from ringmr.errors import BadInput
 from ringmr.model.buckets import OutMode
@@ -43,6 +43,8 @@ class RunOptions(TypedDict, total=False):
     task_timeout: Annotated[float | None, Option(None, "The seconds that one record or key may take.")]
     compile: Annotated[bool, Option(True, "Whether simple functions may run as column operations.")]
     speculate: Annotated[bool, Option(False, "Whether a straggling task is also tried on another node.")]
+    reuse: Annotated[bool, Option(False, "Whether to take earlier tasks' output, and to keep this job's.")]
+    resume: Annotated[JobHandle | str | None, Option(None, "A failed job, whose finished tasks to keep.")]
     sort: Annotated[bool, Option(False, "Whether the result is in the order of its keys.")]
     name: Annotated[str | None, Option(None, "The job's name in lists and on the dashboard.")]
     on_bytes: Annotated[OnBytes | None, Option(None, "Called with the size of each uploaded block.")]

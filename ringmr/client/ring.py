@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 from weakref import WeakValueDictionary
 
@@ -21,6 +22,7 @@ from ringmr.client.items import Items
 from ringmr.client.options import check_names, takes
 from ringmr.client.putting import put_cut, put_files
 from ringmr.client.rendering import card
+from ringmr.client.resuming import resume
 from ringmr.client.submitting import Submitter
 from ringmr.client.transfer import OnBytes, pairs_in
 from ringmr.data.filesystems.access import StorageOptions
@@ -72,6 +74,7 @@ class Ring(Submitter):
         if not hasattr(self, "connection"):
             self.connection = Connection(*self._settings)
             self.attachments = Attachments(self.connection)
+            self.connection.resume = partial(resume, self)
             try:
                 await self.connection.open()
             except BaseException:
@@ -252,6 +255,10 @@ class Ring(Submitter):
     sql = queries.sql
     backup = backups.backup
     restore = backups.restore
+
+    async def clear_cache(self) -> None:
+        """Forget all output that is kept for `reuse` and `resume`. `status().cache_bytes` is its size."""
+        await self.connection.request("DELETE", "/cache")
 
     async def jobs(self, running: bool = False) -> list[JobSummary]:
         """The jobs that the ring keeps, newest first. The `running` ones alone need no majority."""

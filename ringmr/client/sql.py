@@ -102,18 +102,16 @@ async def sql(
     in_place: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     will_wait: bool = False,
+    reuse: bool = False,
     cancel_if_gone: bool | None = None,
 ) -> Result:
     """Run a query. `tables` gives further names to files, Datasets, jobs, buckets, lists or DataFrames.
 
     With `will_wait`, a caller that does not `wait` here leaves local files alone until the query ends.
+    With `reuse`, it takes the output of earlier queries' tasks that are the same, and keeps its own.
     With `cancel_if_gone`, which is the default if the call waits, the query ends when this process does.
     """
-    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
-        raise BadInput(f"`params` is a list or a dict, not {params!r:.80}")
-    values = (
-        {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
-    )
+    values = sent_params(params)
     asking = {"cancel_if_gone": "true"} if (wait if cancel_if_gone is None else cancel_if_gone) else {}
     async with action() if wait else nullcontext():
         reading = FileOptions(in_place=in_place, storage_options=storage_options)
@@ -121,7 +119,7 @@ async def sql(
         async with requested(write) as folder:
 
             async def send(named: list[Input]) -> Result:
-                request = Query(query, values, dict(zip(given, named, strict=True)), write=folder)
+                request = Query(query, values, dict(zip(given, named, strict=True)), folder, reuse)
                 accepted = await self.connection.call(
                     "POST",
                     "/sql",
@@ -162,6 +160,14 @@ def _are_values(table: Any) -> bool:
     if isinstance(table, list | tuple):
         return not table or not (is_files(table[0]) or isinstance(table[0], Pipeline | JobHandle))
     return isinstance(table, Iterable) and not isinstance(table, str | Pipeline | JobHandle | BucketHandle)
+
+
+def sent_params(params: Params) -> list[Any] | dict[str, Any]:
+    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
+        raise BadInput(f"`params` is a list or a dict, not {params!r:.80}")
+    return (
+        {k: _sent(v) for k, v in params.items()} if isinstance(params, Mapping) else list(map(_sent, params))
+    )
 
 
 def _sent(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Starting jobs: the part of the asyncio client on which datasets and queries are built."""
 
 import os
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
 from itertools import groupby
 from typing import Any, TypeVar, Unpack
 
@@ -24,14 +24,15 @@ from ringmr.model.calls import check_guards
 from ringmr.model.demand import demand_of
 from ringmr.model.manifest import Manifest, check_name
 from ringmr.model.reports import Submitted
-from ringmr.model.submission import Input, InputObject
+from ringmr.model.submission import Input, InputObject, Submission
 from ringmr.model.variables import checked_variables
 from ringmr.operators.flow.pipeline import Pipeline
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Function
 
+T = TypeVar("T")
 J = TypeVar("J", bound=Job)
-_CODE_ARGUMENTS = "mapper", "reducer", "combiner", "finalize", "sort_values", "file", "builtin"
+CODE_ARGUMENTS = "mapper", "reducer", "combiner", "finalize", "sort_values", "file", "builtin"
 
 
 class Submitter:
@@ -39,6 +40,7 @@ class Submitter:
     attachments: Attachments
     caches: MutableMapping[str, Cache]  # By the name under which a job reads each.
     last_job: Job | None = None  # That of this client's latest action, submission or query.
+    has_reused = False  # Whether any of them asked for that.
 
     def job(self, id: str) -> Job:
         return Job(self.connection, id)
@@ -62,12 +64,38 @@ class Submitter:
         A str names a dataset, a Path or a URL names files, and a Job stands for its output. The job is given
         as functions, as a job `file`, or as the name of a `builtin`.
         """
-        check_names(options, JobOptions, _CODE_ARGUMENTS)
+        check_names(options, JobOptions, CODE_ARGUMENTS)
+
+        async def post(request: Submission) -> Job:
+            headers = preferences(bool(options.get("will_wait")))
+            reply = await self.connection.call(
+                "POST", "/jobs", Submitted, send=request, headers=headers, once=True
+            )
+            assert isinstance(request.input, list)
+            return self.accepted(
+                Job(self.connection, reply.id, request.name, reply.finished or None), request.input
+            )
+
+        functions = mapper, combiner, reducer, finalize, sort_values
+        return await self.send(
+            input, functions, file, builtin, options, lambda request: started(post(request))
+        )
+
+    async def send(
+        self,
+        input: JobInput | Sequence[JobInput],
+        functions: tuple[Any, ...],
+        file: str | os.PathLike[str] | None,
+        builtin: str | None,
+        options: Mapping[str, Any],
+        post: Callable[[Submission], Awaitable[T]],
+    ) -> T:
+        """Upload what a job needs, and `post` its submission. `functions` are in the order of a Program's."""
         chosen, reading = completed(options), reading_in(options)
         demand = demand_of(chosen.cpus, chosen.gpus)
         submission = await describe_code(
             self.attachments,
-            (mapper, combiner, reducer, finalize, sort_values, chosen.setup),
+            (*functions, chosen.setup),
             file,
             builtin,
             chosen.params or {},
@@ -79,6 +107,9 @@ class Submitter:
         )
         check_guards(chosen.retries, chosen.max_errors)
         variables = checked_variables({} if chosen.env is None else chosen.env)
+        if not isinstance(chosen.reuse, bool):
+            raise BadInput(f"`reuse` is True or False, not {chosen.reuse!r:.40}")
+        self.has_reused |= chosen.reuse
         if chosen.out is not None:
             check_name(chosen.out.removeprefix("bucket:"))
         inputs = await self.inputs(input, **reading)
@@ -104,18 +135,13 @@ class Submitter:
                 retries=chosen.retries,
                 max_errors=chosen.max_errors,
                 env=variables,
+                reuse=chosen.reuse,
+                resumes=getattr(chosen.resume, "id", chosen.resume),
             )
-
-            async def send(named: list[Input]) -> Job:
-                request, headers = replace(submission, input=named), preferences(chosen.will_wait)
-                reply = await self.connection.call(
-                    "POST", "/jobs", Submitted, send=request, headers=headers, once=True
-                )
-                job = Job(self.connection, reply.id, submission.name, reply.finished or None)
-                return self.accepted(job, named)
-
             caller = Caller(chosen.will_wait, chosen.max_bad_records > 0, on_bytes=chosen.on_bytes)
-            return await with_inputs(self.connection, inputs, caller, lambda named: started(send(named)))
+            return await with_inputs(
+                self.connection, inputs, caller, lambda named: post(replace(submission, input=named))
+            )
 
     def accepted(self, job: J, inputs: list[Input]) -> J:
         """Take note of a job that the ring has just stored."""
@@ -163,7 +189,11 @@ class Submitter:
         return f"job:{item.id}"
 
     async def submit_pipeline(self, pipeline: Pipeline, /, **options: Any) -> Job:
-        flow: Any = Flow.ending_in(pipeline.vertex, any_elements=True, result=pipeline.result_use)
-        names = [step.name for step in flow.shape.steps if step.name]
-        options = {"name": " > ".join(names[-3:]), **options}
-        return await self.submit(list(pipeline.vertex.sources()), flow, **options)
+        flow, name = flow_of(pipeline)
+        return await self.submit(list(pipeline.vertex.sources()), flow, **{"name": name, **options})
+
+
+def flow_of(pipeline: Pipeline) -> tuple[Any, str]:
+    """What stands for it as a job's mapper, and a name for the job."""
+    flow = Flow.ending_in(pipeline.vertex, any_elements=True, result=pipeline.result_use)
+    return flow, " > ".join([step.name for step in flow.shape.steps if step.name][-3:])

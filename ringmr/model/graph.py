@@ -7,6 +7,7 @@ Every front end gives one, and the planner makes a Plan of it. Nodes name earlie
 from typing import Literal
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from ringmr.model.attachments import Attachment
 from ringmr.model.demand import NO_DEMAND, Demand
@@ -92,6 +93,13 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     attachments: tuple[Attachment, ...] = ()  # Each is a file on the node before a task starts there.
     variables: bytes = b""  # The job's `env`, sealed.
     variable_names: tuple[str, ...] = ()
+    seed: int | None = (
+        None  # For what the code draws as it is loaded. With None, it follows from the job's id.
+    )
+    aliases: tuple[tuple[str, str], ...] = ()  # An earlier job's id for a class, with this job's.
+
+    def seed_for(self, job: str) -> int:
+        return xxh3_64_intdigest(job.encode()) if self.seed is None else self.seed
 
     @property
     def is_resolved(self) -> bool:

@@ -33,6 +33,7 @@ class Load(Usage, frozen=True, kw_only=True):
     disk_free: int
     version: str
     python: str
+    cache_bytes: int = 0  # Its share of the ring's.
 
 
 class NodeStatus(Struct, frozen=True):
@@ -66,6 +67,7 @@ class RingStatus(Struct, frozen=True):
     node: str  # The one that answered,
     time: float  # and its clock.
     problems: list[Problem] = []  # The worst first.
+    cache_bytes: int = 0  # Of one copy of the output that is kept for `reuse` and `resume`.
 
 
 class Losses(Struct, frozen=True):

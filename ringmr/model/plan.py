@@ -8,6 +8,7 @@ from ringmr.model.attachments import segments_attached
 from ringmr.model.demand import NO_DEMAND, Demand
 from ringmr.model.file_inputs import Reading
 from ringmr.model.graph import Environment, Graph
+from ringmr.model.reuse import Resubmission, Reuse
 from ringmr.model.sinks import ResultTarget, Target
 from ringmr.model.sources import InputSplit, JobInput
 
@@ -23,6 +24,14 @@ class JobOptions(Struct, frozen=True, omit_defaults=True):
     max_bad_records: int = 0  # So many input records that cannot be read are set aside. One more fails it.
     max_errors: int = 0  # Likewise for records on which the job's code raises.
     parent: str | None = None  # The job whose planning needs this one's result.
+    reuse: bool = False
+    resumes: str | None = None  # The job whose finished tasks it takes over.
+    resubmission: Resubmission | None = None  # With none, it cannot be resumed.
+
+
+def pieces_segment(job: str) -> str:
+    """The name by which a register keeps a job's pieces."""
+    return f"{job}.pieces"
 
 
 class JobSpec(Struct, frozen=True, tag=True):
@@ -79,6 +88,15 @@ class Output(NamedTuple):
     target: Target = ResultTarget()  # In the job's last stages. Its type chooses their writer.
     format: str = "pairs"  # Of the result's blocks.
 
+    @property
+    def keeps_order(self) -> bool:
+        """Whether each task writes to one slot, its band, which neighbouring tasks share."""
+        return self.kind in ("forward", "sample")
+
+    def band(self, unit: int, width: int, slots: int) -> int:
+        stage, stages = self.share
+        return (stage * width + unit) * slots // (stages * width)
+
 
 class Limit(NamedTuple):
     """Only the first records are needed of what the stages that share an output give."""
@@ -104,6 +122,13 @@ class Stage(Struct, frozen=True):
     sink: str = ResultTarget.connector  # The sink connector that runs its tasks.
     limit: Limit | None = None
     demand: Demand = NO_DEMAND  # Of each task.
+    is_positional: bool = False  # Whether its operators see a record's place in the whole input,
+    is_numbered: bool = False  # or the number of a scan's task.
+    bands: list[int] = []  # Of a scan's tasks, if kept output has fixed them.
+
+    def band(self, unit: int) -> int:
+        """Of a scan's task."""
+        return self.bands[unit] if self.bands else self.output.band(unit, len(self.scan), self.slots)
 
     @property
     def upstream(self) -> list[int]:
@@ -123,6 +148,7 @@ class Plan(Struct, frozen=True, tag=True):
     format: str = "pairs"  # Of the result's blocks.
     columns: list[str] | None = None
     readings: dict[int, Reading] = {}  # Of the inputs that are read in place, by their places in the job.
+    reuse: Reuse | None = None
 
     def width(self, stage: int) -> int:
         """The number of splits or slots that the stage reads."""
@@ -138,4 +164,5 @@ class Plan(Struct, frozen=True, tag=True):
         """What must be kept until the job ends."""
         parts = [split for stage in self.stages for split in stage.scan]
         read = {each for part in (*parts, self.options.target) for each in part.segments}
+        read.update(self.reuse.segments if self.reuse else ())
         return sorted(read.union(segments_attached(self.environment.attachments)))

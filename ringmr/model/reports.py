@@ -37,6 +37,15 @@ def too_many_errors(limit: int) -> str:
     return f"more than {limit:,} records raised an error, which is the limit that `max_errors` sets"
 
 
+def reuse_note(reused: int, tasks: int, changed: list[str]) -> str:
+    why = "; ".join(changed)
+    if not reused:
+        return why and f"not reused: {why}"
+    if reused == tasks:
+        return "reused: its 1 task" if tasks == 1 else f"reused: all {tasks:,} tasks"
+    return f"reused: {reused:,} of {tasks:,} tasks" + (why and f"; not the rest: {why}")
+
+
 class StageStatus(Struct, frozen=True):
     name: str
     tasks: int
@@ -53,6 +62,13 @@ class StageStatus(Struct, frozen=True):
     median_seconds: float = 0.0
     largest_input_bytes: int = 0  # Of one task.
     heaviest_keys: list[tuple[str, int]] = []  # A key's repr, and about how many values the stage gave it.
+    reused: int = 0  # Of the tasks that are done, those whose output an earlier job made,
+    saved_seconds: float = 0.0  # and the time that they took then.
+    changed: list[str] = []  # In a job that reuses or resumes: why its other tasks run.
+
+    @property
+    def reuse_note(self) -> str:
+        return reuse_note(self.reused, self.tasks, self.changed)
 
 
 class JobSummary(Struct, frozen=True):
@@ -84,10 +100,15 @@ class JobStatus(JobSummary, frozen=True, kw_only=True):
     waits_for: str | None = None  # In words: other jobs, or a node that meets a step's demand.
     awaited: list[str] = []  # The ids of those jobs.
     updates: list[bytes] = []  # Once it is done: what each task added to accumulators, pickled.
+    resumes: str | None = None  # The job whose finished tasks it took over.
+    resumable: bool = False
+    advice: str = ""  # How to resume it, if it has done work that is worth that.
 
     def failure(self) -> JobFailed:
         kind = JobRefused if self.refused else JobFailed
-        return kind(self.error or "", self.traceback, self.file, self.line, self.record, self.is_null)
+        return kind(
+            self.error or "", self.traceback, self.file, self.line, self.record, self.is_null, self.advice
+        )
 
 
 # done: its output is part of the result. unused: another attempt's was chosen, or its input was redone.

@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from ringmr.errors import BadInput
 from ringmr.model.folders import Write
+from ringmr.model.manifest import Segment
 from ringmr.model.reports import Finished
 from ringmr.model.submission import Input
 
@@ -17,6 +18,8 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     params: list[Any] | dict[str, Any] = []
     tables: dict[str, Input] = {}  # Further names, for this query only.
     write: Write | None = None  # A folder for the result.
+    reuse: bool = False  # As in a Submission, as is the next.
+    resumes: Segment | None = None
 
 
 class Accepted(Struct, frozen=True):

@@ -11,7 +11,7 @@ from ringmr.model.demand import AMOUNT_MAX, NO_DEMAND, Demand
 from ringmr.model.file_inputs import FileSet
 from ringmr.model.files import Access
 from ringmr.model.folders import Write
-from ringmr.model.manifest import Manifest
+from ringmr.model.manifest import Manifest, Segment
 
 BAD_RECORDS_MAX = 10_000  # They are kept in the job's record, so a higher limit is refused.
 PARTITIONS_MAX = 10_000  # Each task before a repartition writes a piece for each, so more are refused.
@@ -80,6 +80,7 @@ class InputObject(Manifest, frozen=True, forbid_unknown_fields=True, omit_defaul
     access: Access | None = None  # In place of storage options: what they came to on the client.
     listed: FileSet | None = None  # Local files as the client sees them, which the nodes must see too.
     upload_reason: str = ""  # When a job is only explained: why the listed files would be uploaded.
+    whole_paths: list[str] = field(default_factory=list)  # By which `resume` lists those files again.
 
     @staticmethod
     def of(manifest: Manifest) -> "InputObject":
@@ -133,3 +134,5 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     max_errors: Errors = 0
     compile: bool = True  # Whether simple functions may run as column operations.
     env: dict[str, str] = {}  # Secrets. A node stores them only sealed.
+    reuse: bool = False  # Whether it takes earlier tasks' output from the cache, and leaves its own there.
+    resumes: Segment | None = None  # A job that failed or was cancelled, whose finished tasks it takes over.

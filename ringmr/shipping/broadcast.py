@@ -76,6 +76,10 @@ class Broadcast(Generic[T]):
         size = f", {self._upload.attachment.size:,} bytes" if self._upload else ""
         return f"<ringmr Broadcast {self._id}{', released' if self._is_released else size}>"
 
+    def __ringmr_fingerprint__(self) -> T:
+        """Its pickle varies between runs, and only names the modules that the value's code is in."""
+        return self.value
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self._id, self._digest)
 

@@ -99,7 +99,7 @@ class LoadedCode:
         self._module = ModuleType(JOB_MODULE)
 
     @cached_property
-    def _isolation(self) -> Isolation:
+    def isolation(self) -> Isolation:
         code = self._code
         return Isolation(self._module, version_of(code.source, code.bundle), Bundle.decode(code.bundle))
 
@@ -112,7 +112,7 @@ class LoadedCode:
         if code.source is not None:
             lines = code.source.splitlines(keepends=True)
             linecache.cache[code.filename] = (len(code.source), None, lines, code.filename)
-        with self._isolation.entered():
+        with self.isolation.entered():
             yield
 
     def load(self) -> Program:
@@ -129,6 +129,6 @@ class LoadedCode:
                 raise BadInput(f"{code.filename} is not Python: {error}") from None
             where = f"{code.filename}, line {error.lineno}"
             raise BadInput(f"{where}: SyntaxError: {error.msg}: {(error.text or '').strip()}") from None
-        self._module.__file__ = os.path.join(self._isolation.folder, code.filename)
+        self._module.__file__ = os.path.join(self.isolation.folder, code.filename)
         exec(compiled, vars(self._module))
         return Program.from_namespace(vars(self._module), source).paced(code.concurrency, code.rate)

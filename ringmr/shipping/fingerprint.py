@@ -17,9 +17,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from msgspec import Struct
-
 from ringmr.closures import cell_contents
+from ringmr.model.reuse import Fingerprint
 from ringmr.origins import OUR_MODULES, is_users_namespace, is_users_own
 from ringmr.shipping.bundling import STEERS_IMPORTS, Bundler, imported_by
 from ringmr.shipping.code import JOB_MODULE, PYTHON
@@ -35,12 +34,6 @@ _BOOKKEEPING = {
     *("__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl", "__warningregistry__"),
     *("__builtins__", "__cached__", "__loader__", "__path__", "__spec__", "__annotations_cache__"),
 }
-
-
-class Fingerprint(Struct, frozen=True):
-    digest: str
-    parts: dict[str, str] = {}  # Short digests by readable names, which tell what has changed.
-    obstacle: str | None = None  # Why there is no digest.
 
 
 def fingerprint(*objects: Any, folder: str = "") -> Fingerprint:

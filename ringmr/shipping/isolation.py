@@ -47,8 +47,16 @@ class Classes:
         self._modules = modules
         self._by_id: dict[str, type] = {}
         self._ids: dict[type, str] = {}
+        self.aliases: dict[str, str] = {}  # For the ids and the versions that reused values carry.
+        self.has_sent = False  # Whether a value has been given one.
+
+    def names(self) -> dict[str, str]:
+        """By the ids of the classes in the job's pickle, and by the version that begins the others'."""
+        pickled = {id: kind for id, kind in self._by_id.items() if not id.startswith(self._version)}
+        return {self._version: "version"} | {id: class_id("", kind) for id, kind in pickled.items()}
 
     def id_of(self, kind: type) -> str:
+        self.has_sent = True
         if kind not in self._ids:
             name = class_id(self._version, kind)
             self.arrived(name if self._named(name) is kind else uuid.uuid4().hex, kind)
@@ -57,6 +65,8 @@ class Classes:
     def arrived(self, name: str | None, copy: type) -> type:
         if name is None:
             return copy
+        first, colon, rest = name.partition(":")
+        name = self.aliases.get(first, first) + colon + rest
         if name not in self._by_id:
             self._by_id[name] = kind = self._named(name) or copy
             self._ids.setdefault(kind, name)
@@ -98,7 +108,7 @@ class Isolation:
         folders = {path.partition("/")[0] for path in bundle.members if path.endswith(".py") and "/" in path}
         own = {main.__name__} | self._shipped | (folders - sys.modules.keys())
         self._by_value = set(own)
-        self._classes = Classes(version, own)
+        self.classes = Classes(version, own)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -107,8 +117,8 @@ class Isolation:
             stack.enter_context(self._own_modules())
             stack.enter_context(replaced(sys, "path", self._path))
             stack.enter_context(replaced(cloudpickle, "_PICKLE_BY_VALUE_MODULES", self._by_value))
-            stack.enter_context(replaced(cloudpickle, "_get_or_create_tracker_id", self._classes.id_of))
-            stack.enter_context(replaced(cloudpickle, "_lookup_class_or_track", self._classes.arrived))
+            stack.enter_context(replaced(cloudpickle, "_get_or_create_tracker_id", self.classes.id_of))
+            stack.enter_context(replaced(cloudpickle, "_lookup_class_or_track", self.classes.arrived))
             try:
                 yield
             finally:

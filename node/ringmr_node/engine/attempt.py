@@ -56,6 +56,8 @@ class Attempt:
         self.basis = stage.basis
         self._quota = stage.quota(started.task)
         self._is_whole_stage = len(stage.units) == 1 and started.task == job.progress.whole(*started.task[:2])
+        if job.plan.options.reuse and job.plan.stages[started.task.stage].scan:
+            self._is_whole_stage = False  # An append would give it company.
         self._input = TaskInput(job, started.task, pieces.files)
         self._stage = job.plan.stages[started.task.stage]
         self.demand, self.devices = self._stage.demand, devices
@@ -136,6 +138,7 @@ class Attempt:
             broadcasts=broadcasts,
             notes=self._input.notes,
             slots=self._stage.slots,
+            band=self._stage.bands[task.unit] if self._stage.bands else None,
             path=self._store.disk.locate(self._file),
             inline_bytes_max=min(_INLINE_TASK_BYTES, _INLINE_BYTES // width),
             log_bytes_max=max(2048, _LOG_BYTES // tasks // 4),
@@ -222,6 +225,7 @@ class Attempt:
             bad_records=report.bad_records,
             heavy=report.heavy,
             drawn=report.drawn,
+            carries_classes=report.carries_classes,
             updates=report.updates,
             quota=self._quota or 0,
             log=report.log,

@@ -5,15 +5,13 @@ import logging
 from bisect import bisect_left
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from ringmr.errors import BadInput, Conflict, RingError
 from ringmr.model.plan import JobSpec, Plan
-from ringmr.model.reports import Finished, JobState, JobStatus, JobSummary
+from ringmr.model.reports import JobState, JobStatus, JobSummary
 from ringmr_node.cluster.gossip import SMALL_RING
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.ring import Ring
@@ -25,15 +23,18 @@ from ringmr_node.engine.eviction import Eviction
 from ringmr_node.engine.fact_gossip import Announce, DescribeJob, Ended, FactGossip
 from ringmr_node.engine.job import Job, define_facts, delete_facts, jobs_with_facts
 from ringmr_node.engine.job_store import SPACE, JobStore, Outcome, head_of, subjobs_of
-from ringmr_node.engine.lifecycle import PLANNED, Event, Lifecycle, Phase
-from ringmr_node.engine.piece_repair import PieceRepair
+from ringmr_node.engine.lifecycle import PLANNED, Event, Phase
+from ringmr_node.engine.piece_repair import PieceRepair, may_be_kept
 from ringmr_node.engine.pieces import Pieces
 from ringmr_node.engine.queue import Queue
 from ringmr_node.engine.reports.counters import JobCounters
-from ringmr_node.engine.reports.outcome import outcome_of
+from ringmr_node.engine.reports.outcome import if_small, outcome_of
 from ringmr_node.engine.reports.results import result_blocks, state_of
 from ringmr_node.engine.reports.unfinished import GetTraces
+from ringmr_node.engine.reuse.cache import Cache
+from ringmr_node.engine.reuse.keeping import keep
 from ringmr_node.engine.runner import Runner
+from ringmr_node.engine.tracked import Tracked
 from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
@@ -43,27 +44,10 @@ log = logging.getLogger(__name__)
 STAGGER_SECONDS = 0.25  # Nodes wait this much longer each before they propose a Plan or an outcome.
 _ENDED_KEPT = 10_000  # Ids remembered, so that late messages about them are ignored at no cost.
 _RECHECK_SECONDS = 5.0  # A running job's register is read this often, in case news of its end was lost.
-_FINISHED_BYTES_MAX = 32 << 10  # A larger result is not told to every node, and clients ask for it.
 _FULL_RATE_JOBS = 100
 _FULL_RATE_SPLITS = 1000  # The register holds the Plan, so a larger one is read more rarely.
 _PROPOSERS = 8  # So many nodes try to store an outcome. Each try asks the result's replicas.
 _RETRY_SECONDS = 0.5
-
-
-@dataclass(eq=False)
-class Tracked:
-    """All that a node holds about a job that has not ended."""
-
-    id: str
-    life: Lifecycle = field(default_factory=Lifecycle)
-    stored: Announce | None = None  # From WAITING on: its summary, with its JobSpec or its Plan.
-    job: Job | None = None  # Once it is planned.
-    announced: set[type] = field(default_factory=set)  # Of JobSpec and Plan, those that came as news.
-    finished: Finished | None = None  # If it came with the news of its end.
-    activity: asyncio.Task[None] | None = None  # The phase's own work, which ends with the phase.
-    deadline: asyncio.Task[None] | None = None
-    lookup: asyncio.Task[None] | None = None  # Of its register, because a peer knows more.
-    changed: asyncio.Event = field(default_factory=asyncio.Event)  # Set, and replaced, with each new phase.
 
 
 class Planning(Protocol):
@@ -79,18 +63,21 @@ class Engine:
         self.tracked: dict[str, Tracked] = {}
         self.jobs: dict[str, Job] = {}  # Of those, the ones that are planned.
         self.counters = JobCounters()
-        self.job_store = JobStore(store, connectors)
-        self.pieces = Pieces(ring, store.disk, self._is_over)
+        self.cache = Cache(ring, store)
+        self.job_store = JobStore(store, self.cache, connectors)
+        self.pieces = Pieces(ring, store.disk, self._takes_no_pieces)
         self._queue = Queue(lambda: ring.view.workers)
         self.runner = Runner(self._queue.served, ring, store, self.pieces, workers, connectors)
         self.gossip = FactGossip(self.jobs, ring, self._has_ended, self._look_into, self.end)
-        self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_over)
+        self.piece_repair = PieceRepair(self.jobs, ring, self.pieces, self._is_dropped)
         self._ring = ring
         self._store = store
         self._sinks = connectors.sinks
-        self._ended: dict[str, None] = {}
+        self.secrets = workers.secrets
+        self._ended: dict[str, bool] = {}  # With whether its pieces are sure to be of no more use.
+        store.collector.stores.append(self.piece_repair)
         define_facts(ring.database)
-        store.reclaimer.evict = Eviction(ring, store, self.job_store, self.in_use).evict
+        store.reclaimer.evict = Eviction(ring, store, self.job_store, self.cache, self.in_use).evict
         store.replica.storage.watchers[SPACE] = self._on_register
         ring.gossip.listeners.append(self._queue.refresh)
         ring.network.serve(Announce, self._on_announce)
@@ -118,7 +105,7 @@ class Engine:
             self._track(job)
         for job, _, head in self._store.replica.heads(SPACE):
             self._on_register(job, None if head is None else Entry(head))
-        for loop in (self.runner.run(), self.gossip.run(), self.piece_repair.run()):
+        for loop in (self.runner.run(), self.gossip.run(), self.piece_repair.run(), self.cache.run()):
             self._ring.supervisor.spawn(loop)
 
     def launch(self, summary: JobSummary, job: JobSpec | Plan) -> None:
@@ -203,9 +190,11 @@ class Engine:
         if job := tracked.job:
             await self.runner.drop(job)
         is_done = tracked.finished or (job and state_of(job.progress) == "done")
-        if (stored := tracked.stored) and (stored.summary.out or stored.job.segments or not is_done):
+        stored, is_dropped = tracked.stored, self._is_dropped(tracked.id)
+        if not (is_done and is_dropped) or (stored and (stored.summary.out or stored.job.segments)):
             self._store.leases.on_release()
-        await self.pieces.remove(tracked.id)
+        if is_dropped:
+            await self.pieces.remove(tracked.id)
         if stored:
             target = stored.job.options.target
             await self._sinks[target.connector].clear(tracked.id, target)
@@ -236,7 +225,7 @@ class Engine:
         name = news.job
         if (tracked := self._track(name)) is None:
             return
-        self._ended[name] = None
+        self._ended[name] = not may_be_kept(tracked.job, news.how)
         if len(self._ended) > _ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
         tracked.finished = news.finished
@@ -265,8 +254,11 @@ class Engine:
     def _has_ended(self, job: str) -> bool:
         return job in self._ended
 
-    def _is_over(self, job: str) -> bool:
-        return self._track(job) is None
+    def _is_dropped(self, job: str) -> bool:
+        return self._ended.get(job, False)
+
+    def _takes_no_pieces(self, job: str) -> bool:
+        return self._track(job) is None and self._is_dropped(job)
 
     def _look_into(self, name: str, peer: NodeId) -> None:
         async def look() -> None:
@@ -312,24 +304,19 @@ class Engine:
         """Propose an outcome. Whichever stands, the job then ends."""
         name, tracked = outcome.status.id, self.tracked.get(outcome.status.id)
         outcome = replace(outcome, status=replace(outcome.status, ended=self._ring.wall(), stored=True))
+        if tracked and (stored := tracked.stored):
+            progress = tracked.job.progress if tracked.job else None
+            status = await keep(self.cache, self.secrets, stored.job, progress, outcome.status)
+            outcome = replace(outcome, status=status)
         if stands := await self.job_store.conclude(name, outcome, if_unplanned):
             self.counters.concluded(stands.status)
         elif if_unplanned:
             return await self.follow_register(name)
-        news = Ended(name, stands.status.state, self._if_small(stands)) if stands else Ended(name)
+        news = Ended(name, stands.status.state, if_small(stands, self._ring.view)) if stands else Ended(name)
         self._ring.network.tell(self._ring.view.peers, news)
         self.end(news)
         if tracked and tracked.stored:
             self._ring.supervisor.spawn(quietly(self.job_store.delete_subjobs(tracked.stored.job)))
-
-    def _if_small(self, outcome: Outcome) -> Finished | None:
-        result, status = outcome.result, outcome.status
-        if result is None or status.out or len(self._ring.view.up) > SMALL_RING:
-            return None
-        if any(block.inline is None for block in result.blocks):
-            return None
-        finished = Finished(status, result)
-        return finished if len(msgspec.msgpack.encode(finished)) <= _FINISHED_BYTES_MAX else None
 
     async def _expire(self, tracked: Tracked, timeout: float, passed: float) -> None:
         await asyncio.sleep(timeout - passed)
@@ -386,7 +373,9 @@ class Engine:
         if (outcome := await outcome_of(job, self._ring)) is None:
             return
         if outcome.result:
-            if missing := set(await self._store.blocks.confirm(outcome.result.blocks)):
+            # Reused blocks may be garbage in the eyes of a scan that began before this job was stored.
+            lease = job.id if job.plan.reuse else ""
+            if missing := set(await self._store.blocks.confirm(outcome.result.blocks, lease)):
                 blocks = result_blocks(job.progress)
                 lost = {receipt.attempt: receipt.task for receipt, block in blocks if block in missing}
                 for attempt, task in lost.items():
@@ -401,6 +390,8 @@ class Engine:
             except (BadInput, Conflict) as error:
                 outcome = outcome.failed(error)
         await self.conclude(outcome)
+        if job.plan.reuse:
+            self._store.leases.release(job.id)
 
 
 def ended_as(summary: JobSummary, state: JobState, error: str | None, **details: Any) -> Outcome:

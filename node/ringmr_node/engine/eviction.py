@@ -1,4 +1,4 @@
-"""Giving up unnamed results when this node's disk is full. Each node decides that by itself."""
+"""Giving up the cache, and then unnamed results, when this node's disk is full. Each node decides alone."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.engine.job_store import JobStore
+from ringmr_node.engine.reuse.cache import Cache
 from ringmr_node.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -16,22 +17,27 @@ _UNCLAIMED_SECONDS = 2.0  # Whoever waited for a job has so long to begin readin
 
 
 class Eviction:
-    def __init__(self, ring: Ring, store: Store, job_store: JobStore, read: Callable[[], set[str]]) -> None:
+    def __init__(
+        self, ring: Ring, store: Store, job_store: JobStore, cache: Cache, read: Callable[[], set[str]]
+    ) -> None:
         self._ring = ring
         self._store = store
         self._job_store = job_store
+        self._cache = cache
         self._read_by_jobs = read
 
     async def evict(self, lack: int) -> bool:
         """The oldest results that have blocks here and that nothing reads. False if there are none."""
-        # A result's segment has its job's id.
-        here = set(self._store.blocks.segments_here()) - await self._in_use()
-        ended = {
-            job.id: job.ended or 0.0
-            for job in (await self._job_store.summaries() if here else [])
-            if job.id in here and job.state == "done" and not job.out and not job.result_dropped
-        }
-        sizes = {job: await self._bytes_here(job) for job in sorted(ended, key=ended.__getitem__)}
+        here = self._store.collector.segments_here() - await self._in_use()
+        if here and await self._cache.evict(here.__contains__):
+            return True
+        ended, segments = dict[str, float](), dict[str, set[str]]()
+        for head in await self._job_store.heads() if here else []:
+            summary = head.summary  # Its result's segment has its id, unless the blocks are reused.
+            own = here.intersection([summary.id, *head.reused])
+            if own and summary.state == "done" and not summary.out and not summary.result_dropped:
+                ended[summary.id], segments[summary.id] = summary.ended or 0.0, own
+        sizes = {job: await self._bytes_here(segments[job]) for job in sorted(ended, key=ended.__getitem__)}
         chosen, wanted = list[str](), lack + _SPARE_SHARE * sum(sizes.values())
         for job, size in sizes.items():
             chosen.append(job)
@@ -44,7 +50,7 @@ class Eviction:
         await asyncio.sleep(max(0.0, _UNCLAIMED_SECONDS - age))
         in_use = await self._in_use()
         for job in await self._job_store.drop_results(
-            [job for job in chosen if job not in in_use], "evicted"
+            [job for job in chosen if in_use.isdisjoint([job, *segments[job]])], "evicted"
         ):
             log.warning("job %s: its result is evicted, since this node's disk is full", job)
         return True
@@ -52,7 +58,7 @@ class Eviction:
     async def _in_use(self) -> set[str]:
         return await self._store.leases.segments() | self._read_by_jobs()
 
-    async def _bytes_here(self, segment: str) -> int:
+    async def _bytes_here(self, segments: set[str]) -> int:
         await asyncio.sleep(0)
-        disk, folder = self._store.disk, f"blocks/{segment}"
-        return sum(disk.size(f"{folder}/{name}") or 0 for name in disk.names(folder))
+        blocks = self._store.blocks
+        return sum(blocks.size_here(name) or 0 for segment in segments for name in blocks.names_in(segment))

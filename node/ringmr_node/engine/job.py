@@ -12,7 +12,7 @@ from ringmr_node.cluster.database import Database, blob
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now
 from ringmr_node.engine.decisions.backlog import Backlog
-from ringmr_node.engine.decisions.facts import AttemptId, Fact, FactLog, Run, Started
+from ringmr_node.engine.decisions.facts import AttemptId, Fact, FactLog, Run, Started, adopted_by
 from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.engine.decisions.progress import Progress
 from ringmr_node.engine.decisions.validation import is_of
@@ -83,6 +83,8 @@ class Job:
         self.timeline: asyncio.Task[Timeline] | None = None  # Likewise.
         self._ring = ring
         self._on_news = on_news
+        for fact in adopted_by(plan):
+            self.progress.add(fact)
         for run in saved_facts(ring.database, plan.id):
             self._absorb(run)
         ring.gossip.expect(plan.members)

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import Conflict, NotFound
 from ringmr.model.manifest import Manifest
-from ringmr.model.plan import JobSpec, Plan
+from ringmr.model.plan import JobSpec, Plan, pieces_segment
 from ringmr.model.reports import Dropped, JobStatus, JobSummary, Timeline
+from ringmr.model.reuse import Resubmission
 from ringmr.model.sinks import Target
 from ringmr_node.cluster.tasks import quietly
 from ringmr_node.engine.connectors import Connectors
+from ringmr_node.engine.reuse.cache import Cache, leftover_key
 from ringmr_node.store.registers.storage import Entry, Register
 from ringmr_node.store.registers.updates import Update
 from ringmr_node.store.store import Store
@@ -27,6 +29,7 @@ CHAIN_LENGTH_MAX = 500  # Of the subjobs that a compiler runs one after another.
 class JobHead(Struct, frozen=True):
     summary: JobSummary
     request: int  # A digest of the submission, so that an idempotency key cannot be reused for another.
+    reused: list[str] = []  # The segments of other jobs in which its unnamed result has blocks.
 
     def is_for(self, request: int) -> bool:
         if request != self.request:
@@ -39,10 +42,18 @@ class Outcome(Struct, frozen=True):
     result: Manifest | None
     log: str
     timeline: Timeline = msgspec.field(default_factory=Timeline)
-    code: bytes = b""  # Kept if the job failed, to replay it.
+    code: bytes = b""  # Kept if the job did not finish, to replay or resume it.
     replay: bytes = b""  # The failing task, cut down to the failing record.
     attached: list[str] = []  # The segments of the attachments that a replay needs.
+    resubmission: Resubmission | None = None
     profile: str = ""  # Folded.
+
+    def of(self, job: JobSpec | Plan | None) -> "Outcome":
+        """With what `resume` needs, if the job did not finish."""
+        if self.result or not (job and job.options.resubmission):
+            return self
+        status = replace(self.status, resumable=True)
+        return replace(self, status=status, code=job.code, resubmission=job.options.resubmission)
 
     def failed(self, error: Exception) -> "Outcome":
         """For a job whose tasks are done, but whose output cannot be committed."""
@@ -128,7 +139,7 @@ def subjob_of(job: JobSpec, input: int, round: int) -> str:
 def _unfinished(head: JobHead, job: JobSpec | Plan) -> Entry:
     """A result's segment has its job's id, so this also keeps the results that are yet to come."""
     assert head.summary.state == "running" and head.summary.id == job.id
-    return _encoded(head, Body(job), [job.id, *job.awaited, *job.segments])
+    return _encoded(head, Body(job), [job.id, pieces_segment(job.id), *job.awaited, *job.segments])
 
 
 async def is_running(store: Store, job: str) -> bool:
@@ -137,7 +148,8 @@ async def is_running(store: Store, job: str) -> bool:
 
 
 class JobStore:
-    def __init__(self, store: Store, connectors: Connectors) -> None:
+    def __init__(self, store: Store, cache: Cache, connectors: Connectors) -> None:
+        self._cache = cache
         self._sinks = connectors.sinks
         self._store = store
         self._registers = store.registers
@@ -145,9 +157,11 @@ class JobStore:
     async def read(self, job: str) -> StoredJob | None:
         return _decoded(await self._registers.read(SPACE, job))
 
+    async def heads(self) -> list[JobHead]:
+        return list(map(head_of, (await self._registers.heads(SPACE)).values()))
+
     async def summaries(self) -> list[JobSummary]:
-        heads = map(head_of, (await self._registers.heads(SPACE)).values())
-        return sorted((head.summary for head in heads), key=lambda summary: -summary.submitted)
+        return sorted((head.summary for head in await self.heads()), key=lambda summary: -summary.submitted)
 
     async def create(self, head: JobHead, job: JobSpec | Plan) -> bool:
         """False if an earlier send of the same request came first."""
@@ -197,11 +211,13 @@ class JobStore:
             is_outside = found.body.job and found.body.job.options.target.is_outside
             if is_outside or (outcome.result and found.head.summary.out):
                 return _encoded(found.head, replace(found.body, outcome=outcome), register.entry.segments)
-            return _closed(found.head, Body(None, outcome))
+            return _closed(found.head, Body(None, outcome.of(found.body.job)))
 
         def close(final: Body, register: Register) -> Entry | None:
             found = _decoded(register.entry)
-            return _closed(found.head, final) if found and found.body.job else register.entry
+            if not (found and found.body.job and final.outcome):
+                return register.entry
+            return _closed(found.head, replace(final, outcome=final.outcome.of(found.body.job)))
 
         decided = _decoded(await self._registers.update(SPACE, job, decide))
         if decided and decided.body.job and decided.body.outcome:
@@ -238,11 +254,15 @@ class JobStore:
         def change(register: Register) -> Entry | None:
             if register.entry is None:
                 raise no_such_job(job)
-            if head_of(register.entry.head).summary.state == "running":
+            if (state := head_of(register.entry.head).summary.state) == "running":
                 raise Conflict(f"job {job} is still running")
+            states.add(state)
             return None
 
+        states = set[str]()
         await self._registers.update(SPACE, job, change)
+        if states != {"done"}:
+            await quietly(self._cache.delete([leftover_key(job)]))
         self._store.leases.release()
 
 
@@ -255,7 +275,8 @@ def _closed(head: JobHead, body: Body) -> Entry:
     status = replace(outcome.status, result_bytes=kept.size)
     summary = replace(head.summary, state=status.state, ended=status.ended, result_bytes=kept.size)
     body = replace(body, outcome=replace(outcome, status=status))
-    return _encoded(replace(head, summary=summary), body, kept.segments + outcome.attached)
+    reused = [segment for segment in kept.segments if segment != summary.id]
+    return _encoded(replace(head, summary=summary, reused=reused), body, kept.segments + outcome.attached)
 
 
 def _without_result(why: Dropped, register: Register) -> Entry | None:

@@ -54,6 +54,14 @@ class WhichParts(Request[list[Part]], frozen=True):
     keys: list[PartKey]
 
 
+def by_maker(job: str, wanted: Wanted) -> dict[str, Wanted]:
+    """Reused parts stay under the name of the job that made them."""
+    found: dict[str, Wanted] = defaultdict(dict)
+    for key, receipt in wanted.items():
+        found[receipt.made_by.job if receipt.made_by else job][key] = receipt
+    return found
+
+
 def _replicas_of(job: Job, view: View, slot: int) -> Replicas:
     return job.owners.replicas_of_slot(view, slot)
 
@@ -63,11 +71,11 @@ def _is_in_place(sent_to: set[Replicas], replicas: Replicas) -> bool:
 
 
 class Pieces:
-    def __init__(self, ring: Ring, disk: Disk, has_ended: Callable[[str], bool]) -> None:
+    def __init__(self, ring: Ring, disk: Disk, is_dropped: Callable[[str], bool]) -> None:
         self.files = PieceFiles(disk, ring.database, ring.identity.boot)
         self.sent: Counter[NodeId] = Counter()  # Bytes, since the node started.
         self._ring = ring
-        self._has_ended = has_ended
+        self._is_dropped = is_dropped
         self._transfers = asyncio.Semaphore(_TRANSFERS_MAX)
         self._restoring = asyncio.Lock()
         # By job and slot: where the parts that are here were sent. () stands for not knowing.
@@ -100,10 +108,10 @@ class Pieces:
             self._sent_to[job][part.slot].add(replicas.get(part.slot, ()))
 
     async def _keep(self, request: StorePieces) -> None:
-        if not self._has_ended(request.job):
+        if not self._is_dropped(request.job):
             await self.files.write(request.job, request.pieces)
             self._note(request.job, request.whole, request.replicas)
-        if self._has_ended(request.job):
+        if self._is_dropped(request.job):
             await self.remove(request.job)
 
     async def deliver(self, job: Job, parts: list[Part]) -> None:
@@ -174,7 +182,20 @@ class Pieces:
     async def gather(self, job: Job, wanted: Wanted) -> tuple[dict[PartKey, Part], int] | None:
         """Bring parts here, and say how many bytes that took. None if some had to be declared lost."""
         found: dict[PartKey, Part] = {}
-        lacking, fetched, deadline = dict(wanted), 0, now() + LOSS_SECONDS
+        fetched, deadline, is_whole = 0, now() + LOSS_SECONDS, True
+        for maker, own in by_maker(job.id, wanted).items():
+            if gathered := await self._gather(job, maker, own, deadline):
+                found |= gathered[0]
+                fetched += gathered[1]
+            else:
+                is_whole = False
+        return (found, fetched) if is_whole else None
+
+    async def _gather(
+        self, job: Job, maker: str, wanted: Wanted, deadline: float
+    ) -> tuple[dict[PartKey, Part], int] | None:
+        found: dict[PartKey, Part] = {}
+        lacking, fetched = dict(wanted), 0
 
         def take(parts: list[Part]) -> None:
             for part in parts:
@@ -182,7 +203,7 @@ class Pieces:
                 del lacking[part.key]
 
         while True:
-            take(await self.files.parts(job.id, lacking))
+            take(await self.files.parts(maker, lacking))
             if not lacking:
                 return found, fetched
             view = self._ring.view
@@ -192,11 +213,11 @@ class Pieces:
             all_answered = all(map(view.is_up, {*owners, *(receipt.node for receipt in lacking.values())}))
             for node, keys in _holders(job, view, lacking):
                 if node != view.me and view.is_up(node) and (keys := [key for key in keys if key in lacking]):
-                    parts, has_answered = await self._fetch(job, node, keys)
+                    parts, has_answered = await self._fetch(maker, node, keys)
                     take(parts)
                     fetched += sum(piece.size for part in parts for piece in part.pieces)
                     all_answered &= has_answered
-            take(await self.files.parts(job.id, lacking))  # One may have been restored meanwhile.
+            take(await self.files.parts(maker, lacking))  # One may have been restored meanwhile.
             if lacking and (all_answered or now() > deadline):
                 for attempt, task in {each.attempt: each.task for each in lacking.values()}.items():
                     job.state(Lost(attempt, task))
@@ -204,22 +225,23 @@ class Pieces:
             if lacking:
                 await asyncio.sleep(0.2)
 
-    async def _fetch(self, job: Job, node: NodeId, keys: list[PartKey]) -> tuple[list[Part], bool]:
+    async def _fetch(self, job: str, node: NodeId, keys: list[PartKey]) -> tuple[list[Part], bool]:
         """The parts that came, and whether the node answered to the end."""
         call, came = self._ring.network.call, list[Part]()
         try:
-            listed = await call(node, WhichParts(job.id, keys))
+            listed = await call(node, WhichParts(job, keys))
         except RingError:
             return came, False
         tally = Tally(listed)
         for batch in batches(listed):
             async with self._transfers:
                 try:
-                    held = await call(node, FetchPieces(job.id, batch, self._ring.me))
+                    held = await call(node, FetchPieces(job, batch, self._ring.me))
                 except RingError:
                     return came, False
                 whole = tally.completed_by(batch, held)
-                await self._keep(StorePieces(job.id, held, whole, {}))
+                await self.files.write(job, held)
+                self._note(job, whole, {})
                 came += whole
         return came, True
 

@@ -21,10 +21,11 @@ from ringmr.model.sources import JobInput
 from ringmr_node.cluster.network import fault_text
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, quietly
-from ringmr_node.engine.engine import STAGGER_SECONDS, Engine, Tracked, ended_as
+from ringmr_node.engine.engine import STAGGER_SECONDS, Engine, ended_as
 from ringmr_node.engine.job_store import Outcome, chain_of, subjob_of, subjobs_of
 from ringmr_node.engine.lifecycle import Event
 from ringmr_node.engine.service import JobService
+from ringmr_node.engine.tracked import Tracked
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
 
@@ -56,6 +57,10 @@ class _Failed(Exception):
 def _stored(tracked: Tracked) -> tuple[JobSummary, JobSpec]:
     assert tracked.stored and isinstance(tracked.stored.job, JobSpec)
     return tracked.stored.summary, tracked.stored.job
+
+
+def _for_subjob(spec: JobSpec) -> JobOptions:
+    return JobOptions(parent=spec.id, reuse=spec.options.reuse)
 
 
 def _check_done(statuses: list[JobStatus]) -> None:
@@ -168,7 +173,7 @@ class Planning:
             assert graph
             # Once for the job, or nodes that install packages on different days would differ.
             graph = replace(graph, environment=await self._workers.resolve(graph.environment))
-            return self._jobs.planned(ready, graph)
+            return await self._jobs.with_kept(self._jobs.planned(ready, graph), ready, graph)
         except _Failed as failed:
             return _failed_by(failed.cause, summary, spec)
         except (BadInput, NotFound, Conflict, DataLost) as error:
@@ -204,13 +209,13 @@ class Planning:
         """For a compiler, which is called again when it ends. Another node's subjob may have come first."""
         if at >= len(chain := chain_of(spec)):
             raise BadInput(f"the job would need over {len(chain)} subjobs, which is the limit, for {name}")
-        await self._jobs.submit(JobSpec(chain[at], inputs, graph, JobOptions(parent=spec.id)), name, 0)
+        await self._jobs.submit(JobSpec(chain[at], inputs, graph, _for_subjob(spec)), name, 0)
         await self._jobs.outcome(chain[at])  # NotFound if a user has deleted it, since an id is used once.
         raise _MustWait
 
     async def _started(self, spec: JobSpec, job: str, subjob: Subjob) -> JobStatus:
         with suppress(NotFound):
             return (await self._jobs.outcome(job)).status
-        options = JobOptions(parent=spec.id)
+        options = _for_subjob(spec)
         await self._jobs.submit(JobSpec(job, [subjob.input], subjob.graph, options), subjob.name, 0)
         return (await self._jobs.outcome(job)).status

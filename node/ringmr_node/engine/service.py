@@ -20,7 +20,7 @@ from ringmr_node.engine.attachments import check_stored
 from ringmr_node.engine.connectors import Connectors
 from ringmr_node.engine.decisions.resources import unmet
 from ringmr_node.engine.decisions.validation import check_plan
-from ringmr_node.engine.engine import Engine, Tracked
+from ringmr_node.engine.engine import Engine
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.job_store import Body, JobHead, Outcome, check_kept, no_such_job, subjobs_of
 from ringmr_node.engine.lifecycle import UNPLANNED, Event, Phase
@@ -30,7 +30,10 @@ from ringmr_node.engine.reports.results import state_of
 from ringmr_node.engine.reports.status import report_of
 from ringmr_node.engine.reports.timeline import timeline_of
 from ringmr_node.engine.reports.unfinished import log_of, traces_of
-from ringmr_node.planner.planner import plan_of
+from ringmr_node.engine.reuse.identity import Fingerprinter
+from ringmr_node.engine.reuse.lookup import Lookup
+from ringmr_node.engine.tracked import Tracked
+from ringmr_node.planner.planner import Draft, plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Trace
@@ -51,6 +54,7 @@ class JobService:
         self._engine = engine
         self._code_bytes_max = max(2 * BODY_BYTES_MAX, int(memory * UNFINISHED_MEMORY_SHARE))
         self._accepting: dict[object, JobSpec] = {}
+        self.fingerprinters: dict[str, Fingerprinter] = {}  # By runtime. Other jobs reuse nothing.
 
     @property
     def capacity(self) -> Capacity:
@@ -77,6 +81,33 @@ class JobService:
         plan = replace(plan, members=members, zones=list(map(view.zone_of, members)))
         check_plan(plan, view.partitions)
         return plan
+
+    async def with_kept(self, plan: Plan, spec: JobSpec, graph: Graph) -> Plan:
+        """With the output of earlier jobs that fits it, if it asks for that."""
+        resumed, fingerprinter = spec.options.resumes, self.fingerprinters.get(graph.runtime)
+        if not (fingerprinter and (resumed or spec.options.reuse)):
+            return plan
+        old_code = (await self.resumable(resumed)).code if resumed else b""
+        lookup = Lookup(
+            self._engine.cache, self._engine.secrets, fingerprinter, spec, plan, self._ring.wall()
+        )
+        plan = await lookup.plan(Draft(spec, graph, self.capacity), old_code)
+        check_plan(plan, self._ring.view.partitions)
+        return plan
+
+    async def resumable(self, name: str) -> Outcome:
+        """The outcome of a job that can be resumed."""
+        outcome = await self.outcome(name)
+        if outcome.status.state == "running":  # The caller may have heard of its end from another node.
+            await self._engine.follow_register(name)
+            outcome = await self.outcome(name)
+        if (state := outcome.status.state) in ("running", "done"):
+            raise Conflict(f"job {name} is {state}; only a job that failed or was cancelled can be resumed")
+        if not outcome.status.stored:
+            raise Unavailable(f"the end of job {name} is not stored yet, since the ring has no majority")
+        if outcome.resubmission is None:
+            raise Conflict(f"job {name} cannot be resumed: only Python jobs and queries can; submit it again")
+        return outcome
 
     async def submit(self, spec: JobSpec, name: str, request: int) -> None:
         """Returns once the job can outlive this node. A resend of the same `request` changes nothing."""
@@ -113,9 +144,12 @@ class JobService:
                     f"the job needs {lacking}. A node has a CPU for each of its --workers, and its --gpus"
                 )
             await check_stored(plan.environment.attachments, self._store)
+        is_final = plan and plan.environment.is_resolved and spec.is_ready
+        if plan and spec.graph and is_final:
+            plan = await self.with_kept(plan, spec, spec.graph)
         target = await self._sinks[spec.options.target.connector].reserve(spec.id, spec.options.target)
         job: JobSpec | Plan = replace(spec, planners=[self._ring.me])
-        if plan and plan.environment.is_resolved and spec.is_ready:
+        if plan and is_final:
             job = plan  # One write then does for both.
         job = replace(job, options=replace(spec.options, target=target))
         summary = JobSummary(spec.id, name, "running", self._ring.wall(), out=target.out)
@@ -260,6 +294,7 @@ class JobService:
         check_kept(status)
         if outcome.result is None:
             detail = f": {status.error}" if status.error else ""
+            detail += f"\n{status.advice}" if status.advice else ""
             raise Conflict(f"job {name} has no result, since it is {status.state}{detail}")
         if isinstance(found, Body):
             sink = self._sinks[connector_for(status.out)]

@@ -5,7 +5,7 @@ from operator import attrgetter
 from ringmr_node.engine.decisions.facts import Receipt, TaskId
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import Part, PartKey, PieceFiles, file_of, parts_of
-from ringmr_node.engine.pieces import Wanted
+from ringmr_node.engine.pieces import Wanted, by_maker
 from ringmr_node.worker.protocol import Extent
 
 
@@ -40,7 +40,9 @@ class TaskInput:
         def of(receipt: Receipt, slots: list[int]) -> list[Extent]:
             pieces = [piece for slot in slots for piece in parts[receipt.attempt, slot].pieces]
             pieces.sort(key=attrgetter("offset"))
-            return self._files.extents(self._job.id, receipt.attempt, pieces, receipt.inline)
+            return self._files.extents(
+                receipt.maker(self._job.id).job, receipt.attempt, pieces, receipt.inline
+            )
 
         shuffles = [
             [extent for receipt, slot in output.writers(self._slots) for extent in of(receipt, [slot])]
@@ -58,5 +60,5 @@ class TaskInput:
 
     def doubt(self, damaged: Extent) -> None:
         """Have the parts in that file checked before they are used again."""
-        keys = (key for key in self.wanted() if damaged.path.endswith(file_of(self._job.id, key[0])))
-        self._files.doubt(self._job.id, keys)
+        for maker, wanted in by_maker(self._job.id, self.wanted()).items():
+            self._files.doubt(maker, (key for key in wanted if damaged.path.endswith(file_of(maker, key[0]))))

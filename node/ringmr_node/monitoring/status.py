@@ -95,6 +95,7 @@ class StatusService:
             detours=dict(self._ring.network.detours),
             disk_free=self._store.disk.free(),
             version=_version(),
+            cache_bytes=sum(head.size for head in self._engine.cache.own_heads().values()),
             python="{}.{}".format(*sys.version_info),
         )
 
@@ -137,5 +138,6 @@ class StatusService:
             replace(node, partitions=arcs[node.id], held=held[node.id], load=loads.get(node.id))
             for node in status.nodes
         ]
-        status = replace(status, nodes=nodes, settled=agreed and status.majority)
+        cache_bytes = sum(load.cache_bytes for load in loads.values())
+        status = replace(status, nodes=nodes, settled=agreed and status.majority, cache_bytes=cache_bytes)
         return replace(status, problems=problems_of(status, layout))

@@ -1,5 +1,7 @@
 """Telling a user which stages a job has."""
 
+from collections.abc import Sequence
+
 from ringmr.model.plan import Plan
 
 _OUTPUTS = {
@@ -18,7 +20,8 @@ def _listed(stages: list[int]) -> str:
     return f"stage{'s' * (len(stages) > 1)} {', '.join(str(stage + 1) for stage in stages)}"
 
 
-def explanation(plan: Plan) -> str:
+def explanation(plan: Plan, notes: Sequence[str] = ()) -> str:
+    """Each stage's note goes under it."""
     lines = []
     for index, stage in enumerate(plan.stages):
         reads = _listed(stage.shuffles) if stage.shuffles else f"{sum(u.size for u in stage.scan):,} bytes"
@@ -29,4 +32,5 @@ def explanation(plan: Plan) -> str:
         output = _OUTPUTS.get(stage.output.kind, "shuffled into {slots}")
         parts.append(output.format(slots=_counted(stage.slots, "slot")))
         lines.append(f"{index + 1}. {stage.name}  ({'; '.join(parts)})")
+        lines += [f"   {note}" for note in notes[index : index + 1] if note]
     return "\n".join(lines)

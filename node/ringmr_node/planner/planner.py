@@ -15,7 +15,8 @@ from ringmr.model.graph import TASK_BYTES_MIN, Exchange, Graph, Sink, Source, Sp
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobSpec, Limit, Operator, Output, Plan, Side, Stage
 from ringmr.model.sinks import ResultTarget, Target
-from ringmr.model.sources import JobInput
+from ringmr.model.sources import InputSplit, JobInput
+from ringmr_node.planner.covers import Cover, cover_of
 from ringmr_node.planner.sizing import Capacity, splits_at
 
 BROADCAST_BYTES_MAX = 16 << 20  # Of stored input. Every worker holds the side, as Python objects.
@@ -46,6 +47,30 @@ def plan_of(spec: JobSpec, graph: Graph, capacity: Capacity) -> Plan:
         columns=graph.columns,
         readings={at: given.files.reading for at, given in enumerate(inputs) if given.files},
     )
+
+
+class Draft:
+    """The stages of a job whose inputs are ready, while kept output may still decide how they are divided."""
+
+    def __init__(self, spec: JobSpec, graph: Graph, capacity: Capacity, slots: int = 0) -> None:
+        sink = graph.nodes[-1]
+        assert isinstance(sink, Sink)
+        self._given = spec, graph, capacity
+        self._planner = _Planner(graph, spec.inputs, capacity, slots)
+        self.stages = self._planner.plan(sink, spec.options.target)
+        self.slots = self._planner.slots  # Of the exchanges that do not say.
+        self.slots_for_size = Capacity(1, 1).slots(self._planner.size, graph.slot_bytes)
+
+    def with_slots(self, slots: int) -> "Draft":
+        return Draft(*self._given, slots)
+
+    def splits(self, index: int, kept: list[Cover]) -> list[InputSplit]:
+        """Of a scan, with as many of the `kept` among them as it has."""
+        spec, _, capacity = self._given
+        source, planned = self._planner.sources[index], self.stages[index].scan
+        if source.single or source.cuts or set(kept).issuperset(map(cover_of, planned)):
+            return planned
+        return capacity.splits(_inputs_of(source, spec.inputs), source.splitting, kept)
 
 
 def _inputs_of(source: Source, inputs: list[JobInput]) -> dict[int, JobInput]:
@@ -79,14 +104,15 @@ def _with(known: tuple[int, ...], more: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class _Planner:
-    def __init__(self, graph: Graph, inputs: list[JobInput], capacity: Capacity) -> None:
+    def __init__(self, graph: Graph, inputs: list[JobInput], capacity: Capacity, slots: int = 0) -> None:
         self._nodes = graph.nodes
         self._inputs = inputs
         self._capacity = capacity
         fetched = sum(node.fetched_bytes for node in graph.nodes if isinstance(node, Source))
-        size = graph.exchange_bytes or fetched + sum(given.size for given in inputs)
-        self._slots = capacity.slots(size, graph.slot_bytes)
-        self._ranges = self._slots if graph.is_spread or graph.exchange_bytes or size > TASK_BYTES_MIN else 1
+        self.size = size = graph.exchange_bytes or fetched + sum(given.size for given in inputs)
+        self.slots = slots or capacity.slots(size, graph.slot_bytes)
+        self._ranges = self.slots if graph.is_spread or graph.exchange_bytes or size > TASK_BYTES_MIN else 1
+        self.sources: dict[int, Source] = {}  # By stage.
         self._stages: list[Stage] = []
         self._known: dict[tuple[_Pipeline, Output, int], int] = {}
         self._pipelines: dict[int, list[_Pipeline]] = {}  # By node.
@@ -101,7 +127,7 @@ class _Planner:
         if not target.has_stage:
             self._close(sink.parents, Output("result", target=target, format=sink.format), 0)
             return self._stages
-        ends = self._close(sink.parents, Output("target", target=target), self._slots)
+        ends = self._close(sink.parents, Output("target", target=target), self.slots)
         last = Stage(
             "store", (), Output(target=target), shuffles=list(ends), runs_empty=True, sink=target.connector
         )
@@ -188,7 +214,7 @@ class _Planner:
                 cut = Operator(node.operator, (Side("shuffle", tuple(range(len(sampled)))),))
                 cutting = _Pipeline(index, ((index, cut),), sampled)
                 return (self._stage(cutting, Output("range", node.operator), self._ranges),)
-        return self._close(node.parents, Output(node.kind, node.operator), node.partitions or self._slots)
+        return self._close(node.parents, Output(node.kind, node.operator), node.partitions or self.slots)
 
     def _close(self, parents: tuple[int, ...], output: Output, slots: int) -> tuple[int, ...]:
         pipelines = [each._replace(branch=()) for parent in parents for each in self._pipelines[parent]]
@@ -212,7 +238,10 @@ class _Planner:
                 sink=(output.target if output.kind == "result" else ResultTarget).connector,
                 limit=self._limit_of(pipeline),
                 demand=greatest(step.demand for step in steps),
+                is_positional=any(step.positional for step in steps),
             )
+            if isinstance(head := self._nodes[pipeline.head], Source):
+                self.sources[len(self._stages)] = head
             self._known[key] = len(self._stages)
             self._stages.append(self._with_tasks(stage, pipeline.head))
         return self._known[key]
@@ -226,7 +255,9 @@ class _Planner:
     def _with_tasks(self, stage: Stage, index: int) -> Stage:
         match head := self._nodes[index]:
             case Source(inputs=(only,), cuts=cuts) if cuts:
-                return replace(stage, scan=splits_at(self._inputs[only], cuts), may_split=False)
+                return replace(
+                    stage, scan=splits_at(self._inputs[only], cuts), may_split=False, is_numbered=True
+                )
             case Source(splitting=splitting):
                 capacity = self._capacity
                 if head.single:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
@@ -15,7 +16,16 @@ from ringmr.errors import BadInput
 from ringmr.model.file_inputs import FILE_COST_BYTES, FileRange, FileSet
 from ringmr.model.graph import Splitting
 from ringmr.model.manifest import COPIES, Block, Manifest, StoredFile
-from ringmr.model.sources import POSITION_BITS, BlockSplit, BucketPart, BucketSplit, InputSplit, JobInput
+from ringmr.model.sources import (
+    POSITION_BITS,
+    BlockSplit,
+    BucketPart,
+    BucketSplit,
+    FileSplit,
+    InputSplit,
+    JobInput,
+)
+from ringmr_node.planner.covers import Cover, cuts_around, groups_around
 from ringmr_node.planner.file_splits import SPLITS_MAX, cut_into, even_splits, splits_between_files
 
 SLOTS_MAX = 256  # Pieces number tasks x slots, so past this slots grow and spill instead.
@@ -44,8 +54,10 @@ class Capacity:
         wanted = max(self.workers, min(SLOTS_MAX, size // slot_bytes))
         return wanted if wanted < self.nodes else -(-wanted // self.nodes) * self.nodes
 
-    def splits(self, inputs: dict[int, JobInput], splitting: Splitting) -> list[InputSplit]:
-        """`inputs` are by their places among the job's."""
+    def splits(
+        self, inputs: dict[int, JobInput], splitting: Splitting, kept: Sequence[Cover] = ()
+    ) -> list[InputSplit]:
+        """`inputs` are by their places among the job's. What they still hold of the `kept` stays a split."""
         if not inputs:
             return [BlockSplit(0, 1, [])]
         if splitting.between == "files":
@@ -55,9 +67,10 @@ class Capacity:
             run = [inputs[at] for at in places]
             if index is not None:
                 ranges = (inputs[index].files or FileSet()).ranges
-                ranges = self._for_every_worker(ranges) if splitting.bytes_min < FILE_COST_BYTES else ranges
-                splits += even_splits(ranges, self._file_share(ranges, splitting), index, offset)
-                offset += sum(given.records or 0 for given in ranges)
+                for group, is_kept in groups_around(ranges, kept) if kept else [(ranges, False)]:
+                    whole = [FileSplit.of(group, index, offset)] if is_kept else []
+                    splits += whole or self._range_splits(group, splitting, index, offset)
+                    offset += sum(given.records or 0 for given in group)
                 continue
             if is_bucket:
                 splits += self._bucket_splits([part for given in run for part in given.parts], splitting)
@@ -66,10 +79,20 @@ class Capacity:
             if blocks and splitting.between == "records" and not any(block.records for block in blocks):
                 splits.append(BlockSplit(0, 1, blocks[:1], offset))  # A table with no rows still has columns.
                 continue
-            runs = [_Run(block.records, block.size, block.placement) for block in blocks]
-            splits += _cut(blocks, self._cuts(runs, splitting, sum(block.size for block in blocks)), offset)
+            cuts_of = partial(self._block_cuts, splitting)
+            splits += _cut(blocks, cuts_around(blocks, kept, cuts_of) if kept else cuts_of(blocks), offset)
             offset += sum(block.records for block in blocks)
         return splits
+
+    def _block_cuts(self, splitting: Splitting, blocks: list[Block]) -> list[int]:
+        runs = [_Run(block.records, block.size, block.placement) for block in blocks]
+        return self._cuts(runs, splitting, sum(block.size for block in blocks))
+
+    def _range_splits(
+        self, ranges: list[FileRange], splitting: Splitting, input: int, offset: int
+    ) -> Iterator[FileSplit]:
+        ranges = self._for_every_worker(ranges) if splitting.bytes_min < FILE_COST_BYTES else ranges
+        return even_splits(ranges, self._file_share(ranges, splitting), input, offset)
 
     def _share(self, size: int, splitting: Splitting) -> float:
         """Of that much input, what each task gets if every worker gets as many tasks."""

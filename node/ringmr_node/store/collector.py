@@ -49,11 +49,11 @@ class Collector:
     def _scale(self) -> float:
         return max(1.0, len(self._ring.view.up) / 10, self._names / _NAMES_PER_PAUSE)
 
-    def _segments_here(self) -> set[str]:
+    def segments_here(self) -> set[str]:
         return {segment for store in self.stores for segment in store.segments_here()}
 
     def _left_of(self, garbage: set[str]) -> set[str]:
-        segments = self._segments_here()
+        segments = self.segments_here()
         return {
             each for each in garbage if each in segments or ("/" in each and self._blocks.size_here(each))
         }
@@ -91,7 +91,7 @@ class Collector:
 
     async def _look(self) -> tuple[set[str], set[str]]:
         """The segments and blocks here that no register refers to, and those that have no lease either."""
-        if not (here := self._segments_here()):
+        if not (here := self.segments_here()):
             return set(), set()
         named = await self._reach.of(await self._registers.segments())
         self._names = len(named)

@@ -179,6 +179,7 @@ class Child:
                     heavy=task.heavy,
                     bad_records=task.bad_records,
                     drawn=task.drawn,
+                    carries_classes=getattr(task, "carries_classes", False),
                     updates=task.updates,
                 )
             except BaseException as error:  # A job's sys.exit() fails the job, not the worker.

@@ -93,6 +93,7 @@ class Report(Struct, frozen=True):
     bad_records: list[Failure] = []
     heavy: dict[str, int] = {}  # The keys that it emitted most values for, by their repr.
     drawn: dict[int, str] = {}  # Digests of random states that it drew from, which no other task may.
+    carries_classes: bool = False  # Whether its output may hold classes of the job's own.
     updates: bytes = b""  # What the job's code has for the client, such as its part of an accumulator.
     profile: str = ""  # Its sampled stacks, folded.
 
@@ -143,6 +144,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     broadcasts: list[list[Extent]] = []
     notes: list[bytes] = []
     slots: int = 0
+    band: int | None = None  # Its slot in an output that keeps the order, if the Plan fixes that.
     path: str = ""  # Of the file for its output.
     inline_bytes_max: int = 16 << 10
     log_bytes_max: int = 2048

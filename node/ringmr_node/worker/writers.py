@@ -169,8 +169,8 @@ class _ForwardWriter(OutputWriter):
 
     @property
     def _slot(self) -> int:
-        spec, (stage, stages) = self._task.spec, self._task.spec.output.share
-        return (stage * spec.width + spec.unit) * spec.slots // (stages * spec.width)
+        spec = self._task.spec
+        return spec.output.band(spec.unit, spec.width, spec.slots) if spec.band is None else spec.band
 
     def write(self, batch: KeyedBatch) -> None:
         self._send([(self._slot, batch)], batch.piece_bytes)

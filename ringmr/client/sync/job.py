@@ -30,6 +30,7 @@ class Job(SyncWrapper[AsyncJob]):
     bad_records = blocking(AsyncJob.bad_records)
     logs = blocking(AsyncJob.logs)
     profile = blocking(AsyncJob.profile)
+    explain = blocking(AsyncJob.explain)
     cancel = blocking(AsyncJob.cancel)
     delete = blocking(AsyncJob.delete)
 
@@ -43,6 +44,16 @@ class Job(SyncWrapper[AsyncJob]):
         """What the job's code has added up with `ringmr.count`, by name."""
         return self.status().counters
 
+    def resume(self, mended: Any = None, reducer: Any = None, **options: Any) -> "Job":
+        resumed = self._runner.run(self._inner.resume(mended, reducer, **options))
+        return _WRAPPERS[type(resumed)](self._runner, resumed)
+
+    resume.__doc__ = AsyncJob.resume.__doc__
+
+    def __init_subclass__(cls, wraps: type[AsyncJob] | None = None) -> None:
+        if wraps:
+            _WRAPPERS[wraps] = cls
+
     def blocks(self) -> Iterator[bytes]:
         manifest = self.manifest()
         if all(block.inline for block in manifest.blocks):
@@ -52,6 +63,9 @@ class Job(SyncWrapper[AsyncJob]):
     def result(self) -> Iterator[tuple[Any, Any]]:
         """Wait, then stream the (key, value) pairs."""
         return all_pairs(self.blocks())
+
+
+_WRAPPERS: dict[type[AsyncJob], type[Job]] = {AsyncJob: Job}
 
 
 def as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:

@@ -110,6 +110,7 @@ class Ring:
     submit = as_job(blocking(AsyncRing.submit))
     backup = as_job(blocking(AsyncRing.backup))
     restore = as_job(blocking(AsyncRing.restore))
+    clear_cache = blocking(AsyncRing.clear_cache)
     jobs = blocking(AsyncRing.jobs)
     buckets = blocking(AsyncRing.buckets)
 
@@ -173,6 +174,7 @@ class Ring:
         in_place: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
         will_wait: bool = False,
+        reuse: bool = False,
         cancel_if_gone: bool | None = None,
     ) -> Result:
         """Run a query. `tables` gives names to files, Datasets, jobs, buckets, lists or DataFrames.
@@ -188,6 +190,7 @@ class Ring:
             in_place=in_place,
             storage_options=storage_options,
             will_wait=will_wait,
+            reuse=reuse,
             cancel_if_gone=cancel_if_gone,
         )
         return Result(self._runner, self._runner.run(submitting))

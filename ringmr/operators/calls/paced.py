@@ -16,6 +16,10 @@ class Paced:
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
+    def __ringmr_fingerprint__(self) -> Callable[..., Any]:
+        """Its pace changes no result."""
+        return self.function
+
 
 def paced(function: Any, concurrency: int | None, rate: float | None) -> Any:
     """Those that are given replace any that the function has."""

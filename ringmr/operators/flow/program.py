@@ -120,10 +120,13 @@ class Program:
         assert last
         return Flow.ending_in(self._sorted(last), any_elements=False)
 
-    def prepare(self) -> None:
-        """Call the `setup` of the job, and then those of its steps, each once."""
+    def setups(self) -> list[Function]:
+        """That of the job, and then those of its steps, each once."""
         every = [self, *(self._steps() if self.steps is not None else ())]
-        for setup in dict.fromkeys(each.setup for each in every if each.setup):
+        return list(dict.fromkeys(each.setup for each in every if each.setup))
+
+    def prepare(self) -> None:
+        for setup in self.setups():
             checked_result("setup", current().call(setup), may_yield=False)
 
     def _steps(self) -> list["Program"]:

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
+from ringmr.model.manifest import Segment
+from ringmr.model.plan import Plan
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.worker.protocol import Piece
@@ -22,6 +25,13 @@ class TaskId(NamedTuple):
     def place(self) -> tuple[int, int, int]:
         """The same for all attempts that repeat one another, since a split moves only the stop."""
         return self.stage, self.unit, self.start
+
+
+class MadeBy(NamedTuple):
+    """The job and the task under whose names reused output is stored."""
+
+    job: Segment
+    task: TaskId
 
 
 class _Fact(Struct, frozen=True, array_like=True, tag=True, kw_only=True, gc=False):
@@ -85,6 +95,15 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     empty_slots: bytes = b""  # A bit for each slot, up to the last that it wrote nothing to.
     profile: str = ""  # Its sampled stacks, folded.
     updates: bytes = b""  # For the client.
+    carries_classes: bool = False  # As in the Report.
+    made_by: MadeBy | None = None  # Unless that is this job.
+
+    def maker(self, job: str) -> MadeBy:
+        """Given the job whose receipt it is."""
+        return self.made_by or MadeBy(job, self.task)
+
+    def as_kept(self, job: str) -> "Receipt":
+        return replace(self, made_by=self.maker(job), time=0, at=0.0, profile="")
 
     def wrote_to(self, slot: int) -> bool:
         return slot >= 8 * len(self.empty_slots) or not self.empty_slots[slot >> 3] >> (slot & 7) & 1
@@ -126,6 +145,11 @@ class Cancelled(_Fact, frozen=True, kw_only=True):
 Fact = Started | Split | Slow | Receipt | Abandoned | Lost | Cancelled
 Origin = str  # One boot of one node.
 Counts = dict[Origin, int]
+
+
+def adopted_by(plan: Plan) -> list[Split | Receipt]:
+    """The facts that a job begins with. They are in its Plan, and so in no node's log."""
+    return msgpack.decode(plan.reuse.facts, type=list[Split | Receipt]) if plan.reuse else []
 
 
 class Run(Struct, frozen=True, array_like=True):

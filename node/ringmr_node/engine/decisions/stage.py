@@ -18,7 +18,8 @@ class StageOutput:
     def __init__(self, receipts: list[Receipt], slots: int) -> None:
         self.receipts = receipts
         self.slots = slots
-        self.digest = digest_of([(receipt.task, receipt.digest) for receipt in receipts])
+        # Without the stage's index, so that it is the same in any job that reuses the output.
+        self.digest = digest_of([(receipt.task[1:], receipt.digest) for receipt in receipts])
 
     def filled_slots(self) -> list[int]:
         empties = (int.from_bytes(receipt.empty_slots, "little") for receipt in self.receipts)

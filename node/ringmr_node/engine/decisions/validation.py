@@ -2,11 +2,13 @@
 
 from itertools import pairwise
 
+from msgspec import DecodeError
+
 from ringmr.errors import BadInput
 from ringmr.model.plan import Plan, Stage
 from ringmr.model.sinks import ResultTarget
 from ringmr.model.submission import BAD_RECORDS_MAX
-from ringmr_node.engine.decisions.facts import Abandoned, Cancelled, Fact, Split, TaskId
+from ringmr_node.engine.decisions.facts import Abandoned, Cancelled, Fact, Split, TaskId, adopted_by
 
 _SLOTS_MAX = 1 << 16  # Far above the workers of any ring.
 
@@ -25,6 +27,21 @@ def check_plan(plan: Plan, partitions: int) -> None:
             raise BadInput(f"stage {index} of job {plan.id} does not fit its input")
         if stage.sink not in (ResultTarget.connector, plan.options.target.connector):
             raise BadInput(f"stage {index} of job {plan.id} does not fit the job's output")
+    if not _has_sound_reuse(plan):
+        raise BadInput(f"the output that job {plan.id} reuses does not fit its stages")
+
+
+def _has_sound_reuse(plan: Plan) -> bool:
+    if any(len(stage.bands) not in (0, len(stage.scan)) for stage in plan.stages):
+        return False
+    if plan.reuse is None:
+        return True
+    try:
+        return len(plan.reuse.stages) == len(plan.stages) and all(
+            is_of(plan, each) for each in adopted_by(plan)
+        )
+    except DecodeError:
+        return False
 
 
 def _follows(stage: Stage, earlier: list[Stage]) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ringmr.model.plan import Stage
 from ringmr.model.reports import StageStatus
 
@@ -12,6 +14,7 @@ _SHARE_MIN = 0.03  # and to need at least this share of the time of those that h
 
 def share_of_work(planned: Sequence[Stage], stages: Sequence[StageStatus], busy: Sequence[float]) -> float:
     """`busy` is how long each stage's running tasks have run. It falls if a stage proves slower."""
+    stages = [replace(stage, seconds=stage.seconds + stage.saved_seconds) for stage in stages]
     done = sum(stage.seconds for stage in stages)
     measured = sum(stage.seconds / stage.progress for stage in stages if stage.progress)
     if not measured:

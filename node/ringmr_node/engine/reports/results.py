@@ -17,7 +17,7 @@ def result_block(job: str, task: TaskId, index: int, piece: Piece, inline: bytes
 
 def result_blocks(progress: Progress) -> list[tuple[Receipt, Block]]:
     return [
-        (receipt, result_block(progress.plan.id, receipt.task, index, piece, receipt.inline))
+        (receipt, result_block(*receipt.maker(progress.plan.id), index, piece, receipt.inline))
         for stage in progress.stages
         if stage and stage.output and not stage.slots
         for receipt in stage.output.receipts

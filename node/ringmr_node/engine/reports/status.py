@@ -98,6 +98,7 @@ def _outline(progress: Progress, view: View, summary: JobSummary, state: JobStat
         out=summary.out,
         error=failure.message or None,
         columns=progress.plan.columns,
+        resumes=progress.plan.options.resumes,
         waits_for=_awaited_node(progress, view) if state == "running" else None,
         traceback=failure.traceback,
         file=failure.file,
@@ -112,6 +113,15 @@ def _outline(progress: Progress, view: View, summary: JobSummary, state: JobStat
 def _awaited_node(progress: Progress, view: View) -> str | None:
     stages = zip(progress.plan.stages, progress.stages, strict=True)
     return unmet(view, (planned.demand for planned, stage in stages if stage and stage.open))
+
+
+def _changed(progress: Progress, index: int) -> list[str]:
+    if (reuse := progress.plan.reuse) is None:
+        return []
+    stage, changed = progress.stages[index], reuse.stages[index].changed
+    if changed or not stage or not (stage.open or not all(each.made_by for each in stage.chosen.values())):
+        return changed
+    return ["some output that it was to reuse is gone, or came from such output"]
 
 
 def _stage_outline(progress: Progress, index: int) -> StageStatus:
@@ -129,6 +139,7 @@ def _stage_outline(progress: Progress, index: int) -> StageStatus:
         local_bytes=0,
         output_bytes=0,
         nodes={},
+        changed=_changed(progress, index),
     )
 
 
@@ -136,12 +147,12 @@ async def _with_totals(stage: StageStatus, receipts: list[Receipt]) -> StageStat
     heavy, nodes = Counter[str](), Counter[str]()
     async for batch in in_turns(receipts):
         stage = _plus(stage, batch)
-        nodes.update(receipt.node for receipt in batch)
+        nodes.update(receipt.node for receipt in batch if not receipt.made_by)
         for keys in filter(None, (receipt.heavy for receipt in batch)):
             heavy.update(keys)
         if len(heavy) > _HEAVY_KEYS_MAX:
             heavy = Counter(dict(heavy.most_common(_HEAVY_KEYS_MAX // 10)))
-    sample = receipts[:: 1 + len(receipts) // _MEDIAN_SAMPLE]
+    sample = [each for each in receipts[:: 1 + len(receipts) // _MEDIAN_SAMPLE] if not each.made_by]
     return replace(
         stage,
         nodes=dict(nodes),
@@ -151,10 +162,13 @@ async def _with_totals(stage: StageStatus, receipts: list[Receipt]) -> StageStat
 
 
 def _plus(stage: StageStatus, receipts: list[Receipt]) -> StageStatus:
+    seconds = [each.seconds for each in receipts if not each.made_by]
     return replace(
         stage,
-        seconds=stage.seconds + sum(each.seconds for each in receipts),
-        longest_seconds=max(stage.longest_seconds, *(each.seconds for each in receipts)),
+        seconds=stage.seconds + sum(seconds),
+        longest_seconds=max([stage.longest_seconds, *seconds]),
+        reused=stage.reused + len(receipts) - len(seconds),
+        saved_seconds=stage.saved_seconds + sum(each.seconds for each in receipts if each.made_by),
         input_bytes=stage.input_bytes + sum(each.input_bytes for each in receipts),
         local_bytes=stage.local_bytes + sum(each.local_bytes for each in receipts),
         output_bytes=stage.output_bytes + sum(each.output_bytes for each in receipts),

@@ -12,13 +12,16 @@ from ringmr.errors import BadInput
 from ringmr.model.demand import demand_of
 from ringmr.model.graph import Environment, Transform
 from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.reuse import Resubmission
 from ringmr.model.sinks import BucketTarget, FolderTarget
 from ringmr.model.sources import JobInput
 from ringmr.model.submission import Code, Input, Shape, Submission
 from ringmr.model.variables import checked_variables
 from ringmr.shipping.code import builtin_source, check_python, environment_of
 from ringmr_node.connectors.folders.requests import folder_target
+from ringmr_node.connectors.resubmitting import kept_input, kept_write, resubmission_of
 from ringmr_node.connectors.targets import target_for
+from ringmr_node.engine.reuse.adoption import notes_on
 from ringmr_node.frontends.python.calls import Examine, Inspect
 from ringmr_node.frontends.python.graph import (
     check_shape,
@@ -31,6 +34,7 @@ from ringmr_node.node import Node
 from ringmr_node.planner.explain import explanation
 from ringmr_node.worker.protocol import Workers
 
+FRONTEND = "python"
 _FOLD = "ringmr_node.frontends.python.fold"
 _TABLE_READERS = (
     "ringmr.operators.compiled.tables",
@@ -65,7 +69,7 @@ def _code(submission: Submission) -> Code:
     return replace(code, source=submission.source, filename=submission.name or "job.py")
 
 
-def _inputs(submission: Submission) -> list[Input]:
+def inputs_of(submission: Submission) -> list[Input]:
     return submission.input if isinstance(submission.input, list) else [submission.input]
 
 
@@ -91,14 +95,43 @@ async def _shape_of(job: str, code: bytes, environment: Environment, workers: Wo
         workers.forget(trial)
 
 
+def _resubmission(submission: Submission) -> Resubmission:
+    """Without what the job's Code holds."""
+    inputs = list(map(kept_input, inputs_of(submission)))
+    kept = replace(
+        submission,
+        input=inputs,
+        source=None,
+        pickle=None,
+        bundle=b"",
+        params={},
+        write=kept_write(submission.write),
+        env=dict.fromkeys(submission.env, ""),
+    )
+    return resubmission_of(FRONTEND, msgspec.msgpack.encode(kept), inputs)
+
+
+async def _explain_reuse(submission: Submission, node: Node) -> str:
+    spec = await _spec_of(node.ring.new_id(), submission, node)
+    assert spec.graph
+    graph = replace(spec.graph, environment=await node.workers.resolve(spec.graph.environment))
+    plan, notes = node.jobs.planned(spec, graph), "".join(map(_how_read, inputs_of(submission), spec.inputs))
+    if not spec.is_ready:
+        return f"{explanation(plan)}{notes}\nWhat it can reuse is known only once its inputs are ready."
+    plan = await node.jobs.with_kept(plan, spec, graph)
+    return explanation(plan, notes_on(plan)) + notes
+
+
 async def explain(submission: Submission, node: Node) -> str:
+    if submission.reuse or submission.resumes:
+        return await _explain_reuse(submission, node)
     if submission.shape is None:
         raise BadInput("only a job that comes with its `shape` can be explained")
-    inputs = await node.inputs.resolve_all(_inputs(submission))
+    inputs = await node.inputs.resolve_all(inputs_of(submission))
     check_shape(submission.shape, len(inputs))
     spec = JobSpec("", inputs, graph := graph_of(submission.shape, len(inputs)))
     notes = "".join(f"\nJob {job} has no result yet; its size is a guess." for job in spec.awaited)
-    notes += "".join(map(_how_read, _inputs(submission), inputs))
+    notes += "".join(map(_how_read, inputs_of(submission), inputs))
     return explanation(node.jobs.planned(spec, graph)) + notes
 
 
@@ -111,69 +144,77 @@ def _how_read(named: Input, given: JobInput) -> str:
     return f"\n{given.label} is " + (f"uploaded: {reason}." if reason else "read in place.")
 
 
+def _sealed_env(submission: Submission, node: Node) -> bytes:
+    return node.secrets.seal(checked_variables(submission.env)) if submission.env else b""
+
+
 async def submit(job: str, submission: Submission, node: Node) -> None:
-    variables = node.secrets.seal(checked_variables(submission.env)) if submission.env else b""
     try:  # The digest is kept, and must be no way to test guesses at a secret.
-        request = checksum(msgspec.msgpack.encode(replace(submission, env={})) + variables)
+        request = checksum(
+            msgspec.msgpack.encode(replace(submission, env={})) + _sealed_env(submission, node)
+        )
     except OverflowError:
         raise BadInput("a number in the job does not fit 64 bits; in `params`, send it as text") from None
+    async with node.jobs.unless_resent(job, request):
+        name = submission.name or submission.builtin or "job.py"
+        await node.jobs.submit(await _spec_of(job, submission, node), name, request)
+
+
+async def _spec_of(job: str, submission: Submission, node: Node) -> JobSpec:
     code = msgspec.msgpack.encode(given := _code(submission))
     environment = await node.workers.call(Examine(code)) if given.source else environment_of(given)
     if submission.attachments:  # A worker that has loaded one may have changed its view of it.
         environment = replace(environment, attachments=submission.attachments, pure=False)
     demand = demand_of(submission.cpus, submission.gpus)
-    if variables:  # A module may read them as it is imported.
+    if variables := _sealed_env(submission, node):  # A module may read them as it is imported.
         names = tuple(submission.env)
         environment = replace(
             environment, imports=None, pure=False, variables=variables, variable_names=names
         )
-    async with node.jobs.unless_resent(job, request):
-        if (shape := submission.shape) is None:
-            environment = await node.workers.resolve(environment)
-            shape = await _shape_of(job, code, environment, node.workers)
-        target = await target_for(
-            job,
-            submission.out,
-            node.store,
-            overwrite=submission.overwrite,
-            append=submission.append,
-            mode=submission.out_mode,
-            fold=_FOLD,
-            inputs=_inputs(submission),
-        )
-        if submission.write:
-            if submission.out or submission.overwrite or submission.append:
-                raise BadInput(
-                    "`write` has its own `mode`, and does not go with `out`, `overwrite` or `append`"
-                )
-            target = folder_target(submission.write, node.secrets, is_hadoop=shape.result == "parts")
-        inputs = await node.inputs.resolve_all(_inputs(submission))
-        check_shape(shape, len(inputs))
-        # A bucket lists its keys in order anyway.
-        shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
-        # Calls on threads may outlast a job that fails.
-        shape = with_demand(shape, demand)
-        if isinstance(target, FolderTarget):
-            target = replace(target, keeps_tasks=ends_repartitioned(shape))
-            if target.is_hadoop and (
-                target.format != "text" or target.partition_by or not target.keeps_tasks
-            ):
-                raise BadInput("a file for each task needs plain lines, and tasks that the job has chosen")
-        if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
-            environment = replace(environment, pure=False)
-        graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
-        if environment.imports is not None:
-            readers = sorted({module for given in inputs for module in _readers_of(given)})
-            environment = replace(environment, imports=(*environment.imports, *readers))
-        graph = replace(graph, environment=environment)
-        if any(isinstance(each, Transform) and each.positional for each in graph.nodes):
-            inputs = [await node.files.counted(given) for given in inputs]
-        options = JobOptions(
-            target,
-            task_timeout=submission.task_timeout,
-            speculate=submission.speculate,
-            max_bad_records=submission.max_bad_records,
-            max_errors=submission.max_errors,
-        )
-        name = submission.name or submission.builtin or "job.py"
-        await node.jobs.submit(JobSpec(job, inputs, graph, options), name, request)
+    if (shape := submission.shape) is None:
+        environment = await node.workers.resolve(environment)
+        shape = await _shape_of(job, code, environment, node.workers)
+    target = await target_for(
+        job,
+        submission.out,
+        node.store,
+        overwrite=submission.overwrite,
+        append=submission.append,
+        mode=submission.out_mode,
+        fold=_FOLD,
+        inputs=inputs_of(submission),
+    )
+    if submission.write:
+        if submission.out or submission.overwrite or submission.append:
+            raise BadInput("`write` has its own `mode`, and does not go with `out`, `overwrite` or `append`")
+        target = folder_target(submission.write, node.secrets, is_hadoop=shape.result == "parts")
+    inputs = await node.inputs.resolve_all(inputs_of(submission))
+    check_shape(shape, len(inputs))
+    # A bucket lists its keys in order anyway.
+    shape = with_order(shape, False if isinstance(target, BucketTarget) else submission.sort or None)
+    # Calls on threads may outlast a job that fails.
+    shape = with_demand(shape, demand)
+    if isinstance(target, FolderTarget):
+        target = replace(target, keeps_tasks=ends_repartitioned(shape))
+        if target.is_hadoop and (target.format != "text" or target.partition_by or not target.keeps_tasks):
+            raise BadInput("a file for each task needs plain lines, and tasks that the job has chosen")
+    if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
+        environment = replace(environment, pure=False)
+    graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
+    if environment.imports is not None:
+        readers = sorted({module for given in inputs for module in _readers_of(given)})
+        environment = replace(environment, imports=(*environment.imports, *readers))
+    graph = replace(graph, environment=environment)
+    if any(isinstance(each, Transform) and each.positional for each in graph.nodes):
+        inputs = [await node.files.counted(given) for given in inputs]
+    options = JobOptions(
+        target,
+        task_timeout=submission.task_timeout,
+        speculate=submission.speculate,
+        max_bad_records=submission.max_bad_records,
+        max_errors=submission.max_errors,
+        reuse=submission.reuse,
+        resumes=submission.resumes,
+        resubmission=_resubmission(submission),
+    )
+    return JobSpec(job, inputs, graph, options)

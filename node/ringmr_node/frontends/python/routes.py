@@ -1,5 +1,6 @@
 """The routes that submit and explain a Python job."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,9 +14,13 @@ from ringmr.model.folders import FolderMode
 from ringmr.model.http import MSGPACK, PREFER
 from ringmr.model.reports import Submitted
 from ringmr.model.submission import BAD_RECORDS_MAX, Submission
-from ringmr_node.frontends.python.frontend import explain, submit
+from ringmr_node.frontends.python.frontend import FRONTEND, explain, submit
+from ringmr_node.frontends.python.graph import RUNTIME
+from ringmr_node.frontends.python.resuming import PythonResumer
+from ringmr_node.frontends.python.reusing import fingerprints_of
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.web.requests import NODE, decoded, finished_if_preferred, held_body, parse, reply, request_id
+from ringmr_node.web.resuming import resumers_of
 
 routes = web.RouteTableDef()
 _JOB_FILE_QUERY = {
@@ -35,6 +40,7 @@ _JOB_FILE_QUERY = {
     "cpus": about(float, "How many of a node's workers each task takes.", ge=0, le=AMOUNT_MAX),
     "gpus": about(float, "How many GPUs each task takes, or what share of one.", ge=0, le=AMOUNT_MAX),
     "speculate": about(bool, "Run slow tasks a second time elsewhere."),
+    "reuse": about(bool, "Take earlier tasks' output from the cache, and leave this job's there."),
     "compile": about(bool, "Run simple functions as column operations. The default is true."),
     "max_bad_records": about(int, "How many records may be set aside.", ge=0, le=BAD_RECORDS_MAX),
     "concurrency": about(int, "Calls of the mapper at a time in each worker.", ge=1, le=CONCURRENCY_MAX),
@@ -43,6 +49,12 @@ _JOB_FILE_QUERY = {
     "max_errors": about(int, "How many records may raise, and be set aside.", ge=0, le=ERRORS_MAX),
     "env": about(list[str], "A secret environment variable, as NAME=VALUE."),
 }
+
+
+def attach(app: web.Application) -> None:
+    node = app[NODE]
+    node.jobs.fingerprinters[RUNTIME] = partial(fingerprints_of, node.workers)
+    resumers_of(app)[FRONTEND] = PythonResumer(node)
 
 
 def _job_file(request: web.Request, body: bytes) -> Submission:

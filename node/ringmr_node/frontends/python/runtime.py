@@ -6,7 +6,6 @@ import msgspec
 
 from ringmr.context import job_context
 from ringmr.data.encoding import frames
-from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.collectors import Collector
 from ringmr.errors import JobFailed
 from ringmr.model.submission import Code
@@ -49,9 +48,11 @@ def run(task: Task) -> None:
     cache = task.job.cache
     if "code" not in cache:
         sent = msgspec.msgpack.decode(task.job.code, type=Code)
-        seed = checksum(task.spec.job.encode())
+        seed, aliases = task.spec.environment.seed_for(task.spec.job), dict(task.spec.environment.aliases)
         cache.update(code=LoadedCode(sent), children=Children(sent, seed, task.spec.environment.pure))
-        cache["compiles"] = sent.compile
+        cache["code"].isolation.classes.aliases = aliases
+        # Values with another job's ids for classes must be opened, or a result would carry those.
+        cache["compiles"] = sent.compile and not aliases
     code: LoadedCode = cache["code"]
     children: Children = cache["children"]
     caller, types = _caller_for(task, code), ColumnTypes(task)
@@ -77,6 +78,7 @@ def run(task: Task) -> None:
             task.updates = _pickled(caller.task.updates, task.spec.width)
     types.hand_on()
     task.bad_records += caller.bad_records
+    task.carries_classes = code.isolation.classes.has_sent  # type: ignore[attr-defined]
 
 
 def _steps_of(task: Task) -> list[int]:
@@ -140,7 +142,8 @@ def _run_steps(task: Task, flow: Flow, generators: Watched, types: ColumnTypes) 
         stream.check_ended()
     else:
         # A reduction's rows admit each value, so only they cannot be passed by.
-        for found in route.runs if reduction or route.is_scan else feed.columns_or_runs():
+        opens = reduction or route.is_scan or task.spec.environment.aliases
+        for found in route.runs if opens else feed.columns_or_runs():
             pump.write(found) if isinstance(found, PairBatch) else pour(iter(generators.looking(found)))
     task.cursor.rest()
     pump.close()
