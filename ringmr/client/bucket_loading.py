@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 
+from ringmr.data.documents.loading import Loader
 from ringmr.data.encoding.blocks import Packed
-from ringmr.data.encoding.item_lines import line_reader
-from ringmr.data.encoding.items import item_for, key_from
 from ringmr.data.filesystems.files import SourceFile
 from ringmr.data.filesystems.finding import Paths
 from ringmr.data.formats.block_reader import read_block
@@ -20,7 +19,7 @@ from ringmr.model.buckets import Item
 
 def items_in(paths: Paths, field: str | None, reading: ReadOptions) -> Iterator[Item]:
     """Records under the key that their `field` gives. With none, the lines of an export."""
-    read_line, found = line_reader(field), find_input(paths, reading)
+    loader, found = Loader(field), find_input(paths, reading)
     blocks = (
         FileCut(found, {**reading, "format": "text"}) if field is None else _blocks(found, field, reading)
     )
@@ -31,9 +30,9 @@ def items_in(paths: Paths, field: str | None, reading: ReadOptions) -> Iterator[
                 for number, record in enumerate(batch.values, batch.line):
                     try:
                         if not is_lines:
-                            yield _document(record, field)
+                            yield loader.item_of(record)
                         elif record.strip():
-                            yield read_line(record.encode())
+                            yield from loader.items_in(record.encode())
                     except (BadInput, TooLarge) as error:
                         raise type(error)(f"{batch.path}, line {number}: {error}") from None
         except JobFailed as error:
@@ -58,11 +57,3 @@ def _blocks(found: list[SourceFile], field: str, reading: ReadOptions) -> Iterat
 def _types_given(reading: ReadOptions) -> dict[str, str]:
     names = {kind: name for name, kind in TYPES.items()}
     return {column: names[kind] for column, kind in named_types(reading).items()}
-
-
-def _document(record: object, field: str | None) -> Item:
-    if not isinstance(record, dict) or field not in record:
-        raise BadInput(f"the record has no field {field!r}: {record!r:.100}")
-    if record[field] is None:
-        raise BadInput(f"the key field {field!r} is empty")
-    return item_for(key_from(record[field]), record)

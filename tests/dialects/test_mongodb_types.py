@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ringmr.data.documents.extended_json import canonical, typed
 from ringmr.errors import BadInput
-from ringmr_node.frontends.mongodb.extended import DIALECT, canonical, typed
+from ringmr_node.frontends.mongodb.extended import DIALECT
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
 from ringmr_node.frontends.scripts import pcre

@@ -18,7 +18,7 @@ from ringmr_node.server.connections import Connection
 from ringmr_node.server.routes import all_routes, metrics, route_modules, signin
 from ringmr_node.web.description import description_of
 from ringmr_node.web.memory_budget import MEMORY_BUDGET, MemoryBudget
-from ringmr_node.web.requests import NODE, error_reply, has_token
+from ringmr_node.web.requests import DIRECTORY, NODE, error_reply, has_token
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +112,7 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
     app = web.Application(middlewares=[metrics.measure, gate])
     app[metrics.REQUESTS] = Requests(Route)
     app[NODE] = node
+    app[DIRECTORY] = {"openapi": "/openapi.json"}
     app[MEMORY_BUDGET] = MemoryBudget(memory, node.workers.count, node.store.disk.locate("workers"))
     app[signin.TOKEN] = token
     app.on_response_prepare.append(stamp)

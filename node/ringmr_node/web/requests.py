@@ -25,6 +25,7 @@ from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, description_of
 T = TypeVar("T")
 
 NODE = web.AppKey("node", Node)
+DIRECTORY = web.AppKey("directory", dict[str, str])  # What `/` gives as JSON: paths, by their names.
 BUCKET = "/buckets/{name:[^/]+}"
 
 

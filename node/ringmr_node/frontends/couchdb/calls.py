@@ -90,7 +90,8 @@ class Include(WorkerCall[list[bytes]], frozen=True):
     items: list[Item]
 
     def run(self) -> list[bytes]:
-        from ringmr_node.frontends.scripts.texts import decoded, document
+        from ringmr.data.documents.extended_json import decoded
+        from ringmr_node.frontends.scripts.texts import document
 
         texts = (
             document(each.key, each.head, each.body) if each.body is not None else None for each in self.items

@@ -1,4 +1,4 @@
-"""MongoDB's query language, and its order for `sort`, on documents that `extended.typed` has read."""
+"""MongoDB's query language, and its order for `sort`, on documents that `extended_json.typed` has read."""
 
 import math
 import operator
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from ringmr.data.documents.extended_json import MARKS, Long, Special, Unsupported, typed
 from ringmr.errors import BadInput
-from ringmr_node.frontends.mongodb.extended import MARKS, Long, Special, Unsupported, typed
 from ringmr_node.frontends.mongodb.ordering import NUMBERS, UNDEFINED, encode
 from ringmr_node.frontends.scripts import pcre
 from ringmr_node.frontends.scripts.collation import reversing

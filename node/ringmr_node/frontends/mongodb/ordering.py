@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from ringmr_node.frontends.mongodb.extended import Long, Special, Unsupported
+from ringmr.data.documents.extended_json import Long, Special, Unsupported
 from ringmr_node.frontends.scripts.collation import END, by_code_point, double, reversing
 
 NUMBERS = (int, float, Long, Decimal)

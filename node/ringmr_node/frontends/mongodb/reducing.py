@@ -6,6 +6,7 @@ from itertools import repeat
 
 import msgspec
 
+from ringmr.data.documents.extended_json import bucket_key, decoded
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns
 from ringmr.data.encoding.items import check_item
 from ringmr.data.encoding.text import to_json
@@ -13,7 +14,7 @@ from ringmr.errors import JobFailed
 from ringmr.model.buckets import Item
 from ringmr_node.frontends.mongodb.calls import MongoJob
 from ringmr_node.frontends.scripts.script import Script, Threw, load
-from ringmr_node.frontends.scripts.texts import array, decoded, document, in_batches
+from ringmr_node.frontends.scripts.texts import array, document, in_batches
 from ringmr_node.worker.writers import JsonText
 
 _CALL_BYTES = 16 << 20  # A key with more values than this is reduced in parts, and the results again.
@@ -52,23 +53,10 @@ def result_text(key: bytes, value: bytes) -> bytes:
     return b'{"_id":%b,"value":%b}' % (key, value)
 
 
-def _bucket_key(key: bytes) -> str:
-    """A string as it is and any other key as JSON. So that 1 and "1" differ, a string that is JSON is too."""
-    try:
-        text = msgspec.json.decode(key, type=str)
-    except msgspec.DecodeError:
-        return key.decode()
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return text
-    return key.decode()
-
-
 def documents(keys: list[bytes], values: list[bytes], unfinalized: list[bytes] | None) -> Columns:
     """As a collection stores them. A fold needs the values as they were before `finalize`."""
     states = map(bytes.decode, unfinalized) if unfinalized else repeat("")
-    return Columns(list(map(_bucket_key, keys)), list(map(JsonText, map(result_text, keys, values), states)))
+    return Columns(list(map(bucket_key, keys)), list(map(JsonText, map(result_text, keys, values), states)))
 
 
 @contextmanager

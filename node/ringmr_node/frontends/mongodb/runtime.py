@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from ringmr.data.documents.extended_json import Unsupported, canonical, has_other_spellings, typed
 from ringmr.data.encoding import frames
 from ringmr.data.encoding.frames import Columns
 from ringmr.errors import JobFailed
 from ringmr.operators.exchange.sorting import sorted_values
 from ringmr_node.frontends.mongodb.calls import MongoJob
-from ringmr_node.frontends.mongodb.extended import Unsupported, canonical, has_other_spellings, typed
 from ringmr_node.frontends.mongodb.matching import matcher, rank
 from ringmr_node.frontends.mongodb.ordering import encode
 from ringmr_node.frontends.mongodb.reducing import documents, finalized, reduced, result_text

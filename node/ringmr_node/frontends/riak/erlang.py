@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
+from ringmr.data.documents.extended_json import decoded, key_text
 from ringmr.data.encoding.text import finite_json, to_json
 from ringmr.errors import BadInput
 from ringmr_node.frontends.scripts.collation import Order, encode
 from ringmr_node.frontends.scripts.script import Threw, printable
-from ringmr_node.frontends.scripts.texts import decoded, key_text
 
 ERLANG = Order(b"\4", b"\3", b"\5", b"\2", b"\10", b"\7", b"\6")
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote_plus
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.errors import BadInput
 from ringmr_node.frontends.scripts import pcre
 from ringmr_node.frontends.scripts.script import library
-from ringmr_node.frontends.scripts.texts import decoded
 
 Step = Callable[[Any], Any]
 

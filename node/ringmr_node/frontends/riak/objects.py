@@ -5,12 +5,13 @@ from functools import lru_cache
 from itertools import zip_longest
 from operator import itemgetter
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl, unquote_plus, urlencode
 
 import msgspec
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.items import JSON, read_head
-from ringmr_node.frontends.scripts.texts import decoded, stored_text
+from ringmr_node.frontends.scripts.texts import stored_text
 
 Input = tuple[str, bytes, bytes | None, bytes]  # A key, its head and body, and its keydata or nothing.
 
@@ -19,6 +20,9 @@ NO_KEYDATA = b'"undefined"'  # Erlang's atom, as Riak hands it to JavaScript.
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^,"<])*)')
 _TARGET = re.compile(r"(?:https?://[^/]*)?/(?:buckets/([^/]+)/keys|riak/([^/]+))/(.+)")
 _TAG = re.compile(r';\s*riaktag\s*=\s*(?:"([^"]*)"|([^;\s]*))')
+# A value's head has room only for links, so user metadata and index entries are stored as one.
+_KEPT_HEADERS = "x-riak-meta-", "x-riak-index-"
+_KEPT_LINK = re.compile(r'(?:, )?<data:,([^<>]*)>; rel="riak-headers"$')
 _encode = msgspec.json.encode
 
 
@@ -37,9 +41,31 @@ def links_in(head: bytes) -> list[tuple[str, str, str]]:
     return links
 
 
+def link_for(headers: list[tuple[str, str]]) -> str:
+    """What is stored of a request's headers, besides the content type."""
+    links = [value for name, value in headers if name.lower() == "link"]
+    if kept := [(name, value) for name, value in headers if name.lower().startswith(_KEPT_HEADERS)]:
+        links.append(f'<data:,{urlencode(kept, errors="surrogateescape")}>; rel="riak-headers"')
+    return ", ".join(links)
+
+
+def headers_in(head: bytes) -> dict[str, str]:
+    """The reverse of `link_for`. Any client may have written the link, so it can name only Riak's headers."""
+    headers, link = dict[str, str](), read_head(head).link
+    if kept := _KEPT_LINK.search(link):
+        link = link[: kept.start()]
+        for name, value in parse_qsl(kept[1], keep_blank_values=True):
+            if name.lower().startswith(_KEPT_HEADERS) and (name + value).isprintable() and ":" not in name:
+                headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers | {"Link": link} if link else headers
+
+
 @lru_cache(maxsize=64)
 def _metadata(head: bytes) -> str:
-    return _encode({"content-type": read_head(head).content_type, "Links": links_in(head)}).decode()
+    metadata: dict[str, Any] = {"content-type": read_head(head).content_type, "Links": links_in(head)}
+    if own := {n: value for n, value in headers_in(head).items() if n.lower().startswith(_KEPT_HEADERS[0])}:
+        metadata["X-Riak-Meta"] = own
+    return _encode(metadata).decode()
 
 
 def _text(key: str, head: bytes, body: bytes) -> str:

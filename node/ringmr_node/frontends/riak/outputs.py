@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.frames import FRAME_BYTES, Columns
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import JobFailed, RingError
@@ -15,7 +16,7 @@ from ringmr_node.frontends.riak.calls import RiakJob
 from ringmr_node.frontends.riak.objects import MapCalls
 from ringmr_node.frontends.scripts.script import Function, Threw, elements
 from ringmr_node.frontends.scripts.tasks import running, write_lines
-from ringmr_node.frontends.scripts.texts import array, decoded, in_batches
+from ringmr_node.frontends.scripts.texts import array, in_batches
 from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import writer_for
 

@@ -1,5 +1,7 @@
 """The route for Riak's MapReduce."""
 
+import json
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -9,15 +11,16 @@ from aiohttp import web
 from ringmr.errors import JobFailed
 from ringmr.model.limits import RIAK_JOB_BYTES_MAX
 from ringmr.model.manifest import Manifest
-from ringmr_node.frontends.riak import frontend
+from ringmr_node.frontends.riak import frontend, store_routes
 from ringmr_node.node import Node
 from ringmr_node.web.awaited import JOB_HEADER, array_of, run_to_end, spans_of
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.decoding import from_json
 from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
-from ringmr_node.web.requests import NODE, body_of, flag, request_id
+from ringmr_node.web.requests import DIRECTORY, NODE, body_of, flag, request_id
 
-routes = web.RouteTableDef()
+_own = web.RouteTableDef()
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
 async def _lists(node: Node, result: Manifest, kept: list[int]) -> AsyncGenerator[bytes, None]:
@@ -30,16 +33,23 @@ async def _lists(node: Node, result: Manifest, kept: list[int]) -> AsyncGenerato
     yield b"]" * (len(kept) != 1) + b"\n"
 
 
+def _in_ascii(text: bytes) -> bytes:
+    """Riak's Python client decodes a stream piece by piece, so it fails on a character of several bytes."""
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text.decode()).encode()
+
+
 async def _parts(node: Node, result: Manifest, boundary: bytes) -> AsyncGenerator[bytes, None]:
     """No value can hold a boundary, which begins with a line end."""
     async with aclosing(spans_of(node, result)) as spans:
         async for phase, values in spans:
-            part = b'{"phase":%d,"data":[%b]}' % (int(phase), values)
+            part = b'{"phase":%d,"data":[%b]}' % (int(phase), _in_ascii(bytes(values)))
             yield b"\r\n--%b\r\nContent-Type: application/json\r\n\r\n%b" % (boundary, part)
     yield b"\r\n--%b--\r\n" % boundary
 
 
-@routes.post("/mapred")
+@_own.post("/mapred")
 @described(
     {200: {JSON: list[Any], "multipart/mixed": bytes}},
     body={JSON: frontend.Request},
@@ -67,3 +77,10 @@ async def run_riak_job(request: web.Request) -> web.StreamResponse:
         return await stream_chunks(request, _parts(node, result, boundary.encode()), headers)
     headers["Content-Type"] = "application/json"
     return await stream_chunks(request, _lists(node, result, given.kept()), headers)
+
+
+routes = [*_own, *store_routes.routes]
+
+
+def attach(app: web.Application) -> None:
+    app[DIRECTORY].update(store_routes.RESOURCES)

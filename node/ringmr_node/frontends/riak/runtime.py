@@ -5,6 +5,7 @@ from itertools import chain, repeat
 
 import msgspec
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.frames import FRAME_BYTES
 from ringmr.data.encoding.text import to_json
 from ringmr_node.connectors.buckets.lookups import Lookup, looked_up
@@ -15,7 +16,7 @@ from ringmr_node.frontends.riak.objects import NO_KEYDATA, Input, NotText, links
 from ringmr_node.frontends.riak.outputs import Cargo, PhaseOutput, failure, mapped, reduce
 from ringmr_node.frontends.scripts.script import CALL_SECONDS, printable
 from ringmr_node.frontends.scripts.tasks import stored
-from ringmr_node.frontends.scripts.texts import decoded, in_batches
+from ringmr_node.frontends.scripts.texts import in_batches
 from ringmr_node.frontends.scripts.time_limit import Expired, TimeLimit
 from ringmr_node.worker.received import pass_on, received_groups, received_in_order, received_pairs
 from ringmr_node.worker.task import Task

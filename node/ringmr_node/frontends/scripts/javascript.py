@@ -4,6 +4,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.text import to_json
 from ringmr_node.frontends.scripts.script import (
     CALL_SECONDS,
@@ -18,7 +19,7 @@ from ringmr_node.frontends.scripts.script import (
     printable,
     seconds_for,
 )
-from ringmr_node.frontends.scripts.texts import array, decoded
+from ringmr_node.frontends.scripts.texts import array
 
 MEMORY_BYTES = 512 << 20
 

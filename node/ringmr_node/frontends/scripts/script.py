@@ -9,9 +9,10 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import DecodeError, Raw, Struct, json, msgpack
 from xxhash import xxh3_128_hexdigest
 
+from ringmr.data.documents.extended_json import decoded, key_text
 from ringmr.data.encoding.text import finite_json, to_json
 from ringmr.errors import BadInput, JobFailed
-from ringmr_node.frontends.scripts.texts import array, decoded, key_text
+from ringmr_node.frontends.scripts.texts import array
 
 CALL_SECONDS = 5.0  # Of processor time for one call, and a second more for each megabyte of its batch.
 _LOG_LINES_MAX = 100

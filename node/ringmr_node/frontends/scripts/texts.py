@@ -1,43 +1,21 @@
 """JSON that stays text for as long as it can, and a bucket's values as documents."""
 
-import json
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
+from ringmr.data.documents.extended_json import binary
 from ringmr.data.encoding.items import read_head
-from ringmr.data.encoding.text import finite_json, to_json
+from ringmr.data.encoding.text import to_json
 
 T = TypeVar("T")
 
 _ITEM_BYTES = 64  # What holding one more item costs.
-_decode = msgspec.json.Decoder().decode
 
 
 def array(texts: Iterable[bytes]) -> bytes:
     return b"[%b]" % b",".join(texts)
-
-
-def decoded(text: bytes | msgspec.Raw) -> Any:
-    try:
-        return _decode(text)
-    except msgspec.DecodeError:  # JavaScript's strings may hold half of a surrogate pair.
-        return json.loads(bytes(text))
-
-
-def _whole(value: Any) -> Any:
-    if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 1e21 else value
-    if isinstance(value, dict):
-        return {name: _whole(member) for name, member in value.items()}
-    return list(map(_whole, value)) if isinstance(value, list | tuple) else value
-
-
-def key_text(key: Any) -> bytes:
-    """The same for keys that JSON holds equal: 1 and 1.0, but not true."""
-    return finite_json(key if type(key) is str else _whole(key))
 
 
 def stored_text(head: bytes, body: bytes) -> str | None:
@@ -45,11 +23,6 @@ def stored_text(head: bytes, body: bytes) -> str | None:
         return body.decode(read_head(head).charset or "utf-8")
     except (ValueError, LookupError):
         return None
-
-
-def binary(data: bytes, subtype: int = 0) -> dict[str, Any]:
-    """As Extended JSON writes it."""
-    return {"$binary": {"base64": b64encode(data).decode(), "subType": f"{subtype:02x}"}}
 
 
 def document(key: str, head: bytes, body: bytes) -> bytes:

@@ -9,7 +9,8 @@ from aiohttp import web
 from msgspec import NODEFAULT, UNSET
 from msgspec.structs import fields
 
-from ringmr.data.encoding.item_lines import ItemLine, line_reader, lines_for
+from ringmr.data.documents.loading import Loader
+from ringmr.data.encoding.item_lines import ItemLine, lines_for
 from ringmr.data.encoding.items import check_item
 from ringmr.errors import BadInput, Conflict, DiskFull, NotFound, RingError, TooLarge
 from ringmr.model.buckets import (
@@ -146,7 +147,7 @@ async def get_many(request: web.Request) -> web.StreamResponse:
 
 
 async def _batches(request: web.Request, body: Body) -> AsyncGenerator[list[Item], None]:
-    read, number, size = line_reader(request.query.get("key")), 0, 0
+    loader, number, size = Loader(request.query.get("key")), 0, 0
     batch: list[Item] = []
     rest = bytearray()
     chunk = await body.start()
@@ -162,7 +163,7 @@ async def _batches(request: web.Request, body: Body) -> AsyncGenerator[list[Item
             number, size = number + 1, size + len(line)
             if line.strip():
                 try:
-                    batch.append(read(line.removeprefix(BOM_UTF8)))
+                    batch += loader.items_in(line.removeprefix(BOM_UTF8))
                 except RingError as error:
                     raise type(error)(f"line {number}: {error}") from None
             if len(batch) >= BATCH_KEYS or size > BATCH_BYTES:

@@ -9,8 +9,8 @@ from msgspec import Struct
 from ringmr.errors import NotFound, Unauthorized
 from ringmr.model.reports import Timeline
 from ringmr_node.server.routes.signin import TOKEN
-from ringmr_node.web.description import ANY_MEDIA, described
-from ringmr_node.web.requests import NODE, has_token, reply
+from ringmr_node.web.description import ANY_MEDIA, JSON, described
+from ringmr_node.web.requests import DIRECTORY, NODE, has_token, json_reply, reply
 
 routes = web.RouteTableDef()
 
@@ -45,13 +45,18 @@ def _files() -> dict[str, Path]:
 
 
 @routes.get("/")
-@described({200: {"text/html": str}}, errors=[Unauthorized], public=True)
+@described({200: {"text/html": str, JSON: dict[str, str]}}, errors=[Unauthorized], public=True)
 async def get_page(request: web.Request) -> web.Response:
-    """The dashboard. A browser gets it without the token, and is then asked to sign in."""
-    page = (_FOLDER / "index.html").read_bytes()
+    """The dashboard. A browser gets it without the token, and is then asked to sign in.
+
+    A client that accepts JSON and not HTML gets the paths by which Riak's clients find their routes.
+    """
+    page, accepted = (_FOLDER / "index.html").read_bytes(), request.headers.get("Accept", "")
     if has_token(request, request.app[TOKEN]):  # As from a proxy, which adds it to the page's requests too.
+        if JSON in accepted and "text/html" not in accepted:
+            return json_reply(request.app[DIRECTORY])
         page = page.replace(b"<body>", b"<body data-admitted>")
-    elif "text/html" not in request.headers.get("Accept", ""):
+    elif "text/html" not in accepted:
         raise Unauthorized("the ring's token is missing or wrong; open this address in a browser to sign in")
     return web.Response(body=page, content_type="text/html", charset="utf-8", headers=_PAGE_HEADERS)
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr_node.frontends.scripts.collation import END, EXACT, Order, encode
 from ringmr_node.frontends.scripts.script import library
-from ringmr_node.frontends.scripts.texts import array, decoded
+from ringmr_node.frontends.scripts.texts import array
 
 COUCHDB = Order(b"\2", b"\3", b"\4", b"\5", b"\6", b"\7", b"\10")
 

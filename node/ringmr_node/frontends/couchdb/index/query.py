@@ -10,6 +10,7 @@ from typing import IO
 
 import msgspec
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.text import to_json
 from ringmr.disk import check_free_space
 from ringmr.errors import DiskFull
@@ -28,7 +29,7 @@ from ringmr_node.frontends.couchdb.model import (
     Skips,
 )
 from ringmr_node.frontends.scripts.collation import reversing
-from ringmr_node.frontends.scripts.texts import decoded, in_batches
+from ringmr_node.frontends.scripts.texts import in_batches
 
 _PAGE_BYTES = 512 << 10
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
+from ringmr.data.documents.extended_json import decoded
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.text import to_json
 from ringmr.errors import BadInput, RingError
@@ -14,7 +15,7 @@ from ringmr.operators.reducing.sketches import Unique
 from ringmr_node.frontends.couchdb.index.collation import group_prefix, view_keys
 from ringmr_node.frontends.couchdb.model import WHOLE_KEY, Definition
 from ringmr_node.frontends.scripts.script import Script, Stopped, Threw, library, load
-from ringmr_node.frontends.scripts.texts import array, decoded
+from ringmr_node.frontends.scripts.texts import array
 
 Emissions = list[tuple[bytes, bytes, bytes, bytes]]  # Each a place, an id, a key and a value.
 
