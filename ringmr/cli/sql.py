@@ -76,7 +76,9 @@ def sql(
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
         reading = {"in_place": in_place, "storage_options": storage_options, "will_wait": not detach}
         try:
-            submit = partial(ring.sql, params=params, write=folder, wait=False, **reading)
+            submit = partial(
+                ring.sql, params=params, write=folder, wait=False, cancel_if_gone=not detach, **reading
+            )
             result = _submitted(submit, query, named)
         except BadInput:
             if isinstance(ring, LocalRing) and not tables:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -99,6 +100,33 @@ def test_stored_and_shuffled(values, alone, tmp_path):
         found = run_stages(compiled(query, tables, SHUFFLING).stages, tmp_path)
         for own, expected in zip(found, alone.sql(query).fetchall(), strict=True):
             assert comparable(own) == comparable(expected)
+
+
+@pytest.mark.slow
+def test_summaries_are_merged_from_tasks(alone, tmp_path):
+    kinds = (
+        "utinyint",
+        "hugeint",
+        "uhugeint",
+        "bignum",
+        "float",
+        "decimal(4, 1)",
+        "decimal(30, 2)",
+        "varchar",
+    )
+    moment = "(TIMESTAMPTZ '2020-01-01' + INTERVAL (i) DAY + INTERVAL (i) HOUR)"
+    times = ("date", "time", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns")
+    values = [f"(i % 2)::{kind}" for kind in kinds] + [f"{moment}::TIMESTAMP::{kind}" for kind in times]
+    values += [moment, f"{moment}::TIMETZ", "'01:02:03'::TIME_NS", "INTERVAL (i) DAY", "[i]", "i > 1"]
+    query = rows_query(values)
+    alone.execute(f"CREATE OR REPLACE TABLE t AS {query} UNION ALL {query}")
+    stages = compiled(
+        "SUMMARIZE t", {"t": table_of(query, tmp_path)}, replace(SHUFFLING, gather_bytes=0)
+    ).stages
+    assert len(stages[0].scan) == 2
+    for own, expected in zip(run_stages(stages, tmp_path), alone.sql("SUMMARIZE t").fetchall(), strict=True):
+        assert own[:6] + own[7:] == expected[:6] + expected[7:]
+        assert float(own[6] or 0) == pytest.approx(float(expected[6] or 0))
 
 
 def test_a_union_is_shuffled(tables, oracle, tmp_path):

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
+from tempfile import gettempdir
 
 import msgspec
 
@@ -15,17 +16,18 @@ from ringmr.data.formats.query_rows import rows_in
 from ringmr.data.formats.tables import TablePacker
 from ringmr.model.file_inputs import FileScan
 from ringmr.model.files import Access
-from ringmr.model.manifest import Block
+from ringmr.model.manifest import Block, Manifest
 from ringmr.model.plan import JobSpec
 from ringmr.model.sources import FileSplit
 from ringmr.model.sql import Query
 from ringmr.operators.exchange.spill import Scratch
 from ringmr_node.frontends.sql import runtime
+from ringmr_node.frontends.sql.calls import Examine
 from ringmr_node.frontends.sql.compiler.compiler import compile_statement
 from ringmr_node.frontends.sql.compiler.stages import Limits
 from ringmr_node.frontends.sql.compiler.statement import parse
 from ringmr_node.frontends.sql.files.reading import survey
-from ringmr_node.frontends.sql.model import Files, Survey, Table
+from ringmr_node.frontends.sql.model import Files, Survey, Table, inputs_of, placed
 from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.cursor import Cursor
@@ -33,7 +35,9 @@ from ringmr_node.worker.protocol import Extent, TaskSpec
 from ringmr_node.worker.task import JobState, Task
 
 # Small tables then take the paths of large ones.
-SHUFFLING = Limits(broadcast_bytes=0, one_task_bytes=0, split_bytes=1, stage_bytes=0, reads_whole=False)
+SHUFFLING = Limits(
+    recursion_bytes=0, broadcast_bytes=0, one_task_bytes=0, split_bytes=1, stage_bytes=0, reads_whole=False
+)
 MIXED = Limits(broadcast_bytes=400, one_task_bytes=100, split_bytes=1, stage_bytes=0, reads_whole=False)
 BROADCASTING = Limits(split_bytes=1, reads_whole=False)
 REPEATING = Limits(split_bytes=1)
@@ -60,11 +64,23 @@ def in_place(path, **options):
     return Table(found.schema, files=Files(files, found))
 
 
-def compiled(query, tables, limits=BROADCASTING, params=()):
+def compiled(query, tables, limits=BROADCASTING, params=(), subjobs=None):
+    """It runs the subjobs that the query needs first, and adds their names to `subjobs`."""
     statement = parse(Query(query, params if isinstance(params, dict) else list(params)))
-    tables = {name: tables[name] for name in statement.tables}
-    graph = compile_statement(statement, tables, Capacity(3, 3), limits)
-    return plan_of(JobSpec("", [each.as_input() for each in tables.values()], graph), graph, Capacity(3, 3))
+    tables, found = {name: tables[name] for name in statement.tables}, []
+    while True:
+        result = compile_statement(statement, tables, Capacity(3, 3), limits, found)
+        inputs = [each.as_input() for each in tables.values()] + inputs_of(found)
+        plan = plan_of(JobSpec("", inputs, result.graph), result.graph, Capacity(3, 3))
+        if not result.subjob:
+            return plan
+        if subjobs is not None:
+            subjobs.append(result.subjob)
+        data = result_blocks(plan.stages, gettempdir(), readings=plan.readings)
+        blocks = [Block("0" * 16, at, 0, len(each), len(rows_in(each)), each) for at, each in enumerate(data)]
+        found.append(
+            placed(Examine(result.subjob, data[0]).run(), Manifest("arrow", blocks), found, len(tables))
+        )
 
 
 def run_stages(stages, folder, budget=1 << 30, readings=None):

@@ -6,7 +6,9 @@ COLUMNS = "k, n, x, s"
 
 
 class Queries:
-    def __init__(self, seed):
+    def __init__(self, seed, reshapes=False):
+        """With `reshapes`, also pivots, recursion, summaries, structs and COLUMNS."""
+        self._reshapes = reshapes
         self._draw = random.Random(seed)
         self._aliases = 0
 
@@ -96,6 +98,42 @@ class Queries:
             other = f"SELECT {self._any('k', 'n')}, n, x, s FROM {self._source(depth)} {b}"
             return f"SELECT {COLUMNS} FROM {source} {operator} {other}"
 
+        def pivoted():
+            on = self._any("s IN ('a', '', NULL)", "s", f"s IN (SELECT s FROM {self._source(depth)} {b})")
+            # The pivot's columns are not known here, so they are made rows again.
+            wide = f"SELECT *, 0 AS none FROM (PIVOT {source} ON {on} USING {measure} GROUP BY k, x)"
+            long = (
+                f"({wide}) UNPIVOT {self._any('', 'INCLUDE NULLS')} (n FOR s IN (COLUMNS(* EXCLUDE (k, x))))"
+            )
+            return f"SELECT {COLUMNS} FROM {long}"
+
+        def recursive():
+            c = self._alias()
+            items = ", ".join(f"{self._any(b, c)}.{name}" for name in COLUMNS.split(", "))
+            partner = f"{self._any('', 'LEFT')} JOIN {self._any(*'uv')} {b} ON {self._match(c, b)}"
+            bounded = f"SELECT {items}, depth + 1 FROM {c} {partner} WHERE depth < 2"
+            step = self._any(
+                f"UNION ALL {bounded}", f"UNION {bounded}", f"UNION SELECT {items}, 0 FROM {c} {partner}"
+            )
+            first = (
+                f"SELECT k::BIGINT AS k, n::BIGINT AS n, x::DOUBLE AS x, s, 0 AS depth FROM {source} {where}"
+            )
+            first = f"({first} ORDER BY ALL LIMIT 9)" if depth else first
+            return f"WITH RECURSIVE {c} AS ({first} {step}) SELECT {COLUMNS} FROM {c}"
+
+        if self._reshapes and self._draw.random() < 0.5:
+            members = "{'k': k, 'more': {'n': n, 'x': x}, 's': s}"
+            packed = f"(SELECT {members} AS p FROM {source})"
+            return self._any(
+                pivoted,
+                recursive,
+                f"SELECT unnest({members}, recursive := true) FROM {source} {where}",
+                f"SELECT p.* EXCLUDE (more, s), more.*, p.s FROM (SELECT p, p.more FROM {packed})",
+                f"SELECT k, max(COLUMNS('^[nxs]$')) FROM (SELECT {own} FROM {source}) "
+                "WHERE COLUMNS(['k', 'n']) > 0 GROUP BY ALL",
+                f"SELECT count AS k, approx_unique AS n, null_percentage::DOUBLE AS x, max AS s "
+                f"FROM (SUMMARIZE SELECT k::BIGINT, s FROM {source})",
+            )
         return self._any(
             join,
             join,

@@ -1,10 +1,10 @@
 """What a node asks of a worker about a query."""
 
+from ringmr.data.encoding.blocks import unpack
 from ringmr.data.formats.query_rows import rows_in
 from ringmr.extras import require
-from ringmr.model.graph import Graph
 from ringmr.model.sql import Query
-from ringmr_node.frontends.sql.model import Statement, Table
+from ringmr_node.frontends.sql.model import VALUES, Compiled, Found, Statement, Table
 from ringmr_node.planner.sizing import Capacity
 from ringmr_node.worker.protocol import WorkerCall
 
@@ -32,21 +32,34 @@ class NeededFiles(WorkerCall[list[int]], frozen=True):
         return needed_files(self.query, self.table, self.folder_columns, self.paths)
 
 
-class Compile(WorkerCall[Graph], frozen=True):
+class Compile(WorkerCall[Compiled], frozen=True):
     statement: Statement
     tables: dict[str, Table]
     capacity: Capacity
     memory: int = 1 << 40  # A node's, for each of its workers.
+    found: tuple[Found, ...] = ()
 
-    def run(self) -> Graph:
+    def run(self) -> Compiled:
         from ringmr_node.frontends.sql.compiler.compiler import compile_statement
         from ringmr_node.frontends.sql.compiler.stages import limits_within
-        from ringmr_node.frontends.sql.inserts import as_query
 
-        statement, tables = self.statement, self.tables
-        if statement.insert:
-            statement, tables = as_query(statement, tables)
-        return compile_statement(statement, tables, self.capacity, limits_within(self.memory))
+        limits = limits_within(self.memory)
+        return compile_statement(self.statement, self.tables, self.capacity, limits, self.found)
+
+
+class Examine(WorkerCall[Found], frozen=True):
+    """The first block of a subjob's result."""
+
+    name: str
+    block: bytes
+
+    def run(self) -> Found:
+        from ringmr_node.frontends.sql.inputs import span_columns
+
+        encoding, spans = unpack(self.block)
+        table = span_columns(encoding, *spans[0])
+        values = rows_in(self.block)[0][0] if list(table.schema) == [VALUES] else None
+        return Found(self.name, table, values or [])
 
 
 class RenderRows(WorkerCall[bytes], frozen=True):

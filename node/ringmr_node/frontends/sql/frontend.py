@@ -1,5 +1,6 @@
 """From a query to a job. The node finds the tables, and a worker parses the query and compiles it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -20,7 +21,8 @@ from ringmr_node.connectors.files.inspections import NeedsSubjob
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
-from ringmr_node.frontends.sql.model import Statement, Table
+from ringmr_node.frontends.sql.chains import Chains
+from ringmr_node.frontends.sql.model import Compiled, Found, Statement, Table, inputs_of
 from ringmr_node.frontends.sql.surveys import surveyed, surveyed_for
 from ringmr_node.frontends.sql.tables import Tables, table_in
 from ringmr_node.node import Node
@@ -34,6 +36,7 @@ class Sql:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._tables = Tables(node)
+        self._chains = Chains(node)
         node.planning.compilers[_FRONTEND] = self._compile_stored
 
     async def submit(self, job: str, query: Query) -> Accepted:
@@ -79,7 +82,8 @@ class Sql:
             is_read = reads((name for name, _ in found), out)
             target = DatasetTarget(out, statement.overwrite, before.generation if is_read else None)
         inputs = [each for _, each in found]
-        return JobSpec(job, inputs, None, JobOptions(target), _FRONTEND, msgspec.msgpack.encode(statement))
+        request = msgspec.msgpack.encode(replace(statement, now=self._node.ring.wall()))
+        return JobSpec(job, inputs, None, JobOptions(target), _FRONTEND, request)
 
     async def _insert_target(self, name: object, is_given: bool) -> Target:
         if is_given or not isinstance(name, str) or name.startswith(BUCKET_PREFIX):
@@ -94,24 +98,36 @@ class Sql:
 
     async def _compile_stored(self, spec: JobSpec) -> JobSpec:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)
+        chain = await self._chains.found_for(spec)
         known = await self._tables.with_schemas(spec)
-        return replace(spec, graph=await self._compile_with_files(statement, spec, known, True))
+        compiled = await self._compile_with_files(statement, spec, known, True, chain)
+        inputs = spec.inputs + inputs_of(chain)
+        if compiled.subjob:
+            await self._node.planning.extend_chain(spec, len(chain), compiled.subjob, inputs, compiled.graph)
+        self._chains.forget(spec)
+        return replace(spec, inputs=inputs, graph=compiled.graph)
 
     async def _compile_at_once(self, statement: Statement, spec: JobSpec, query: Query) -> Graph | None:
         if statement.kind == "tables":
             names = sorted({*await self._tables.names(), *query.tables})
-            return await self._compile(statement, dict.fromkeys(names, Table({})))
+            return (await self._compile(statement, dict.fromkeys(names, Table({})))).graph
         known = list(map(self._tables.known, spec.inputs))
         if spec.is_ready and all(
             table or given.files for table, given in zip(known, spec.inputs, strict=True)
         ):
             with suppress(NeedsSubjob):
-                return await self._compile_with_files(statement, spec, known, False)
+                compiled = await self._compile_with_files(statement, spec, known, False)
+                return None if compiled.subjob else compiled.graph
         return None
 
     async def _compile_with_files(
-        self, statement: Statement, spec: JobSpec, known: list[Table | None], is_stored: bool
-    ) -> Graph:
+        self,
+        statement: Statement,
+        spec: JobSpec,
+        known: list[Table | None],
+        is_stored: bool,
+        chain: Sequence[Found] = (),
+    ) -> Compiled:
         """`known` has the tables that are not files."""
         names, job = statement.tables, spec if is_stored else None
         tables = {name: table or Table({}) for name, table in zip(names, known, strict=True)}
@@ -126,14 +142,18 @@ class Sql:
         if parts := {name: files for name, files in surveys.items() if files.is_part}:
             if all(files.trusts_folders for files in parts.values()):
                 with suppress(BadInput):  # The query may name a column that only the other folders have.
-                    return await self._compile(statement, tables)
+                    return await self._compile(statement, tables, chain)
             found = await all_of(surveyed(*inputs[name]) for name in parts)
             tables |= zip(parts, map(table_in, found), strict=True)
-        return await self._compile(statement, tables)
+        return await self._compile(statement, tables, chain)
 
-    async def _compile(self, statement: Statement, tables: dict[str, Table]) -> Graph:
+    async def _compile(
+        self, statement: Statement, tables: dict[str, Table], chain: Sequence[Found] = ()
+    ) -> Compiled:
         jobs, workers = self._node.jobs, self._node.workers
-        return await workers.call(Compile(statement, tables, jobs.capacity, jobs.memory // workers.count))
+        return await workers.call(
+            Compile(statement, tables, jobs.capacity, jobs.memory // workers.count, tuple(chain))
+        )
 
     async def ended(self, job: str) -> JobStatus:
         """A query that fails is the request's fault."""

@@ -1,5 +1,6 @@
 """What a node, the SQL compiler and the SQL runtime say to each other. It imports no table library."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Literal
 
@@ -19,6 +20,7 @@ TASK_BYTES_MIN = 2 << 20
 TASK_BYTES_MAX = 256 << 20  # Of Parquet, of which a task reads only some columns, and parses nothing.
 ROW_BYTES = 100  # A guess, for files whose rows nobody has counted.
 _PARSED_BYTES_MAX = 64 << 20  # Of other formats. Raising it makes a death cost more.
+VALUES = "values"
 
 Kind = Literal["select", "describe", "explain", "tables"]
 
@@ -38,6 +40,7 @@ class Statement(Struct, frozen=True):
     overwrite: bool = False
     if_absent: bool = False
     insert: Insert | None = None
+    now: float | None = None  # For now(), if it may be compiled more than once.
 
 
 class ColumnFacts(Struct, frozen=True, array_like=True):
@@ -129,6 +132,31 @@ class Table(Struct, frozen=True):
         return JobInput(
             "", Manifest("", self.blocks), self.parts, files=self.files.source if self.files else None
         )
+
+
+class Found(Struct, frozen=True):
+    """The result of a subjob that the compiler asked for."""
+
+    name: str
+    table: Table
+    values: list[str | None] = []  # If it is the one column VALUES.
+
+
+class Compiled(Struct, frozen=True):
+    graph: Graph
+    subjob: str = ""  # If the graph is not yet the query's: the name of the subjob that must run it first.
+
+
+def placed(found: Found, result: Manifest, earlier: list[Found], input: int) -> Found:
+    """All the results are one further input of the job, of which each table has some blocks."""
+    start = sum(len(each.table.blocks) for each in earlier)
+    kept = list(range(start, start + len(result.blocks)))
+    return replace(found, table=replace(found.table, blocks=result.blocks, input=input, kept=kept))
+
+
+def inputs_of(chain: Sequence[Found]) -> list[JobInput]:
+    blocks = [block for each in chain for block in each.table.blocks]
+    return [JobInput("the steps of a recursion", Manifest("arrow", blocks))] if chain else []
 
 
 def columns_of_all(tables: list[Table]) -> Table:

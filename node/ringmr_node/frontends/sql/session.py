@@ -13,6 +13,7 @@ from ringmr_node.frontends.sql.lending import LENT, LentFiles
 
 Connection = duckdb.DuckDBPyConnection
 
+NO_VALUES = "__no_values"  # For a PIVOT, whose list cannot be empty.
 _MEMORY_BYTES_MIN = 48 << 20  # DuckDB cannot join or sort with less.
 _STREAMING_BYTES_MAX = 10 << 20  # Of a result that is not yet fetched. It comes on top of the limit.
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -43,7 +44,7 @@ def connect(first: str = "", reads_lent: bool = False, **settings: str | bool) -
 
 @cache
 def for_planning() -> Connection:
-    return connect(memory_limit="256MB")
+    return connect(f"CREATE TYPE {NO_VALUES} AS ENUM ();", memory_limit="256MB")
 
 
 @cache

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ringmr_node.frontends.sql.compiler.parameters import literal
 from ringmr_node.frontends.sql.compiler.stages import SMALL_INTEGERS
 from ringmr_node.frontends.sql.compiler.terms import Term
 
@@ -20,6 +21,12 @@ _EXTREMES = {
 # What to subtract from the count, and whether to take the root.
 _VARIANCES = {"var_pop": (0, False), "stddev_pop": (0, True), "var_samp": (1, False), "variance": (1, False)}
 _VARIANCES |= {"stddev_samp": (1, True), "stddev": (1, True)}
+_STATES = {
+    "approx_count_distinct": "STRUCT(precision UTINYINT, registers UTINYINT[])",
+    "approx_quantile": "STRUCT(count UBIGINT, min DOUBLE, max DOUBLE, "
+    "centroids STRUCT(mean DOUBLE, weight DOUBLE)[])",
+    "avg": "STRUCT(count UBIGINT, value HUGEINT)",
+}
 # An expression can tell equal values of these apart: 0.0 and -0.0, or a month and 30 days.
 _LOOSELY_EQUAL = ("FLOAT", "DOUBLE", "INTERVAL", "VARIANT")
 
@@ -84,6 +91,25 @@ class Aggregate:
             return Steps([*whole, best], [f"{name}({id}p, {id}k) AS {id}"], id)
         return self._variance(*_VARIANCES[name]) if name in _VARIANCES else None
 
+    def state_steps(self, type_of: Callable[[str], str]) -> Steps | None:
+        """By DuckDB's own state, which may take some kB: too much to send for each of many groups."""
+        id, state = self.id, _STATES.get(self.name)
+        if not state or self._is_whole or self.is_distinct:
+            return None
+        given, result = type_of(self.arguments[0]), type_of(self.term.sql)
+        types, constants = [result], ""  # Of the arguments, once DuckDB has cast them.
+        if self.name == "approx_quantile":
+            if self.term.arguments[1].kind != "literal":
+                return None
+            types, constants = [result, "FLOAT"], f", [NULL, CAST({self.arguments[1]} AS FLOAT)]"
+        elif self.name == "avg" and given == "HUGEINT":
+            types = [given]
+        elif self.name == "avg" and not result.startswith("TIME"):
+            return None
+        restored = f"to_aggregate_state({id}p, '{self.name}', {literal(types)}{constants})"
+        partial = f"CAST({self.term.sql} EXPORT_STATE AS {state}) AS {id}p"
+        return Steps([partial], [f"finalize(combine_aggr({restored})) AS {id}"], id)
+
     def _variance(self, less: int, root: bool) -> Steps:
         """Sums of squares would cancel each other, so each task gives its own mean and variance."""
         id, p = self.id, f"{self.id}p"
@@ -101,4 +127,4 @@ class Aggregate:
 
 
 def _is_number(kind: str) -> bool:
-    return kind in (*SMALL_INTEGERS, "UBIGINT", "FLOAT", "DOUBLE") or kind.startswith("DECIMAL")
+    return kind in (*SMALL_INTEGERS, "UBIGINT", "UHUGEINT", "FLOAT", "DOUBLE") or kind.startswith("DECIMAL")

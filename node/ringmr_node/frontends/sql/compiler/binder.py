@@ -1,17 +1,29 @@
 """From DuckDB's parse of a query to nodes: tables, CTEs and set operations."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
-from ringmr_node.frontends.sql.compiler.context import Context
+from ringmr_node.frontends.sql.compiler.context import RECURSION, Context
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, refusal
+from ringmr_node.frontends.sql.compiler.found import Results
 from ringmr_node.frontends.sql.compiler.grammar import meaning, parts_of
-from ringmr_node.frontends.sql.compiler.nodes import Combine, Definition, Group, Node, Project, Scan, Shared
+from ringmr_node.frontends.sql.compiler.nodes import (
+    Combine,
+    Definition,
+    Group,
+    Node,
+    Project,
+    Recursion,
+    Scan,
+    Shared,
+    StepBefore,
+)
 from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope, visible
 from ringmr_node.frontends.sql.compiler.selects import Selection
 from ringmr_node.frontends.sql.compiler.sources import renamed
-from ringmr_node.frontends.sql.compiler.terms import NULL
+from ringmr_node.frontends.sql.compiler.terms import NULL, cast, column
 from ringmr_node.frontends.sql.model import Table
 
 _SET_OPERATORS = {"UNION": "UNION", "UNION_BY_NAME": "UNION", "EXCEPT": "EXCEPT", "INTERSECT": "INTERSECT"}
@@ -21,39 +33,44 @@ _SET_OPERATORS = {"UNION": "UNION", "UNION_BY_NAME": "UNION", "EXCEPT": "EXCEPT"
 class _Cte:
     syntax: Syntax
     outer: Scope | None
-    earlier: dict[str, "_Cte"]
+    earlier: dict[str, "_Cte | Relation"]
     shared: tuple[Definition, list[Field]] | None = None
 
 
-def _tables_in(query: Syntax) -> list[str]:
-    return [folded(part["table_name"]) for kind, part in parts_of(query) if kind == "BASE_TABLE"]
-
-
 class Binder(Context):
-    def __init__(self, tables: dict[str, Table], query: Syntax) -> None:
-        super().__init__()
+    def __init__(self, tables: dict[str, Table], query: Syntax, results: Results, now: datetime) -> None:
+        parts = list(parts_of(query))
+        super().__init__(results, now, any(kind == "STAR" for kind, _ in parts))
         self._tables = {folded(name): (name, table) for name, table in tables.items()}
-        self._ctes: dict[str, _Cte] = {}
-        self._uses = Counter(_tables_in(query))
+        self._ctes: dict[str, _Cte | Relation] = {}  # A relation is a recursion's step before.
+        self._uses = Counter(folded(part["table_name"]) for kind, part in parts if kind == "BASE_TABLE")
 
     def query(self, syntax: Syntax, outer: Scope | None) -> Relation:
         around = self._ctes
         for each in syntax["cte_map"]["map"]:
             self._ctes = self._ctes | {folded(each["key"]): _Cte(each["value"], outer, self._ctes)}
-        if syntax["type"] == "RECURSIVE_CTE_NODE":  # So is every UNION under WITH RECURSIVE.
-            if folded(syntax["cte_name"]) in _tables_in(syntax):
-                raise refusal("WITH RECURSIVE", "repeat a query from Python instead")
-            sides = [syntax["left"], syntax["right"]]
-            syntax = syntax | {"setop_type": "UNION", "setop_all": syntax["union_all"], "children": sides}
         selection = Selection(self, syntax, outer)
-        is_select = syntax["type"] == "SELECT_NODE"
-        relation = selection.bind() if is_select else selection.finish(self._combine(syntax, outer))
+        if syntax["type"] == "SELECT_NODE":
+            relation = selection.bind()
+        elif syntax["type"] == "RECURSIVE_CTE_NODE":
+            relation = selection.finish(self._recursion(syntax, outer))
+        else:
+            relation = selection.finish(
+                self._combine(syntax, [self.query(each, outer) for each in syntax["children"]])
+            )
         self._ctes = around
         return relation
 
-    def table(self, name: str) -> Relation:
-        if cte := self._ctes.get(folded(name)):
+    def table(self, name: str, may_be_cte: bool = True) -> Relation:
+        cte = self._ctes.get(folded(name)) if may_be_cte else None
+        if isinstance(cte, _Cte):
             return self._cte(name, cte)
+        if cte:
+            assert isinstance(cte.node, StepBefore)
+            self._uses[folded(name)] -= 1
+            fields = [each._replace(id=self.new_id(each.name)) for each in cte.fields]
+            origins = {new.id: old for new, old in zip(fields, cte.ids, strict=True)}
+            return Relation(replace(cte.node, origins=origins), fields)
         name, table = self._tables[folded(name)]
         stored = {self.new_id(each): each for each in table.schema}
         fields = [Field(each.name, id) for each, id in zip(columns_of(table), stored, strict=True)]
@@ -76,16 +93,35 @@ class Binder(Context):
         shared = Shared((), definition, {new: old for old, new in ids.items()})
         return Relation(shared, [each._replace(id=ids[each.id]) for each in fields])
 
-    def _combine(self, syntax: Syntax, outer: Scope | None) -> Relation:
+    def _recursion(self, syntax: Syntax, outer: Scope | None) -> Relation:
+        """DuckDB parses every UNION under WITH RECURSIVE as one."""
+        first, table = self.query(syntax["left"], outer), RECURSION + self.new_id()
+        fields = [
+            each._replace(id=self.new_id(each.name)) for each in renamed(first, "", syntax["aliases"]).fields
+        ]
+        types = dict(zip((each.id for each in fields), self.types(first.node, first.ids), strict=True))
+        before = Relation(StepBefore((), table, {}, types, first.node), fields)
+        self._ctes = self._ctes | {folded(syntax["cte_name"]): before}
+        further = self.query(syntax["right"], outer)
+        if table not in further.node.free:  # Its columns still have the types of the first side.
+            values = {
+                self.new_id(): cast(column(id), kind)
+                for id, kind in zip(further.ids, types.values(), strict=True)
+            }
+            further = Relation(Project((further.node,), [], values), [Field("", id) for id in values])
+            return self._combine({"setop_type": "UNION", "setop_all": syntax["union_all"]}, [first, further])
+        origins = {id: list(pair) for id, *pair in zip(types, first.ids, further.ids, strict=True)}
+        operator, name = "UNION ALL" if syntax["union_all"] else "UNION", syntax["cte_name"]
+        name = self.new_name(f"the recursive CTE {name!r:.60}")
+        return Relation(Recursion((first.node, further.node), operator, origins, name, table, types), fields)
+
+    def _combine(self, syntax: Syntax, sides: list[Relation]) -> Relation:
         operator = meaning(_SET_OPERATORS, syntax["setop_type"])
-        sides = [self.query(side, outer) for side in syntax["children"]]
         fields = list(sides[0].fields)
         if syntax["setop_type"] == "UNION_BY_NAME":
             for side in sides[1:]:
                 fields += [each for each in side.fields if not visible(fields, each.name)]
             sides = [self._by_name(side, [each.name for each in fields]) for side in sides]
-        if any(len(side.fields) != len(fields) for side in sides):
-            raise refusal("unnest of a struct", "list its fields")
         origins = {self.new_id(): list(ids) for ids in zip(*(side.ids for side in sides), strict=True)}
         is_union, keeps_all = operator == "UNION", syntax["setop_all"]
         if is_union or keeps_all:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
 from ringmr.data.formats.arrow import arrow_type
 from ringmr.errors import BadInput, TooLarge
@@ -76,6 +77,21 @@ def columns_in(sql: str) -> list[TypedColumn]:
     """Binds the query without running it."""
     relation = for_planning().sql(sql)
     return list(map(TypedColumn, relation.columns, map(str, relation.types)))
+
+
+def value_of(expression: str) -> Any:
+    return for_planning().execute(f"SELECT {expression}").fetchall()[0][0]
+
+
+def type_id(kind: str) -> str:
+    """Such as "list" or "decimal"."""
+    return str(for_planning().sqltype(kind).id)
+
+
+def parts_of_type(kind: str) -> list[tuple[str, str]]:
+    """The names and types of a struct's fields, or of a list's items."""
+    parts = for_planning().sqltype(kind).children
+    return [(name, str(each)) for name, each in parts if isinstance(each, DuckDBPyType)]
 
 
 def readable(kind: Type) -> Type:

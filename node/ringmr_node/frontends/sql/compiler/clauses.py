@@ -1,10 +1,24 @@
 """The parts of binding a SELECT that need none of its state."""
 
-from ringmr_node.frontends.sql.compiler.catalog import functions
+from ringmr.errors import BadInput
+from ringmr_node.frontends.sql.compiler.catalog import functions, value_of
+from ringmr_node.frontends.sql.compiler.context import Context
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, printed, refusal
-from ringmr_node.frontends.sql.compiler.nodes import Filter, Node, Window
-from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, number, operation, window
-from ringmr_node.frontends.sql.session import for_planning
+from ringmr_node.frontends.sql.compiler.grammar import parts_of
+from ringmr_node.frontends.sql.compiler.nodes import Constant, Filter, Node, Window
+from ringmr_node.frontends.sql.compiler.subqueries import lifted, needs
+from ringmr_node.frontends.sql.compiler.terms import (
+    NULL,
+    Term,
+    call,
+    cast,
+    column,
+    formed,
+    number,
+    operation,
+    string,
+    window,
+)
 
 
 def is_aggregate(term: Term) -> bool:
@@ -37,8 +51,8 @@ def position_in(operation: Syntax, key: Syntax) -> int | None:
             return found
     wanted = folded(printed(key)) if key["class"] == "COLUMN_REF" else printed(key)
     for at, item in enumerate(operation.get("select_list", ())):
-        if item["class"] == "STAR":
-            break
+        if any(kind == "STAR" or part.get("function_name") == "unnest" for kind, part in parts_of(item)):
+            break  # It may give several columns.
         text = printed(item)
         names = [text, *item["column_names"][-1:]] if item["class"] == "COLUMN_REF" else []
         if wanted in (text, *map(folded, [item["alias"], *names])):
@@ -54,8 +68,21 @@ def firsts(id: str, node: Node, unique: list[str], keys: list[tuple[Term, str]])
     return Filter((node,), [operation("=", column(id), number(1))])
 
 
-def row_count(value: Term, words: str) -> int | None:
-    if value.refs or value.has("subquery"):
-        raise refusal(f"a subquery or a column in {words}")
-    count: int | None = for_planning().sql(f"SELECT CAST({value.sql} AS BIGINT)").fetchall()[0][0]
+def row_count(context: Context, value: Term, words: str, share_of: Node | None) -> int | None:
+    """With `share_of`, the value is a percentage of those rows."""
+    if needs(value):
+        raise refusal(f"a column in {words}")
+    if value.has("subquery"):
+        node, term = lifted(Constant(()), cast(value, "DOUBLE" if share_of else "BIGINT"))
+        found = context.computed(f"the value of {words}", node, call("any_value", term))
+        value = NULL if found is None else string(found)
+    count: int | None = value_of(cast(value, "DOUBLE" if share_of else "BIGINT").sql)
+    if count is None:
+        return None
+    if count < 0 or (share_of and not count <= 100):
+        raise BadInput(f"{words} cannot be {count}{'%' if share_of else ''}")
+    if share_of:
+        return int(
+            count / 100 * int(context.computed("the count for LIMIT", share_of, call("count_star")) or 0)
+        )
     return count

@@ -1,7 +1,11 @@
 """From a Statement and its tables to a logical graph."""
 
 import re
-from dataclasses import replace
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import duckdb
 import msgspec
@@ -14,16 +18,22 @@ from ringmr.model.sources import BlockSplit, FileSplit
 from ringmr.model.sql import unique_names
 from ringmr_node.frontends.sql.compiler.binder import Binder
 from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, result_columns, user_errors
-from ringmr_node.frontends.sql.compiler.dialect import refusal, syntax_of
+from ringmr_node.frontends.sql.compiler.dialect import Syntax, Unsupported, refusal, syntax_of
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
+from ringmr_node.frontends.sql.compiler.found import NeedsRows, Results
 from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
+from ringmr_node.frontends.sql.compiler.inserts import as_query
+from ringmr_node.frontends.sql.compiler.nodes import Definition, Node, Recursion, Shared
 from ringmr_node.frontends.sql.compiler.one_task import suits_one_task
 from ringmr_node.frontends.sql.compiler.parameters import literal
+from ringmr_node.frontends.sql.compiler.pivot_values import MARK, first_missing, with_values
 from ringmr_node.frontends.sql.compiler.placement import Placement
 from ringmr_node.frontends.sql.compiler.pruning import pruned
 from ringmr_node.frontends.sql.compiler.pushdown import Pushdown
+from ringmr_node.frontends.sql.compiler.recursion import first_two_steps, in_subjobs
 from ringmr_node.frontends.sql.compiler.stages import Distributed, Limits, Stages
-from ringmr_node.frontends.sql.model import Operator, Statement, Table
+from ringmr_node.frontends.sql.model import VALUES, Compiled, Found, Operator, Statement, Table, inputs_of
+from ringmr_node.frontends.sql.session import NO_VALUES
 from ringmr_node.planner.planner import plan_of
 from ringmr_node.planner.sizing import Capacity
 
@@ -37,60 +47,124 @@ def compile_statement(
     tables: dict[str, Table],
     capacity: Capacity,
     limits: Limits = Limits(),  # noqa: B008
-) -> Graph:
-    stages = Stages(capacity, limits)
+    found: Sequence[Found] = (),
+) -> Compiled:
+    """`found` has the results of the subjobs that earlier calls asked for."""
+    stages, known = Stages(capacity, limits), {each.name: each for each in found}
     tables = {name: msgspec.structs.replace(each, input=at) for at, (name, each) in enumerate(tables.items())}
     with user_errors():
         if statement.kind == "tables":
-            return _listing(stages, ["name"], [[name] for name in tables])
+            return Compiled(_listing(stages, ["name"], [[name] for name in tables]))
+        while missing := first_missing(statement.text):
+            name = f"the values of PIVOT #{missing.mark.removeprefix(MARK)}"
+            if name not in known:
+                query = _Query(statement, tables, capacity, limits, Results(known, f", for {name}"))
+                compiled = query.compiled(
+                    missing.query, [TypedColumn(VALUES, result_columns(missing.query, tables)[0].type)]
+                )
+                return Compiled(compiled.graph, compiled.subjob or name)
+            text = with_values(statement.text, missing.mark, known[name].values)
+            statement = msgspec.structs.replace(statement, text=text)
+        if statement.insert:
+            statement, tables = as_query(statement, tables)
         columns = result_columns(statement.text, tables)
         if statement.kind == "describe":
-            return _listing(stages, _DESCRIPTION, [[*each, "YES", None, None, None] for each in columns])
-        compiled = _query(stages, statement, tables, columns)
-        if statement.kind == "explain":
-            plan = plan_of(
-                JobSpec("", [each.as_input() for each in tables.values()], None), compiled, capacity
+            rows: list[list[object]] = [[*each, "YES", None, None, None] for each in columns]
+            return Compiled(_listing(stages, _DESCRIPTION, rows))
+        compiled = _Query(statement, tables, capacity, limits, Results(known)).compiled(
+            statement.text, columns
+        )
+        if statement.kind == "explain" and not compiled.subjob:
+            spec = JobSpec("", [each.as_input() for each in tables.values()] + inputs_of(found), None)
+            plan = plan_of(spec, compiled.graph, capacity)
+            return Compiled(
+                _listing(stages, _EXPLANATION, [_explained(at, plan) for at in range(len(plan.stages))])
             )
-            rows = [_explained(at, plan) for at in range(len(plan.stages))]
-            return _listing(Stages(capacity, limits), _EXPLANATION, rows)
         return compiled
 
 
-def _query(
-    stages: Stages, statement: Statement, tables: dict[str, Table], columns: list[TypedColumn]
-) -> Graph:
-    syntax = syntax_of(statement.text)
-    assert syntax
-    loses_collation = statement.out and any(kind == "COLLATE" for kind, _ in parts_of(syntax))
-    if not (tables or loses_collation):  # There is nothing to distribute.
-        ids = [f"__c{at}" for at in range(len(columns))]
-        placed = stages.constant(f"SELECT * FROM ({statement.text}\n) AS __rows({', '.join(ids)})", ids)
+@dataclass(frozen=True)
+class _Query:
+    statement: Statement
+    tables: dict[str, Table]
+    capacity: Capacity
+    limits: Limits
+    results: Results
+
+    def compiled(self, text: str, columns: list[TypedColumn]) -> Compiled:
+        """Or else the first subjob that it needs."""
+        if not (syntax := syntax_of(text)):
+            raise refusal("this query")
+        if self.tables or (self.statement.out and "COLLATE" in _kinds_in(syntax)) or NO_VALUES in text:
+            return self._distributed(syntax, columns)
+        if "RECURSIVE" in text.upper():  # DuckDB by itself sets it no limit.
+            with suppress(Unsupported):
+                return self._distributed(syntax, columns)
+        stages, ids = Stages(self.capacity, self.limits), [f"__c{at}" for at in range(len(columns))]
+        placed = stages.constant(f"SELECT * FROM ({text}\n) AS __rows({', '.join(ids)})", ids)
+        return Compiled(_finish(stages, placed, ids, columns))
+
+    def _distributed(self, syntax: Syntax, columns: list[TypedColumn]) -> Compiled:
+        check_syntax(syntax)
+        now = datetime.fromtimestamp(self.statement.now or time.time(), UTC)
+        binder = Binder(self.tables, syntax, self.results, now)
+        try:
+            relation = binder.query(syntax, None)
+            if len(relation.ids) != len(columns):
+                raise refusal("this query", "list its columns")
+            return Compiled(self._graph(relation.node, relation.ids, columns, binder.definitions))
+        except NeedsRows as needed:
+            return self._subjob(needed, binder.definitions)
+
+    def _subjob(self, needed: NeedsRows, definitions: list[Definition]) -> Compiled:
+        if _shares_random_rows(needed.node):
+            raise refusal(f"{needed.name}, over random rows that the query reads twice,", "store them first")
+        names = [VALUES] if needed.is_read else [f"c{at}" for at in range(len(needed.types))]
+        columns = list(map(TypedColumn, names, needed.types.values()))
+        try:
+            return Compiled(self._graph(needed.node, list(needed.types), columns, definitions), needed.name)
+        except NeedsRows as earlier:
+            return self._subjob(earlier, definitions)
+
+    def _graph(
+        self, node: Node, ids: list[str], columns: list[TypedColumn], definitions: list[Definition]
+    ) -> Graph:
+        stages, pushdown = Stages(self.capacity, self.limits), Pushdown(Estimates())
+        for definition in definitions:
+            definition.node = pushdown.push(definition.node, [])
+        root = pruned(pushdown.push(node, []), ids, definitions)
+        if suits_one_task(root, definitions, self.limits):
+            stages = Stages(
+                Capacity(1, 1), replace(self.limits, split_bytes=1 << 62, split_bytes_max=1 << 62)
+            )
+        try:
+            placed = Placement(stages, self._expanded).place(root)
+            types = stages.types(placed.parts[0], ids, True)
+        except duckdb.Error as error:
+            raise _failure(str(error).splitlines()[0]) from None
+        for column, kind in zip(columns, types, strict=True):
+            if '"NULL"' not in (kind, column.type) and kind != column.type:
+                raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
         return _finish(stages, placed, ids, columns)
-    check_syntax(syntax)
-    binder = Binder(tables, syntax)
-    relation, pushdown = binder.query(syntax, None), Pushdown(Estimates())
-    for definition in binder.definitions:
-        definition.node = pushdown.push(definition.node, [])
-    root = pruned(pushdown.push(relation.node, []), relation.ids, binder.definitions)
-    if len(relation.ids) != len(columns):
-        raise refusal("unnest of a struct", "list its fields")
-    if suits_one_task(root, binder.definitions, stages.limits):
-        stages = Stages(Capacity(1, 1), replace(stages.limits, split_bytes=1 << 62, split_bytes_max=1 << 62))
-    try:
-        placed = Placement(stages).place(root)
-        types = stages.types(placed.parts[0], relation.ids, True)
-    except duckdb.Error as error:
-        raise _failure(str(error).splitlines()[0]) from None
-    for column, kind in zip(columns, types, strict=True):
-        if '"NULL"' not in (kind, column.type) and kind != column.type:
-            raise refusal(f"the column {column.name}", f"it would be {kind} instead of {column.type}")
-    return _finish(stages, placed, relation.ids, columns)
+
+    def _expanded(self, node: Recursion) -> Node:
+        if self.statement.kind == "explain" and not self.results.suffix:
+            return first_two_steps(node)
+        return in_subjobs(node, self.results, self.capacity.workers)
+
+
+def _kinds_in(syntax: Syntax) -> set[str]:
+    return {kind for kind, _ in parts_of(syntax)}
+
+
+def _shares_random_rows(node: Node) -> bool:
+    """Each subjob would draw its own."""
+    shared = [each.definition.node for each in node.walk() if isinstance(each, Shared)]
+    return any(each.volatile or _shares_random_rows(each) for each in shared)
 
 
 def _failure(message: str) -> BadInput:
     """DuckDB has accepted the query, but not what the compiler made of it."""
-    if "UNNEST() on a struct" in message:
-        return refusal("unnest of a struct", "list its fields")
     return refusal("this query", f"a part of it fails by itself: {re.sub(r'__[0-9]+', '', message)}")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import string
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from ringmr_node.frontends.sql.session import for_planning, quoted
 
 Syntax = dict[str, Any]  # A part of DuckDB's parse of a query, as json_serialize_sql gives it.
 
+QUERY_STARTS: tuple[str, ...] = ("SELECT", "WITH", "FROM", "VALUES", "(", "TABLE", "SUMMARIZE")
+QUERY_STARTS += ("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER")
 # DuckDB's parser takes these for spaces, and its tokenizer by itself does not.
 _SPACES = re.compile(r"[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -23,9 +26,17 @@ class Token(NamedTuple):
     start: int  # In bytes of UTF-8, as `end` is.
     end: int
 
+    @property
+    def word(self) -> str:
+        return self.text.upper()
+
+
+class Unsupported(BadInput):
+    """DuckDB could run the query by itself."""
+
 
 def refusal(construct: str, advice: str = "") -> BadInput:
-    return BadInput(f"{construct} cannot be distributed" + (f"; {advice}" if advice else ""))
+    return Unsupported(f"{construct} cannot be distributed" + (f"; {advice}" if advice else ""))
 
 
 def folded(name: str) -> str:
@@ -56,6 +67,34 @@ def tokens_of(text: bytes) -> list[Token]:
     return [Token(text[start:end].decode(), start, end) for start, end in spans]
 
 
+def unbracketed(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
+    """With their places: those in no brackets and the outermost brackets, up to one that closes nothing."""
+    depth = 0
+    for at, token in enumerate(tokens):
+        depth -= token.text in (")", "]", "}")
+        if depth < 0:
+            return
+        if not depth:
+            yield at, token
+        depth += token.text in ("(", "[", "{")
+
+
+def split_at_commas(tokens: list[Token]) -> list[list[Token]]:
+    ends = [*(at for at, token in unbracketed(tokens) if token.text == ","), len(tokens)]
+    parts = (tokens[start + 1 : end] for start, end in zip([-1, *ends], ends, strict=False))
+    return list(filter(None, parts))  # DuckDB allows a comma at the end.
+
+
+def reference(*names: str) -> Syntax:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": list(names)}
+
+
+def selecting(source: Syntax, items: list[Syntax] | None = None) -> Syntax:
+    """By default, all its columns."""
+    star = _bare_select()["select_list"]
+    return _bare_select() | {"from_table": source, "select_list": items or star}
+
+
 def syntax_of(query: str) -> Syntax | None:
     """None if it is not a single query."""
     ((serialized,),) = for_planning().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
@@ -79,12 +118,15 @@ def _unplaced(part: Any) -> Any:
 
 @cache
 def _bare_select() -> Syntax:
-    return syntax_of("SELECT 1") or {}
+    return syntax_of("SELECT *") or {}
 
 
 @lru_cache(256)  # A long list of values repeats a few types.
 def _printed(expression: str) -> str:
-    node = _bare_select() | {"select_list": [json.loads(expression)]}
+    return printed_query(_bare_select() | {"select_list": [json.loads(expression)]}).removeprefix("SELECT ")
+
+
+def printed_query(node: Syntax) -> str:
     serialized = json.dumps({"error": False, "statements": [{"node": node}]})
     ((text,),) = for_planning().execute("SELECT json_deserialize_sql(?)", [serialized]).fetchall()
-    return str(text).removeprefix("SELECT ")
+    return str(text)

@@ -18,6 +18,7 @@ _FEW_VALUES = 30
 _DICTIONARY_BITS_MAX = 14
 _BLOCKS_MIN = 4
 _COARSE = {"date_part", "year", "quarter", "month", "day", "hour"}  # They give few values.
+_STEPS = 4  # Of a recursion.
 _OTHER_SHARE = 0.4
 _HAVING_SHARE = 0.05  # A filter on groups mostly looks for the few that stand out.
 
@@ -126,6 +127,13 @@ class Estimates:
                 return min(children[0], self.values(map(column, node.kept)))
             case nodes.Join():
                 return self._join(node, *children)
+            case nodes.StepBefore():
+                return self.rows(node.first)
+            case nodes.Recursion():  # It may well come upon every row that it reads.
+                scans = [
+                    self.rows(each) for each in node.walk() if isinstance(each, nodes.Scan | nodes.Shared)
+                ]
+                return max([_STEPS * max(children), *scans])
             case nodes.Combine():
                 self._origins |= {
                     id: self._origin(each[0])._replace(values=sum(children), rows=sum(children))

@@ -21,6 +21,7 @@ from ringmr_node.frontends.sql.compiler.terms import (
     operation,
     separated,
     string,
+    unnested,
     window,
 )
 
@@ -81,6 +82,8 @@ class Expressions:
         match part["class"]:
             case "CONSTANT":
                 return _constant(part)
+            case "COLUMN_REF" if "resolved" in part:  # A star stood for it.
+                return column(part["resolved"])
             case "COLUMN_REF":
                 return self._reference(part["column_names"])
             case "POSITIONAL_REFERENCE":
@@ -111,13 +114,13 @@ class Expressions:
                 return self._subquery(part)
             case "COLLATE":
                 raise refusal("COLLATE, other than in a query's ORDER BY,")
-            case "STAR" if len(self.scope.fields) == 1 and printed(part) == "COLUMNS(*)":
-                return column(self.scope.fields[0].id)  # DuckDB parses ARRAY(query) as this.
             case "STAR":
                 raise refusal(f"{printed(part)} in an expression", "list the columns")
         raise refusal(part["class"])
 
     def _reference(self, names: list[str]) -> Term:
+        if names[2:] and folded(names[0]) == "main" and self.scope.has_table(names[1]):
+            names = names[1:]
         first = folded(names[0])
         is_qualified = names[1:] and visible(self.scope.of_table(first), names[1], hidden=True)
         if first in self.parameters and not is_qualified:
@@ -161,8 +164,7 @@ class Expressions:
             case [left, right] if name in _INFIXES:
                 return operation(_INFIXES[name], left, right)
         term = self._call(part, arguments, part["order_bys"]["orders"], part["filter"])
-        # Only by itself can it be of a struct, and give several columns. Like this, DuckDB refuses those.
-        return formed("coalesce(", term, ")") if name in ("unnest", "unlist") else term
+        return unnested(term) if name in ("unnest", "unlist") else term
 
     def table_function(self, part: Syntax) -> Term:
         return call(folded(part["function_name"]), *self._arguments(part))

@@ -25,7 +25,11 @@ _FIELDS = {
     "DISTINCT_MODIFIER": "distinct_on_targets",
     "LIMIT_MODIFIER": "limit offset limit_type",
     "EMPTY": "",
-    "BASE_TABLE": "table_name qualified_name column_name_alias sample",
+    "BASE_TABLE": "table_name schema_name qualified_name column_name_alias sample",
+    "PIVOT": "source aggregates unpivot_names pivots groups include_nulls column_name_alias sample",
+    "pivots": "pivot_expressions unpivot_names entries pivot_enum",  # The only ENUM has no values.
+    "entries": "values star_expr",
+    "SHOW_REF": "query show_type qualified_name",
     "TABLE_FUNCTION": "function with_ordinality column_name_alias sample",
     "EXPRESSION_LIST": "values sample",
     # The last two have a value in every join, and count only in a NEAREST one.
@@ -37,7 +41,7 @@ _FIELDS = {
     "literal": "kind text",
     "COLUMN_REF": "column_names",
     "POSITIONAL_REFERENCE": "index",
-    "STAR": "relation_name exclude_list qualified_exclude_list replace_list rename_list columns",
+    "STAR": "relation_name exclude_list qualified_exclude_list replace_list rename_list columns expr",
     "qualified_exclude_list": "table column",
     "replace_list": "key value",
     "rename_list": "key value",
@@ -57,19 +61,15 @@ _FIELDS = {
     "COLLATE": "child collation",
     "LAMBDA": "lhs expr syntax_type",
 }
-_VALUES = ("type_expr", "sample_size")  # They are taken whole.
+_VALUES = ("type_expr", "sample_size")  # They are taken whole, as is any other value.
 _HOLDERS = dict, list
 _KNOWN = {kind: {*f"{_EVERYWHERE} {fields}".split()} for kind, fields in _FIELDS.items()}
 # What the user wrote, where DuckDB has another word for it.
 _CONSTRUCTS = {
-    "PIVOT": "PIVOT or UNPIVOT",
     "at_clause": "AT",
     "key_targets": "USING KEY",
     "ranking_expression": "NEAREST JOIN",
     "repeatable": "a sample with a seed",
-    "expr": "COLUMNS(...)",
-    "OPERATOR_UNPACK": "*COLUMNS(...)",
-    "PERCENTAGE": "a LIMIT that is a percentage",
 }
 
 
@@ -80,7 +80,7 @@ def parts_of(syntax: Syntax) -> Iterator[tuple[str, Syntax]]:
         field, part = waiting.pop()
         if isinstance(part, list):
             waiting += [(field, each) for each in part]
-        elif isinstance(part, dict) and field not in _VALUES:
+        elif isinstance(part, dict) and field not in _VALUES and "is_null" not in part:
             yield part.get("class") or part.get("type") or field, part
             waiting += [each for each in part.items() if isinstance(each[1], _HOLDERS)]
 

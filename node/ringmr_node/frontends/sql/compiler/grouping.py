@@ -16,7 +16,7 @@ def place_group(stages: Stages, node: Group, child: Side, size: float) -> Distri
         return relation.each(node.sql, node.columns, "group")
     aggregates = [Aggregate(id, term) for id, term in node.values.items()]
     type_of = cache(lambda expression: stages.types(child.relation.parts[0], [expression])[0])
-    steps = [each.steps(type_of) for each in aggregates]
+    steps = [each.steps(type_of) or (None if keys else each.state_steps(type_of)) for each in aggregates]
     if all(steps):
         return _in_steps(stages, relation, node, list(filter(None, steps)), size)
     whole = [each for each, found in zip(aggregates, steps, strict=True) if not found]

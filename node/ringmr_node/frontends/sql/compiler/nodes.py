@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from ringmr_node.frontends.sql.compiler.terms import Term
+from ringmr_node.frontends.sql.compiler.terms import Term, string
 from ringmr_node.frontends.sql.model import Table
 
 NO_COLUMN = "__none"  # Stands in where only the number of rows matters.
+RECURSION_STEPS_MAX = 1_000_000  # In one task. A recursion that goes on fails the query.
+# So does one that gives a task more than these bytes, and so many times those of its first step.
+RECURSION_BYTES_MAX, RECURSION_GROWTH_MAX = 2_000_000_000, 100
 
 
 def listed(items: Iterable[str]) -> str:
@@ -245,6 +248,104 @@ class Combine(Node):
             f"(SELECT {listed(f'{each[at]} AS {id}' for id, each in self.origins.items())} FROM ({child}))"
             for at, child in enumerate(children)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class StepBefore(Node):
+    """What a recursive CTE reads under its own name. It is free in the recursion's `table`."""
+
+    table: str
+    origins: dict[str, str]  # Each column's id in the recursion.
+    types: dict[str, str]  # By those ids.
+    first: Node  # The recursion's first step, for estimates.
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.origins)
+
+    @cached_property
+    def refs(self) -> frozenset[str]:
+        return frozenset([self.table])
+
+    def sql(self, *children: str) -> str:
+        items = listed(f"{origin} AS {id}" for id, origin in self.origins.items())
+        return f"SELECT {items} FROM {self.table} WHERE __step IS NULL"
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion(Combine):
+    """Its children are the first step, and what makes each further step of the one before."""
+
+    name: str  # For the user, and for its subjobs.
+    table: str
+    types: dict[str, str]
+
+    @cached_property
+    def free(self) -> frozenset[str]:
+        return self.child.free | self.children[1].free - {self.table}
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether each row of a step comes of one row of the step before, whichever others that has."""
+        return self._is_linear(self.children[1])
+
+    def _is_linear(self, node: Node) -> bool:
+        reading = [child for child in node.children if self.table in child.free]
+        match node:
+            case StepBefore():
+                return node.table == self.table
+            case Recursion():
+                return False
+            case Combine():
+                return node.operator == "UNION ALL" and all(map(self._is_linear, node.children))
+            case Join(kind="INNER"):
+                follows_rows = len(reading) == 1
+            case Join():
+                follows_rows = node.kind != "FULL" and reading == [node.child]
+            case Group():
+                follows_rows = self.operator == "UNION" and not node.values and bool(node.kept)
+            case _:
+                follows_rows = isinstance(node, Filter | Project | Apply) and reading == [node.child]
+        return follows_rows and self._is_linear(reading[0])
+
+    @property
+    def too_large(self) -> str:
+        return (
+            f"{self.name} may never end: it has given over {RECURSION_BYTES_MAX / 1e9:g} GB for each task "
+            f"and {RECURSION_GROWTH_MAX} times its first step, which is the limit"
+        )
+
+    def sql(self, *children: str) -> str:
+        """One further row in each step counts the steps and bytes. A column would defeat UNION."""
+        table, ids, nulls = self.table, listed(self.columns), ", ".join(["NULL"] * len(self.types))
+        first, further = (
+            f"SELECT {listed(f'CAST({each[at]} AS {self.types[id]})' for id, each in self.origins.items())}, "
+            f"CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM ({child})"
+            for at, child in enumerate(children)
+        )
+        if not self.is_linear:  # It could make rows of none.
+            further += f" WHERE EXISTS (FROM {table} WHERE coalesce(__step, 0) = 0)"
+        size = f"sum({' + '.join(map(_bytes_of, self.types, self.types.values()))})"
+        left = f"coalesce(max(__left), {RECURSION_BYTES_MAX} + {RECURSION_GROWTH_MAX} * {size}) - {size}"
+        too_long = f"{self.name} may never end: it is past {RECURSION_STEPS_MAX:,} steps, which is the limit"
+        counting = (
+            f"SELECT {nulls}, "
+            f"CASE WHEN max(__step) > {RECURSION_STEPS_MAX} THEN error({string(too_long).sql}) "
+            f"WHEN {left} < 0 THEN error({string(self.too_large).sql}) ELSE max(__step) + 1 END, "
+            f"CAST({left} AS BIGINT) FROM {table} HAVING count(*) > 1 OR max(__step) = 0"
+        )
+        steps = (
+            f"({first} UNION ALL SELECT {nulls}, 0, NULL) {self.operator} ({further} UNION ALL {counting})"
+        )
+        rows = f"WITH RECURSIVE {table}({ids}, __step, __left) AS ({steps}) FROM {table} WHERE __step IS NULL"
+        return f"SELECT {ids} FROM ({rows})"
+
+
+def _bytes_of(id: str, kind: str) -> str:
+    """Roughly. A path that grows at every step is what matters."""
+    if kind.endswith("[]"):
+        return f"8 + 8 * coalesce(len({id}), 0)"
+    return f"8 + coalesce(strlen({id}), 0)" if kind == "VARCHAR" else "8"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """For each node, moves its children's rows to where its SQL for one machine gives the right answer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ringmr_node.frontends.sql.compiler import nodes
@@ -13,7 +14,9 @@ from ringmr_node.frontends.sql.compiler.terms import Term, column, equated
 
 
 class Placement:
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: Stages, expand: Callable[[nodes.Recursion], Node]) -> None:
+        """`expand` gives the rows of a recursion that is too large for tasks."""
+        self._expand = expand
         self._stages = stages
         self._estimates = Estimates()
         self._direct = DirectReads(stages, self._estimates)
@@ -41,6 +44,8 @@ class Placement:
                 return self._join(node)
             case nodes.Join() | nodes.Apply():
                 return self._dependent(node)
+            case nodes.Recursion():
+                return self._recursion(node)
             case nodes.Combine():
                 return self._combine(node)
         assert isinstance(node, nodes.Sort)
@@ -137,14 +142,7 @@ class Placement:
             tasks, other, _, keys = meet(stages, outer, side, pairs, "LEFT", what)
             has_met = True
             read.append((part, self._with_witnesses(other, side.relation) if is_in and keys else other))
-        waiting = dict(enumerate(read))
-
-        def local(part: Node) -> str:
-            if part.free:
-                return part.sql(*(local(child) for child in part.children))
-            return waiting.pop(next(at for at, (each, _) in waiting.items() if each is part))[1].sql
-
-        subquery = local(inner)
+        subquery = _over(inner, [(part, each.sql) for part, each in read])
         return tasks.each(
             lambda sql: node.sql(sql, subquery),
             node.columns,
@@ -181,6 +179,39 @@ class Placement:
         other, step = right.parts[0], node.operator.lower()
         return left.each(lambda sql: f"({sql}) {node.operator} ({other.sql})", node.columns, step, other)
 
+    def _recursion(self, node: nodes.Recursion) -> Distributed:
+        """Each task takes some rows of the first step through the others, and has all that those read."""
+        stages, size = self._stages, self._estimates.size
+        parts = [part for part, _ in _independent(node.children[1], [])]
+        # Under UNION, tasks may come upon the same rows.
+        is_divided = node.is_linear and (
+            node.operator != "UNION" or size(node.child) > stages.limits.one_task_bytes
+        )
+        if sum(map(size, parts)) + (0 if is_divided else size(node.child)) > stages.limits.recursion_bytes:
+            return self.place(self._expand(node))
+        first = self._side(node.child)
+        first = first if is_divided else first._replace(relation=stages.gather(first.relation))
+        read = []
+        for part in parts:
+            computed = self._direct.beside(first, part, [], "LEFT")
+            read.append(computed.fragment if computed else stages.broadcast(self.place(part)))
+        names = [f"{node.table}_{at}" for at in range(len(parts))]
+        further = _over(
+            node.children[1], [(part, f"FROM {name}") for part, name in zip(parts, names, strict=True)]
+        )
+        once = ", ".join(
+            f"{name} AS MATERIALIZED ({each.sql})" for name, each in zip(names, read, strict=True)
+        )
+
+        def steps(sql: str) -> str:
+            return f"SELECT * FROM (WITH {once} {node.sql(sql, further)})" if once else node.sql(sql, further)
+
+        relation = replace(first.relation.each(steps, node.columns, "recursion", *read), keys=())
+        if relation.single or node.operator != "UNION":
+            return relation
+        side = Side(relation, self._estimates.rows(node), size(node))
+        return place_group(stages, nodes.Group((node,), node.columns, {}), side, side.size)
+
     def _sort(self, node: nodes.Sort) -> Distributed:
         relation, rows, size = self._side(node.child)
         stages, step = self._stages, "sort" if node.keys else "limit"
@@ -214,3 +245,10 @@ def _independent(node: Node, conditions: list[Term]) -> list[tuple[Node, list[Te
         return [(node, conditions)]
     conditions = conditions + node.conditions if isinstance(node, nodes.Filter) else []
     return [found for child in node.children for found in _independent(child, conditions)]
+
+
+def _over(node: Node, parts: list[tuple[Node, str]]) -> str:
+    """Its SQL, given that of its independent parts. It takes them out of the list."""
+    if node.free:
+        return node.sql(*(_over(child, parts) for child in node.children))
+    return parts.pop(next(at for at, (part, _) in enumerate(parts) if part is node))[1]

@@ -65,6 +65,8 @@ def _narrowed(node: Node, wanted: set[str], read: dict[Definition, set[str]]) ->
             return replace(node, kept=kept, values=values)
         case nodes.Join():
             return replace(node, kept=[id for id in node.columns if id in wanted])
+        case nodes.Recursion():  # The next step may read any.
+            return node
         case nodes.Combine(operator="UNION ALL"):
             return replace(node, origins={id: each for id, each in node.origins.items() if id in wanted})
     return node

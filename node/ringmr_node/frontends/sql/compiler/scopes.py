@@ -51,6 +51,9 @@ class Scope:
     def of_table(self, table: str) -> list[Field]:
         return [each for each in self.fields if each.table == folded(table)]
 
+    def has_table(self, table: str) -> bool:
+        return bool(self.of_table(table) or (self.outer and self.outer.has_table(table)))
+
     def at(self, position: int) -> Field:
         """For #1, which counts both of the columns that USING merges."""
         fields = [each for each in self.fields if each.table]
@@ -63,6 +66,8 @@ class Scope:
         match item:
             case {"alias": alias} if alias:
                 return str(alias)
+            case {"resolved": _}:
+                return str(item["column_names"][0])
             case {"class": "POSITIONAL_REFERENCE"}:
                 return self.at(item["index"]).name
             case {"class": "COLUMN_REF", "column_names": [*_, str(name)] as names}:
@@ -97,31 +102,3 @@ class Scope:
         if folded(first) == "alias" and path and folded(path[0]) in self.aliases:
             return self.aliases[folded(path[0])], path[1:]
         return None if alias is None else (alias, path)
-
-    def expand(self, star: Syntax) -> list[tuple[str, Syntax | Field]]:
-        """What a star stands for: fields, and the expressions that replace some."""
-        table = star["relation_name"]
-        fields = self.of_table(table) if table else [each for each in self.fields if not each.hidden]
-        if not fields or star["columns"]:
-            raise refusal(printed(star), "list the columns")
-
-        def names(reference: Syntax, each: Field) -> bool:
-            if folded(reference["column"]) != folded(each.name):
-                return False
-            if reference["table"] and not each.table:
-                raise refusal(f"{printed(star)}, over a column of USING,", "list the columns")
-            return folded(reference["table"]) in ("", each.table)
-
-        excluded = [{"table": "", "column": name} for name in star["exclude_list"]]
-        excluded += star["qualified_exclude_list"]
-        replaced = {folded(each["key"]): each for each in star["replace_list"]}
-        done: set[str] = set()  # Of several columns with a name that is replaced, only the first stays.
-        items: list[tuple[str, Syntax | Field]] = []
-        for each in fields:
-            if folded(each.name) in done or any(names(reference, each) for reference in excluded):
-                continue
-            done |= replaced.keys() & {folded(each.name)}
-            new = replaced.get(folded(each.name), {"key": each.name, "value": each})
-            renames = (rename["value"] for rename in star["rename_list"] if names(rename["key"], each))
-            items.append((next(renames, new["key"]), new["value"]))
-        return items

@@ -26,6 +26,8 @@ from ringmr_node.frontends.sql.compiler.nodes import (
 )
 from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope
 from ringmr_node.frontends.sql.compiler.sources import sampled, source
+from ringmr_node.frontends.sql.compiler.stars import Stars
+from ringmr_node.frontends.sql.compiler.structs import unnested_fields
 from ringmr_node.frontends.sql.compiler.subqueries import lifted, needs, restricted
 from ringmr_node.frontends.sql.compiler.terms import (
     NULL,
@@ -53,14 +55,18 @@ class Selection:
         self._is_result = False  # Whether its items are all that there is to sort by.
         self._names: list[str] = []
         self._items: list[Term] = []
+        self._written: list[int] = []  # Each item's place, or that of its first field if it unnests a struct.
+        self._stars = Stars(context, self._scope)
 
     def bind(self) -> Relation:
         syntax = self._syntax
         node, self._scope.fields = source(self._context, syntax["from_table"], self._scope.outer)
         self._node = sampled(self._context, node, syntax["sample"])
         for item in syntax["select_list"]:
-            self._add_item(item)
-        self._restrict(self._clause("where_clause"))
+            for each in self._stars.expanded(item):
+                self._add_item(each)
+        if where := syntax["where_clause"]:
+            self._restrict([operation("AND", *map(self._bound, self._stars.expanded(where)))])
         sets = self._grouping_sets()
         having = [aliases_first(term, sets or []) for term in self._clause("having")]
         qualify, order, distinct = self._clause("qualify"), self._order(), self._distinct()
@@ -77,6 +83,7 @@ class Selection:
         self._node, self._scope.fields = inner
         self._is_result = True
         self._names, self._items = [each.name for each in inner.fields], list(map(column, inner.ids))
+        self._written = list(range(len(self._items)))
         return self._output(self._order(), [])
 
     def _bound(self, syntax: Syntax) -> Term:
@@ -93,15 +100,12 @@ class Selection:
             self._node = restricted(self._node, term.split("AND"))
 
     def _add_item(self, item: Syntax) -> None:
-        if item["class"] == "STAR":
-            for name, each in self._scope.expand(item):
-                self._add(name, column(each.id) if isinstance(each, Field) else self._bound(each))
-                if isinstance(each, Field) and name != each.name:
-                    self._scope.aliases[folded(name)] = self._items[-1]
-            return
-        self._add(self._scope.name_of(item), self._bound(item))
+        term = self._bound(item)
+        self._written.append(len(self._items))
+        for name, each in unnested_fields(self._context, term) or [(self._scope.name_of(item), term)]:
+            self._add(name, each)
         if item["alias"]:
-            self._scope.aliases[folded(item["alias"])] = self._items[-1]
+            self._scope.aliases[folded(item["alias"])] = self._items[self._written[-1]]
 
     def _add(self, name: str, item: Term) -> None:
         while item.volatile and any(each.sql == item.sql for each in self._items):
@@ -109,34 +113,32 @@ class Selection:
         self._names.append(name)
         self._items.append(item)
 
-    def _item(self, position: int) -> Term:
-        if position > len(self._items):
-            raise refusal("unnest of a struct", "list its fields")
-        return self._items[position - 1]
-
     def _group_key(self, key: Syntax) -> Term:
         """A number stands for an item."""
-        if key["class"] == "CONSTANT" and key["literal"]["kind"] == "INTEGER":
-            return self._item(int(key["literal"]["text"]))
-        return self._bound(key)
+        return self._items[self._written[at]] if (at := _position(key)) is not None else self._bound(key)
 
     def _key(self, key: Syntax) -> Term:
         """In ORDER BY and DISTINCT ON, an item's name comes before a column's."""
+        if (at := _position(key)) is not None:
+            return self._items[at]
         match key:
+            case {"resolved": id}:
+                return column(id)
             case {"class": "POSITIONAL_REFERENCE"}:
-                return self._item(key["index"])
+                return self._items[self._written[int(key["index"]) - 1]]
             case {"class": "COLUMN_REF", "column_names": [name]}:
                 if (alias := self._scope.aliases.get(folded(name))) is not None:
                     return alias
-                if folded(name) in (names := list(map(folded, self._names))):
-                    return self._item(names.index(folded(name)) + 1)
+                for term, own in zip(self._items, self._names, strict=True):
+                    if folded(own) == folded(name) and term.function != "struct_extract_at":
+                        return term
         if not self._is_result or key["class"] == "CONSTANT":
-            return self._group_key(key)
+            return self._bound(key)
         if (at := position_in(self._syntax, key)) is None:
             raise refusal(
                 f"ORDER BY {printed(key)} after a set operation or parentheses", "give the column's number"
             )
-        return self._item(at + 1)
+        return self._items[at]
 
     def _order(self) -> list[tuple[Term, str]]:
         orders, keys = self._modifier("ORDER").get("orders", []), []
@@ -148,13 +150,14 @@ class Selection:
                 collation = formed(".".join(map(quoted, key["collation"].split("."))), kind="word")
                 keys.append((operation("COLLATE", self._key(key["child"]), collation), direction))
             else:
-                keys.append((self._key(key), direction))
+                keys += [(self._key(one), direction) for one in self._stars.expanded(key)]
         return keys
 
     def _distinct(self) -> list[Term]:
         if not (clause := self._modifier("DISTINCT")):
             return []
-        return list(map(self._key, clause["distinct_on_targets"])) or list(self._items)
+        keys = [one for each in clause["distinct_on_targets"] for one in self._stars.expanded(each)]
+        return list(map(self._key, keys)) or list(self._items)
 
     def _grouping_sets(self) -> list[list[Term]] | None:
         """DuckDB parses ROLLUP and CUBE as the sets that they stand for."""
@@ -169,11 +172,11 @@ class Selection:
             raise refusal("a key that grouping sets name in two ways", "name it in one way")
         return [[keys[at] for at in each] for each in self._syntax["group_sets"]] or None
 
-    def _row_count(self, name: str) -> int | None:
-        if not (clause := self._modifier("LIMIT")):
+    def _row_count(self, name: str, rows: Node) -> int | None:
+        if not (clause := self._modifier("LIMIT")) or not clause[name]:
             return None
-        meaning({"ROW_COUNT": None}, clause["limit_type"])
-        return row_count(self._bound(clause[name]), name.upper()) if clause[name] else None
+        is_share = meaning({"ROW_COUNT": False, "PERCENTAGE": name == "limit"}, clause["limit_type"])
+        return row_count(self._context, self._bound(clause[name]), name.upper(), rows if is_share else None)
 
     def _compute(self, given: list[Term], keep: bool) -> list[str]:
         """Makes a column of each. Equal expressions share one."""
@@ -279,7 +282,7 @@ class Selection:
                 if set(ids) == set(unique)
                 else firsts(self._context.new_id(), node, unique, order_of_firsts)
             )
-        limit, offset = self._row_count("limit"), self._row_count("offset")
+        limit, offset = self._row_count("limit", node), self._row_count("offset", node)
         if keys or limit is not None or offset:
             node = Sort((node,), keys, limit, offset or 0)
         relation = Relation(node, list(map(Field, self._names, ids)))
@@ -287,6 +290,11 @@ class Selection:
             return relation
         rest = self._syntax | {"modifiers": self._later}
         return Selection(self._context, rest, self._scope.outer).finish(relation)
+
+
+def _position(key: Syntax) -> int | None:
+    is_number = key["class"] == "CONSTANT" and key["literal"]["kind"] == "INTEGER"
+    return int(key["literal"]["text"]) - 1 if is_number else None
 
 
 def _first_round(modifiers: list[Syntax]) -> tuple[list[Syntax], list[Syntax]]:

@@ -9,8 +9,10 @@ from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, refusal
 from ringmr_node.frontends.sql.compiler.expressions import Expressions
 from ringmr_node.frontends.sql.compiler.grammar import meaning
 from ringmr_node.frontends.sql.compiler.nodes import Constant, Filter, Join, Node, Project, Sort
+from ringmr_node.frontends.sql.compiler.pivots import pivoted, unpivoted
 from ringmr_node.frontends.sql.compiler.scopes import Field, Relation, Scope, visible
 from ringmr_node.frontends.sql.compiler.subqueries import lifted, needs, restricted
+from ringmr_node.frontends.sql.compiler.summaries import described, summarized
 from ringmr_node.frontends.sql.compiler.terms import Term, call, column, formed, number, operation, separated
 
 _KINDS = {kind: kind for kind in ("INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")}
@@ -32,6 +34,7 @@ def source(context: Context, syntax: Syntax, outer: Scope | None) -> Relation:
         relation = renamed(relation, name, syntax.get("column_name_alias", ()))
     if syntax["type"] == "TABLE_FUNCTION" and (first := relation.fields[0]).name in TABLE_FUNCTIONS:
         relation.fields[0] = first._replace(synonym=first.table)
+    context.sources.append(relation.node)
     return relation._replace(node=sampled(context, relation.node, syntax["sample"]))
 
 
@@ -42,7 +45,7 @@ def _unaliased(context: Context, syntax: Syntax, outer: Scope | None) -> tuple[R
             return Relation(Constant(()), []), ""
         case "BASE_TABLE":
             name = syntax["table_name"]
-            return context.table(name), name
+            return context.table(name, not syntax["schema_name"]), name
         case "SUBQUERY":
             return context.query(syntax["subquery"]["node"], outer), "unnamed_subquery"
         case "EXPRESSION_LIST":
@@ -56,6 +59,12 @@ def _unaliased(context: Context, syntax: Syntax, outer: Scope | None) -> tuple[R
             numbered = syntax["with_ordinality"] == "WITH_ORDINALITY"
             names = TABLE_FUNCTIONS[term.name] + (["ordinality"] if numbered else [])
             return _rows(context, term, names, numbered), term.name
+        case "PIVOT":
+            bind = pivoted if syntax["aggregates"] else unpivoted
+            return bind(context, source(context, syntax["source"], outer), syntax, outer), "__unnamed_pivot"
+        case "SHOW_REF":
+            show = meaning({"SUMMARY": summarized, "DESCRIBE": described}, syntax["show_type"])
+            return show(context, context.query(syntax["query"], outer)), ""
         case "JOIN":
             left = source(context, syntax["left"], outer)
             right = source(context, syntax["right"], Scope(left.fields, outer))
@@ -67,20 +76,21 @@ def sampled(context: Context, node: Node, sample: Syntax | None) -> Node:
     """Each row has the same chance, whichever method is named."""
     if not sample:
         return node
-    if sample["is_percentage"] and sample["method"] == "Reservoir":
-        raise refusal("a reservoir sample of a percentage", "use bernoulli, or give a number of rows")
+    size, is_share = sample["sample_size"]["value"], sample["is_percentage"]
+    if is_share and sample["method"] == "Reservoir":
+        rows = int(context.computed("the size of a sample", node, call("count_star")) or 0)
+        size, is_share = int(rows * size / 100 + 0.5), False
     draw = Project((node,), node.columns, {(id := context.new_id()): call("random")})
-    size = sample["sample_size"]["value"]
-    if sample["is_percentage"]:
+    if is_share:
         return Filter((draw,), [operation("<", column(id), number(size / 100))])
     return Sort((draw,), [(column(id), "ASC NULLS LAST")], size)
 
 
 def _rows(context: Context, term: Term, names: list[str], numbered: bool = False) -> Relation:
-    if term.has("subquery"):
-        raise refusal("a subquery in VALUES or in a table function's arguments")
     fields = [Field(name, context.new_id()) for name in names]
-    return Relation(Constant((), term, [each.id for each in fields], numbered), fields)
+    arguments, term = lifted(Constant(()), term)
+    node: Node = Constant((), term, [each.id for each in fields], numbered)
+    return Relation(Join((arguments, node), "INNER", []) if arguments.children else node, fields)
 
 
 def _join(context: Context, left: Relation, right: Relation, join: Syntax, outer: Scope | None) -> Relation:

@@ -48,6 +48,7 @@ class Limits:
 
     broadcast_bytes: int = 32 << 20  # A larger side of a join is shuffled, if the join has keys.
     gather_bytes: int = 256 << 20  # What would bring more than this to one task is refused.
+    recursion_bytes: int = 128 << 20  # A recursion that would bring more to a task runs in subjobs.
     one_task_bytes: int = 4 << 20  # Up to this, one task sorts or groups sooner than several.
     slot_bytes: int = 48 << 20
     stage_bytes: int = 1 << 20  # A stage costs as much as shuffling these.
@@ -61,6 +62,7 @@ def limits_within(memory: int) -> Limits:
     usual = Limits()
     return Limits(
         broadcast_bytes=min(usual.broadcast_bytes, memory // 24),
+        recursion_bytes=min(usual.recursion_bytes, memory // 8),
         slot_bytes=min(usual.slot_bytes, memory // 16),
         split_bytes_max=min(usual.split_bytes_max, memory // 16),
     )

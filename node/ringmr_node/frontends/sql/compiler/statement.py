@@ -9,15 +9,24 @@ from ringmr.errors import BadInput, TooLarge
 from ringmr.model.manifest import check_name
 from ringmr.model.sql import Query
 from ringmr_node.frontends.sql.compiler.catalog import TABLE_FUNCTIONS, user_errors
-from ringmr_node.frontends.sql.compiler.dialect import Token, folded, refusal, syntax_of, tokens_of
+from ringmr_node.frontends.sql.compiler.dialect import (
+    QUERY_STARTS,
+    Token,
+    folded,
+    refusal,
+    split_at_commas,
+    syntax_of,
+    tokens_of,
+    unbracketed,
+)
 from ringmr_node.frontends.sql.compiler.grammar import parts_of
 from ringmr_node.frontends.sql.compiler.parameters import filled
+from ringmr_node.frontends.sql.compiler.pivot_values import marked
 from ringmr_node.frontends.sql.model import Insert, Statement
-from ringmr_node.frontends.sql.session import for_planning
+from ringmr_node.frontends.sql.session import for_planning, no_rows, quoted
 
 QUERY_LENGTH_MAX = 4 << 20  # With its parameters. A longer one is refused.
-_STATEMENTS = "SELECT, CREATE TABLE AS, INSERT, DESCRIBE, EXPLAIN and SHOW TABLES"
-_QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(", "TABLE", "UNPIVOT")
+_STATEMENTS = "SELECT, PIVOT, UNPIVOT, CREATE TABLE, INSERT, DESCRIBE, SUMMARIZE, EXPLAIN and SHOW TABLES"
 # These read or change the state of whichever worker runs them, or bind a query that is given as text.
 _BARRED = {
     *("current_setting", "getenv", "getvariable", "write_log", "nextval", "currval", "setval", "setseed"),
@@ -58,7 +67,7 @@ def _tokens(text: bytes) -> list[Token]:
 
 def _check_keys(text: bytes, tokens: list[Token]) -> None:
     """A number that is filled in as a whole key would be taken for an item's position."""
-    start = next((token.start for token in tokens if token.text.upper() in _QUERY_STARTS[:5]), 0)
+    start = next((token.start for token in tokens if token.text.upper() in QUERY_STARTS[:5]), 0)
     for kind, part in parts_of(syntax_of(text[start:].decode()) or {}):
         keys = [*part.get("group_expressions", ()), *part.get("distinct_on_targets", ())]
         for modifier in part["modifiers"] if kind.endswith("_NODE") else ():
@@ -83,37 +92,57 @@ def _statement(text: bytes, tokens: list[Token]) -> Statement:
             return Statement("tables", "", [])
         case ["DESCRIBE" | "DESC", first, *_]:
             for_planning().extract_statements(text.decode())
-            query = after(1) if first in _QUERY_STARTS else f"FROM {after(1)}"
+            query = after(1) if first in QUERY_STARTS else f"FROM {after(1)}"
             return replace(_select(query), kind="describe")
         case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_] | ["EXPLAIN", "(", "ANALYZE" | "ANALYSE", *_]:
             raise BadInput("EXPLAIN ANALYZE is not supported; run the query, and see `ringmr job ID`")
-        case ["EXPLAIN", "(", option, *_] if option not in _QUERY_STARTS:
+        case ["EXPLAIN", "(", option, *_] if option not in QUERY_STARTS:
             raise BadInput(f"EXPLAIN ({option:.40}) is not supported; write EXPLAIN query")
         case ["EXPLAIN", first, *_] if first not in ("EXPLAIN", "SHOW", "DESCRIBE", "DESC"):
             rest = after(1).encode()
             return replace(_statement(rest, _tokens(rest)), kind="explain", out=None)
-        case ["CREATE", "OR", "REPLACE", "TABLE", _, "AS", *_]:
-            return replace(_select(after(6)), out=name(4), overwrite=True)
-        case ["CREATE", "TABLE", "IF", "NOT", "EXISTS", _, "AS", *_]:
-            return replace(_select(after(7)), out=name(5), if_absent=True)
-        case ["CREATE", "TABLE", _, "AS", *_]:
-            return replace(_select(after(4)), out=name(2))
+        case ["CREATE", "OR", "REPLACE", "TABLE", _, "AS" | "(", *_]:
+            return replace(_created(text, tokens[5:]), out=name(4), overwrite=True)
+        case ["CREATE", "TABLE", "IF", "NOT", "EXISTS", _, "AS" | "(", *_]:
+            return replace(_created(text, tokens[6:]), out=name(5), if_absent=True)
+        case ["CREATE", "TABLE", _, "AS" | "(", *_]:
+            return replace(_created(text, tokens[3:]), out=name(2))
         case ["CREATE", *_] if "TABLE" in words[:5]:
             for_planning().extract_statements(text.decode())
-            raise BadInput(
-                "this form of CREATE TABLE is not supported; write CREATE TABLE name AS query, "
-                "with no TEMP, schema, constraint or list of columns"
-            )
+            raise _unsupported_table()
         case ["INSERT", *_]:
             return _insert(text, tokens)
         case ["WITH", *_] if at := _outside_brackets(tokens, ["INSERT", "INTO"]):
             return _insert(text, tokens[at:], text[: tokens[at].start].decode())
-        case ["PIVOT", *_]:
-            raise refusal("PIVOT", "use aggregates with FILTER")
-        case [first, *_] if first not in _QUERY_STARTS:
+        case [first, *_] if first not in QUERY_STARTS:
             for_planning().extract_statements(text.decode())
             raise BadInput(f"{' '.join(words[:2]):.40} is not supported; the statements are {_STATEMENTS}")
     return _select(text.decode())
+
+
+def _unsupported_table() -> BadInput:
+    return BadInput(
+        "this form of CREATE TABLE is not supported; write CREATE TABLE name AS query, or list columns and "
+        "their types, with no TEMP, schema, constraint, default or collation"
+    )
+
+
+def _created(text: bytes, tokens: list[Token]) -> Statement:
+    """`tokens` are those after the table's name."""
+    if tokens[0].word == "AS":
+        return _select(text[tokens[0].end :].decode())
+    for_planning().extract_statements(text.decode())
+    end = [at for at, _ in unbracketed(tokens)][1]
+    columns, rest = split_at_commas(tokens[1:end]), tokens[end + 1 :]
+    if rest and rest[0].word == "AS":
+        names = ", ".join(quoted(_unquoted(each[0].text)) for each in columns)
+        return _select(f"SELECT * FROM ({text[rest[0].end :].decode()}\n) AS __created({names})")
+    types = {_unquoted(name.text): text[name.end : kind[-1].end].decode() for name, *kind in columns if kind}
+    if rest or not columns or not syntax_of(no_rows(types)) or any(len(each) == 1 for each in columns):
+        raise _unsupported_table()
+    if len(set(map(folded, types))) < len(columns):
+        raise BadInput("the table has two columns with one name")
+    return _select(no_rows(types))
 
 
 def _unquoted(word: str) -> str:
@@ -122,12 +151,10 @@ def _unquoted(word: str) -> str:
 
 def _outside_brackets(tokens: list[Token], words: list[str]) -> int | None:
     """Where these words follow one another."""
-    depth, given = 0, [token.text.upper() for token in tokens]
-    for at, word in enumerate(given):
-        depth += (word == "(") - (word == ")")
-        if not depth and given[at : at + len(words)] == words:
-            return at
-    return None
+    found = (
+        at for at, _ in unbracketed(tokens) if [each.word for each in tokens[at : at + len(words)]] == words
+    )
+    return next(found, None)
 
 
 def rows_of(tokens: list[Token]) -> Iterator[list[tuple[int, int]]]:
@@ -157,11 +184,11 @@ def _insert(text: bytes, tokens: list[Token], ctes: str = "") -> Statement:
     if _outside_brackets(tokens, ["RETURNING"]):
         raise BadInput("RETURNING is not supported; the statement's job has the inserted rows as its result")
     if words[3] == ".":
-        raise BadInput("there are no schemas; write a table's name that has a dot in double quotes")
+        raise BadInput("the only schema is main; write a table's name that has a dot in double quotes")
     at, columns = 5 if words[3] == "AS" else 3, list[str]()
     by_name = words[at : at + 2] == ["BY", "NAME"]
     at += 2 * (words[at] == "BY")
-    if words[at] == "(" and words[at + 1] not in _QUERY_STARTS:
+    if words[at] == "(" and words[at + 1] not in QUERY_STARTS:
         end = words.index(")", at)
         at, columns = end + 1, [_unquoted(token.text) for token in tokens[at + 1 : end : 2]]
     if words[at] == "DEFAULT":
@@ -184,7 +211,8 @@ def _insert(text: bytes, tokens: list[Token], ctes: str = "") -> Statement:
 def _select(text: str) -> Statement:
     if not (syntax := syntax_of(text)):
         for_planning().extract_statements(text)  # Its error shows where the query is malformed.
-        raise BadInput(f"this is not a single query (it may have a PIVOT); the statements are {_STATEMENTS}")
+        if not (syntax := syntax_of(text := marked(text))):
+            raise BadInput(f"this is not a single query; the statements are {_STATEMENTS}")
     tables = {folded(name): name for name in _tables(syntax, frozenset())}
     return Statement("select", text, list(tables.values()))
 
@@ -193,13 +221,16 @@ def _tables(node: Any, defined: frozenset[str]) -> Iterator[str]:
     """The names that no CTE defines, in DuckDB's own parse of the query."""
     if isinstance(node, dict):
         _check(node)
-        if node.get("type") == "RECURSIVE_CTE_NODE":
-            defined |= {folded(node["cte_name"])}
         for entry in node.get("cte_map", {}).get("map", []):
             yield from _tables(entry["value"], defined)
             defined |= {folded(entry["key"])}
-        if node.get("type") == "BASE_TABLE" and folded(node["table_name"]) not in defined:
+        if node.get("type") == "BASE_TABLE" and (
+            node["schema_name"] or folded(node["table_name"]) not in defined
+        ):
             yield node["table_name"]
+        if node.get("type") == "RECURSIVE_CTE_NODE":  # Only its further steps can name it.
+            yield from _tables(node["right"], defined | {folded(node["cte_name"])})
+            node = node | {"right": None}
         node = [value for key, value in node.items() if key != "cte_map"]
     for each in node if isinstance(node, list) else ():
         if isinstance(each, dict | list):
@@ -217,7 +248,10 @@ def _check(node: dict[str, Any]) -> None:
             )
         case {"function_name": str(name)} if name.lower() in _BARRED:
             raise BadInput(f"the function {name} is not allowed: it concerns one node's DuckDB")
-        case {"type": "BASE_TABLE", "schema_name": schema, "table_name": name} if schema:
+        case {"type": "BASE_TABLE", "schema_name": schema, "table_name": name} if folded(schema) not in (
+            "",
+            "main",
+        ):
             raise BadInput(f'there are no schemas; for a table of that name, write "{schema}.{name}"')
-        case {"type": "SHOW_REF"}:
-            raise refusal("DESCRIBE, SHOW or SUMMARIZE inside a query")
+        case {"type": "SHOW_REF"} if not node.get("query"):
+            raise refusal("SHOW inside a query")

@@ -128,6 +128,11 @@ def labelled(name: str, term: Term) -> Term:
     return formed(f"{identifier(name)} := ", term, kind="label", name=name)
 
 
+def unnested(unnest: Term) -> Term:
+    """Only by itself can it be of a struct, and give several columns. Like this, DuckDB refuses those."""
+    return formed("coalesce(", unnest, ")", kind="unnest")
+
+
 def cast(term: Term, kind: str, tries: bool = False) -> Term:
     return formed("TRY_CAST(" if tries else "CAST(", term, f" AS {kind})")
 

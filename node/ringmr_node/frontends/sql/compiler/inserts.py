@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ringmr.errors import BadInput
 from ringmr.model.sql import folded
-from ringmr_node.frontends.sql.compiler.catalog import columns_of, result_columns, user_errors
+from ringmr_node.frontends.sql.compiler.catalog import columns_of, result_columns
 from ringmr_node.frontends.sql.compiler.dialect import tokens_of
 from ringmr_node.frontends.sql.compiler.statement import rows_of
 from ringmr_node.frontends.sql.model import Statement, Table
@@ -26,7 +26,6 @@ def _typed_values(query: str, kinds: list[str]) -> str:
     return "VALUES " + ", ".join(f"({', '.join(map(_cast, row, kinds))})" for row in rows)
 
 
-@user_errors()
 def as_query(statement: Statement, tables: dict[str, Table]) -> tuple[Statement, dict[str, Table]]:
     """And the tables which that reads."""
     insert = statement.insert
