@@ -42,6 +42,7 @@ _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
     callback=run.parameters,
     help="Query files, a folder or a URL.",
 )
+@run.reuse_option
 @click.option("--detach", is_flag=True, help="Print the job's id and leave it running.")
 @writing_options
 @storage_option
@@ -53,6 +54,7 @@ def sql(
     params: dict[str, str],
     tables: dict[str, str],
     detach: bool,
+    reuse: bool,
     in_place: bool | None,
     **options: Any,
 ) -> None:
@@ -76,9 +78,8 @@ def sql(
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
         reading = {"in_place": in_place, "storage_options": storage_options, "will_wait": not detach}
         try:
-            submit = partial(
-                ring.sql, params=params, write=folder, wait=False, cancel_if_gone=not detach, **reading
-            )
+            running = {"wait": False, "cancel_if_gone": not detach, "reuse": reuse}
+            submit = partial(ring.sql, params=params, write=folder, **running, **reading)
             result = _submitted(submit, query, named)
         except BadInput:
             if isinstance(ring, LocalRing) and not tables:

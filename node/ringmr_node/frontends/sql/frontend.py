@@ -22,12 +22,12 @@ from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.frontends.sql.calls import Compile, Parse
 from ringmr_node.frontends.sql.chains import Chains
-from ringmr_node.frontends.sql.model import Compiled, Found, Statement, Table, inputs_of
+from ringmr_node.frontends.sql.model import Compiled, Found, Statement, Table, inputs_of, new_graph
+from ringmr_node.frontends.sql.reusing import FRONTEND, SqlFingerprinter, resubmission
 from ringmr_node.frontends.sql.surveys import surveyed, surveyed_for
 from ringmr_node.frontends.sql.tables import Tables, table_in
 from ringmr_node.node import Node
 
-_FRONTEND = "sql"
 _NAME_LENGTH = 120  # Of the query, as the job's name.
 _WAIT_SECONDS = 60.0
 
@@ -37,7 +37,8 @@ class Sql:
         self._node = node
         self._tables = Tables(node)
         self._chains = Chains(node)
-        node.planning.compilers[_FRONTEND] = self._compile_stored
+        node.planning.compilers[FRONTEND] = self._compile_stored
+        node.jobs.fingerprinters[new_graph().runtime] = SqlFingerprinter(node.workers, node.secrets)
 
     async def submit(self, job: str, query: Query) -> Accepted:
         """If a table's columns are not known yet, the query is stored as it is and compiled when they are."""
@@ -82,8 +83,11 @@ class Sql:
             is_read = reads((name for name, _ in found), out)
             target = DatasetTarget(out, statement.overwrite, before.generation if is_read else None)
         inputs = [each for _, each in found]
+        options = JobOptions(
+            target, reuse=query.reuse, resumes=query.resumes, resubmission=resubmission(query)
+        )
         request = msgspec.msgpack.encode(replace(statement, now=self._node.ring.wall()))
-        return JobSpec(job, inputs, None, JobOptions(target), _FRONTEND, request)
+        return JobSpec(job, inputs, None, options, FRONTEND, request)
 
     async def _insert_target(self, name: object, is_given: bool) -> Target:
         if is_given or not isinstance(name, str) or name.startswith(BUCKET_PREFIX):
