@@ -1,0 +1,1 @@
+"""The classes that PySpark keeps in `pyspark.core`."""

@@ -1,0 +1,46 @@
+"""PySpark pickles a function when its stage ends, so later changes to its globals do not reach it."""
+
+import pickle
+from collections.abc import Sequence
+from operator import getitem
+from typing import Any, NoReturn
+
+from ringmr.errors import BadInput
+from ringmr.shipping.packing import Frozen
+
+
+class _Member:
+    """Arrives in a worker as one of the frozen values."""
+
+    def __init__(self, values: Frozen, index: int) -> None:
+        self._place = values, index
+
+    def __call__(self, *arguments: Any) -> NoReturn:
+        raise AssertionError("only workers call a frozen function")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getitem, self._place
+
+    def __deepcopy__(self, memo: Any) -> "_Member":
+        return self
+
+
+class FrozenValues:
+    """In one pickle, so that functions share their globals."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        try:
+            frozen = Frozen(list(values))
+        except BadInput as error:
+            raise pickle.PicklingError(f"Could not serialize object: {error}") from error
+        self.pickle = frozen.packed.pickle
+        self.members: list[Any] = [_Member(frozen, index) for index in range(len(values))]
+
+    @property
+    def accumulate(self) -> bool:
+        return b"ringmr.spark.accumulators" in self.pickle
+
+    @property
+    def ask_for_partition(self) -> bool:
+        """A function of an installed package is not in the pickle. It is noticed only when it asks."""
+        return b"partitionId" in self.pickle

@@ -1,0 +1,1 @@
+"""What workers run for an RDD's steps. A job's pickle names these, so they import little."""
