@@ -76,13 +76,15 @@ class _Hasher(ValueHasher):
         return code, defaults, function.__doc__, function.__annotations__, vars(function)
 
     def _reached_from(self, code: CodeType, names: Namespace) -> None:
-        paths, words, reads_any = references(code)
+        paths, words, reads_any, finds_any_module = references(code)
         for path in paths:
             self._global(names, *path)
         for word in words:
             self._global(names, word)
-        if reads_any:
+        if reads_any or finds_any_module:
             self._namespace(names)
+        for module in _own_modules() if finds_any_module else ():
+            self._namespace(module)
         for imported in imported_by(code, names.get("__package__") or ""):
             self._imported(imported.partition(".")[0])
         if names.get("__name__") == JOB_MODULE:
@@ -168,6 +170,11 @@ class _Hasher(ValueHasher):
 def content_of(name: str, data: bytes) -> str | bytes:
     """What counts of one of a job's files."""
     return without_comments(data) if name.endswith(".py") else data
+
+
+def _own_modules() -> list[Namespace]:
+    loaded = (getattr(each, "__dict__", {}) for _, each in sorted(sys.modules.items()))
+    return [each for each in loaded if is_users_own(each.get("__name__", ""), each.get("__file__") or "")]
 
 
 def _class(kind: type) -> Any:

@@ -11,7 +11,8 @@ from ringmr.closures import nested_code
 
 _OF_GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _OF_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
-_READ_ANY_GLOBAL = {("globals",), ("eval",), ("exec",), ("sys", "modules")}
+_READ_ANY_GLOBAL = {("globals",), ("eval",), ("exec",)}
+_FIND_ANY_MODULE = {"import_module", "__import__", "modules", "resolve_name"}
 _LEAD_TO_ANY_GLOBAL = {"__globals__", "f_globals", "__subclasses__"}
 # pandas, numexpr and DuckDB look up the words of such a text among their caller's globals.
 _READ_WORDS = {"query", "eval", "evaluate", "sql", "execute"}
@@ -22,6 +23,7 @@ class References(NamedTuple):
     paths: list[tuple[str, ...]]  # Each global that is read, with the attributes that are taken from it.
     words: list[str]  # Which may name globals.
     reads_any: bool
+    finds_any_module: bool
 
 
 def _instructions(code: CodeType) -> list[dis.Instruction]:
@@ -59,4 +61,5 @@ def references(code: CodeType) -> References:
             texts = " ".join(constant for constant in each.co_consts if isinstance(constant, str))
             words |= dict.fromkeys(_WORD.findall(texts))
     reads_any = reads_any or any(path[:2] in _READ_ANY_GLOBAL for path in paths)
-    return References(list(paths), list(words), reads_any)
+    finds_any_module = any(not _FIND_ANY_MODULE.isdisjoint(each.co_names) for each in nested_code(code))
+    return References(list(paths), list(words), reads_any, finds_any_module)

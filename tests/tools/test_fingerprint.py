@@ -162,6 +162,17 @@ def test_comments_places_and_unreached_code_change_nothing_and_parts_say_what_di
     assert [name for name, digest in edited[1].items() if base[1][name] != digest] == ["global RATE"]
 
 
+@pytest.mark.parametrize("finding", ["importlib.import_module(name)", "sys.modules[name]"])
+def test_a_module_that_is_found_by_a_computed_name_counts(tmp_path, finding):
+    for rate in "12":
+        (folder := tmp_path / rate).mkdir()
+        (folder / "job.py").write_text("import finder, rules\ndef mapper(name, _): return finder.rate(name)")
+        (folder / "finder.py").write_text(f"import importlib, sys\ndef rate(name): return {finding}.RATE")
+        (folder / "rules.py").write_text(f"RATE = {rate}")
+    one, again, other = fingerprints([tmp_path / "1", tmp_path / "1", tmp_path / "2"], 1)
+    assert one[0] == again[0] != other[0]
+
+
 def test_values_that_pickle_alike_or_compare_equal_still_differ():
     shared, cycle = [], []
     cycle.append(cycle)
