@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ringmr.trust import signin
+from support.interfaces import eventually
 
 expect.set_options(timeout=30_000)
 
@@ -14,7 +15,9 @@ def browser():
     chromium = shutil.which("chromium")
     assert chromium, "these tests need Chromium on the PATH, as from Debian's package `chromium`"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        launched = playwright.chromium.launch(executable_path=chromium)
+        launched.another = lambda flags: playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield launched
 
 
 @pytest.fixture
@@ -26,8 +29,13 @@ def tab(browser):
         page.on("console", lambda message: page.complaints.append(message.text))
         page.on("pageerror", lambda error: page.complaints.append(error.stack))
         page.on("request", lambda request: page.sent.append(request))
+        allowed = []
+        page.expects_refusals = lambda: allowed.append("Failed to load resource")
+        # Playwright delivers events only while it is being called.
+        page.until = lambda condition: eventually(lambda: page.wait_for_timeout(1) or condition())
+        page.card = lambda title: page.get_by_role("region", name=title, exact=True)
         yield page
-        assert page.complaints == []
+        assert [each for each in page.complaints if not each.startswith(tuple(allowed))] == []
 
 
 @pytest.fixture
@@ -36,6 +44,6 @@ def page(tab, ring):
     tab.goto(signin.link(ring.urls[0], ring.token))
     expect(tab.get_by_role("img", name="A ring of 3 nodes")).to_be_visible()
     tab.visit = lambda address: tab.goto(f"{ring.urls[0]}/#/{address}")
-    tab.card = lambda title: tab.get_by_role("region", name=title, exact=True)
     yield tab
-    assert [each.url for each in tab.sent if not each.url.startswith(f"{ring.urls[0]}/")] == []
+    own = f"{ring.urls[0]}/", f"blob:{ring.urls[0]}/"
+    assert [each.url for each in tab.sent if not each.url.startswith(own)] == []

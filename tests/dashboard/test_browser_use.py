@@ -27,8 +27,10 @@ def test_a_file_is_uploaded_and_counted(page, ring, name):
     expect(page.card("Result").get_by_role("cell")).to_have_text(["a", "1", "b", "3", "c", "1"])
     assert ring.dataset(f"{name}-counts").collect() == [("a", 1), ("b", 3), ("c", 1)]
 
+    page.get_by_label("Sort by key").uncheck()
     page.get_by_role("button", name="Run").click()
     expect(page.get_by_role("alert")).to_contain_text("exists")
+    expect(page.card("Result")).to_have_count(0)
     assert "409" in page.complaints.pop()
 
 
@@ -71,6 +73,7 @@ def test_a_job_is_cancelled_and_deleted(page, ring, http, name):
 
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
+    page.expects_refusals()  # The page may ask for the job once more before it hears that it is gone.
     expect(page.get_by_role("heading", name="Jobs")).to_be_visible()
     expect(page.locator("main")).not_to_contain_text(job.id)
     assert http("GET", f"/jobs/{job.id}").status == 404
@@ -88,6 +91,7 @@ def test_a_failure_shows_its_record_and_traceback_at_any_width(page, ring, tmp_p
 
     page.set_viewport_size({"width": 360, "height": 700})
     places = {f"jobs/{job.id}": "Error", "ring": "Nodes", "jobs": "Newest first", "data": "Datasets"}
+    places["storage"] = "By node"
     for address, title in {**places, "submit": "Progress"}.items():
         page.visit(address)
         expect(page.card(title)).to_be_visible()
@@ -154,10 +158,11 @@ def test_traffic_a_death_a_join_and_the_loss_of_the_pages_own_node(tab, tmp_path
         expect(tab.locator(".chart .bar.rerun.done").first).to_be_attached()
 
         assert tab.complaints == []
+        tab.expects_refusals()
         own.kill()
         expect(tab.locator(".alerts")).to_contain_text("the node does not answer")
-        expect(tab.get_by_role("link", name=f":{joiner.port}")).to_have_attribute("href", f"{joiner.url}/")
+        page = f"{joiner.url}/#/jobs/{job.id}"
+        expect(tab.get_by_role("link", name=f":{joiner.port}")).to_have_attribute("href", page)
         own.start()
         expect(tab.locator(".alerts")).not_to_contain_text("out of date")
         tab.close()
-    tab.complaints[:] = [each for each in tab.complaints if not re.match("Failed to load resource", each)]

@@ -24,7 +24,9 @@ def share_of_work(planned: Sequence[Stage], stages: Sequence[StageStatus], busy:
     for spec, stage, seconds in zip(planned, stages, busy, strict=True):
         if stage.progress:
             written.append(stage.output_bytes / stage.progress)
-            left += max(stage.seconds / stage.progress - stage.seconds, seconds)
+            rest = stage.seconds / stage.progress - stage.seconds
+            begun = min(seconds, rest / 2)  # Tasks that take longer than expected are not nearly done.
+            done, left = done + begun, left + max(rest, seconds) - begun
         else:
             read = sum(split.size for split in spec.scan) + sum(written[at] for at in spec.upstream)
             written.append(read)

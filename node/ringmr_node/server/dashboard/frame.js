@@ -2,12 +2,14 @@
 
 import { messageOf } from "./lib/api.js";
 import { html, show } from "./lib/dom.js";
+import { forgetDraft } from "./lib/draft.js";
+import { moveTo } from "./lib/links.js";
 import { badge, quiet } from "./lib/parts.js";
-import { session, signOut } from "./lib/session.js";
+import { endSession, session } from "./lib/session.js";
 import { ring } from "./ring/watch.js";
 
 const { a, button, code, div, img, nav, p, strong } = html;
-const TITLES = { ring: "Ring", jobs: "Jobs", data: "Data", submit: "Submit" };
+const TITLES = { ring: "Ring", jobs: "Jobs", data: "Data", storage: "Storage", submit: "Submit" };
 const OTHERS_MAX = 5;
 
 function health({ error, problems, settled, majority }) {
@@ -22,12 +24,27 @@ const withCommands = (text) => text.split("`").map((part, at) => (at % 2 ? code(
 
 const alert = (severity, message, advice) => p({ class: `alert ${severity}` }, strong(message), " ", advice);
 
-function unreachable({ error, nodes }) {
-  const others = nodes.filter((node) => node.state === "alive" && node.url !== location.origin);
-  const links = others.slice(0, OTHERS_MAX).map((node) => [" ", a({ href: `${node.url}/` }, node.label)]);
+function signOut() {
+  forgetDraft();
+  endSession();
+}
+
+/** The session is added only on a click, so that a copied link has none. */
+function samePageOn({ url, label }) {
+  function onclick(event) {
+    if (!session()) return;
+    event.preventDefault();
+    moveTo(url);
+  }
+  return a({ href: `${url}/${location.hash}`, onclick }, label);
+}
+
+function unreachable({ error, nodes, node: own }) {
+  const others = nodes.filter((node) => node.state === "alive" && node.id !== own);
+  const links = others.slice(0, OTHERS_MAX).map((node) => [" ", samePageOn(node)]);
   return alert("error", `This page is out of date: ${messageOf(error)}.`, [
     "Trying again.",
-    links.length > 0 && [" Every node serves the dashboard:", links],
+    links.length > 0 && [" Or go on at another node:", links],
   ]);
 }
 
@@ -36,7 +53,7 @@ export function showFrame(page, signal) {
   const drawTop = (status) =>
     show(
       document.querySelector(".top"),
-      a({ class: "brand", href: "#/ring" }, img({ src: "/dashboard/icon.svg", alt: "" }), "ringmr"),
+      a({ class: "brand", href: "#/ring" }, img({ src: "dashboard/icon.svg", alt: "" }), "ringmr"),
       nav(
         Object.entries(TITLES).map(([name, title]) =>
           a({ href: `#/${name}`, "aria-current": name === page && "page" }, title),

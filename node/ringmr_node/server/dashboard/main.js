@@ -1,21 +1,23 @@
 // The start: sign in, draw the frame, and show the page that the address names.
 
 import { showFrame } from "./frame.js";
-import { jobReport } from "./jobs/report.js";
 import { watchJobs } from "./jobs/watch.js";
-import { admitted, session, takeTicket } from "./lib/session.js";
+import { followSignInLink, isSignInLink } from "./lib/links.js";
+import { admitted, session } from "./lib/session.js";
 import { dataPage } from "./pages/data.js";
 import { jobsPage } from "./pages/jobs.js";
 import { overviewPage } from "./pages/overview.js";
-import { signIn, signInPage } from "./pages/signin.js";
+import { signInPage } from "./pages/signin.js";
+import { storagePage } from "./pages/storage.js";
 import { submitPage } from "./pages/submit.js";
 import { watchRing } from "./ring/watch.js";
 
 // A page takes a signal that ends its polling, and then the rest of its address.
 const PAGES = new Map([
   ["ring", overviewPage],
-  ["jobs", (signal, id) => (id ? jobReport(id, signal) : jobsPage(signal))],
+  ["jobs", jobsPage],
   ["data", dataPage],
+  ["storage", storagePage],
   ["submit", submitPage],
 ]);
 const main = document.querySelector("main");
@@ -50,10 +52,9 @@ function start() {
 }
 
 // A link that is opened in a tab which already shows this node changes only the fragment.
-addEventListener("hashchange", () => location.hash.startsWith("#ticket.") && location.reload());
+addEventListener("hashchange", () => isSignInLink() && location.reload());
 
-const ticket = takeTicket();
-const refusal = ticket && (await signIn(ticket).catch((error) => error));
+const refusal = isSignInLink() ? await followSignInLink().catch((error) => error) : null;
 if (admitted || session()) start();
 else {
   main.replaceChildren(signInPage(refusal, start));

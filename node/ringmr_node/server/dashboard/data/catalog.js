@@ -1,11 +1,11 @@
-// The lists of datasets and buckets, and a form that adds a dataset.
+// The lists of datasets and buckets.
 
-import { get, path, request } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { html } from "../lib/dom.js";
 import { moment, number, size } from "../lib/format.js";
-import { card, empty, listing, sendingForm, trouble } from "../lib/parts.js";
+import { card, empty, listing, trouble } from "../lib/parts.js";
 
-const { a, button, code, input } = html;
+const { a, code } = html;
 const ROWS_MAX = 500; // A filter finds the others.
 
 const link =
@@ -32,7 +32,7 @@ export async function catalog(signal) {
 }
 
 export function catalogCards({ datasets, buckets, error }, filter, chosen) {
-  if (error) return trouble(error);
+  if (!datasets) return trouble(error);
   function list(title, kind, columns, all, hint) {
     const found = all.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase()));
     const attributes = ({ name }) => ({
@@ -49,6 +49,7 @@ export function catalogCards({ datasets, buckets, error }, filter, chosen) {
     );
   }
   return [
+    error && trouble(error),
     list("Datasets", "dataset", DATASET_COLUMNS, datasets, [
       "None yet. Upload a file, or use ",
       code("ringmr put"),
@@ -57,22 +58,3 @@ export function catalogCards({ datasets, buckets, error }, filter, chosen) {
     list("Buckets", "bucket", BUCKET_COLUMNS, buckets, "None yet. The first write to a bucket makes it."),
   ];
 }
-
-async function upload({ file, name }) {
-  name ||= file.name.split(".")[0] || file.name;
-  await request("PUT", path`/datasets/${name}?filename=${file.name}`, { body: file });
-  location.hash = path`#/data/dataset/${name}`;
-}
-
-export const uploadCard = () =>
-  card(
-    "Upload a file",
-    null,
-    sendingForm(
-      "inline",
-      upload,
-      input({ type: "file", name: "file", required: true, "aria-label": "File" }),
-      input({ name: "name", placeholder: "Dataset name (optional)", "aria-label": "Dataset name" }),
-      button("Upload"),
-    ),
-  );

@@ -1,9 +1,10 @@
 // The first records of a result, a dataset or a bucket.
 
+import { html } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
 import { card, empty, listing, quiet, trouble } from "../lib/parts.js";
 
-const NUMERIC = /^(-?\d[\d.e+-]*|null|)$/;
+const NUMERIC = /^(-?\d[\d.e+-]*|)$/;
 
 function extent({ rows, more, records }) {
   if (!more) return counted(rows.length, "record");
@@ -16,8 +17,8 @@ export function previewCard(title, preview, footer) {
   const { columns, rows } = preview;
   const column = (name, at) => [
     name,
-    (row) => row[at],
-    rows.every((row) => NUMERIC.test(row[at])) ? "datum numeric" : "datum",
+    (row) => row[at] ?? html.span({ class: "null", title: "No value" }, "NULL"),
+    rows.every((row) => NUMERIC.test(row[at] ?? "")) ? "datum numeric" : "datum",
   ];
   return card(
     title,

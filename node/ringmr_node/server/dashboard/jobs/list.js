@@ -16,12 +16,16 @@ export function outputOf({ out, state }) {
   return a({ class: "clipped", href }, out);
 }
 
-const state = (job) =>
-  job.state === "running"
-    ? span({ class: "gauged" }, meter(job.share, "Progress"), span(percent(job.share)))
-    : badge(job.state);
+export const progressBar = (share) =>
+  span({ class: "gauged" }, meter(share, "Progress"), span(percent(share)));
 
-export function jobTable({ list, time, error }, isBrief = false) {
+function state(job) {
+  if (job.state !== "running") return badge(job.state);
+  if (!job.awaited.length) return progressBar(job.share);
+  return [badge("waiting"), quiet(" for "), jobLink(job.awaited[0])];
+}
+
+export function jobTable({ list, time, error, isPartial }, isBrief = false) {
   const columns = [
     ["Job", jobLink],
     ["State", state],
@@ -32,7 +36,11 @@ export function jobTable({ list, time, error }, isBrief = false) {
   ].filter(([, , classes]) => !(isBrief && classes?.includes("wide")));
   return [
     error && trouble(error),
+    isPartial && empty("Without a majority, only the running jobs are known."),
     list.length > 0 && listing(columns, list, (job) => ({ "data-key": job.id })),
-    !list.length && !error && empty("No jobs to show. ", a({ href: "#/submit" }, "Submit one"), "."),
+    !list.length &&
+      !error &&
+      !isPartial &&
+      empty("No jobs to show. ", a({ href: "#/submit" }, "Submit one"), "."),
   ];
 }

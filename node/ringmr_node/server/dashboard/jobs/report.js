@@ -1,139 +1,114 @@
-// All about one job: its progress, timeline, failure, result, counters and log.
+// All about one job: its progress, timeline, failure, result, profile, counters and log.
 
-import { previewCard } from "../data/preview.js";
-import { path, request } from "../lib/api.js";
+import { newKey, path, request } from "../lib/api.js";
 import { html, show } from "../lib/dom.js";
-import { duration, moment, number } from "../lib/format.js";
-import { badge, card, empty, failure, listing, quiet, scroller, trouble } from "../lib/parts.js";
+import { duration, moment } from "../lib/format.js";
+import { notify, notifyFailure } from "../lib/notices.js";
+import { card, empty, quiet, trouble } from "../lib/parts.js";
 import { ring } from "../ring/watch.js";
-import { outputOf } from "./list.js";
-import { stageTable } from "./stages.js";
+import { countersCard, logCard, profileCard, resultCard } from "./details.js";
+import { badRecordsCard, failureCard } from "./failure.js";
+import { jobLink, outputOf, progressBar } from "./list.js";
+import { reuseCard, stageTable } from "./stages.js";
+import { stateBadge, waitingNote } from "./state.js";
 import { timeline } from "./timeline.js";
-import { forgetList, watchJob } from "./watch.js";
+import { relistJobs, summaryOf, watchJob } from "./watch.js";
 
-const { button, code, div, h1, h3, input, label, p, pre } = html;
-const BAD_RECORDS_SHOWN = 100;
-const TERMINAL_COLOURS = /\x1b\[[\d;]*m/g;
+const { button, div, h1, input, label, p } = html;
 
-const recordText = (record, indent) =>
-  typeof record === "string" ? record : JSON.stringify(record, null, indent);
-const placeOf = ({ file, line }) => [file, line != null && `line ${number(line)}`].filter(Boolean).join(", ");
-
-const failureCard = (status) =>
-  card(
-    "Error",
-    null,
-    failure(status.error),
-    status.record != null && [
-      h3("Failing record ", quiet(placeOf(status))),
-      scroller(pre(recordText(status.record, 2))),
-    ],
-    status.traceback ? [h3("Traceback"), scroller(pre(status.traceback))] : null,
-    status.record != null &&
-      p(quiet("To debug it on your machine: "), code(`ringmr replay ${status.id} --pdb`)),
-  );
-
-const badRecordsCard = (records) =>
-  card(
-    "Records set aside",
-    records.length > BAD_RECORDS_SHOWN && quiet(`first ${BAD_RECORDS_SHOWN}`),
-    listing(
-      [
-        ["Place", placeOf],
-        ["Problem", (bad) => bad.message],
-        ["Record", (bad) => code(recordText(bad.record))],
-      ],
-      records.slice(0, BAD_RECORDS_SHOWN),
-    ),
-  );
-
-const countersCard = (counters) =>
-  card(
-    "Counters",
-    null,
-    counters.length
-      ? listing(
-          [
-            ["Name", ([name]) => name],
-            ["Value", ([, value]) => number(value ?? NaN), "numeric"],
-          ],
-          counters,
-        )
-      : empty("Count things with ", code("ringmr.count(name)"), "."),
-  );
-
-function logCard(log, { state }) {
-  const hint = state === "running" ? "What a task prints appears here when it ends." : "Nothing was printed.";
-  return card("Log", null, log ? scroller(pre(log.replace(TERMINAL_COLOURS, ""))) : empty(hint));
-}
-
-const resultCard = (preview, { id }) =>
-  previewCard(
-    "Result",
-    preview,
-    preview.more && p(quiet("To save all of it: "), code(`ringmr get job:${id} FILE`)),
-  );
-
-function heading({ status, timeline }, act) {
-  const isRunning = status.state === "running";
-  const remove = () => confirm("Delete this job, with its log and any unnamed result?") && act("DELETE", "");
+function heading({ status, timeline }, buttons) {
+  const seconds = status.ended ? status.ended - status.submitted : timeline.seconds;
   return div(
     { class: "heading", "data-key": "heading" },
-    h1({ class: "clipped" }, status.name || status.id),
-    badge(status.state),
+    h1({ class: "clipped", title: status.name }, status.name || status.id),
+    stateBadge(status),
+    status.progress != null && !status.waits_for && progressBar(status.progress),
     p(
-      quiet(`${status.id} · ${moment(status.submitted)} · ${duration(timeline.seconds)}`),
+      quiet(`${status.id} · ${moment(status.submitted)} · ${duration(seconds)}`),
       status.out && [quiet(" · output "), outputOf(status)],
+      status.resumes && [quiet(" · resumes "), jobLink(summaryOf(status.resumes))],
     ),
-    isRunning
-      ? button({ "data-key": "cancel", onclick: () => act("POST", "/cancel") }, "Cancel")
-      : button({ "data-key": "delete", onclick: remove }, "Delete"),
+    div({ class: "inline", "data-key": "actions" }, buttons),
   );
 }
 
-export function jobReport(id, signal) {
-  const root = div({ class: "stack" });
+/**
+ * `onLeave` is called when the user has deleted the job, or with the id of the one that resumes it.
+ * `mended` gives the code to resume it with, where the page has that.
+ */
+export function jobReport(id, signal, onLeave, mended) {
+  const root = div({ class: "stack report" });
   const job = watchJob(id, signal, true);
-  let zoom = 1;
-  let refusal = null;
+  const view = { zoom: 1, focus: [], doing: null, complaint: null };
 
-  async function act(method, suffix) {
-    refusal = await request(method, path`/jobs/${id}` + suffix).then(
-      () => null,
-      (error) => error,
-    );
-    forgetList();
-    if (!refusal && method === "DELETE") location.hash = "#/jobs";
-    else draw();
-  }
-
-  function onZoom(event) {
-    zoom = 2 ** event.target.value;
+  function change(changes) {
+    Object.assign(view, changes);
     draw();
   }
 
+  function action(name, doing, work) {
+    async function onclick(event) {
+      if (view.doing || event.detail > 1) return; // A double click must not hit the button that comes next.
+      view.complaint?.remove();
+      change({ doing });
+      await work().catch((error) => (view.complaint = notifyFailure(`${name} failed`, error)));
+      change({ doing: null });
+      relistJobs();
+    }
+    const isBusy = view.doing === doing;
+    return button({ "data-key": name, "aria-busy": isBusy && "true", onclick }, isBusy ? doing : name);
+  }
+
+  async function cancel() {
+    const status = await request("POST", path`/jobs/${id}/cancel`);
+    job.set({ ...job.value, status });
+    job.hurry();
+    notify("alive", `The job is ${status.state}.`);
+  }
+
+  async function remove() {
+    if (!confirm("Delete this job, with its log and any unnamed result?")) return;
+    await request("DELETE", path`/jobs/${id}`);
+    notify("alive", "The job is deleted.");
+    if (!signal.aborted) onLeave();
+  }
+
+  const resumeKey = newKey(); // So that a second press, after a lost reply, starts no second job.
+  async function resume() {
+    const resumed = await request("POST", path`/jobs/${id}/resume`, { key: resumeKey, json: mended?.() });
+    if (!signal.aborted) onLeave(resumed.id);
+  }
+
+  const actionsFor = ({ state, resumable }) => [
+    resumable && action("Resume", "Resuming…", resume),
+    state === "running" ? action("Cancel", "Cancelling…", cancel) : action("Delete", "Deleting…", remove),
+  ];
+
+  function progressCards({ status, timeline: times }) {
+    const oninput = (event) => change({ zoom: 2 ** event.target.value });
+    const zoomer = label(quiet("Zoom "), input({ type: "range", max: 6, step: 0.5, value: 0, oninput }));
+    return [
+      card("Stages", null, stageTable(status.stages)),
+      reuseCard(status.stages),
+      card("Timeline", zoomer, timeline(times, status.stages, ring.value?.nodes ?? [], view.zoom)),
+    ];
+  }
+
   function draw() {
-    const { status, log, preview, error } = job.value;
+    const { status, log, preview, profile, error, isGone } = job.value;
+    if (isGone)
+      return show(root, card("Job", null, empty(`There is no job ${id}. It may have been deleted.`)));
     if (!status) return show(root, trouble(error));
-    const zoomer = label(
-      quiet("Zoom "),
-      input({ type: "range", max: 6, step: 0.5, value: 0, oninput: onZoom }),
-    );
     show(
       root,
-      heading(job.value, act),
-      (refusal ?? error) && trouble(refusal ?? error),
-      status.error && failureCard(status),
-      card(
-        "Stages",
-        null,
-        status.stages.length
-          ? stageTable(status.stages)
-          : empty("It has no stages before the jobs that it reads have ended."),
-      ),
-      card("Timeline", zoomer, timeline(job.value.timeline, status.stages, ring.value?.nodes ?? [], zoom)),
+      heading(job.value, actionsFor(status)),
+      error && trouble(error),
+      waitingNote(status),
+      status.error && failureCard(status, Boolean(mended)),
+      status.stages.length > 0 && progressCards(job.value),
       preview && resultCard(preview, status),
-      status.bad_records.length > 0 && badRecordsCard(status.bad_records),
+      badRecordsCard(status),
+      profile?.seconds > 0 && profileCard(profile, status, view.focus, (focus) => change({ focus })),
       div(
         { class: "pair", "data-key": "details" },
         countersCard(Object.entries(status.counters)),
@@ -144,5 +119,6 @@ export function jobReport(id, signal) {
 
   job.follow(draw, signal);
   ring.follow(() => job.value && draw(), signal);
+  root.isRunning = () => (job.value?.status?.state ?? "running") === "running" && !job.value?.isGone;
   return root;
 }

@@ -1,8 +1,8 @@
 // A job's stages: how far each has come, and where its time and bytes went.
 
 import { html } from "../lib/dom.js";
-import { counted, duration, number, percent, size } from "../lib/format.js";
-import { listing, meter, quiet } from "../lib/parts.js";
+import { counted, duration, number, percent, size, sum } from "../lib/format.js";
+import { card, listing, meter, quiet } from "../lib/parts.js";
 
 const { div, span } = html;
 const COLOURS = 5;
@@ -12,9 +12,11 @@ export const stageColour = (index) => `var(--stage-${index % COLOURS})`;
 const stageName = (stage, index) =>
   span({ class: "dotted clipped", title: stage.name, "--colour": stageColour(index) }, stage.name);
 
-function tally({ done, tasks, running, reruns }) {
+function tally({ done, tasks, running, reruns, reused }) {
   const parts = [`${number(done)} of ${counted(tasks, "task")}`, running && `${number(running)} running`];
-  return [...parts, reruns && counted(reruns, "rerun")].filter(Boolean).join(" · ");
+  return [...parts, reused && `${number(reused)} reused`, reruns && counted(reruns, "rerun")]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 const progressOf = (stage, index) => meter(stage.progress, `Progress of ${stage.name}`, stageColour(index));
@@ -59,3 +61,16 @@ export const stageTable = (stages) =>
     ],
     stages,
   );
+
+/** Nothing for a job that took over no earlier work, and was not meant to. */
+export function reuseCard(stages) {
+  if (!stages.some((stage) => stage.reused || stage.changed?.length)) return null;
+  const columns = [
+    ["Stage", stageName],
+    ["Reused", (stage) => `${number(stage.reused)} of ${counted(stage.tasks, "task")}`, "numeric"],
+    ["Time saved", (stage) => duration(stage.saved_seconds), "numeric"],
+    ["Why the others ran", (stage) => stage.changed.join("; "), "prose stretch"],
+  ];
+  const saved = duration(sum(stages.map((stage) => stage.saved_seconds)));
+  return card("Reuse", quiet(`${saved} of task time saved`), listing(columns, stages));
+}

@@ -54,6 +54,7 @@ export function show(parent, ...children) {
 }
 
 function update(old, node) {
+  if (old === node) return old;
   if (old instanceof Text) {
     if (old.data !== node.data) old.data = node.data;
     return old;

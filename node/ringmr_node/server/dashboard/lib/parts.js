@@ -2,8 +2,9 @@
 
 import { messageOf } from "./api.js";
 import { html } from "./dom.js";
+import { withMarker } from "./marker.js";
 
-const { div, form, h2, header, p, section, span, table, tbody, td, th, thead, tr } = html;
+const { div, h2, header, p, section, span, table, tbody, td, th, thead, tr } = html;
 
 export const card = (title, aside, ...content) =>
   section({ class: "card", "aria-label": title, "data-key": title }, header(h2(title), aside), content);
@@ -14,7 +15,7 @@ export const empty = (...content) => p({ class: "empty" }, content);
 
 /** A message of several lines may point at a place in one of them. */
 export const failure = (message, role) =>
-  p({ class: message.includes("\n") ? "trouble aligned" : "trouble", role }, message);
+  p({ class: message.includes("\n") ? "trouble aligned" : "trouble", role }, withMarker(message));
 
 export const trouble = (error) => failure(messageOf(error), "alert");
 
@@ -46,18 +47,3 @@ export const listing = (columns, items, attributesOf = () => ({})) =>
       ),
     ),
   );
-
-/** A form that calls `send` with its fields, once at a time, and shows what went wrong. */
-export function sendingForm(classes, send, ...content) {
-  const problem = div();
-  const element = form({ class: classes, onsubmit }, content, problem);
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (element.ariaBusy) return;
-    element.ariaBusy = "true";
-    problem.replaceChildren();
-    await send(Object.fromEntries(new FormData(element))).catch((error) => problem.append(trouble(error)));
-    element.ariaBusy = null;
-  }
-  return element;
-}

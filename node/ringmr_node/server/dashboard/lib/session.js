@@ -8,17 +8,9 @@ export const admitted = "admitted" in document.body.dataset;
 export const session = () => localStorage.getItem(KEY);
 export const keepSession = (value) => localStorage.setItem(KEY, value);
 
-export function signOut() {
+export function endSession() {
   localStorage.removeItem(KEY);
   location.reload();
-}
-
-/** The ticket of a sign-in link, which this takes out of the address bar. */
-export function takeTicket() {
-  const ticket = location.hash.slice(1);
-  if (!ticket.startsWith("ticket.")) return null;
-  history.replaceState(null, "", "/");
-  return ticket;
 }
 
 // Other tabs follow a sign-in or a sign-out.

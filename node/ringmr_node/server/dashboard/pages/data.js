@@ -1,56 +1,26 @@
 // Datasets and buckets, with a preview of the chosen one.
 
-import { catalog, catalogCards, uploadCard } from "../data/catalog.js";
-import { previewCard } from "../data/preview.js";
-import { get, path } from "../lib/api.js";
+import { catalog, catalogCards } from "../data/catalog.js";
+import { chosenPanel } from "../data/chosen.js";
+import { uploadCard, uploaded } from "../data/upload.js";
 import { html, show } from "../lib/dom.js";
-import { card, empty, sendingForm } from "../lib/parts.js";
-import { poll } from "../lib/poll.js";
+import { card, empty } from "../lib/parts.js";
+import { Live, poll } from "../lib/poll.js";
 
-const { a, button, div, h1, input } = html;
-const RELIST_SECONDS = 5;
+const { div, h1, input } = html;
+const RELIST_SECONDS = 3;
 let filter = ""; // It outlasts the page, which is made anew for each choice.
-
-function chosenPanel(kind, name, signal) {
-  const isBucket = kind === "bucket";
-  const table = div({ class: "unbounded" });
-  async function load({ prefix }) {
-    const address = isBucket
-      ? path`/buckets/${name}/preview?prefix=${prefix}`
-      : path`/datasets/${name}/preview`;
-    show(table, previewCard("Preview", await get(address, signal).catch((error) => error)));
-  }
-  load({ prefix: "" });
-  return div(
-    { class: "stack chosen" },
-    div(
-      { class: "heading" },
-      h1({ class: "clipped" }, name),
-      a(
-        { class: "button", href: path`#/submit/job/${isBucket ? `bucket:${name}` : name}` },
-        "Run a job on it",
-      ),
-    ),
-    isBucket &&
-      sendingForm(
-        "inline",
-        load,
-        input({ name: "prefix", placeholder: "Keys that begin with", "aria-label": "Key prefix" }),
-        button("Show"),
-      ),
-    table,
-  );
-}
 
 export function dataPage(signal, kind, name) {
   const lists = div({ class: "stack catalog" });
-  let found = null;
-  const draw = () => found && show(lists, catalogCards(found, filter, { kind, name }));
-  poll(async () => {
-    found = await catalog(signal).catch((error) => ({ error }));
-    draw();
+  const found = new Live();
+  const draw = () => found.value && show(lists, catalogCards(found.value, filter, { kind, name }));
+  found.follow(draw, signal);
+  const relist = poll(async () => {
+    found.set(await catalog(signal).catch((error) => ({ ...found.value, error })));
     return RELIST_SECONDS;
   }, signal);
+  uploaded.addEventListener("change", relist, { signal });
   function oninput(event) {
     filter = event.target.value;
     draw();
@@ -65,6 +35,8 @@ export function dataPage(signal, kind, name) {
   return div(
     { class: "pair top-aligned" },
     div({ class: "stack" }, div({ class: "heading" }, h1("Data"), search), lists, uploadCard()),
-    name ? chosenPanel(kind, name, signal) : card("Preview", null, empty("Choose a dataset or a bucket.")),
+    name
+      ? chosenPanel(kind, name, found, signal)
+      : div({ class: "unchosen" }, card("Preview", null, empty("Choose a dataset or a bucket."))),
   );
 }

@@ -1,7 +1,9 @@
 // The page that lists jobs.
 
 import { jobTable } from "../jobs/list.js";
+import { jobReport } from "../jobs/report.js";
 import { jobs } from "../jobs/watch.js";
+import { path } from "../lib/api.js";
 import { html, show } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { card, quiet } from "../lib/parts.js";
@@ -9,7 +11,7 @@ import { card, quiet } from "../lib/parts.js";
 const { div, h1, input } = html;
 const ROWS_MAX = 200; // A filter finds the others.
 
-export function jobsPage(signal) {
+function listPage(signal) {
   const filter = input({
     type: "search",
     placeholder: "Name, id, state or output",
@@ -28,3 +30,8 @@ export function jobsPage(signal) {
   jobs.follow(draw, signal);
   return div({ class: "stack" }, div({ class: "heading" }, h1("Jobs"), filter), table);
 }
+
+export const jobsPage = (signal, id) =>
+  id
+    ? jobReport(id, signal, (next) => (location.hash = next ? path`#/jobs/${next}` : "#/jobs"))
+    : listPage(signal);

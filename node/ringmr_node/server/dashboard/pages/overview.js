@@ -12,7 +12,9 @@ import { ring } from "../ring/watch.js";
 
 const { a, div, p } = html;
 const RECENT_JOBS = 3;
+const RUNNING_JOBS_MAX = 6; // Running jobs come first, and so many of them are listed.
 const KEY = "Band: partitions by first replica · Arc: its share · Dial: CPU · Number: tasks";
+const SPOT_KEY = " · Dotted: a spot node";
 
 export function overviewPage(signal) {
   const totals = div({ class: "tiles" });
@@ -20,12 +22,17 @@ export function overviewPage(signal) {
   ring.follow((status) => {
     if (!status.totals) return;
     show(totals, tiles(status));
-    show(drawing, card("Ring", quiet(status.id), picture(status), p({ class: "caption" }, KEY)));
+    const caption = p({ class: "caption" }, KEY, status.nodes.some((node) => node.spot) && SPOT_KEY);
+    show(drawing, card("Ring", quiet(status.id), picture(status), caption));
     show(nodes, card("Nodes", null, nodeTable(status.nodes)));
     show(events, card("Events", null, eventList(status.events)));
   }, signal);
   jobs.follow((found) => {
-    const table = jobTable({ ...found, list: found.list.slice(0, RECENT_JOBS) }, true);
+    const { running = [], ended = [] } = Object.groupBy(found.list, (job) =>
+      job.state === "running" ? "running" : "ended",
+    );
+    const rows = Math.max(RECENT_JOBS, Math.min(running.length, RUNNING_JOBS_MAX));
+    const table = jobTable({ ...found, list: [...running, ...ended].slice(0, rows) }, true);
     show(recent, card("Recent jobs", a({ href: "#/jobs" }, "All jobs"), table));
   }, signal);
   const work = div({ class: "stack work" }, latestJob(signal), div({ class: "lately" }, recent, events));

@@ -1,123 +1,80 @@
 // A box for a job file or a query, with the report of what it started beside it.
 
-import { catalog } from "../data/catalog.js";
 import { jobReport } from "../jobs/report.js";
-import { request } from "../lib/api.js";
+import { isPassing, messageOf, newKey, request } from "../lib/api.js";
 import { html } from "../lib/dom.js";
-import { card, empty, quiet, sendingForm } from "../lib/parts.js";
+import { draft, keepDraft } from "../lib/draft.js";
+import { sendButton, sendingForm } from "../lib/forms.js";
+import { notify } from "../lib/notices.js";
+import { card, empty, failure, quiet } from "../lib/parts.js";
+import { KINDS } from "../submit/kinds.js";
 
-const { a, button, datalist, div, h1, input, label, nav, option, textarea } = html;
+const { a, div, h1, nav } = html;
+const DOUBLE_CLICK_MS = 500;
+const SAFE_AGAIN = "; the job may have started, and Run will not start it twice";
 
-// What was typed and what it started outlast the page, but not the tab.
-const draft = {
-  source:
-    'def mapper(key, value):\n    for word in value.split():\n        yield word, 1\n\nreducer = "sum"\n',
-};
-const started = {};
+const explain = (error) => failure(messageOf(error) + (isPassing(error) ? SAFE_AGAIN : ""), "alert");
 
-function field(make, name, attributes) {
-  const property = attributes.type === "checkbox" ? "checked" : "value";
-  const element = make({ name, ...attributes, oninput: () => (draft[name] = element[property]) });
-  element[property] = draft[name] ?? "";
-  return element;
-}
-
-function editor(name, title, placeholder) {
-  const onkeydown = ({ key, ctrlKey, metaKey, target }) => {
-    if (key === "Enter" && (ctrlKey || metaKey)) target.form.requestSubmit();
-  };
-  const asTyped = { spellcheck: "false", autocapitalize: "off" };
-  return label(
-    title,
-    field(textarea, name, { rows: 14, required: true, placeholder, onkeydown, ...asTyped }),
-  );
-}
-
-function inputNames(signal) {
-  const names = datalist({ id: "inputs" });
-  catalog(signal).then(
-    ({ datasets, buckets }) => {
-      for (const { name } of datasets) names.append(option({ value: name }));
-      for (const { name } of buckets) names.append(option({ value: `bucket:${name}` }));
-    },
-    () => {},
-  ); // They are only suggestions.
-  return names;
-}
-
-const KINDS = {
-  job: {
-    title: "Python job",
-    fields: (signal) => [
-      editor("source", "Job file"),
-      div(
-        { class: "fields" },
-        label(
-          "Input",
-          field(input, "input", {
-            required: true,
-            list: "inputs",
-            autocomplete: "off",
-            placeholder: "Dataset or bucket:NAME",
-          }),
-        ),
-        label("Output name", field(input, "out", { autocomplete: "off", placeholder: "Optional" })),
-        label({ class: "check" }, field(input, "sort", { type: "checkbox" }), "Sort by key"),
-        label({ class: "check" }, field(input, "overwrite", { type: "checkbox" }), "Overwrite the output"),
-      ),
-      inputNames(signal),
-    ],
-    send: ({ source, input, out, sort, overwrite }) =>
-      request("POST", "/jobs", {
-        json: {
-          source,
-          input: input.trim(),
-          out: out.trim() || null,
-          sort: Boolean(sort),
-          overwrite: Boolean(overwrite),
-        },
-      }),
-  },
-  sql: {
-    title: "SQL query",
-    fields: () => editor("query", "Query", "SELECT origin, count(*) FROM flights GROUP BY origin"),
-    send: ({ query }) => request("POST", "/sql?detach=true", { json: { query } }),
-  },
-};
-
-export function submitPage(signal, asked, givenInput) {
+/** The draft has the latest submission of each kind: its text, its key and, once that is known, its job. */
+export function submitPage(signal, asked) {
   const kind = Object.hasOwn(KINDS, asked) ? asked : "job";
-  const report = div(
-    { class: "slot result-first" },
-    card("Progress", null, empty("The job and its result will appear here.")),
-  );
-  let following = new AbortController();
-  function follow() {
+  const { code, fields, extra, address, json } = KINDS[kind];
+  const slot = div({ class: "slot result-first" });
+  let [following, report, pressedAt] = [new AbortController(), null, -Infinity];
+
+  const mended = () => ({ [code]: draft[code] });
+
+  function follow(submission) {
+    keepDraft({ [kind]: submission });
     following.abort();
     following = new AbortController();
-    report.replaceChildren(jobReport(started[kind], AbortSignal.any([signal, following.signal])));
+    const until = AbortSignal.any([signal, following.signal]);
+    report = submission?.id && jobReport(submission.id, until, (id) => follow(id && { id }), mended);
+    slot.replaceChildren(report || card("Progress", null, empty("The job and its result will appear here.")));
   }
-  async function send(fields) {
-    started[kind] = (await KINDS[kind].send(fields)).id;
-    follow();
+
+  /** On a narrow screen the report lies below the form. */
+  function reveal() {
+    if (slot.getBoundingClientRect().top > innerHeight / 2) slot.scrollIntoView();
   }
-  if (givenInput) draft.input = givenInput;
-  if (started[kind]) follow();
+
+  async function send(given) {
+    const text = JSON.stringify(json(given));
+    const last = draft[kind]?.text === text ? draft[kind] : null;
+    if (last?.id && performance.now() - pressedAt < DOUBLE_CLICK_MS) return;
+    if (last?.id && report.isRunning()) return notify("notice", "This job is running already.");
+    pressedAt = performance.now();
+    // With no id, the last send got no answer or was refused. Its key makes this one the same request.
+    const submission = { text, key: last && !last.id ? last.key : newKey() };
+    follow(submission);
+    const { id } = await request("POST", address, { json: json(given), key: submission.key });
+    if (signal.aborted) return keepDraft({ [kind]: { ...submission, id } });
+    follow({ ...submission, id });
+    reveal();
+  }
+
+  follow(draft[kind]);
   const tabs = Object.entries(KINDS).map(([name, { title }]) =>
     a({ href: `#/submit/${name}`, "aria-current": name === kind && "page" }, title),
   );
+  const run = sendButton("Run", "Starting…");
+  run.onclick = (event) => event.detail < 2; // However slow a double click is, it sends once.
   return div(
     { class: "pair top-aligned" },
     div(
       { class: "stack" },
       div({ class: "heading" }, h1("Submit"), nav({ "aria-label": "Kind" }, tabs)),
       sendingForm(
-        "card stack",
-        send,
-        KINDS[kind].fields(signal),
-        div({ class: "inline" }, button({ class: "primary" }, "Run"), quiet("or Ctrl+Enter")),
+        { classes: "card stack", send, explain },
+        fields(signal),
+        div(
+          { class: "inline spread" },
+          run,
+          html.span({ class: "wide" }, quiet("or Ctrl+Enter")),
+          extra?.(signal),
+        ),
       ),
     ),
-    report,
+    slot,
   );
 }

@@ -23,7 +23,8 @@ export function eventsBetween(before, now) {
     const old = earlier.get(node.id);
     const [tone, text] = ON_BECOMING[node.state];
     earlier.delete(node.id);
-    if (!old && node.state === "alive") note(tone, `${node.label} joined`);
+    if (!old && node.state === "alive")
+      note(tone, `${node.label} joined${node.spot ? " as a spot node" : ""}`);
     else if (old?.state !== node.state) note(tone, `${node.label} ${text}`);
     else if (node.load?.uptime < old.load?.uptime) note("warning", `${node.label} restarted`);
   }

@@ -50,7 +50,7 @@ const gauge = (share, label, node, text) =>
 
 const COLUMNS = [
   ["Node", (node) => [nodeName(node), " ", quiet(node.id)]],
-  ["State", (node) => [badge(node.state), node.spot ? [" ", quiet("spot")] : []].flat()],
+  ["State", (node) => [badge(node.state), node.spot && [" ", badge("notice", "spot")]]],
   ["Zone", (node) => node.zone, "wide"],
   ["Workers", (node) => node.workers, "numeric wide"],
   ["Tasks", ifLoaded((load) => load.tasks), "numeric"],

@@ -21,7 +21,7 @@ export function uprightLabel(node) {
   const line = (classes, dy, content) =>
     text({ class: classes, x, y: top + dy, "text-anchor": anchor }, content);
   const detail = node.state === "alive" ? `${node.cores.toFixed(1)} cores` : node.state;
-  return [line("name", 0, nameOf(node)), line("detail", 18, detail)];
+  return [line("name", 0, nameOf(node)), line("detail", 18, detail), node.spot && line("detail", 35, "spot")];
 }
 
 export function spokeLabel(node) {

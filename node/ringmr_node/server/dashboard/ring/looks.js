@@ -24,5 +24,8 @@ export function withLooks(nodes) {
   });
 }
 
-export const nodeName = ({ id, url, label, colour }) =>
-  html.span({ class: "dotted", title: `node ${id} ${url ?? ""}`, "--colour": colour }, label);
+export const nodeName = ({ id, url, label, colour, spot }) =>
+  html.span(
+    { class: spot ? "dotted spot" : "dotted", title: `node ${id} ${url ?? ""}`, "--colour": colour },
+    label,
+  );

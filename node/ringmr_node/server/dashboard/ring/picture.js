@@ -12,6 +12,7 @@ const { circle, g, path, text, title } = svg;
 const NODE_RADIUS = 186;
 const SHARE_RADIUS = 222;
 const BAND_RADIUS = 240;
+const NUMBERED_RADIUS = 10; // On a smaller disc, a 0 for no tasks is left out.
 const ROOMY_NODES = 12; // With more, labels say less.
 const LABELLED_NODES = 100; // With more, labels are left out.
 
@@ -38,12 +39,15 @@ function disc(node, r) {
     },
     circle({ class: "ripple", r, "data-key": node.state }), // A new state makes a new one, which spreads out.
     circle({ class: "face", r: r * 1.16 }),
-    circle({ class: "dial", r: r * 0.9 }),
+    circle({ class: "dial", r: r * 0.9, pathLength: 14 }),
     circle({ class: "gauge", r: r * 0.9, pathLength: 1 }),
-    text(sign),
+    (sign !== 0 || r > NUMBERED_RADIUS) && text(sign),
     isRepairing && circle({ class: "repair", r: r * 1.25, pathLength: 24 }),
   );
 }
+
+const roleOf = ({ spot, partitions }) =>
+  spot ? "a spot node, which stores nothing" : `first replica of ${counted(partitions.length, "partition")}`;
 
 function headline({ totals, nodes, settled, majority }) {
   if (totals.shuffleRate) return [rate(totals.shuffleRate), "shuffle"];
@@ -64,8 +68,12 @@ export function picture(ring) {
   const r = Math.min(25, (2.3 * NODE_RADIUS) / count);
   const draw = (node) =>
     g(
-      { class: `node ${node.state}`, "data-key": node.id, "--colour": node.colour },
-      title(`${node.url}\n${node.state}, first replica of ${counted(node.partitions.length, "partition")}`),
+      {
+        class: `node ${node.state}${node.spot ? " spot" : ""}`,
+        "data-key": node.id,
+        "--colour": node.colour,
+      },
+      title(`${node.url}\n${node.state}, ${roleOf(node)}`),
       band(node, ring.partitions),
       share(node, turnsPerPartition),
       disc(node, r),

@@ -49,6 +49,7 @@ function totalsOf(nodes) {
     memoryLimit: total(({ load }) => load.memory_limit),
     stored: total(({ load }) => load.block_bytes),
     free: total(({ load }) => load.disk_free),
+    deletedJobs: total(({ load }) => load.deleted_jobs),
     backlog: total(({ load }) => load.repair_backlog),
   };
 }
