@@ -47,7 +47,7 @@ class StatCounter:
             vars(self).update(vars(other if other.n else self))
             return self
         total, gap = self.n + other.n, other.mu - self.mu
-        few, many = sorted([self, other], key=StatCounter.count)
+        few, many = (self, other) if self.n < other.n else (other, self)
         if few.n * _LOPSIDED < many.n:
             mean = many.mu + (few.mu - many.mu) * few.n / total
         else:

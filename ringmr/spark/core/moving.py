@@ -103,14 +103,17 @@ class Moving(Narrow):
             raise ValueError(
                 f"`zip` needs the same number of partitions, not {count} and {other.getNumPartitions()}"
             )
-        routes = ((rdd._node(), partial(routing.as_side, side)) for side, rdd in enumerate([self, other]))
+        routes = (
+            (node, partial(routing.as_side, side)) for side, node in enumerate([self._node(), other._node()])
+        )
         return self._at(routed("zip", count, *routes))._by_partition("", routing.zipped)
 
     def cartesian(self, other: "Moving") -> Self:
         """Every pair of one of these elements and one of the other's."""
         counts = self.getNumPartitions(), other.getNumPartitions()
         routes = (
-            (rdd._node(), partial(routing.copied, side, *counts)) for side, rdd in enumerate([other, self])
+            (node, partial(routing.copied, side, *counts))
+            for side, node in enumerate([other._node(), self._node()])
         )
         together = self._at(routed("cartesian", counts[0] * counts[1], *routes))
         return together._by_partition("", partial(routing.crossed, self._batch, other._batch))

@@ -105,7 +105,7 @@ class Persistence(Lineage):
         def needing(data: Pipeline, _: None) -> Pipeline:
             return data._whole("", iter)._needing(amounts.get("cpus"), amounts.get("gpu"))
 
-        cache = self._pinned and self._pinned.cache
+        cache = self._pinned.cache if self._pinned else None
         self._steps += (NarrowStep("withResources", None, needing, needing),)
         self._profile, self._pinned, self._latest = profile, None, None
         self._node().cache = cache

@@ -4,10 +4,12 @@ import json
 import os
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from benchmarks.engines.base import PARTITIONS, Engine, partitions
 from benchmarks.functions import events_in_csv
+from benchmarks.inputs import Input
 from benchmarks.measure import CORES
 from benchmarks.workloads.shapes import Workload
 
@@ -22,6 +24,13 @@ SETTINGS: dict[str, Any] = {
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "ERROR",
 }
+
+
+def records_of(context: Any, described: Input, file: Path) -> Any:
+    lines = context.textFile(str(file), partitions(file))
+    if described.saved_as == "csv":
+        return lines.mapPartitions(events_in_csv)
+    return lines.map(json.loads) if described.fields else lines
 
 
 class Rdd(Engine):
@@ -40,11 +49,7 @@ class Rdd(Engine):
             if described.saved_as == "parquet":
                 rdds.append(self.session.read.parquet(str(file)).rdd)
                 continue
-            lines = self.session.sparkContext.textFile(str(file), partitions(file))
-            if described.saved_as == "csv":
-                rdds.append(lines.mapPartitions(events_in_csv))
-            else:
-                rdds.append(lines.map(json.loads) if described.fields else lines)
+            rdds.append(records_of(self.session.sparkContext, described, file))
         return workload.rdd(rdds).collect()
 
     def pids(self) -> list[int]:

@@ -11,9 +11,10 @@ from benchmarks.suite import Settings, engine_memory, suite
 from benchmarks.workloads import GROUPS, WORKLOADS
 
 MEMORY_ENGINES = ("ringmr", "pyspark")
-RATIO_PEERS = ("pyspark", "dask", "loop")
+RATIO_PEERS = ("ringmr-spark", "pyspark", "dask", "loop")
 NOTES = (
     "ringmr reads the files in place, and ringmr-stored a dataset that was stored beforehand.",
+    "ringmr-spark runs the code of pyspark through `ringmr.spark`.",
     "spark-df and duckdb run SQL with no Python function, and their clocks stop at an Arrow table.",
     "A ratio is the peer's time over ringmr's. loop is plain Python with a process for each core.",
     "Memory is the peak PSS of an engine's processes, without the client, in a run of its own.",
