@@ -3,7 +3,10 @@
 import sys
 from copy import copy
 from dataclasses import dataclass
+from types import SimpleNamespace
 from unittest.mock import patch
+
+from msgspec import msgpack
 
 from ringmr.model.plan import JobSpec
 from ringmr_node import node
@@ -89,7 +92,8 @@ async def _deliver_unless_spot(self, job, parts, deliver=pieces.Pieces.deliver):
 
 async def _gather_what_is_here(self, job, wanted):
     found = {part.key: part for part in await self.files.parts(job.id, wanted)}
-    return {key: found.get(key, piece_files.Part(*key, [])) for key in wanted}, 0
+    empty = SimpleNamespace(listed=msgpack.encode([]))
+    return {key: found.get(key, empty) for key in wanted}, 0
 
 
 def _rows_of_this_boot(self, job, keys, rows=piece_files.PieceFiles._rows):

@@ -12,10 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr_node.cluster.database import Database, blob
+from ringmr_node.cluster.database import Database
 from ringmr_node.engine.decisions.facts import AttemptId
 from ringmr_node.store.disk import Disk
-from ringmr_node.worker.protocol import Extent, Piece
+from ringmr_node.worker.extents import decode_pieces
+from ringmr_node.worker.protocol import Piece
 
 _BATCH_BYTES = 4 << 20
 _FEW_PARTS = 16  # Of one slot. For more, reading all of the slot's rows is quicker than a query for each.
@@ -23,15 +24,21 @@ _FEW_PARTS = 16  # Of one slot. For more, reading all of the slot's rows is quic
 Ref = tuple[AttemptId, Piece]
 PartKey = tuple[AttemptId, int]  # With the slot.
 
-_decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
-
 
 class Part(Struct, frozen=True, array_like=True, gc=False):
     """All the pieces that one attempt wrote for one slot, in order. It is held whole or not at all."""
 
     attempt: AttemptId
     slot: int
-    pieces: list[Piece]
+    listed: bytes  # The pieces as msgpack, which takes a seventh of the memory.
+
+    def __post_init__(self) -> None:
+        if not self.pieces:
+            raise ValueError("a part has at least one piece")
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return decode_pieces(self.listed)
 
     @property
     def key(self) -> PartKey:
@@ -52,7 +59,7 @@ def parts_of(attempt: AttemptId, pieces: list[Piece]) -> list[Part]:
     by_slot: dict[int, list[Piece]] = defaultdict(list)
     for piece in pieces:
         by_slot[piece.slot].append(piece)
-    return [Part(attempt, slot, own) for slot, own in by_slot.items()]
+    return [Part(attempt, slot, msgspec.msgpack.encode(own)) for slot, own in by_slot.items()]
 
 
 def batches(parts: Iterable[Part]) -> Iterator[list[Ref]]:
@@ -109,7 +116,7 @@ class PieceFiles:
 
     def note(self, job: str, parts: list[Part]) -> None:
         """All their pieces have been written here."""
-        rows = [(job, p.slot, p.attempt, self._boot, blob(p.pieces)) for p in parts]
+        rows = [(job, p.slot, p.attempt, self._boot, bytearray(p.listed)) for p in parts]
         if rows:
             self._database.write_many("REPLACE INTO parts VALUES (?, ?, ?, ?, ?)", rows, synced=False)
 
@@ -133,7 +140,7 @@ class PieceFiles:
                 rows = self._database.read(f"{query} AND attempt IN ({marks})", job, slot, *attempts)
             for attempt, boot, pieces in rows:
                 if attempt in attempts:
-                    yield Part(attempt, slot, _decode_pieces(pieces)), boot
+                    yield Part(attempt, slot, pieces), boot
 
     async def parts(self, job: str, keys: Iterable[PartKey]) -> list[Part]:
         """Those that are here."""
@@ -175,16 +182,9 @@ class PieceFiles:
         for attempt, held in by_attempt.items():
             await self._disk.write(file_of(job, attempt), [(piece.offset, piece.data) for piece in held])
 
-    def extents(
-        self, job: str, attempt: AttemptId, pieces: list[Piece], inline: bytes | None
-    ) -> list[Extent]:
-        path = self._disk.locate(file_of(job, attempt))
-        return [
-            Extent(
-                path, p.offset, p.size, p.checksum, p.records, inline and inline[p.offset : p.offset + p.size]
-            )
-            for p in pieces
-        ]
+    def folder(self, job: str) -> str:
+        """Where a worker finds the files."""
+        return self._disk.locate(f"pieces/{job}")
 
     def forget(self, job: str) -> None:
         self._database.write_many("DELETE FROM parts WHERE job = ?", [(job,)], synced=False)

@@ -1,11 +1,14 @@
 """What a task reads of earlier stages, from the receipts that were chosen when it began."""
 
+from functools import cache
+from itertools import starmap
 from operator import attrgetter
 
 from ringmr_node.engine.decisions.facts import Receipt, TaskId
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import Part, PartKey, PieceFiles, file_of, parts_of
 from ringmr_node.engine.pieces import Wanted, by_maker
+from ringmr_node.worker.extents import Extents, Listing
 from ringmr_node.worker.protocol import Extent
 
 
@@ -30,30 +33,25 @@ class TaskInput:
         """The parts that are in files."""
         return {(each.attempt, slot): each for each, slot in self._read() if each.inline is None}
 
-    def extents(self, found: dict[PartKey, Part]) -> tuple[list[list[Extent]], list[list[Extent]]]:
+    def extents(self, found: dict[PartKey, Part]) -> tuple[list[Extents], list[list[Extent]]]:
         """From each shuffle, slot by slot. Then from each broadcast, in the order in which it was written."""
         inline = (
             each for out in (*self._shuffles, *self._broadcasts) for each in out.receipts if each.pieces
         )
         parts = found | {part.key: part for each in inline for part in parts_of(each.attempt, each.pieces)}
+        folder = cache(self._files.folder)
 
-        def of(receipt: Receipt, slots: list[int]) -> list[Extent]:
-            pieces = [piece for slot in slots for piece in parts[receipt.attempt, slot].pieces]
-            pieces.sort(key=attrgetter("offset"))
-            return self._files.extents(
-                receipt.maker(self._job.id).job, receipt.attempt, pieces, receipt.inline
-            )
+        def of(receipt: Receipt, slot: int) -> Listing:
+            maker, listed = receipt.maker(self._job.id).job, parts[receipt.attempt, slot].listed
+            return Listing(folder(maker), receipt.attempt, listed, receipt.inline)
 
-        shuffles = [
-            [extent for receipt, slot in output.writers(self._slots) for extent in of(receipt, [slot])]
-            for output in self._shuffles
-        ]
+        def whole(receipt: Receipt, slots: int) -> list[Extent]:
+            listings = [of(receipt, slot) for slot in range(slots) if receipt.wrote_to(slot)]
+            return sorted(Extents(listings), key=attrgetter("offset"))
+
+        shuffles = [Extents(list(starmap(of, output.writers(self._slots)))) for output in self._shuffles]
         broadcasts = [
-            [
-                extent
-                for receipt in output.receipts
-                for extent in of(receipt, list(filter(receipt.wrote_to, range(output.slots))))
-            ]
+            [extent for receipt in output.receipts for extent in whole(receipt, output.slots)]
             for output in self._broadcasts
         ]
         return shuffles, broadcasts

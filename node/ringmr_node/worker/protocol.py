@@ -5,7 +5,7 @@ Tasks and calls are pickled, so that each brings its own `run`. Replies are msgp
 
 import os
 import struct
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, get_args
@@ -140,7 +140,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
     input: int = 0  # Which of the job's inputs they are of.
     reader: str = ""  # In place of blocks: a source's module whose `batches(task)` reads `scan`.
     scan: Any = None
-    shuffles: list[list[Extent]] = []  # For each stage read: this slot's pieces, in input order.
+    shuffles: Sequence[Sequence[Extent]] = []  # For each stage read: this slot's pieces, in input order.
     broadcasts: list[list[Extent]] = []
     notes: list[bytes] = []
     slots: int = 0

@@ -5,6 +5,7 @@ The record is read anew from the task's input, since the job's code may have cha
 
 import pickle
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -69,7 +70,7 @@ def _extent(data: bytes, records: int) -> Extent:
     return Extent("", 0, len(data), checksum(data), records, data)
 
 
-def _inlined(extents: list[Extent]) -> list[Extent]:
+def _inlined(extents: Sequence[Extent]) -> list[Extent]:
     if sum(extent.size for extent in extents) > _RAW_BYTES_MAX:
         raise _NotKept
     return [_extent(extent.read(), extent.records) if extent.size else extent for extent in extents]
