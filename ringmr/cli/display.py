@@ -105,7 +105,10 @@ def watch(job: "Job") -> None:
     """Show a bar for each stage until the job ends."""
     if not sys.stderr.isatty() or (status := job.status(0.1)).state != "running":
         return
+    from ringmr.client.rendering import printable
+
     with _bars() as bars:
+        awaited = None
         while status.state == "running":
             for stage in status.stages[len(bars.tasks) :]:  # A job has none while it waits for another.
                 bars.add_task(stage.name, total=1, detail="", start=False)
@@ -114,6 +117,6 @@ def watch(job: "Job") -> None:
                     bars.start_task(row)
                 reruns = f", {stage.reruns} run again" if stage.reruns else ""
                 bars.update(row, completed=stage.progress, detail=f"{stage.done}/{stage.tasks} tasks{reruns}")
-            before, status = status.waits_for, job.status(0.2)
-            if status.waits_for not in (None, before):
-                bars.console.print(f"the job waits for {status.waits_for}")
+            if status.waits_for and status.waits_for != awaited:
+                bars.console.print(f"the job waits for {printable(status.waits_for)}", markup=False)
+            awaited, status = status.waits_for, job.status(0.2)

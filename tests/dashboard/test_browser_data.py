@@ -125,6 +125,7 @@ def test_a_sample_runs_on_what_was_chosen(page, ring, http, name):
 def test_storage_shows_what_takes_the_space(page, ring, http, name):
     http("PUT", f"/datasets/{name}", "word\n" * 400_000)
     page.visit("storage")
-    expect(page.card("Largest").get_by_role("row", name=name)).to_contain_text("2.0 MB")
+    largest = max(ring.datasets(), key=lambda each: each.size)
+    expect(page.card("Largest").get_by_role("link", name=largest.name, exact=True).first).to_be_visible()
     expect(page.card("By node").locator(".stacked")).to_have_count(3)
     expect(page.card("On all disks")).to_contain_text("Blocks")

@@ -233,4 +233,4 @@ def test_a_failed_job_is_mended_and_resumed_and_a_rerun_reuses_its_work(page, ht
     expect(page.card("Stages")).to_contain_text("1 reused")
     expect(page.card("Reuse")).to_contain_text("changed")
     page.visit("storage")
-    expect(page.card("Largest").get_by_role("button", name="Clear")).to_be_visible()
+    expect(page.card("Kept for reuse").get_by_role("button", name="Clear")).to_be_visible()

@@ -16,7 +16,8 @@ async def profile_of(progress: Progress, unfinished: list[Trace]) -> str:
     """As folded text, with each stack below its stage's name."""
     parts = [(trace.place[0], trace.profile) for trace in unfinished if trace.profile]
     for index, stage in enumerate(progress.stages):
-        parts += [(index, each.profile) for each in stage.chosen.values() if each.profile] if stage else []
+        receipts = stage.chosen.values() if stage else ()
+        parts += [(index, each.profile) for each in receipts if each.profile and not each.made_by]
     if not parts:
         return ""
     names = [frame_text(stage.name) for stage in progress.plan.stages]

@@ -15,7 +15,7 @@ from ringmr_node.worker.protocol import Trace
 
 
 class GetTraces(Request[list[Trace]], frozen=True):
-    seconds = 1.0
+    seconds = 3.0
     job: str
 
 

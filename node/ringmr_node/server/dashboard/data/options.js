@@ -22,6 +22,7 @@ const OPTIONS = {
   quote: { title: "Quote", placeholder: '" or none' },
   escape: { title: "Escape", placeholder: "Such as \\" },
   types: { title: "Column types", placeholder: "zip=text,n=int" },
+  columns: { title: "Columns", placeholder: "All" },
 };
 
 function field([name, { title, choices, ...attributes }]) {
@@ -44,7 +45,7 @@ export const givenOptions = (fields) =>
 
 // A flag of the command line, with a value if the advice has one.
 const FLAG =
-  /--(no-header|header|types(?: .+?=text)?|(?:format|dates|skip|encoding) (?!or\b|if\b)[\w-]+|decimal [.,]|(?:quote|escape) (?:none|'.')|format|encoding|delimiter)/;
+  /--(no-header|header|types(?: .+?=text)?|(?:format|dates|skip|encoding) (?!or\b|if\b)[\w-]+|decimal [.,]|(?:quote|escape) (?:none|'.')|format|encoding|delimiter|columns|overwrite)/;
 
 function settingIn(flag) {
   if (flag.endsWith("header")) return ["header", String(flag === "header")];
@@ -68,6 +69,7 @@ export function remedy(form, text, name, value) {
 export const withRemedies = (form, message) =>
   message.split(FLAG).map((part, at) => {
     if (at % 2 === 0) return part.replace(/\b(give|name its|name the) $/, "choose ");
+    if (part === "overwrite") return "“Overwrite it”";
     const [name, value] = settingIn(part);
     const { title, choices } = OPTIONS[name];
     return remedy(form, value ? `${title}: ${choices?.[value] ?? value}` : title, name, value);

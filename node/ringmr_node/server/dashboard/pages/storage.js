@@ -12,7 +12,7 @@ import { poll } from "../lib/poll.js";
 import { nodeName } from "../ring/looks.js";
 import { ring } from "../ring/watch.js";
 
-const { a, button, div, h1, i, span } = html;
+const { a, button, div, h1, i, p, span } = html;
 const MEASURE_SECONDS = 10;
 const LARGEST = 50;
 const USES = {
@@ -64,13 +64,17 @@ function nodesCard(disks, nodes) {
   return card("By node", null, listing(columns, measured));
 }
 
-function clearButton() {
+function cacheCard(bytes) {
   const onclick = () =>
     request("DELETE", "/cache").then(
       () => notify("alive", "The work that was kept for reuse is deleted."),
       (error) => notifyFailure("Cannot clear it", error),
     );
-  return button({ class: "small", onclick }, "Clear");
+  return card(
+    "Kept for reuse",
+    button({ class: "small", onclick }, "Clear"),
+    p(size(bytes), quiet(" of tasks' output, in one copy. A full disk drops it first.")),
+  );
 }
 
 function largestCard({ datasets, buckets }, list) {
@@ -80,12 +84,7 @@ function largestCard({ datasets, buckets }, list) {
     link: a({ class: "clipped", href: path`#/data/${kind}/${each.name}` }, each.name),
   });
   const results = list.map((job) => ({ kind: "result", bytes: job.result_bytes, link: jobLink(job) }));
-  const cache = {
-    kind: "cache",
-    bytes: ring.value?.cache_bytes,
-    link: ["Work kept for reuse ", clearButton()],
-  };
-  const all = [...datasets.map(named("dataset")), ...buckets.map(named("bucket")), ...results, cache]
+  const all = [...datasets.map(named("dataset")), ...buckets.map(named("bucket")), ...results]
     .filter(({ bytes }) => bytes)
     .sort((one, other) => other.bytes - one.bytes);
   const columns = [
@@ -113,6 +112,7 @@ export function storagePage(signal) {
     );
     show(
       right,
+      ring.value?.cache_bytes > 0 && cacheCard(ring.value.cache_bytes),
       orTrouble(found, () => largestCard(found, jobs.value?.list ?? [])),
     );
   }
