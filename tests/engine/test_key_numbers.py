@@ -10,6 +10,7 @@ from ringmr.data.columns.ragged import Texts
 from ringmr.operators.exchange import key_numbers
 from ringmr.operators.exchange.key_column import KeyColumn, first_rows
 from ringmr.operators.exchange.key_numbers import KeyNumbers
+from ringmr.operators.exchange.tuple_keys import decode_tuples
 
 
 def text(chance):
@@ -72,3 +73,33 @@ def test_a_column_of_numbers_keeps_each_type(odd):
     for usual in 105, -0.0:  # The first is the byte that marks an int.
         values = [usual, usual, odd, usual]
         assert [(type(each), each) for each in column_of(values).tolist()] == [(type(v), v) for v in values]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_tuples_come_back_from_their_bytes(seed):
+    chance = random.Random(seed)
+    texts, ints = ["", "a", ",", "]", "1,2", "é["], [0, -1, 12, 2**40]
+    fields = chance.choices([texts, ints], k=chance.randrange(1, 4))
+    keys = [tuple(map(chance.choice, fields)) for _ in range(80)]
+    odd = [
+        None,
+        7,
+        "",
+        "[1]",
+        (),
+        (1,),
+        ("",),
+        ("", ""),
+        (1, 2, 3, 4),
+        keys[0][::-1],
+        (*keys[0], 1),
+        keys[0][1:],
+    ]
+    odd += [(*keys[0][:-1], last) for last in (None, '"', 2**70, "1", 1)] + [(None, *keys[0][1:])]
+    for _ in range(seed % 3):
+        keys[chance.choice([0, 1, 40, -1])] = chance.choice(odd)
+    column = KeyColumn.of(keys).as_column()
+    assert repr(column.tolist()) == repr(keys)
+    if not seed % 3:
+        encoded = KeyColumn.of(keys)
+        assert decode_tuples(encoded.data, encoded._bounds)

@@ -25,13 +25,22 @@ FLOATS = [0.0, -0.0, 0.1, 0.5, 2.5, -1.5, 3.0, 2.675, 1e16, 9007199254740992.0]
 ODD_FLOATS = [1e308, 5e-324, float("inf"), float("nan")]
 
 PRELUDE = """
-import collections, json, math, re, ringmr
+import collections, itertools, json, math, re, ringmr, string
 from datetime import date, datetime
 STOP = {"a", "The", 1}
 TABLE = {"a": 1, "ab": 2.5, "12": "twelve"}
 LONG = {"", "é", "aa", "12345678", "123456789012345", "2024-02-2", "2024-02-29", "1234567."}
 WORD = re.compile("[a-z]+")
 PAIR = re.compile("([a-z]*)[ ,]+(?P<last>.*)")
+LONG_WORD = re.compile(r"\\b[a-zé]{2,3}\\b")
+ASCII_WORD = re.compile(r"\\b\\w{2,}\\b", re.ASCII).findall
+UNMARKED = str.maketrans("", "", string.punctuation)
+def long_words(text):
+    found = []
+    for word in text.split():
+        if len(word) > 1:
+            found.append(word)
+    return found
 def both(x, y, *, z=0):
     return y, x, z
 def number(text):
@@ -57,6 +66,13 @@ FORMS = {
     "|({s} if {b} else {s})|('%s!' % ({v},))|{s}[:len({s}) // 2]|{s}.partition(' ')[2]"
     "|{s}.partition('aa')[{k}]|{s}.replace(',', ' ')|{s}.replace('a', '\\n')|({s} + '')|('é' + {s})"
     "|':'.join(({s}, '', {s}))|''.join(w.upper() for w in {l})|{l}[len({l}) - 1]|{s}.split(',', 1)[-1]"
+    "|{s}.replace('aa', '')|{s}.replace(',', 'é,')|{s}.replace('', '-')|{s}.replace('a', '\\ud800')"
+    "|{s}.translate(UNMARKED)|{s}.translate(str.maketrans('a,', 'b ', '.'))"
+    "|{s}.translate({{97: 'é', 98: ''}})|{s}.translate(str.maketrans({{'a': 'z', 'é': None}}))"
+    "|{s}.translate(str.maketrans({{'a': 'z', 'b': 32}}))"
+    "|re.sub('[^a-z ]', '', {s})|re.sub(r'\\W', ' ', {s})|re.sub(r'\\s+', '_', {s})|WORD.sub('', {s})"
+    "|re.sub(r'[^\\w\\]]+', '.', {s})|re.sub('[^a]', '-', {s})|re.sub('[a]{{2}}', '', {s})|WORD.sub('é', {s})"
+    "|re.sub(r'\\D', '', {s}, count=1)|re.compile('[%s]' % re.escape('.,')).sub('', {s})"
     "|{s}.split(maxsplit=1)[0]|('x' if {b} else 'é')|('\\0' + {s})|max({l} or ['z'])|twice({s}, y={k})",
     "i": "len({s})|len({l})|({i} + {i})|({i} - {i})|({i} * {i})|({i} // 3)|({i} % -3)|({i} // {i})"
     "|({i} % {i})"
@@ -76,12 +92,18 @@ FORMS = {
     "|({s} in [{s}, 'a'])"
     "|isinstance({v}, int)|({b} is True)|({f} in ({f},))"
     "|{s}.isalpha()|{s}.isalnum()|any(w in STOP for w in {l})|all(len(w) > 1 for w in {l})|({i} in (1, 2.0))"
+    "|({s} == {s})|({s} != {s}.strip())|({s} + '12345678' == {s} + '12345678')|STOP.isdisjoint({l})"
     "|({s} in ('12', 12))|({s} in LONG)|({s} not in TABLE)"
     "|(PAIR.match({s}) is None)|(not re.search('a.', {s}))|(True if {b} else 1)",
     "l": "{s}.split()|{s}.split()|{s}.split(',')|{s}.split(' ')|{s}.split('aa')|{s}.split(None, 1)|{l}[1:]"
     "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))"
     "|{s}.split(',', {k})|{s}.split(None, {k})|re.findall(r'\\w+', {s})|re.findall(r'\\b\\w+\\b', {s})"
     "|re.findall('[^a,]+', {s})|re.findall('(?i)[a-k]+', {s})|re.findall('[a-k]+', {s}, re.I)|list({l})"
+    "|LONG_WORD.findall({s})|ASCII_WORD({s})|re.findall(r'\\w{{2,}}', {s})|re.findall(r'\\b\\d{{2}}\\b', {s})"
+    "|re.findall(r'\\b[a-z,]+\\b', {s})|re.findall(r'\\b[a-z]\\b', {s})|re.findall('[a-z]{{1,2}}', {s})"
+    "|re.split(r'\\W+', {s})|re.split('[, é]', {s})|re.split(r'\\s+', {s} + '\\x01')|WORD.split({s})"
+    "|long_words({s})|[*{l}, {s}]|[{s}, *{s}]|list(filter(None, {l}))|list(filter(str.isalpha, {l}))"
+    "|[w + u for w, u in itertools.pairwise({l})]|sorted({{{s}}}.union({l}))"
     "|[w for w in {l} if {B}]|[{S} for w in {l}]|sorted({l}, reverse=True)|list(reversed({l}))"
     "|[w + u for w, u in zip({l}, {l})]|[u for w in {l} for u in (w, 'x')]|list(map(str.strip, {l}))",
     "v": "{s}|{s}|{i}|{i}|{f}|{b}|{l}|({v}, {v})|({v} if {v} else {v})|({v} or {v})|TABLE.get({s})|None"
@@ -89,7 +111,10 @@ FORMS = {
     "|both({v}, z={v}, y={v})|both(*{l})|both(*({v}, {v}))|{{w: {W} for w in {l}}}|[{v}, {v}]|[]|{{{s}: {v}}}"
     "|list(enumerate({l}))|dict(collections.Counter({l}))|list(range(len({l})))|[[w, {W}] for w in {l}]"
     "|{{'p': {v}}}.get('q', {v})|{{'p': {v}, 'p': {v}}}|(PAIR.search({s}) or 'abc')[1]|({v}, {v}, {v})[{k}:]"
-    "|(datetime.strptime({s}, '%Y-%m-%d').year if '-02-' in {s} else date(2020, 1, 1))",
+    "|{{{s}}}|{{{i}}}|{{{f}}}|set({l})|{{{s}: 1}}|{{{i}: {f}}}|collections.Counter({l})|({v}, *{l})"
+    "|collections.Counter(map(len, {l}))|dict(zip({l}, {l}))|{{**TABLE, 'a': {v}}}"
+    "|{{'p': {v}, **{{'p': {v}}}}}|{{**{v}}}|(*({v}, {v}), 1)|list(itertools.pairwise({s}))"
+    "|len(frozenset({l}))|(datetime.strptime({s}, '%Y-%m-%d').year if '-02-' in {s} else date(2020, 1, 1))",
 }
 CONSTANTS = {"s": WORDS + ODD_WORDS[:2], "i": INTS + ODD_INTS[:2], "f": FLOATS, "k": [0, 0, 1, -1, 2, -2, 5]}
 FIELDS = {
@@ -137,6 +162,16 @@ MAPPERS = [
     "for w in {l}:\n        try:\n            yield w, float(w)\n        except ValueError:"
     "\n            ringmr.count('bad', len(w))\n            continue\n        yield w, 0",
     "if {b}:\n        ringmr.count('some')\n        return\n    ringmr.count('rest', {i})\n    yield {s}, 1",
+    "n = []\n    for w in {l}:\n        if {B}:\n            n.append((w, {W}))\n    return n",
+    "n = [({s}, 0)]\n    for w in {l}:\n        for u in {L}:\n            n.append((u, w))"
+    "\n        n.extend([(u, 1) for u in w])\n    n.append(({s}, {v}))\n    return n",
+    "n = []\n    if {b}:\n        n.append({v})\n    n.extend({l})\n    yield {s}, n",
+    "for w in {l}:\n        n = ['a', 'b', 'c']\n        for u in w:\n            if u == 'a':"
+    "\n                continue\n            n.append(u)\n        yield w, ''.join(n)",
+    "n = []\n    for w in {l}:\n        try:\n            n.append(int(w))\n        except ValueError:"
+    "\n            n.append(None)\n    yield {s}, n",
+    "import re as u\n    from math import floor\n    import urllib.parse"
+    "\n    yield urllib.parse.unquote({s}), (floor({f}), u.findall('[ab]+', {s}))",
     "assert len({s}) < 40, 'long'\n    if {s} == 'ZED':\n        raise ValueError({s})\n    yield {s}, 1",
 ]
 STEPS = [

@@ -1,5 +1,6 @@
 """Columns made of columns: tuples and other containers, and values of several kinds."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from ringmr.data.columns.matrix import Matrix
 from ringmr.data.columns.ragged import Pickles, Texts, share_glossaries
 from ringmr.data.encoding import frames
 
+_MADE_OF_LISTS = list, set, dict, Counter
 _CONTAINER_BYTES = 200  # About what an empty one takes.
 
 
@@ -100,8 +102,11 @@ class Containers(_Nested):
 class Lists(Column):
     """Each is so many of the `items`, from its start. Choosing rows copies no items until they are needed."""
 
-    def __init__(self, items: Column, sizes: Indexes, starts: Indexes | None = None) -> None:
-        """With no `starts`, the lists fill the items in order."""
+    def __init__(
+        self, items: Column, sizes: Indexes, starts: Indexes | None = None, container: type = list
+    ) -> None:
+        """With no `starts`, the lists fill the items in order. Each value is `container` of its list."""
+        self.container = container
         self.items = items
         self.sizes = sizes
         self._is_packed = starts is None
@@ -109,7 +114,12 @@ class Lists(Column):
 
     @classmethod
     def concatenated(cls, parts: Sequence[Self]) -> Self:
-        return cls(joined([part.flat() for part in parts]), np.concatenate([part.sizes for part in parts]))
+        sizes = np.concatenate([part.sizes for part in parts])
+        return cls(joined([part.flat() for part in parts]), sizes, None, parts[0].container)
+
+    @property
+    def kind(self) -> Hashable:
+        return Lists, self.container
 
     def flat(self) -> Column:
         """The items of one list after another."""
@@ -127,18 +137,20 @@ class Lists(Column):
         return len(self.sizes)
 
     def __getitem__(self, rows: Indexes | slice) -> Self:
-        return type(self)(self.items, self.sizes[rows], self.starts[rows])
+        return type(self)(self.items, self.sizes[rows], self.starts[rows], self.container)
 
     def tolist(self) -> list[Any]:
         bounds = bounds_of(self.sizes).tolist()
-        return list(map(self.flat().tolist().__getitem__, map(slice, bounds, bounds[1:])))
+        lists = map(self.flat().tolist().__getitem__, map(slice, bounds, bounds[1:]))
+        return list(lists if self.container is list else map(self.container, lists))
 
     def sample_bytes(self) -> int:
         sample = self[:: -(-len(self) // 64)]
         return sample.packed_bytes // len(sample)
 
     def encode(self) -> Encoded:
-        return Encoded("lists", memoryview(b""), [self.flat().encode(), Array(self.sizes).encode()])
+        container = memoryview(bytes([_MADE_OF_LISTS.index(self.container)]))
+        return Encoded("lists", container, [self.flat().encode(), Array(self.sizes).encode()])
 
 
 class Mixed(_Nested):
@@ -217,7 +229,8 @@ def decode(encoded: Encoded) -> Column:
         container, names = frames.decode_column(encoded.data)
         return Containers(container, list(map(decode, encoded.parts)), names)
     if encoded.kind == "lists":
-        return Lists(decode(encoded.parts[0]), Array.decode(encoded.parts[1]).array)
+        items, sizes = encoded.parts
+        return Lists(decode(items), Array.decode(sizes).array, None, _MADE_OF_LISTS[encoded.data[0]])
     if encoded.kind == Matrix.name:
         return Matrix.decode(encoded)
     if encoded.kind == "mixed":

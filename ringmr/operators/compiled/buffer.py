@@ -1,6 +1,5 @@
 """The bytes of many strings, and what can be found out about all of them at once."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -41,6 +40,9 @@ class Buffer:
 
     def has_wide(self, test: Test) -> bool:
         return not self.is_ascii and any(map(test, self._wide[0]))
+
+    def has_any(self, test: Test) -> bool:
+        return (any(_table_for(test)) and 1 in self.data.translate(_table_for(test))) or self.has_wide(test)
 
     def passing(self, test: Test) -> Any:
         """For each byte, whether its character passes the test."""
@@ -85,11 +87,3 @@ class Buffer:
 
 def is_not_space(character: str) -> bool:
     return not character.isspace()
-
-
-@lru_cache(64)
-def run_test(pattern: re.Pattern[Any]) -> Test | None:
-    """If the pattern finds the runs of one class of characters, as `[a-z']+` does, that class's test."""
-    one_class = r"(?:\\[wdS]|\[[^\[\]]+\])\+|\\b\\w\+\\b"
-    is_run = isinstance(pattern.pattern, str) and re.fullmatch(one_class, pattern.pattern)
-    return pattern.fullmatch if is_run else None

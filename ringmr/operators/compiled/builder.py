@@ -31,7 +31,22 @@ from ringmr.operators.compiled.tree import (
 Then = Callable[[Any], None]
 
 _BRANCHES_MAX = 48  # With more, each is left with too few rows to gain.
-_FOLDED = {"slice", "[]", ".get()", "==", "!=", "is", "contains", "not", "bool"}  # These take no time.
+# These take no time.
+_FOLDED = {
+    "slice",
+    "[]",
+    ".get()",
+    "==",
+    "!=",
+    "is",
+    "contains",
+    "not",
+    "bool",
+    "+",
+    "%",
+    "compile",
+    "escape",
+}
 _GIVE_BOOLS = {"<", "<=", ">", ">=", "==", "!=", "is", "contains", "not", "bool"}
 
 
@@ -46,6 +61,14 @@ class Outside:
 @dataclass(frozen=True, slots=True)
 class Method:
     target: Value
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Appending:
+    """The method `append` or `extend` of a list that only this variable holds."""
+
+    variable: str
     name: str
 
 
@@ -102,6 +125,16 @@ class Builder:
 
     def display(self, kind: type, symbols: Sequence[Any]) -> Display:
         return Display(kind, tuple(map(self.data, symbols)))
+
+    def extended(self, start: Any, more: Any) -> Value:
+        """A new list, with the items of a list and then those of anything."""
+        more = self.consumed(more)
+        if isinstance(more, Constant) and type(more.value) is tuple:
+            more = Display(tuple, tuple(map(Constant, more.value)))
+        if isinstance(start, Display) and isinstance(more, Display) and more.kind in (list, tuple):
+            return Display(list, start.items + more.items)
+        more = self.apply("list", more)
+        return more if isinstance(start, Display) and not start.items else self.apply("+", start, more)
 
     def pairs(self, symbol: Any) -> Any:
         """The same, where a str or a dict would be refused although it can be iterated."""

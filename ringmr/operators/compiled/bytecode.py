@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ringmr.operators.compiled.builder import Builder, Lazy, Method, Outside, Then
+from ringmr.operators.compiled.builder import Appending, Builder, Lazy, Method, Outside, Then
 from ringmr.operators.compiled.expressions import ASSERTION_ERROR, popped, result_of
 from ringmr.operators.compiled.tree import Branch, Constant, Display, NotCompiled, Raise, Variable
 
@@ -30,6 +30,7 @@ IGNORED = {
 }
 _COMPREHENSIONS = "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"
 _ADDING = "LIST_APPEND", "SET_ADD", "MAP_ADD"
+_GROWING = "append", "extend"
 _UNBOUND, _COLLECTED = object(), object()
 
 
@@ -60,6 +61,7 @@ class _Frame:
     stack: list[Any] = field(default_factory=list)
     loops: tuple[int, ...] = ()
     keywords: tuple[str, ...] = ()  # Of the next call.
+    unshared: frozenset[str] = frozenset()  # Variables that hold a list which nothing else has seen.
     tried: frozenset[int] = frozenset()  # The handlers that have been followed on the way here.
 
     def fork(self, *pushed: Any) -> "_Frame":
@@ -87,6 +89,26 @@ def _stored_by(instructions: Sequence[dis.Instruction]) -> list[str]:
             names = each.argval if isinstance(each.argval, tuple) else (each.argval,)
             found += names[: each.opname.count("STORE_")]
     return found
+
+
+def _loaded_by(instruction: dis.Instruction) -> Sequence[str]:
+    moves = re.findall("(LOAD|STORE)_FAST", instruction.opname)
+    names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+    return [name for move, name in zip(moves, names, strict=False) if move == "LOAD"]
+
+
+def _grown_at(instructions: Sequence[dis.Instruction], at: int) -> str | None:
+    """The variable whose `append` or `extend` is about to be called."""
+    loaded, following = _loaded_by(instructions[at]), instructions[at + 1 : at + 2]
+    is_grown = any(
+        each.opname in ("LOAD_METHOD", "LOAD_ATTR") and each.argval in _GROWING for each in following
+    )
+    return loaded[-1] if loaded and is_grown else None
+
+
+def _follows_new_list(instructions: Sequence[dis.Instruction], at: int) -> bool:
+    is_new = instructions[at - 1].opname in ("BUILD_LIST", "LIST_EXTEND")
+    return is_new and not instructions[at].is_jump_target
 
 
 def _ignore(_: Any) -> None:
@@ -164,7 +186,7 @@ class Follower:
             case "CALL" | "CALL_KW" | "CALL_FUNCTION_EX":
                 self._called(frame, instruction, lambda result: self._run(frame.fork(result), at + 1))
             case _:
-                if name not in IGNORED and not self._moved(frame, instruction):
+                if name not in IGNORED and not self._moved(frame, at):
                     stack.append(self._computed(frame, instruction))
                 return at + 1
         return None
@@ -190,7 +212,20 @@ class Follower:
         )
         named = dict(zip(keywords, popped(stack, len(keywords)), strict=True))
         callee, *arguments = popped(stack, count - len(keywords) + 1)
+        if isinstance(callee, Appending) and len(arguments) == 1 and not named:
+            self._append(frame, callee, arguments[0])
+            return then(Constant(None))
         self._call(callee, arguments, named, then)
+
+    def _append(self, frame: _Frame, method: Appending, given: Any) -> None:
+        if method.variable not in frame.unshared:
+            raise NotCompiled(f"it changes `{method.variable}` after it has used it")
+        builder, held = self._builder, frame.names[method.variable]
+        more = builder.display(list, [given]) if method.name == "append" else given
+        if held is _COLLECTED:
+            builder.iterate(more, frame.on_yield)
+        else:
+            frame.names[method.variable] = builder.extended(held, more)
 
     def _loop(self, frame: _Frame, at: int) -> int | None:
         if at in frame.loops:
@@ -201,9 +236,13 @@ class Follower:
         end, iterator = indexes[listing[at].argval], frame.stack.pop()
         # All rounds run at once, so none may see what another has assigned. Handlers lie after the loop.
         handlers = [each for place, each in frame.listing.handlers.items() if at <= place < end]
-        for name in _stored_by(listing[at:end] + listing[min(handlers, default=len(listing)) :]):
+        reached = listing[at:end] + listing[min(handlers, default=len(listing)) :]
+        for name in _stored_by(reached):
             frame.names.pop(name, None)
-        body = replace(frame.fork(iterator), loops=(*frame.loops, at))
+        unshared = frame.unshared.intersection(frame.names)
+        grown = unshared.intersection(_grown_at(reached, place) for place in range(len(reached)))
+        frame.unshared = unshared.difference(*map(_loaded_by, reached))
+        body = replace(frame.fork(iterator), loops=(*frame.loops, at), unshared=frozenset())
 
         def run(on_yield: Then) -> None:
             builder.iterate(
@@ -216,20 +255,38 @@ class Follower:
             body.stack[-2] = _COLLECTED  # It is the empty result of a comprehension.
             items = builder.consumed(Lazy(run))
             frame.stack[-1] = items if below.kind is list else builder.apply(below.kind.__name__, items)
+        elif len(grown) == 1 and not yields:
+            # The loop is then a comprehension of what it appends. It cannot read the list.
+            (name,) = body.unshared = grown
+            frame.unshared |= grown
+            held, body.names[name] = frame.names[name], _COLLECTED
+            if held is _COLLECTED:
+                run(frame.on_yield)
+            else:
+                frame.names[name] = builder.extended(held, Lazy(run))
         else:
             run(frame.on_yield)
         # What removes the iterator is passed over.
         return end + {(3, 11): 0, (3, 12): 1}.get(sys.version_info[:2], 2)
 
-    def _moved(self, frame: _Frame, instruction: dis.Instruction) -> bool:
+    def _moved(self, frame: _Frame, at: int) -> bool:
         """Runs the instruction if it is one that does not simply push a result."""
+        instruction = (listing := frame.listing.instructions)[at]
         name, argument, stack, builder = instruction.opname, instruction.argval, frame.stack, self._builder
         if name == "LOAD_FAST_AND_CLEAR":
+            frame.unshared -= {argument}
             stack.append(frame.names.pop(argument, _UNBOUND))
         elif moves := re.findall("(LOAD|STORE)_(FAST|DEREF|CLOSURE)", name):
             variables = argument if isinstance(argument, tuple) else (argument,)
-            for (move, _), variable in zip(moves, variables, strict=True):
-                (self._load if move == "LOAD" else self._store)(frame, variable)
+            for place, ((move, _), variable) in enumerate(zip(moves, variables, strict=True), 1):
+                if move == "STORE":
+                    self._store(frame, variable, is_new=place == 1 and _follows_new_list(listing, at))
+                elif (
+                    place == len(moves) and variable == _grown_at(listing, at) and variable in frame.unshared
+                ):
+                    stack.append(Appending(variable, listing[at + 1].argval))
+                else:
+                    self._load(frame, variable)
         elif name == "DELETE_FAST":
             self._load(frame, argument)
             del stack[-1], frame.names[argument]
@@ -253,10 +310,14 @@ class Follower:
     def _load(self, frame: _Frame, name: str) -> None:
         if frame.names.get(name, _UNBOUND) is _UNBOUND:
             raise NotCompiled(f"`{name}` keeps its value from one round of a loop to the next, or has none")
+        if frame.names[name] is _COLLECTED:
+            raise NotCompiled(f"it reads `{name}` in the loop that appends to it")
+        frame.unshared -= {name}
         frame.stack.append(frame.names[name])
 
-    def _store(self, frame: _Frame, name: str) -> None:
+    def _store(self, frame: _Frame, name: str, is_new: bool) -> None:
         code, value = frame.code, frame.stack.pop()
+        frame.unshared = frame.unshared | {name} if is_new else frame.unshared - {name}
         if name in code.co_freevars or (frame.loops and name in code.co_cellvars):
             raise NotCompiled(f"it assigns to `{name}`, which another function can see")
         is_kept = value is _UNBOUND or isinstance(value, Outside)
@@ -271,7 +332,10 @@ class Follower:
                         return Outside(scope[argument], argument)
                 raise NotCompiled(f"`{argument}` is not defined")
             case "LOAD_ATTR" | "LOAD_METHOD":
-                return self._attribute(stack.pop(), argument)
+                owner = stack.pop()
+                return owner if isinstance(owner, Appending) else self._attribute(owner, argument)
+            case "IMPORT_FROM":
+                return self._attribute(stack[-1], argument)
             case "GET_ITER" | "GET_YIELD_FROM_ITER":
                 source = stack.pop()
                 return source if isinstance(source, _Iterator) else _Iterator(source)

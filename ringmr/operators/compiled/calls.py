@@ -23,9 +23,23 @@ _UNSUPPORTED_FLAGS = (
     inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 )
 # They treat an iterator as they would a list of its items.
-_CONSUMING = {"all", "any", "Counter", "dict", "list", "max", "min", "set", "sorted", "sum", "tuple"}
-_ITERATORS = {"enumerate", "range", "reversed", "zip"}  # Their operations give the items.
+_CONSUMING = {
+    "all",
+    "any",
+    "Counter",
+    "dict",
+    "frozenset",
+    "list",
+    "max",
+    "min",
+    "set",
+    "sorted",
+    "sum",
+    "tuple",
+}
+_ITERATORS = {"enumerate", "pairwise", "range", "reversed", "zip"}  # Their operations give the items.
 _CLASSES = str, date, datetime, timezone  # Whose attributes code may use, as it does a module's.
+_BOUND_TO = str, dict, re.Pattern  # As in `flat_map(WORD.findall)`.
 _ERROR = object()  # An exception, which can only be raised.
 
 
@@ -62,6 +76,9 @@ class Translator(Builder):
             )
         elif is_error_class(function):
             then(_ERROR)
+        elif isinstance(function, BuiltinFunctionType) and type(function.__self__) in _BOUND_TO:
+            target = self.data(Outside(function.__self__, callee.name))
+            then(self._method(Method(target, function.__name__), arguments, keywords))
         elif keywords or not arguments:
             raise NotCompiled(f"it calls `{callee.name}`")
         elif kind is MethodDescriptorType and function.__objclass__ is str:
@@ -74,8 +91,20 @@ class Translator(Builder):
         elif function is map and len(arguments) == 2:
             mapped, source = arguments
             then(Lazy(lambda each: self.iterate(source, lambda x: self._call_symbol(mapped, [x], {}, each))))
+        elif function is filter and len(arguments) == 2:
+            then(Lazy(partial(self._filtered, *arguments)))
         else:
             raise NotCompiled(f"it calls `{callee.name}`")
+
+    def _filtered(self, test: Any, source: Any, each: Then) -> None:
+        def tested(item: Any) -> None:
+            def decide(found: Any) -> None:
+                self.branch(found, lambda is_kept: each(item) if is_kept else None)
+
+            is_none = isinstance(test, Constant) and test.value is None
+            decide(item) if is_none else self._call_symbol(test, [item], {}, decide)
+
+        self.iterate(source, tested)
 
     def _operation(self, name: str, arguments: Sequence[Any], keywords: Keywords) -> Any:
         if name in _ITERATORS:

@@ -1,13 +1,16 @@
 """Which numpy kernels a function of two values stands for, as in `reduce_by_key(lambda a, b: a + b)`."""
 
 import operator
+from collections import Counter
 from typing import Any
 
 from ringmr.operators.compiled.calls import Translator
-from ringmr.operators.compiled.tree import Assign, Branch, Constant, Display, Emit, Value, Variable
+from ringmr.operators.compiled.tree import Assign, Block, Branch, Constant, Display, Emit, Value, Variable
 
 _KERNELS = {"+": "plus", "max": "maximum", "min": "minimum"}
 _CHOOSING = {">": "maximum", ">=": "maximum", "<": "minimum", "<=": "minimum"}
+_MERGING: dict[str, tuple[type, ...]] = {"+": (list, Counter), "|": (set, dict), ".union()": (set,)}
+_OPERATORS = (operator.add, "+"), (operator.or_, "|"), (set.union, ".union()")
 
 
 def kernels_of(function: Any) -> str | tuple[str, ...] | None:
@@ -18,12 +21,7 @@ def kernels_of(function: Any) -> str | tuple[str, ...] | None:
     if function is operator.add:
         return "plus"
     left, right = Variable(), Variable()
-    try:
-        translator = Translator()
-        translator.call(function, [left, right], translator.emit)
-    except Exception:
-        return None
-    match translator.block:
+    match _block_of(function, left, right):
         case [Assign(test, name, (one, other)), Branch(condition, [Emit(chosen)], [Emit(otherwise)])]:
             if condition is test and {one, other} == {chosen, otherwise} == {left, right}:
                 kernel = _CHOOSING.get(name)
@@ -33,6 +31,26 @@ def kernels_of(function: Any) -> str | tuple[str, ...] | None:
         case [*steps, Emit(result)]:
             return _by_field(steps, result, left, right)
     return None
+
+
+def containers_merged_by(function: Any) -> tuple[type, ...]:
+    """Those of which it gives one with all the items of its first argument, and then all of its second."""
+    name = next((name for known, name in _OPERATORS if known is function), None)
+    left, right = Variable(), Variable()
+    match None if name else _block_of(function, left, right):
+        case [Assign(target, operation, (one, other), keywords), Emit(result)]:
+            if (one, other, result) == (left, right, target) and not keywords:
+                name = operation
+    return _MERGING.get(name or "", ())
+
+
+def _block_of(function: Any, left: Value, right: Value) -> Block | None:
+    try:
+        translator = Translator()
+        translator.call(function, [left, right], translator.emit)
+    except Exception:
+        return None
+    return translator.block
 
 
 def _by_field(steps: list[Any], result: Value, left: Value, right: Value) -> str | tuple[str, ...] | None:

@@ -6,10 +6,23 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from ringmr.data.columns.column import bounds_of, places_in
+from ringmr.data.columns import nested
+from ringmr.data.columns.column import Array, Column, bounds_of, places_in
 from ringmr.operators.compiled import text_kernels
+from ringmr.operators.compiled.number_kernels import Kernel
 from ringmr.operators.compiled.tree import Constant, Display, UnsuitedRows
-from ringmr.operators.compiled.vectors import Lists, Records, Strings, Vector, lacking, listed, taken, unboxed
+from ringmr.operators.compiled.vectors import (
+    Lists,
+    Records,
+    Stored,
+    Strings,
+    Vector,
+    lacking,
+    listed,
+    spelled_out,
+    taken,
+    unboxed,
+)
 from ringmr.operators.exchange.key_column import first_rows
 
 _INDEX_MAX = 1 << 31
@@ -164,6 +177,40 @@ def distinct(lists: Vector) -> Vector | None:
     firsts = first_rows(text_kernels.tagged_words(items, owners))
     kept = np.flatnonzero(firsts == np.arange(len(firsts)))
     return Lists.of(taken(items, kept), np.diff(np.searchsorted(kept, bounds_of(lists.counts))))
+
+
+def made_of_items(container: type) -> Kernel:
+    """`set`, `dict` or `Counter`, put off until the objects are needed. A shuffle may merge them first."""
+
+    def kernel(given: Vector, *rest: Vector) -> Vector | None:
+        if _is_sequence(given) and len(given.items) == 1:
+            items = _atoms(given.items[0], is_pair=container is dict)
+            counts = items and np.ones(len(items), np.intp)
+        elif isinstance(given, Lists) and given.counts.any():
+            items, counts = _atoms(given.flat(), is_pair=container is dict), given.counts
+        else:
+            return None
+        return None if rest or not items else Stored(nested.Lists(items, counts, None, container), True)
+
+    return kernel
+
+
+def _atoms(vector: Vector, is_pair: bool = False) -> Column | None:
+    """Strings or numbers, or else pairs of them."""
+    if is_pair:
+        if not (_is_sequence(vector) and len(vector.items) == 2 and (keys := _atoms(vector.items[0]))):
+            return None
+        values = _atoms(spelled_out(vector.items[1], len(keys)))
+        return values and nested.Tuples([keys, values])
+    if isinstance(vector, np.ndarray) and vector.dtype.kind != "b":
+        return Array(vector)
+    text = text_kernels.strings_of(vector)
+    return text and text.as_column()
+
+
+def paired(vector: Vector) -> Vector | None:
+    """`itertools.pairwise`."""
+    return zipped(vector, _sliced(vector, slice(1, None)))
 
 
 def zipped(*vectors: Vector) -> Vector | None:

@@ -1,6 +1,7 @@
 """The instructions that only replace some symbols on the stack with their result."""
 
 import dis
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,13 +14,11 @@ _IN_WORDS = {
     "STORE_GLOBAL": "assigns to a global",
     "STORE_ATTR": "assigns to an attribute",
     "STORE_SUBSCR": "assigns to an item",
-    "IMPORT_NAME": "imports a module",
+    "IMPORT_NAME": "imports a module that is not loaded yet",
     "BEFORE_WITH": "has a `with`",
     "LOAD_SPECIAL": "has a `with`",
     "UNARY_INVERT": "uses `~`",
-    "LIST_EXTEND": "unpacks a sequence with `*`",
     "SET_UPDATE": "unpacks a sequence with `*`",
-    "DICT_UPDATE": "unpacks a dict with `**`",
     "DICT_MERGE": "unpacks a dict with `**`",
 }
 # It also stands for the built-ins that Python 3.14 compares with to choose a shortcut, which is never taken.
@@ -73,10 +72,22 @@ def result_of(instruction: dis.Instruction, stack: list[Any], builder: Builder) 
             return builder.display(tuple if name == "BUILD_TUPLE" else list, popped(stack, number))
         case "BUILD_SET":
             return apply("set", builder.display(list, popped(stack, number))) if number else Display(set, ())
-        case "LIST_EXTEND" if number == 1 and isinstance(stack[-1], Constant):
+        case "LIST_EXTEND" if number == 1:
+            return builder.extended(*popped(stack, 2))
+        case "LIST_APPEND" if number == 1:
             start, added = popped(stack, 2)
-            if isinstance(start, Display) and type(added.value) is tuple:
-                return Display(list, (*start.items, *map(Constant, added.value)))
+            return builder.extended(start, builder.display(list, [added]))
+        case "LIST_TO_TUPLE" | "CALL_INTRINSIC_1" if "LIST_TO_TUPLE" in name + instruction.argrepr:
+            whole = pop()
+            return Display(tuple, whole.items) if isinstance(whole, Display) else apply("tuple", whole)
+        case "DICT_UPDATE" if number == 1:
+            return _updated(*popped(stack, 2), builder=builder)
+        case "IMPORT_NAME":
+            level, names = (each.value for each in popped(stack, 2))
+            # Importing a module that is there already changes nothing.
+            if not level and argument in sys.modules:
+                module = argument if names else argument.partition(".")[0]
+                return Outside(sys.modules[module], module)
         case "BUILD_MAP":
             both = popped(stack, 2 * number)
             return _dict(both[::2], both[1::2], builder)
@@ -91,6 +102,12 @@ def _identical(left: Any, right: Any, builder: Builder) -> Value:
     if not (isinstance(right := builder.data(right), Constant) and type(right.value) in (bool, type(None))):
         raise NotCompiled("it uses `is` with other than None, True or False")
     return builder.apply("is", left, right)
+
+
+def _updated(start: Any, more: Any, builder: Builder) -> Value:
+    if isinstance(start, Display) and isinstance(more, Display) and more.kind is dict:
+        return Display(dict, start.items + more.items, start.names + more.names)
+    return builder.apply("|", start, builder.apply("mapping", more))
 
 
 def _dict(keys: Sequence[Any], values: Sequence[Any], builder: Builder) -> Value:

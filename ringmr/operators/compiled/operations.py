@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import cache, partial
-from itertools import islice, repeat
+from itertools import islice, pairwise, repeat
 from sys import getsizeof
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse, urlsplit
@@ -24,6 +24,7 @@ from ringmr.data.encoding.values import ATOMS
 from ringmr.operators.compiled import container_kernels as containers
 from ringmr.operators.compiled import json_fields
 from ringmr.operators.compiled import number_kernels as numbers
+from ringmr.operators.compiled import pattern_kernels as patterns
 from ringmr.operators.compiled import text_kernels as texts
 from ringmr.operators.compiled.number_kernels import Kernel, numeric, unary
 from ringmr.operators.compiled.tree import Constant, Unsuited, UnsuitedRows
@@ -82,7 +83,7 @@ _METHODS = """
     isalpha isascii isdecimal isdigit islower isnumeric isoformat isoweekday isspace istitle isupper items
     join keys lower lstrip most_common partition removeprefix removesuffix replace rfind rpartition rsplit
     rstrip split splitlines startswith strftime strip swapcase timestamp title total_seconds translate upper
-    values weekday
+    values weekday difference intersection isdisjoint issubset issuperset union
 """
 _METHOD_KERNELS: dict[str, Kernel] = {
     "endswith": texts.ends_with,
@@ -92,6 +93,7 @@ _METHOD_KERNELS: dict[str, Kernel] = {
     "partition": texts.partition,
     "replace": texts.replaced,
     "split": texts.split,
+    "translate": texts.translated,
     "strip": texts.stripped(left=True, right=True),
     "lstrip": texts.stripped(left=True, right=False),
     "rstrip": texts.stripped(left=False, right=True),
@@ -99,9 +101,9 @@ _METHOD_KERNELS: dict[str, Kernel] = {
     **{name: texts.all_are(getattr(str, name)) for name in ("isalnum", "isalpha", "isdigit")},
 }
 _WITHOUT_KERNELS: list[Any] = [
-    *(all, any, ascii, chr, Counter, dict, divmod, isinstance, ord, repr, set, sorted, tuple),
-    *(re.fullmatch, re.match, re.search, re.split, re.sub),
-    *(re.Pattern.fullmatch, re.Pattern.match, re.Pattern.search, re.Pattern.split, re.Pattern.sub),
+    *(all, any, ascii, chr, divmod, frozenset, isinstance, ord, repr, sorted, str.maketrans, tuple),
+    *(re.compile, re.escape, re.fullmatch, re.match, re.search),
+    *(re.Pattern.fullmatch, re.Pattern.match, re.Pattern.search),
     *(math.cos, math.exp, math.hypot, math.isnan, math.log, math.log1p, math.log2, math.log10, math.sin),
     *(date, timedelta, date.fromisoformat, datetime.fromisoformat, datetime.fromtimestamp),
 ]
@@ -124,8 +126,11 @@ _FUNCTIONS: dict[Any, Operation] = {
     math.ceil: Operation(math.ceil, numbers.whole(np.ceil)),
     math.floor: Operation(math.floor, numbers.whole(np.floor)),
     math.sqrt: Operation(math.sqrt, unary(np.sqrt)),
-    re.findall: Operation(re.findall, texts.find_all),
-    re.Pattern.findall: Operation(re.Pattern.findall, texts.find_all),
+    **{each: Operation(each, patterns.find_all) for each in (re.findall, re.Pattern.findall)},
+    **{each: Operation(each, patterns.split) for each in (re.split, re.Pattern.split)},
+    **{each: Operation(each, patterns.substituted) for each in (re.sub, re.Pattern.sub)},
+    **{each: Operation(each, containers.made_of_items(each)) for each in (Counter, dict, set)},
+    pairwise: _items_of(pairwise, containers.paired),
     enumerate: _items_of(enumerate, containers.enumerated),
     range: Operation(range, containers.ranged),
     reversed: _items_of(reversed),
@@ -165,6 +170,7 @@ OPERATIONS: dict[str, Operation] = {
     "slice": Operation(slice),
     "immutable": _only_of(*ATOMS, tuple),  # Before `+=`.
     "sequence": _only_of(list, tuple),
+    "mapping": _only_of(dict),  # After `**`.
     "plain key": _only_of(*PLAIN),
     "descending": Operation(inverted, numbers.descending),
     "fields of JSON": Operation(json_fields.loads, json_fields.loaded, json_fields.are_shallow),

@@ -1,14 +1,14 @@
 """Operations on the bytes of strings. Each gives None unless its result is sure to be Python's."""
 
-import re
 from itertools import count
+from operator import eq
 from typing import Any
 
 import numpy as np
 
 from ringmr.data.columns.column import Indexes, bounds_of
 from ringmr.data.columns.ragged import Texts, gather
-from ringmr.operators.compiled.buffer import Buffer, Test, is_not_space, run_test
+from ringmr.operators.compiled.buffer import Buffer, Test, is_not_space
 from ringmr.operators.compiled.number_kernels import Kernel, numeric
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 from ringmr.operators.compiled.vectors import (
@@ -48,7 +48,7 @@ def _is_none(vector: Vector) -> bool:
     return isinstance(vector, Constant) and vector.value is None
 
 
-def _needle(vector: Vector) -> bytes | None:
+def needle_of(vector: Vector) -> bytes | None:
     """In UTF-8, one string's bytes are found in another's only where its characters are."""
     if not (isinstance(vector, Constant) and type(vector.value) is str):
         return None
@@ -63,21 +63,34 @@ def _has_at(text: Strings, needle: bytes, places: Any, is_possible: Any) -> Vect
 
 
 def starts_with(text: Vector, prefix: Vector = _NONE, *rest: Vector) -> Vector | None:
-    if rest or not isinstance(text, Strings) or (needle := _needle(prefix)) is None:
+    if rest or not isinstance(text, Strings) or (needle := needle_of(prefix)) is None:
         return None
     return _has_at(text, needle, text.starts, text.sizes >= len(needle))
 
 
 def ends_with(text: Vector, suffix: Vector = _NONE, *rest: Vector) -> Vector | None:
-    if rest or not isinstance(text, Strings) or (needle := _needle(suffix)) is None:
+    if rest or not isinstance(text, Strings) or (needle := needle_of(suffix)) is None:
         return None
     return _has_at(text, needle, text.ends - len(needle), text.sizes >= len(needle))
 
 
 def equal(left: Vector, right: Vector) -> Vector | None:
-    if isinstance(left, Strings) and (needle := _needle(right)) is not None:
+    if isinstance(left, Strings) and (needle := needle_of(right)) is not None:
         return _has_at(left, needle, left.starts, left.sizes == len(needle))
+    if isinstance(left, Strings) and isinstance(right, Strings):
+        return _are_equal(left, right)
     return numeric(np.equal)(left, right)
+
+
+def _are_equal(left: Strings, right: Strings) -> Vector:
+    """Lengths and last bytes tell most apart, also where many begin alike."""
+    tails = (
+        Strings(each.buffer, np.maximum(each.starts, each.ends - 8), each.ends) for each in (left, right)
+    )
+    found = (left.sizes == right.sizes) & np.equal(*map(_prefixes, tails))
+    unsure = np.flatnonzero(found & (left.sizes > 8))
+    found[unsure] = list(map(eq, taken(left, unsure).objects, taken(right, unsure).objects))
+    return found
 
 
 def unequal(left: Vector, right: Vector) -> Vector | None:
@@ -87,7 +100,7 @@ def unequal(left: Vector, right: Vector) -> Vector | None:
 def contains(container: Vector, item: Vector) -> Vector | None:
     if isinstance(container, Constant) and type(container.value) in (tuple, list, set, frozenset, dict):
         return _among(item, container.value) if isinstance(item, Strings) else None
-    if not isinstance(container, Strings) or not (needle := _needle(item)):
+    if not isinstance(container, Strings) or not (needle := needle_of(item)):
         return None
     places = np.append(container.buffer.find(needle), len(container.buffer.data))
     return places.take(np.searchsorted(places, container.starts)) + len(needle) <= container.ends
@@ -135,7 +148,7 @@ def length(text: Strings) -> Vector:
     return text.sizes - (np.searchsorted(later, text.ends) - np.searchsorted(later, text.starts))
 
 
-def _parts(text: Strings, test: Test) -> Parts:
+def parts_of(text: Strings, test: Test) -> Parts:
     starts, ends = text.buffer.runs(test)
     firsts = np.searchsorted(ends, text.starts, "right")
     counts = np.where(text.sizes > 0, np.searchsorted(starts, text.ends) - firsts, 0)
@@ -143,7 +156,7 @@ def _parts(text: Strings, test: Test) -> Parts:
 
 
 def split(given: Vector, separator: Vector = _NONE, limit: Vector = _NO_LIMIT) -> Vector | None:
-    needle = _needle(separator)
+    needle = needle_of(separator)
     if not (isinstance(limit, Constant) and type(most := limit.value) is int and abs(most) < 1 << 31):
         return None
     if not (_is_none(separator) or (needle and len(needle) == 1)):  # Longer ones could overlap.
@@ -156,7 +169,7 @@ def split(given: Vector, separator: Vector = _NONE, limit: Vector = _NO_LIMIT) -
         items = Strings(text.buffer, np.append(0, places + 1), np.append(places, len(text.buffer.data)))
         parts = Parts(items, firsts, np.searchsorted(places, text.ends) - firsts + 1, text)
     else:
-        parts = _parts(text, is_not_space)
+        parts = parts_of(text, is_not_space)
     if most < 0:
         return parts
     counts, rows = np.minimum(parts.counts, most + 1), np.flatnonzero(parts.counts > most)
@@ -166,20 +179,13 @@ def split(given: Vector, separator: Vector = _NONE, limit: Vector = _NO_LIMIT) -
 
 
 def partition(text: Vector, separator: Vector) -> Vector | None:
-    if not isinstance(text, Strings) or not (needle := _needle(separator)):
+    if not isinstance(text, Strings) or not (needle := needle_of(separator)):
         return None
     places = np.append(text.buffer.find(needle), len(text.buffer.data))
     first = places.take(np.searchsorted(places, text.starts))
     has_it = first + len(needle) <= text.ends
     cuts = text.starts, np.where(has_it, first, text.ends), np.where(has_it, first + len(needle), text.ends)
     return Display(tuple, tuple(map(Strings, [text.buffer] * 3, cuts, (*cuts[1:], text.ends))))
-
-
-def find_all(pattern: Vector, given: Vector, *rest: Vector) -> Vector | None:
-    if rest or not (isinstance(pattern, Constant) and type(pattern.value) in (str, re.Pattern)):
-        return None
-    test = run_test(re.compile(pattern.value))
-    return _parts(text, test) if test and (text := strings_of(given)) else None
 
 
 def recased(name: str) -> Kernel:
@@ -192,11 +198,34 @@ def recased(name: str) -> Kernel:
 
 
 def replaced(text: Vector, old: Vector, new: Vector, *rest: Vector) -> Vector | None:
-    """Of one byte by another, so that no string moves."""
-    before, after = _needle(old) or b"", _needle(new) or b""
-    if rest or not isinstance(text, Strings) or not len(before) == len(after) == 1 or after == b"\0":
+    before, after = needle_of(old), needle_of(new)
+    if rest or not (isinstance(text, Strings) and before) or after is None or b"\0" in before + after:
         return None
-    return Strings(Buffer(text.buffer.data.replace(before, after)), text.starts, text.ends)
+    if len(before) == len(after) == 1:  # No string moves.
+        return Strings(Buffer(text.buffer.data.replace(before, after)), text.starts, text.ends)
+    if text.sizes.sum() * len(after) > _JOINED_BYTES_MAX or not _is_utf8(after):
+        return None
+    return Strings.before_nuls(bytes(text.as_column().packed()).replace(before, after))
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
+
+
+def translated(text: Vector, table: Vector) -> Vector | None:
+    """Of ASCII, to nothing or to one character of ASCII."""
+    if not (isinstance(text, Strings) and isinstance(table, Constant) and type(table.value) is dict):
+        return None
+    codes, deleted = bytearray(range(256)), bytearray()
+    for old, new in table.value.items():
+        new = ord(new) if type(new) is str and len(new) == 1 else new
+        if not all(type(each) is int and 0 < each < 128 for each in (old, old if new is None else new)):
+            return None
+        if new is None:
+            deleted.append(old)
+        else:
+            codes[old] = new
+    return Strings.before_nuls(bytes(text.as_column().packed()).translate(codes, deleted))
 
 
 def all_are(test: Test) -> Kernel:
@@ -240,7 +269,7 @@ def stripped(left: bool, right: bool) -> Kernel:
 
 
 def joined(separator: Vector, pieces: Vector) -> Vector | None:
-    if not (isinstance(pieces, Display) and pieces.kind is not dict and _needle(separator) is not None):
+    if not (isinstance(pieces, Display) and pieces.kind is not dict and needle_of(separator) is not None):
         return None
     between = [each for piece in pieces.items for each in (separator, piece)][1:]
     return end_to_end(*(between if separator.value else pieces.items))

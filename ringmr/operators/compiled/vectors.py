@@ -17,7 +17,7 @@ from msgspec import UNSET
 from ringmr.data.columns import nested
 from ringmr.data.columns.building import numbers_in
 from ringmr.data.columns.column import Array, Column, Indexes, bounds_of, places_in
-from ringmr.data.columns.ragged import Texts
+from ringmr.data.columns.ragged import Texts, bounds_by_nul
 from ringmr.operators.compiled.buffer import Buffer
 from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
@@ -38,6 +38,11 @@ class Strings:
     def of(cls, texts: Texts) -> "Strings":
         bounds = bounds_of(texts.sizes)
         return cls(Buffer(bytes(texts.packed())), bounds[:-1], bounds[1:] - 1)
+
+    @classmethod
+    def before_nuls(cls, data: bytes) -> "Strings":
+        bounds = bounds_by_nul(data)
+        return cls(Buffer(data), bounds[:-1], bounds[1:] - 1)
 
     @cached_property
     def sizes(self) -> Indexes:
@@ -135,10 +140,12 @@ class Stored:
     """A column of any values. It can be passed on as it is, and used only if they are plain."""
 
     column: Column
+    is_plain: bool = False  # If that is known.
 
     @cached_property
     def objects(self) -> list[Any]:
-        if not are_plain(values := self.column.tolist()):
+        values = self.column.tolist()
+        if not (self.is_plain or are_plain(values)):
             raise Unsuited
         return values
 
@@ -150,7 +157,7 @@ def vector_of(column: Column) -> Vector:
         return column.array
     if isinstance(column, nested.Tuples):
         return Display(tuple, tuple(map(vector_of, column.parts)))
-    if isinstance(column, nested.Lists):
+    if isinstance(column, nested.Lists) and column.container is list:
         return Lists.of(vector_of(column.flat()), column.sizes)
     if isinstance(column, nested.Containers) and column.container is not set and are_plain([column.names]):
         return Display(column.container, tuple(map(vector_of, column.parts)), column.names)
@@ -211,7 +218,8 @@ def taken(vector: Vector, rows: Indexes) -> Vector:
         case Records():
             return replace(vector, rows=rows if vector.rows is None else vector.rows.take(rows))
         case Stored():
-            return taken(vector.objects, rows) if "objects" in vars(vector) else Stored(vector.column[rows])
+            is_listed = "objects" in vars(vector)
+            return taken(vector.objects, rows) if is_listed else replace(vector, column=vector.column[rows])
     return vector
 
 
@@ -220,7 +228,7 @@ def concatenated(vectors: list[Vector], sizes: list[int]) -> Vector:
     if all(isinstance(each, Constant) and each.value is first.value for each in vectors):
         return first
     if any(isinstance(each, Constant) for each in vectors):
-        vectors = list(map(_spelled_out, vectors, sizes))
+        vectors = list(map(spelled_out, vectors, sizes))
     if len(shapes := set(map(_shape, vectors))) > 1 or shapes == {None}:
         return list(chain.from_iterable(map(listed, vectors, sizes)))
     if isinstance(first := vectors[0], Display):
@@ -237,7 +245,7 @@ def concatenated(vectors: list[Vector], sizes: list[int]) -> Vector:
     )
 
 
-def _spelled_out(vector: Vector, size: int) -> Vector:
+def spelled_out(vector: Vector, size: int) -> Vector:
     """A constant number or string in the form that others of its type have."""
     if not isinstance(vector, Constant):
         return vector

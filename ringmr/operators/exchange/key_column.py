@@ -14,7 +14,7 @@ from ringmr.data.columns.nested import Tuples, joined
 from ringmr.data.columns.ragged import Texts, bounds_by_nul, gather, windows
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.key_bytes import are_texts, as_json, decode_keys, encode_keys
-from ringmr.operators.exchange.tuple_keys import encode_tuples
+from ringmr.operators.exchange.tuple_keys import decode_tuples, encode_tuples
 
 Words = NDArray[np.uint64]
 
@@ -184,7 +184,10 @@ class KeyColumn:
     def as_column(self) -> Column:
         if self.originals is not None:
             return self.originals
-        return self.as_bytes() if are_texts(self.data) else column_of(self.tolist())
+        if are_texts(self.data):
+            return self.as_bytes()
+        fields = decode_tuples(self.data, self._bounds) if self.count > _FEW_ROWS else None
+        return Tuples(fields) if fields else column_of(self.tolist())
 
     def as_bytes(self) -> Texts:
         """Only where the keys are strings can these be read as such."""

@@ -69,6 +69,7 @@ class RunningTotals:
             return None
         if has_state(fold.add if isinstance(fold, Fold) else fold.function):
             return None
+        fold = TwoAtATime(reduction.extend) if reduction.merges else fold
         return cls(fold, reduction.kernel is not None, stepper, scratch)
 
     def unfolded(self, pairs: Pairs) -> Pairs:

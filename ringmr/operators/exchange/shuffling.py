@@ -15,6 +15,7 @@ from ringmr.operators.exchange.combining import combined, folded, folded_by_key,
 from ringmr.operators.exchange.grouping import working_bytes
 from ringmr.operators.exchange.key_column import Words
 from ringmr.operators.exchange.key_numbers import KeyNumbers, Keys, Numbers
+from ringmr.operators.exchange.merging import merged, to_send
 from ringmr.operators.exchange.table import Grouped, PairTable
 from ringmr.operators.reducing.reduction import Reduction
 
@@ -45,11 +46,17 @@ class Shuffler:
         self._hold(keys, values)
         if self._rows >= _ROWS + _ROWS_FOR_EACH_CARRIED * self._carried:
             table, places = self._combine()
-            if self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3:
+            if self._is_worth_carrying(table):
                 self._carried = len(table)
                 self._hold(table.keys, table.values, table.counts)
             else:
                 yield from self._cut(table, places)
+
+    def _is_worth_carrying(self, table: PairTable) -> bool:
+        """Containers that are only put together would be copied again each time, and not shrink."""
+        if not (self._reduction and self._reduction.combines_again and len(table) < _ROWS // 3):
+            return False
+        return not self._reduction.merges or table.values.kind in ("i", "f")
 
     def flush(self, is_all: bool = False) -> Iterator[tuple[int, PairTable]]:
         """If these are all the pairs that the reduce gets, and few, one task is quicker than many."""
@@ -88,6 +95,8 @@ class Shuffler:
             return folded(folder, grouped) if folder else folded_by_key(reduction.combine, grouped.table())
         if totals := vectorized(reduction.kernel, grouped):
             return PairTable(grouped.keys, totals)
+        if results := merged(reduction.merges, grouped):
+            return PairTable(grouped.keys, to_send(results))
         check_combiner(reduction, groups_to_check(table := grouped.table()))
         return folded(reduction.folder, grouped) if reduction.folder else combined(reduction.combine, table)
 

@@ -1,14 +1,17 @@
-"""The bytes that `encode_keys` gives for tuples of strings and ints, made from their columns."""
+"""The bytes that `encode_keys` gives for tuples of strings and ints, made from their columns and back."""
 
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 
+from ringmr.data.columns.building import column_of
 from ringmr.data.columns.column import Column, Indexes, bounds_of
 from ringmr.data.columns.ragged import Texts, bounds_by_nul, gather, windows
-from ringmr.data.encoding.key_bytes import as_json
+from ringmr.data.encoding.key_bytes import as_json, decode_keys
 
 _MARGIN = bytes(4)  # Around the fields' bytes, so that each can be copied with room for its punctuation.
+_decode_ints = msgspec.json.Decoder(int).decode_lines
 
 
 def _json_of(field: Column) -> tuple[bytes, Indexes, Indexes] | None:
@@ -20,6 +23,49 @@ def _json_of(field: Column) -> tuple[bytes, Indexes, Indexes] | None:
     if b'"' in data or b"\\" in data or np.count_nonzero(np.frombuffer(data, np.uint8) < 32) > len(field):
         return None
     return data, bounds_of(field.sizes)[:-1], field.sizes - 1
+
+
+def decode_tuples(data: bytes, bounds: Indexes) -> list[Column] | None:
+    """The fields, if all keys are tuples of strings and ints in the same places, and none has an escape."""
+    (first,), array = decode_keys(data[: bounds[1]]), np.frombuffer(data, np.uint8)
+    if not (type(first) is tuple and first) or b"\\" in data:
+        return None
+    starts, lasts, fields = bounds[:-1] + 2, bounds[1:] - 2, list[Column]()
+    if not ((array.take(bounds[:-1]) == 0xFF).all() and (array.take(starts - 1) == ord("[")).all()):
+        return None
+    quotes, per_key = np.flatnonzero(array == ord('"')), 2 * sum(type(each) is str for each in first)
+    if len(quotes) != per_key * len(starts):
+        return None
+    commas = np.append(np.flatnonzero(array == ord(",")) if int in map(type, first[:-1]) else [], len(data))
+    edges = iter(quotes.reshape(len(starts), per_key).T)
+    for at, sample in enumerate(first, 1):
+        if type(sample) is str:
+            opening, closing = next(edges), next(edges)
+            field = (
+                Texts.within(data, starts + 1, closing - starts - 1) if (opening == starts).all() else None
+            )
+            ends = closing + 1
+        else:
+            ends = lasts if at == len(first) else commas.take(np.searchsorted(commas, starts)).astype(np.intp)
+            field = _ints(data, starts, ends) if ((starts < ends) & (ends <= lasts)).all() else None
+        is_parted = (
+            ends == lasts
+            if at == len(first)
+            else (ends < lasts) & (array.take(ends, mode="clip") == ord(","))
+        )
+        if field is None or not is_parted.all():
+            return None
+        fields.append(field)
+        starts = ends + 1
+    return fields
+
+
+def _ints(data: bytes, starts: Indexes, ends: Indexes) -> Column | None:
+    lines = bytes(Texts.within(data, starts, ends - starts).packed()).replace(b"\0", b"\n")
+    try:
+        return column_of(_decode_ints(lines), "type")
+    except msgspec.DecodeError:
+        return None
 
 
 def encode_tuples(fields: list[Column]) -> tuple[bytes, Indexes] | None:

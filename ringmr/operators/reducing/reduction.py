@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from types import GeneratorType
 from typing import Any
@@ -18,6 +18,7 @@ from ringmr.operators.reducing.sums import addable
 Function = Callable[..., Any]
 Reducer = Function | Aggregators
 Kernel = str | tuple[str, ...]  # A numpy function, or one for each field of a tuple.
+_GROWING: dict[Any, Function] = {list: operator.iadd, set: operator.ior}
 
 
 class Reduction:
@@ -28,6 +29,7 @@ class Reduction:
         self.reducer = reducer
         self.is_plus = reducer == TwoAtATime(operator.add)
         self.compiled_kernel: Kernel | None = None  # What the compiler has found the job's function to be.
+        self.merges: tuple[type, ...] = ()  # And the containers that it has found it only to put together.
         self.needs_numbers = reducer in ("sum", "mean", "stats")
         self.built_in = aggregator(reducer) if isinstance(reducer, str) else None
         self.tables = _tables(reducer) if isinstance(reducer, Mapping) else None
@@ -64,6 +66,8 @@ class Reduction:
         return Collector(pickles=pickles)
 
     def combine(self, key: Any, values: Sequence[Any]) -> Any:
+        if self.merges:
+            return self._merged(values)
         if callable(self.combiner):
             return self.combiner(key, values)
         return (self.folder or self._table_of(key)).fold(values)
@@ -75,11 +79,30 @@ class Reduction:
         if not callable(self.reducer):
             return ((key, self._table_of(key).result(each)) for key, each in zip(keys, groups, strict=False))
         if isinstance(self.reducer, TwoAtATime):
-            function = self.reducer.function
-            return ((key, reduce(function, values)) for key, values in zip(keys, groups, strict=False))
+            fold = self._merged if self.merges else partial(reduce, self.reducer.function)
+            return ((key, fold(values)) for key, values in zip(keys, groups, strict=False))
         if inspect.isgeneratorfunction(self.reducer):
             return chain.from_iterable(map(self.reducer, keys, groups))
         return _returned(self.reducer, keys, groups)
+
+    def _merged(self, values: Sequence[Any]) -> Any:
+        """In linear time, where the function would copy all that it has at each step."""
+        assert isinstance(self.reducer, TwoAtATime)
+        kind = type(values[0]) if len(values) > 2 else None
+        if (
+            kind in _GROWING
+            and kind in self.merges
+            and operator.countOf(map(type, values), kind) == len(values)
+        ):
+            return kind(chain.from_iterable(values))
+        return reduce(self.reducer.function, values)
+
+    def extend(self, total: Any, value: Any) -> Any:
+        """What the function of two values gives, but it may be `total` itself, changed."""
+        assert isinstance(self.reducer, TwoAtATime)
+        if (kind := type(total)) in _GROWING and kind is type(value) and kind in self.merges:
+            return _GROWING[kind](total, value)
+        return self.reducer.function(total, value)
 
     def _table_of(self, key: Any) -> Aggregator:
         assert self.tables

@@ -10,7 +10,7 @@ from ringmr.model.file_inputs import FileScan
 from ringmr.model.ranges import RANGE_MARK
 from ringmr.model.sinks import BucketTarget
 from ringmr.operators.calls.caller import current
-from ringmr.operators.compiled.combiners import kernels_of
+from ringmr.operators.compiled.combiners import containers_merged_by, kernels_of
 from ringmr.operators.compiled.projection import fields_read, projecting
 from ringmr.operators.compiled.running import Runner
 from ringmr.operators.compiled.steps import LookUp, compile_stage
@@ -42,8 +42,9 @@ def compile_combiners(task: Task, flow: Flow) -> None:
     ):
         if kind == "reduce" and isinstance((reduction := flow.actions[step]).reducer, TwoAtATime):
             if step not in kernels:
-                kernels[step] = kernels_of(reduction.reducer.function)
-            reduction.compiled_kernel = kernels[step]
+                function = reduction.reducer.function
+                kernels[step] = kernels_of(function), containers_merged_by(function)
+            reduction.compiled_kernel, reduction.merges = kernels[step]
 
 
 def may_compile(task: Task, flow: Flow, route: Route, types: ColumnTypes) -> bool:

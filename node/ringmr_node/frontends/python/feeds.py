@@ -17,6 +17,7 @@ from ringmr.operators.exchange.combiner_check import check_combiner, groups_to_c
 from ringmr.operators.exchange.combining import vectorized
 from ringmr.operators.exchange.grouping import InMemory, OnDisk, group, within
 from ringmr.operators.exchange.joining import BroadcastIndex, joined, lookup_of, tagged, untagged
+from ringmr.operators.exchange.merging import merged, objects_of
 from ringmr.operators.exchange.sorting import sort_batches, sorted_values
 from ringmr.operators.exchange.table import PairTable
 from ringmr.operators.flow.narrow import Place, Transform
@@ -146,6 +147,9 @@ class Feed:
                 else:
                     results = map(finish, states.tolist()) if finish else states.tolist()
                     yield zip(self._walk(found), results, strict=False)
+                continue
+            elif containers := merged(reduction.merges, found.grouped):
+                yield zip(self._walk(found), objects_of(containers), strict=False)
                 continue
             else:
                 table = found.grouped.table()
