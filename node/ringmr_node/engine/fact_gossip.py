@@ -79,15 +79,16 @@ def _listeners(view: View) -> tuple[NodeId, ...]:
 
 
 def _joined(runs: list[Run]) -> list[Run]:
-    """One for each origin. Its runs are in order and leave no gap, as the log has taken them."""
-    joined: dict[str, Run] = {}
+    """Each run is added to the one of its origin that it follows, if that is among them."""
+    joined, latest = list[Run](), dict[str, Run]()
     for run in runs:
-        if earlier := joined.get(run.origin):
-            assert earlier.first + len(earlier.facts) == run.first
+        earlier = latest.get(run.origin)
+        if earlier and earlier.first + len(earlier.facts) == run.first:
             earlier.facts.extend(run.facts)
         else:
-            joined[run.origin] = Run(run.origin, run.first, list(run.facts))
-    return list(joined.values())
+            latest[run.origin] = Run(run.origin, run.first, list(run.facts))
+            joined.append(latest[run.origin])
+    return joined
 
 
 def _is_next_step_here(job: Job, view: View) -> bool:
