@@ -140,6 +140,9 @@ class Lists(Column):
         return type(self)(self.items, self.sizes[rows], self.starts[rows], self.container)
 
     def tolist(self) -> list[Any]:
+        if self.container is dict and isinstance(pairs := self.items, Tuples) and (self.sizes == 1).all():
+            keys, values = (part[self.starts].tolist() for part in pairs.parts)
+            return [{key: value} for key, value in zip(keys, values, strict=True)]
         bounds = bounds_of(self.sizes).tolist()
         lists = map(self.flat().tolist().__getitem__, map(slice, bounds, bounds[1:]))
         return list(lists if self.container is list else map(self.container, lists))

@@ -3,6 +3,7 @@
 It cannot change a value that only we refer to, if the same holds for the value's parts.
 """
 
+import marshal
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from sys import getrefcount
 from typing import Any
 from uuid import UUID
@@ -127,6 +129,22 @@ def is_constant(value: Any) -> bool:
 def deep_copy(value: Any) -> Any:
     """What `deepcopy` gives, and sooner if no two of its parts are one object."""
     return snapshot(value) if owns_its_parts(value) else deepcopy(value)
+
+
+def copier(value: Any) -> Callable[[], Any]:
+    """What gives deep copies of a value that does not change."""
+    if is_constant(value):
+        return lambda: value
+    if _is_marshalled(value):
+        return partial(marshal.loads, marshal.dumps(value))
+    return partial(deep_copy, value)
+
+
+def _is_marshalled(value: Any, depth: int = 0) -> bool:
+    """Whether marshal gives it back as it is. A NaN would no longer be the same one."""
+    if (kind := type(value)) in (dict, list, set, tuple) and depth < _DEPTH_MAX:
+        return all(_is_marshalled(each, depth + 1) for each in (value.items() if kind is dict else value))
+    return kind in (str, int, float, bool, bytes, type(None)) and value == value
 
 
 def snapshot(value: Any, depth: int = 0, in_record: bool = False) -> Any:

@@ -28,6 +28,7 @@ from ringmr.errors import AccessDenied, BadInput, FileChanged, JobFailed, NoSuch
 from ringmr.model.file_inputs import UNCOUNTED, FileRange, FileScan, Reading
 
 _EXPANSION = 4  # A guess at how much a compressed file grows. A wrong one only makes positions uneven.
+_BYTES_A_SECOND_MAX = 150e6  # Reading may seem quicker, where a thread has decompressed ahead.
 _HELD_BYTES_MAX = 32 << 20  # A larger part that must be checked before it is used is read twice.
 NOT_DAMAGE = FileChanged, Unreachable, AccessDenied, NoSuchFile, ReadFailed
 
@@ -243,7 +244,7 @@ class RangeReader:
             if following > end:
                 raise JobFailed("the file has too many records for its size; upload it", file=span.path)
             seconds += monotonic() - began
-            self.reread_seconds = seconds * whole / max(1, done)
+            self.reread_seconds = max(seconds, size / _BYTES_A_SECOND_MAX) * whole / max(1, done)
             stride = max(1, (following - position) // max(1, span.records))
             yield Placed(encoding, span, content, position, stride, self._number)
             position, began = following, monotonic()

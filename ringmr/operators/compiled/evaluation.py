@@ -40,6 +40,7 @@ from ringmr.operators.compiled.vectors import (
 # The interpreter holds one round of a loop at a time, so a batch that needs more than this is left to it.
 _ROUNDS_MAX = 1 << 18
 _REPEATED_BYTES_MAX = 16 << 20
+_REPEATS_FEW = 16  # Records are as small as their chunk, and weighing them costs more than most steps do.
 
 
 class Emitted(NamedTuple):
@@ -93,7 +94,12 @@ class _Inner(Scope):
 
     def _outer(self, variable: Variable) -> Vector:
         vector = self._scope[variable]
-        if self.size > self._scope.size and _bytes_in(vector, self._rows) > _REPEATED_BYTES_MAX:
+        is_bounded = isinstance(vector, Records) and np.bincount(self._rows).max() <= _REPEATS_FEW
+        if (
+            self.size > self._scope.size
+            and not is_bounded
+            and _bytes_in(vector, self._rows) > _REPEATED_BYTES_MAX
+        ):
             raise Unsuited
         return taken(vector, self._rows)
 

@@ -17,7 +17,6 @@ from ringmr.data.encoding.values import (
     FORMS,
     HELD_ONCE,
     UNSHARED,
-    deep_copy,
     is_constant,
     owns_its_parts,
     snapshot,
@@ -113,7 +112,7 @@ class RunningTotals:
         """Whether the pairs have ended."""
         totals, fold, rows, count = self._totals, self._fold, self._stepper.rows, 0
         function, zero = (fold.add, fold.zero) if isinstance(fold, Fold) else (fold.function, _MISSING)
-        is_ours = True
+        is_ours, new_state = True, getattr(fold, "new_state", object)
         for pair in islice(pairs, _STEP):
             count += 1
             try:
@@ -138,7 +137,7 @@ class RunningTotals:
                 totals[key] = value
             else:
                 try:
-                    totals[key] = total = function(deep_copy(zero) if total is _MISSING else total, value)
+                    totals[key] = total = function(new_state() if total is _MISSING else total, value)
                 except Exception as error:
                     _fail(error)
                 del value
