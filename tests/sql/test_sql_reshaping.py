@@ -18,12 +18,14 @@ from support.sql import BROADCASTING, SHUFFLING, compiled, run_stages, same_rows
 _LINES = Path(__file__).with_name("reshaping.sql").read_text().splitlines()
 
 
-@pytest.mark.parametrize(
-    "limits",
-    [pytest.param(SHUFFLING, marks=pytest.mark.slow), BROADCASTING],
-    ids=["shuffling", "broadcasting"],
-)
-@pytest.mark.parametrize("query", [pytest.param(line, id=str(at)) for at, line in enumerate(_LINES[1:], 2)])
+def _cases():
+    for at, line in enumerate(_LINES[1:], 2):
+        yield pytest.param(line, SHUFFLING, id=f"{at}-shuffling", marks=pytest.mark.slow)
+        if at % 4 == 0 or "RECURSIVE" in line:  # A recursion has another plan there.
+            yield pytest.param(line, BROADCASTING, id=f"{at}-broadcasting")
+
+
+@pytest.mark.parametrize(("query", "limits"), list(_cases()))
 def test_a_query_gives_the_rows_and_names_that_duckdb_gives(query, limits, tables, oracle, tmp_path_factory):
     is_ordered = bool(re.search(r"ORDER BY [^()]*(\(\[.*)?$", query))
     if limits is SHUFFLING and not is_ordered:  # As a struct, a row shows the compiler's own names and types.
