@@ -16,8 +16,9 @@ from ringmr.errors import BadInput, TooLarge
 from ringmr.model.schema import Type
 from ringmr.model.sql import folded
 from ringmr_node.frontends.sql.model import Table
-from ringmr_node.frontends.sql.session import for_planning, no_rows, quoted
+from ringmr_node.frontends.sql.session import Connection, for_planning, no_rows, quoted
 
+_VIEWS_KEPT = 64
 _JSON_COLUMNS = ["key", "value", "type", "atom", "id", "parent", "fullkey", "path"]
 # The only ones allowed, with their columns.
 TABLE_FUNCTIONS = {name: [name] for name in ("range", "generate_series", "unnest")} | {
@@ -83,6 +84,7 @@ def value_of(expression: str) -> Any:
     return for_planning().execute(f"SELECT {expression}").fetchall()[0][0]
 
 
+@lru_cache(256)
 def type_id(kind: str) -> str:
     """Such as "list" or "decimal"."""
     return str(for_planning().sqltype(kind).id)
@@ -130,19 +132,28 @@ def _columns_of(encoded: bytes) -> list[TypedColumn]:
 def result_columns(query: str, tables: dict[str, Table]) -> list[TypedColumn]:
     """As DuckDB alone would answer, or its own error, which names near matches."""
     connection = for_planning()
-    views = [
-        f"CREATE TEMP VIEW {quoted(name)} AS {no_rows(dict(columns_of(table)))}"
-        for name, table in tables.items()
-    ]
-    connection.execute("BEGIN")
     try:
-        for view in views:
-            connection.execute(view)
+        _define_views(connection, tables)
         return [TypedColumn(*row[:2]) for row in connection.execute(f"DESCRIBE {query}").fetchall()]
     except duckdb.Error as error:
         raise BadInput(_without_describe(str(error))) from None
-    finally:
-        connection.execute("ROLLBACK")
+
+
+@lru_cache(1)
+def _views_in(connection: Connection) -> dict[bytes, tuple[str, list[TypedColumn]]]:
+    """By folded name. The one that was used last is last."""
+    return {}
+
+
+def _define_views(connection: Connection, tables: dict[str, Table]) -> None:
+    """Empty ones. They stay, since making them takes longer than checking most queries."""
+    views = _views_in(connection)
+    for name, table in tables.items():
+        if views.pop(folded(name), None) != (view := (name, columns_of(table))):
+            connection.execute(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS {no_rows(dict(view[1]))}")
+        views[folded(name)] = view
+    while len(views) > max(_VIEWS_KEPT, len(tables)):
+        connection.execute(f"DROP VIEW {quoted(views.pop(next(iter(views)))[0])}")
 
 
 def _without_describe(message: str) -> str:

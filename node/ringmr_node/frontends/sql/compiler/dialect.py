@@ -97,12 +97,16 @@ def selecting(source: Syntax, items: list[Syntax] | None = None) -> Syntax:
 
 def syntax_of(query: str) -> Syntax | None:
     """None if it is not a single query."""
-    ((serialized,),) = for_planning().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-    parsed = json.loads(serialized)
+    parsed = json.loads(_serialized(query))
     if parsed["error"] or len(parsed["statements"]) != 1:
         return None
     node: Syntax = parsed["statements"][0]["node"]
     return node
+
+
+@lru_cache(4)  # A query is parsed for its tables, and again to compile it.
+def _serialized(query: str) -> str:
+    return str(for_planning().execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
 
 
 def printed(expression: Syntax) -> str:

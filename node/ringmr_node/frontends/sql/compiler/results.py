@@ -70,6 +70,7 @@ def _form(kind: DuckDBPyType) -> Form:
     return Form(_FORMS.get(kind.id, ""), parts if any(each != Form() for each in parts) else [])
 
 
+@lru_cache(256)
 def form_of(kind: str) -> Form:
     return _form(for_planning().sqltype(kind))
 

@@ -17,9 +17,6 @@ class Field(NamedTuple):
     hidden: bool = False  # USING has merged it with another, so only its table's name reaches it.
     synonym: str = ""  # In `FROM range(3) r`, the column is also called r.
 
-    def is_named(self, name: str) -> bool:
-        return folded(name) in (folded(self.name), self.synonym)
-
 
 class Relation(NamedTuple):
     node: Node
@@ -32,7 +29,13 @@ class Relation(NamedTuple):
 
 def visible(fields: list[Field], name: str, hidden: bool = False) -> Field | None:
     """With `hidden`, also one that needs its table's name."""
-    return next((each for each in fields if each.is_named(name) and (hidden or not each.hidden)), None)
+    name = folded(name)
+    named = (
+        each
+        for each in fields
+        if name == each.synonym or (len(each.name) == len(name) and folded(each.name) == name)
+    )
+    return next((each for each in named if hidden or not each.hidden), None)
 
 
 def member(term: Term, path: list[str]) -> Term:
@@ -49,7 +52,8 @@ class Scope:
     lent: dict[str, Term] = field(default_factory=dict)  # The items that a subquery names, by id.
 
     def of_table(self, table: str) -> list[Field]:
-        return [each for each in self.fields if each.table == folded(table)]
+        table = folded(table)
+        return [each for each in self.fields if each.table == table]
 
     def has_table(self, table: str) -> bool:
         return bool(self.of_table(table) or (self.outer and self.outer.has_table(table)))

@@ -132,6 +132,7 @@ class Stages:
         self._graph = new_graph()
         self._numbers = count(1)
         self._largest = 0.0
+        self._bound: dict[str, dict[str, str]] = {}  # By a fragment's SQL: the types of expressions over it.
         self._ordered: dict[str, set[str]] = {}  # By the name of a scan's input.
 
     def scan(self, node: Scan, conditions: list[Term]) -> Distributed:
@@ -190,9 +191,15 @@ class Stages:
         plain = {id: kind for each in part.inputs for id, kind in each.types.items()}
         if not bind and all(each in plain for each in expressions):
             return [plain[each] for each in expressions]
-        views = {each.name: no_rows(each.types) for each in part.inputs}
-        sql = with_views(views, f"SELECT {listed(expressions)} FROM ({part.sql})")
-        return [each.type for each in columns_in(sql)][: len(expressions)]
+        known = self._bound.setdefault(part.sql, {})
+        if not expressions or not known.keys() >= set(expressions):
+            # Binding takes longer than all else here, so the columns are asked for too.
+            views = {each.name: no_rows(each.types) for each in part.inputs}
+            found = columns_in(with_views(views, f"SELECT {listed(expressions)}, * FROM ({part.sql})"))
+            known |= dict(found[len(expressions) :]) | dict(
+                zip(expressions, (each.type for each in found), strict=False)
+            )
+        return [known[each] for each in expressions]
 
     def shuffle(self, relation: Distributed, keys: list[str], size: float) -> Distributed:
         """Integers of all widths hash alike. Other keys that must meet have to be of one type."""
@@ -229,6 +236,8 @@ class Stages:
         if not key:
             return ordered
         types = dict(zip(node.columns, self.types(relation.parts[0], node.columns), strict=True))
+        if relation.parts[0].sql in self._bound:  # Its keys have been bound, and it changes no column.
+            self._bound[ordered.parts[0].sql] = dict(types)
         given = Input(f"__in{next(self._numbers)}", "shuffle", types)
         items, instead = listed(map(sent, types, types.values())), replace(node, keys=[]).sql(_reading(given))
         parts = [

@@ -7,6 +7,7 @@ from ringmr_node.frontends.sql.compiler.catalog import functions
 from ringmr_node.frontends.sql.compiler.dialect import identifier
 
 NOT_DISTINCT = "IS NOT DISTINCT FROM"
+_NONE = frozenset[str]()
 
 
 @dataclass(eq=False)
@@ -24,14 +25,14 @@ class Term:
 
     def __post_init__(self) -> None:
         self.parts: list[Term] = [each for each in self.pieces if isinstance(each, Term)]
-        self.id: str | None = (
-            self.bare.name if self.bare.kind == "column" else None
-        )  # If it is just a column.
+        self.id: str | None = self.name if self.kind == "column" else None  # If it is just a column.
+        if self.kind == "parentheses":
+            self.id = self.parts[0].id
         self.sql: str = self.id or "".join(
             [each if isinstance(each, str) else each.sql for each in self.pieces]
         )
-        self.refs: frozenset[str] = frozenset([self.id] if self.id else [])
-        self.calls: frozenset[str] = frozenset([self.name] if self.kind in ("call", "window call") else [])
+        self.refs: frozenset[str] = frozenset([self.id]) if self.id else _NONE
+        self.calls: frozenset[str] = frozenset([self.name]) if self.kind in ("call", "window call") else _NONE
         if self.parts:
             self.refs = self.refs.union(*[each.refs for each in self.parts])
             self.calls = self.calls.union(*[each.calls for each in self.parts])
