@@ -50,5 +50,6 @@ def stream(flags: tuple[str, ...], **options: Any) -> None:
         job = ring.job(blocking(submit)(ring, resolved, programs, out, url, **options).id)
         see_through(job)
         if folder:
-            folder.write(job.blocks(), Settings(programs).reduces or job.status().stages[0].tasks)
+            settings = Settings(programs)
+            folder.write(job.blocks(), settings.reduces or job.status().stages[0].tasks, settings.compression)
         say(f"job {job.id} done in {time.monotonic() - began:.2f} s; the result is in {output}")

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,8 @@ from ringmr.client.inputs import Files
 from ringmr.client.items import Items
 from ringmr.client.job import Job
 from ringmr.client.ring import Ring
-from ringmr.data.encoding.blocks import unpack
+from ringmr.data.encoding.blocks import Bytes, unpack
+from ringmr.data.filesystems.compression import compressing
 from ringmr.data.filesystems.local import matches
 from ringmr.errors import BadInput, Conflict
 from ringmr.model.manifest import check_name
@@ -27,7 +30,7 @@ from ringmr.urls import is_url, shown
 
 def _folder_of(paths: list[Path]) -> str:
     """The one that their files are named from."""
-    fixed = [str(path) if path.exists() else re.split(r"[*?[]", str(path))[0] + "_" for path in paths]
+    fixed = [str(path) if path.exists() else re.split(r"[*?[{]", str(path))[0] + "_" for path in paths]
     folders = [each if os.path.isdir(each) else os.path.dirname(each) for each in fixed]
     return os.path.join(os.path.commonpath(list(map(os.path.abspath, folders))), "")
 
@@ -85,6 +88,14 @@ async def submit(
     return ring.job(reply["id"])
 
 
+def _write_part(stem: Path, contents: Iterable[Bytes], compression: str) -> None:
+    with open(f"{stem}{compression}", "wb") as file:
+        part = compressing(file, compression, is_for_hadoop=True) if compression else file
+        with closing(part):
+            for content in contents:
+                part.write(content)
+
+
 class PartFolder:
     """It appears whole or not at all."""
 
@@ -103,17 +114,19 @@ class PartFolder:
         if os.path.lexists(self._path):
             raise Conflict(f"the output {self._path} already exists")
 
-    def write(self, blocks: Iterable[bytes], parts: int) -> None:
+    def write(self, blocks: Iterable[bytes], parts: int, compression: str = "") -> None:
+        """`compression` is an extension."""
         draft = self._path.with_name(f".{self._path.name[:200]}.{new_id()}")
         try:
             draft.mkdir(parents=True)
-            files = {name: draft / name for name in (f"part-{part:05}" for part in range(max(1, parts)))}
-            for file in [*files.values(), draft / "_SUCCESS"]:
-                file.touch()
-            for block in blocks:
-                for span, content in unpack(block)[1]:
-                    with files[span.path].open("ab") as part:
-                        part.write(content)
+            unwritten = {f"part-{part:05}" for part in range(max(1, parts))}
+            spans = (span for block in blocks for span in unpack(block)[1])
+            for name, run in groupby(spans, lambda span: span[0].path or ""):
+                unwritten.remove(name)  # A result is in the order of its tasks.
+                _write_part(draft / name, (content for _, content in run), compression)
+            for name in unwritten:
+                _write_part(draft / name, [], compression)
+            (draft / "_SUCCESS").touch()
             self._refuse_existing()
             draft.rename(self._path)
         except OSError as error:

@@ -80,10 +80,21 @@ def parse(arguments: Sequence[str]) -> Flags:
     inputs = [
         part
         for each in given["-input"]
-        for part in ([each] if os.path.exists(each) else each.split(","))
+        for part in ([each] if os.path.exists(each) else _paths_in(each))
         if part
     ]
     return Flags(inputs, given["-output"][0], replace(programs, bundle=_bundle(given, Settings(programs))))
+
+
+def _paths_in(listed: str) -> list[str]:
+    """A comma separates paths, unless it is within braces."""
+    paths: list[str] = []
+    for piece in listed.split(","):
+        if paths and paths[-1].count("{") > paths[-1].count("}"):
+            paths[-1] += f",{piece}"
+        else:
+            paths.append(piece)
+    return paths
 
 
 def _bundle(given: dict[str, list[str]], settings: Settings) -> bytes:

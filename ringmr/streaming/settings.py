@@ -30,6 +30,7 @@ OLDER_NAMES = {
     "mapreduce.map.input.file": "map.input.file",
     "mapreduce.map.output.key.field.separator": "map.output.key.field.separator",
     "mapreduce.output.fileoutputformat.compress": "mapred.output.compress",
+    "mapreduce.output.fileoutputformat.compress.codec": "mapred.output.compression.codec",
     "mapreduce.output.textoutputformat.separator": "mapred.textoutputformat.separator",
     "mapreduce.partition.keycomparator.options": "mapred.text.key.comparator.options",
     "mapreduce.partition.keypartitioner.options": "mapred.text.key.partitioner.options",
@@ -40,6 +41,15 @@ OLDER_NAMES = {
 }
 NEWER_NAMES = {older: newer for newer, older in OLDER_NAMES.items()}
 
+_CODECS = {
+    "BZip2Codec": ".bz2",
+    "DefaultCodec": ".deflate",
+    "DeflateCodec": ".deflate",
+    "GzipCodec": ".gz",
+    "Lz4Codec": ".lz4",
+    "SnappyCodec": ".snappy",
+    "ZStandardCodec": ".zst",
+}
 # Any other value would change the output in Hadoop, so it cannot be passed over in silence.
 _ONLY_VALUES = {
     "aggregate.max.num.unique.values": str((1 << 63) - 1),
@@ -51,7 +61,6 @@ _ONLY_VALUES = {
     "stream.map.streamprocessor": "",
     "stream.reduce.streamprocessor": "",
     "stream.stderr.reporter.prefix": "reporter:",
-    "mapreduce.output.fileoutputformat.compress": "false",
     "stream.io.identifier": "text",
     "stream.map.input": "text",
     "stream.map.input.ignoreKey": "true",
@@ -156,6 +165,7 @@ class Settings:
             self.reduce_output = self.reduce_input
         self.output_separator = self._separator("mapreduce.output.textoutputformat.separator")
         self.key_separator = self._separator("mapreduce.map.output.key.field.separator")
+        self.compression = self._compression()
         self.checks_status = given.get("stream.non.zero.exit.is.failure", "true").lower() != "false"
         self.order_by = self._specs(
             "mapreduce.job.output.key.comparator.class",
@@ -174,6 +184,18 @@ class Settings:
         if not (re.fullmatch(r"[0-9]{1,19}", text) and least <= int(text) <= most):
             raise BadInput(f"{name} is a whole number from {least} to {most}, not {text!r:.40}")
         return int(text)
+
+    def _compression(self) -> str:
+        """The extension that it adds to the output's files."""
+        name = "mapreduce.output.fileoutputformat.compress"
+        if (wanted := self.given.get(name, "false").strip().lower()) not in ("true", "false"):
+            raise BadInput(f"{name} is true or false, not {wanted!r:.40}")
+        if wanted == "false":
+            return ""
+        codec = self.given.get(f"{name}.codec", "DefaultCodec").strip()
+        if (extension := _CODECS.get(codec.removeprefix("org.apache.hadoop.io.compress."))) is None:
+            raise BadInput(f"the codec {codec:.200} is not supported; choose from {', '.join(_CODECS)}")
+        return extension
 
     def _environment(self, phase: str) -> dict[str, str]:
         """Values may name other variables, as in `PATH=$PATH:bin`."""

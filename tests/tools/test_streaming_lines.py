@@ -110,7 +110,7 @@ def test_a_command_has_a_shell_only_if_it_needs_one():
         (["-libjars", "a.jar"], "the flag -libjars is not supported"),
         (["-inputformat", "a.SequenceFileInputFormat"], "-inputformat a.SequenceFileInputFormat is not"),
         (["-partitioner", "my.Own"], "my.Own is not supported"),
-        (["-D", "mapred.output.compress=true"], "compress=true is not supported"),
+        (["-D", "mapred.output.compress=true", "-D", "mapred.output.compression.codec=Lzo"], "codec Lzo"),
         (["-D", "mapred.output.value.groupfn.class=my.Own"], "groupfn.class=my.Own is not supported"),
         (["-D", "mapred.linerecordreader.maxlength=80"], "maxlength=80 is not supported"),
         (["-D", "mapreduce.map.env=A"], "is a list such as"),

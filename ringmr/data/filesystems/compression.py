@@ -145,8 +145,8 @@ def _snappy_frames(raw: IO[bytes]) -> Iterator[bytes]:
             raise OSError(f"it is damaged: {error}") from None
 
 
-def compressing(file: IO[bytes], extension: str) -> Any:
-    """A file to write to, and to close before `file`."""
+def compressing(file: IO[bytes], extension: str, is_for_hadoop: bool = False) -> Any:
+    """A file to write to, and to close before `file`. Hadoop reads LZ4 only in a framing of its own."""
     compression = COMPRESSIONS[extension]
     if compression == ".gz":
         from zlib_ng import gzip_ng
@@ -159,8 +159,10 @@ def compressing(file: IO[bytes], extension: str) -> Any:
     if compression == ".deflate":
         deflater = zlib.compressobj()
         return io.BufferedWriter(_Encoded(file, deflater.compress, deflater.flush))
-    if compression == ".snappy":
-        block = partial(_hadoop_block, require("cramjam", "a .snappy file").snappy.compress_raw)
+    if compression == ".snappy" or (compression == ".lz4" and is_for_hadoop):
+        cramjam = require("cramjam", f"a {compression} file")
+        lz4 = partial(cramjam.lz4.compress_block, store_size=False)
+        block = partial(_hadoop_block, cramjam.snappy.compress_raw if compression == ".snappy" else lz4)
         return io.BufferedWriter(_Encoded(file, block, partial(bytes, 4)), _HADOOP_WRITE_BYTES)
     return require("pyarrow", f"a {compression} file").CompressedOutputStream(
         file, _ARROW_CODECS[compression]

@@ -3,6 +3,12 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from ringmr.errors import BadInput
+
+_ALTERNATIVES_MAX = 10_000  # Of one glob. More are refused.
+_INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
 
 # What Hadoop, Spark, Databricks, EMR, Office and desktops leave beside data.
 _MARKER = re.compile(
@@ -12,6 +18,25 @@ _MARKER = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def has_magic(pattern: str) -> bool:
+    return re.search(r"[*?[{]", pattern) is not None
+
+
+@lru_cache(maxsize=16)
+def alternatives(pattern: str) -> tuple[str, ...]:
+    """The globs without braces that it stands for, as `{a,b}` does in Hadoop. A name may have braces too."""
+    found, pending = {pattern: None}, {pattern: None}
+    while pending:
+        if braces := _INNERMOST_BRACES.search(each := pending.popitem()[0]):
+            choices = reversed(braces[1].split(","))
+            pending |= {each[: braces.start()] + choice + each[braces.end() :]: None for choice in choices}
+        else:
+            found[each] = None
+        if len(found) + len(pending) > _ALTERNATIVES_MAX:
+            raise BadInput(f"the braces in {pattern!r:.200} give over {_ALTERNATIVES_MAX:,} alternatives")
+    return tuple(found)
 
 
 def is_marker(name: str) -> bool:
@@ -27,7 +52,7 @@ def is_hidden(name: str, is_folder: bool) -> bool:
 
 def is_listed(path: str, pattern: str, is_folder: bool = False) -> bool:
     """Both are below the root. A hidden name counts if the pattern asks for it, as `_logs` and `.*` do."""
-    names, asked = path.split("/"), pattern.split("/")
+    names, asked = path.split("/"), [name for each in alternatives(pattern) for name in each.split("/")]
     return all(
         not is_hidden(name, is_folder or depth < len(names))
         or name in asked

@@ -17,7 +17,8 @@ def matches(pattern: str) -> list[str]:
     root, rest = _split(pattern)
     if not rest or os.path.exists(os.path.join(root, rest)):
         return [os.path.join(root, rest)]
-    return sorted(os.path.join(root, each) for each in glob.glob(rest, root_dir=root, recursive=True))
+    globs = (glob.glob(each, root_dir=root, recursive=True) for each in listing.alternatives(rest))
+    return sorted({os.path.join(root, path) for paths in globs for path in paths})
 
 
 def _split(pattern: str) -> tuple[str, str]:
@@ -37,7 +38,7 @@ def list_local(patterns: list[str]) -> Listing:
     for pattern in patterns:
         found = matches(pattern) if pattern else []
         if not found:
-            problem = "no file matches" if glob.has_magic(pattern) else "there is no file or folder"
+            problem = "no file matches" if listing.has_magic(pattern) else "there is no file or folder"
             raise NoSuchFile(f"{problem} {shown(pattern)!r}")
         root, rest = _split(pattern)
         roots.append(root)

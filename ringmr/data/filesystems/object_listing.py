@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from glob import has_magic
 from typing import NamedTuple, Protocol
 
 from ringmr.data.filesystems import listing, table_logs
+from ringmr.data.filesystems.listing import alternatives, has_magic
 from ringmr.data.filesystems.s3 import Bucket, Object
 from ringmr.data.filesystems.transport import REQUESTS_MAX
 from ringmr.errors import AccessDenied, NoSuchFile
@@ -53,8 +53,8 @@ def match(store: Store, pattern: str, url: str) -> Matches:
         rest, found = "", []
     if named and not found:
         return Matches(root.rpartition("/")[0], [named], True, {})
-    below, parts = len(root) + 1 if root else 0, rest.split("/")
-    matching = [each for each in found if _matches(each.key[below:].split("/"), parts)] if rest else found
+    below = len(root) + 1 if root else 0
+    matching = [each for each in found if _matches_any(each.key[below:], rest)] if rest else found
     if not matching:
         raise denial or NoSuchFile(f"no file matches {shown(url)!r}")
     folders: set[str] = set()
@@ -90,15 +90,19 @@ def _walk(store: Store, pattern: str, is_literal: bool) -> tuple[str, str, list[
 
 def _candidates(store: Store, root: str, rest: str) -> list[Object]:
     def is_wanted(folder: str) -> bool:
-        names = folder[len(root) + 1 :].split("/")
-        return table_logs.is_log(folder) or _matches(names, rest.split("/"), is_folder=True)
+        return table_logs.is_log(folder) or _matches_any(folder[len(root) + 1 :], rest, is_folder=True)
 
     try:
-        return list(store.walk(root, re.split(r"[*?[/]", rest)[0], is_wanted if rest else lambda _: True))
+        return list(store.walk(root, re.split(r"[*?[{/]", rest)[0], is_wanted if rest else lambda _: True))
     except AccessDenied:
         if has_magic(root):  # It was only a guess at a name.
             return []
         raise
+
+
+def _matches_any(path: str, pattern: str, is_folder: bool = False) -> bool:
+    names = path.split("/")
+    return any(_matches(names, each.rstrip("/").split("/"), is_folder) for each in alternatives(pattern))
 
 
 def _matches(names: list[str], parts: list[str], is_folder: bool = False) -> bool:

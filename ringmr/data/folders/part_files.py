@@ -39,7 +39,9 @@ class _Unclosed(io.RawIOBase):
 
 
 class PartWriter:
-    def __init__(self, file: IO[bytes], format: str, compression: str, schema: Schema) -> None:
+    def __init__(
+        self, file: IO[bytes], format: str, compression: str, schema: Schema, is_for_hadoop: bool = False
+    ) -> None:
         """`compression` is Parquet's codec, or else an extension."""
         self.schema = schema
         self._delimiter = DELIMITERS.get(format)
@@ -52,7 +54,7 @@ class PartWriter:
 
             self._tables = TableWriter(self._file, arrow_schema(schema), format, compression)
         elif compression:
-            self._file = compressing(self._file, compression)
+            self._file = compressing(self._file, compression, is_for_hadoop)
         if self._delimiter:
             self._file.write(csv_lines([schema], self._delimiter))
 

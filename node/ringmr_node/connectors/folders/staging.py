@@ -54,7 +54,8 @@ class OpenPart(PartWriter):
         self._new = output.folder.create(stem + output.suffix, is_draft)
         self._is_draft = is_draft
         self._may_end = not output.target.is_hadoop
-        super().__init__(self._new.file, output.target.format, output.target.compression, schema)
+        target = output.target
+        super().__init__(self._new.file, target.format, target.compression, schema, target.is_hadoop)
 
     @property
     def is_full(self) -> bool:

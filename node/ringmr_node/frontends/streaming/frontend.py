@@ -38,7 +38,7 @@ def graph_of(request: StreamingJob, settings: Settings) -> Graph:
     return graph
 
 
-def _target(request: StreamingJob, node: Node) -> Target:
+def _target(request: StreamingJob, settings: Settings, node: Node) -> Target:
     if (write := request.write) is None:
         return ResultTarget() if request.out is None else DatasetTarget(check_name(request.out))
     if (
@@ -48,8 +48,10 @@ def _target(request: StreamingJob, node: Node) -> Target:
         or write.compression
         or write.mode != "error"
     ):
-        raise BadInput("a streaming job writes one new folder of plain text, so `write` takes only a path")
-    return folder_target(replace(write, format="text"), node.secrets, is_hadoop=True)
+        raise BadInput("a streaming job writes one new folder of text, so `write` takes only a path")
+    return folder_target(
+        replace(write, format="text", compression=settings.compression or None), node.secrets, is_hadoop=True
+    )
 
 
 def _as_text(given: Input) -> Input:
@@ -71,7 +73,7 @@ async def submit(job: str, request: StreamingJob, node: Node) -> None:
                 raise BadInput(f"{given.label} holds {holds}, and a streaming job reads lines")
         name = settings.given.get("mapreduce.job.name", "stream")[:200]
         await node.jobs.submit(
-            JobSpec(job, inputs, graph_of(request, settings), JobOptions(_target(request, node))),
+            JobSpec(job, inputs, graph_of(request, settings), JobOptions(_target(request, settings, node))),
             name,
             digest,
         )
