@@ -115,6 +115,12 @@ class Node:
         )
         self.ring.network.serve(Leave, self._on_leave)
 
+    async def drop_bucket(self, name: str, request: str) -> None:
+        """With what front ends keep about it. A resend of the same `request` drops nothing newer."""
+        await self.store.buckets.catalog.drop(name, request)
+        for listener in self.on_bucket_dropped:
+            await listener(name)
+
     async def start(self, seeds: Seeds) -> None:
         ring = self.ring
         ring.supervisor.spawn(ring.database.run())

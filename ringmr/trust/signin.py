@@ -1,7 +1,8 @@
 """Passes that stand in for the token: in a browser, and for whatever scrapes the metrics.
 
 A browser's pass names its kind and its end, and the token signs both. A ticket travels in a link, and is
-good for nothing but a session. A session cannot be renewed.
+good for nothing but a session. A session cannot be renewed. A cookie is for programs that trade their
+password for one, and is good only on the routes that say so.
 """
 
 import hmac
@@ -9,8 +10,8 @@ import re
 import time
 from typing import Literal
 
-Kind = Literal["ticket", "session"]
-SECONDS: dict[Kind, int] = {"ticket": 15 * 60, "session": 24 * 3600}
+Kind = Literal["ticket", "session", "cookie"]
+SECONDS: dict[Kind, int] = {"ticket": 15 * 60, "session": 24 * 3600, "cookie": 24 * 3600}
 
 
 def _signed(token: str, kind: Kind, end: int) -> str:

@@ -16,6 +16,7 @@ from support.interfaces import Http
 
 PLACEHOLDER = r"\{(\w+)(?::(?:[^{}]|\{[\d,]+\})+)?\}"
 PUBLIC = {("GET", "/health"), ("GET", "/"), ("GET", "/dashboard/{file}"), ("POST", "/signin")}
+PUBLIC |= {("POST", f"{root}/_session") for root in ("/couchdb", "/buckets", "")}
 ROUTES = {(route.method, re.sub(PLACEHOLDER, r"{\1}", route.path)): route for route in all_routes()}
 
 
@@ -26,7 +27,7 @@ def operations(ring):
 
 
 def filled(path, **values):
-    values = {"segment": "0" * 16, "block": "0-" + "0" * 16, **values}
+    values = {"segment": "0" * 16, "block": "0-" + "0" * 16, "command": "_compact", **values}
     return re.sub(PLACEHOLDER, lambda found: values.get(found[1], "absent"), path)
 
 
@@ -59,6 +60,7 @@ def test_a_described_parameter_is_read(http, operations, name):
         ("PUT", "/datasets/{name}"): ("&filename=a.csv&overwrite=true", "a\n1\n"),
         ("POST", "/sql"): ("", {"query": "SELECT 1"}),
         ("POST", "/buckets/{name}/_temp_view"): ("", {"map": "function (doc) {}"}),
+        ("POST", "/couchdb/{name}/_temp_view"): ("", {"map": "function (doc) {}"}),
     }
     checked = 0
     for (method, path), operation in operations.items():

@@ -185,7 +185,7 @@ def test_design_documents(http, bucket):
         ({"views": {"v": {"map": "function ("}}}, "SyntaxError"),
         ({"views": {"v": {"map": "d => 1", "reduce": "_top"}}}, "_top"),
         ({"language": "erlang"}, "erlang"),
-        ({"validate_doc_update": "function () {}"}, "validate_doc_update"),
+        ({"validate_doc_update": "function ("}, "validation"),
     ]:
         reply = http("PUT", path, bad)
         assert reply.status == 400 and named in reply.json()["reason"]

@@ -18,7 +18,7 @@ from ringmr_node.server.connections import Connection
 from ringmr_node.server.routes import all_routes, metrics, route_modules, signin
 from ringmr_node.web.description import description_of
 from ringmr_node.web.memory_budget import MEMORY_BUDGET, MemoryBudget
-from ringmr_node.web.requests import DIRECTORY, NODE, error_reply, has_token
+from ringmr_node.web.requests import DIRECTORY, NODE, TOKEN, error_reply, has_token
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,12 @@ def _is_from_another_site(request: web.Request) -> bool:
 def _check_credentials(request: web.Request, connection: Connection) -> None:
     if _is_from_another_site(request):
         raise Forbidden("requests from other sites are refused")
-    is_link, token = request.path == LINK_PATH, request.app[signin.TOKEN]
-    if has_token(request, token) or (not is_link and signin.has_session(request)):
+    is_link, token = request.path == LINK_PATH, request.app[TOKEN]
+    if (
+        has_token(request, token)
+        or (not is_link and signin.has_session(request))
+        or signin.has_cookie(request)
+    ):
         connection.listener.trust(connection, is_link)
     elif not has_token(request, metrics_token(token)):
         raise Unauthorized(
@@ -114,7 +118,7 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
     app[NODE] = node
     app[DIRECTORY] = {"openapi": "/openapi.json"}
     app[MEMORY_BUDGET] = MemoryBudget(memory, node.workers.count, node.store.disk.locate("workers"))
-    app[signin.TOKEN] = token
+    app[TOKEN] = token
     app.on_response_prepare.append(stamp)
     app.add_routes(all_routes())
     for module in route_modules():

@@ -68,6 +68,7 @@ class described:
     errors: Sequence[type[RingError]] = ()  # Besides those that any request or any body can meet.
     error_shape: type = Error
     public: bool = False  # Whether it is served without the token.
+    takes_cookie: bool = False  # Whether a cookie may stand in for the token, if no browser sends it.
 
     def __call__(self, handler: Handler) -> Callable[[web.Request], Any]:
         @wraps(handler)

@@ -25,6 +25,8 @@ from ringmr_node.web.description import IDEMPOTENCY_KEY, JSON, description_of
 T = TypeVar("T")
 
 NODE = web.AppKey("node", Node)
+TOKEN = web.AppKey("token", str)
+COOKIE = "AuthSession"
 DIRECTORY = web.AppKey("directory", dict[str, str])  # What `/` gives as JSON: paths, by their names.
 BUCKET = "/buckets/{name:[^/]+}"
 
@@ -40,6 +42,11 @@ def has_token(request: web.Request, token: str) -> bool:
     elif scheme.lower() != "bearer":
         return False
     return hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
+
+
+def is_from_browser(request: web.Request) -> bool:
+    """No page can keep a browser from sending `Origin` with a POST, or `Sec-Fetch-Site` to a secure site."""
+    return "Origin" in request.headers or "Sec-Fetch-Site" in request.headers
 
 
 def reply(request: web.Request, value: object, status: int = 200) -> web.Response:

@@ -1,23 +1,32 @@
 """What nodes ask of their workers about views."""
 
+from contextlib import suppress
+
+import msgspec
+
 from ringmr.data.encoding.text import to_json
+from ringmr.errors import BadInput
 from ringmr.model.buckets import Item
 from ringmr.model.limits import BATCH_CALL_SECONDS_MAX
 from ringmr_node.frontends.couchdb.model import Answer, Bound, Definition, Progress, Reading, Shards
-from ringmr_node.frontends.scripts.script import isolation_of
+from ringmr_node.frontends.scripts.script import Function, Stopped, isolation_of, load
 from ringmr_node.worker.protocol import R, WorkerCall
 
 
 class CheckView(WorkerCall[None], frozen=True):
     definitions: dict[str, Definition]
+    validator: Function | None = None
 
     def isolation(self) -> str | None:
-        return isolation_of(function for each in self.definitions.values() for function in each.functions)
+        functions = [function for each in self.definitions.values() for function in each.functions]
+        return isolation_of([*functions, self.validator] if self.validator else functions)
 
     def run(self) -> None:
         from ringmr_node.frontends.couchdb.index.reducers import check
 
         check(self.definitions)
+        if self.validator:
+            load(self.validator)
 
 
 class Locate(WorkerCall[list[bytes]], frozen=True):
@@ -88,13 +97,50 @@ class Include(WorkerCall[list[bytes]], frozen=True):
 
     rows: list[bytes]
     items: list[Item]
+    with_revs: bool
 
     def run(self) -> list[bytes]:
         from ringmr.data.documents.extended_json import decoded
-        from ringmr_node.frontends.scripts.texts import document
+        from ringmr_node.frontends.couchdb.revisions import document_for_views, document_with_rev
 
+        document = document_with_rev if self.with_revs else document_for_views
         texts = (
             document(each.key, each.head, each.body) if each.body is not None else None for each in self.items
         )
         documents = (to_json(text and decoded(text)) for text in texts)
         return [b'%b,"doc":%b}' % (row[:-1], each) for row, each in zip(self.rows, documents, strict=True)]
+
+
+class Validate(WorkerCall[list[tuple[str, str] | None]], frozen=True):
+    """For each new document, the kind of refusal and its reason, if a `validate_doc_update` throws."""
+
+    seconds = BATCH_CALL_SECONDS_MAX
+    doing = "validating the documents"
+    validators: list[Function]
+    database: str
+    news: list[bytes]
+    olds: list[bytes | None]
+
+    def isolation(self) -> str | None:
+        return isolation_of(self.validators)
+
+    def run(self) -> list[tuple[str, str] | None]:
+        user = to_json({"db": self.database, "name": "ringmr", "roles": ["_admin"]})
+        pairs = zip(self.news, self.olds, strict=True)
+        calls = [b"[%b,%b,%b,{}]" % (new, old or b"null", user) for new, old in pairs]
+        thrown: dict[int, str] = {}
+        for validator in self.validators:
+            try:
+                for _, errors in load(validator).run(calls, emits=False):
+                    thrown = errors | thrown
+            except Stopped as error:
+                raise BadInput(f"{validator.name} failed: {error}") from None
+        return [_refusal(thrown[at]) if at in thrown else None for at in range(len(calls))]
+
+
+def _refusal(thrown: str) -> tuple[str, str]:
+    """Such a function throws `{forbidden: reason}` or `{unauthorized: reason}`."""
+    with suppress(msgspec.DecodeError, ValueError):
+        ((kind, reason),) = msgspec.json.decode(thrown, type=dict[str, str]).items()
+        return kind, reason
+    return "forbidden", thrown

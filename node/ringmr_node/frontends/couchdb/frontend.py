@@ -150,7 +150,7 @@ class Views:
                     while rows and reading.include_docs:
                         items = await self._documents(bucket, rows)
                         texts, rows = [row.text for row in rows[: len(items)]], rows[len(items) :]
-                        yield await self._workers.call(Include(texts, items))
+                        yield await self._workers.call(Include(texts, items, reading.with_revs))
                     if rows:
                         yield [row.text for row in rows]
                 if reading.limit is not None and seen >= reading.limit:

@@ -47,6 +47,7 @@ class Reading(Struct, frozen=True):
     group_level: int | None = None  # None for the rows themselves, and 0 to reduce them all to one.
     limit: int | None = None
     include_docs: bool = False
+    with_revs: bool = False  # Whether every included document shows its revision.
 
 
 class Row(Struct, array_like=True, gc=False):

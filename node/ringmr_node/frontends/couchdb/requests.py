@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import fields
 
 from ringmr.errors import BadInput
 from ringmr_node.frontends.couchdb.calls import Locate
@@ -13,6 +14,7 @@ from ringmr_node.frontends.couchdb.designs import Design
 from ringmr_node.frontends.couchdb.model import HIGHEST, WHOLE_KEY, Bound, Definition, Reading
 from ringmr_node.frontends.scripts.script import Language
 from ringmr_node.web.decoding import from_json
+from ringmr_node.web.description import about
 from ringmr_node.worker.protocol import Workers
 
 _Count = Annotated[int, Meta(ge=0, le=1 << 60)]
@@ -26,29 +28,21 @@ SPELLINGS = {
 }
 _BARE_TEXT = ("startkey_docid", "endkey_docid", "update", "stale")  # In a URL these are not JSON.
 _UNSUPPORTED_PARAMETERS = ("conflicts", "attachments", "att_encoding_info", "update_seq", "partition")
-# What these ask for would silently not happen. Other members are the user's own notes.
-_UNSUPPORTED = (
-    "validate_doc_update",
-    "filters",
-    "lists",
-    "shows",
-    "updates",
-    "rewrites",
-    "indexes",
-    "nouveau",
-)
+# These would change the rows of a view. Other options, and other members, are kept and do nothing.
+_UNSUPPORTED_OPTIONS = {"local_seq": True, "include_design": True, "partitioned": True, "collation": "raw"}
 
 
 class View(Struct, frozen=True, forbid_unknown_fields=True):
     map: str
     reduce: str | None = None
+    options: dict[str, Any] = {}
 
 
 class _Document(Struct, frozen=True):
     language: Language = "javascript"
     views: dict[str, Raw] = {}
     options: dict[str, Any] = {}
-    rev: str | None = msgspec.field(default=None, name="_rev")
+    validate_doc_update: str | None = None
 
 
 class Query(Struct, frozen=True, forbid_unknown_fields=True):
@@ -78,24 +72,28 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
         return {"ok": "false", "update_after": "lazy", None: str(self.update).lower()}[self.stale]
 
 
+_IN_JSON = about(str, "As JSON.")
+PARAMETERS = {each.name: _IN_JSON if "Raw" in str(each.type) else each.type for each in fields(Query)}
+PARAMETERS |= {spelling: PARAMETERS[name] for spelling, name in SPELLINGS.items()}
+
+
 def members_of(body: bytes) -> dict[str, Raw]:
     members: dict[str, Raw] = from_json(body or b"{}", dict[str, Raw], "the request's body")
     return members
 
 
-def design_in(members: dict[str, Raw]) -> tuple[Design, str | None]:
-    """With the revision that it is to replace."""
-    given: _Document = from_json(msgspec.json.encode(members), _Document, "the design document")
-    refused = [name for name in _UNSUPPORTED if name in members]
-    refused += [f"options.{name}" for name, value in given.options.items() if value is not False]
-    if refused:
-        raise BadInput(f"`{refused[0]:.80}` is not supported in a design document")
-    modules, views = bytes(given.views.pop("lib", b"{}")), {}
-    for name, text in given.views.items():
-        view: View = from_json(text, View, f"the view {name!r:.80}")
+def design_in(members: dict[str, Raw]) -> Design:
+    given: _Document = from_json(text := msgspec.json.encode(members), _Document, "the design document")
+    modules, views, unserved = bytes(given.views.pop("lib", b"{}")), {}, {}
+    for name, each in given.views.items():
+        view: View = from_json(each, View, f"the view {name!r:.80}")
         views[name] = Definition(given.language, view.map, view.reduce, modules)
-    kept = {name: value for name, value in members.items() if name not in ("_id", "_rev")}
-    return Design(views, msgspec.json.encode(kept)), given.rev
+        for option, value in (given.options | view.options).items():
+            if option in _UNSUPPORTED_OPTIONS and value == _UNSUPPORTED_OPTIONS[option]:
+                unserved[name] = option
+    source = given.validate_doc_update
+    validation = Definition(given.language, source, None, modules) if source else None
+    return Design(views, text, "", validation, unserved)
 
 
 def temporary_in(members: dict[str, Raw]) -> Definition:
@@ -104,7 +102,7 @@ def temporary_in(members: dict[str, Raw]) -> Definition:
     if bytes(view.get("reduce", b"")) in (b"true", b"false"):
         members["reduce"] = view.pop("reduce")
     language = members.pop("language", Raw(b'"javascript"'))
-    design, _ = design_in({"language": language, "views": Raw(msgspec.json.encode({"temporary": view}))})
+    design = design_in({"language": language, "views": Raw(msgspec.json.encode({"temporary": view}))})
     return design.views["temporary"]
 
 
@@ -128,12 +126,12 @@ def query_in(parameters: Iterable[tuple[str, str]], members: dict[str, Raw]) -> 
         elif text in ("True", "False"):
             value = value.lower()
         given.append((name, from_json(value, Raw, f"the JSON of `{name:.80}`")))
-    fields: dict[str, Raw] = {}
+    chosen: dict[str, Raw] = {}
     for name, each in given:
         if name == "key":  # It sets both ends, and as in CouchDB the later parameter counts.
-            fields |= {"startkey": each, "endkey": each}
-        fields[name] = each
-    query: Query = from_json(msgspec.json.encode(fields), Query, "the query")
+            chosen |= {"startkey": each, "endkey": each}
+        chosen[name] = each
+    query: Query = from_json(msgspec.json.encode(chosen), Query, "the query")
     return query
 
 

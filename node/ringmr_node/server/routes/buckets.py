@@ -65,14 +65,14 @@ async def list_buckets(request: web.Request) -> web.Response:
 
 
 @routes.get(BUCKET)
-@described({200: BucketInfo}, errors=[NotFound])
+@described({200: BucketInfo}, errors=[NotFound], takes_cookie=True)
 async def get_bucket(request: web.Request) -> web.Response:
     """The bucket's size."""
     return reply(request, await request.app[NODE].store.buckets.info(request.match_info["name"]))
 
 
 @routes.put(BUCKET)
-@described({204: None}, errors=[DiskFull])
+@described({204: None}, errors=[DiskFull], takes_cookie=True)
 async def create_bucket(request: web.Request) -> web.Response:
     """Make an empty bucket, unless there is one. A first write does the same."""
     await request.app[NODE].store.buckets.catalog.segment(request.match_info["name"], create=True)
@@ -80,12 +80,10 @@ async def create_bucket(request: web.Request) -> web.Response:
 
 
 @routes.delete(BUCKET)
-@described({204: None}, headers=[IDEMPOTENCY_KEY], errors=[NotFound])
+@described({204: None}, headers=[IDEMPOTENCY_KEY], errors=[NotFound], takes_cookie=True)
 async def drop_bucket(request: web.Request) -> web.Response:
     """Remove the bucket, with its keys and views."""
-    await request.app[NODE].store.buckets.catalog.drop(request.match_info["name"], request_id(request))
-    for listener in request.app[NODE].on_bucket_dropped:
-        await listener(request.match_info["name"])
+    await request.app[NODE].drop_bucket(request.match_info["name"], request_id(request))
     return web.Response(status=204)
 
 

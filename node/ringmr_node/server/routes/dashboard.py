@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from ringmr.errors import NotFound, Unauthorized
 from ringmr.model.reports import Timeline
-from ringmr_node.server.routes.signin import TOKEN
 from ringmr_node.web.description import ANY_MEDIA, JSON, described
-from ringmr_node.web.requests import DIRECTORY, NODE, has_token, json_reply, reply
+from ringmr_node.web.requests import DIRECTORY, NODE, TOKEN, has_token, json_reply, reply
 
 routes = web.RouteTableDef()
 

@@ -1,6 +1,6 @@
 """Signing a browser in.
 
-No cookie is used. A browser would send one to every port of the host, and with requests that other sites
+A browser gets no cookie. It would send one to every port of the host, and with requests that other sites
 cause. The page keeps its session itself, and sends it as a bearer credential.
 """
 
@@ -13,11 +13,10 @@ from msgspec import Struct
 from ringmr.errors import Unauthorized
 from ringmr.model.limits import PUBLIC_BODY_BYTES_MAX
 from ringmr.trust.signin import is_valid, issue
-from ringmr_node.web.description import described
-from ringmr_node.web.requests import body_of, reply
+from ringmr_node.web.description import described, description_of
+from ringmr_node.web.requests import COOKIE, TOKEN, body_of, is_from_browser, reply
 
 routes = web.RouteTableDef()
-TOKEN = web.AppKey("token", str)
 
 
 class Session(Struct, frozen=True):
@@ -27,6 +26,13 @@ class Session(Struct, frozen=True):
 def has_session(request: web.Request) -> bool:
     given = request.headers.get("Authorization", "").removeprefix("Bearer ")
     return is_valid(given, request.app[TOKEN], "session", time.time())
+
+
+def has_cookie(request: web.Request) -> bool:
+    description = description_of(request.match_info.handler)
+    if not (description and description.takes_cookie) or is_from_browser(request):
+        return False
+    return is_valid(request.cookies.get(COOKIE, ""), request.app[TOKEN], "cookie", time.time())
 
 
 @routes.post("/signin")

@@ -9,7 +9,7 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from ringmr.data.encoding.items import check_item
-from ringmr.errors import Changed, DiskFull, Unavailable
+from ringmr.errors import Changed, DiskFull, RingError, Unavailable
 from ringmr.model.buckets import BATCH_BYTES, BATCH_KEYS, BucketInfo, Item, Page, Selection, check_key
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import quietly
@@ -20,11 +20,12 @@ from ringmr_node.store.reclaimer import Reclaimer
 from ringmr_node.store.registers.registers import Registers
 from ringmr_node.store.registers.replica import Replica
 from ringmr_node.store.registers.storage import KEYS_SPACE, Entry, Register, holds_keys
-from ringmr_node.store.registers.updates import ID_BYTES, Update
+from ringmr_node.store.registers.updates import ID_BYTES, Change, Update
 
 T = TypeVar("T")
 
 _ROWS_MIN = 256  # Looked at for a page, however short: they may all be deleted keys.
+_CHANGES_MAX = 1024  # In one round. Each reads its key's old value first.
 
 
 def etag_for(write_id: bytes) -> str:
@@ -113,11 +114,15 @@ class Buckets:
         """The reply need not wait for this, since the key itself remembers the write for now."""
         self._ring.supervisor.spawn(quietly(self._archive.add(name, [id.hex() + key])))
 
-    async def get_some(self, name: str, keys: list[str]) -> list[Item]:
-        """The items of the first keys: at least one, and a batch unless they are large."""
+    async def registers_of(self, name: str, keys: list[str]) -> list[Register]:
+        """Those of the first keys: at least one, and a batch unless they are large."""
         keys = list(map(check_key, keys[:BATCH_KEYS]))
         registers = await self._reading(name, lambda space: self._registers.read_some(space, keys))
-        return list(map(item_in, keys, [Register()] * len(keys) if registers is None else registers))
+        return [Register()] * len(keys) if registers is None else registers
+
+    async def get_some(self, name: str, keys: list[str]) -> list[Item]:
+        """The items of the first keys, as many as `registers_of` gives."""
+        return list(map(item_in, keys, await self.registers_of(name, keys)))
 
     async def get(self, name: str, key: str) -> Item:
         return (await self.get_some(name, [key]))[0]
@@ -163,6 +168,21 @@ class Buckets:
                     update.result()
         if request:
             self._note_applied(name, "", id)
+
+    async def change_many(self, name: str, changes: dict[str, Change]) -> dict[str, RingError]:
+        """Each key changes atomically by itself. Gives the errors of those that did not."""
+        id = self._registers.new_id()
+        updates = [Update(key, id, change=change) for key, change in changes.items()]
+        for at in range(0, len(updates), _CHANGES_MAX):
+            if not await self._write(name, updates[at : at + _CHANGES_MAX], create=False):
+                raise no_such_bucket(name)
+        refusals = {}
+        for update in updates:
+            try:
+                update.result()
+            except RingError as error:
+                refusals[update.key] = error
+        return refusals
 
     async def page(self, name: str, selection: Selection, limit: int, with_values: bool) -> Page:
         """The first keys of the selection's range, in order. A page may be short, or even empty."""

@@ -92,6 +92,12 @@ class Catalog:
             known[name] = head.segment
         return head.segment
 
+    async def create(self, name: str) -> bool:
+        """False if the bucket exists."""
+        segment = self._ring.new_id()
+        head = await self._update(name, lambda head: head if head.segment else replace(head, segment=segment))
+        return head.segment == segment
+
     async def segments(self) -> dict[str, str]:
         """Of every bucket."""
         heads = {name: head_of(Entry(head)) for name, head in (await self._registers.heads(SPACE)).items()}

@@ -16,8 +16,8 @@ from ringmr_node.frontends.couchdb.index.file import id_part, opened
 from ringmr_node.frontends.couchdb.index.reducers import reducer_for
 from ringmr_node.frontends.couchdb.index.spans import Spans
 from ringmr_node.frontends.couchdb.model import Definition, Progress, Shards
+from ringmr_node.frontends.couchdb.revisions import document_for_views
 from ringmr_node.frontends.scripts.script import Emitted, Stopped, load
-from ringmr_node.frontends.scripts.texts import document
 from ringmr_node.store.reader import Reader, sync_log
 
 _SLICE_SECONDS = 1.5  # Then other calls get their turn, and a death loses no more than this.
@@ -85,7 +85,8 @@ class _Refresher:
             while reached < wanted:
                 with self._reader.changes(shard, max(after, first), end) as (last, rows):
                     for seq, key, head, body in rows:
-                        batch.append(_Change(shard, key, None if head is None else document(key, head, body)))
+                        text = None if head is None else document_for_views(key, head, body)
+                        batch.append(_Change(shard, key, text))
                         after, size = seq, size + len(body or key)
                         if size > _BATCH_BYTES or len(batch) >= _BATCH_DOCUMENTS:
                             break
