@@ -1,5 +1,7 @@
 """What a node asks of a worker about a query."""
 
+from msgspec.structs import replace
+
 from ringmr.data.encoding.blocks import unpack
 from ringmr.data.formats.query_rows import rows_in
 from ringmr.extras import require
@@ -41,10 +43,12 @@ class Compile(WorkerCall[Compiled], frozen=True):
 
     def run(self) -> Compiled:
         from ringmr_node.frontends.sql.compiler.compiler import compile_statement
+        from ringmr_node.frontends.sql.compiler.expressions import may_vary
         from ringmr_node.frontends.sql.compiler.stages import limits_within
 
         limits = limits_within(self.memory)
-        return compile_statement(self.statement, self.tables, self.capacity, limits, self.found)
+        compiled = compile_statement(self.statement, self.tables, self.capacity, limits, self.found)
+        return replace(compiled, may_vary=may_vary(self.statement.text))
 
 
 class Examine(WorkerCall[Found], frozen=True):

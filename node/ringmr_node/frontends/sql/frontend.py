@@ -20,9 +20,10 @@ from ringmr_node.connectors.appendable import Appendable
 from ringmr_node.connectors.files.inspections import NeedsSubjob
 from ringmr_node.connectors.folders.requests import folder_target
 from ringmr_node.engine.decisions.stage import digest_of
-from ringmr_node.frontends.sql.calls import Compile, Parse
+from ringmr_node.frontends.sql.calls import Compile
 from ringmr_node.frontends.sql.chains import Chains
 from ringmr_node.frontends.sql.model import Compiled, Found, Statement, Table, inputs_of, new_graph
+from ringmr_node.frontends.sql.recent import RecentCalls
 from ringmr_node.frontends.sql.reusing import FRONTEND, SqlFingerprinter, resubmission
 from ringmr_node.frontends.sql.surveys import surveyed, surveyed_for
 from ringmr_node.frontends.sql.tables import Tables, table_in
@@ -35,6 +36,7 @@ _WAIT_SECONDS = 60.0
 class Sql:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self.calls = RecentCalls(node.workers)
         self._tables = Tables(node)
         self._chains = Chains(node)
         node.planning.compilers[FRONTEND] = self._compile_stored
@@ -42,7 +44,7 @@ class Sql:
 
     async def submit(self, job: str, query: Query) -> Accepted:
         """If a table's columns are not known yet, the query is stored as it is and compiled when they are."""
-        node, statement = self._node, await self._node.workers.call(Parse(query))
+        node, statement = self._node, await self.calls.parsed(query)
         request = digest_of(msgspec.json.encode(query))  # A parameter may not fit msgpack's integers.
         if query.write and statement.out:
             raise BadInput(f"the query writes the dataset {statement.out!r}, so it cannot write a folder too")
@@ -50,7 +52,7 @@ class Sql:
         async with node.jobs.unless_resent(job, request):
             creates = None if statement.insert else statement.out
             if creates and not await self._creates(job, creates, statement.if_absent):
-                statement = await node.workers.call(Parse(Query("SELECT 0 AS Count WHERE false")))
+                statement = await self.calls.parsed(Query("SELECT 0 AS Count WHERE false"))
             spec = await self._spec(job, statement, query)
             with node.store.leases.holding(spec.segments):
                 spec = replace(spec, graph=await self._compile_at_once(statement, spec, query))
@@ -155,7 +157,7 @@ class Sql:
         self, statement: Statement, tables: dict[str, Table], chain: Sequence[Found] = ()
     ) -> Compiled:
         jobs, workers = self._node.jobs, self._node.workers
-        return await workers.call(
+        return await self.calls.compiled(
             Compile(statement, tables, jobs.capacity, jobs.memory // workers.count, tuple(chain))
         )
 

@@ -145,6 +145,7 @@ class Found(Struct, frozen=True):
 class Compiled(Struct, frozen=True):
     graph: Graph
     subjob: str = ""  # If the graph is not yet the query's: the name of the subjob that must run it first.
+    may_vary: bool = False  # Whether compiling it again could give another, as when it reads the clock.
 
 
 def placed(found: Found, result: Manifest, earlier: list[Found], input: int) -> Found:

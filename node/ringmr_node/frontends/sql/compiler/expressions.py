@@ -1,7 +1,9 @@
 """From DuckDB's parse of an expression to a term, with ids for names and a stand-in for each subquery."""
 
+import re
 from dataclasses import dataclass, field, replace
 
+from ringmr_node.frontends.sql.compiler.catalog import functions
 from ringmr_node.frontends.sql.compiler.context import Context
 from ringmr_node.frontends.sql.compiler.dialect import Syntax, folded, identifier, printed, refusal
 from ringmr_node.frontends.sql.compiler.grammar import meaning
@@ -64,6 +66,11 @@ _CLOCKS = {
 }
 _SESSION = ("user", "current_user", "session_user", "current_role", "current_schema", "current_catalog")
 _NULL = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "NULL_LITERAL", "text": ""}}
+
+
+def may_vary(query: str) -> bool:
+    """Whether it has the name of a clock or of a volatile function, even in a string."""
+    return not {*_CLOCKS, "age", "ago", *functions().volatile}.isdisjoint(re.findall(r"\w+", query.lower()))
 
 
 def direction_of(ordered: Syntax) -> str:
