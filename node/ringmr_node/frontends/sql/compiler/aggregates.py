@@ -96,7 +96,7 @@ class Aggregate:
         id, state = self.id, _STATES.get(self.name)
         if not state or self._is_whole or self.is_distinct:
             return None
-        given, result = type_of(self.arguments[0]), type_of(self.term.sql)
+        given, result = type_of(self.arguments[0]), type_of(f"{self.term.sql} OVER ()")
         types, constants = [result], ""  # Of the arguments, once DuckDB has cast them.
         if self.name == "approx_quantile":
             if self.term.arguments[1].kind != "literal":
