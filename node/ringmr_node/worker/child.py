@@ -179,7 +179,7 @@ class Child:
                     heavy=task.heavy,
                     bad_records=task.bad_records,
                     drawn=task.drawn,
-                    carries_classes=getattr(task, "carries_classes", False),
+                    carries_classes=task.carries_classes,
                     updates=task.updates,
                 )
             except BaseException as error:  # A job's sys.exit() fails the job, not the worker.

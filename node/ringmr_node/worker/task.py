@@ -44,6 +44,7 @@ class Task:
         self.counters: dict[str, int | float] = {}
         self.heavy: dict[str, int] = {}
         self.drawn: dict[int, str] = {}
+        self.carries_classes = False
         self.ask_permits: Callable[[int, float, int], Permits] | None = None
         self.read_table: TableReader | None = None  # How a scan reads tables, if not simply as rows.
         self.wrap_reader: Wrapper | None = None

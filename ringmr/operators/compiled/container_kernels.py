@@ -185,7 +185,7 @@ def made_of_items(container: type) -> Kernel:
     def kernel(given: Vector, *rest: Vector) -> Vector | None:
         if _is_sequence(given) and len(given.items) == 1:
             items = _atoms(given.items[0], is_pair=container is dict)
-            counts = items and np.ones(len(items), np.intp)
+            counts = np.ones(len(items or ()), np.intp)
         elif isinstance(given, Lists) and given.counts.any():
             items, counts = _atoms(given.flat(), is_pair=container is dict), given.counts
         else:
@@ -205,7 +205,7 @@ def _atoms(vector: Vector, is_pair: bool = False) -> Column | None:
     if isinstance(vector, np.ndarray) and vector.dtype.kind != "b":
         return Array(vector)
     text = text_kernels.strings_of(vector)
-    return text and text.as_column()
+    return text.as_column() if text else None
 
 
 def paired(vector: Vector) -> Vector | None:

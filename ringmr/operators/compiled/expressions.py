@@ -81,7 +81,8 @@ def result_of(instruction: dis.Instruction, stack: list[Any], builder: Builder) 
             whole = pop()
             return Display(tuple, whole.items) if isinstance(whole, Display) else apply("tuple", whole)
         case "DICT_UPDATE" if number == 1:
-            return _updated(*popped(stack, 2), builder=builder)
+            start, added = popped(stack, 2)
+            return _updated(start, added, builder)
         case "IMPORT_NAME":
             level, names = (each.value for each in popped(stack, 2))
             # Importing a module that is there already changes nothing.

@@ -38,6 +38,7 @@ def decode_tuples(data: bytes, bounds: Indexes) -> list[Column] | None:
         return None
     commas = np.append(np.flatnonzero(array == ord(",")) if int in map(type, first[:-1]) else [], len(data))
     edges = iter(quotes.reshape(len(starts), per_key).T)
+    field: Column | None
     for at, sample in enumerate(first, 1):
         if type(sample) is str:
             opening, closing = next(edges), next(edges)

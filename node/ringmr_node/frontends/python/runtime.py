@@ -17,6 +17,7 @@ from ringmr.operators.exchange.sorting import sorted_values
 from ringmr.operators.flow.batch_step import ROWS_DEFAULT, is_batch_step
 from ringmr.operators.flow.elements import Items, as_records
 from ringmr.operators.flow.functions import all_awaited
+from ringmr.operators.flow.fusing import in_loops
 from ringmr.operators.flow.narrow import EachItem, Stream, Transform, WholeTask, counted, first, with_key
 from ringmr.operators.flow.steps import Flow, guarded_flow
 from ringmr.shipping.children import Children
@@ -78,7 +79,7 @@ def run(task: Task) -> None:
             task.updates = _pickled(caller.task.updates, task.spec.width)
     types.hand_on()
     task.bad_records += caller.bad_records
-    task.carries_classes = code.isolation.classes.has_sent  # type: ignore[attr-defined]
+    task.carries_classes = code.isolation.classes.has_sent
 
 
 def _steps_of(task: Task) -> list[int]:
@@ -155,8 +156,7 @@ def _limited(stream: Stream, task: Task) -> Stream:
     return EachItem(with_key, None)(stream) if task.spec.output.kind == "forward" else stream
 
 
-def _stepped(stream: Stream, flow: Flow, index: int) -> Stream:
-    step: Transform = flow.actions[index]
+def _stepped(stream: Stream, flow: Flow, index: int, step: Transform) -> Stream:
     if step == WholeTask(counted) and is_batch_step(flow.shape, flow.shape.steps[index].parents[0]):
         from ringmr.operators.batches.running import columnar
 
@@ -168,14 +168,15 @@ def _stepped(stream: Stream, flow: Flow, index: int) -> Stream:
 
 def _fused(stream: Stream, task: Task, flow: Flow, route: Route, types: ColumnTypes) -> Stream:
     sides = broadcast_sides(task)
-    for operator in task.spec.operators[1:]:
-        kind, index = decode_operator(operator.payload)
+    operators = [decode_operator(each.payload) for each in task.spec.operators[1:]]
+    steps = in_loops([flow.actions[index] if kind == "narrow" else None for kind, index in operators])
+    for (kind, index), step in zip(operators, steps, strict=True):
         if kind == "hold":
             stream = EachItem(with_key, None)(stream)
             continue
         if kind != "join":
             known = stream.known
-            stream = _limited(stream, task) if kind == "limit" else _stepped(stream, flow, index)
+            stream = _limited(stream, task) if kind == "limit" else _stepped(stream, flow, index, step)
             route.follow(stream, known, index)
             continue
         stream.known = types.with_inherited(stream.known) if index in route.passing else None
