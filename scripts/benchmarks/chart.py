@@ -15,7 +15,7 @@ BAR_PITCH = 15
 GROUP_GAP = 14
 HEADING_HEIGHT = 52
 TEXT_COLOUR = "#7a7f87"
-BAR_COLOURS = ("#2f81f7", "#6cb0f5", "#e0762b", "#c9a227", "#a371f7", "#3a9e6f", "#8b949e")
+BAR_COLOURS = ("#2f81f7", "#6cb0f5", "#39c5cf", "#e0762b", "#c9a227", "#a371f7", "#3a9e6f", "#8b949e")
 
 
 def bar_chart(report: Report) -> str:

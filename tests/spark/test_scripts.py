@@ -5,11 +5,13 @@ import enum
 import json
 import os
 import pickle
+import random
 import subprocess
 import sys
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from operator import add
 
 import pytest
@@ -138,6 +140,14 @@ def test_a_task_that_dies_is_not_counted_twice(sc, tmp_path):
 
     sc.range(10).foreach(count_and_die_once)
     assert total.value == 45 and (tmp_path / "died").exists()
+
+
+def test_a_cache_of_random_values_stays_the_same_when_its_partitions_are_needed(large_sc, ring):
+    drawn = large_sc.range(4).map(lambda n: (n, random.random())).reduceByKey(add).cache()
+    assert sorted(drawn.collect()) == sorted(chain.from_iterable(drawn.glom().collect()))
+    steady = large_sc.range(4).map(lambda n: (Cell(n).row, n)).reduceByKey(add).cache()
+    assert steady.count() == 4 and not steady._node().cache.stored.cuts
+    assert steady.glom().collect() == [[(0, 0), (2, 2)], [(1, 1), (3, 3)]]
 
 
 def test_an_evicted_cache_is_computed_again(sc, ring):

@@ -58,7 +58,7 @@ class Application:
         settings.set("spark.app.id", self.applicationId)
         self._jobs, self._files = Jobs(ring), SideFiles()
         self._driver: Driver | None = Driver(
-            self._jobs, parse_size(settings.get(EXACT_BYTES) or "1MiB"), self._options
+            self._jobs, parse_size(settings.get(EXACT_BYTES) or "256KiB"), self._options
         )
         self._checkpoints: str | None = None
         SparkFiles._root = str(self._files.root)

@@ -95,6 +95,7 @@ class Lineage:
                 free = None if frozen.ask_for_partition else free
                 node = after(node, name, partial(_bound, exact, value), free and partial(_bound, free, value))
             node.accumulates |= frozen.accumulate
+            node.may_vary = frozen.may_vary
             self._latest = frozen.pickle, node
         return self._latest[1]
 

@@ -13,7 +13,7 @@ from ringmr.spark import accumulators
 from ringmr.spark.errors import as_java_errors
 from ringmr.spark.plan.exact import cuts_of, each_partition, then
 from ringmr.spark.plan.jobs import Jobs, Result
-from ringmr.spark.plan.lowering import Lowering, is_small
+from ringmr.spark.plan.lowering import Lowering, is_small, may_vary
 from ringmr.spark.plan.nodes import Cache, Node, Stored
 from ringmr.spark.tasks.reading import UNSEEN
 from ringmr.spark.tasks.steps import FEEDS, SIZE, noting_size, unchanged_by_storing
@@ -68,7 +68,7 @@ class Driver:
                 lowering = Lowering(uncached, node in exact or self.is_small(uncached))
                 if unstored := lowering.unstored:
                     pending.append(unstored)
-                    if lowering.is_exact(unstored):
+                    if lowering.is_exact(unstored) or may_vary(unstored):
                         exact.add(unstored)
                     continue
                 try:

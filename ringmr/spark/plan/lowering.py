@@ -9,14 +9,20 @@ from ringmr.spark.plan.nodes import Cache, Node, lineage
 _SMALL_TASKS_MAX = 2000  # More would take longer than small data is worth.
 
 
+def _unstored_parents(node: Node) -> tuple[Node, ...]:
+    return () if node.cache and node.cache.stored else node.parents
+
+
+def may_vary(last: Node) -> bool:
+    """Then a cache is stored exact at once, since it must not be computed again to find its partitions."""
+    unstored = (node for node in lineage(last, _unstored_parents) if not (node.cache and node.cache.stored))
+    return any(node.may_vary for node in unstored)
+
+
 def is_small(last: Node, bytes_max: int) -> bool:
     """Then speed is not at stake, so the job may as well give Spark's order."""
-
-    def unstored_parents(node: Node) -> tuple[Node, ...]:
-        return () if node.cache and node.cache.stored else node.parents
-
     size, tasks = 0.0, 0
-    for node in lineage(last, unstored_parents):
+    for node in lineage(last, _unstored_parents):
         if stored := node.cache and node.cache.stored:
             size += stored.result.status.result_bytes if stored.cuts else math.inf
         elif node.source:

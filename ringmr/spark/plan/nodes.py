@@ -77,6 +77,7 @@ class Node:
     starts_stage: bool = False
     is_fixed: bool = False  # Whether its stage's tasks cannot split, even in its free form.
     accumulates: bool = False  # Whether its stage's functions, so far, refer to an accumulator.
+    may_vary: bool = False  # Whether its own functions may give other elements when they run again.
     id: int = field(default_factory=_ids.__next__)  # Greater than any parent's.
 
     @property
