@@ -35,6 +35,7 @@ _STEADY_MODULES = {
     ),
     *("json", "math", "numpy", "operator", "re", "ringmr", "statistics", "string", "types", "typing"),
     *("unicodedata", "urllib.parse", "zlib"),
+    *("_thread", "reprlib"),  # For a dataclass's repr.
 }
 _UNSTEADY_NAMES = "__import__", "now", "open", "piped", "random", "today", "utcnow"
 
