@@ -2,6 +2,7 @@
 
 A connection is a stranger from the moment it is accepted, through its TLS handshake, until a request on it
 shows the token. A stranger gets one reply. Past their limit, the address with the most loses its oldest.
+A connection that begins as another protocol than HTTP is handed to that one, under the same limits.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from aiohttp.http_exceptions import LineTooLong
 from ringmr.errors import Unavailable
 from ringmr.model import limits
 from ringmr_node.cluster.tasks import Supervisor
+from ringmr_node.web.protocols import Caller, Protocols
 from ringmr_node.web.requests import error_reply
 
 log = logging.getLogger(__name__)
@@ -104,14 +106,18 @@ class Listener:
     def __init__(
         self,
         server: web.Server,
+        protocols: Protocols,
         listener: socket.socket,
         tls: ssl.SSLContext | None,
+        token: str,
         supervisor: Supervisor,
         memory: int,
     ) -> None:
         self._server = server
+        self._protocols = protocols
         self._listener = listener
         self._tls = tls
+        self._token = token
         self._supervisor = supervisor
         self._loop = asyncio.get_running_loop()
         share = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 5
@@ -196,7 +202,10 @@ class Listener:
     async def _connect(self, connection: Connection, accepted: socket.socket) -> None:
         with suppress(OSError):
             accepted.setblocking(False)
-            if self._tls and (await self._first_byte(accepted)).isalpha():
+            first = await self._first_byte(accepted)
+            if first in self._protocols:
+                await self._hand_over(connection, accepted, first)
+            elif self._tls and first.isalpha():
                 await self._refuse_without_tls(accepted)
             else:
                 await self._loop.connect_accepted_socket(lambda: connection, accepted, ssl=self._tls)
@@ -204,8 +213,24 @@ class Listener:
         self.forget(connection)
         accepted.close()
 
+    async def _hand_over(self, connection: Connection, accepted: socket.socket, first: bytes) -> None:
+        """The Connection gets no bytes. It only stands for the socket among the strangers and the clients."""
+
+        def trust() -> None:
+            self.trust(connection, is_peer=False)
+            self._clients.add(connection)
+
+        try:
+            await self._protocols[first](Caller(accepted, self._tls, self._token, trust))
+        except OSError:
+            raise
+        except Exception:
+            log.exception("a connection from %s failed", connection.address)
+
     async def _first_byte(self, accepted: socket.socket) -> bytes:
         """It stays in the socket. An HTTP request begins with a letter, and a TLS handshake does not."""
+        with suppress(BlockingIOError):
+            return accepted.recv(1, socket.MSG_PEEK)
         arrived = asyncio.Event()
         self._loop.add_reader(accepted.fileno(), arrived.set)
         try:

@@ -33,6 +33,7 @@ from ringmr_node.server.app import build_app
 from ringmr_node.server.connections import Listener
 from ringmr_node.server.systemd import notify_ready
 from ringmr_node.store.disk import Folder
+from ringmr_node.web.protocols import PROTOCOLS
 from ringmr_node.worker.pool import Pool
 
 log = logging.getLogger(__name__)
@@ -123,8 +124,9 @@ async def serve(options: Options, listener: socket.socket, pool: Pool) -> bool:
         stack.callback(sockets.close)
         stack.push_async_callback(runner.cleanup)
         assert runner.server
+        protocols, tls = runner.app[PROTOCOLS], _tls(options)
         stack.enter_context(
-            closing(Listener(runner.server, listener, _tls(options), supervisor, pool.memory))
+            closing(Listener(runner.server, protocols, listener, tls, options.token, supervisor, pool.memory))
         ).open()
         if not options.temporary:
             stack.enter_context(registry.registered(options.url, options.data))

@@ -18,6 +18,7 @@ from ringmr.model.sql import Accepted, Query
 from ringmr_node.cluster.tasks import quietly
 from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
+from ringmr_node.frontends.sql.postgres import opening as postgres
 from ringmr_node.node import Node
 from ringmr_node.web.description import CANCEL_IF_GONE, IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.web.requests import (
@@ -47,6 +48,7 @@ class QueryReply(Struct):
 
 def attach(app: web.Application) -> None:
     app[_SQL] = Sql(app[NODE])
+    postgres.attach(app, app[_SQL])
 
 
 @routes.post("/sql")

@@ -1,0 +1,1 @@
+"""The tables and functions of the catalog, as text."""
