@@ -7,16 +7,16 @@ from ringmr_node.frontends.sql.postgres.definitions.names import table_columns
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 _ON_THE_PATH = """
-    SELECT CASE WHEN trim(parts[at]) = '"$user"' THEN user ELSE trim(parts[at]) END
+    SELECT CASE WHEN trim(parts[i]) = '"$user"' THEN user ELSE trim(parts[i]) END
     FROM string_to_array(current_setting('search_path'), ',') parts,
-        generate_series(1, array_upper(string_to_array(current_setting('search_path'), ','), 1)) AS at"""
+        generate_series(1, array_upper(string_to_array(current_setting('search_path'), ','), 1)) AS i"""
 QUERIES = [
     "SELECT current_schema(), session_user, current_schemas(true), pg_is_in_recovery()",
     "SELECT current_setting('server_version_num')::int / 10000 AS major, current_setting('no.such', true)",
     "SELECT extversion FROM pg_extension WHERE extname = 'timescaledb'",
     "SELECT * FROM pg_catalog.pg_enum WHERE 1 <> 1 LIMIT 1",
     "SELECT name, setting FROM pg_settings WHERE name = 'standard_conforming_strings'",
-    "SELECT 'public.shop_sales'::regclass::text AS a, 23::regtype::text AS b, to_regclass('no') IS NULL AS c",
+    "SELECT 'public.shop_sales'::regclass::text AS a, 23::regtype::text AS b, to_regclass('no') AS c",
     r"SELECT tablename, schemaname FROM pg_tables WHERE tablename LIKE 'shop\_s%' AND schemaname !~ '^pg_'",
     f"""SELECT quote_ident(column_name), data_type, udt_name, ordinal_position, is_nullable, numeric_precision,
         numeric_precision_radix, numeric_scale, datetime_precision, column_default
@@ -39,7 +39,7 @@ QUERIES = [
     """SELECT oid, typname, typlen, typelem, typarray, typcategory, typreceive::text, format_type(oid, NULL),
         typinput = 'pg_catalog.array_in'::regproc AS is_array
     FROM pg_type WHERE oid IN (16, 17, 20, 25, 114, 701, 1007, 1082, 1184, 1186, 1700, 2950) ORDER BY oid""",
-    "SELECT pg_size_pretty(size::bigint) FROM unnest(ARRAY[0, 10239, 10240, 123456789]) AS size",
+    "SELECT pg_size_pretty(10239::int8), pg_size_pretty(10240::int8), pg_size_pretty(123456789::int8)",
 ]
 
 

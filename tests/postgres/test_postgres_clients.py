@@ -158,6 +158,10 @@ async def test_asyncpg(login, name):
         ) == (1, "a", Decimal("0.12345"), UUID(int=1))
         assert await pool.fetchval("SELECT what FROM shop_events WHERE far > $1", 2.25) == "scroll"
         assert await pool.fetchval("SELECT key FROM shop_people WHERE age = $1", 36) == "ada"
+        pivoted = await pool.fetchrow(
+            "PIVOT (SELECT city, id FROM shop_sales WHERE id < $1) ON city USING max(id)", 3
+        )
+        assert dict(pivoted) == {"Lima": 2, "Oslo": 1}
         await pool.execute(f'CREATE TABLE "{name}" AS SELECT 1 AS a, current_date AS b')
         await pool.executemany(f'INSERT INTO "{name}" VALUES ($1, $2)', [(2, LIMA[3]), (3, None)])
         async with pool.acquire() as db, db.transaction():

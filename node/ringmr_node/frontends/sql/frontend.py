@@ -37,7 +37,7 @@ class Sql:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.calls = RecentCalls(node.workers)
-        self._tables = Tables(node)
+        self.tables = Tables(node)
         self._chains = Chains(node)
         node.planning.compilers[FRONTEND] = self._compile_stored
         node.jobs.fingerprinters[new_graph().runtime] = SqlFingerprinter(node.workers, node.secrets)
@@ -62,7 +62,7 @@ class Sql:
         return accepted
 
     async def _creates(self, job: str, name: str, if_absent: bool) -> bool:
-        if await self._tables.is_bucket(name):
+        if await self.tables.is_bucket(name):
             if not if_absent:
                 raise Conflict(f"{name!r} is a bucket, which a table would hide; choose another name")
             return False
@@ -74,7 +74,7 @@ class Sql:
         before = await self._node.store.datasets.head(out) if out else None
         given = {name.lower(): each for name, each in query.tables.items()}
         found = await all_of(
-            self._tables.resolve(given[name.lower()]) if name.lower() in given else self._tables.named(name)
+            self.tables.resolve(given[name.lower()]) if name.lower() in given else self.tables.named(name)
             for name in statement.tables
         )
         target: Target = folder_target(query.write, self._node.secrets) if query.write else ResultTarget()
@@ -105,7 +105,7 @@ class Sql:
     async def _compile_stored(self, spec: JobSpec) -> JobSpec:
         statement = msgspec.msgpack.decode(spec.request, type=Statement)
         chain = await self._chains.found_for(spec)
-        known = await self._tables.with_schemas(spec)
+        known = await self.tables.with_schemas(spec)
         compiled = await self._compile_with_files(statement, spec, known, True, chain)
         inputs = spec.inputs + inputs_of(chain)
         if compiled.subjob:
@@ -115,9 +115,9 @@ class Sql:
 
     async def _compile_at_once(self, statement: Statement, spec: JobSpec, query: Query) -> Graph | None:
         if statement.kind == "tables":
-            names = sorted({*await self._tables.names(), *query.tables})
+            names = sorted({*await self.tables.names(), *query.tables})
             return (await self._compile(statement, dict.fromkeys(names, Table({})))).graph
-        known = list(map(self._tables.known, spec.inputs))
+        known = list(map(self.tables.known, spec.inputs))
         if spec.is_ready and all(
             table or given.files for table, given in zip(known, spec.inputs, strict=True)
         ):

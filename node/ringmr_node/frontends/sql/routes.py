@@ -19,6 +19,7 @@ from ringmr_node.cluster.tasks import quietly
 from ringmr_node.frontends.sql.calls import RenderRows
 from ringmr_node.frontends.sql.frontend import Sql
 from ringmr_node.frontends.sql.postgres import opening as postgres
+from ringmr_node.frontends.sql.reusing import FRONTEND, SqlResumer
 from ringmr_node.node import Node
 from ringmr_node.web.description import CANCEL_IF_GONE, IDEMPOTENCY_KEY, JSON, SUBMITTING, about, described
 from ringmr_node.web.requests import (
@@ -31,6 +32,7 @@ from ringmr_node.web.requests import (
     reply,
     request_id,
 )
+from ringmr_node.web.resuming import resumers_of
 from ringmr_node.web.streams import FORMAT_BY_MEDIA, load_block, send, stream
 
 routes = web.RouteTableDef()
@@ -49,13 +51,18 @@ class QueryReply(Struct):
 def attach(app: web.Application) -> None:
     app[_SQL] = Sql(app[NODE])
     postgres.attach(app, app[_SQL])
+    resumers_of(app)[FRONTEND] = SqlResumer(app[_SQL].submit)
 
 
 @routes.post("/sql")
 @described(
     {200: {JSON: QueryReply, **dict.fromkeys([_ARROW, *FORMAT_BY_MEDIA], bytes)}, 202: Accepted},
     body={JSON: Query, MSGPACK: Query, "application/sql": str},
-    query={"detach": about(bool, "Reply at once, with the job's id."), **CANCEL_IF_GONE},
+    query={
+        "detach": about(bool, "Reply at once, with the job's id."),
+        "reuse": about(bool, "As the query's own field, for a body that is SQL."),
+        **CANCEL_IF_GONE,
+    },
     headers=[IDEMPOTENCY_KEY, PREFER],
     errors=[*SUBMITTING, JobCancelled],
 )
@@ -63,8 +70,10 @@ async def run_query(request: web.Request) -> web.StreamResponse:
     """Run a query. The Accept header chooses the form of the result."""
     node, sql = request.app[NODE], request.app[_SQL]
     is_detached, job, query = flag(request, "detach"), request_id(request), await _query(request)
+    query = replace(query, reuse=query.reuse or flag(request, "reuse"))
+    attending = attending_if_asked(request, job)  # A request that is not detached always is.
     if is_detached:
-        with attending_if_asked(request, job):
+        with attending:
             accepted = await sql.submit(job, query)
             return reply(request, replace(accepted, finished=await finished_if_preferred(request, job)), 202)
     with node.attendance.attending(job, request.transport, may_return=IDEMPOTENCY_KEY in request.headers):

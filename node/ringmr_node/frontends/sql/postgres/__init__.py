@@ -5,7 +5,7 @@ statements/  a client's text to commands, and the state that those change: setti
 server       a connection up to its login: TLS, the token, and requests to cancel
 session      the messages after that; `executor` runs their commands, and `queries` those that read or write
 results      a stored result as messages, which workers make with `encoding/`
-catalog/     pg_catalog and information_schema, which a worker answers from `definitions/` and the ring's tables
+catalog/     pg_catalog and information_schema, answered by a worker from `definitions/` and the ring's tables
 
 The event loop never touches a row. It copies bytes that a worker has encoded.
 """

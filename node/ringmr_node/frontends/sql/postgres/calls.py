@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ringmr.extras import require
-from ringmr.model.sql import Query
+from ringmr.model.sql import Query, unique_names
 from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.postgres.catalog.model import Answer, Facts
 from ringmr_node.frontends.sql.postgres.data_types import Column
@@ -78,11 +78,11 @@ class InferTypes(WorkerCall[dict[int, int]], frozen=True):
         return types_in_statement(self.statement, self.tables)
 
 
-class FindColumns(WorkerCall[list[Column]], frozen=True):
+class FindColumns(WorkerCall[list[Column] | None], frozen=True):
     statement: Statement
     tables: dict[str, Table]
 
-    def run(self) -> list[Column]:
+    def run(self) -> list[Column] | None:
         from ringmr_node.frontends.sql.postgres.describing import columns_of_statement
 
         return columns_of_statement(self.statement, self.tables)
@@ -96,7 +96,8 @@ class ReadDescription(WorkerCall[Table], frozen=True):
     def run(self) -> Table:
         from ringmr.data.formats.query_rows import rows_in
 
-        kinds = {name: kind for block in self.blocks for name, kind, *_ in rows_in(block)}
+        rows = [row for block in self.blocks for row in rows_in(block)]
+        kinds = dict(zip(unique_names(row[0] for row in rows), (row[1] for row in rows), strict=True))
         return Table(dict.fromkeys(kinds, "null"), declared=kinds)
 
 

@@ -7,11 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 import duckdb
+from msgspec.structs import replace
 
 from ringmr.model.sql import unique_names
 from ringmr_node.frontends.sql.compiler.catalog import columns_of, result_columns, user_errors
 from ringmr_node.frontends.sql.compiler.compiler import compile_statement
-from ringmr_node.frontends.sql.inserts import as_query
+from ringmr_node.frontends.sql.compiler.inserts import as_query
+from ringmr_node.frontends.sql.compiler.pivot_values import first_missing
 from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.postgres.data_types import BY_NAME, BY_OID, TEXT, Column, column_of
 from ringmr_node.frontends.sql.postgres.parameters import MARK
@@ -25,9 +27,13 @@ _ALONE_MAX = 100  # So many parameters are tried one by one, if DuckDB cannot ty
 
 
 @user_errors()
-def columns_of_statement(statement: Statement, tables: dict[str, Table]) -> list[Column]:
-    if statement.kind != "select":
-        return list(map(Column, compile_statement(statement, tables, Capacity(1, 1)).columns or []))
+def columns_of_statement(statement: Statement, tables: dict[str, Table]) -> list[Column] | None:
+    """None if they depend on the data, as those of a PIVOT may."""
+    if statement.kind != "select":  # A listing, which has the same columns of text for any query.
+        listing = compile_statement(replace(statement, text="SELECT 1", insert=None), {}, Capacity(1, 1))
+        return list(map(Column, listing.graph.columns or []))
+    if first_missing(statement.text):
+        return None
     found = result_columns(statement.text, tables)
     return list(map(column_of, unique_names(each.name for each in found), (each.type for each in found)))
 

@@ -13,12 +13,11 @@ from ringmr.model.manifest import Block, Manifest
 from ringmr.model.sql import Query
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.engine.decisions.stage import digest_of
-from ringmr_node.frontends.sql.calls import Parse
 from ringmr_node.frontends.sql.frontend import Sql
 from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.postgres import calls
 from ringmr_node.frontends.sql.postgres.catalog.model import Facts, Relation
-from ringmr_node.frontends.sql.postgres.data_types import BY_OID, TEXT, Column
+from ringmr_node.frontends.sql.postgres.data_types import BY_OID, TEXT, Column, column_of
 from ringmr_node.frontends.sql.postgres.parameters import MARK, decoded
 from ringmr_node.frontends.sql.postgres.results import StoredRows
 from ringmr_node.frontends.sql.postgres.statements.commands import Select
@@ -94,7 +93,7 @@ class Queries:
         if select.is_catalog:
             found = await workers.call(calls.InferCatalogTypes(request))
         else:
-            statement = await workers.call(Parse(request))
+            statement = await self._sql.calls.parsed(request)
             found = await workers.call(calls.InferTypes(statement, await self._tables_of(statement)))
         return [oid or found.get(number, TEXT.oid) for number, oid in enumerate(types, 1)]
 
@@ -112,24 +111,30 @@ class Queries:
         request, workers = _request(select, values), self._node.workers
         if select.is_catalog:
             return (await workers.call(calls.AskCatalog(request, None))).columns
-        statement = await workers.call(Parse(request))
-        return await workers.call(calls.FindColumns(statement, await self._tables_of(statement)))
+        statement = await self._sql.calls.parsed(request)
+        if found := await workers.call(calls.FindColumns(statement, await self._tables_of(statement))):
+            return found
+        return [column_of(*each) for each in (await self._described(request)).declared.items()]
+
+    async def _described(self, query: Query) -> Table:
+        """By a job, which reads what it must to find the query's columns."""
+        _, _, result = await self._run(replace(query, query=f"DESCRIBE {query.query}"))
+        blocks = await all_of(map(self._node.store.blocks.load, result.blocks))
+        return await self._node.workers.call(calls.ReadDescription(list(map(bytes, blocks))))
 
     async def _tables_of(self, statement: Statement) -> dict[str, Table]:
         return dict(zip(statement.tables, await all_of(map(self._table, statement.tables)), strict=True))
 
     async def _table(self, name: str, may_be_older: bool = False) -> Table:
         """Only its columns."""
-        _, given = await self._sql._tables.named(name)
-        if known := self._sql._tables.known(given):
+        _, given = await self._sql.tables.named(name)
+        if known := self._sql.tables.known(given):
             return Table(known.schema, declared=known.declared)
         self._buckets = {key: each for key, each in self._buckets.items() if each[0] > now()}
         key = digest_of(given.parts)
         if may_be_older and key in self._buckets:
             return self._buckets[key][1]
-        _, _, result = await self._run(Query(f"DESCRIBE {quoted(name).text}"))
-        blocks = await all_of(map(self._node.store.blocks.load, result.blocks))
-        table = await self._node.workers.call(calls.ReadDescription(list(map(bytes, blocks))))
+        table = await self._described(Query(quoted(name).text))
         if given.parts:
             self._buckets[key] = now() + _BUCKET_SECONDS, table
         return table
