@@ -18,8 +18,8 @@ QUERIES = [
     "SELECT name, setting FROM pg_settings WHERE name = 'standard_conforming_strings'",
     "SELECT 'public.shop_sales'::regclass::text AS a, 23::regtype::text AS b, to_regclass('no') AS c",
     r"SELECT tablename, schemaname FROM pg_tables WHERE tablename LIKE 'shop\_s%' AND schemaname !~ '^pg_'",
-    f"""SELECT quote_ident(column_name), data_type, udt_name, ordinal_position, is_nullable, numeric_precision,
-        numeric_precision_radix, numeric_scale, datetime_precision, column_default
+    f"""SELECT quote_ident(column_name), data_type, udt_name, ordinal_position, is_nullable,
+        numeric_precision, numeric_precision_radix, numeric_scale, datetime_precision, column_default
     FROM information_schema.columns
     WHERE table_name = (parse_ident('public."shop_sales"'))[2] AND table_schema IN ({_ON_THE_PATH})
     ORDER BY ordinal_position""",

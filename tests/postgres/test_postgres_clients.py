@@ -159,7 +159,7 @@ async def test_asyncpg(login, name):
         assert await pool.fetchval("SELECT what FROM shop_events WHERE far > $1", 2.25) == "scroll"
         assert await pool.fetchval("SELECT key FROM shop_people WHERE age = $1", 36) == "ada"
         pivoted = await pool.fetchrow(
-            "PIVOT (SELECT city, id FROM shop_sales WHERE id < $1) ON city USING max(id)", 3
+            "PIVOT (SELECT city, id FROM shop_sales WHERE id < 3) ON city USING max(id)"
         )
         assert dict(pivoted) == {"Lima": 2, "Oslo": 1}
         await pool.execute(f'CREATE TABLE "{name}" AS SELECT 1 AS a, current_date AS b')

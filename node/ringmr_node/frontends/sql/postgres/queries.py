@@ -18,6 +18,7 @@ from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.postgres import calls
 from ringmr_node.frontends.sql.postgres.catalog.model import Facts, Relation
 from ringmr_node.frontends.sql.postgres.data_types import BY_OID, TEXT, Column, column_of
+from ringmr_node.frontends.sql.postgres.errors import PostgresError, State
 from ringmr_node.frontends.sql.postgres.parameters import MARK, decoded
 from ringmr_node.frontends.sql.postgres.results import StoredRows
 from ringmr_node.frontends.sql.postgres.statements.commands import Select
@@ -114,6 +115,11 @@ class Queries:
         statement = await self._sql.calls.parsed(request)
         if found := await workers.call(calls.FindColumns(statement, await self._tables_of(statement))):
             return found
+        if values:
+            raise PostgresError(
+                State.NOT_SUPPORTED,
+                "the columns of this PIVOT depend on its parameters; give ON an IN list",
+            )
         return [column_of(*each) for each in (await self._described(request)).declared.items()]
 
     async def _described(self, query: Query) -> Table:

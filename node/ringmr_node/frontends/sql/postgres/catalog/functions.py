@@ -1,18 +1,19 @@
 """The catalog's functions that look something up in the Facts. DuckDB calls them by their names here."""
 
 import re
+from functools import cache
 
 from xxhash import xxh3_64_intdigest
 
 from ringmr.errors import BadInput
 from ringmr.model.sql import no_table
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
-from ringmr_node.frontends.sql.compiler.dialect import identifier
 from ringmr_node.frontends.sql.postgres.catalog.model import Facts
 from ringmr_node.frontends.sql.postgres.data_types import BY_NAME, BY_OID, column_of, precision_and_scale
 from ringmr_node.frontends.sql.postgres.definitions.names import table_columns
 from ringmr_node.frontends.sql.postgres.statements.lexer import quoted, string
 from ringmr_node.frontends.sql.postgres.statements.settings import no_setting, spelled
+from ringmr_node.frontends.sql.session import for_planning
 
 SCHEMAS = {"pg_catalog": 11, "public": 2200, "information_schema": 13_000}
 _USER_OIDS = range(1 << 14, 1 << 31)  # Some drivers take an OID for a signed integer.
@@ -46,6 +47,12 @@ SIGNATURES = {
 }
 
 
+@cache
+def _reserved() -> set[str]:
+    listed = for_planning().sql("SELECT #1 FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
+    return {word for (word,) in listed.fetchall()}
+
+
 def _oids_of(names: list[str]) -> dict[str, int]:
     """By a hash, so that a table has the same one on every node and in every query."""
     names_by_oid: dict[int, str] = {}
@@ -77,7 +84,9 @@ class Functions:
         return [bare.lower() or inner.replace('""', '"') for inner, bare in _NAME_PART.findall(text)]
 
     def quote_ident(self, name: str) -> str:
-        return name if name == name.lower() == identifier(name) else quoted(name).text
+        return (
+            name if re.fullmatch("[a-z_][a-z0-9_]*", name) and name not in _reserved() else quoted(name).text
+        )
 
     def ring_database(self) -> str:
         return self.facts.login.database
