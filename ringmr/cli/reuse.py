@@ -41,8 +41,6 @@ def resume(id: str, job: str | None, as_json: bool, save: str | None, detach: bo
     JOB is the mended job file or query. Every stage whose code and input are as before keeps its finished
     tasks. Options that are not given stay as they were, but secrets must be given again.
     """
-    from ringmr.client.sync.sql import Result
-
     overwrite = options.pop("overwrite") if save else False
     given = {name: value for name, value in options.items() if value or type(value) is int}
     if job and job.endswith(".sql") and os.path.isfile(job):
@@ -52,13 +50,12 @@ def resume(id: str, job: str | None, as_json: bool, save: str | None, detach: bo
         if detach:
             return click.echo(resumed.id)
         see_through(resumed)
-        out = resumed.status().out
+        status = resumed.status()
+        out, is_query = status.out, status.columns is not None
         if save:
             resumed.save(save, overwrite=overwrite, storage_options=options["storage_options"])
         elif not out:
-            print_blocks(
-                resumed.blocks(), as_json, "csv" if isinstance(resumed, Result) and not as_json else None
-            )
+            print_blocks(resumed.blocks(), as_json, "csv" if is_query and not as_json else None)
         kept = f"; the result is in {out!r}" if out else ""
         say(f"job {resumed.id} done in {time.monotonic() - began:.2f} s{kept}")
 

@@ -10,7 +10,8 @@ from functools import cached_property
 from importlib import resources
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
+from typing import Any
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.data.encoding.stored_pickles import loads
@@ -114,6 +115,10 @@ class LoadedCode:
             linecache.cache[code.filename] = (len(code.source), None, lines, code.filename)
         with self.isolation.entered():
             yield
+
+    def empty_function(self) -> Any:
+        """Its fingerprint covers what a job file's top level does, which may matter to any step."""
+        return FunctionType((lambda: None).__code__, vars(self._module)) if self._code.source else None
 
     def load(self) -> Program:
         code = self._code

@@ -130,7 +130,8 @@ class _Hasher(ValueHasher):
                     self._effects_of_import(vars(module))
             return statements
 
-        self.part(f"the top level of {os.path.basename(names['__file__'])}", effects, ("top", id(names)))
+        file = "the job file" if names["__name__"] == JOB_MODULE else os.path.basename(names["__file__"])
+        self.part(f"the top level of {file}", effects, ("top", id(names)))
 
     def _imported(self, top: str) -> None:
         """An import inside a function finds the module as it is loaded, or else its files."""

@@ -48,6 +48,10 @@ def _has_effect(statement: ast.stmt, read: set[str]) -> bool:
             return not read.issuperset((each.asname or each.name).partition(".")[0] for each in names)
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
             return name not in read and any(type(each) is ast.Call for each in ast.walk(value))
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple() as value) if all(
+            type(t) is ast.Name for t in targets
+        ):
+            return any(type(each) is ast.Call for each in ast.walk(value))
         case ast.Expr(ast.Constant()):
             return False
         case ast.If(test, _, []) if ast.unparse(test) == "__name__ == '__main__'":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, Self
 
 from ringmr.client.job import Job as AsyncJob
 from ringmr.client.loop_runner import LoopRunner, SyncWrapper, blocking
@@ -44,15 +44,11 @@ class Job(SyncWrapper[AsyncJob]):
         """What the job's code has added up with `ringmr.count`, by name."""
         return self.status().counters
 
-    def resume(self, mended: Any = None, reducer: Any = None, **options: Any) -> "Job":
+    def resume(self, mended: Any = None, reducer: Any = None, **options: Any) -> Self:
         resumed = self._runner.run(self._inner.resume(mended, reducer, **options))
-        return _WRAPPERS[type(resumed)](self._runner, resumed)
+        return type(self)(self._runner, resumed)
 
     resume.__doc__ = AsyncJob.resume.__doc__
-
-    def __init_subclass__(cls, wraps: type[AsyncJob] | None = None) -> None:
-        if wraps:
-            _WRAPPERS[wraps] = cls
 
     def blocks(self) -> Iterator[bytes]:
         manifest = self.manifest()
@@ -63,9 +59,6 @@ class Job(SyncWrapper[AsyncJob]):
     def result(self) -> Iterator[tuple[Any, Any]]:
         """Wait, then stream the (key, value) pairs."""
         return all_pairs(self.blocks())
-
-
-_WRAPPERS: dict[type[AsyncJob], type[Job]] = {AsyncJob: Job}
 
 
 def as_job(method: Callable[Concatenate[Any, P], AsyncJob]) -> Callable[Concatenate[Any, P], Job]:

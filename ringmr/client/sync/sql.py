@@ -17,7 +17,7 @@ _PREVIEW_ROWS = 10
 _PREVIEW_SECONDS = 2.0
 
 
-class Result(Job, wraps=sql.Result):
+class Result(Job):
     """What `ring.sql` returns. It is a Job, so it can be the input of another job or query."""
 
     _inner: sql.Result

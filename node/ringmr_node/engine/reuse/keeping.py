@@ -102,18 +102,21 @@ def _for_resuming(
 def _left_stages(
     progress: Progress, surroundings: dict[str, str], secrets: Secrets, now: float
 ) -> list[LeftStage]:
-    """Those that the cache does not get."""
+    """With the output that the cache does not get. Empty if there is none."""
     plan, found = progress.plan, []
     readings, code = readings_of(plan, secrets), hashed(plan.code)
     for index, stage in enumerate(plan.stages):
-        if (plan.reuse and plan.reuse.stages[index].identity) or not _can_keep(progress, index):
-            continue
-        if (kept := _kept(progress, index, readings, now)).units:
-            # Without code, operators say all by themselves, and may hold sealed credentials.
-            bare = replace(stage, scan=[], bands=[], output=stage.output._replace(target=ResultTarget()))
-            identity = identified(stage, by_bytes(code, stage), surroundings).digest
-            found.append(LeftStage(identity, bare if plan.code else None, kept))
-    return found
+        is_cached = plan.reuse and plan.reuse.stages[index].identity
+        kept = (
+            _kept(progress, index, readings, now)
+            if not is_cached and _can_keep(progress, index)
+            else KeptStage()
+        )
+        # Without code, operators say all by themselves, and may hold sealed credentials.
+        bare = replace(stage, scan=[], bands=[], output=stage.output._replace(target=ResultTarget()))
+        identity = identified(stage, by_bytes(code, stage), surroundings).digest
+        found.append(LeftStage(identity, bare if plan.code else None, kept))
+    return found if any(each.kept.units for each in found) else []
 
 
 def _can_keep(progress: Progress, index: int) -> bool:

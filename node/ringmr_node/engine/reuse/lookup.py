@@ -130,13 +130,14 @@ class Lookup:
         )
         old = await self._fingerprints(subject)
         aliased = {alias: old.classes[id] for alias, id in leftover.environment.aliases if id in old.classes}
-        left, self._before = [], []
+        left, before = [], []
         for (stage, kept), code in zip(stages, old.stages, strict=True):
             found = identified(stage, code, leftover.surroundings)
-            self._before.append(StageOutline(stage.name, found.parts))
+            before.append(StageOutline(stage.name, found.parts))
             if not code.obstacle:
                 classes = old.classes | aliased if stage.slots else old.classes
                 left.append((found.digest, replace(kept, classes=dict.fromkeys(kept.classes, classes))))
+        self._before = None if self._plan.options.reuse else before
         return left
 
     def _identity(self, index: int) -> str:
@@ -225,9 +226,7 @@ class Lookup:
         if reasons:
             return reasons
         if plan.options.resumes:
-            return [
-                f"job {plan.options.resumes} did not finish it, or its input or output is no longer the same"
-            ]
+            return [f"job {plan.options.resumes} left no output for this input"]
         return ["no earlier job has run it" if found is None else "its output is not in the cache"]
 
 

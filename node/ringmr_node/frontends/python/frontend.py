@@ -200,7 +200,9 @@ async def _spec_of(job: str, submission: Submission, node: Node) -> JobSpec:
             raise BadInput("a file for each task needs plain lines, and tasks that the job has chosen")
     if not all(map(_holds_only_data, inputs)) or any(step.reads_ahead for step in shape.steps):
         environment = replace(environment, pure=False)
-    graph = graph_of(shape, len(inputs), code, has_target=target.out is not None)
+    # Staged files cannot be kept, so their rows are. Tasks that the job has chosen must stay as they are.
+    holds_last = submission.reuse and isinstance(target, FolderTarget) and not target.keeps_tasks
+    graph = graph_of(shape, len(inputs), code, target.out is not None, holds_last)
     if environment.imports is not None:
         readers = sorted({module for given in inputs for module in _readers_of(given)})
         environment = replace(environment, imports=(*environment.imports, *readers))

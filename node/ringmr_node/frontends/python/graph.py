@@ -124,7 +124,10 @@ def _held(graph: Graph, end: int, index: int) -> int:
     return graph.add(Transform((held,), StepOperator("held", index).encode()))
 
 
-def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = False) -> Graph:
+def graph_of(
+    shape: Shape, inputs: int, code: bytes = b"", has_target: bool = False, holds_last: bool = False
+) -> Graph:
+    """With `holds_last`, the result is stored before it is written, so that it can be reused."""
     graph, ends = Graph(runtime=RUNTIME, code=code), list[int]()  # The node that each step ends in.
     sampled, ordered = _leading_to(shape.steps, ["sample"]), _leading_to(shape.steps, _BY_ORDER)
     # A task hands on only what it has not read, so with such a step the work must be divided from the start.
@@ -171,5 +174,10 @@ def graph_of(shape: Shape, inputs: int, code: bytes = b"", has_target: bool = Fa
         if step.kind == "limit" and (has_target or index < len(shape.steps) - 1):
             end = _held(graph, end, index)
         ends.append(end)
+    if holds_last and shape.steps[-1].kind in ("narrow", "reduce", "scan"):
+        last = len(shape.steps) - 1
+        ends.append(
+            _held(graph, graph.add(Transform((ends[-1],), StepOperator("hold", last).encode())), last)
+        )
     graph.add(Sink((ends[-1],)))
     return graph

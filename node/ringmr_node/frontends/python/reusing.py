@@ -34,7 +34,8 @@ class FingerprintStages(WorkerCall[Fingerprints], frozen=True):
         try:
             with job_context(loaded.params), loaded.active():
                 program, folder = Children(code, self.seed).load(loaded), loaded.isolation.folder
-                prints = stage_prints(program.flow(), program.setups(), self.stages, self.formats, folder)
+                setups = [loaded.empty_function(), *program.setups()]
+                prints = stage_prints(program.flow(), setups, self.stages, self.formats, folder)
                 shared = parameters_of(code) | files_of(code, folder, prints)
         except (Exception, SystemExit) as error:
             raise BadInput(describe(error)[0]) from None

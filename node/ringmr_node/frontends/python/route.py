@@ -49,7 +49,8 @@ class Route:
         self.passing: set[int] = task.job.cache["passing"]
         self.runs: Runs = iter(())
         self.is_scan = head.kind == "scan"
-        self.ends_in_batches = self._operators[-1].step in self._batch_steps
+        self._holds_tables = head.kind == "held" and is_batch_step(flow.shape, head.step)
+        self.ends_in_batches = fused[-1].step in self._batch_steps if fused else self._holds_tables
 
         output = task.spec.output
         format = output.target.format if isinstance(output.target, FolderTarget) else ""
@@ -76,13 +77,12 @@ class Route:
                 max(actions[index].size or 0 for index in self._batch_steps) or ROWS_DEFAULT
             )
         starts_with_batches = self._batch_steps and self._operators[1].step == self._batch_steps[0]
-        holds_tables = head.kind == "held" and is_batch_step(self._flow.shape, head.step)
-        if head.kind == _REPLAYED or holds_tables or (self.is_scan and starts_with_batches):
+        if head.kind == _REPLAYED or self._holds_tables or (self.is_scan and starts_with_batches):
             from ringmr_node.frontends.python.table_scan import EncodedTables, ScannedTables
 
             if self.is_scan:
                 return ScannedTables(task, actions[head.step], feed.place)
-            if not holds_tables:
+            if not self._holds_tables:
                 piece = task.spec.shuffles[0][0]
                 return EncodedTables(iter([(piece.read(), [(piece.records, None, None, None)])]), feed.place)
             task.cursor.batch_rows = 1  # Each record is a batch.
