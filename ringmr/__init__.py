@@ -28,6 +28,7 @@ from ringmr.errors import (
 
 if TYPE_CHECKING:
     from ringmr import aio
+    from ringmr.client.executor.executor import Executor
     from ringmr.client.folders import Folder
     from ringmr.client.sync.dataset import Dataset
     from ringmr.client.sync.job import Job
@@ -46,6 +47,7 @@ __all__ = [
     "DataLost",
     "Dataset",
     "DiskFull",
+    "Executor",
     "FileChanged",
     "Folder",
     "Job",
@@ -73,6 +75,7 @@ __all__ = [
 _LAZY_MODULES = {
     "Broadcast": "ringmr.shipping.broadcast",
     "Dataset": "ringmr.client.sync.dataset",
+    "Executor": "ringmr.client.executor.executor",
     "Folder": "ringmr.client.folders",
     "Job": "ringmr.client.sync.job",
     "Ring": "ringmr.client.sync.ring",

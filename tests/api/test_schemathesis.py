@@ -76,7 +76,7 @@ def furnish(http):
     http("PUT", "/buckets/known/_design/known", {"views": {"known": {"map": SCRIPTS[0], "reduce": "_sum"}}})
     job = http("POST", "/jobs", {"input": "known", "source": JOB}).json()["id"]
     assert http("GET", f"/jobs/{job}?wait=60").json()["state"] == "done"
-    return dict.fromkeys(["name", "key", "design", "view"], "known") | {"id": job}
+    return dict.fromkeys(["name", "key", "design", "view", "document"], "known") | {"id": job}
 
 
 def exercise(operation, mode, http, faults):
@@ -115,7 +115,8 @@ def test_replies_conform_and_no_node_faults():
         http, faults = Http(ring.urls[0], ring.token), {}
         schema = schemathesis.openapi.from_dict(http("GET", "/openapi.json").json())
         for operation in (each.ok() for each in schema.get_all_operations()):
-            if operation.label not in LEFT_OUT:
+            is_alias = "couchdb" in operation.tags and not operation.path.startswith("/couchdb")
+            if operation.label not in LEFT_OUT and not is_alias:
                 exercise(operation, GenerationMode.POSITIVE, http, faults)
                 if operation.body or operation.query:
                     exercise(operation, GenerationMode.NEGATIVE, http, faults)

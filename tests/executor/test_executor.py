@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -216,3 +217,17 @@ for n in range(20):
     pool.submit(pathlib.Path({str(tmp_path)!r}, f"{{n}}.out").write_bytes, bytes(300_000))"""
     subprocess.run([sys.executable, "-c", script], env=cli.environment, check=True)
     assert len(list(Path(tmp_path).glob("*.out"))) == 20
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_the_running_calls(ring, cli, name, tmp_path):
+    script = f"""import pathlib, time, ringmr
+with ringmr.connect().executor(name={name!r}) as pool:
+    pool.submit(lambda: (pathlib.Path({str(tmp_path)!r}, "mark").touch(), time.sleep(600)))"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=cli.environment, stderr=subprocess.PIPE
+    ) as program:
+        eventually((tmp_path / "mark").exists)
+        program.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in program.communicate()[1]
+    assert [job.state for job in ring.jobs() if job.name == name] == ["cancelled"]

@@ -44,6 +44,8 @@ class Dispatcher:
         )  # For the backlog, the thread and the two flags. No callback runs in it.
         self._backlog = Backlog()
         self._thread: threading.Thread | None = None
+        self._idle = threading.Event()  # Ctrl-C in a thread's `join` can make the thread pass for ended.
+        self._idle.set()
         self._is_shut = self._cancels_waiting = False
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._pickler = CallPickler()
@@ -60,6 +62,7 @@ class Dispatcher:
                 thread = threading.Thread(target=self._run, name="ringmr-executor", daemon=False)
                 thread.start()
                 self._thread = thread
+                self._idle.clear()
             elif not self._backlog.calls:
                 self._events.put(lambda: None)
             self._backlog.calls.append(call)
@@ -78,8 +81,8 @@ class Dispatcher:
         self._events.put(lambda: None)
 
     def join(self) -> None:
-        if (thread := self._thread) and thread is not threading.current_thread():
-            thread.join()
+        if self._thread is not threading.current_thread():
+            self._idle.wait()
 
     def _run(self) -> None:
         while True:
@@ -91,6 +94,7 @@ class Dispatcher:
                 if not (self._backlog.calls or self._sent):
                     self._pickler.keep_only(set())
                     self._thread = None
+                    self._idle.set()
                     return
 
     def _step(self) -> None:
@@ -134,7 +138,7 @@ class Dispatcher:
         function = calls[0].content[0]
         name = f"executor: {getattr(function, '__name__', type(function).__name__)} x {len(calls)}"
         try:
-            submitting = self._jobs.submit(list(pickled.values()), max(BATCH_SECONDS, 2 * expected), name)
+            submitting = self._jobs.submit(list(pickled.values()), max(BATCH_SECONDS, 1.5 * expected), name)
             job, batch = self._runner.run(submitting)
         except Exception as error:
             return self._failed(calls, error)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
+from time import monotonic
 from typing import Any
 
 from ringmr.client.connection import new_id, path_of
@@ -52,11 +53,12 @@ class BatchJobs:
 
     async def outcomes(self, job: Job, batch: Batch, on_overdue: Callable[[bytes], None]) -> bytes:
         """Wait for the job's end. If the batch passes its deadline first, `on_overdue` gets its journal."""
-        has_journal, wait = len(batch.calls) > 1, batch.seconds * 1.25
+        has_journal, wait, began = len(batch.calls) > 1, batch.seconds, monotonic()
         while (status := await job.status(wait if has_journal else _WAIT_SECONDS)).state == "running":
             if has_journal and (journal := await self._journal(job, batch)) is not None:
                 on_overdue(journal)
                 has_journal = False
+            wait = min(1.0, batch.seconds / 4 + (monotonic() - began) / 10)  # It may be waiting for a worker.
         try:
             if status.state == "cancelled":
                 raise JobCancelled(f"job {job.id} was cancelled")

@@ -26,6 +26,7 @@ from ringmr_node.frontends.couchdb.routing import (
     rev_in,
     saved,
 )
+from ringmr_node.frontends.scripts.script import Language
 from ringmr_node.web.chunks import stream_chunks
 from ringmr_node.web.decoding import from_json
 from ringmr_node.web.description import JSON, about
@@ -43,6 +44,13 @@ _HISTORY = dict.fromkeys(("revs", "revs_info"), about(bool, "List the revisions,
 _MOOT = "conflicts", "deleted_conflicts", "latest", "attachments", "att_encoding_info", "r"
 _TAKEN_IDS = "key", "keys", "items", "page"  # Below /buckets, these paths are ringmr's own.
 _UPKEEP = "_compact", "_ensure_full_commit", "_view_cleanup"
+
+
+class DesignDocument(Struct, frozen=True):
+    """Other members are kept as they are."""
+
+    language: Language = "javascript"
+    views: dict[str, requests.View] = {}  # And `lib`, with CommonJS modules.
 
 
 class Bulk(Struct, frozen=True):
@@ -81,6 +89,12 @@ async def _write(request: web.Request, edit: Edit, status: int) -> web.Response:
     if isinstance(outcome, RingError):
         raise outcome
     return saved(edit.id, outcome, status)
+
+
+async def _put(request: web.Request) -> web.Response:
+    id = _id(request)
+    async with held_body(request, DESIGN_BYTES_MAX if id.startswith(DESIGN) else VALUE_BYTES_MAX) as body:
+        return await _write(request, _edit(request, requests.members_of(body), id), 201)
 
 
 @routes("GET POST", DATABASE + "/_all_docs")
@@ -131,13 +145,17 @@ async def add_document(request: web.Request) -> web.Response:
 
 
 @routes("PUT", _DOCUMENT)
-@routes("PUT", DESIGN_PATH)
 @couch_described({201: {JSON: Saved}}, body=_OBJECT, query=_WRITING, headers=["If-Match"])
 async def put_document(request: web.Request) -> web.Response:
     """Store a document in place of the revision that it names."""
-    id = _id(request)
-    async with held_body(request, DESIGN_BYTES_MAX if id.startswith(DESIGN) else VALUE_BYTES_MAX) as body:
-        return await _write(request, _edit(request, requests.members_of(body), id), 201)
+    return await _put(request)
+
+
+@routes("PUT", DESIGN_PATH)
+@couch_described({201: {JSON: Saved}}, body={JSON: DesignDocument}, query=_WRITING, headers=["If-Match"])
+async def put_design(request: web.Request) -> web.Response:
+    """Store a design document in place of the revision that it names."""
+    return await _put(request)
 
 
 @routes("GET", _DOCUMENT)

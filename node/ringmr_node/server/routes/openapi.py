@@ -111,7 +111,7 @@ def _responses(path: str, given: described, schemas: _Schemas) -> Json:
 def _operation(route: web.RouteDef, given: described, schemas: _Schemas) -> Json:
     summary, _, details = (inspect.getdoc(route.handler) or "").partition("\n\n")
     operation = {
-        "tags": [route.handler.__module__.removesuffix(".routes").rpartition(".")[2]],
+        "tags": [re.sub(r"\.\w*routes$", "", route.handler.__module__).rpartition(".")[2]],
         "operationId": route.method.lower() + re.sub(r"\W+", "_", _PLACEHOLDER.sub(r"by_\1", route.path)),
         "summary": summary,
         "parameters": _parameters(route.path, given, schemas),
