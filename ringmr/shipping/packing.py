@@ -7,7 +7,8 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pickle import PickleBuffer
 from types import CodeType, FunctionType, ModuleType
 from typing import IO, Any, NamedTuple
@@ -238,6 +239,27 @@ def pack(
             f"{user} uses {f'`{path}`, ' if path else ''}{what}, which cannot be sent to the ring "
             f"({problem}); make it in `setup()` or inside the function"
         )
+
+
+@functools.lru_cache(1)
+def _own_modules(loaded: int) -> list[ModuleType]:
+    """They are looked for again once the number of `loaded` modules has changed."""
+    named = (
+        (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
+    )
+    return [sys.modules[name] for name, file in named if isinstance(file, str) and is_users_own(name, file)]
+
+
+@contextmanager
+def own_classes_by_value() -> Iterator[None]:
+    """For values that are pickled apart from a job's code. A worker lacks the modules of their classes."""
+    with _registry_lock, ExitStack() as registered:
+        for module in _own_modules(len(sys.modules)):
+            is_new = module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+            if is_new and sys.modules.get(module.__name__) is module:
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _top_module(definition: Definition) -> str:

@@ -2,6 +2,7 @@
 
 import bz2
 import enum
+import importlib
 import json
 import os
 import pickle
@@ -45,6 +46,7 @@ def stages_of(ring):
     return [stage.name for stage in ring.last_job.status().stages]
 
 
+@pytest.mark.slow
 def test_a_script_runs_on_a_temporary_ring_with_no_pyspark(tmp_path):
     script = """
 import sys
@@ -93,6 +95,13 @@ def test_what_a_dataset_refuses_runs_as_in_spark(large_sc, tmp_path):
     name = "dInoititrap"  # As in a package, where the pickle does not show it.
     asked = large_sc.parallelize(range(4), 2).map(lambda _: getattr(TaskContext.get(), name[::-1])())
     assert asked.collect() == [0, 0, 1, 1]
+
+
+def test_values_may_be_of_a_class_from_the_scripts_own_module(sc, tmp_path, monkeypatch):
+    (tmp_path / "own_points.py").write_text("import dataclasses\n@dataclasses.dataclass\nclass Point: x: int")
+    monkeypatch.syspath_prepend(tmp_path)
+    point = importlib.import_module("own_points").Point
+    assert sc.parallelize([point(1), point(2)]).filter(lambda each: each == point(2)).collect() == [point(2)]
 
 
 def test_keys_keep_their_types(sc):

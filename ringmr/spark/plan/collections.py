@@ -7,6 +7,7 @@ from typing import Any
 from ringmr.client.items import Items
 from ringmr.model.ranges import RANGE_PREFIX
 from ringmr.operators.flow.pipeline import Pipeline
+from ringmr.shipping.packing import own_classes_by_value
 from ringmr.spark.plan.exact import nothing, scan
 from ringmr.spark.plan.nodes import Source
 from ringmr.spark.tasks.elements import nth
@@ -53,7 +54,9 @@ class Values(Source):
     """PySpark pickles them in batches, and deals out whole batches."""
 
     def __init__(self, values: Iterable[Any], slices: int, batch_max: int = 0) -> None:
-        self._items = Items(iter(values))
+        listed = list(values)  # First, since an iterator may run jobs, which pickle too.
+        with own_classes_by_value():
+            self._items = Items(listed)
         count = self._items.records
         self.batch = max(1, min(count // slices, batch_max or _BATCH_MAX))
         batches = -(-count // self.batch)
