@@ -74,6 +74,11 @@ class Connection(web.RequestHandler):
         if not self._is_refused:
             super().data_received(data)
 
+    def log_exception(self, *args: Any, **details: Any) -> None:
+        """As the node stops, aiohttp trips over a request that ends just as its wait for that does."""
+        if not isinstance(details.get("exc_info"), asyncio.InvalidStateError):
+            super().log_exception(*args, **details)
+
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: Any = None, message: str | None = None
     ) -> web.StreamResponse:
