@@ -142,7 +142,7 @@ class ReusingUser(User):
         self.tally[f"jobs {status.state}"] += 1
         self.tally["tasks reused"] += sum(stage.reused for stage in status.stages)
         self.tally["stages whose kept output was gone"] += sum(
-            "gone" in str(each.changed) for each in status.stages
+            "is gone" in str(each.changed) for each in status.stages
         )
 
         async def read():

@@ -101,9 +101,9 @@ class Adoption:
                 if kept.receipts[0].basis == stage.basis:
                     fitting.setdefault(kept.place, []).append((kept, offer))
         for unit in stage.units:
-            for kept, offer in fitting.get(
-                place_of(self._plan, index, unit, stage.stride, self._readings), ()
-            ):
+            place = place_of(self._plan, index, unit, stage.stride, self._readings)
+            spread = fitting.get(place._replace(is_alone=False), []) if place.is_alone else []
+            for kept, offer in fitting.get(place, []) + spread:
                 if self._take(self.progress.whole(index, unit), kept, offer.kept.classes[kept.job]):
                     taken.append((kept, offer))
                     break

@@ -42,8 +42,8 @@ def differences(outline: Outline, index: int, before: Outline) -> list[str] | No
         return None
     old = max(others, key=lambda each: (each[0], each[2].parts == parts, each[1]))[2].parts
     found = {part: f"{part} changed" for part in parts if part in old and old[part] != parts[part]}
-    found |= {part: f"{part} is new" for part in parts if part not in old}
-    found |= {part: f"{part} is gone" for part in old if part not in parts}
+    found |= {part: f"it now uses {part}" for part in parts if part not in old}
+    found |= {part: f"it no longer uses {part}" for part in old if part not in parts}
     telling = [text for part, text in found.items() if part not in _VAGUE] or list(found.values())
     more = [f"and {len(telling) - _NAMED_MAX:,} more"] if len(telling) > _NAMED_MAX else []
     return telling[:_NAMED_MAX] + more

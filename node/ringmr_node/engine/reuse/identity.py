@@ -19,6 +19,7 @@ from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.reuse.records import Readings
 from ringmr_node.planner.covers import cover_of
 
+RUNTIME_PART = "the runtime"
 AMBIGUOUS = "?"  # In place of a name that several of a job's classes have.
 
 
@@ -41,11 +42,12 @@ Fingerprinter = Callable[[Subject], Awaitable[Fingerprints]]
 
 
 def hashed(*values: object) -> str:
-    return hashlib.blake2b(msgspec.msgpack.encode(values, order="deterministic"), digest_size=16).hexdigest()
+    """The order of a dict counts, as that of columns must."""
+    return hashlib.blake2b(msgspec.msgpack.encode(values), digest_size=16).hexdigest()
 
 
 def with_parts(found: Fingerprint, parts: dict[str, str]) -> Fingerprint:
-    return replace(found, digest=hashed(found.digest, parts), parts=found.parts | parts)
+    return replace(found, digest=hashed(found.digest, sorted(parts.items())), parts=found.parts | parts)
 
 
 def by_bytes(code_digest: str, stage: Stage) -> Fingerprint:
@@ -64,7 +66,7 @@ def identified(stage: Stage, code: Fingerprint, surroundings: dict[str, str]) ->
 
 def surroundings_of(plan: Plan, secrets: Secrets) -> dict[str, str]:
     """Variables enter sealed, so that nobody without the token can test a guess against the digest."""
-    environment, parts = plan.environment, {"the runtime": hashed(plan.runtime)}
+    environment, parts = plan.environment, {RUNTIME_PART: hashed(plan.runtime)}
     if environment.requires:
         parts["`requires`"] = hashed(sorted(environment.pins or environment.requires))
     if environment.variables:
@@ -78,7 +80,8 @@ def digest_of_reading(reading: Reading, secrets: Secrets) -> int:
     """Credentials change nothing that is read. A URL's query, a header or an endpoint may."""
     access = secrets.open(reading.access, Access) if reading.access else Access()
     address = access.endpoint, access.urls, access.headers, access.fsspec_options
-    return digest_of(hashed(replace(reading, access=secrets.seal(address) if any(address) else b"")))
+    sealed = secrets.seal(address) if any(address) else b""
+    return digest_of(replace(reading, access=sealed, options=dict(sorted(reading.options.items()))))
 
 
 def readings_of(plan: Plan, secrets: Secrets) -> Readings:

@@ -94,7 +94,7 @@ def _for_resuming(
     if not (stages or segments):
         return []
     segments.update(*(each.kept.segments for each in stages))
-    size = sum(each.kept.size for each in stages) + job.options.resubmission.size
+    size = sum(each.kept.size for each in stages if not each.is_cached) + job.options.resubmission.size
     entry = entry_of(Leftover(stages, environment, surroundings), CacheHead(now, size, sorted(segments)))
     return [(leftover_key(job.id), lambda register: entry)]
 
@@ -102,20 +102,16 @@ def _for_resuming(
 def _left_stages(
     progress: Progress, surroundings: dict[str, str], secrets: Secrets, now: float
 ) -> list[LeftStage]:
-    """With the output that the cache does not get. Empty if there is none."""
+    """Empty if none has any output."""
     plan, found = progress.plan, []
     readings, code = readings_of(plan, secrets), hashed(plan.code)
     for index, stage in enumerate(plan.stages):
-        is_cached = plan.reuse and plan.reuse.stages[index].identity
-        kept = (
-            _kept(progress, index, readings, now)
-            if not is_cached and _can_keep(progress, index)
-            else KeptStage()
-        )
+        is_cached = bool(plan.reuse and plan.reuse.stages[index].identity)
+        kept = _kept(progress, index, readings, now) if _can_keep(progress, index) else KeptStage()
         # Without code, operators say all by themselves, and may hold sealed credentials.
         bare = replace(stage, scan=[], bands=[], output=stage.output._replace(target=ResultTarget()))
         identity = identified(stage, by_bytes(code, stage), surroundings).digest
-        found.append(LeftStage(identity, bare if plan.code else None, kept))
+        found.append(LeftStage(identity, bare if plan.code else None, kept, is_cached))
     return found if any(each.kept.units for each in found) else []
 
 

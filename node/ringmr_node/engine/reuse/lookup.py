@@ -13,6 +13,7 @@ from ringmr_node.engine.reuse.adoption import Adoption, Offer, regrouped, slots_
 from ringmr_node.engine.reuse.cache import Cache, leftover_key
 from ringmr_node.engine.reuse.changes import Outline, StageOutline
 from ringmr_node.engine.reuse.identity import (
+    RUNTIME_PART,
     Fingerprinter,
     Fingerprints,
     Subject,
@@ -96,7 +97,11 @@ class Lookup:
 
     async def _resume(self, job: str, old_code: bytes) -> None:
         leftover = (await self._cache.read([key := leftover_key(job)], Leftover)).get(key)
-        if leftover is None or not leftover.stages:
+        if leftover is None or leftover.surroundings.get(RUNTIME_PART) != self._surroundings[RUNTIME_PART]:
+            return
+        if self._plan.options.reuse:  # The cache also knows whether a package has changed since.
+            leftover = replace(leftover, stages=[each for each in leftover.stages if not each.is_cached])
+        if not any(each.kept.units for each in leftover.stages):
             return
         old, plan = leftover.environment, self._plan
         # Or a job file's random constants would differ between the kept tasks and the rest.
@@ -226,7 +231,7 @@ class Lookup:
         if reasons:
             return reasons
         if plan.options.resumes:
-            return [f"job {plan.options.resumes} left no output for this input"]
+            return [f"job {plan.options.resumes} had not finished it with this input"]
         return ["no earlier job has run it" if found is None else "its output is not in the cache"]
 
 

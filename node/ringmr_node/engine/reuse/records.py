@@ -78,6 +78,7 @@ class LeftStage(Struct, frozen=True):
     identity: str  # By the bytes of the job's code.
     stage: Stage | None  # With no scan. Mended code is compared by it, if the job has code.
     kept: KeptStage
+    is_cached: bool  # Whether the job asked for reuse, and the cache has the same under its fingerprint.
 
 
 class Leftover(Struct, frozen=True):
