@@ -78,6 +78,7 @@ class Accumulator(Generic[T]):
             raise PySparkRuntimeError("a task can only add to an accumulator", "VALUE_NOT_ACCESSIBLE")
 
     def add(self, term: Any) -> None:
+        """Add a value, in the script or in a task. `+=` does the same."""
         if not self._is_copy:
             self._value = self.accum_param.addInPlace(self._value, term)
         elif task := current().task:  # There is none while a function is only tried out.

@@ -17,13 +17,16 @@ class SparkConf:
         self._values = {key: value for key, value in defaults.items() if key.startswith("spark.")}
 
     def set(self, key: str, value: Any) -> Self:
+        """Set one, as text."""
         self._values[key] = str(value)
         return self
 
     def setIfMissing(self, key: str, value: Any) -> Self:
+        """Set one, unless it is set."""
         return self if key in self._values else self.set(key, value)
 
     def setAll(self, pairs: Iterable[tuple[str, Any]]) -> Self:
+        """Set several, given as pairs."""
         self._values |= {key: str(value) for key, value in pairs}
         return self
 
@@ -32,6 +35,7 @@ class SparkConf:
         return self.set("spark.master", value)
 
     def setAppName(self, value: str) -> Self:
+        """The name that the script's jobs have on the dashboard."""
         return self.set("spark.app.name", value)
 
     def setSparkHome(self, value: str) -> Self:
@@ -47,12 +51,15 @@ class SparkConf:
         return self.setAll((f"{VARIABLE_PREFIX}{name}", text) for name, text in given)
 
     def get(self, key: str, defaultValue: str | None = None) -> str | None:
+        """The setting's text, or the default."""
         return self._values.get(key, defaultValue)
 
     def getAll(self) -> list[tuple[str, str]]:
+        """All settings, as pairs."""
         return list(self._values.items())
 
     def contains(self, key: str) -> bool:
+        """Whether it is set."""
         return key in self._values
 
     def toDebugString(self) -> str:

@@ -61,18 +61,23 @@ class StatCounter:
         return deepcopy(self)
 
     def count(self) -> int:
+        """The number of values."""
         return self.n
 
     def mean(self) -> Any:
+        """The arithmetic mean."""
         return self.mu
 
     def sum(self) -> Any:
+        """The count times the mean."""
         return self.n * self.mu
 
     def min(self) -> Any:
+        """The smallest value."""
         return self.minValue
 
     def max(self) -> Any:
+        """The largest value."""
         return self.maxValue
 
     def variance(self) -> Any:
@@ -84,9 +89,11 @@ class StatCounter:
         return self.m2 / (self.n - 1) if self.n > 1 else math.nan
 
     def stdev(self) -> Any:
+        """The square root of `variance`."""
         return np.sqrt(self.variance())
 
     def sampleStdev(self) -> Any:
+        """The square root of `sampleVariance`."""
         return np.sqrt(self.sampleVariance())
 
     def asDict(self, sample: bool = False) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class TaskContext:
         return cls(task.first_step, task.partition, abs(attempt), dict(params.get("properties", {})))
 
     def partitionId(self) -> int:
+        """The index of the task's partition."""
         if self._partition is None:
             raise PartitionsNeeded("this task is none of the RDD's partitions")
         return self._partition
@@ -43,6 +44,7 @@ class TaskContext:
         return 0
 
     def taskAttemptId(self) -> int:
+        """A number that tells this run of the task from others."""
         return self._attempt
 
     def getLocalProperty(self, key: str) -> str | None:

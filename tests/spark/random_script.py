@@ -7,6 +7,7 @@ Every step takes pairs of a key and an int, and gives such pairs.
 import gzip
 import importlib
 import json
+import math
 import operator
 import random
 import sys
@@ -90,6 +91,11 @@ STEPS = {
 }
 
 
+def rounded(figure):
+    """Shifted, so that no simple fraction lies where its last digits would decide."""
+    return round(float(figure) + math.pi, 4)
+
+
 def saved(rdd):
     with tempfile.TemporaryDirectory() as folder:
         rdd.saveAsTextFile(f"{folder}/out")
@@ -109,7 +115,7 @@ ACTIONS = {
     "takeSample": lambda r: r.takeSample(False, 3, 11),
     "countByKey": lambda r: sorted(r.countByKey().items(), key=repr),
     "locally": lambda r: sorted(r.reduceByKeyLocally(operator.add).items(), key=repr),
-    "stats": lambda r: [round(float(figure), 6) for figure in r.values().stats().asDict().values()],
+    "stats": lambda r: [rounded(figure) for figure in r.values().stats().asDict().values()],
     "histogram": lambda r: r.values().histogram(3),
     "save": saved,
 }

@@ -72,11 +72,13 @@ class Actions(ByKey):
         return self._driver.collect(self._fresh_node(), limit=int(num)) if num > 0 else []
 
     def first(self) -> Any:
+        """The first element. Raises ValueError if there is none."""
         for element in self.take(1):
             return element
         raise ValueError("RDD is empty")
 
     def isEmpty(self) -> bool:
+        """Whether it has no element."""
         return not self.take(1)
 
     def takeSample(self, withReplacement: bool, num: int, seed: int | None = None) -> list[Any]:
@@ -120,6 +122,7 @@ class Actions(ByKey):
         return self._then(NarrowStep(name, value, exact, free)).collect()
 
     def count(self) -> int:
+        """The number of elements."""
         return sum(self._partials("count", None, lambda _: elements.counted, lambda data, _: data._counted()))
 
     def sum(self) -> Any:
@@ -138,9 +141,11 @@ class Actions(ByKey):
         return reduce(f, partials)
 
     def max(self, key: Function | None = None) -> Any:
+        """The largest element, or the one with the largest `key(element)`."""
         return self.reduce(partial(max, key=key) if key else max)
 
     def min(self, key: Function | None = None) -> Any:
+        """The smallest element, or the one with the smallest `key(element)`."""
         return self.reduce(partial(min, key=key) if key else min)
 
     def aggregate(self, zeroValue: Any, seqOp: Function, combOp: Function) -> Any:

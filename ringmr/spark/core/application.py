@@ -121,6 +121,7 @@ class Application:
 
     @property
     def defaultMinPartitions(self) -> int:
+        """The least number of partitions for files, unless a call gives another."""
         return min(2, self.defaultParallelism)
 
     def getConf(self) -> SparkConf:
@@ -128,6 +129,7 @@ class Application:
         return SparkConf(loadDefaults=False).setAll(self._conf.getAll())
 
     def sparkUser(self) -> str:
+        """The name of the user who runs the script."""
         return os.environ.get("SPARK_USER") or getpass.getuser()
 
     def setLogLevel(self, logLevel: str) -> None:
@@ -142,6 +144,7 @@ class Application:
 
     @classmethod
     def getSystemProperty(cls, key: str) -> str | None:
+        """What `setSystemProperty` set, or None."""
         return conf.system_properties.get(key)
 
     def setCheckpointDir(self, dirName: str) -> None:
@@ -149,6 +152,7 @@ class Application:
         self._checkpoints = os.fspath(dirName)
 
     def getCheckpointDir(self) -> str | None:
+        """What `setCheckpointDir` set, or None."""
         return self._checkpoints
 
     def addFile(self, path: str, recursive: bool = False) -> None:
@@ -168,10 +172,12 @@ class Application:
 
     @property
     def listFiles(self) -> list[str]:
+        """The URLs of the files that were added."""
         return list(self._files.files.values())
 
     @property
     def listArchives(self) -> list[str]:
+        """The URLs of the archives that were added."""
         return list(self._files.archives.values())
 
     def setLocalProperty(self, key: str, value: str | None) -> None:
@@ -180,6 +186,7 @@ class Application:
         local_properties.set(others if value is None else others | {key: value})
 
     def getLocalProperty(self, key: str) -> str | None:
+        """What `setLocalProperty` set in this thread, or None."""
         return local_properties.get().get(key)
 
     def setJobDescription(self, value: str | None) -> None:
@@ -195,6 +202,7 @@ class Application:
         """It has no effect, since cancelling always ends the tasks."""
 
     def getJobTags(self) -> set[str]:
+        """The tags of this thread's jobs."""
         return _tags_in(local_properties.get())
 
     def addJobTag(self, tag: str) -> None:
@@ -204,15 +212,19 @@ class Application:
         self.setLocalProperty(_TAGS, ",".join(self.getJobTags() | {tag}))
 
     def removeJobTag(self, tag: str) -> None:
+        """Take one tag from this thread's later jobs."""
         self.setLocalProperty(_TAGS, ",".join(self.getJobTags() - {tag}) or None)
 
     def clearJobTags(self) -> None:
+        """Take all tags from this thread's later jobs."""
         self.setLocalProperty(_TAGS, None)
 
     def cancelJobGroup(self, groupId: str) -> None:
+        """Cancel the running jobs of that group. Their actions raise."""
         self._jobs.cancel(lambda properties: properties.get(_GROUP) == groupId)
 
     def cancelJobsWithTag(self, tag: str) -> None:
+        """Cancel the running jobs that have the tag. Their actions raise."""
         self._jobs.cancel(lambda properties: tag in _tags_in(properties))
 
     def cancelAllJobs(self) -> None:

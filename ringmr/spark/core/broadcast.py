@@ -43,5 +43,6 @@ class Broadcast(Generic[T]):
         return pickle.load(file)
 
     def load_from_path(self, path: str) -> Any:
+        """What `dump` wrote to that file."""
         with open(path, "rb") as file:
             return self.load(file)

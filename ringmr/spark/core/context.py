@@ -122,6 +122,7 @@ class SparkContext(Application):
             raise AttributeError(f"'SparkContext' object has no attribute {name!r}")
 
     def stop(self) -> None:
+        """Cancel its jobs, and free what it has cached. Another context can then be made."""
         with self._lock:
             super().stop()
             if SparkContext._active_spark_context is self:

@@ -52,9 +52,11 @@ class Narrow(Lineage):
         return self._each("keyBy", Pipeline.key_by, f)
 
     def keys(self) -> Self:
+        """The first field of each element."""
         return self._each("keys", Pipeline.map, itemgetter(0))
 
     def values(self) -> Self:
+        """The second field of each element."""
         return self._each("values", Pipeline.map, itemgetter(1))
 
     def mapValues(self, f: Function) -> Self:

@@ -27,9 +27,11 @@ class Persistence(Lineage):
         return self._node().id
 
     def name(self) -> str | None:
+        """What `setName` gave it, or None."""
         return self._name
 
     def setName(self, name: str) -> Self:
+        """Name it, for its repr."""
         self._name = name or None
         return self
 
@@ -66,6 +68,7 @@ class Persistence(Lineage):
         return self
 
     def getStorageLevel(self) -> StorageLevel:
+        """What `persist` was given, or NONE."""
         return self._level
 
     def checkpoint(self) -> None:
@@ -89,6 +92,7 @@ class Persistence(Lineage):
         return (self.is_checkpointed or self._is_locally_checkpointed) and self._stored_as() is not None
 
     def isLocallyCheckpointed(self) -> bool:
+        """Whether `localCheckpoint` was called."""
         return self._is_locally_checkpointed
 
     def getCheckpointFile(self) -> str | None:
@@ -112,6 +116,7 @@ class Persistence(Lineage):
         return self
 
     def getResourceProfile(self) -> ResourceProfile | None:
+        """What `withResources` was given, or None."""
         return self._profile
 
 

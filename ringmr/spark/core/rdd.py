@@ -39,8 +39,10 @@ class RDDBarrier(Generic[T]):
         self.rdd = rdd
 
     def mapPartitions(self, f: Function, preservesPartitioning: bool = False) -> RDD[T]:
+        """As the RDD's method of this name."""
         return self.mapPartitionsWithIndex(partial(without_number, f), preservesPartitioning)
 
     def mapPartitionsWithIndex(self, f: Function, preservesPartitioning: bool = False) -> RDD[T]:
+        """As the RDD's method of this name."""
         staged = partial(in_barrier_stage, self.rdd.getNumPartitions(), f)
         return self.rdd.mapPartitionsWithIndex(staged, preservesPartitioning)

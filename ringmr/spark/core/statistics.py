@@ -41,18 +41,23 @@ class Statistics(Actions):
         return reduce(StatCounter.mergeStats, self._by_task("stats", of_partition).collect(), StatCounter())
 
     def mean(self) -> Any:
+        """The arithmetic mean."""
         return self.stats().mean()
 
     def variance(self) -> Any:
+        """The variance of the numbers as a whole population."""
         return self.stats().variance()
 
     def stdev(self) -> Any:
+        """The square root of `variance`."""
         return self.stats().stdev()
 
     def sampleVariance(self) -> Any:
+        """The variance of the numbers as a sample."""
         return self.stats().sampleVariance()
 
     def sampleStdev(self) -> Any:
+        """The square root of `sampleVariance`."""
         return self.stats().sampleStdev()
 
     def histogram(self, buckets: int | Sequence[Any]) -> tuple[Sequence[Any], list[int]]:
