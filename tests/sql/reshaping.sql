@@ -88,3 +88,21 @@ FROM t ORDER BY id LIMIT 15% OFFSET 2
 SELECT count(*) FROM (FROM u USING SAMPLE reservoir(50%))
 FROM range((SELECT max(id) FROM v)), (VALUES ((SELECT min(s) FROM t), 1), ('z', (SELECT 2))) x
 WITH t AS (FROM v) SELECT main.t.k FROM main.t WHERE id NOT IN (SELECT id FROM t)
+SELECT k FROM memory.main.v
+WITH RECURSIVE a(i) AS (SELECT id FROM v UNION SELECT i + 9 FROM a JOIN u ON i = id), b(j) AS (FROM a UNION ALL SELECT j + 30 FROM b JOIN a ON j = i) SELECT j, count(i) FROM b LEFT JOIN a ON i = j GROUP BY j
+WITH RECURSIVE c(a, r) AS (SELECT id, 0::BIGINT FROM v UNION ALL (SELECT id + 4, rank() OVER (ORDER BY id) FROM u JOIN c ON id = a ORDER BY 1 LIMIT 3)) FROM c
+WITH RECURSIVE c(a) AS (SELECT id FROM v UNION ALL (SELECT a + 5 FROM c WHERE a < 30 EXCEPT SELECT id FROM u WHERE k = 1)) FROM c
+WITH RECURSIVE c(a) AS (SELECT id FROM v UNION SELECT u.id FROM u WHERE EXISTS (FROM c WHERE u.id = a + 6)) FROM t WHERE id IN (FROM c)
+WITH RECURSIVE c(a) AS (SELECT id FROM v UNION ALL SELECT e FROM c, unnest([a + 10, a + 11]) x(e) WHERE a < 20) FROM c
+WITH RECURSIVE c(a) AS (SELECT id FROM v UNION SELECT coalesce(u.id + 5, -1) FROM u RIGHT JOIN c ON u.id = a) FROM c
+WITH RECURSIVE c(a) AS (WITH w AS (FROM v) SELECT id FROM w UNION ALL SELECT a + w.id + 9 FROM c, w WHERE a < 10) SELECT * FROM (SUMMARIZE SELECT a::VARCHAR FROM c)
+SELECT id, (SELECT sum(value) FROM (UNPIVOT (SELECT t.k, t.n) ON k, n)) AS total FROM t
+SELECT v.id, p.* FROM v, (FROM (SELECT s, n FROM t WHERE t.k = v.k) PIVOT (sum(n) FOR s IN ('a', 'ab'))) p
+SELECT k, max(COLUMNS('^[nx]$')) FROM t GROUP BY k ORDER BY max(COLUMNS('^[nx]$')), k
+SELECT CASE WHEN COLUMNS('^[kn]$') BETWEEN 0 AND 2 THEN list_transform([1], lambda y: y + COLUMNS('^[kn]$')) END FROM t
+SELECT id FROM t WHERE COLUMNS('^[kn]$') IN (SELECT k FROM v) AND id > 2
+SELECT k, count(*) FROM (SELECT p.* FROM (SELECT {'k': k, 'Odd name': s} AS p FROM t)) GROUP BY ALL
+SELECT p.*, count(*) FROM (SELECT {'a': k, 'b': s} AS p FROM t) GROUP BY ALL
+PIVOT (SELECT k, if(k > 0, 'a', 'A') AS s, n FROM t) ON s USING sum(n)
+PIVOT t ON k > 0 USING arg_max(s, id), string_agg(s, '' ORDER BY id) AS joined GROUP BY d
+SELECT * FROM (PIVOT t ON year(d), month(d) USING sum(m) GROUP BY s) WHERE "2024_1" > 0

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
-from ringmr.errors import BadInput, JobFailed, TooLarge
+from ringmr.errors import BadInput, JobFailed
 from ringmr_node.frontends.sql.compiler import nodes
 from support.interfaces import eventually
 from support.sql import BROADCASTING, SHUFFLING, compiled, run_stages, same_rows
@@ -68,11 +68,6 @@ def test_a_recursion_that_grows_without_end_meets_a_limit(step, limits, tables, 
         run_stages(compiled(query, tables, limits).stages, tmp_path)
 
 
-def test_a_pivot_has_a_limit_of_columns(tables):
-    with pytest.raises(TooLarge, match="over 4,096 columns"):
-        compiled("PIVOT t CROSS JOIN range(70) b(y) ON id, y", tables)
-
-
 def test_pivots_fill_tables_on_a_ring(ring, arrow_tables, oracle, name):
     given, pivot = {"t": arrow_tables["t"]}, "PIVOT t ON k USING sum(n) GROUP BY s"
     result, expected = ring.sql(pivot, tables=given), oracle.sql(pivot)
@@ -86,6 +81,8 @@ def test_pivots_fill_tables_on_a_ring(ring, arrow_tables, oracle, name):
     (count,) = oracle.sql("SELECT count(*) FROM t WHERE s = 'it''s'").fetchall()[0]
     assert ring.sql(f'FROM "{name}"').fetchall() == [("it's", count, None)]
     assert ring.sql(f'CREATE OR REPLACE TABLE "{name}" (a) AS SELECT 1, 2 AS b').columns == ["a", "b"]
+    with pytest.raises(BadInput, match="over 4,096 columns"):
+        ring.sql("PIVOT t CROSS JOIN range(70) b(y) ON id, y", tables=given)
     with pytest.raises(BadInput, match="nowhere"):
         ring.sql("PIVOT t ON k USING sum(nowhere)", tables=given)
 

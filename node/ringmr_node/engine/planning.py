@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
-from ringmr.errors import BadInput, Conflict, DataLost, NotFound, RingError
+from ringmr.errors import BadInput, Conflict, DataLost, NotFound, RingError, TooLarge
 from ringmr.model.graph import Graph
 from ringmr.model.manifest import Manifest
 from ringmr.model.plan import JobOptions, JobSpec, Plan
@@ -176,7 +176,7 @@ class Planning:
             return await self._jobs.with_kept(self._jobs.planned(ready, graph), ready, graph)
         except _Failed as failed:
             return _failed_by(failed.cause, summary, spec)
-        except (BadInput, NotFound, Conflict, DataLost) as error:
+        except (BadInput, TooLarge, NotFound, Conflict, DataLost) as error:
             return ended_as(summary, "failed", str(error), refused=not isinstance(error, DataLost))
         except (RingError, _MustWait):
             raise

@@ -150,7 +150,7 @@ def _define_views(connection: Connection, tables: dict[str, Table]) -> None:
     views = _views_in(connection)
     for name, table in tables.items():
         if views.pop(folded(name), None) != (view := (name, columns_of(table))):
-            connection.execute(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS {no_rows(dict(view[1]))}")
+            connection.execute(f"CREATE OR REPLACE VIEW {quoted(name)} AS {no_rows(dict(view[1]))}")
         views[folded(name)] = view
     while len(views) > max(_VIEWS_KEPT, len(tables)):
         connection.execute(f"DROP VIEW {quoted(views.pop(next(iter(views)))[0])}")

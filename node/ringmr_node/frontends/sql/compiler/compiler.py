@@ -18,7 +18,7 @@ from ringmr.model.sources import BlockSplit, FileSplit
 from ringmr.model.sql import unique_names
 from ringmr_node.frontends.sql.compiler.binder import Binder
 from ringmr_node.frontends.sql.compiler.catalog import TypedColumn, result_columns, user_errors
-from ringmr_node.frontends.sql.compiler.dialect import Syntax, Unsupported, refusal, syntax_of
+from ringmr_node.frontends.sql.compiler.dialect import Syntax, Undistributable, refusal, syntax_of
 from ringmr_node.frontends.sql.compiler.estimates import Estimates
 from ringmr_node.frontends.sql.compiler.found import NeedsRows, Results
 from ringmr_node.frontends.sql.compiler.grammar import check_syntax, parts_of
@@ -98,7 +98,7 @@ class _Query:
         if self.tables or (self.statement.out and "COLLATE" in _kinds_in(syntax)) or NO_VALUES in text:
             return self._distributed(syntax, columns)
         if "RECURSIVE" in text.upper():  # DuckDB by itself sets it no limit.
-            with suppress(Unsupported):
+            with suppress(Undistributable):
                 return self._distributed(syntax, columns)
         stages, ids = Stages(self.capacity, self.limits), [f"__c{at}" for at in range(len(columns))]
         placed = stages.constant(f"SELECT * FROM ({text}\n) AS __rows({', '.join(ids)})", ids)

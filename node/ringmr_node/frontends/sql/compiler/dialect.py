@@ -31,12 +31,12 @@ class Token(NamedTuple):
         return self.text.upper()
 
 
-class Unsupported(BadInput):
+class Undistributable(BadInput):
     """DuckDB could run the query by itself."""
 
 
 def refusal(construct: str, advice: str = "") -> BadInput:
-    return Unsupported(f"{construct} cannot be distributed" + (f"; {advice}" if advice else ""))
+    return Undistributable(f"{construct} cannot be distributed" + (f"; {advice}" if advice else ""))
 
 
 def folded(name: str) -> str:

@@ -25,7 +25,7 @@ _FIELDS = {
     "DISTINCT_MODIFIER": "distinct_on_targets",
     "LIMIT_MODIFIER": "limit offset limit_type",
     "EMPTY": "",
-    "BASE_TABLE": "table_name schema_name qualified_name column_name_alias sample",
+    "BASE_TABLE": "table_name schema_name catalog_name qualified_name column_name_alias sample",
     "PIVOT": "source aggregates unpivot_names pivots groups include_nulls column_name_alias sample",
     "pivots": "pivot_expressions unpivot_names entries pivot_enum",  # The only ENUM has no values.
     "entries": "values star_expr",

@@ -23,11 +23,10 @@ _INTEGERS = [
 _NUMBERS = {*_INTEGERS, "float", "double", "decimal"}
 _TIMES = {"date", "time", "time with time zone", "timestamp", "timestamp with time zone"}
 _TIMES |= {"timestamp_s", "timestamp_ms", "timestamp_ns", "timestamptz_ns"}
-_NO_TEXT = cast(NULL, "VARCHAR")
 
 
 def described(context: Context, query: Relation) -> Relation:
-    more = {"null": string("YES"), **dict.fromkeys(("key", "default", "extra"), _NO_TEXT)}
+    more = {"null": string("YES"), **dict.fromkeys(("key", "default", "extra"), cast(NULL, "VARCHAR"))}
     return _listed(context, Constant(()), [row | more for row, _, _ in _columns(context, query)])
 
 
@@ -59,7 +58,7 @@ def _columns(context: Context, query: Relation) -> list[tuple[dict[str, Term], T
 
 def _statistics(value: Term, kind: str) -> dict[str, Term]:
     def text(function: str, *arguments: Term, of: set[str] | None = None) -> Term:
-        return cast(call(function, value, *arguments), "VARCHAR") if of is None or kind in of else _NO_TEXT
+        return cast(call(function, value, *arguments), "VARCHAR") if of is None or kind in of else NULL
 
     rows, ordered = call("count_star"), _NUMBERS | _TIMES
     missing = formed("CASE WHEN ", rows, " > 0 THEN (1 - ", call("count", value), " / ", rows, ") * 100 END")
