@@ -110,6 +110,12 @@ def test_parameters_stay_values_and_find_their_types(db, shop):
 
 
 @pytest.mark.slow
+def test_only_what_is_cast_to_an_array_is_read_as_one(db):
+    sql = "SELECT '{}'::JSON, [1], '{1.5,NULL}'::double precision[], '[2]'::INT[], 'b' = ANY('{a,b}')"
+    assert db.execute(sql).fetchall() == [({}, [1], [1.5, None], [2], True)]
+
+
+@pytest.mark.slow
 def test_a_statement_whose_columns_have_changed_is_refused(ring, db, name):
     ring.sql(f'CREATE TABLE "{name}" AS SELECT 1 AS a')
     db.pgconn.prepare(b"s", f'FROM "{name}"'.encode())

@@ -209,8 +209,8 @@ class Listener:
             accepted.setblocking(False)
             first = await self._first_byte(accepted)
             if first in self._protocols:
-                await self._hand_over(connection, accepted, first)
-            elif self._tls and first.isalpha():
+                return await self._hand_over(connection, accepted, first)
+            if self._tls and first.isalpha():
                 await self._refuse_without_tls(accepted)
             else:
                 await self._loop.connect_accepted_socket(lambda: connection, accepted, ssl=self._tls)
@@ -228,9 +228,11 @@ class Listener:
         try:
             await self._protocols[first](Caller(accepted, self._tls, self._token, trust))
         except OSError:
-            raise
+            pass  # The client has gone.
         except Exception:
             log.exception("a connection from %s failed", connection.address)
+        finally:
+            self.forget(connection)
 
     async def _first_byte(self, accepted: socket.socket) -> bytes:
         """It stays in the socket. An HTTP request begins with a letter, and a TLS handshake does not."""

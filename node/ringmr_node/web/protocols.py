@@ -12,7 +12,7 @@ from aiohttp import web
 class Caller:
     """A connection from which nothing has been read. It is ended soon unless its client shows the token."""
 
-    socket: socket.socket
+    socket: socket.socket  # The protocol closes it.
     tls: ssl.SSLContext | None  # If there is one, the protocol must take nothing of worth without it.
     token: str
     trust: Callable[[], None]  # Call it then. It raises Unavailable if the node has too many clients.

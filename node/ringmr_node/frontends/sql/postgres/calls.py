@@ -1,7 +1,10 @@
 """What a session asks of a worker."""
 
+import errno
+
 from msgspec import Struct
 
+from ringmr.errors import DiskFull
 from ringmr.extras import require
 from ringmr.model.sql import Query, unique_names
 from ringmr_node.frontends.sql.model import Statement, Table
@@ -53,7 +56,14 @@ class Encode(WorkerCall[Encoded], frozen=True):
         formats = (
             self.are_binary if len(self.are_binary) == len(columns) else [any(self.are_binary)] * len(columns)
         )
-        return Encoded(columns, encode(self.block, columns, formats, self.copy, self.path, HELD_BYTES_MAX))
+        try:
+            return Encoded(
+                columns, encode(self.block, columns, formats, self.copy, self.path, HELD_BYTES_MAX)
+            )
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise DiskFull("the node's disk has no room for the rows that it is about to send") from None
 
 
 class EncodeHeader(WorkerCall[bytes], frozen=True):

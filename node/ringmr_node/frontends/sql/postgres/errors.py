@@ -71,6 +71,10 @@ class Fatal(PostgresError):
     """It ends the connection."""
 
 
+def stopping() -> Fatal:
+    return Fatal(State.SHUTDOWN, "this node is stopping; connect to another")
+
+
 _BY_KIND = {
     errors.TooLarge: State.LIMIT_EXCEEDED,
     errors.Busy: State.NO_RESOURCES,

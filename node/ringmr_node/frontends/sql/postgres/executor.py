@@ -109,6 +109,8 @@ class Executor:
                 await self._wire.keep_pace()
 
     async def _read(self, select: Select, portal: Portal) -> None:
+        if portal.rows:
+            raise PostgresError(State.WRONG_STATE, "the portal has failed, and cannot be run again")
         if select.is_catalog:
             cursors, statements = (
                 list(filter(None, each)) for each in (self.portals.open, self.portals.statements)
@@ -146,7 +148,11 @@ class Executor:
             case commands.Declare(name, query, is_binary, is_held):
                 cursor = Portal(Prepared(query, []), portal.values, Format([is_binary]), portal.size)
                 self.portals.add(name, cursor)
-                await self.open(cursor)
+                try:
+                    await self.open(cursor)
+                except BaseException:
+                    self.portals.close(name)
+                    raise
                 cursor.is_held = is_held
                 return "DECLARE CURSOR"
             case commands.Fetch(name):

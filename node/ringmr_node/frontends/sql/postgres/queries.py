@@ -18,7 +18,7 @@ from ringmr_node.frontends.sql.model import Statement, Table
 from ringmr_node.frontends.sql.postgres import calls
 from ringmr_node.frontends.sql.postgres.catalog.model import Facts, Relation
 from ringmr_node.frontends.sql.postgres.data_types import BY_OID, TEXT, Column, column_of
-from ringmr_node.frontends.sql.postgres.errors import PostgresError, State
+from ringmr_node.frontends.sql.postgres.errors import PostgresError, State, stopping
 from ringmr_node.frontends.sql.postgres.parameters import MARK, decoded
 from ringmr_node.frontends.sql.postgres.results import StoredRows
 from ringmr_node.frontends.sql.postgres.statements.commands import Select
@@ -70,7 +70,7 @@ class Queries:
         """The job, what it wrote, and its result. To cancel this cancels the job, unless it has written."""
         jobs, job = self._node.jobs, self._node.ring.new_id()
         if not self._node.serving:
-            raise Unavailable("this node is stopping; connect to another")
+            raise stopping()
         submitting = asyncio.ensure_future(self._sql.submit(job, query))
         try:
             out = (await asyncio.shield(submitting)).out

@@ -10,11 +10,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import ExitStack
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
-from ringmr.errors import RingError
 from ringmr.model.manifest import Block, segments_of
-from ringmr_node.cluster.tasks import outcomes, quietly
+from ringmr_node.cluster.tasks import quietly
 from ringmr_node.frontends.sql.postgres.calls import Encode
 from ringmr_node.frontends.sql.postgres.data_types import Column
 from ringmr_node.frontends.sql.postgres.protocol import replies
@@ -74,7 +74,7 @@ class StoredRows:
         self._blocks = [block for block in blocks if block.records] or blocks[:1]
         self._firsts = list(accumulate((block.records for block in self._blocks), initial=0))
         self.count = self._firsts[-1]
-        self._kept: tuple[int, Format, asyncio.Task[list[_Messages | RingError]]] | None = None
+        self._kept: tuple[int, Format, asyncio.Task[_Messages | Exception]] | None = None
         self._lease = ExitStack()
         self._lease.enter_context(node.store.leases.holding(segments_of(blocks)))
 
@@ -96,7 +96,7 @@ class StoredRows:
                     yield piece
             return
         places = range(bisect_right(self._firsts, rows.start) - 1, bisect_left(self._firsts, rows.stop))
-        ahead: dict[int, asyncio.Task[list[_Messages | RingError]]] = {}
+        ahead: dict[int, asyncio.Task[_Messages | Exception]] = {}
         for at in places if rows else ():
             for later in range(at, min(places.stop, at + _BLOCKS_AHEAD)):
                 ahead[later] = ahead.get(later) or self._encoding(later, format)
@@ -108,34 +108,38 @@ class StoredRows:
             for piece in (await self._messages(at, format)).pieces(start, stop):
                 yield piece
 
-    def _encoding(self, at: int, format: Format) -> asyncio.Task[list[_Messages | RingError]]:
+    def _encoding(self, at: int, format: Format) -> asyncio.Task[_Messages | Exception]:
         """It runs to its end, since to cancel a call would kill a worker that has its libraries loaded."""
         if self._kept and self._kept[:2] == (at, format):
             return self._kept[2]
-        return self._node.ring.supervisor.spawn(outcomes([self._encode(self._blocks[at], format)]))
+        return self._node.ring.supervisor.spawn(self._encode(self._blocks[at], format))
 
     async def _messages(self, at: int, format: Format) -> _Messages:
         self._kept = at, format, self._encoding(at, format)
-        (found,) = await asyncio.shield(self._kept[2])
-        if isinstance(found, RingError):
+        found = await asyncio.shield(self._kept[2])
+        if isinstance(found, Exception):
             raise found
         return found
 
-    async def _encode(self, block: Block, format: Format) -> _Messages:
+    async def _encode(self, block: Block, format: Format) -> _Messages | Exception:
+        """An error is for whoever reads these rows, and nobody may come to."""
         node = self._node
-        with ExitStack() as stack:
-            if block.size > SMALL_BYTES:
-                stack.callback(await self._budget.by_file.take(_COPIES * block.size))
-            try:
-                file = stack.enter_context(self._budget.new_file())
+        path = Path(node.store.disk.locate("workers"), f"rows-{node.ring.new_id()}")
+        try:
+            with ExitStack() as stack:
+                if block.size > SMALL_BYTES:
+                    stack.callback(await self._budget.by_file.take(_COPIES * block.size))
+                stack.callback(path.unlink, missing_ok=True)
                 data = bytes(await load_block(node, block, "the query's result"))
-                call = Encode(data, self.columns, *format, file.name)
+                call = Encode(data, self.columns, *format, str(path))
                 encoded = await node.store.reclaimer.retry_when_full(lambda: node.workers.call(call), None)
                 self.columns = encoded.columns
-                messages = encoded.messages or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            except OSError as error:
-                raise RingError(f"cannot encode the query's result: {error}") from None
-        return _Messages(messages, block.records)
+                if encoded.messages:
+                    return _Messages(encoded.messages, block.records)
+                with path.open("rb") as file:
+                    return _Messages(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), block.records)
+        except Exception as error:
+            return error
 
 
 Rows = TextRows | StoredRows

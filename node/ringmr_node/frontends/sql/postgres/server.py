@@ -16,7 +16,7 @@ from functools import cache
 
 from ringmr.errors import Unavailable
 from ringmr_node.frontends.sql.frontend import Sql
-from ringmr_node.frontends.sql.postgres.errors import Fatal, PostgresError, State
+from ringmr_node.frontends.sql.postgres.errors import Fatal, PostgresError, State, stopping
 from ringmr_node.frontends.sql.postgres.protocol import messages, replies
 from ringmr_node.frontends.sql.postgres.protocol.scram import Exchange, Keys
 from ringmr_node.frontends.sql.postgres.queries import Queries
@@ -95,14 +95,19 @@ class Server:
 
     async def serve(self, caller: Caller) -> None:
         decoder = messages.Decoder()
-        with closing(wire := await Wire.over(caller.socket, await self._negotiate(caller, decoder))):
+        try:
+            wire = await Wire.over(caller.socket, await self._negotiate(caller, decoder))
+        except OSError:
+            caller.socket.close()
+            raise
+        with closing(wire):
             try:
                 await self._converse(caller, wire, decoder)
             except PostgresError as error:
                 wire.write(replies.error(Fatal(error.state, error.message)))
                 await wire.linger()
             except asyncio.CancelledError:
-                wire.write(replies.error(Fatal(State.SHUTDOWN, "this node is stopping; connect to another")))
+                wire.write(replies.error(stopping()))
                 raise
 
     async def _negotiate(self, caller: Caller, decoder: messages.Decoder) -> ssl.SSLContext | None:

@@ -12,7 +12,7 @@ from typing import Any
 from ringmr.errors import RingError
 from ringmr_node.frontends.sql.postgres.calls import ParseLong
 from ringmr_node.frontends.sql.postgres.data_types import BY_NAME, UNTYPED, Column
-from ringmr_node.frontends.sql.postgres.errors import PostgresError, State, translated
+from ringmr_node.frontends.sql.postgres.errors import Fatal, PostgresError, State, translated
 from ringmr_node.frontends.sql.postgres.executor import Executor
 from ringmr_node.frontends.sql.postgres.parameters import decoded, needs_type
 from ringmr_node.frontends.sql.postgres.portals import Portal, Prepared, for_each, query_in
@@ -76,7 +76,7 @@ class Session:
         )
         try:
             await self._obey(message)
-        except ConnectionError:
+        except (ConnectionError, Fatal):
             raise
         except Exception as error:
             self._fail(error)

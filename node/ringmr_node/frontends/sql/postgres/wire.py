@@ -65,6 +65,8 @@ class Wire:
             if not (data := await self._reader.read(_READ_BYTES)):
                 raise ConnectionResetError
             feed(data)
+            if len(data) == _READ_BYTES:  # More is waiting, so the read gave the node's other work no turn.
+                await asyncio.sleep(0)
         return message
 
     def write(self, data: bytes) -> None:

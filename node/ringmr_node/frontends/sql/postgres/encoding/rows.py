@@ -1,5 +1,6 @@
 """A block of a result as one message for each row: DataRow, or CopyData."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -136,9 +137,9 @@ def encode(
             ends.append(offsets(messages)[1:] + np.int64(size))
             size += (added := int(offsets(messages)[-1]))
             if size > held_max:
-                check_free_space(path, added)
+                check_free_space(os.path.dirname(path), added)
                 if out is held:
-                    out = stack.enter_context(open(path, "r+b"))
+                    out = stack.enter_context(open(path, "wb"))
                     out.write(held.getbuffer())
             out.write(messages.buffers()[2][:added])
         out.write(np.concatenate(ends).data)

@@ -22,6 +22,7 @@ from ringmr_node.frontends.sql.postgres.statements.settings import VERSION
 PARAMETERS_MAX = 65_535  # The protocol counts them in two bytes.
 SCHEMA = "public"  # Of all datasets and buckets.
 _WRITING = "create", "insert", "update", "delete", "drop", "alter", "truncate"
+_SECOND_WORDS = "precision", "varying"  # Of the names of types.
 _AHEAD = 6  # No rule looks at more tokens.
 
 
@@ -142,7 +143,7 @@ def _common_tables(tokens: list[Token]) -> dict[str, int]:
 def _value(token: Token, before: Token, earlier: Token, ahead: list[Token]) -> tuple[int, list[Token]]:
     """How many tokens to replace from this one on, and by what."""
     is_cast = ahead[0].text == "::" or (earlier.word, before.text, ahead[0].word) == ("cast", "(", "as")
-    kind, after = ahead[1].word if is_cast else "", ahead[2].text
+    kind, after = ahead[1].word if is_cast else "", ahead[2].word
     if token.kind == "parameter":
         # DuckDB's FLOAT and bare NUMERIC are narrower than PostgreSQL's, and would round the value.
         if kind == "float" and after != "(":
@@ -152,7 +153,7 @@ def _value(token: Token, before: Token, earlier: Token, ahead: list[Token]) -> t
         return 1, [token]
     is_compared = earlier.word in ("any", "all") and before.text == "("
     with suppress(ValueError):  # Then it is in DuckDB's own form, or DuckDB says what is wrong with it.
-        if (is_cast and "[" in (after, ahead[3].text)) or is_compared:
+        if (is_cast and (ahead[3].text if after in _SECOND_WORDS else after) == "[") or is_compared:
             return 1, list(tokens_of(f" {_list(array_items(token.value), kind)}"))
         if kind == "bytea":
             return 1, list(tokens_of(f" {_list(token.value, kind)}"))
