@@ -85,6 +85,8 @@ def job(id: str, as_json: bool) -> None:
         click.echo(f"{name}: {amount:,}")
     if status.waits_for:
         click.echo(f"It waits for {status.waits_for}.")
+    if status.advice and not status.error:
+        click.echo(status.advice)
     if status.error:
         click.echo(str(status.failure()))
     if status.replayable:

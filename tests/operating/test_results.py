@@ -123,3 +123,17 @@ def test_no_write_is_refused_while_a_result_can_go(small, kind):
             pairs
         )
     assert ring.job(job.id).status().result_dropped == "evicted"
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_up_the_cache_before_a_result(small):
+    def noise(seed):
+        return seed % 2, random.Random(seed).randbytes(_MB)
+
+    kept = small.range(2).map(noise).submit()
+    grouped = small.range(40).map(noise).group_by_key().map_values(len)
+    assert sorted(grouped.collect(reuse=True)) == [(0, 20), (1, 20)]
+    assert small.status().cache_bytes > 40 * _MB
+    small.put_records("large", map(noise, range(40)))
+    assert small.status().cache_bytes < _MB
+    assert list(kept.result()) == [noise(0), noise(1)]
