@@ -25,7 +25,7 @@ FLOATS = [0.0, -0.0, 0.1, 0.5, 2.5, -1.5, 3.0, 2.675, 1e16, 9007199254740992.0]
 ODD_FLOATS = [1e308, 5e-324, float("inf"), float("nan")]
 
 PRELUDE = """
-import collections, itertools, json, math, re, ringmr, string
+import collections, itertools, json, math, os, re, ringmr, string
 from datetime import date, datetime
 STOP = {"a", "The", 1}
 TABLE = {"a": 1, "ab": 2.5, "12": "twelve"}
@@ -73,6 +73,8 @@ FORMS = {
     "|re.sub('[^a-z ]', '', {s})|re.sub(r'\\W', ' ', {s})|re.sub(r'\\s+', '_', {s})|WORD.sub('', {s})"
     "|re.sub(r'[^\\w\\]]+', '.', {s})|re.sub('[^a]', '-', {s})|re.sub('[a]{{2}}', '', {s})|WORD.sub('é', {s})"
     "|re.sub(r'\\D', '', {s}, count=1)|re.compile('[%s]' % re.escape('.,')).sub('', {s})"
+    "|{s}[len({s}) - 3 :]|{s}[{i} : {i}]|' '.join({l}[len({l}) - 2 : {i}])|''.join({l})|'é'.join({l})"
+    "|max({l} + [''], key=len)|json.dumps({v})|os.path.splitext({s})[0]|{s}.zfill(4)|{s}[: {v}]"
     "|{s}.split(maxsplit=1)[0]|('x' if {b} else 'é')|('\\0' + {s})|max({l} or ['z'])|twice({s}, y={k})",
     "i": "len({s})|len({l})|({i} + {i})|({i} - {i})|({i} * {i})|({i} // 3)|({i} % -3)|({i} // {i})"
     "|({i} % {i})"
@@ -102,6 +104,8 @@ FORMS = {
     "|LONG_WORD.findall({s})|ASCII_WORD({s})|re.findall(r'\\w{{2,}}', {s})|re.findall(r'\\b\\d{{2}}\\b', {s})"
     "|re.findall(r'\\b[a-z,]+\\b', {s})|re.findall(r'\\b[a-z]\\b', {s})|re.findall('[a-z]{{1,2}}', {s})"
     "|re.split(r'\\W+', {s})|re.split('[, é]', {s})|re.split(r'\\s+', {s} + '\\x01')|WORD.split({s})"
+    "|list(map(lambda w: {S}, {l}))|list(filter(lambda w: {B}, {l}))|sorted({l}, key=str.lower)|{l}[{i} :]"
+    "|[w + u for w, u in itertools.combinations({l}, 2)]"
     "|long_words({s})|[*{l}, {s}]|[{s}, *{s}]|list(filter(None, {l}))|list(filter(str.isalpha, {l}))"
     "|[w + u for w, u in itertools.pairwise({l})]|sorted({{{s}}}.union({l}))"
     "|[w for w in {l} if {B}]|[{S} for w in {l}]|sorted({l}, reverse=True)|list(reversed({l}))"
@@ -109,6 +113,7 @@ FORMS = {
     "v": "{s}|{s}|{i}|{i}|{f}|{b}|{l}|({v}, {v})|({v} if {v} else {v})|({v} or {v})|TABLE.get({s})|None"
     "|{{'p': {v}, 'q': {v}}}|{{'p': {v}}}['p']|({v}, {v})[{k}]"
     "|both({v}, z={v}, y={v})|both(*{l})|both(*({v}, {v}))|{{w: {W} for w in {l}}}|[{v}, {v}]|[]|{{{s}: {v}}}"
+    "|tuple({l})|tuple(({s} + ',,').split(',')[:2])|dict(p={v}, q={v})|dict()|tuple([{v}, {v}])"
     "|list(enumerate({l}))|dict(collections.Counter({l}))|list(range(len({l})))|[[w, {W}] for w in {l}]"
     "|{{'p': {v}}}.get('q', {v})|{{'p': {v}, 'p': {v}}}|(PAIR.search({s}) or 'abc')[1]|({v}, {v}, {v})[{k}:]"
     "|{{{s}}}|{{{i}}}|{{{f}}}|set({l})|{{{s}: 1}}|{{{i}: {f}}}|collections.Counter({l})|({v}, *{l})"
@@ -172,6 +177,13 @@ MAPPERS = [
     "\n            n.append(None)\n    yield {s}, n",
     "import re as u\n    from math import floor\n    import urllib.parse"
     "\n    yield urllib.parse.unquote({s}), (floor({f}), u.findall('[ab]+', {s}))",
+    "n = {i}\n    for w in {l}:\n        if {B}:\n            n += {I}\n    yield {s}, n",
+    "n = 0\n    for w in {l}:\n        for u in w:\n            n = n + 0.1"
+    "\n        n += len(w)\n    yield 0, n",
+    "n = {v}\n    for w in {l}:\n        n += {W}\n    yield 0, n",
+    "n = 0\n    for w in {l}:\n        try:\n            n += int(w)\n        except ValueError:"
+    "\n            n = -1\n    yield 0, n",
+    "n = {l}\n    for u in range(len(n) - 1):\n        yield tuple(n[u : u + 2]), ' '.join(n[u - 1 : u + 2])",
     "assert len({s}) < 40, 'long'\n    if {s} == 'ZED':\n        raise ValueError({s})\n    yield {s}, 1",
 ]
 STEPS = [

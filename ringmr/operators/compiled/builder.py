@@ -47,6 +47,7 @@ _FOLDED = {
     "compile",
     "escape",
 }
+_KEYS = len, abs, int, float, str, str.lower  # For `sorted`, `min` and `max`.
 _GIVE_BOOLS = {"<", "<=", ">", ">=", "==", "!=", "is", "contains", "not", "bool"}
 
 
@@ -73,6 +74,22 @@ class Appending:
 
 
 @dataclass(frozen=True, slots=True)
+class Total:
+    """A variable to which a loop only adds, before and after a round's `addend`."""
+
+    variable: str
+    addend: Value | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A slice whose ends vary."""
+
+    start: Value
+    stop: Value
+
+
+@dataclass(frozen=True, slots=True)
 class Lazy:
     """A generator or another iterator. It is not data, so it stays on the stack until its one use."""
 
@@ -89,6 +106,8 @@ class Builder:
     def data(self, symbol: Any) -> Value:
         if isinstance(symbol, Constant | Variable | Display):
             return symbol
+        if isinstance(symbol, Total):
+            raise NotCompiled(f"`{symbol.variable}` keeps its value from one round of a loop to the next")
         if not isinstance(symbol, Outside):
             raise NotCompiled("it keeps an iterator, a method or an exception, and does not use it at once")
         if id(symbol.value) not in self._plain:
@@ -101,6 +120,8 @@ class Builder:
     def apply(self, name: str, *symbols: Any, keywords: Mapping[str, Any] | None = None) -> Value:
         if name not in OPERATIONS:
             raise NotCompiled(f"it uses `{name}`")
+        if name == "[]" and isinstance(cut := symbols[1], Cut):
+            return self.apply("[:]", symbols[0], cut.start, cut.stop)
         arguments = tuple(map(self.data, symbols))
         named = {each: self._constant(symbol, each) for each, symbol in (keywords or {}).items()}
         if name == "[]" and isinstance(whole := arguments[0], Display) and isinstance(arguments[1], Constant):
@@ -119,6 +140,8 @@ class Builder:
         return target
 
     def _constant(self, symbol: Any, name: str) -> Any:
+        if name == "key" and isinstance(symbol, Outside) and any(symbol.value is each for each in _KEYS):
+            return symbol.value
         if not isinstance(found := self.data(symbol), Constant):
             raise NotCompiled(f"its argument `{name}` is not a constant")
         return found.value

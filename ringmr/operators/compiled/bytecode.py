@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from ringmr.operators.compiled.builder import Appending, Builder, Lazy, Method, Outside, Then
+from ringmr.operators.compiled.builder import Appending, Builder, Lazy, Method, Outside, Then, Total
 from ringmr.operators.compiled.expressions import ASSERTION_ERROR, popped, result_of
 from ringmr.operators.compiled.tree import Branch, Constant, Display, NotCompiled, Raise, Variable
 
@@ -30,6 +30,7 @@ IGNORED = {
 }
 _COMPREHENSIONS = "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"
 _ADDING = "LIST_APPEND", "SET_ADD", "MAP_ADD"
+_DEFINES = "it defines a function that has a closure, defaults or annotations"
 _GROWING = "append", "extend"
 _UNBOUND, _COLLECTED = object(), object()
 
@@ -104,6 +105,17 @@ def _grown_at(instructions: Sequence[dis.Instruction], at: int) -> str | None:
         each.opname in ("LOAD_METHOD", "LOAD_ATTR") and each.argval in _GROWING for each in following
     )
     return loaded[-1] if loaded and is_grown else None
+
+
+def _carried_by(instructions: Sequence[dis.Instruction]) -> set[str]:
+    """The variables that they read first, and assign later."""
+    carried, loaded, stored = set[str](), set[str](), set[str]()
+    for each in instructions:
+        stored.update(own := _stored_by([each]))
+        carried |= loaded.intersection(own)
+        if each.opname != "LOAD_FAST_AND_CLEAR":  # That only sets a variable aside, for a comprehension.
+            loaded |= set(_loaded_by(each)) - stored
+    return carried
 
 
 def _follows_new_list(instructions: Sequence[dis.Instruction], at: int) -> bool:
@@ -237,6 +249,8 @@ class Follower:
         # All rounds run at once, so none may see what another has assigned. Handlers lie after the loop.
         handlers = [each for place, each in frame.listing.handlers.items() if at <= place < end]
         reached = listing[at:end] + listing[min(handlers, default=len(listing)) :]
+        totals = [name for name, each in frame.names.items() if isinstance(each, Total)]
+        carried = {name: frame.names[name] for name in _carried_by(listing[at:end]) & frame.names.keys()}
         for name in _stored_by(reached):
             frame.names.pop(name, None)
         unshared = frame.unshared.intersection(frame.names)
@@ -255,6 +269,17 @@ class Follower:
             body.stack[-2] = _COLLECTED  # It is the empty result of a comprehension.
             items = builder.consumed(Lazy(run))
             frame.stack[-1] = items if below.kind is list else builder.apply(below.kind.__name__, items)
+        elif len(carried) == 1 and not (yields or grown):
+            # The loop is then a comprehension of what it adds. It cannot read the total.
+            ((name, start),) = carried.items()
+            body.names[name] = Total(name)
+            if isinstance(start, Total):
+                run(frame.on_yield)
+                frame.names[name] = start
+            else:
+                frame.names[name] = builder.apply(
+                    "added up", builder.consumed(Lazy(run)), builder.apply("immutable", start)
+                )
         elif len(grown) == 1 and not yields:
             # The loop is then a comprehension of what it appends. It cannot read the list.
             (name,) = body.unshared = grown
@@ -266,6 +291,8 @@ class Follower:
                 frame.names[name] = builder.extended(held, Lazy(run))
         else:
             run(frame.on_yield)
+        if lost := [name for name in totals if name not in frame.names]:
+            builder.data(Total(lost[0]))
         # What removes the iterator is passed over.
         return end + {(3, 11): 0, (3, 12): 1}.get(sys.version_info[:2], 2)
 
@@ -289,9 +316,11 @@ class Follower:
                     self._load(frame, variable)
         elif name == "DELETE_FAST":
             self._load(frame, argument)
+            if isinstance(stack[-1], Total):
+                builder.data(stack[-1])
             del stack[-1], frame.names[argument]
         elif name in ("POP_TOP", "POP_EXCEPT"):
-            if isinstance(dropped := stack.pop(), Lazy | Method):  # Making either could have failed.
+            if isinstance(dropped := stack.pop(), Lazy | Method | Total):  # Making one could have failed.
                 builder.data(dropped)
         elif name == "SWAP":
             stack[-1], stack[-argument] = stack[-argument], stack[-1]
@@ -317,11 +346,20 @@ class Follower:
 
     def _store(self, frame: _Frame, name: str, is_new: bool) -> None:
         code, value = frame.code, frame.stack.pop()
+        if isinstance(held := frame.names.get(name), Total):
+            if not (isinstance(value, Total) and value.variable == name and value.addend):
+                self._builder.data(held)
+            return frame.on_yield(value.addend)
         frame.unshared = frame.unshared | {name} if is_new else frame.unshared - {name}
         if name in code.co_freevars or (frame.loops and name in code.co_cellvars):
             raise NotCompiled(f"it assigns to `{name}`, which another function can see")
         is_kept = value is _UNBOUND or isinstance(value, Outside)
         frame.names[name] = value if is_kept else self._builder.data(value)
+
+    def _function(self, frame: _Frame, code: CodeType) -> Outside:
+        if code.co_freevars:
+            raise NotCompiled(_DEFINES)
+        return Outside(FunctionType(code, frame.function.__globals__), code.co_name)
 
     def _computed(self, frame: _Frame, instruction: dis.Instruction) -> Any:
         argument, stack = instruction.argval, frame.stack
@@ -349,9 +387,13 @@ class Follower:
                 return Variable()
             case "MAKE_FUNCTION":
                 if (code := stack.pop().value).co_name not in _COMPREHENSIONS:
-                    raise NotCompiled("it defines a function")
+                    if instruction.arg:
+                        raise NotCompiled(_DEFINES)
+                    return self._function(frame, code)
                 popped(stack, (instruction.arg or 0).bit_count())  # Its closure is found by name.
                 return _Comprehension(code)
             case "SET_FUNCTION_ATTRIBUTE":
-                return popped(stack, 2)[1]
+                if not isinstance(made := popped(stack, 2)[1], _Comprehension):
+                    raise NotCompiled(_DEFINES)
+                return made
         return result_of(instruction, stack, self._builder)

@@ -37,7 +37,14 @@ _CONSUMING = {
     "sum",
     "tuple",
 }
-_ITERATORS = {"enumerate", "pairwise", "range", "reversed", "zip"}  # Their operations give the items.
+_ITERATORS = {
+    "combinations",
+    "enumerate",
+    "pairwise",
+    "range",
+    "reversed",
+    "zip",
+}  # Their operations give the items.
 _CLASSES = str, date, datetime, timezone  # Whose attributes code may use, as it does a module's.
 _BOUND_TO = str, dict, re.Pattern  # As in `flat_map(WORD.findall)`.
 _ERROR = object()  # An exception, which can only be raised.
@@ -61,6 +68,8 @@ class Translator(Builder):
         is_known = kind in (type, BuiltinFunctionType, FunctionType, MethodDescriptorType)
         if is_known and function in CALLABLE and arguments:
             then(self._operation(CALLABLE[function], arguments, keywords))
+        elif function is dict and not arguments:
+            then(Display(dict, self.display(dict, list(keywords.values())).items, tuple(keywords)))
         elif function is context.count:
             names = _bound(function, arguments, keywords)
             self.count(names["name"], names["n"])

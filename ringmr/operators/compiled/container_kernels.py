@@ -26,6 +26,7 @@ from ringmr.operators.compiled.vectors import (
 from ringmr.operators.exchange.key_column import first_rows
 
 _INDEX_MAX = 1 << 31
+_FIELDS_MAX = 8
 _ITEMS_MAX = 1 << 18  # Of all rows' ranges together.
 _NONE, _ZERO = Constant(None), Constant(0)
 
@@ -114,6 +115,15 @@ def as_list(vector: Vector) -> Vector | None:
     return vector if isinstance(vector, Lists) else None
 
 
+def as_tuple(vector: Vector) -> Vector | None:
+    if _is_sequence(vector):
+        return Display(tuple, vector.items)
+    if not (isinstance(vector, Lists) and 0 < (count := vector.counts.max()) <= _FIELDS_MAX):
+        return None
+    is_even = vector.counts.min() == count
+    return Display(tuple, tuple(vector.at(vector.firsts + at) for at in range(count))) if is_even else None
+
+
 def item(container: Vector, key: Vector) -> Vector | None:
     if (name := _name(container, key)) is not None:
         field = container.field(name)
@@ -123,7 +133,8 @@ def item(container: Vector, key: Vector) -> Vector | None:
     if isinstance(container, Display) and container.kind is dict and isinstance(key, Constant):
         return dict(zip(container.names, container.items, strict=True))[key.value]
     if isinstance(key, Constant) and type(key.value) is slice:
-        return _sliced(container, key.value)
+        cut = key.value
+        return sliced(container, Constant(cut.start), Constant(cut.stop)) if cut.step is None else None
     if (index := _index(key)) is None:
         return None
     if _is_sequence(container):
@@ -137,19 +148,22 @@ def item(container: Vector, key: Vector) -> Vector | None:
     return Strings(container.buffer, container.starts + places, container.starts + places + 1)
 
 
-def _sliced(container: Vector, cut: slice) -> Vector | None:
-    if _is_sequence(container):
-        return Display(container.kind, container.items[cut])
-    if cut.step is not None or (sizes := _indexed_length(container)) is None:
-        return None
-    if any(each is not None and _index(Constant(each)) is None for each in (cut.start, cut.stop)):
+def sliced(container: Vector, *ends: Vector) -> Vector | None:
+    if _is_sequence(container) and all(isinstance(each, Constant) for each in ends):
+        return Display(container.kind, container.items[ends[0].value : ends[1].value])
+    if (sizes := _indexed_length(container)) is None:
         return None
 
-    def place(index: int) -> Any:
-        return np.minimum(sizes, index) if index >= 0 else np.maximum(sizes + index, 0)
+    def place(end: Vector, default: Any) -> Any:
+        if (index := default if isinstance(end, Constant) and end.value is None else _index(end)) is None:
+            return None
+        if isinstance(index, int):
+            return np.minimum(sizes, index) if index >= 0 else np.maximum(sizes + index, 0)
+        return np.where(index >= 0, np.minimum(sizes, index), np.maximum(sizes + index, 0))
 
-    start = place(cut.start or 0)
-    stop = sizes if cut.stop is None else np.maximum(start, place(cut.stop))
+    if (start := place(ends[0], 0)) is None or (stop := place(ends[1], sizes)) is None:
+        return None
+    stop = np.maximum(start, stop)
     if isinstance(container, Lists):
         return replace(container, firsts=container.firsts + start, counts=stop - start)
     return Strings(container.buffer, container.starts + start, container.starts + stop)
@@ -210,7 +224,7 @@ def _atoms(vector: Vector, is_pair: bool = False) -> Column | None:
 
 def paired(vector: Vector) -> Vector | None:
     """`itertools.pairwise`."""
-    return zipped(vector, _sliced(vector, slice(1, None)))
+    return zipped(vector, sliced(vector, Constant(1), _NONE))
 
 
 def zipped(*vectors: Vector) -> Vector | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ringmr.operators.compiled.builder import Builder, Outside
+from ringmr.operators.compiled.builder import Builder, Cut, Outside, Total
 from ringmr.operators.compiled.tree import Constant, Display, NotCompiled, Value
 
 _CONVERSIONS = None, "str", "repr", "ascii"
@@ -40,6 +40,9 @@ def result_of(instruction: dis.Instruction, stack: list[Any], builder: Builder) 
             return Constant(None)
         case "COPY":
             return stack[-number] if isinstance(stack[-number], Outside) else builder.data(stack[-number])
+        case "BINARY_OP" if instruction.argrepr in ("+", "+=") and _is_total(stack[-2]):
+            total, addend = popped(stack, 2)
+            return replace(total, addend=builder.data(addend))
         case "BINARY_OP" if instruction.argrepr.endswith("="):
             left, right = popped(stack, 2)
             return apply(instruction.argrepr[:-1], apply("immutable", left), right)
@@ -54,9 +57,9 @@ def result_of(instruction: dis.Instruction, stack: list[Any], builder: Builder) 
         case "TO_BOOL" | "UNARY_NOT" | "UNARY_NEGATIVE":
             return apply(name.split("_")[1].lower(), pop())
         case "BUILD_SLICE":
-            return apply("slice", *popped(stack, number))
+            return _slice(popped(stack, number), builder)
         case "BINARY_SLICE":
-            cut = apply("slice", *popped(stack, 2))
+            cut = _slice(popped(stack, 2), builder)
             return apply("[]", pop(), cut)
         case "FORMAT_VALUE":
             specification, value = [pop()] if number & 4 else [], pop()
@@ -95,6 +98,16 @@ def result_of(instruction: dis.Instruction, stack: list[Any], builder: Builder) 
         case "BUILD_CONST_KEY_MAP":
             return _dict(list(map(Constant, pop().value)), popped(stack, number), builder)
     raise NotCompiled(f"it {_IN_WORDS.get(name, f'needs the instruction {name}')}")
+
+
+def _is_total(symbol: Any) -> bool:
+    return isinstance(symbol, Total) and symbol.addend is None
+
+
+def _slice(symbols: Sequence[Any], builder: Builder) -> Any:
+    ends = list(map(builder.data, symbols))
+    is_constant = all(isinstance(each, Constant) for each in ends)
+    return builder.apply("slice", *ends) if is_constant or len(ends) > 2 else Cut(*ends)
 
 
 def _identical(left: Any, right: Any, builder: Builder) -> Value:

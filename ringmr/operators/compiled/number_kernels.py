@@ -94,6 +94,11 @@ def total(lists: Vector, *start: Vector) -> Vector | None:
     return np.diff(sums.take(bounds_of(lists.counts)))
 
 
+def added_up(lists: Vector, start: Vector) -> Vector | None:
+    sums, first = total(lists), _number(start)
+    return None if sums is None or not first or first[1] is None else numeric(np.add)(start, sums)
+
+
 def descending(keys: Vector) -> Vector | None:
     found = _number(keys)
     return found and Display(tuple, (Constant(inverted(0)[0]), -found[0]))

@@ -7,15 +7,17 @@ kernel, which is used where the kernel's conditions hold.
 import json
 import math
 import operator
+import posixpath
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from functools import cache, partial
-from itertools import islice, pairwise, repeat
+from functools import cache, partial, reduce
+from itertools import combinations, islice, pairwise, repeat
 from sys import getsizeof
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlparse, urlsplit
+from urllib.parse import parse_qs, unquote, urlparse, urlsplit
 
 import numpy as np
 
@@ -27,11 +29,12 @@ from ringmr.operators.compiled import number_kernels as numbers
 from ringmr.operators.compiled import pattern_kernels as patterns
 from ringmr.operators.compiled import text_kernels as texts
 from ringmr.operators.compiled.number_kernels import Kernel, numeric, unary
-from ringmr.operators.compiled.tree import Constant, Unsuited, UnsuitedRows
+from ringmr.operators.compiled.tree import Constant, Display, Unsuited, UnsuitedRows
 from ringmr.operators.compiled.vectors import Vector, listed, types_in, unboxed
 from ringmr.operators.flow.descending import inverted
 
 _EXPONENT_MAX = 16
+_COMBINATIONS_MAX = 1 << 18  # Of all rows together.
 _RESULTS_BYTES_MAX = 64 << 20  # Judged by the first. The interpreter holds only one at a time.
 
 
@@ -49,6 +52,12 @@ def _repeats_nothing(*factors: Vector) -> bool:
 
 def _is_small_power(base: Vector, exponent: Vector) -> bool:
     return isinstance(exponent, Constant) and abs(exponent.value) <= _EXPONENT_MAX
+
+
+def _has_few_combinations(items: Vector, count: Vector) -> bool:
+    if not isinstance(count, Constant) or isinstance(items, Display):
+        return False
+    return sum(math.comb(len(each), count.value) for each in listed(items, 1)) <= _COMBINATIONS_MAX
 
 
 def _is_unpackable(sequence: Vector, count: Vector) -> bool:
@@ -83,7 +92,7 @@ _METHODS = """
     isalpha isascii isdecimal isdigit islower isnumeric isoformat isoweekday isspace istitle isupper items
     join keys lower lstrip most_common partition removeprefix removesuffix replace rfind rpartition rsplit
     rstrip split splitlines startswith strftime strip swapcase timestamp title total_seconds translate upper
-    values weekday difference intersection isdisjoint issubset issuperset union
+    values weekday difference intersection isdisjoint issubset issuperset union end span start zfill
 """
 _METHOD_KERNELS: dict[str, Kernel] = {
     "endswith": texts.ends_with,
@@ -101,10 +110,12 @@ _METHOD_KERNELS: dict[str, Kernel] = {
     **{name: texts.all_are(getattr(str, name)) for name in ("isalnum", "isalpha", "isdigit")},
 }
 _WITHOUT_KERNELS: list[Any] = [
-    *(all, any, ascii, chr, divmod, frozenset, isinstance, ord, repr, sorted, str.maketrans, tuple),
+    *(all, any, ascii, chr, divmod, frozenset, isinstance, ord, repr, sorted, str.maketrans),
     *(re.compile, re.escape, re.fullmatch, re.match, re.search),
     *(re.Pattern.fullmatch, re.Pattern.match, re.Pattern.search),
     *(math.cos, math.exp, math.hypot, math.isnan, math.log, math.log1p, math.log2, math.log10, math.sin),
+    *(math.acos, math.asin, math.atan, math.atan2, math.degrees, math.pow, math.radians, math.tan),
+    *(json.dumps, parse_qs, posixpath.basename, posixpath.dirname, posixpath.splitext, zlib.crc32),
     *(date, timedelta, date.fromisoformat, datetime.fromisoformat, datetime.fromtimestamp),
 ]
 _FUNCTIONS: dict[Any, Operation] = {
@@ -123,6 +134,7 @@ _FUNCTIONS: dict[Any, Operation] = {
     str: Operation(str, texts.as_text),
     sum: Operation(sum, numbers.total),
     json.loads: Operation(json.loads, None, json_fields.are_shallow),
+    tuple: Operation(tuple, containers.as_tuple),
     math.ceil: Operation(math.ceil, numbers.whole(np.ceil)),
     math.floor: Operation(math.floor, numbers.whole(np.floor)),
     math.sqrt: Operation(math.sqrt, unary(np.sqrt)),
@@ -132,6 +144,7 @@ _FUNCTIONS: dict[Any, Operation] = {
     **{each: Operation(each, containers.made_of_items(each)) for each in (Counter, dict, set)},
     pairwise: _items_of(pairwise, containers.paired),
     enumerate: _items_of(enumerate, containers.enumerated),
+    combinations: _items_of(combinations)._replace(condition=_has_few_combinations),
     range: Operation(range, containers.ranged),
     reversed: _items_of(reversed),
     zip: _items_of(zip, containers.zipped),
@@ -163,6 +176,8 @@ OPERATIONS: dict[str, Operation] = {
     "==": Operation(operator.eq, texts.equal),
     "!=": Operation(operator.ne, texts.unequal),
     "[]": Operation(operator.getitem, containers.item),
+    "[:]": Operation(lambda whole, start, stop: whole[start:stop], containers.sliced),
+    "added up": Operation(partial(reduce, operator.add), numbers.added_up),
     "contains": Operation(operator.contains, containers.contains),
     "is": Operation(operator.is_, containers.identical),
     "not": Operation(operator.not_, containers.negation),

@@ -268,7 +268,22 @@ def stripped(left: bool, right: bool) -> Kernel:
     return kernel
 
 
+def _joined_lists(separator: Vector, lists: Lists) -> Vector | None:
+    """Each item is packed with a NUL, which the separator replaces. A row's last is left out of its range."""
+    between = needle_of(separator)
+    if between is None or len(between) > 1 or between == b"\0" or not lists.counts.any():
+        return None
+    if not isinstance(items := lists.flat(), Strings):
+        return None
+    data, bounds = bytes(items.as_column().packed()), bounds_of(lists.counts)
+    edges = bounds_of(items.sizes + len(between)).take(bounds)
+    ends = np.maximum(edges[:-1], edges[1:] - len(between))
+    return Strings(Buffer(data.replace(b"\0", between)), edges[:-1], ends)
+
+
 def joined(separator: Vector, pieces: Vector) -> Vector | None:
+    if isinstance(pieces, Lists):
+        return _joined_lists(separator, pieces)
     if not (isinstance(pieces, Display) and pieces.kind is not dict and needle_of(separator) is not None):
         return None
     between = [each for piece in pieces.items for each in (separator, piece)][1:]
