@@ -78,7 +78,7 @@ def sql(
         named = {name: resolve_input(ring, given) for name, given in tables.items()}
         reading = {"in_place": in_place, "storage_options": storage_options, "will_wait": not detach}
         try:
-            running = {"wait": False, "cancel_if_gone": not detach, "reuse": reuse}
+            running: dict[str, Any] = {"wait": False, "cancel_if_gone": not detach, "reuse": reuse}
             submit = partial(ring.sql, params=params, write=folder, **running, **reading)
             result = _submitted(submit, query, named)
         except BadInput:

@@ -137,11 +137,9 @@ def _created(text: bytes, tokens: list[Token]) -> Statement:
     if rest and rest[0].word == "AS":
         names = ", ".join(quoted(_unquoted(each[0].text)) for each in columns)
         return _select(f"SELECT * FROM ({text[rest[0].end :].decode()}\n) AS __created({names})")
-    types = {_unquoted(name.text): text[name.end : kind[-1].end].decode() for name, *kind in columns if kind}
-    if rest or not columns or not syntax_of(no_rows(types)) or any(len(each) == 1 for each in columns):
+    types = {_unquoted(name.text): text[name.end : kind[-1].end].decode() for name, *kind in columns}
+    if rest or not syntax_of(no_rows(types)):  # A constraint is no part of a type.
         raise _unsupported_table()
-    if len(set(map(folded, types))) < len(columns):
-        raise BadInput("the table has two columns with one name")
     return _select(no_rows(types))
 
 
