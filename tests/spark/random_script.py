@@ -149,7 +149,7 @@ def outcome(sc, spark, seed, folder):
     draw = random.Random(seed)
     key, names = KEYS[draw.choice(list(KEYS))], list(STEPS)
     rdd = source(sc, draw, key, folder)
-    steps = [names[seed % len(names)], *draw.choices(names, k=draw.randint(1, 2))]
+    steps = [*names[seed % (len(names) // 2) :: len(names) // 2], draw.choice(names)]
     draw.shuffle(steps)
     for name in steps:
         partitions = draw.choice([None, None, 1, 2, 3] if rdd.getNumPartitions() < 4 else [2, 3])

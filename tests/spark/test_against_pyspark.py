@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-SEEDS = os.environ.get("RINGMR_SPARK_SEEDS", "0:38")  # Each of these begins with another kind of step.
+SEEDS = os.environ.get("RINGMR_SPARK_SEEDS", "0:19")  # Together these have every step and action.
 ON_LOOPBACK = (
     "spark.driver.host=127.0.0.1",
     "spark.driver.bindAddress=127.0.0.1",
