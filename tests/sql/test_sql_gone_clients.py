@@ -87,7 +87,7 @@ def test_the_end_of_the_accepting_node_cancels_nothing(sent, tmp_path):
     (tmp_path / "in.txt").write_text("a\n")
     with ringmr.local(nodes=3, workers=1) as ring, ThreadPoolExecutor() as pool:
         gate = ring.submit(tmp_path / "in.txt", mapper=gated)
-        plain = _posted(Http(ring.urls[0], ring.token), f"SELECT 'plain' FROM \"job:{gate.id}\"")
+        plain = _posted(Http(ring.nodes[0].url, ring.token), f"SELECT 'plain' FROM \"job:{gate.id}\"")
         waiting = pool.submit(ring.sql, f"SELECT 'python' FROM \"job:{gate.id}\"")
         jobs = [_job(ring, "plain"), _job(ring, "python")]
         os.kill(ring.nodes[0].pid, sent)
