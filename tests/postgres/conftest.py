@@ -1,6 +1,7 @@
 import psycopg
 import pytest
 
+import ringmr
 from benchmarks.postgres_server import login_for, postgres_server, programs
 
 
@@ -30,6 +31,13 @@ def db(login):
 
 
 @pytest.fixture(scope="session")
+def browsed_ring():
+    """For tests that list every table, and would otherwise read whatever the others have left."""
+    with ringmr.local(nodes=1, workers=2) as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
 def shop(ring, tmp_path_factory):
     """A dataset with types, one of JSON, and a bucket."""
     ring.sql(

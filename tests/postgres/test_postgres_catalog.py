@@ -39,8 +39,14 @@ QUERIES = [
     """SELECT oid, typname, typlen, typelem, typarray, typcategory, typreceive::text, format_type(oid, NULL),
         typinput = 'pg_catalog.array_in'::regproc AS is_array
     FROM pg_type WHERE oid IN (16, 17, 20, 25, 114, 701, 1007, 1082, 1184, 1186, 1700, 2950) ORDER BY oid""",
+    "SELECT typname FROM pg_type WHERE typreceive != 0 AND typlen <> 0 AND oid = 16",
     "SELECT pg_size_pretty(10239::int8), pg_size_pretty(10240::int8), pg_size_pretty(123456789::int8)",
 ]
+
+
+@pytest.fixture(scope="module")
+def ring(browsed_ring):
+    return browsed_ring
 
 
 @pytest.mark.parametrize("sql", QUERIES, ids=range(len(QUERIES)))

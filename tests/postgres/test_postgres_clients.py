@@ -34,6 +34,11 @@ VALUES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def ring(browsed_ring):
+    return browsed_ring
+
+
 def test_psql(login, tmp_path):
     if not shutil.which("psql"):
         pytest.skip("psql is not installed")
@@ -158,6 +163,7 @@ async def test_asyncpg(login, name):
         ) == (1, "a", Decimal("0.12345"), UUID(int=1))
         assert await pool.fetchval("SELECT what FROM shop_events WHERE far > $1", 2.25) == "scroll"
         assert await pool.fetchval("SELECT key FROM shop_people WHERE age = $1", 36) == "ada"
+        assert await pool.fetchval("SELECT $1::int + $2 + count(*) FROM generate_series(1, $3)", 1, 2, 3) == 6
         pivoted = await pool.fetchrow(
             "PIVOT (SELECT city, id FROM shop_sales WHERE id < 3) ON city USING max(id)"
         )
@@ -166,6 +172,17 @@ async def test_asyncpg(login, name):
         await pool.executemany(f'INSERT INTO "{name}" VALUES ($1, $2)', [(2, LIMA[3]), (3, None)])
         async with pool.acquire() as db, db.transaction():
             assert [row["a"] async for row in db.cursor(f'FROM "{name}" ORDER BY a', prefetch=2)] == [1, 2, 3]
+
+
+async def test_clients_read_no_table_that_they_do_not_ask_about(ring, login, name):
+    ring.bucket(name).put("a", {"b": 1})
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", connect_args=login)
+    sqlalchemy.Table("shop_sales", sqlalchemy.MetaData(), autoload_with=engine)
+    engine.dispose()
+    db = await asyncpg.connect(**{key.replace("dbname", "database"): value for key, value in login.items()})
+    assert await db.fetchval("SELECT [1]") == [1]  # It looks up the array's type.
+    await db.close()
+    assert not any(name in job.name for job in ring.jobs())
 
 
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])

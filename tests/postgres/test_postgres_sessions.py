@@ -98,6 +98,7 @@ def test_errors_have_their_states(db, shop):
 def test_parameters_stay_values_and_find_their_types(db, shop):
     hostile = "'); DROP TABLE x; -- $1 \\"
     assert db.execute("SELECT %s, %s::TEXT[]", [hostile, [hostile]]).fetchall() == [(hostile, [hostile])]
+    assert db.execute("SELECT %s + 1, %s", ["1", "1"]).fetchall() == [(2, "1")]
     sql = "SELECT id FROM shop_sales WHERE city = ANY(%s) AND id = ANY(%s) AND sold > %s LIMIT %s"
     for prepare in (False, True, True):
         assert db.execute(sql, [["Lima", "a,b"], [1, 2], "2024-01-01", 5], prepare=prepare).fetchall() == [

@@ -55,6 +55,8 @@ _ARRAYS = [
 ]
 BY_OID = {each.oid: each for each in SCALARS + _ARRAYS}
 BY_NAME = {each.name: each for each in BY_OID.values()}
+BY_SPELLING = BY_NAME | {each.shown: each for each in BY_OID.values()}
+BY_SPELLING |= {"int": BY_NAME["int4"], "decimal": BY_NAME["numeric"], "float": BY_NAME["float8"]}
 TEXT = BY_NAME["text"]
 
 # Each is the narrowest that holds every value. What is not here is nested, and travels as JSON.

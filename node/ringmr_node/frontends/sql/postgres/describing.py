@@ -55,6 +55,8 @@ def types_in(connection: Connection, query: str, in_catalog: bool = False) -> di
     for number in [each for each in numbers if each not in found][:_ALONE_MAX]:
         alone = _MARKED.sub("NULL", query.replace(f"('{MARK}{number}')", f"(${number})"))
         found |= _bound(connection, alone, in_catalog) or _by_other_operand(connection, alone, in_catalog)
+        if number not in found and _takes_only_integers(connection, alone, number):
+            found[number] = BY_NAME["int8"].oid
     return found | {number: BY_OID[found.get(number, TEXT.oid)].array or TEXT.array for number in lists}
 
 
@@ -83,6 +85,14 @@ def _bound(connection: Connection, query: str, in_catalog: bool) -> dict[int, in
         for part in _parts(plan)
         if "identifier" in part and part["return_type"]["id"] not in ("NULL", "UNKNOWN", "INVALID")
     }
+
+
+def _takes_only_integers(connection: Connection, query: str, number: int) -> bool:
+    def takes(kind: str) -> bool:
+        filled = query.replace(f"(${number})", f"CAST(1 AS {kind})")
+        return not json.loads(_called(connection, "json_serialize_plan", filled))["error"]
+
+    return not takes("VARCHAR") and takes("BIGINT")
 
 
 def _by_other_operand(connection: Connection, query: str, in_catalog: bool) -> dict[int, int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ringmr.errors import BadInput, JobCancelled, NotFound, TooLarge, Unavailable
+from ringmr.errors import BadInput, DataLost, JobCancelled, NotFound, TooLarge, Unavailable
 from ringmr.model.buckets import PREFIX
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.sql import Query
@@ -158,7 +158,7 @@ class Queries:
 
     async def _listed(self, name: str) -> Table:
         """One that has just gone, or that SQL cannot read, must not keep the others from being listed."""
-        with suppress(BadInput, NotFound, TooLarge):
+        with suppress(BadInput, DataLost, NotFound, TooLarge):
             return await self._table(name, may_be_older=True)
         return Table({})
 

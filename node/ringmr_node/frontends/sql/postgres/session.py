@@ -11,7 +11,7 @@ from typing import Any
 
 from ringmr.errors import RingError
 from ringmr_node.frontends.sql.postgres.calls import ParseLong
-from ringmr_node.frontends.sql.postgres.data_types import BY_NAME, UNTYPED, Column
+from ringmr_node.frontends.sql.postgres.data_types import UNTYPED, Column
 from ringmr_node.frontends.sql.postgres.errors import Fatal, PostgresError, State, translated
 from ringmr_node.frontends.sql.postgres.executor import Executor
 from ringmr_node.frontends.sql.postgres.parameters import decoded, needs_type
@@ -179,8 +179,8 @@ class Session:
         types = [UNTYPED if oid == _UNKNOWN else oid for oid in parse.types]
         if (query := query_in(command)) and query.parameters:
             types += [UNTYPED] * (query.parameters[-1] - len(types))
-            for number in query.numerics:
-                types[number - 1] = types[number - 1] or BY_NAME["numeric"].oid
+            for number, oid in query.casts.items():
+                types[number - 1] = types[number - 1] or oid
         size = len(parse.statement) + len(parse.text) + 8 * len(types)
         self._portals.prepare(parse.statement, Prepared(command, types, size))
         self._wire.write(replies.PARSED)

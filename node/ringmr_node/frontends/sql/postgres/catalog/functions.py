@@ -9,7 +9,13 @@ from ringmr.errors import BadInput
 from ringmr.model.sql import no_table
 from ringmr_node.frontends.sql.compiler.catalog import columns_of
 from ringmr_node.frontends.sql.postgres.catalog.model import Facts
-from ringmr_node.frontends.sql.postgres.data_types import BY_NAME, BY_OID, column_of, precision_and_scale
+from ringmr_node.frontends.sql.postgres.data_types import (
+    BY_NAME,
+    BY_OID,
+    BY_SPELLING,
+    column_of,
+    precision_and_scale,
+)
 from ringmr_node.frontends.sql.postgres.definitions.names import table_columns
 from ringmr_node.frontends.sql.postgres.statements.lexer import quoted, string
 from ringmr_node.frontends.sql.postgres.statements.settings import no_setting, spelled
@@ -17,8 +23,7 @@ from ringmr_node.frontends.sql.session import for_planning
 
 SCHEMAS = {"pg_catalog": 11, "public": 2200, "information_schema": 13_000}
 _USER_OIDS = range(1 << 14, 1 << 31)  # Some drivers take an OID for a signed integer.
-_TYPES = {name: each.oid for each in BY_OID.values() for name in (each.name, each.shown)}
-_TYPES |= {"int": _TYPES["int4"], "decimal": _TYPES["numeric"], "float": _TYPES["float8"]}
+_TYPES = {name: each.oid for name, each in BY_SPELLING.items()}
 _NAME_PART = re.compile(r'"((?:[^"]|"")*)"|([^.\s]+)')
 
 _COLUMN = {

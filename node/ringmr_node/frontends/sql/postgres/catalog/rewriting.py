@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ringmr_node.frontends.sql.postgres.definitions.names import CONSTANTS, OID_TYPES
+from ringmr_node.frontends.sql.postgres.definitions.names import CONSTANTS, OID_TYPES, is_empty
 from ringmr_node.frontends.sql.postgres.statements.lexer import END, Token, quoted, syntax_error, tokens_of
 
 STANDARD_SCHEMA = "ring_standard"  # For information_schema, since DuckDB has one of its own.
@@ -125,9 +125,37 @@ def _parts(items: list[_Item]) -> list[_Part]:
         else:
             before = _word(parts[-1]) if parts else ""
             parts.append(_operand(left, clause == "from" and before in ("from", "join", "lateral", ",")))
+            if (
+                before in ("=", ">")
+                and _text(parts[-1:]).strip() == "0"
+                and _is_function_column(parts[-4:-2])
+            ):
+                parts[-1] = _Operand("'-'")  # The text for no function.
             if before in ("like", "ilike") and not (left and _word(left[-1]) in ("escape", "|")):
                 parts += tokens_of(r" ESCAPE '\' ")  # It is PostgreSQL's default, and DuckDB has none.
-    return _with_names(parts)
+    return _with_names(_plainly_empty(parts))
+
+
+def _plainly_empty(parts: list[_Part]) -> list[_Part]:
+    """DuckDB does not see that two kinds of subquery give no rows, and would ask for every table's columns.
+
+    One unnests the keys of constraints, of which there are none. The other looks for a table by its row type.
+    """
+    words = list(map(_word, parts))
+    names = [each.name if isinstance(each, _Operand) else None for each in parts]
+    for at in range(len(parts) - 1):
+        if (names[at], words[at + 1]) == ("reltype", "="):
+            parts[at] = _Operand("NULL")
+    if "from" not in words[:-1] or {"union", "limit", "right", "full"} & {*words, *names}:
+        return parts
+    start = words.index("from")
+    is_vain = "unnest" in names[:start] and is_empty(names[start + 1])
+    return [*parts, *tokens_of(" LIMIT 0")] if is_vain else parts
+
+
+def _is_function_column(parts: list[_Part]) -> bool:
+    operands = [each for each in parts if isinstance(each, _Operand)]
+    return bool(operands) and operands[-1].name in ("typinput", "typoutput", "typreceive", "typsend")
 
 
 def _operand(left: list[_Item], is_table: bool) -> _Operand:

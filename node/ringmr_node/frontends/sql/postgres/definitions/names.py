@@ -61,6 +61,10 @@ def definitions(file: str) -> dict[str, str]:
     return dict(re.findall(r"(?ms)^([\w.]+)(.*?);$", _read(file, "--")))
 
 
+def is_empty(name: str | None) -> bool:
+    return name in table_columns() and name not in definitions("rows.sql")
+
+
 def is_relation(name: str) -> bool:
     return name.startswith("pg_") and (name in table_columns() or name in definitions("functions.sql"))
 

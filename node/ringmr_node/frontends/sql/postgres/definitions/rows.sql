@@ -14,7 +14,8 @@ pg_authid FROM pg_roles;
 pg_class
     SELECT oid, name AS relname, 2200 AS relnamespace, 10 AS relowner, 2 AS relam, oid AS relfilenode,
         least(coalesce(size, 0) // 8192, 2147483647) AS relpages, coalesce(records, -1) AS reltuples,
-        'p' AS relpersistence, 'r' AS relkind, NULL AS relnatts, true AS relispopulated, 'd' AS relreplident
+        'p' AS relpersistence, 'r' AS relkind, NULL AS reltype, NULL AS relnatts,
+        true AS relispopulated, 'd' AS relreplident
     FROM ring_tables;
 
 pg_collation SELECT 100 AS oid, 'default' AS collname, 11 AS collnamespace, 10 AS collowner, 'd' AS collprovider;

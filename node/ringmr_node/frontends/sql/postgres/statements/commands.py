@@ -16,7 +16,7 @@ class Select(_Command, frozen=True):
     parameters: list[int] = []  # The numbers of those that it has.
     is_catalog: bool = False
     writes: str = ""  # Its first word, if it does.
-    numerics: list[int] = []  # The parameters that it casts to NUMERIC, which keep their own precision.
+    casts: dict[int, int] = {}  # For each parameter that it casts, the OID of that type.
     # Its calls of set_config. Each argument is a value, or the number of a parameter.
     assignments: list[tuple[str | int, str | int, str | int]] = []
 

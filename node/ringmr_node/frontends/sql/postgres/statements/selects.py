@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+from ringmr_node.frontends.sql.postgres.data_types import BY_SPELLING
 from ringmr_node.frontends.sql.postgres.definitions.names import is_function, is_relation
 from ringmr_node.frontends.sql.postgres.errors import PostgresError, State
 from ringmr_node.frontends.sql.postgres.parameters import array_items, bytes_in
@@ -37,12 +38,22 @@ def select_of(tokens: list[Token], login: Login) -> Select:
     is_catalog = not writes and _is_for_catalog(tokens, has_from="from" in words)
     text = text_of(_adapted(tokens, login, is_catalog))
     assignments = list(_assignments(tokens)) if is_catalog else []
-    numerics = [
-        int(token.text[1:])
-        for at, token in enumerate(tokens)
-        if token.kind == "parameter" and _is_bare_numeric(words[at + 1 : at + 4])
-    ]
-    return Select(text, sorted(numbers), is_catalog, writes.upper(), numerics, assignments)
+    casts = {
+        int(token.text[1:]): oid
+        for at, token in reversed(list(enumerate(tokens[:-1])))
+        if token.kind == "parameter"
+        and words[at + 1] == "::"
+        and (oid := _type_named(words[at + 2 : at + 7]))
+    }
+    return Select(text, sorted(numbers), is_catalog, writes.upper(), casts, assignments)
+
+
+def _type_named(words: list[str]) -> int | None:
+    """By the first of these words. None if it has arguments, or is not PostgreSQL's."""
+    for count in range(len(words), 0, -1):
+        if kind := BY_SPELLING.get(" ".join(words[:count])):
+            return {"[": kind.array, "(": None}.get("".join(words[count : count + 1]), kind.oid)
+    return None
 
 
 def _is_bare_numeric(words: list[str]) -> bool:
