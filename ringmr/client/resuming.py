@@ -47,6 +47,10 @@ async def resume(ring: Submitter, old: str, mended: Any, options: dict[str, Any]
 
     if kept.frontend == "sql":
         return await started(send(_query_fields(mended, options)))
+    if kept.frontend != "python":
+        if mended is not None or options:
+            raise BadInput(f"a {kept.frontend} job is resumed as it was, with no new code or options")
+        return await started(send({}))
     exported = {name: os.environ[name] for name in kept.env if name in os.environ}
     options |= _code_in(mended) | {"env": exported | dict(options.get("env") or {})}
     input = options.pop("input", [])

@@ -67,7 +67,7 @@ def test_a_rerun_an_edit_and_an_append_run_only_what_changed(ring, name, tmp_pat
     lines += write_lines(tmp_path / "2.txt", 30_000, 2_000)
     ring.put(name, tmp_path / "2.txt", append=True)
     scan = (appended := run()).status().stages[0]
-    assert (scan.tasks - scan.reused, scan.changed) == (1, ["its input changed"])
+    assert (scan.reused, scan.changed) == (edited.status().stages[0].tasks, ["its input changed"])
     assert "not the rest: its input changed" in appended.explain()
     totals(data, name).collect()
     assert shares(ring.last_job) == ["none", "none"]

@@ -44,12 +44,12 @@ def _options_of(access: Access | None) -> dict[str, Any]:
     return {option: getattr(access, name) for name, option in _PUBLIC.items() if getattr(access, name, None)}
 
 
-def kept_input(given: Input) -> Input:
-    """Files are listed again when the job is resumed. Of an upload, only the blocks matter."""
+def kept_input(given: Input, with_files: bool = False) -> Input:
+    """Files are listed again when the job is resumed. Of an upload, few jobs need more than the blocks."""
     if isinstance(given, str):
         return kept_input(InputObject(paths=[given])) if is_url(given) else given
     if not given.paths:
-        return replace(given, files=given.files[:1]) if given.files[1:] else given
+        return replace(given, files=given.files[:1]) if given.files[1:] and not with_files else given
     paths, access = access_for(given.whole_paths or given.paths, given.storage_options, resolve=False)
     if access.urls or (given.access and given.access.urls):
         return InputObject(_UNNAMED, paths=paths)

@@ -264,7 +264,8 @@ class _Planner:
                     capacity, splitting = Capacity(1, 1), Splitting("blocks", 1 << 62, 1 << 62)
                 scan = capacity.splits(_inputs_of(head, self._inputs), splitting)
                 assert len(scan) == 1 or not head.single
-                return replace(stage, scan=scan, may_split=splitting.between == "records")
+                may_split, is_numbered = splitting.between == "records", splitting.between == "files"
+                return replace(stage, scan=scan, may_split=may_split, is_numbered=is_numbered)
             case Transform():
                 kinds = {each.kind for at in head.parents if isinstance(each := self._nodes[at], Exchange)}
                 # Slots follow one another in the order of hashes, which a task that takes several upsets.

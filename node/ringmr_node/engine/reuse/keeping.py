@@ -135,5 +135,5 @@ def _advice(progress: Progress) -> str:
     kept = "1 finished task is" if tasks == 1 else f"{tasks:,} finished tasks are"
     return (
         f"{kept} kept. To run only the rest: `ringmr resume {plan.id}`, or "
-        f"`ring.job({plan.id!r}).resume()`. Both also take mended code."
+        f"`ring.job({plan.id!r}).resume()`. Either can be given mended Python or SQL."
     )
