@@ -17,6 +17,7 @@ from simulator.users import User, download
 from simulator.workers import Operator
 
 _JOBS_MIN = 5
+_HARMS = 30  # Without an end to them, a job might never have all its pieces at once.
 
 
 async def _fingerprints(subject):
@@ -60,7 +61,7 @@ class ReusingUser(User):
             harming.cancel()
 
     async def _harm(self):
-        while True:
+        for _ in range(_HARMS):
             await asyncio.sleep(self._random.choice([0.1, 0.5, 2]) * self._random.random())
             with suppress(RingError):
                 await self._random.choice([self._evict, self._lose, self._lose])()

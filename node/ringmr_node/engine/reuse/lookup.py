@@ -108,10 +108,8 @@ class Lookup:
         environment = replace(plan.environment, seed=old.seed_for(job))
         if old_code == plan.code:
             self._plan = replace(plan, environment=replace(environment, aliases=old.aliases))
-            code, left = (
-                hashed(plan.code),
-                [(each.identity, _without_classes(each)) for each in leftover.stages],
-            )
+            code = hashed(plan.code)
+            left = [(each.identity, _without_classes(each)) for each in leftover.stages]
             new = [identified(each, by_bytes(code, each), self._surroundings).digest for each in plan.stages]
         else:
             self._plan = replace(plan, environment=environment)
