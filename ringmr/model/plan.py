@@ -124,6 +124,7 @@ class Stage(Struct, frozen=True):
     demand: Demand = NO_DEMAND  # Of each task.
     is_positional: bool = False  # Whether its operators see a record's place in the whole input,
     is_numbered: bool = False  # or the number of a scan's task.
+    stride: int = 0  # With `tasks_min`: the number of tasks, if kept output has fixed that.
     bands: list[int] = []  # Of a scan's tasks, if kept output has fixed them.
 
     def band(self, unit: int) -> int:

@@ -319,7 +319,7 @@ class Progress:
         shuffled, stride = upstream[: len(spec.shuffles)], self.plan.width(index)
         if spec.tasks_min:
             size = sum(receipt.output_bytes for output in shuffled for receipt in output.receipts)
-            stride = tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
+            stride = spec.stride or tasks_for(size, stride, spec.tasks_min, len(self.plan.members))
         if not shuffled or spec.runs_empty:
             return stride, range(stride)
         units = sorted({slot % stride for output in shuffled for slot in output.filled_slots()})

@@ -32,7 +32,7 @@ def check_plan(plan: Plan, partitions: int) -> None:
 
 
 def _has_sound_reuse(plan: Plan) -> bool:
-    if any(len(stage.bands) not in (0, len(stage.scan)) for stage in plan.stages):
+    if any(len(stage.bands) not in (0, len(stage.scan)) or stage.stride < 0 for stage in plan.stages):
         return False
     if plan.reuse is None:
         return True

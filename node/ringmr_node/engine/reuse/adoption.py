@@ -1,7 +1,7 @@
 """Fitting a Plan to kept output, and choosing the receipts that it begins with. Pure."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from ringmr.model.plan import Plan, Stage
 from ringmr.model.reports import reuse_note
 from ringmr_node.engine.decisions.facts import AttemptId, Receipt, Split, Started, TaskId, adopted_by
 from ringmr_node.engine.decisions.progress import Progress
+from ringmr_node.engine.decisions.stage import StageProgress
 from ringmr_node.engine.reuse.identity import AMBIGUOUS
 from ringmr_node.engine.reuse.records import KeptStage, KeptUnit, Place, Readings, place_of, segments_of
 from ringmr_node.planner.covers import Cover, cover_of
@@ -78,7 +79,7 @@ class Adoption:
         self.segments: set[str] = set()
         self.aliases: dict[str, str] = {}  # The ids of the job's classes, by those that adopted values carry.
         self.taken: dict[int, list[tuple[KeptUnit, Offer]]] = {}  # By stage, for those that were reached.
-        self._plan = plan
+        self.plan = plan
         self._readings = readings
         self._classes = classes
         self._ids = {name: id for id, name in classes.items()}
@@ -100,13 +101,27 @@ class Adoption:
             for kept in offer.kept.units:
                 if kept.receipts[0].basis == stage.basis:
                     fitting.setdefault(kept.place, []).append((kept, offer))
+        if self.plan.stages[index].tasks_min:
+            stage = self._with_kept_stride(index, stage, fitting)
         for unit in stage.units:
-            place = place_of(self._plan, index, unit, stage.stride, self._readings)
+            place = place_of(self.plan, index, unit, stage.stride, self._readings)
             spread = fitting.get(place._replace(is_alone=False), []) if place.is_alone else []
             for kept, offer in fitting.get(place, []) + spread:
                 if self._take(self.progress.whole(index, unit), kept, offer.kept.classes[kept.job]):
                     taken.append((kept, offer))
                     break
+
+    def _with_kept_stride(self, index: int, stage: StageProgress, kept: Iterable[Place]) -> StageProgress:
+        """How many small slots share a task depends on the ring, which may have changed since."""
+        width = self.plan.width(index)
+        strides = [place.number[2] for place in kept if place.number and place.number[1] == width]
+        if not strides or stage.stride in strides:
+            return stage
+        stages = list(self.plan.stages)
+        stages[index] = replace(stages[index], stride=strides[0])
+        self.plan = replace(self.plan, stages=stages)
+        self.progress = _after(self.plan, self.facts)
+        return self.progress.stages[index] or stage
 
     def _take(self, whole: TaskId, kept: KeptUnit, classes: dict[str, str]) -> bool:
         # An attempt stands for one task, or the loss of its output would reopen only one of them.
@@ -116,7 +131,7 @@ class Adoption:
         set_aside = self._set_aside + Counter(
             bad.raised for each in kept.receipts for bad in each.bad_records
         )
-        options = self._plan.options
+        options = self.plan.options
         if set_aside[True] > options.max_errors or set_aside[False] > options.max_bad_records:
             return False
         if self._carries_classes or any(receipt.carries_classes for receipt in kept.receipts):
@@ -140,12 +155,17 @@ class Adoption:
         return {id: self._ids[name] for id, name in foreign.items() if name in self._ids}
 
 
+def _after(plan: Plan, facts: list[Split | Receipt]) -> Progress:
+    progress = Progress(plan)
+    for fact in facts:
+        progress.add(fact)
+    return progress
+
+
 def notes_on(plan: Plan) -> list[str]:
     """For each stage of a job that has not begun: what it reuses, and why not the rest."""
     assert plan.reuse
-    progress, notes = Progress(plan), []
-    for fact in adopted_by(plan):
-        progress.add(fact)
+    progress, notes = _after(plan, adopted_by(plan)), []
     for stage, reuse in zip(progress.stages, plan.reuse.stages, strict=True):
         reused, left = (len(stage.chosen), len(stage.open)) if stage else (0, 1)
         notes.append(reuse_note(reused, reused + left, reuse.changed))

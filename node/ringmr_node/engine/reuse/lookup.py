@@ -160,7 +160,7 @@ class Lookup:
         return {at: cached.get(at, []) + self._left.get(at, []) for at in bases}
 
     async def _finished(self, adoption: Adoption, classes: dict[str, str]) -> Plan:
-        plan, outline = self._plan, self._outline()
+        plan, outline = adoption.plan, self._outline()
         is_complete = [bool(stage and stage.output) for stage in adoption.progress.stages]
         key, before = (
             f"runs/{hashed(plan.runtime, [given.label for given in self._spec.inputs])}",
