@@ -128,6 +128,16 @@ def test_results_have_the_types_and_bytes_of_postgresql(db, oracle, ours, theirs
     assert [(described.ftype(at), described.fsize(at)) for at in range(3)] == expected[0]
 
 
+@pytest.mark.parametrize("step", ["1 hour 7 seconds", "40 days 1 microsecond"])
+def test_many_rows_of_one_width_are_as_from_postgresql(db, oracle, step):
+    sql = f"""SELECT n::int, t, t::date, CASE WHEN n % 3 > 0 THEN t::timestamptz END,
+        nullif(n % 5, 1)::int8, 'same'
+        FROM (SELECT n, timestamp '1969-06-01' + n * interval '{step}' AS t
+        FROM generate_series(1000, 9999) s(n)) u ORDER BY 1"""
+    for format in (0, 1):
+        assert _raw(db, sql, format) == _raw(oracle, sql, format)
+
+
 PARAMETERS = {theirs: values for ours, theirs, values in CASES if theirs != "numeric"}
 PARAMETERS["bytea"] = ["", "\\x00ff27", "\\x5c"]
 

@@ -70,6 +70,4 @@ def is_relation(name: str) -> bool:
 
 
 def is_function(name: str) -> bool:
-    return any(
-        name in each for each in (CONSTANTS, OID_TYPES, _OTHER_FUNCTIONS, definitions("functions.sql"))
-    )
+    return any(name in each for each in (CONSTANTS, _OTHER_FUNCTIONS, definitions("functions.sql")))

@@ -1,7 +1,7 @@
 """Small steps that the text and the binary encodings share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ringmr_node.frontends.sql.session import for_planning
 
 Numbers = NDArray[Any]
+Part: TypeAlias = pa.Array | Numbers  # Bytes for each row: of any length, or of one length.
 INFINITY = (1 << 63) - 1  # DuckDB's, for a timestamp of any unit. Its negative is the other one.
 _IN_MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 
@@ -42,9 +43,24 @@ def fixed(rows: Numbers) -> pa.Array:
 
 def records(layout: str, *fields: Numbers | int) -> pa.Array:
     """`layout` is numpy's, as in ">i4,>i2". The last field is an array."""
-    rows = np.empty(np.shape(fields[-1]), layout)
-    for name, field in zip(rows.dtype.names or (), fields, strict=True):
-        rows[name] = field
+    typed = [np.asarray(each).astype(kind) for each, kind in zip(fields, layout.split(","), strict=True)]
+    return side_by_side(typed, len(typed[-1]))
+
+
+def as_records(values: pa.Array) -> Part:
+    """In numpy, if all have the same length."""
+    ends = offsets(values)
+    width = int(ends[1] - ends[0])
+    if not width or ends[-1] - ends[0] != width * len(values) or (np.diff(ends) != width).any():
+        return values
+    return np.frombuffer(values.buffers()[2], f"V{width}", len(values), int(ends[0]))
+
+
+def side_by_side(fields: list[Numbers], count: int) -> pa.Array:
+    """A field with one value has it in every row."""
+    rows = np.empty(count, [(f"f{at}", each.dtype) for at, each in enumerate(fields)])
+    for at, each in enumerate(fields):
+        rows[f"f{at}"] = each
     return fixed(rows)
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BytesIO
+from itertools import groupby
 from typing import IO
 
 import numpy as np
@@ -22,12 +23,14 @@ from ringmr_node.frontends.sql.inputs import span_columns
 from ringmr_node.frontends.sql.postgres.data_types import BY_OID, Column, column_of
 from ringmr_node.frontends.sql.postgres.encoding.binary import as_binary
 from ringmr_node.frontends.sql.postgres.encoding.kernels import (
+    Part,
     as_bytes,
+    as_records,
     by_duckdb,
     counted,
     joined,
     offsets,
-    records,
+    side_by_side,
 )
 from ringmr_node.frontends.sql.postgres.encoding.text import as_text
 from ringmr_node.frontends.sql.postgres.statements.commands import CopyFormat
@@ -49,20 +52,29 @@ def _values(batch: pa.RecordBatch, at: int, column: Column) -> pa.Array:
     return by_duckdb(readable, f"to_json({received('v', column.kind, True).removesuffix(' AS v')})::VARCHAR")
 
 
-def _messages(kind: bytes, parts: list[pa.Array | bytes]) -> pa.Array:
-    arrays = [each for each in parts if not isinstance(each, bytes)]
-    sizes = np.full(len(arrays[0]), 4 + sum(len(each) for each in parts if isinstance(each, bytes)), np.int32)
-    for each in arrays:
-        sizes += np.diff(offsets(each))
-    return joined(records("u1,>i4", ord(kind), sizes), *parts)
+def _messages(kind: bytes, count: int, parts: list[Part]) -> pa.Array:
+    """Joining costs about as much for each part, so neighbours of a fixed width first become one."""
+    parts = [as_records(each) if isinstance(each, pa.Array) else each for each in parts]
+    sizes = np.full(count, 4, np.int32)
+    for each in parts:
+        sizes += np.diff(offsets(each)) if isinstance(each, pa.Array) else each.itemsize
+    parts = [np.array(kind), sizes.astype(">i4"), *parts]
+    merged: list[pa.Array] = []
+    for varies, run in groupby(parts, lambda each: isinstance(each, pa.Array)):
+        neighbours = list(run)
+        merged += neighbours if varies else [side_by_side(neighbours, count)]
+    return joined(*merged) if len(merged) > 1 else merged[0]
 
 
 def _copy_field(texts: pa.Array, format: CopyFormat, is_quoted: bool, is_alone: bool) -> pa.Array:
     if format.name == "text":
         escapes = _COPY_ESCAPES | {format.delimiter: _COPY_ESCAPES.get(format.delimiter, format.delimiter)}
-        if pc.any(pc.match_substring_regex(texts, _any_of("".join(escapes)))).as_py():
+        if _has_any(texts, "".join(escapes)):
             for character, escape in escapes.items():
                 texts = pc.replace_substring(texts, character, "\\" + escape)
+        return texts.fill_null(format.null)
+    may_need_quotes = is_quoted or _has_any(texts, f"{format.delimiter}{format.quote}\r\n\\")
+    if not (may_need_quotes or pc.any(pc.equal(texts, format.null)).as_py()):
         return texts.fill_null(format.null)
     special = _any_of(f"{format.delimiter}{format.quote}\r\n") + f"|^{re.escape(format.null)}$"
     needs_quotes = pc.match_substring_regex(
@@ -75,23 +87,26 @@ def _copy_field(texts: pa.Array, format: CopyFormat, is_quoted: bool, is_alone: 
     return texts.fill_null(format.null)
 
 
+def _has_any(texts: pa.Array, characters: str) -> bool:
+    """A search of all their bytes at once is many times as fast as one in each text."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(each.encode() in data for each in characters)
+
+
 def _any_of(characters: str) -> str:
     return "[" + "".join(f"\\x{ord(each):02x}" for each in characters) + "]"
 
 
 def _lines(texts: list[pa.Array], format: CopyFormat, are_quoted: list[bool]) -> pa.Array:
-    fields = [
-        _copy_field(*each, len(texts) == 1)
-        for each in zip(texts, [format] * len(texts), are_quoted, strict=True)
-    ]
-    return _messages(b"d", [as_bytes(pc.binary_join_element_wise(*fields, format.delimiter)), b"\n"])
+    pairs = zip(texts, are_quoted, strict=True)
+    fields = [_copy_field(each, format, is_quoted, len(texts) == 1) for each, is_quoted in pairs]
+    lines = as_bytes(pc.binary_join_element_wise(*fields, format.delimiter))
+    return _messages(b"d", len(lines), [lines, np.array(b"\n")])
 
 
 def header_line(columns: list[Column], format: CopyFormat) -> bytes:
-    line: bytes = _lines([pa.array([each.name]) for each in columns], format, [False] * len(columns))[
-        0
-    ].as_py()
-    return line
+    names = [pa.array([each.name]) for each in columns]
+    return bytes(_lines(names, format, [False] * len(names))[0].as_py())
 
 
 def _rows(
@@ -101,10 +116,10 @@ def _rows(
     if copy and copy.name != "binary":
         are_quoted = [copy.always_quoted is None or each.name in copy.always_quoted for each in columns]
         return _lines([as_text(*each) for each in values], copy, are_quoted)
-    parts: list[pa.Array | bytes] = [len(columns).to_bytes(2)]
+    parts: list[Part] = [np.array(len(columns), ">u2")]
     for each, is_binary in zip(values, are_binary, strict=True):
         parts += counted(as_binary(*each) if is_binary else as_bytes(as_text(*each)))
-    return _messages(b"d" if copy else b"D", parts)
+    return _messages(b"d" if copy else b"D", len(batch), parts)
 
 
 def _batches(block: bytes) -> Iterator[pa.RecordBatch]:

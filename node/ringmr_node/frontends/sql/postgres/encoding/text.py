@@ -1,18 +1,24 @@
 """Values as the text that PostgreSQL itself gives for them."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ringmr_node.frontends.sql.postgres.data_types import BY_OID, Type
 from ringmr_node.frontends.sql.postgres.encoding.kernels import (
+    Numbers,
+    as_records,
     by_duckdb,
     except_where,
+    fixed,
     interval_fields,
     joined,
     microseconds,
     numbers,
     regrouped,
+    side_by_side,
     with_nulls,
 )
 
@@ -88,8 +94,40 @@ def _far_times(values: pa.Array, zone: str = "") -> pa.Array:
 
 
 def _dates(values: pa.Array) -> pa.Array:
+    def near(values: pa.Array) -> pa.Array:
+        return with_nulls(fixed(_near_days(_filled(values, pa.int32()))).view(pa.string()), values)
+
     days = numbers(values, np.int32)
-    return except_where((days < _FIRST_DAY) | (days >= _END_DAY), values, _cast, _far_times)
+    return except_where((days < _FIRST_DAY) | (days >= _END_DAY), values, near, _far_times)
+
+
+@cache
+def _times_of_day() -> Numbers:
+    return as_records(joined(" ", _cast(pa.array(np.arange(86_400, dtype=np.int32)).view(pa.time32("s")))))
+
+
+def _near_days(days: Numbers) -> Numbers:
+    """Many rows share a day, and to look its text up is several times as fast as to print it."""
+    first, last = int(days.min()), int(days.max())
+    is_dense = last - first < len(days)
+    printed = np.arange(first, last + 1) if is_dense else days
+    texts: Numbers = as_records(_cast(pa.array(printed.astype(np.int32)).view(pa.date32())))
+    return texts.take(days - first) if is_dense else texts
+
+
+def _filled(values: pa.Array, kind: pa.DataType) -> Numbers:
+    """As integers, with one of the others in place of each null."""
+    plain = values.view(kind)
+    return numbers(
+        plain.fill_null(pc.min(plain).as_py() or 0) if plain.null_count else plain, kind.to_pandas_dtype()
+    )
+
+
+def _whole_seconds(values: pa.Array) -> pa.Array:
+    seconds = _filled(values, pa.int64()) // 10**6
+    days = seconds // 86_400
+    texts = side_by_side([_near_days(days), _times_of_day().take(seconds - days * 86_400)], len(values))
+    return with_nulls(texts.view(pa.string()), values)
 
 
 def _timestamps(values: pa.Array, zone: str) -> pa.Array:
@@ -97,7 +135,7 @@ def _timestamps(values: pa.Array, zone: str) -> pa.Array:
         if has_fractions:
             texts = pc.ascii_rtrim(pc.ascii_rtrim(_cast(values), "0"), ".")
         else:
-            texts = _cast(values.cast(pa.timestamp("s"), safe=False))
+            texts = _whole_seconds(values)
         return joined(texts, zone) if zone else texts
 
     given = microseconds(values)

@@ -1,5 +1,6 @@
 """The parts of COPY ... TO STDOUT, in its present syntax and in the one without parentheses."""
 
+import string
 from typing import Any
 
 from ringmr_node.frontends.sql.postgres.errors import PostgresError, State
@@ -71,7 +72,7 @@ def _format(options: dict[str, Any]) -> CopyFormat:
     marks = format.delimiter, format.quote, format.escape
     if any(len(mark.encode()) != 1 or mark in "\r\n" for mark in marks):
         raise PostgresError(State.BAD_VALUE, "a delimiter, quote or escape is one byte, and no line's end")
-    is_ambiguous = format.delimiter == format.quote if name == "csv" else format.delimiter in "\\.bfnrtvN"
-    if is_ambiguous or format.delimiter in format.null:
+    taken = format.quote if name == "csv" else "\\." + string.ascii_lowercase + string.digits  # By escapes.
+    if format.delimiter in taken + format.null:
         raise PostgresError(State.BAD_VALUE, f"{format.delimiter!r} cannot be the delimiter here")
     return format

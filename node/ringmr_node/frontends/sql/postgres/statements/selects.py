@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from ringmr_node.frontends.sql.postgres.data_types import BY_SPELLING
-from ringmr_node.frontends.sql.postgres.definitions.names import is_function, is_relation
+from ringmr_node.frontends.sql.postgres.definitions.names import OID_TYPES, is_function, is_relation
 from ringmr_node.frontends.sql.postgres.errors import PostgresError, State
 from ringmr_node.frontends.sql.postgres.parameters import array_items, bytes_in
 from ringmr_node.frontends.sql.postgres.statements.commands import Login, Select
@@ -72,7 +72,7 @@ def _is_for_catalog(tokens: list[Token], has_from: bool) -> bool:
         begins_table = before.word in ("from", "join", "table", "only")
         if is_relation(name) and (begins_table or (earlier.name, before.text) == ("pg_catalog", ".")):
             return True
-        if not has_from and is_function(name) and (after.text == "(" or before.word in ("::", "as", ".")):
+        if not has_from and (is_function(name) if after.text == "(" else name in OID_TYPES):
             return True
     return False
 
