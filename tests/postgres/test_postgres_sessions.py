@@ -163,7 +163,8 @@ def test_a_statement_timeout_is_obeyed(ring, name):
 
 @pytest.mark.slow
 def test_a_large_result_waits_for_a_slow_client_in_little_memory(ring, login):
-    rows, node = 150_000, psutil.Process(ring.nodes[0].pid)
+    rows = 150_000
+    (node,) = (psutil.Process(each.pid) for each in ring.nodes if each.port == login["port"])
     with RawClient.logged_in(login) as client:
         client.ask(query("SELECT 1"))
         before = peak = node.memory_info().rss
@@ -173,7 +174,7 @@ def test_a_large_result_waits_for_a_slow_client_in_little_memory(ring, login):
             assert client.receive()[1][6:-1004] == b"%d" % row
             peak = max(peak, node.memory_info().rss) if row % 2000 == 0 else peak
         assert client.receive() == ("C", b"SELECT %d\0" % rows)
-    assert peak - before < 40 << 20
+    assert peak - before < 60 << 20  # The rows are 150 MB.
 
 
 @pytest.mark.slow

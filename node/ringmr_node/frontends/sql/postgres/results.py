@@ -74,11 +74,13 @@ class StoredRows:
         self._blocks = [block for block in blocks if block.records] or blocks[:1]
         self._firsts = list(accumulate((block.records for block in self._blocks), initial=0))
         self.count = self._firsts[-1]
-        self._kept: tuple[int, Format, asyncio.Task[_Messages | Exception]] | None = None
+        self._format = Format([])
+        self._encodings: dict[int, asyncio.Task[_Messages | Exception]] = {}  # By their blocks' places.
         self._lease = ExitStack()
         self._lease.enter_context(node.store.leases.holding(segments_of(blocks)))
 
     def close(self) -> None:
+        self._encodings = {}
         self._lease.close()
         if self._job and segments_of(self._blocks):
             dropping = self._node.engine.job_store.drop_results([self._job], "delivered")
@@ -96,27 +98,21 @@ class StoredRows:
                     yield piece
             return
         places = range(bisect_right(self._firsts, rows.start) - 1, bisect_left(self._firsts, rows.stop))
-        ahead: dict[int, asyncio.Task[_Messages | Exception]] = {}
         for at in places if rows else ():
-            for later in range(at, min(places.stop, at + _BLOCKS_AHEAD)):
-                ahead[later] = ahead.get(later) or self._encoding(later, format)
-            self._kept = at, format, ahead.pop(at)
-            start, stop = (
-                min(max(0, end - self._firsts[at]), self._blocks[at].records)
-                for end in (rows.start, rows.stop)
-            )
-            for piece in (await self._messages(at, format)).pieces(start, stop):
+            first, end = self._firsts[at : at + 2]
+            messages = await self._messages(at, format)
+            for piece in messages.pieces(max(first, rows.start) - first, min(end, rows.stop) - first):
                 yield piece
 
-    def _encoding(self, at: int, format: Format) -> asyncio.Task[_Messages | Exception]:
-        """It runs to its end, since to cancel a call would kill a worker that has its libraries loaded."""
-        if self._kept and self._kept[:2] == (at, format):
-            return self._kept[2]
-        return self._node.ring.supervisor.spawn(self._encode(self._blocks[at], format))
-
     async def _messages(self, at: int, format: Format) -> _Messages:
-        self._kept = at, format, self._encoding(at, format)
-        found = await asyncio.shield(self._kept[2])
+        """An encoding runs to its end, since to cancel it would kill a worker that is warmed up."""
+        begun, spawn = self._encodings if format == self._format else {}, self._node.ring.supervisor.spawn
+        self._format = format
+        self._encodings = {
+            place: begun.get(place) or spawn(self._encode(block, format))
+            for place, block in enumerate(self._blocks[at : at + _BLOCKS_AHEAD], at)
+        }
+        found = await asyncio.shield(self._encodings[at])
         if isinstance(found, Exception):
             raise found
         return found
