@@ -132,7 +132,7 @@ class StatusService:
                     agreed = False
         arcs = defaultdict(list)
         for partition in range(view.partitions if view.staying else 0):
-            arcs[view.clockwise(partition)[0]].append(partition)
+            arcs[view.replica_sets[partition][0]].append(partition)
         held = Counter(node for group in layout.replica_sets for node in group.replicas)
         nodes = [
             replace(node, partitions=arcs[node.id], held=held[node.id], load=loads.get(node.id))
