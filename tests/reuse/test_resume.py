@@ -185,3 +185,15 @@ def test_a_job_that_reduced_into_a_bucket_is_not_resumed(ring, name):
     assert "ringmr resume" not in str(failed(job))
     with pytest.raises(ringmr.Conflict, match="would count twice"):
         job.resume()
+
+
+@pytest.mark.slow
+def test_a_streaming_job_keeps_its_map_tasks(cli, ring, name, tmp_path):
+    for file in "ab":
+        (tmp_path / f"{file}.txt").write_text("x\ny\n" * 5000)
+    programs = ["-mapper", f"tee -a {tmp_path}/marks", "-reducer", f"sh -c 'cat {tmp_path}/gate && uniq'"]
+    error = cli.error("stream", "-input", "a.txt", "-input", "b.txt", "-output", f"dataset:{name}", *programs)
+    (tmp_path / "gate").touch()
+    cli("resume", error.partition("`ringmr resume ")[2][:16])
+    assert [line.strip() for _, line in ring.records(name)] == ["x", "y"]
+    assert (tmp_path / "marks").read_text().count("\n") == 20_000

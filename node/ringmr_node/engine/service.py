@@ -106,7 +106,7 @@ class JobService:
         if not outcome.status.stored:
             raise Unavailable(f"the end of job {name} is not stored yet, since the ring has no majority")
         if outcome.resubmission is None:
-            raise Conflict(f"job {name} cannot be resumed: only Python jobs and queries can; submit it again")
+            raise Conflict(f"job {name} cannot be resumed: only Python, SQL and streaming jobs can")
         return outcome
 
     async def submit(self, spec: JobSpec, name: str, request: int) -> None:

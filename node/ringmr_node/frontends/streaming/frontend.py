@@ -10,19 +10,22 @@ from ringmr.errors import BadInput
 from ringmr.model.graph import Environment, Exchange, Graph, Sink, Source, Splitting, Transform
 from ringmr.model.manifest import check_name
 from ringmr.model.plan import JobOptions, JobSpec
+from ringmr.model.reuse import Resubmission
 from ringmr.model.sinks import DatasetTarget, ResultTarget, Target
 from ringmr.model.submission import Input, InputObject
-from ringmr.streaming.request import Operator, StreamingJob
+from ringmr.streaming.request import Operator, Programs, StreamingJob
 from ringmr.streaming.settings import Settings
 from ringmr.urls import is_url
 from ringmr_node.connectors.folders.requests import folder_target
+from ringmr_node.connectors.resubmitting import kept_input, kept_write, resubmission_of
 from ringmr_node.node import Node
 
-_RUNTIME = "ringmr_node.frontends.streaming.runtime"
+FRONTEND = "streaming"
+RUNTIME = "ringmr_node.frontends.streaming.runtime"
 
 
 def graph_of(request: StreamingJob, settings: Settings) -> Graph:
-    graph = Graph(runtime=_RUNTIME, code=msgspec.msgpack.encode(request.programs))
+    graph = Graph(runtime=RUNTIME, code=msgspec.msgpack.encode(request.programs))
     graph.environment = Environment(attachments=request.attachments)
     file_bytes = settings.split_bytes_min, settings.split_bytes
     if not settings.input_ends_at_cr:  # Stored records end at a CR too, so a cut might fall inside a line.
@@ -63,7 +66,13 @@ def _as_text(given: Input) -> Input:
     return replace(given, format="text", options={"encoding": "utf-8", **given.options, "format": "text"})
 
 
-async def submit(job: str, request: StreamingJob, node: Node) -> None:
+def _resubmission(request: StreamingJob) -> Resubmission:
+    inputs = [kept_input(given, with_files=True) for given in request.input]
+    kept = replace(request, input=inputs, programs=Programs(), write=kept_write(request.write))
+    return resubmission_of(FRONTEND, msgspec.msgpack.encode(kept), inputs)
+
+
+async def submit(job: str, request: StreamingJob, node: Node, resumes: str | None = None) -> None:
     digest, settings = checksum(msgspec.json.encode(request)), Settings(request.programs)
     async with node.jobs.unless_resent(job, digest):
         inputs = await node.inputs.resolve_all(list(map(_as_text, request.input)))
@@ -72,8 +81,6 @@ async def submit(job: str, request: StreamingJob, node: Node) -> None:
                 holds = "whole files" if "file" in given.formats else "no files"
                 raise BadInput(f"{given.label} holds {holds}, and a streaming job reads lines")
         name = settings.given.get("mapreduce.job.name", "stream")[:200]
-        await node.jobs.submit(
-            JobSpec(job, inputs, graph_of(request, settings), JobOptions(_target(request, settings, node))),
-            name,
-            digest,
-        )
+        target = _target(request, settings, node)
+        options = JobOptions(target, resumes=resumes, resubmission=_resubmission(request))
+        await node.jobs.submit(JobSpec(job, inputs, graph_of(request, settings), options), name, digest)
