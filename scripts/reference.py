@@ -16,7 +16,17 @@ from ringmr.client.sync.sql import Result
 
 DOCS = Path(__file__).parent.parent / "docs"
 FUNCTIONS = ringmr.connect, ringmr.local, ringmr.run_inline, ringmr.count
-CLASSES = ringmr.Ring, ringmr.Dataset, ringmr.Job, Result, Bucket, Views, ringmr.Broadcast, ringmr.Folder
+CLASSES = (
+    ringmr.Ring,
+    ringmr.Dataset,
+    ringmr.Job,
+    Result,
+    Bucket,
+    Views,
+    ringmr.Executor,
+    ringmr.Broadcast,
+    ringmr.Folder,
+)
 # Public to ringmr's other modules only.
 INTERNAL = {"blocks", "find", "get_items", "manifest", "of", "pages", "put_items", "upload"}
 

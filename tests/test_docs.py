@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import reference
 import ringmr
 
 ROOT = Path(__file__).parent.parent
@@ -48,6 +49,16 @@ def test_the_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr.decode()
     for shown in OUTPUT.findall(page.read_text()):
         assert shown in done.stdout.decode()
+
+
+def test_the_generated_pages_are_current():
+    stale = [name for name, text in reference.pages().items() if (ROOT / "docs" / name).read_text() != text]
+    assert stale == [], "run scripts/reference.py"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def anchors_of(page):
