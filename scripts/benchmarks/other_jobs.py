@@ -1,4 +1,4 @@
-"""Jobs that were written after the engine was tuned, to show how far its speed carries over.
+"""Everyday pipelines of other shapes than those of the main suite.
 
 Each takes one source for each input, with the methods of a ringmr Dataset.
 """

@@ -17,7 +17,7 @@ from benchmarks.inputs import (
     USERS,
 )
 from benchmarks.workloads.datasets import DatasetJoin, WordCount
-from benchmarks.workloads.objects import OBJECT_WORKLOADS, OTHER_WORKLOADS
+from benchmarks.workloads.objects import OBJECT_WORKLOADS, OTHER_WORKLOADS, UNTUNED_WORKLOADS
 from benchmarks.workloads.operators import Grep, Join, Sort
 from benchmarks.workloads.pagerank import PageRank, pagerank_sql
 from benchmarks.workloads.shapes import Fold, Grouping, Workload
@@ -99,5 +99,10 @@ WORKLOADS |= {
     "gzip": replace(WORKLOADS["wordcount"], inputs=(TEXT_GZIP,)),
 }
 # Each group has its own mean.
-GROUPS = {"everyday": list(WORKLOADS), "objects": list(OBJECT_WORKLOADS), "others": list(OTHER_WORKLOADS)}
-WORKLOADS |= OBJECT_WORKLOADS | OTHER_WORKLOADS
+GROUPS = {
+    "everyday": list(WORKLOADS),
+    "objects": list(OBJECT_WORKLOADS),
+    "others": list(OTHER_WORKLOADS),
+    "untuned": list(UNTUNED_WORKLOADS),
+}
+WORKLOADS |= OBJECT_WORKLOADS | OTHER_WORKLOADS | UNTUNED_WORKLOADS

@@ -8,12 +8,14 @@ from functools import partial
 from typing import Any
 
 from benchmarks import object_jobs as jobs
-from benchmarks import other_jobs
+from benchmarks import other_jobs, untuned_jobs
 from benchmarks.inputs import (
     ACCESS_LOG,
+    DOCUMENTS,
     EDGES,
     EVENTS,
     EVENTS_CSV,
+    EVENTS_PARQUET,
     LINKS,
     POINTS,
     REQUESTS,
@@ -142,4 +144,16 @@ OTHER_WORKLOADS: dict[str, Workload] = {
     "histogram": Steps(build=other_jobs.price_histogram, inputs=(EVENTS_CSV,)),
     "backlinks": Steps(build=other_jobs.backlinks, inputs=(LINKS,)),
     "prefixes": Steps(build=other_jobs.long_word_prefixes, inputs=(TEXT,)),
+}
+UNTUNED_WORKLOADS: dict[str, Workload] = {
+    "word-lengths": Steps(build=untuned_jobs.word_lengths, inputs=(_of(TEXT, 800_000),)),
+    "subnets": Steps(build=untuned_jobs.traffic_by_subnet, inputs=(_of(ACCESS_LOG, 2_000_000),)),
+    "error-rates": Steps(build=untuned_jobs.error_rates, inputs=(REQUESTS,)),
+    "active-spans": Steps(build=untuned_jobs.active_spans, inputs=(EVENTS,)),
+    "best-customers": Steps(build=untuned_jobs.best_customers, inputs=(SALES,)),
+    "degrees": Steps(build=untuned_jobs.degrees, inputs=(_of(EDGES, 2_000_000),)),
+    "grid": Steps(build=untuned_jobs.grid_cells, inputs=(_of(POINTS, 1_500_000),)),
+    "frequencies": Steps(build=untuned_jobs.document_frequencies, inputs=(DOCUMENTS,)),
+    "pauses": Steps(build=untuned_jobs.longest_pauses, inputs=(EVENTS_PARQUET,)),
+    "abroad": Steps(build=untuned_jobs.large_purchases_abroad, inputs=(EVENTS, USERS)),
 }
