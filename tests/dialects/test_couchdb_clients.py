@@ -1,5 +1,6 @@
 """CouchDB's own clients, unchanged."""
 
+import base64
 import json
 import os
 import random
@@ -62,6 +63,24 @@ def test_databases_documents_and_revisions(ring, name, root):
     del server[name]
     with pytest.raises(couchdb.ResourceNotFound, match="no bucket"):
         db.save({})
+
+
+def test_a_password_and_accept_do_not_change_the_replies_below_buckets(ring, name):
+    password = base64.b64encode(f"me:{ring.token}".encode()).decode()
+    headers = {"Authorization": f"Basic {password}", "Accept": "application/json"}
+
+    def ask(method, path="", body=None):
+        return Http(ring.urls[0], None)(method, f"/buckets/{name}{path}", body, headers)
+
+    assert [ask("PUT").status for _ in range(2)] == [204, 204]
+    ring.bucket(name).put("a", {"kind": "a"})
+    assert ask("GET").json().keys() == {"name", "keys", "size"}
+    assert [ask("PUT", "/_design/d", {"views": {"v": BY_KIND}}).status for _ in range(2)] == [201, 201]
+    (row,) = ask("GET", "/_design/d/_view/v?reduce=false&include_docs=true").json()["rows"]
+    assert row["doc"] == {"_id": "a", "kind": "a"}
+    assert ask("DELETE", "/_design/d").status == 200
+    assert ask("DELETE").status == 204
+    assert name in ask("GET").json()["error"]
 
 
 def test_a_value_that_another_client_wrote_is_a_document_with_a_revision(ring, db):

@@ -3,6 +3,7 @@
 Below `/couchdb` there is nothing else. Below `/buckets`, ringmr's own routes come first.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial, wraps
 
@@ -15,12 +16,13 @@ from ringmr.model.http import MSGPACK
 from ringmr_node.frontends.couchdb.documents import Database
 from ringmr_node.frontends.couchdb.errors import CouchError, named
 from ringmr_node.frontends.couchdb.frontend import Views
-from ringmr_node.web.description import JSON, UnknownParameter, described
-from ringmr_node.web.requests import NODE, json_reply
+from ringmr_node.web.description import UnknownParameter, described
+from ringmr_node.web.requests import COOKIE, NODE, json_reply
 
 VIEWS = web.AppKey("views", Views)
 ROOT, BUCKETS = "/couchdb", "/buckets"
 DATABASE = "/{name:[^/]+}"
+_CLIENTS = re.compile(r"(CouchDB-Python|python-cloudant|nano)/")  # As their `User-Agent` begins.
 
 couch_described = partial(
     described, errors=[NotFound, Conflict, JobFailed, DiskFull], error_shape=CouchError, takes_cookie=True
@@ -62,9 +64,13 @@ class Routes(list[web.RouteDef]):
 
 
 def is_couchdbs_client(request: web.Request) -> bool:
-    """Where a path below `/buckets` has two meanings, a client that has a password and asks for JSON does."""
-    has_password = not request.headers.get("Authorization", "").lower().startswith("bearer")
-    return request.path.startswith(ROOT) or (has_password and request.headers.get("Accept") == JSON)
+    """Where a path below `/buckets` has two meanings, only a client that is surely CouchDB's gets CouchDB's.
+
+    Any program may send a password and `Accept`, whereas a cookie comes only from `_session`.
+    """
+    has_session = COOKIE in request.cookies and "Authorization" not in request.headers
+    names_itself = _CLIENTS.match(request.headers.get("User-Agent", "")) is not None
+    return request.path.startswith(ROOT) or has_session or names_itself
 
 
 def database_of(request: web.Request) -> Database:
