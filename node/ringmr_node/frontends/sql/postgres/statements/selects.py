@@ -24,6 +24,8 @@ PARAMETERS_MAX = 65_535  # The protocol counts them in two bytes.
 SCHEMA = "public"  # Of all datasets and buckets.
 _WRITING = "create", "insert", "update", "delete", "drop", "alter", "truncate"
 _SECOND_WORDS = "precision", "varying"  # Of the names of types.
+# Of a cast to NUMERIC. DuckDB's is (18, 3), by which `round(x::numeric, 2)` would make 0.15 of 0.1449.
+_NUMERIC_SIZE = "(38, 9)"
 _AHEAD = 6  # No rule looks at more tokens.
 
 
@@ -98,6 +100,7 @@ def _adapted(tokens: list[Token], login: Login, is_catalog: bool) -> Iterator[To
     hidden = {} if is_catalog else _common_tables(tokens)
     padded, at, before = [*tokens, *[END] * _AHEAD], 0, END
     selecting = [False]  # For each open parenthesis, whether its list of items has begun and not ended.
+    cast_types = set() if is_catalog else _cast_types(tokens)
     while at < len(tokens):
         token, ahead = tokens[at], padded[at + 1 : at + _AHEAD]
         taken, replacement = 1, [token]
@@ -123,6 +126,8 @@ def _adapted(tokens: list[Token], login: Login, is_catalog: bool) -> Iterator[To
             replacement = (
                 [token._replace(text="JSON")] if before.text == "::" or ahead[0].text == ")" else [token]
             )
+        if token.word in ("numeric", "decimal") and at in cast_types and ahead[0].text != "(":
+            replacement = [token, *tokens_of(_NUMERIC_SIZE)]
         if token.text == "(":
             selecting.append(False)
         elif token.text == ")" and len(selecting) > 1:
@@ -131,6 +136,19 @@ def _adapted(tokens: list[Token], login: Login, is_catalog: bool) -> Iterator[To
             selecting[-1] = token.word == "select"
         yield from replacement
         at, before = at + taken, tokens[at + taken - 1]
+
+
+def _cast_types(tokens: list[Token]) -> set[int]:
+    """Where a cast names its type."""
+    places, callers = set(), [END]  # What comes before each open parenthesis.
+    for at, (before, token) in enumerate(pairwise([END, *tokens])):
+        if token.text == "(":
+            callers.append(before)
+        elif token.text == ")" and len(callers) > 1:
+            callers.pop()
+        elif before.text == "::" or (before.word == "as" and callers[-1].word in ("cast", "try_cast")):
+            places.add(at)
+    return places
 
 
 def _is_qualifier(name: str, ahead: list[Token], login: Login, is_catalog: bool) -> bool:
