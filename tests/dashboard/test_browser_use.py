@@ -88,6 +88,8 @@ def test_a_failure_shows_its_record_and_traceback_at_any_width(page, ring, tmp_p
     for part in ("ZeroDivisionError", "in.jsonl, line 2", '"id": 9007199254740993', '1 / row["n"]'):
         expect(page.card("Error")).to_contain_text(part)
     expect(page.card("Log").locator("pre")).to_have_text(re.compile(r"^(seen\s*)+$"))
+    expect(page.card("Stages")).to_contain_text("0 of 1 task")
+    expect(page.card("Stages")).not_to_contain_text("0 ms")  # No task has finished, so none was timed.
 
     page.set_viewport_size({"width": 360, "height": 700})
     places = {f"jobs/{job.id}": "Error", "ring": "Nodes", "jobs": "Newest first", "data": "Datasets"}

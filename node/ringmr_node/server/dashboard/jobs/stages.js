@@ -34,6 +34,9 @@ export const stageBars = (stages) =>
 
 const heaviest = (stage) => stage.heaviest_keys.map(([key, count]) => `${key} ×${number(count)}`).join(", ");
 
+// Only finished tasks are timed, and "0 ms" would say that the others took none.
+const timed = (field) => (stage) => (stage.done ? duration(stage[field]) : "–");
+
 export const stageTable = (stages) =>
   listing(
     [
@@ -50,9 +53,9 @@ export const stageTable = (stages) =>
         "numeric",
       ],
       ["Written", (stage) => size(stage.output_bytes), "numeric"],
-      ["Task time", (stage) => duration(stage.seconds), "numeric"],
-      ["Median", (stage) => duration(stage.median_seconds), "numeric"],
-      ["Longest", (stage) => duration(stage.longest_seconds), "numeric"],
+      ["Task time", timed("seconds"), "numeric"],
+      ["Median", timed("median_seconds"), "numeric"],
+      ["Longest", timed("longest_seconds"), "numeric"],
       [
         "Heaviest keys",
         (stage) => span({ class: "clipped quiet keys", title: heaviest(stage) }, heaviest(stage)),

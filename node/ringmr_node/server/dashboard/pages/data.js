@@ -27,7 +27,7 @@ export function dataPage(signal, kind, name) {
   }
   const search = input({
     type: "search",
-    placeholder: "Name",
+    placeholder: "Filter by name",
     "aria-label": "Filter",
     value: filter,
     oninput,
