@@ -25,8 +25,9 @@ _TRUTHS = dict.fromkeys(("t", "true", "y", "yes", "on", "1"), True) | dict.fromk
 _NUMERIC_SIGNS = {0: "", 0x4000: "-"}
 _NOT_NUMBERS = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
 _ARRAY_PART = re.compile(r'\s*(?:([{},])|"((?:[^"\\]|\\.)*+)"|((?:[^{},"\\]|\\.)++))', re.DOTALL)
-# Numbers, arrays, bytes, and dates with a zone or an era: DuckDB would not read them as PostgreSQL does.
-_NEEDS_TYPE = re.compile(rb"-?[\d.]+$|\{|\\x|\d+-\d+-\d+ ([+-]|.*BC)")
+# DuckDB would not read these as PostgreSQL does: numbers, on and off, arrays, bytes, and dates with a zone
+# or an era.
+_NEEDS_TYPE = re.compile(rb"\s*+(?i:[+-]?[\d.]++(e[+-]?\d++)?|on|off)\s*+$|\{|\\x|\d+-\d+-\d+ ([+-]|.*BC)")
 
 
 def needs_type(data: bytes | None, is_binary: bool) -> bool:
