@@ -17,6 +17,7 @@ from ringmr.errors import BadInput
 from ringmr.extras import require
 from ringmr.model.manifest import StoredFile
 from ringmr.model.schema import Schema
+from ringmr.shipping.packing import with_copy
 
 _HELD_BYTES_MAX = 16 << 20  # More than this goes to a temporary file.
 _TABLE_PATH = "table"  # Records that have a path stand alone, and are not taken for pairs.
@@ -50,7 +51,7 @@ class Items:
         blocks = (
             self._of_table(given)
             if is_table(given)
-            else PairCut(zip(repeat(NO_KEY), _values(given)), has_keys=False)
+            else PairCut(zip(repeat(NO_KEY), _values(given)), has_keys=False, reducer=with_copy)
         )
         for block in blocks:
             self._starts.append(self._spool.tell())

@@ -36,6 +36,7 @@ from ringmr.model.health import Losses, RingStatus
 from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
 from ringmr.model.reports import JobSummary
 from ringmr.shipping.broadcast import Broadcast
+from ringmr.shipping.packing import with_copy
 from ringmr.urls import shown
 
 T = TypeVar("T")
@@ -168,7 +169,8 @@ class Ring(Submitter):
         self, name: str, pairs: Iterable[tuple[Any, Any]], *, append: bool = False, overwrite: bool = False
     ) -> DatasetInfo:
         """Store (key, value) pairs as a dataset."""
-        return await put_cut(self.connection, name, PairCut(pairs), write_mode(append, overwrite))
+        cut = PairCut(pairs, reducer=with_copy)
+        return await put_cut(self.connection, name, cut, write_mode(append, overwrite))
 
     async def blocks(self, name: str) -> AsyncGenerator[bytes, None]:
         async with aclosing((await self._contents(name)).blocks()) as blocks:

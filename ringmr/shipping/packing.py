@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
+from ringmr.data.encoding.stored_pickles import imported_or_copy
 from ringmr.errors import BadInput
 from ringmr.model.attachments import EMBEDDED_BYTES_MAX
 from ringmr.origins import is_users_own
@@ -27,7 +28,8 @@ from ringmr.shipping.unpicklable import Definition, place_of
 
 _CACHED = type(functools.cache(len))
 _MAPPED_BYTES_MIN = 4096  # A smaller buffer stays inside the pickle.
-_registry_lock = threading.Lock()
+_COPY_BYTES_MAX = 32 << 10  # Each frame of values has the copy, so a larger class is only named.
+_registry_lock = threading.RLock()
 
 
 class Packed(NamedTuple):
@@ -242,24 +244,42 @@ def pack(
 
 
 @functools.lru_cache(1)
-def _own_modules(loaded: int) -> list[ModuleType]:
-    """They are looked for again once the number of `loaded` modules has changed."""
-    named = (
-        (name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items())
-    )
-    return [sys.modules[name] for name, file in named if isinstance(file, str) and is_users_own(name, file)]
+def _own_modules(loaded: tuple[str, ...]) -> list[str]:
+    files = ((name, getattr(sys.modules.get(name), "__dict__", {}).get("__file__")) for name in loaded)
+    return [name for name, file in files if isinstance(file, str) and is_users_own(name, file)]
 
 
 @contextmanager
 def own_classes_by_value() -> Iterator[None]:
     """For values that are pickled apart from a job's code. A worker lacks the modules of their classes."""
     with _registry_lock, ExitStack() as registered:
-        for module in _own_modules(len(sys.modules)):
+        for module in filter(None, map(sys.modules.get, _own_modules(tuple(sys.modules)))):
             is_new = module.__name__ not in cloudpickle.list_registry_pickle_by_value()
             if is_new and sys.modules.get(module.__name__) is module:
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
+
+
+def with_copy(definition: Any) -> tuple[Any, ...] | None:
+    """Reduces a class or function of the user's to its name, and a copy for readers that lack its module."""
+    module, name = str(definition.__module__), definition.__qualname__
+    found: Any = sys.modules.get(module)
+    if not is_users_own(module, getattr(found, "__file__", None) or ""):
+        return None
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is not definition:  # It is local or wrapped, so cloudpickle copies it anyway.
+        return None
+    with _registry_lock:
+        if module in cloudpickle.list_registry_pickle_by_value():
+            return None
+        try:
+            with own_classes_by_value():
+                copy = cloudpickle.dumps(definition)
+        except Exception:  # It uses a lock or the like. Its name still serves those who have the module.
+            return None
+    return (imported_or_copy, (f"{module}:{name}", copy)) if len(copy) <= _COPY_BYTES_MAX else None
 
 
 def _top_module(definition: Definition) -> str:

@@ -4,10 +4,12 @@ import io
 import pickle
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import repeat
 from operator import is_
+from types import FunctionType
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 import msgpack
@@ -73,6 +75,20 @@ _decode_frame = msgspec.msgpack.Decoder(tuple[memoryview, memoryview]).decode
 _decode_fields = msgspec.msgpack.Decoder(list[memoryview]).decode
 
 
+# Given a class or a function, what `__reduce__` would give for it, or None to pickle it as usual.
+DefinitionReducer = Callable[[Any], tuple[Any, ...] | None]
+_definition_reducer: ContextVar[DefinitionReducer | None] = ContextVar("definition_reducer", default=None)
+
+
+@contextmanager
+def reducing_definitions(reducer: DefinitionReducer | None) -> Iterator[None]:
+    token = _definition_reducer.set(reducer)
+    try:
+        yield
+    finally:
+        _definition_reducer.reset(token)
+
+
 class _NotBuiltIn(Exception):
     pass
 
@@ -116,9 +132,17 @@ def _dump_with_classes(column: list[Any], file: io.BytesIO | _Meter) -> None:
     """A class that the job defines must travel with its instances."""
     import cloudpickle
 
+    reduce = _definition_reducer.get()
+
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # Looking in its ChainMap costs more than pickling a date does.
         dispatch_table: ClassVar = dict(cloudpickle.Pickler.dispatch_table)
+
+        if reduce:
+
+            def reducer_override(self, value: object) -> Any:
+                reduced = reduce(value) if reduce and isinstance(value, type | FunctionType) else None
+                return reduced or super().reducer_override(value)
 
     try:
         Pickler(file, 5).dump(column)

@@ -33,6 +33,16 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module.replace(old, _MOVED[old], 1) if old else module, name)
 
 
+def imported_or_copy(name: str, copy: bytes) -> Any:
+    """A class or function of the user's, as `module:name`. Stored pickles call this by its name."""
+    import pkgutil
+
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return pickle.loads(copy)
+
+
 def loads(data: bytes | memoryview, replaced: Mapping[str, Any] | None = None) -> Any:
     """`replaced` gives what stands for classes that are gone, by their full names."""
     try:

@@ -132,8 +132,14 @@ class FileCut:
 class PairCut:
     format = "pairs"
 
-    def __init__(self, pairs: Iterable[tuple[Any, Any]], has_keys: bool = True) -> None:
+    def __init__(
+        self,
+        pairs: Iterable[tuple[Any, Any]],
+        has_keys: bool = True,
+        reducer: frames.DefinitionReducer | None = None,
+    ) -> None:
         self._pairs = pairs
+        self._reducer = reducer
         self._has_keys = has_keys  # Or else each has NO_KEY.
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
@@ -143,9 +149,10 @@ class PairCut:
         wanted = 16
         while rows.take(pairs, wanted):
             size, (keys, values) = 0, rows.drain()
-            for frame, records in frames.encode_bounded(
-                frames.Columns(canonical_keys(keys) if self._has_keys else keys, values), SPAN_BYTES
-            ):
+            columns = frames.Columns(canonical_keys(keys) if self._has_keys else keys, values)
+            with frames.reducing_definitions(self._reducer):
+                encoded = list(frames.encode_bounded(columns, SPAN_BYTES))
+            for frame, records in encoded:
                 size += len(frame)
                 yield from packer.add(frame, records)
             wanted = max(1, min(wanted * 4, wanted * SPAN_BYTES // size))
