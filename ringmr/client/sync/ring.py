@@ -1,7 +1,8 @@
 """The sync client's ring."""
 
 import atexit
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from weakref import WeakSet
 
@@ -124,11 +125,18 @@ class Ring:
         if not self._runner.closed:
             self._runner.run(self._inner.attachments.renew())
 
-    def executor(self, max_workers: int | None = None, **options: Unpack[RunOptions]) -> "Executor":
+    def executor(
+        self,
+        max_workers: int | None = None,
+        *,
+        initializer: Callable[..., object] | None = None,
+        initargs: Sequence[Any] = (),
+        **options: Unpack[RunOptions],
+    ) -> "Executor":
         """A `concurrent.futures.Executor` that runs a call on each worker, or on `max_workers` of them.
 
         Of the options of `submit`, it takes `setup`, `params`, `include`, `files`, `requires`, `env`, `cpus`,
-        `gpus` and `name`.
+        `gpus` and `name`. Each process calls `initializer(*initargs)` first, in place of a `setup`.
         """
         from ringmr.client.executor.dispatcher import Dispatcher
         from ringmr.client.executor.executor import Executor
@@ -136,6 +144,10 @@ class Ring:
 
         if max_workers is not None and max_workers <= 0:
             raise ValueError("max_workers must be greater than 0")
+        if initializer is not None:
+            if options.get("setup"):
+                raise TypeError("an executor takes `initializer` or `setup`, not both")
+            options["setup"] = partial(initializer, *initargs)
         dispatcher = Dispatcher(self._runner, BatchJobs(self._inner, options), max_workers)
         self._dispatchers.add(dispatcher)
         return Executor(dispatcher)
