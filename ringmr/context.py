@@ -37,6 +37,11 @@ class _Params(Mapping[str, Any]):
 params: Mapping[str, Any] = _Params()
 
 
+def has_param(name: str) -> bool:
+    """As `name in params`, but quick enough to ask for each record."""
+    return name in _values
+
+
 def count(name: str, n: int | float = 1) -> None:
     """In a job's code, add `n` to one of the job's counters. A record that is mapped twice counts once."""
     try:

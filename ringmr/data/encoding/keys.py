@@ -9,10 +9,13 @@ from itertools import chain
 from operator import ne
 from typing import Any
 
+from ringmr.context import has_param
 from ringmr.data.encoding.text import from_numpy
 from ringmr.errors import BadInput
 
 NAN = float("nan")  # All NaNs become this object, which a dict finds by identity.
+# A job with this parameter refuses a key that would lose its class, as an IntEnum would.
+KEEPS_CLASSES = "ringmr.keys.keep_classes"
 PLAIN = frozenset({str, int, bytes, bool})
 _DATES = (date, time, timedelta)
 _REGULAR = PLAIN | {float, tuple, date, datetime, type(None)}
@@ -32,8 +35,12 @@ def canonical(key: Any) -> Any:
         return NAN if key.is_nan() else key
     if isinstance(key, _DATES):
         return key if key == key else NAN
+    if isinstance(key, tuple) and hasattr(key, "_make"):
+        return key._make(map(canonical, key))
+    if has_param(KEEPS_CLASSES):
+        raise BadInput(f"a {kind.__name__} cannot be a key in a job that keeps the classes of its keys")
     if isinstance(key, tuple):
-        return getattr(kind, "_make", tuple)(map(canonical, key))
+        return tuple(map(canonical, key))
     for base, convert in _BASES.items():
         if isinstance(key, base):
             return canonical(convert(key))

@@ -73,7 +73,9 @@ class Moving(Narrow):
         partitioner = Partitioner(count := self._default_partitions(numPartitions), partitionFunc)
         if partitioner == self.partitioner:
             return self
-        free, (function,) = _if_only_spread(self._fresh_node(), count), FrozenValues([partitionFunc]).members
+        # A script that places the keys itself may count on the order of the partitions.
+        free = _if_only_spread(self._fresh_node(), count) if partitionFunc is portable_hash else None
+        (function,) = FrozenValues([partitionFunc]).members
         route = self._before_shuffle()._node(), partial(routing.by_key, function, count)
         return self._at(routed("partitionBy", count, route, free=free), partitioner)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ringmr.data.encoding.frames import decode_column
+from ringmr.data.encoding.keys import KEEPS_CLASSES
 from ringmr.errors import BadInput, Conflict, DataLost, JobFailed, NotFound
 from ringmr.operators.flow.narrow import EachItem
 from ringmr.operators.flow.pipeline import Pipeline
@@ -90,6 +91,8 @@ class Driver:
     def _run(self, lowering: Lowering, ending: Ending, is_counted: bool, given: Mapping[str, Any]) -> Result:
         last = lowering.nodes[0]
         options = self._options(last.name) | dict(given)
+        if not lowering.is_exact(last):
+            options["params"] = options["params"] | {KEEPS_CLASSES: True}
         for node in lowering.nodes:
             if node.source and node not in lowering.caches:
                 options["env"] = options["env"] | node.source.variables
