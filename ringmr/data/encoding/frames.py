@@ -141,7 +141,7 @@ def _dump_with_classes(column: list[Any], file: io.BytesIO | _Meter) -> None:
         if reduce:
 
             def reducer_override(self, value: object) -> Any:
-                reduced = reduce(value) if reduce and isinstance(value, type | FunctionType) else None
+                reduced = reduce(value) if isinstance(value, type | FunctionType) else None
                 return reduced or super().reducer_override(value)
 
     try:
