@@ -26,7 +26,7 @@ def has_magic(pattern: str) -> bool:
 
 @lru_cache(maxsize=16)
 def alternatives(pattern: str) -> tuple[str, ...]:
-    """The globs without braces that it stands for, as `{a,b}` does in Hadoop. A name may have braces too."""
+    """Itself, since a name may have braces, and then the globs that `{a,b}` stands for, as in Hadoop."""
     found, pending = {pattern: None}, {pattern: None}
     while pending:
         if braces := _INNERMOST_BRACES.search(each := pending.popitem()[0]):

@@ -15,6 +15,7 @@ import msgspec
 from ringmr.client.dataset import scan_of
 from ringmr.client.items import Items
 from ringmr.data.filesystems.access import access_for, kind_of
+from ringmr.data.filesystems.listing import alternatives
 from ringmr.data.filesystems.pinning import list_files
 from ringmr.errors import NoSuchFile
 from ringmr.model.files import Access
@@ -27,20 +28,12 @@ from ringmr.spark.plan.splits import Partitions
 from ringmr.spark.tasks.reading import FilePart, Reader, read_partition, read_parts
 
 _numbers = count()
-_CHOICE = re.compile(r"\{([^{}]*)\}")
 
 
 def plain_path(path: str | os.PathLike[str]) -> str:
     """A URL, or an absolute path. Hadoop writes a local one as `file:/path`."""
     path = re.sub(r"^file:(//)?(?=/)", "", os.fspath(path))
     return os.path.abspath(path) if kind_of(path) == "local" else path
-
-
-def _alternatives(pattern: str) -> list[str]:
-    if not (found := _CHOICE.search(pattern)):
-        return [pattern]
-    choices = (pattern[: found.start()] + each + pattern[found.end() :] for each in found[1].split(","))
-    return [each for choice in choices for each in _alternatives(choice)]
 
 
 class _Listed(NamedTuple):
@@ -59,8 +52,8 @@ class FileSource(Source):
     ) -> None:
         """`names` are paths or globs with commas between them."""
         given = re.split(r",(?![^{]*\})", os.fspath(names))
-        self._patterns = [list(map(plain_path, _alternatives(each))) for each in given]
-        self._every = [each for alternatives in self._patterns for each in alternatives]
+        self._patterns = [list(map(plain_path, alternatives(each)[1:] or [each])) for each in given]
+        self._every = [each for choices in self._patterns for each in choices]
         self._divide = divide
         self._reader = reader
         self._options = storage_options if "s3" in map(kind_of, self._every) else {}
@@ -88,9 +81,9 @@ class FileSource(Source):
         files = [FilePart(listing.root, info, 0, info.size) for info in shown]
         return _Listed(pattern, files, len(shown) == len(listing.files))
 
-    def _list_any(self, alternatives: list[str]) -> list[_Listed]:
+    def _list_any(self, choices: list[str]) -> list[_Listed]:
         found, problem = [], None
-        for pattern in sorted(set(alternatives)):
+        for pattern in sorted(set(choices)):
             try:
                 found.append(self._list(pattern))
             except NoSuchFile as error:
@@ -102,9 +95,7 @@ class FileSource(Source):
     @cached_property
     def _listed(self) -> list[_Listed]:
         with as_java_errors():
-            return [
-                each for alternatives in self._patterns for each in self._list_any(alternatives) if each.files
-            ]
+            return [each for choices in self._patterns for each in self._list_any(choices) if each.files]
 
     @cached_property
     def _partitions(self) -> Partitions:
