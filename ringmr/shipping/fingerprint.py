@@ -77,6 +77,12 @@ class _Hasher(ValueHasher):
 
     def _reached_from(self, code: CodeType, names: Namespace) -> None:
         paths, words, reads_any, finds_any_module = references(code)
+        # A module inside a pickle keeps the client's path, and its package's data files stay there.
+        is_pickled = (
+            names.get("__package__") and not names.get("__spec__") and names["__name__"] != "__main__"
+        )
+        if is_pickled and any(path[0] in ("__file__", "__path__") for path in paths):
+            raise ValueError("it may read its package's files, which are not sent with the job")
         for path in paths:
             self._global(names, *path)
         for word in words:

@@ -55,7 +55,10 @@ def _before_shuffle(reduction: Reduction) -> Any:
 
 
 def parameters_of(code: Code) -> dict[str, Any]:
-    return {f"the parameter {name}": value for name, value in code.params.items()}
+    parts = {f"the parameter {name}": value for name, value in code.params.items()}
+    if (names := list(code.params)) != sorted(names):  # Code that loops over them sees their order.
+        parts["the order of the parameters"] = names
+    return parts
 
 
 def files_of(code: Code, folder: str, prints: list[Fingerprint]) -> dict[str, Any]:
