@@ -3,21 +3,44 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from importlib import metadata
 
 _NAME = re.compile(r"[\w.-]+")
+_METADATA = ".dist-info", ".egg-info"
+
+Inventory = frozenset[tuple[str, int]]
+_Folders = tuple[tuple[str, int], ...]
+
+
+def _folders() -> _Folders:
+    """An install changes its folder's time, so a process that lives long sees it."""
+    return tuple((each, os.stat(each).st_mtime_ns) for each in sys.path if os.path.isdir(each))
+
+
+def inventory() -> Inventory:
+    """The name and time of each package's metadata. It changes with an install, and not with other files."""
+    return _inventory(_folders())
+
+
+@lru_cache(1)
+def _inventory(folders: _Folders) -> Inventory:
+    found = set()
+    for folder, _ in folders:
+        # A folder may be unreadable, or pip may be at work in it. Its time then changes again.
+        with suppress(OSError), os.scandir(folder) as entries:
+            found |= {(e.name, e.stat().st_mtime_ns) for e in entries if e.name.endswith(_METADATA)}
+    return frozenset(found)
 
 
 def versions_behind(module: str) -> dict[str, str]:
     """By name: those of the packages that provide the top-level module, and of all that they require."""
-    # An install changes its folder's time, so a process that lives long sees it.
-    folders = tuple((each, os.stat(each).st_mtime_ns) for each in sys.path if os.path.isdir(each))
-    return _versions_behind(module, folders)
+    return _versions_behind(module, _folders())
 
 
 @lru_cache(256)
-def _versions_behind(module: str, folders: object) -> dict[str, str]:
+def _versions_behind(module: str, folders: _Folders) -> dict[str, str]:
     pending = _installed(module) or _providers(module)
     versions: dict[str, str] = {}
     while pending:

@@ -27,7 +27,7 @@ from ringmr.model.graph import Environment
 from ringmr.model.health import Usage
 from ringmr.model.reports import Failure
 from ringmr.trust.sealing import Secrets
-from ringmr_node.worker.devices import Gpus
+from ringmr_node.worker.devices import Gpus, Variables
 from ringmr_node.worker.installs import Installs
 from ringmr_node.worker.process import WorkerProcess
 from ringmr_node.worker.protocol import (
@@ -102,7 +102,7 @@ class Pool:
     def start(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
-        self._templates.root(Root())
+        self._templates.root(self._root())
 
     def close(self) -> None:
         for worker in self._idle + self._busy:
@@ -112,6 +112,11 @@ class Pool:
 
     def _new_stem(self) -> Path:
         return self._folder / str(next(self._numbers))
+
+    def _root(self, job: str = "", packages: Path | None = None, variables: Variables = ()) -> Root:
+        """A job that is running goes on with the versions that it has loaded."""
+        loaded = (worker.template.root.installed for worker in self._idle + self._busy if job in worker.jobs)
+        return Root(next(loaded, None) or self._templates.installed(), packages, variables)
 
     def _retire(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
@@ -178,7 +183,7 @@ class Pool:
             packages = await self._installs.folder(spec.job, environment)
         except BadInput as error:
             return Report(failure=Failure(str(error)))
-        root = Root(packages, self._devices.variables(spec.demand, spec.devices))
+        root = self._root(spec.job, packages, self._devices.variables(spec.demand, spec.devices))
         async with self._worker(_SHARED if environment.shared else spec.job, root, environment) as worker:
             worker.devices, worker.share = spec.devices, spec.demand.share
             self._make_room_on(spec.devices)
@@ -219,10 +224,11 @@ class Pool:
         environment = environment or Environment()
         packages = await self._installs.folder(job, environment)
         async with self._calls:
+            root = self._root(job, packages)
             try:
                 async with (
                     asyncio.timeout(call.seconds),
-                    self._worker(job or call.isolation() or _SHARED, Root(packages), environment) as worker,
+                    self._worker(job or call.isolation() or _SHARED, root, environment) as worker,
                 ):
                     done = await worker.ask(call)
                 result: R = reply_decoder(type(call)).decode(done.result)
@@ -278,7 +284,7 @@ class Pool:
 
     async def supervise(self) -> None:
         trimmed = monotonic()
-        self._fork_ahead(await self._templates.template_for(Root(), ()))
+        self._fork_ahead(await self._templates.template_for(self._root(), ()))
         while True:
             self._in_use.clear()
             if not self._busy:

@@ -19,6 +19,7 @@ import psutil
 
 from ringmr.allocator import HUGE_PAGES
 from ringmr.shipping.environments import job_variables, variables
+from ringmr.shipping.versions import Inventory, inventory
 from ringmr_node.worker.devices import Variables
 from ringmr_node.worker.log_file import take_log
 from ringmr_node.worker.protocol import End, Fork
@@ -44,6 +45,7 @@ def is_open(connection: socket.socket) -> bool:
 class Root(NamedTuple):
     """What must be settled before a process imports anything, so that no fork can change it."""
 
+    installed: Inventory  # What was installed beside ringmr at that time.
     packages: Path | None = None  # The folder of those that its jobs require.
     variables: Variables = ()
 
@@ -53,7 +55,7 @@ class Template:
         self.stem = stem
         self.root = root
         self.imports = imports
-        self.is_bare = root == Root() and not imports
+        self.is_bare = False  # Whether it is the one for jobs that need nothing, which never ends.
         self.children: set[Path] = set()
         self.used = monotonic()
         self.stats: psutil.Process | None = None  # Once it serves.
@@ -131,6 +133,10 @@ class Template:
             self.stem.with_suffix(".log").unlink(missing_ok=True)
 
 
+def _of_ringmr(installed: Inventory) -> set[str]:
+    return {name for name, _ in installed if name.startswith("ringmr-")}
+
+
 class Templates:
     def __init__(
         self,
@@ -147,6 +153,19 @@ class Templates:
         self._warm_up = warm_up
         self._imports_ahead = imports_ahead
         self._common: frozenset[str] = frozenset()
+        self._installed = inventory()
+
+    def installed(self) -> Inventory:
+        """After an install, new jobs get new templates. The old ones have the old versions loaded.
+
+        A new version of ringmr itself waits for a restart, since workers must match their node.
+        """
+        found = inventory()
+        if found is not self._installed and _of_ringmr(found) == _of_ringmr(self._installed):
+            self._installed = found
+            for each in self.all.values():
+                each.is_bare &= each.root.installed == found
+        return self._installed
 
     def root(self, root: Root) -> Template:
         """The one that has imported only what every worker needs."""
@@ -155,6 +174,7 @@ class Templates:
             self._remove(self.all[key])
         if key not in self.all:
             self.all[key] = Template(self._new_stem(), *key)
+            self.all[key].is_bare = root == Root(self._installed)
             self.all[key].execute(self._budget, self._warm_up, self._variables)
         return self.all[key]
 

@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 
 import msgspec
 
 from ringmr.model.plan import Stage
 from ringmr.model.submission import Code
+from ringmr.shipping.versions import Inventory, inventory, versions_behind
 from ringmr_node.engine.reuse.identity import AMBIGUOUS, Fingerprints, Subject, hashed, with_parts
 from ringmr_node.worker.protocol import WorkerCall, Workers
 
@@ -46,10 +47,8 @@ class FingerprintStages(WorkerCall[Fingerprints], frozen=True):
         return Fingerprints([with_parts(each, parts) for each in prints], classes)
 
 
-@cache
-def _own_versions() -> dict[str, str]:
-    from ringmr.shipping.versions import versions_behind
-
+@lru_cache(1)
+def _own_versions(installed: Inventory) -> dict[str, str]:
     return {"ringmr's own packages": hashed(list(map(versions_behind, _OWN_PACKAGES)))}
 
 
@@ -61,5 +60,5 @@ async def fingerprints_of(workers: Workers, subject: Subject) -> Fingerprints:
         found = await workers.call(call, trial, subject.environment)
     finally:
         workers.forget(trial)
-    versions = await asyncio.to_thread(_own_versions)
+    versions = await asyncio.to_thread(_own_versions, inventory())
     return Fingerprints([with_parts(each, versions) for each in found.stages], found.classes)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ringmr.model.reuse import Fingerprint, Resubmission, Resumable
 from ringmr.model.sql import Query
 from ringmr.model.submission import InputObject
+from ringmr.shipping.versions import Inventory, inventory, versions_behind
 from ringmr.trust.sealing import Secrets
 from ringmr_node.connectors.resubmitting import (
     Granted,
@@ -34,7 +35,6 @@ class Volatile(WorkerCall[tuple[list[str], dict[str, str]]], frozen=True):
     """The functions whose result varies, and the versions of the packages that run a query."""
 
     def run(self) -> tuple[list[str], dict[str, str]]:
-        from ringmr.shipping.versions import versions_behind
         from ringmr_node.frontends.sql.compiler.catalog import functions
 
         versions = {
@@ -47,18 +47,19 @@ class SqlFingerprinter:
     def __init__(self, workers: Workers, secrets: Secrets) -> None:
         self._workers = workers
         self._secrets = secrets
-        self._known: tuple[re.Pattern[str], dict[str, str]] | None = None
+        self._known: tuple[Inventory, re.Pattern[str], dict[str, str]] | None = None
 
     async def __call__(self, subject: Subject) -> Fingerprints:
-        if self._known is None:
+        installed = inventory()
+        if self._known is None or self._known[0] != installed:
             names, versions = await self._workers.call(Volatile())
             called = "|".join([*map(re.escape, names), _CLOCKS])
             # A comment may follow the name. A string that looks like a call costs only a miss.
             pattern = (
                 rf'\b({called})"?\s*(?:\(|/\*|--)|\b({"|".join(_CLOCK_WORDS)}|tablesample|using\s+sample)\b'
             )
-            self._known = re.compile(pattern, re.IGNORECASE), versions
-        varying, versions = self._known
+            self._known = installed, re.compile(pattern, re.IGNORECASE), versions
+        _, varying, versions = self._known
         prints = []
         for stage in subject.stages:
             payloads = filter(None, [*(each.payload for each in stage.operators), stage.output.payload])
