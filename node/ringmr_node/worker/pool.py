@@ -116,7 +116,8 @@ class Pool:
     def _root(self, job: str = "", packages: Path | None = None, variables: Variables = ()) -> Root:
         """A job that is running goes on with the versions that it has loaded."""
         loaded = (worker.template.root.installed for worker in self._idle + self._busy if job in worker.jobs)
-        return Root(next(loaded, None) or self._templates.installed(), packages, variables)
+        installed = next(loaded, None)
+        return Root(installed or self._templates.installed(), packages, variables)
 
     def _retire(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
