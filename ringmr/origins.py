@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 OUR_MODULES = "ringmr", "ringmr_node", "__main__"
+PACKAGES_VARIABLE = "RINGMR_PACKAGES"  # The folder of a job's `requires`. Empty or unset with none.
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
 
@@ -19,6 +20,12 @@ def is_users_own(module: str, location: str) -> bool:
     )
 
 
+def is_job_code(module: str, location: str) -> bool:
+    """Whether the module is the user's own, and not of a package that was installed for `requires`."""
+    packages = os.environ.get(PACKAGES_VARIABLE)
+    return is_users_own(module, location) and not (packages and location.startswith(packages))
+
+
 def is_users_namespace(names: Mapping[str, Any]) -> bool:
     """For a module's dict, or a function's globals. Those of a prompt or of `exec` are the user's too."""
     name = str(names.get("__name__"))
@@ -27,5 +34,5 @@ def is_users_namespace(names: Mapping[str, Any]) -> bool:
     top = name.partition(".")[0]
     for each in (names, getattr(sys.modules.get(top), "__dict__", {})):
         if location := each.get("__file__") or next(iter(each.get("__path__", ())), ""):
-            return is_users_own(name, location)
+            return is_job_code(name, location)
     return top not in sys.stdlib_module_names

@@ -16,7 +16,8 @@ from pathlib import Path
 
 from ringmr import settings
 from ringmr.errors import BadInput
-from ringmr.shipping.requirements import VARIABLE, environment_name
+from ringmr.origins import PACKAGES_VARIABLE
+from ringmr.shipping.requirements import environment_name
 
 INSTALL_SECONDS_MAX = 1800.0  # Past this, the job fails.
 _KEEP_SECONDS = 30 * 24 * 3600  # A folder unused for so long goes at the next install.
@@ -35,9 +36,9 @@ _SECRET_VALUE = re.compile(r"://[^/@\s:]*:[^/@\s]+@|[?&;](sig|password)=|PRIVATE
 def variables(folder: Path | None) -> dict[str, str]:
     """For a process that finds the packages in `folder` before any others."""
     if folder is None:
-        return {VARIABLE: ""}
+        return {PACKAGES_VARIABLE: ""}
     firsts = {"PYTHONPATH": folder, "PATH": folder / "bin"}
-    return {VARIABLE: str(folder)} | {
+    return {PACKAGES_VARIABLE: str(folder)} | {
         name: os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
         for name, first in firsts.items()
     }
@@ -129,5 +130,5 @@ def restart_with(requires: Sequence[str], pins: Sequence[str] | None = None) -> 
     """Run this command anew with the packages, unless it has them."""
     if requires:
         folder = asyncio.run(install(requires, pins, settings.home() / "environments"))
-        if os.environ.get(VARIABLE) != str(folder):
+        if os.environ.get(PACKAGES_VARIABLE) != str(folder):
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | variables(folder))

@@ -19,7 +19,7 @@ from typing import Any
 
 from ringmr.closures import cell_contents
 from ringmr.model.reuse import Fingerprint
-from ringmr.origins import OUR_MODULES, is_users_namespace, is_users_own
+from ringmr.origins import OUR_MODULES, is_job_code, is_users_namespace
 from ringmr.shipping.bundling import STEERS_IMPORTS, Bundler, imported_by
 from ringmr.shipping.code import JOB_MODULE, PYTHON
 from ringmr.shipping.references import references
@@ -148,7 +148,7 @@ class _Hasher(ValueHasher):
         else:
             spec = importlib.util.find_spec(top)
             places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-            is_own = top not in sys.stdlib_module_names and any(is_users_own(top, each) for each in places)
+            is_own = top not in sys.stdlib_module_names and any(is_job_code(top, each) for each in places)
         if not is_own:
             return self._package(top)
         if module:
@@ -181,7 +181,7 @@ def content_of(name: str, data: bytes) -> str | bytes:
 
 def _own_modules() -> list[Namespace]:
     loaded = (getattr(each, "__dict__", {}) for _, each in sorted(sys.modules.items()))
-    return [each for each in loaded if is_users_own(each.get("__name__", ""), each.get("__file__") or "")]
+    return [each for each in loaded if is_job_code(each.get("__name__", ""), each.get("__file__") or "")]
 
 
 def _class(kind: type) -> Any:

@@ -13,9 +13,8 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from ringmr.origins import is_users_own
+from ringmr.origins import is_job_code
 from ringmr.shipping.bundle import Bundle, JobFolder, working_in
-from ringmr.shipping.requirements import VARIABLE
 
 
 @contextmanager
@@ -83,7 +82,8 @@ class Classes:
 
 
 def class_id(version: str, kind: type) -> str:
-    return f"{version}:{kind.__module__}:{kind.__qualname__}"
+    # cloudpickle tracks a TypeVar as it does a class, and that has only a plain name.
+    return f"{version}:{kind.__module__}:{getattr(kind, '__qualname__', kind.__name__)}"
 
 
 def expect_classes(version: str, bundle: Bundle) -> None:
@@ -145,6 +145,4 @@ class Isolation:
                 del sys.path_importer_cache[place]
 
     def _is_own(self, name: str) -> bool:
-        place, packages = _file_of(name), os.environ.get(VARIABLE)
-        is_required = packages and place.startswith(packages)
-        return name in self._by_value or (is_users_own(name, place) and not is_required)
+        return name in self._by_value or is_job_code(name, _file_of(name))

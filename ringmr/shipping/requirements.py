@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import BadInput
 
-VARIABLE = "RINGMR_PACKAGES"  # Their folder. Empty or unset in a process that has none.
-
 
 def declared_in(source: str) -> list[str]:
     """A job file's `requires`, read without running the file, whose imports need those very packages."""

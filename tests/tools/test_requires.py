@@ -19,10 +19,10 @@ reducer = "max"
 """
 
 
-def build_wheel(folder, name, version):
+def build_wheel(folder, name, version, code=""):
     about = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}.py", f"__version__ = {version!r}")
+        wheel.writestr(f"{name}.py", f"__version__ = {version!r}\n{code}")
         wheel.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{about}/RECORD", "")
@@ -137,3 +137,19 @@ def test_unpinned_packages_are_resolved_once_for_a_job(wheels, tmp_path):
         shutil.rmtree(ring.nodes[1].data / "environments")
         build_wheel(wheels, "drifting", "2.0")  # One node has the old version, and the other would get this.
         assert len(versions_on_both_nodes(ring, tmp_path / "second")) == 1
+
+
+@pytest.mark.slow
+def test_a_required_package_counts_for_reuse_by_its_version(offline, wheels, tmp_path):
+    def run(version):
+        (tmp_path / "job.py").write_text(
+            f"import counter\nrequires = ['counter=={version}']\n"
+            "def mapper(key, value):\n    yield key, counter.version()\n"
+        )
+        job = offline.submit("one", file=tmp_path / "job.py", reuse=True)
+        return dict(job.result())["k"], job.status().stages[0].reused
+
+    for version in "12":  # A generator cannot be compared, as much inside real packages cannot.
+        code = "ids = (n for n in range(9))\ndef version():\n    return ids and __version__"
+        build_wheel(wheels, "counter", version, code)
+    assert [run(version) for version in "112"] == [("1", 0), ("1", 1), ("2", 0)]

@@ -68,7 +68,8 @@ def surroundings_of(plan: Plan, secrets: Secrets) -> dict[str, str]:
     """Variables enter sealed, so that nobody without the token can test a guess against the digest."""
     environment, parts = plan.environment, {RUNTIME_PART: hashed(plan.runtime)}
     if environment.requires:
-        parts["`requires`"] = hashed(sorted(environment.pins or environment.requires))
+        # Two paths or URLs may hold different code under one version.
+        parts["`requires`"] = hashed(environment.requires, environment.pins)
     if environment.variables:
         parts["`env`"] = hashed(
             secrets.seal(sorted(secrets.open(environment.variables, dict[str, str]).items()))
