@@ -13,7 +13,7 @@ from enum import Enum
 from pathlib import PurePath
 from pickle import PickleBuffer, whichmodule  # type: ignore[attr-defined]
 from types import CellType, CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 from xxhash import xxh3_64, xxh3_128
@@ -138,6 +138,8 @@ class ValueHasher(ABC):
             return value.__wrapped__, value.cache_parameters()
         if kind is CellType:
             return cell_contents(value)
+        if kind is TypeVar:  # cloudpickle would add a random id.
+            return value.__name__, value.__bound__, value.__constraints__, repr(value)
         if kind is weakref.ref:
             return value()
         if issubclass(kind, PurePath):

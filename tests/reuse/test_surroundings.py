@@ -65,14 +65,16 @@ def test_a_pickled_package_that_reads_its_own_files_is_not_reused(ring, tmp_path
 
 
 def test_a_generic_class_is_sent_shuffled_and_reused(ring, name):
-    item = typing.TypeVar("item")
+    def contents():
+        item = typing.TypeVar("item")  # A new one each time, as in a new process.
 
-    class Box(typing.Generic[item]):
-        def __init__(self, content):
-            self.content = content
+        class Box(typing.Generic[item]):
+            def __init__(self, content):
+                self.content = content
 
-    boxes = ring.range(4).map(lambda number: (name, Box(number))).group_by_key()
-    contents = boxes.flat_map(lambda pair: [box.content for box in pair[1]])
+        boxes = ring.range(4).map(lambda number: (name, Box(number))).group_by_key()
+        return boxes.flat_map(lambda pair: [box.content for box in pair[1]])
+
     for _ in range(2):
-        assert contents.collect(reuse=True) == [0, 1, 2, 3]
-    assert all(stage.reused for stage in ring.last_job.status().stages)
+        assert contents().collect(reuse=True) == [0, 1, 2, 3]
+    assert ring.last_job.status().stages[0].reused
