@@ -3,6 +3,7 @@
 import sys
 from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -32,13 +33,18 @@ class Bug:
     def hunt(self, seeds_max):
         """The first seed of its weather that fails, and how."""
         seeds = range(list(WEATHERS).index(self.weather), sys.maxsize, len(WEATHERS))
-        with patch.object(self.target, self.name, self.replacement):
+        with patch.object(self.target, self.name, self.replacement), _circles_apart():
             for seed in seeds[:seeds_max]:
                 try:
                     Simulation(seed).run()
                 except Exception as error:
                     return seed, error
         return None
+
+
+def _circles_apart():
+    """Circles are cached with their replica sets, so those of a planted bug would reach later runs."""
+    return patch.object(view, "_circle", lru_cache(maxsize=32)(view.Circle))
 
 
 async def _at_once(*_):

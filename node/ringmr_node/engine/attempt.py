@@ -193,9 +193,10 @@ class Attempt:
         ring, progress = self._ring, self.job.progress
         if not are_all_blind(progress.blind | {ring.me}, progress.plan, ring.view):
             return Abandon(0, failure, is_blind=True)
-        if not ring.agreement.has_majority:  # A node that is cut off must not fail the job.
-            await asyncio.sleep(1)
-        return Abandon(STRIKES_MAX if ring.agreement.has_majority else 0, failure, is_blind=True)
+        if ring.agreement.has_majority:
+            return Abandon(STRIKES_MAX, failure, is_blind=True)
+        await asyncio.sleep(1)  # A node that is cut off must not fail the job: those that return may see it.
+        return Abandon(0, failure, is_blind=True)
 
     async def _located(self, failures: list[Failure]) -> list[Failure]:
         return await self._source.locate(self.job.plan, self._split, failures)
