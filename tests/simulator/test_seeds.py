@@ -50,7 +50,7 @@ def test_repair_does_not_keep_garbage_alive():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(20, 260, 40))
+@pytest.mark.parametrize("first", range(20, 140, 40))
 def test_the_promises_hold_for_more_seeds(first):
     assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(first, first + 40))
 

@@ -368,6 +368,8 @@ class Engine:
                 can_wait = self._ring.agreement.has_majority or job.summary.out
                 self.handle(tracked, Event.MAJORITY_BACK if can_wait else Event.MAJORITY_LOST)
                 await asyncio.sleep(_RETRY_SECONDS)
+                if self._ring.agreement.has_majority:  # A node that does reach the output may have ended it.
+                    await quietly(self.follow_register(job.id))
 
     async def _propose(self, job: Job) -> None:
         if (outcome := await outcome_of(job, self._ring)) is None:
