@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import chain
 
 import pytest
 from msgspec.structs import replace
@@ -59,7 +60,9 @@ async def _unchanged(status):
 @pytest.mark.slow
 def test_reused_and_resumed_jobs_end_as_a_sequential_run_in_every_weather():
     tally = sum((ReuseSimulation(seed).run().tally for seed in range(len(WEATHERS))), Counter())
-    assert tally["jobs done"] and tally["tasks reused"] and tally["stages whose kept output was gone"]
+    assert tally["jobs done"] and tally["tasks reused"]
+    later = (ReuseSimulation(seed).run().tally for seed in range(len(WEATHERS), 5 * len(WEATHERS)))
+    assert any(each["stages whose kept output was gone"] for each in chain([tally], later))  # It is rare.
 
 
 @pytest.mark.slow
