@@ -7,8 +7,9 @@ import random
 import re
 import warnings
 from collections import Counter
-from itertools import repeat
+from itertools import product, repeat
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -22,7 +23,7 @@ from ringmr.operators.compiled.combiners import kernels_of
 from ringmr.operators.compiled.projection import fields_read, projecting
 from ringmr.operators.compiled.running import Rows, Runner
 from ringmr.operators.compiled.sources import can_read, chunks
-from ringmr.operators.compiled.steps import compile_stage
+from ringmr.operators.compiled.steps import LookUp, compile_stage
 from ringmr.operators.compiled.tree import Constant, Display, NotCompiled
 from ringmr.operators.compiled.vectors import vector_of
 from ringmr.operators.exchange.batches import PairBatch
@@ -193,6 +194,50 @@ def test_a_few_odd_lines_go_through_the_real_function(odd):
     lines = [*(json.dumps({"a": n}) for n in range(40)), odd, "2]}", '{"a": 5}']
     found = items_of(source, "text", "\n".join([*lines, ""]).encode())
     assert repr(found) == repr(interpreted(flow_of(source), [Batch(0, repeat("f"), lines, "f")]))
+
+
+SEARCHES = [
+    *(f"{name}(NEEDLE, {most})" for name in ("split", "rsplit") for most in (-1, 0, 1, 2)),
+    *(f"{name}(NEEDLE)" for name in ("partition", "rpartition", "count", "removeprefix", "removesuffix")),
+    *(
+        f"{name}(NEEDLE{start})"
+        for name in ("find", "rfind")
+        for start in ("", ", 2", ", -2", ", len(r) // 2")
+    ),
+]
+
+
+@pytest.mark.parametrize("needle", ["a", " ", "ab", "aa", "aba", "b\n", "\na", "é", "", None])
+def test_searches_in_strings_whose_neighbours_would_complete_a_match(needle):
+    chance = random.Random(needle)
+    for search in SEARCHES if needle else SEARCHES[:8] if needle is None else SEARCHES[10:]:
+        for text, alphabet in product(["r", "r[1:-1]", "r.partition('b')[2]"], ["aab ", "abé \t"]):
+            source = f"NEEDLE = {needle!r}\ndef mapper(_, r): yield 0, {text}.{search}"
+            lines = ["".join(chance.choices(alphabet, k=chance.randrange(8))) for _ in range(40)]
+            expected = interpreted(flow_of(source), [Batch(0, repeat("f"), lines, "f")])
+            assert items_of(source, "text", "\n".join([*lines, ""]).encode()) == expected, source
+
+
+@pytest.mark.parametrize("optional", [(0, 1), (1,)], ids=["inner", "left"])
+@pytest.mark.parametrize(
+    "key_of",
+    [int, str, "{:08}".format, "é{:030}".format, "{:0100}".format, "{}\0".format, lambda n: n << 70],
+    ids=range(7),
+)
+def test_a_broadcast_join_finds_what_a_dict_does(key_of, optional):
+    chance, actions = random.Random(0), flow_of("def mapper(_, r): yield r").actions
+    values = [int, str, lambda n: (str(n), n / 3), lambda n: {"n": [n]}, lambda n: n % 2 or None]
+    for size, value_of in product([0, 1, 3000], values):
+        lookup = {key_of(n): value_of(n) for n in chance.sample(range(-5000, 5000), size)}
+        known = [*lookup, key_of(0)]
+        for others in ([], [key_of(n) for n in range(300)], [f"{known[0]}x" * 9, "", "0"], [True, b"1", 1]):
+            keys = [*chance.choices(known, k=300), *others]
+            join = LookUp(lookup, 1, optional)
+            pairs = Display(tuple, (vector_of(column_of(keys)), np.arange(len(keys))))
+            given = repeat(Rows(Constant(None), pairs, len(keys))).__next__
+            expected = [(key, (at, lookup.get(key))) for at, key in enumerate(keys)]
+            expected = [pair for pair in expected if pair[0] in lookup or 0 not in optional]
+            assert repr(compiled_items(compile_stage([*actions, join]), given)[0]) == repr(expected)
 
 
 def test_each_nan_is_an_object_of_its_own():

@@ -45,7 +45,7 @@ def test_grouping_finds_the_keys_that_python_finds_equal(tmp_path, monkeypatch, 
 @given(oracle.key_lists, st.sampled_from([2, 1000]))
 def test_keys_whose_hashes_collide_stay_apart(tmp_path, monkeypatch, keys, looks):
     monkeypatch.setattr(key_column, "_FEW_ROWS", 0)
-    monkeypatch.setattr(key_column, "_hashed", lambda words: words[:, 0] & np.uint64(1))
+    monkeypatch.setattr(key_column, "hashed", lambda words: words[:, 0] & np.uint64(1))
     monkeypatch.setattr(key_column, "checksum", lambda data: 0)
     pairs = [(key, at) for at, key in enumerate(keys * 2)]
     assert oracle.by_key(regrouped(pairs, Cramped(tmp_path, looks), 7)) == oracle.by_key(

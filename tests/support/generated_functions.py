@@ -64,6 +64,7 @@ FORMS = {
     "|{l}[{k}]|{s}[{k}]"
     "|{s}.replace('a', 'é')|'-'.join({l})|str({v})|({s} or {s})|twice({s})|{s}.title()|str.lower({s})"
     "|({s} if {b} else {s})|('%s!' % ({v},))|{s}[:len({s}) // 2]|{s}.partition(' ')[2]"
+    "|{s}.rpartition(' ')[{k}]|{s}.rpartition('aa')[{k}]|{s}.removeprefix('a')|{s}.removesuffix('b,')"
     "|{s}.partition('aa')[{k}]|{s}.replace(',', ' ')|{s}.replace('a', '\\n')|({s} + '')|('é' + {s})"
     "|':'.join(({s}, '', {s}))|''.join(w.upper() for w in {l})|{l}[len({l}) - 1]|{s}.split(',', 1)[-1]"
     "|{s}.replace('aa', '')|{s}.replace(',', 'é,')|{s}.replace('', '-')|{s}.replace('a', '\\ud800')"
@@ -79,6 +80,8 @@ FORMS = {
     "i": "len({s})|len({l})|({i} + {i})|({i} - {i})|({i} * {i})|({i} // 3)|({i} % -3)|({i} // {i})"
     "|({i} % {i})"
     "|(-{i})|abs({i})|({i} ** 2)|{s}.count('a')|{s}.find('a')|int({s})|int({f})|round({f})|max({i}, {i})"
+    "|{s}.count('a,')|{s}.count('aa')|{s}.count('é')|{s}.rfind('aa')|{s}.find(',', {k})|{s}.rfind('a', {i})"
+    "|({s} + ' ').index(' ')|{s}.rindex('a')"
     "|({b} + {b})|({i} and {i})|twice({i}, {k})|({i} & 6)|({i} * 4611686018427387904)|({i} * 9007199254740)"
     "|min({i}, 5)|math.floor({f})|math.ceil({f})|sum(len(w) for w in {l})|sum([{i} for w in {l}])"
     "|int({s}.split(',')[0] or '1')|len({{w for w in {l}}})|(1 if {b} else 2)|int({s}, 16)|({i} & {i})",
@@ -99,6 +102,7 @@ FORMS = {
     "|(PAIR.match({s}) is None)|(not re.search('a.', {s}))|(True if {b} else 1)",
     "l": "{s}.split()|{s}.split()|{s}.split(',')|{s}.split(' ')|{s}.split('aa')|{s}.split(None, 1)|{l}[1:]"
     "|{l}[{k}:{k}]|sorted({l})|WORD.findall({s})|[{s}, {s}]|{s}.split('\\n')|sorted(set({l}))"
+    "|{s}.rsplit(',', {k})|{s}.rsplit(None, {k})|{s}.split('a,')|{s}.rsplit('ab', {k})|{s}.rsplit('aa', 1)"
     "|{s}.split(',', {k})|{s}.split(None, {k})|re.findall(r'\\w+', {s})|re.findall(r'\\b\\w+\\b', {s})"
     "|re.findall('[^a,]+', {s})|re.findall('(?i)[a-k]+', {s})|re.findall('[a-k]+', {s}, re.I)|list({l})"
     "|LONG_WORD.findall({s})|ASCII_WORD({s})|re.findall(r'\\w{{2,}}', {s})|re.findall(r'\\b\\d{{2}}\\b', {s})"

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from ringmr.data.columns import nested
 from ringmr.data.columns.column import Array, Column, bounds_of, places_in
 from ringmr.operators.compiled import text_kernels
-from ringmr.operators.compiled.number_kernels import Kernel
+from ringmr.operators.compiled.number_kernels import Kernel, index_of
 from ringmr.operators.compiled.tree import Constant, Display, UnsuitedRows
 from ringmr.operators.compiled.vectors import (
     Lists,
@@ -25,18 +25,9 @@ from ringmr.operators.compiled.vectors import (
 )
 from ringmr.operators.exchange.key_column import first_rows
 
-_INDEX_MAX = 1 << 31
 _FIELDS_MAX = 8
 _ITEMS_MAX = 1 << 18  # Of all rows' ranges together.
 _NONE, _ZERO = Constant(None), Constant(0)
-
-
-def _index(vector: Vector) -> Any:
-    """An int or an array of them, or None."""
-    if isinstance(vector, np.ndarray) and vector.dtype.kind == "i":
-        return vector if max(int(vector.max()), -int(vector.min())) < _INDEX_MAX else None
-    is_index = isinstance(vector, Constant) and type(vector.value) is int and abs(vector.value) < _INDEX_MAX
-    return vector.value if is_index else None
 
 
 def _name(container: Vector, key: Vector) -> str | None:
@@ -135,7 +126,7 @@ def item(container: Vector, key: Vector) -> Vector | None:
     if isinstance(key, Constant) and type(key.value) is slice:
         cut = key.value
         return sliced(container, Constant(cut.start), Constant(cut.stop)) if cut.step is None else None
-    if (index := _index(key)) is None:
+    if (index := index_of(key)) is None:
         return None
     if _is_sequence(container):
         return container.items[index] if isinstance(key, Constant) else None
@@ -155,7 +146,7 @@ def sliced(container: Vector, *ends: Vector) -> Vector | None:
         return None
 
     def place(end: Vector, default: Any) -> Any:
-        if (index := default if isinstance(end, Constant) and end.value is None else _index(end)) is None:
+        if (index := default if isinstance(end, Constant) and end.value is None else index_of(end)) is None:
             return None
         if isinstance(index, int):
             return np.minimum(sizes, index) if index >= 0 else np.maximum(sizes + index, 0)
@@ -235,14 +226,14 @@ def zipped(*vectors: Vector) -> Vector | None:
 
 
 def enumerated(vector: Vector, start: Vector = _ZERO) -> Vector | None:
-    if not isinstance(vector, Lists) or (first := _index(start)) is None:
+    if not isinstance(vector, Lists) or (first := index_of(start)) is None:
         return None
     return zipped(_counting(first, vector.counts), vector)
 
 
 def ranged(*vectors: Vector) -> Vector | None:
     """Its result is only ever iterated, so lists can stand for ranges."""
-    start, stop, *step = map(_index, vectors if vectors[1:] else (_ZERO, *vectors))
+    start, stop, *step = map(index_of, vectors if vectors[1:] else (_ZERO, *vectors))
     if step or start is None or stop is None:
         return None
     counts = np.maximum(stop - start, 0)

@@ -12,6 +12,7 @@ from ringmr.operators.flow.descending import inverted
 
 Kernel = Callable[..., Vector | None]
 _EXACT_IN_FLOAT = 1 << 53
+_INDEX_MAX = 1 << 31
 _DIGITS_MAX = 15  # So many are exact as a float, and so is their quotient by a power of ten.
 _POWERS = np.array([10**power for power in range(_DIGITS_MAX + 2)])
 
@@ -25,6 +26,14 @@ def _number(vector: Vector) -> tuple[Any, int | None] | None:
     else:
         return None
     return found if (found[1] or 0) <= _EXACT_IN_FLOAT else None
+
+
+def index_of(vector: Vector) -> Any:
+    """An int or an array of them, or None."""
+    if isinstance(vector, np.ndarray) and vector.dtype.kind == "i":
+        return vector if max(int(vector.max()), -int(vector.min())) < _INDEX_MAX else None
+    is_index = isinstance(vector, Constant) and type(vector.value) is int and abs(vector.value) < _INDEX_MAX
+    return vector.value if is_index else None
 
 
 def _finite(result: Any) -> Vector | None:

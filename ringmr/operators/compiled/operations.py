@@ -24,9 +24,10 @@ import numpy as np
 from ringmr.data.encoding.keys import PLAIN
 from ringmr.data.encoding.values import ATOMS
 from ringmr.operators.compiled import container_kernels as containers
-from ringmr.operators.compiled import json_fields
+from ringmr.operators.compiled import join_table, json_fields
 from ringmr.operators.compiled import number_kernels as numbers
 from ringmr.operators.compiled import pattern_kernels as patterns
+from ringmr.operators.compiled import search_kernels as searches
 from ringmr.operators.compiled import text_kernels as texts
 from ringmr.operators.compiled.number_kernels import Kernel, numeric, unary
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited, UnsuitedRows
@@ -92,16 +93,25 @@ _METHODS = """
     isalpha isascii isdecimal isdigit islower isnumeric isoformat isoweekday isspace istitle isupper items
     join keys lower lstrip most_common partition removeprefix removesuffix replace rfind rpartition rsplit
     rstrip split splitlines startswith strftime strip swapcase timestamp title total_seconds translate upper
-    values weekday difference intersection isdisjoint issubset issuperset union end span start zfill
+    values weekday difference intersection isdisjoint issubset issuperset union end span start zfill rindex
 """
 _METHOD_KERNELS: dict[str, Kernel] = {
     "endswith": texts.ends_with,
     "startswith": texts.starts_with,
     "get": containers.get,
     "join": texts.joined,
-    "partition": texts.partition,
+    "count": searches.count,
+    "find": searches.finding(from_right=False, must_find=False),
+    "rfind": searches.finding(from_right=True, must_find=False),
+    "index": searches.finding(from_right=False, must_find=True),
+    "rindex": searches.finding(from_right=True, must_find=True),
+    "partition": searches.partitioning(from_right=False),
+    "rpartition": searches.partitioning(from_right=True),
+    "removeprefix": searches.without_prefix,
+    "removesuffix": searches.without_suffix,
     "replace": texts.replaced,
-    "split": texts.split,
+    "split": searches.split,
+    "rsplit": searches.rsplit,
     "translate": texts.translated,
     "strip": texts.stripped(left=True, right=True),
     "lstrip": texts.stripped(left=True, right=False),
@@ -187,6 +197,8 @@ OPERATIONS: dict[str, Operation] = {
     "sequence": _only_of(list, tuple),
     "mapping": _only_of(dict),  # After `**`.
     "plain key": _only_of(*PLAIN),
+    "row of key": Operation(join_table.JoinTable.row_of, join_table.rows_of),
+    "value in row": Operation(join_table.JoinTable.value_at, join_table.values_at),
     "descending": Operation(inverted, numbers.descending),
     "fields of JSON": Operation(json_fields.loads, json_fields.loaded, json_fields.are_shallow),
     "set in any order": Operation(set, containers.distinct),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ringmr.data.columns.column import bounds_of
+from ringmr.operators.compiled import search_kernels as searches
 from ringmr.operators.compiled import text_kernels as texts
 from ringmr.operators.compiled.buffer import Buffer, Test
 from ringmr.operators.compiled.tree import Constant
@@ -54,10 +55,10 @@ def find_all(pattern: Vector, given: Vector, *rest: Vector) -> Vector | None:
     if not (text := texts.strings_of(given)):
         return None
     if not run.is_word:
-        return _of_length(texts.parts_of(text, run.test), run)
+        return _of_length(searches.parts_of(text, run.test), run)
     if text.buffer.has_any(run.is_other_than_word):  # Otherwise each match is a whole word.
         return None
-    words = _of_length(texts.parts_of(text, run.is_word), run)
+    words = _of_length(searches.parts_of(text, run.is_word), run)
     if np.array_equal(text.buffer.passing(run.test), text.buffer.passing(run.is_word)):
         return words
     return _only(words, flat := words.flat(), texts.all_are(run.test)(flat))
@@ -101,4 +102,4 @@ def split(pattern: Vector, given: Vector, *rest: Vector) -> Vector | None:
     if _SEPARATOR.encode() in text.buffer.data:
         return None
     marked = substituted(pattern, Constant(_SEPARATOR), text)
-    return marked and texts.split(marked, Constant(_SEPARATOR))
+    return marked and searches.split(marked, Constant(_SEPARATOR))

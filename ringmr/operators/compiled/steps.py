@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ringmr.operators.compiled import rewrites
 from ringmr.operators.compiled.builder import Then
 from ringmr.operators.compiled.calls import Translator
+from ringmr.operators.compiled.join_table import ABSENT, JoinTable
 from ringmr.operators.compiled.plain import are_plain
 from ringmr.operators.compiled.rewrites import Reads
 from ringmr.operators.compiled.tree import (
@@ -163,12 +164,13 @@ def _look_up(translator: Translator, join: LookUp, key: Value, value: Value, the
 
     def matched(is_found: bool) -> None:
         if is_found:
-            match(translator.apply("[]", lookup, key))
+            match(translator.apply("value in row", table, row))
 
     if not are_plain(list(join.lookup.values())):  # Nor is the list for a key with several.
         raise NotCompiled("its broadcast side has a key twice, or is not plain data")
-    lookup, key = Constant(join.lookup), translator.apply("plain key", key)
+    table = Constant(JoinTable(join.lookup))
+    row = translator.apply("row of key", table, translator.apply("plain key", key))
     if 1 - join.side in join.optional:
-        translator.branch(translator.apply("contains", lookup, key), matched)
+        translator.branch(translator.apply("!=", row, Constant(ABSENT)), matched)
     else:
-        match(translator.apply(".get()", lookup, key))
+        matched(True)

@@ -8,12 +8,11 @@ import numpy as np
 
 from ringmr.data.columns.column import Indexes, bounds_of
 from ringmr.data.columns.ragged import Texts, gather
-from ringmr.operators.compiled.buffer import Buffer, Test, is_not_space
+from ringmr.operators.compiled.buffer import Buffer, Test
 from ringmr.operators.compiled.number_kernels import Kernel, numeric
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 from ringmr.operators.compiled.vectors import (
     Lists,
-    Parts,
     Stored,
     Strings,
     Vector,
@@ -30,7 +29,7 @@ _CHOICES_FEW = 16  # A table of more strings is made only for many more to look 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _JOINED_BYTES_MAX = 16 << 20
 _ASCII_SPACES = "".join(each for each in map(chr, range(128)) if each.isspace())
-_NONE, _NO_LIMIT = Constant(None), Constant(-1)
+_NONE = Constant(None)
 
 
 def strings_of(vector: Vector) -> Strings | None:
@@ -42,10 +41,6 @@ def strings_of(vector: Vector) -> Strings | None:
         texts = Texts.of(vector)
         return Strings.of(texts) if texts else None
     return vector if isinstance(vector, Strings) else None
-
-
-def _is_none(vector: Vector) -> bool:
-    return isinstance(vector, Constant) and vector.value is None
 
 
 def needle_of(vector: Vector) -> bytes | None:
@@ -146,46 +141,6 @@ def length(text: Strings) -> Vector:
         return text.sizes
     later = text.buffer.continuations
     return text.sizes - (np.searchsorted(later, text.ends) - np.searchsorted(later, text.starts))
-
-
-def parts_of(text: Strings, test: Test) -> Parts:
-    starts, ends = text.buffer.runs(test)
-    firsts = np.searchsorted(ends, text.starts, "right")
-    counts = np.where(text.sizes > 0, np.searchsorted(starts, text.ends) - firsts, 0)
-    return Parts(Strings(text.buffer, starts, ends), firsts, counts, text)
-
-
-def split(given: Vector, separator: Vector = _NONE, limit: Vector = _NO_LIMIT) -> Vector | None:
-    needle = needle_of(separator)
-    if not (isinstance(limit, Constant) and type(most := limit.value) is int and abs(most) < 1 << 31):
-        return None
-    if not (_is_none(separator) or (needle and len(needle) == 1)):  # Longer ones could overlap.
-        return None
-    if not (text := strings_of(given)):
-        return None
-    if needle:
-        places = text.buffer.find(needle)
-        firsts = np.searchsorted(places, text.starts)
-        items = Strings(text.buffer, np.append(0, places + 1), np.append(places, len(text.buffer.data)))
-        parts = Parts(items, firsts, np.searchsorted(places, text.ends) - firsts + 1, text)
-    else:
-        parts = parts_of(text, is_not_space)
-    if most < 0:
-        return parts
-    counts, rows = np.minimum(parts.counts, most + 1), np.flatnonzero(parts.counts > most)
-    flat = Parts(parts.items, parts.firsts, counts, text).flat()
-    flat.ends[bounds_of(counts).take(rows + 1) - 1] = text.ends.take(rows)  # The last has all that is left.
-    return Lists.of(flat, counts)
-
-
-def partition(text: Vector, separator: Vector) -> Vector | None:
-    if not isinstance(text, Strings) or not (needle := needle_of(separator)):
-        return None
-    places = np.append(text.buffer.find(needle), len(text.buffer.data))
-    first = places.take(np.searchsorted(places, text.starts))
-    has_it = first + len(needle) <= text.ends
-    cuts = text.starts, np.where(has_it, first, text.ends), np.where(has_it, first + len(needle), text.ends)
-    return Display(tuple, tuple(map(Strings, [text.buffer] * 3, cuts, (*cuts[1:], text.ends))))
 
 
 def recased(name: str) -> Kernel:

@@ -44,7 +44,7 @@ def _mixed(words: Words) -> Words:
     return mixed
 
 
-def _hashed(words: Words) -> Words:
+def hashed(words: Words) -> Words:
     """Words of zeros add nothing, so a key's hash does not depend on the width of its row."""
     folded = words >> np.uint64(29)
     folded ^= words
@@ -77,14 +77,19 @@ def as_items(words: Words) -> NDArray[Any]:
     return words.view(f"V{8 * words.shape[1]}")[:, 0]
 
 
+def cells_in_round(hashes: Words, bits: int, round: int) -> Indexes:
+    """Of a table with so many bits. Hashes that share a cell in one round seldom do in the next."""
+    cells: Words = hashes * _FACTORS[round]
+    cells >>= np.uint64(64 - bits)
+    return cells.view(np.intp)
+
+
 def _first_alike(hashes: Words, round: int) -> Indexes:
     """For each row, the first whose hash falls in the same cell of a table."""
     bits = len(hashes).bit_length() + (len(hashes) < _CHUNK_WORDS * 2)  # A small one has room in the cache.
-    cells = hashes * _FACTORS[round]
-    cells >>= np.uint64(64 - bits)
-    table = np.empty(1 << bits, np.int32)
-    table[cells.view(np.intp)[::-1]] = np.arange(len(hashes) - 1, -1, -1, dtype=np.int32)  # The last stays.
-    firsts: Indexes = table.take(cells.view(np.intp)).astype(np.intp)
+    cells, table = cells_in_round(hashes, bits, round), np.empty(1 << bits, np.int32)
+    table[cells[::-1]] = np.arange(len(hashes) - 1, -1, -1, dtype=np.int32)  # The last stays.
+    firsts: Indexes = table.take(cells).astype(np.intp)
     return firsts
 
 
@@ -125,7 +130,7 @@ def _match(band: _Band, firsts: Indexes) -> _Band:
 def first_rows(words: Words) -> Indexes:
     """For each row of words, the first that equals it."""
     firsts, seen = np.empty(len(words), np.intp), dict[bytes, int]()
-    left = _match(_Band(np.arange(len(words)), words, _hashed(words)), firsts)
+    left = _match(_Band(np.arange(len(words)), words, hashed(words)), firsts)
     firsts[left.rows] = list(map(seen.setdefault, map(np.ndarray.tobytes, left.words), left.rows.tolist()))
     return firsts
 
@@ -253,5 +258,5 @@ def _band(padded: bytes, rows: Indexes, starts: Indexes, lengths: Indexes, width
     for at in range(0, len(rows), step := _CHUNK_WORDS // width):
         chunk = slice(at, at + step)
         band.words[chunk] = words = words_of(padded, starts[chunk], lengths[chunk], width)
-        band.hashes[chunk] = _hashed(words)
+        band.hashes[chunk] = hashed(words)
     return band
