@@ -18,7 +18,10 @@ _STEP_MAX = 4096  # Pairs handed on at a time: few enough to be still in the pro
 _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
 _GROWTH_BYTES_MAX = 8 << 20  # A step ends early when memory has grown by so much within it.
 _SMALL_BUDGET_BYTES = 128 << 20  # Below this, steps are short too, since a look can come late.
-_LOOK_SECONDS = 0.002  # The wait for the GIL comes on top.
+_LOOK_SECONDS_MIN = 0.002  # The wait for the GIL comes on top.
+# A larger budget is looked at more rarely: one look for so much of it, each second. While a thread waits for
+# the GIL, every call that lets go of it costs a system call, and numpy's do.
+_BUDGET_BYTES_A_SECOND = 20 << 30
 
 
 class _Watch:
@@ -30,15 +33,17 @@ class _Watch:
     def __init__(self) -> None:
         self._steppers: list[weakref.ref[Stepper]] = []
         self._is_needed = threading.Event()
+        self._seconds = _LOOK_SECONDS_MIN
         threading.Thread(target=self._watch, name="memory watch", daemon=True).start()
 
-    def add(self, stepper: "Stepper") -> None:
+    def add(self, stepper: "Stepper", budget: int) -> None:
+        self._seconds = max(_LOOK_SECONDS_MIN, budget / _BUDGET_BYTES_A_SECOND)
         self._steppers.append(weakref.ref(stepper))
         self._is_needed.set()
 
     def _watch(self) -> None:
         while self._is_needed.wait():
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(self._seconds)
             self._is_needed.clear()
             self._look()
             if self._steppers:
@@ -63,7 +68,7 @@ class Stepper:
         self.rows = rows
         self._before = resident()
         self.is_closed = False
-        _watch().add(self)
+        _watch().add(self, budget)
 
     def check_growth(self) -> None:
         if resident() - self._before > _GROWTH_BYTES_MAX:
