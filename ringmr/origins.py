@@ -1,5 +1,6 @@
 """Telling the user's own code from that of Python, ringmr and installed packages."""
 
+import importlib.util
 import os
 import sys
 import sysconfig
@@ -24,6 +25,13 @@ def is_job_code(module: str, location: str) -> bool:
     """Whether the module is the user's own, and not of a package that was installed for `requires`."""
     packages = os.environ.get(PACKAGES_VARIABLE)
     return is_users_own(module, location) and not (packages and location.startswith(packages))
+
+
+def finds_job_code(top: str) -> bool:
+    """Whether importing the top-level module would, without importing it."""
+    spec = importlib.util.find_spec(top)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return top not in sys.stdlib_module_names and any(is_job_code(top, each) for each in places)
 
 
 def is_users_namespace(names: Mapping[str, Any]) -> bool:

@@ -8,7 +8,6 @@ An object's class may define `__ringmr_fingerprint__()`, to return what stands f
 """
 
 import functools
-import importlib.util
 import linecache
 import os
 import sys
@@ -19,7 +18,7 @@ from typing import Any
 
 from ringmr.closures import cell_contents
 from ringmr.model.reuse import Fingerprint
-from ringmr.origins import OUR_MODULES, is_job_code, is_users_namespace
+from ringmr.origins import OUR_MODULES, finds_job_code, is_job_code, is_users_namespace
 from ringmr.shipping.bundling import STEERS_IMPORTS, Bundler, imported_by
 from ringmr.shipping.code import JOB_MODULE, PYTHON
 from ringmr.shipping.references import references
@@ -143,13 +142,8 @@ class _Hasher(ValueHasher):
         """An import inside a function finds the module as it is loaded, or else its files."""
         if top == STEERS_IMPORTS or not top.isidentifier():
             return
-        if module := sys.modules.get(top):
-            is_own = is_users_namespace(vars(module))
-        else:
-            spec = importlib.util.find_spec(top)
-            places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-            is_own = top not in sys.stdlib_module_names and any(is_job_code(top, each) for each in places)
-        if not is_own:
+        module = sys.modules.get(top)
+        if not (is_users_namespace(vars(module)) if module else finds_job_code(top)):
             return self._package(top)
         if module:
             self._write(module)

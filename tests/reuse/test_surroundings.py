@@ -42,6 +42,20 @@ def test_a_package_that_is_upgraded_under_a_running_node_is_loaded_anew(tmp_path
         assert run() == ([(0, "2.0")], 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("reuse", [False, True])
+def test_a_module_that_only_the_nodes_have_is_loaded_as_it_is_now(tmp_path, monkeypatch, reuse):
+    (folder := tmp_path / "deployed").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    (job := tmp_path / "job.py").write_text(
+        "import deployed_rates\n\ndef mapper(key, value):\n    yield key, deployed_rates.RATE\n"
+    )
+    with ringmr.local(1, workers=1, memory="2GB") as ring:
+        for rate in 1, 20, 300:
+            (folder / "deployed_rates.py").write_text(f"RATE = {rate}\n")
+            assert list(ring.submit("range:1", file=job, reuse=reuse).result()) == [(0, rate)]
+
+
 def test_the_order_of_the_parameters_counts(ring, name):
     names = ring.range(1).map(lambda _: (name, list(ringmr.params)))
     for params in ({"a": 1, "b": 1}, {"b": 1, "a": 1}):

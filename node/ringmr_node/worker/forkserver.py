@@ -14,6 +14,7 @@ from importlib import import_module
 
 import msgspec
 
+from ringmr.origins import finds_job_code
 from ringmr.shipping.generators import noting_unseeded
 from ringmr_node.worker import child
 from ringmr_node.worker.protocol import End, Fork
@@ -99,7 +100,8 @@ def _import(names: list[str]) -> None:
     with noting_unseeded():
         for name in names:
             with suppress(Exception):  # Not every name is a module's, and the job reports what it lacks.
-                import_module(name)
+                if not finds_job_code(name.partition(".")[0]):  # That may be edited before the next job.
+                    import_module(name)
     sys.stdout.flush()
     if len(os.listdir("/proc/self/task")) > 1:
         os._exit(1)  # Its jobs then import for themselves.
