@@ -10,6 +10,13 @@ from typing import NamedTuple
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 # ringmr reads these from a job file.
 _JOB_PARTS = {"mapper", "combiner", "reducer", "finalize", "sort_values", "steps", "pipeline"}
+# Calls of these, and of their attributes, only make values.
+_MAKING = {
+    *("bytes", "dict", "float", "frozenset", "int", "len", "list", "max", "min", "open", "range", "set"),
+    *("sorted", "str", "sum", "tuple", "zip", "collections", "functools", "itertools", "json", "math"),
+    *("operator", "re", "ringmr", "Counter", "date", "datetime", "Decimal", "defaultdict", "namedtuple"),
+    *("partial", "Path", "timedelta"),
+}
 
 
 class Effects(NamedTuple):
@@ -41,13 +48,23 @@ def _names_read(tree: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(tree) if type(each) is ast.Name and type(each.ctx) is ast.Load}
 
 
+def _only_makes(call: ast.Call) -> bool:
+    callee = call.func
+    while isinstance(callee, ast.Attribute | ast.Subscript | ast.Call):
+        callee = callee.func if isinstance(callee, ast.Call) else callee.value
+    return callee.id in _MAKING if isinstance(callee, ast.Name) else isinstance(callee, ast.Constant)
+
+
 def _has_effect(statement: ast.stmt, read: set[str]) -> bool:
-    """An import or a call whose result nobody reads is there for its effect."""
+    """An import or a call whose result nobody reads is there for its effect. Another call may have one."""
     match statement:
         case ast.Import(names) | ast.ImportFrom(_, names):
             return not read.issuperset((each.asname or each.name).partition(".")[0] for each in names)
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-            return name not in read and any(type(each) is ast.Call for each in ast.walk(value))
+            calls = [each for each in ast.walk(value) if type(each) is ast.Call]
+            if name in read:
+                return name not in _JOB_PARTS and not all(map(_only_makes, calls))
+            return bool(calls)
         case ast.Assign([ast.Tuple(targets)], ast.Tuple() as value) if all(
             type(t) is ast.Name for t in targets
         ):

@@ -35,6 +35,9 @@ LOCK = threading.Lock()
 LIMIT = «3|4»
 Point = namedtuple("Point", «"x y"|"y x"»)
 UNUSED = "not reached"
+UNUSED_WORD = re.compile("not reached".upper())
+BEFORE = np.seterr(over=«"raise"|"ignore"»)
+def restore(): return np.seterr(**BEFORE), UNUSED_WORD
 
 class Colour(enum.Enum):
     RED = «1|3»
