@@ -3,78 +3,95 @@
 Each takes one source for each input, with the methods of a ringmr Dataset.
 """
 
+import json
+import math
 import operator
-from collections.abc import Iterator
-from itertools import pairwise
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-
-def word_lengths(text: Any) -> Any:
-    shapes = text.flat_map(lambda line: [(word[0], len(word)) for word in line.split()])
-    return shapes.map(lambda shape: (shape, 1)).reduce_by_key(operator.add)
+REQUEST = re.compile(r'"(?P<method>[A-Z]+) (?P<path>\S+)')
 
 
-def traffic_by_subnet(log: Any) -> Any:
-    def traffic(line: str) -> tuple[str, tuple[int, int]]:
-        address, rest = line.split(" ", 1)
-        return address.rsplit(".", 1)[0], (1, int(rest.rsplit(" ", 1)[1]))
+def hourly_visitors(log: Any) -> Any:
+    def visit(line: str) -> tuple[int, str]:
+        return int(line.split(":")[1]), line[: line.index(" ")]
 
-    return log.map(traffic).reduce_by_key(lambda a, b: (a[0] + b[0], a[1] + b[1]))
-
-
-def error_rates(requests: Any) -> Any:
-    def outcome(request: dict[str, Any]) -> tuple[str, tuple[int, int]]:
-        section = request["path"].strip("/").split("/")[0]
-        return section, (1 if request["status"] >= 400 or "error" in request else 0, 1)
-
-    counts = requests.map(outcome).reduce_by_key(lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    return counts.filter(lambda pair: pair[1][1] >= 20).map_values(lambda n: round(100 * n[0] / n[1]))
+    return log.map(visit).distinct().map(lambda visit: (visit[0], 1)).reduce_by_key(operator.add)
 
 
-def active_spans(events: Any) -> Any:
-    days = events.map(lambda event: (event["user"], (event["day"], event["day"])))
-    spans = days.reduce_by_key(lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))
-    return spans.map(lambda pair: (pair[1][1] - pair[1][0], 1)).reduce_by_key(operator.add)
+def popular_paths(log: Any) -> Any:
+    matches = log.map(REQUEST.search).filter(lambda match: match is not None)
+    counts = matches.map(lambda match: (match["path"], 1)).reduce_by_key(operator.add)
+    return counts.filter(lambda pair: pair[1] >= 10).sort_by(lambda pair: (-pair[1], pair[0]))
 
 
-def best_customers(sales: Any) -> Any:
-    spent = sales.map(lambda sale: ((sale["country"], sale["customer"]), sale["cents"]))
-    totals = spent.reduce_by_key(operator.add).map(lambda pair: (pair[0][0], (pair[1], pair[0][1])))
-    return totals.group_by_key().map_values(lambda customers: sorted(customers, reverse=True)[:3])
+def price_spread(events: Any) -> Any:
+    def deviation(moments: tuple[int, int, int]) -> float:
+        count, total, squares = moments
+        return math.sqrt(count * squares - total * total) / count
+
+    cents = events.map(lambda event: (event["item"], round(100 * event["amount"])))
+    moments = cents.map_values(lambda cents: (1, cents, cents * cents))
+    return moments.reduce_by_key(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2])).map_values(deviation)
 
 
-def degrees(edges: Any) -> Any:
-    def ends(line: str) -> Iterator[tuple[int, int]]:
-        one, other = map(int, line.split())
-        if one != other:
-            yield one, 1
-            yield other, 1
-
-    counted = edges.flat_map(ends).reduce_by_key(lambda a, b: a + b)
-    return counted.map(lambda vertex: (vertex[1], 1)).reduce_by_key(lambda a, b: a + b)
+def cohorts(events: Any, users: Any) -> Any:
+    first_days = events.map(lambda event: (event["user"], event["day"])).reduce_by_key(min)
+    regions = users.map(lambda user: (user["user"], user["country"][0]))
+    return first_days.join(regions).map(lambda match: (match[1], 1)).reduce_by_key(operator.add)
 
 
-def grid_cells(points: Any) -> Any:
-    def cell(line: str) -> tuple[int, int]:
-        x, y = (float(field) for field in line.split()[:2])
-        return int(x / 2.5), int(y / 2.5)
+def trigrams(text: Any) -> Any:
+    def trigrams_in(line: str) -> Iterator[tuple[str, int]]:
+        for word in line.split():
+            padded = f"^{word}$"
+            for at in range(len(padded) - 2):
+                yield padded[at : at + 3], 1
 
-    return points.map(lambda line: (cell(line), 1)).reduce_by_key(operator.add)
-
-
-def document_frequencies(documents: Any) -> Any:
-    words = documents.flat_map(lambda line: set(line.partition("\t")[2].split()))
-    return words.map(lambda word: (word, 1)).reduce_by_key(operator.add).filter(lambda pair: pair[1] > 2)
+    return text.flat_map(trigrams_in).reduce_by_key(operator.add)
 
 
-def longest_pauses(events: Any) -> Any:
-    def longest(days: Any) -> int:
-        return max((later - earlier for earlier, later in pairwise(sorted(days))), default=0)
+def mutual_links(links: Any) -> Any:
+    def edges(line: str) -> list[tuple[tuple[int, int], int]]:
+        page, *targets = [int(url.rpartition("page")[2]) for url in line.split()]
+        return [((min(page, each), max(page, each)), 1 if page < each else 2) for each in targets]
 
-    return events.map(lambda event: (event["item"], event["day"])).group_by_key().map_values(longest)
+    return links.flat_map(edges).reduce_by_key(operator.or_).filter(lambda edge: edge[1] == 3)
 
 
-def large_purchases_abroad(events: Any, users: Any) -> Any:
-    large = events.filter(lambda event: event["amount"] > 950).key_by(lambda event: event["user"])
-    abroad = users.filter(lambda user: not user["country"].startswith("A")).key_by(lambda user: user["user"])
-    return large.join(abroad).map(lambda match: f"{match[1][0]['id']},{match[0]},{match[1][1]['country']}")
+def invoices(sales: Any) -> Any:
+    def invoice(sale: dict[str, Any]) -> str:
+        net = sale["cents"] * 100 // 119
+        return json.dumps(
+            {"number": f"{sale['country']}-{sale['id']:08}", "net": net, "tax": sale["cents"] - net}
+        )
+
+    return sales.filter(lambda sale: sale["country"] in {"CA", "CD", "CE"}).map(invoice)
+
+
+def slowest_requests(requests: Any) -> Any:
+    def percentile(millis: Iterable[float]) -> float:
+        ordered = sorted(millis)
+        return ordered[len(ordered) * 95 // 100]
+
+    def client(request: dict[str, Any]) -> tuple[str, int]:
+        return (request["client"]["agent"] or "unknown").split("/")[0], request["status"]
+
+    return requests.map(lambda each: (client(each), each["millis"])).group_by_key().map_values(percentile)
+
+
+def richest_documents(documents: Any) -> Any:
+    def variety(line: str) -> tuple[int, tuple[int, int]]:
+        number, text = line.split("\t")
+        return int(number) % 1000, (len({word for word in text.split() if len(word) > 3}), int(number))
+
+    return documents.map(variety).reduce_by_key(max)
+
+
+def busiest_weeks(events: Any) -> Any:
+    weeks = events.map(lambda event: ((event["user"], (event["day"] - 1) // 7), 1)).reduce_by_key(
+        operator.add
+    )
+    by_user = weeks.map(lambda pair: (pair[0][0], (pair[1], pair[0][1])))
+    return by_user.reduce_by_key(lambda a, b: a if a >= b else b).map_values(operator.itemgetter(1))
