@@ -103,7 +103,9 @@ class ChainUser(User):
             inputs = [records or [], dataset][: len(link.inputs)]
             self._check_status(link, outcome.status, upstream, inputs)
             read = [record for each in inputs for record in each]
-            records = await link.sink.ended(outcome, link.program, read, is_ordered)
+            ending = link.sink.ended(outcome, link.program, read, is_ordered)
+            # The check of a later job needs this one's records.
+            records = await (self._unless_evicted(link.id, ending) if link is chain[-1] else ending)
             upstream, is_ordered = outcome.status, link.sink.keeps_order
         await asyncio.gather(*cancels)
 

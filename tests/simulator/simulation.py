@@ -156,6 +156,7 @@ class Simulation:
     async def _clear_subjobs(self):
         """A fault may leave one to the history, which would take days to delete it."""
         await asyncio.sleep(1)
+        await self._until("a subjob that was stored late has ended", self._are_idle)
         for job in await self.world.insist(lambda node: node.engine.job_store.summaries()):
             assert job.name == "survey" and self.weather_name != "calm", f"{job} is left"
             await self.world.ask(lambda node, job=job: node.engine.job_store.delete(job.id))

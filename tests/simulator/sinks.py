@@ -9,6 +9,7 @@ from contextlib import suppress
 from ringmr.errors import DiskFull, NotFound
 from ringmr.model.buckets import PREFIX, Selection
 from ringmr_node.connectors.targets import target_for
+from ringmr_node.engine.job_store import check_kept
 from simulator.programs import GROUPING_SHAPES, SHAPES
 from simulator.users import download
 from simulator.workers import item_of, record_in
@@ -37,6 +38,7 @@ class Result:
         """Check what a job that read `records` has left. If it is done, give what a job after it reads."""
         if outcome.status.state != "done":
             return None
+        check_kept(outcome.status)
         result = await download(outcome.result, self._world.insist)
         program.check(records, result, ordered)
         return result
