@@ -130,6 +130,8 @@ def test_explain_says_what_is_compiled(ring, files):
     sums = data.map(lambda r: (r["s"], r["i"])).reduce_by_key("sum")
     assert "Compiled after a large `reduce_by_key`: map_values." in sums.map_values(abs).explain()
     assert "Not compiled: map_values. `group_by_key` gives" in sums.group_by_key().map_values(len).explain()
+    assert "compiled together or not at all" in sums.join(sums).explain()
+    assert "compiled together or not at all" not in sums.join(sums, broadcast=False).explain()
 
 
 @pytest.mark.slow

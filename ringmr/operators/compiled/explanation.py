@@ -12,6 +12,11 @@ from ringmr.operators.flow.narrow import EachCall
 from ringmr.operators.flow.steps import Flow
 from ringmr.operators.reducing.reduction import Reduction, TwoAtATime
 
+_BROADCAST = (
+    "If a `join` sends one side to every task, the steps around it are compiled together or not at all. "
+    "That needs an inner, left or right join, and plain data with no key twice on that side."
+)
+
 
 def explanation(flow: Flow) -> list[str]:
     """A line for each run of fused steps."""
@@ -33,6 +38,11 @@ def explanation(flow: Flow) -> list[str]:
             line = _explained(actions if is_scan else [elements_of, *actions[1:]], names, listed, is_scan)
             needs_numbers = steps[first].kind == "reduce" and line.startswith("Compiled")
             lines.append(f"{line} That holds if it gives numbers." if needs_numbers else line)
+    may_broadcast = any(
+        each.kind == "join" and each.optional and each.broadcast is not False for each in steps
+    )
+    if may_broadcast and any(line.startswith("Compiled") for line in lines):
+        lines.append(_BROADCAST)
     return lines
 
 
