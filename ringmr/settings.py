@@ -67,6 +67,10 @@ def node_url(address: str, default_port: int = DEFAULT_PORT) -> str:
     if address.isdigit():
         address = f"127.0.0.1:{address}"
     found = re.fullmatch(r"(https?://)?([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d+))?", address)
+    if "," in address:
+        raise BadInput(
+            f"{shown(address)!r} is several addresses; give each by itself, as by repeating --join"
+        )
     if not found or int(found[3] or 0) > 65535:
         raise BadInput(
             f"{shown(address)!r} is not a node's address; write it as HOST:PORT, or [fd00::5]:PORT"

@@ -19,7 +19,10 @@ def _report(job: "Job", detach: bool, done: str) -> None:
         return click.echo(job.id)
     counters = job.status().counters
     copied, keys = (int(counters.get(name, 0)) for name in ("bytes_copied", "keys"))
-    say(f"{done}: {size_text(copied)} copied; its buckets have {counted(keys, 'key')}")
+    details = [f"{size_text(copied)} copied"] if copied else []  # Tiny datasets are in the catalog itself.
+    if keys:
+        details.append(f"{counted(keys, 'key')} in buckets")
+    say(f"{done}: {'; '.join(details)}" if details else done)
 
 
 @click.command()

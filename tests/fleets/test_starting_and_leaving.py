@@ -38,6 +38,8 @@ def test_one_command_forms_a_ring_which_replaced_machines_rejoin(tmp_path):
             start(node)
         eventually(lambda: f"127.0.0.1:{nodes[2].port} may be one" in nodes[0].log)
         assert Http(nodes[0].url, token)("GET", "/health").status == 503
+        assert "may be one" in str(Http(nodes[0].url, token)("GET", "/ring").body)
+        assert "may be one" not in str(Http(nodes[0].url, None)("GET", "/health").body)
         start(nodes[2])
         settle()
         (founder,) = (node for node in nodes if "founded the new ring" in node.log)
@@ -54,6 +56,7 @@ def test_one_command_forms_a_ring_which_replaced_machines_rejoin(tmp_path):
         start(further)
         await_ring([further.process], [further.url, *(node.url for node in nodes)], token, 45)
         with ringmr.connect(further.url, token) as ring:
+            assert "A new node has taken the address" in str(ring.status().problems)
             ring.forget(next(node.id for node in ring.status().nodes if node.state == "dead"))
             ring.leave(*(node.url for node in nodes))
         for node in nodes:

@@ -90,8 +90,8 @@ def choose(me: Standing, answers: Mapping[str, Standing | RingError], expect: in
     nodes = tuple(sorted({each.node for each in heard.values()}))
     if len(nodes) != expect:
         return Choice(
-            waits_because=f"--join leads to no ring; to found one it must lead to exactly the {expect} of "
-            f"--expect, and it leads to {len(nodes)}"
+            waits_because=f"--join leads to no ring; to found one, --expect needs exactly {expect} empty "
+            f"nodes there, and it leads to {len(nodes)}"
         )
     if me.node not in nodes:
         return Choice(waits_because="the nodes that --join names have not founded the ring yet")

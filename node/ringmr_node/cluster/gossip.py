@@ -117,7 +117,8 @@ class Gossip:
 
     def _note(self, member: Member) -> None:
         level = logging.WARNING if member.state in ("suspect", "dead") and not member.spot else logging.INFO
-        log.log(level, "node %s at %s is %s", member.id, member.url, member.label)
+        verb = "has" if member.label == "left" else "is"
+        log.log(level, "node %s at %s %s %s", member.id, member.url, verb, member.label)
         self._unheard.pop(member.id, None)
         self._excuse(member)
         self._end_waits(member)

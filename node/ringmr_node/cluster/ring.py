@@ -79,6 +79,7 @@ class Ring:
         self.supervisor = supervisor
         self.random = random
         self.wall = wall
+        self.waits_because = ""  # Why it could not join at its latest try.
         known = database.load("identity", Identity) or Identity("", partitions=partitions, spot=spot)
         if known.spot != spot:
             whose, advice = ("a spot", "give") if known.spot else ("an ordinary", "leave out")
@@ -154,7 +155,6 @@ class Ring:
     async def _ask_to_join(self, seeds: Seeds, may_found: bool) -> tuple[str, Welcome] | None:
         """None if this node is to found a ring, or if no seed is in reach and it knows other peers."""
         request, deadline = Join(self.gossip.me, not self.identity.ring), now() + JOIN_SECONDS
-        logged = ""
         while True:
             seed = None
             try:
@@ -173,8 +173,9 @@ class Ring:
                     reason += "; check the address, and that no firewall drops that port"
                 if now() > deadline and seeds.expect is None:
                     raise Unavailable(f"cannot join: {reason}") from None
-                if reason != logged:
-                    log.info("waiting to join: %s", logged := reason)
+                if reason != self.waits_because:
+                    self.waits_because = reason
+                    log.info("waiting to join: %s", reason)
                 await asyncio.sleep(0.03 if seed else 0.1 + (seeds.expect or 0) / 50)
 
     def _join(self, seed: str, welcome: Welcome) -> None:

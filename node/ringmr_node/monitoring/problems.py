@@ -74,12 +74,17 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
             f"{{}} down, and no other has the names and keys of {len(stranded)} of the partitions.",
             start_or_forget,
         )
+    serving = {node.url for node in status.nodes if node.id in up}
     if dead := [node for node in down if node.state == "dead"]:
+        is_replaced = all(node.url in serving for node in dead)
+        advice = (
+            "A new node has taken the address. Run `ringmr forget {1}`." if is_replaced else start_or_forget
+        )
         if status.settled and len(up) >= COPIES:
             message = "{} dead. The other nodes have made up the copies."
-            yield _about(dead, "dead", "notice", message, start_or_forget)
+            yield _about(dead, "dead", "notice", message, advice)
         else:
-            yield _about(dead, "dead", "warning", "{} dead.", start_or_forget)
+            yield _about(dead, "dead", "warning", "{} dead.", advice)
     if stopped := [node for node in down if node.state == "stopped"]:
         yield _about(stopped, "stopped", "warning", "{} stopped.", start_or_forget)
     if silent := [node for node in status.nodes if node.id in up and node.load is None]:

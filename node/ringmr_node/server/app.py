@@ -55,8 +55,13 @@ async def _check_node(request: web.Request, node: Node, started: asyncio.Event) 
     if not started.is_set() and request.path != "/health":
         with suppress(TimeoutError):
             await asyncio.wait_for(started.wait(), 1)
-    if not node.serving:
-        raise Unavailable("this node is stopping" if started.is_set() else "this node has not joined yet")
+    if node.serving:
+        return
+    if started.is_set():
+        raise Unavailable("this node is stopping")
+    # The reason names other nodes, and /health needs no token.
+    reason = node.ring.waits_because if has_token(request, request.app[TOKEN]) else ""
+    raise Unavailable("this node has not joined yet" + (reason and f": {reason}"))
 
 
 def _no_route(request: web.Request, error: web.HTTPException) -> web.Response:

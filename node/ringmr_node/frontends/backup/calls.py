@@ -72,7 +72,7 @@ class Begin(_Call[Begun], frozen=True):
         return Begun(number + 1, folder.write_catalog(number + 1, draft), draft.uncopied())
 
     def _own_head(self, folder: BackupFolder, number: int) -> Head:
-        advice = "choose another folder, or overwrite it"
+        advice = "choose another folder, or overwrite it with --overwrite"
         try:
             head = folder.read_head(number)
         except BadInput as error:

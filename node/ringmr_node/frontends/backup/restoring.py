@@ -141,7 +141,7 @@ class Restoring(FolderUser):
         if taken := [*taken, *(PREFIX + name for name in sorted(buckets))]:
             raise Conflict(
                 f"the ring has {', '.join(map(repr, taken)):.500} already, so nothing was restored; "
-                "overwrite them, or name only others"
+                "overwrite them with --overwrite, or name only others"
             )
 
     async def run(self, plan: Plan, spec: TaskSpec, on_split: Callable[[list[int]], None]) -> Report:
