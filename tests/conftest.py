@@ -74,3 +74,10 @@ def short_pauses(monkeypatch):
     """Between this process's attempts to reach a URL."""
     monkeypatch.setattr(retries, "PAUSE_SECONDS_MIN", 0.001)
     monkeypatch.setattr(retries, "PAUSE_SECONDS_MAX", 0.005)
+
+
+def pytest_collection_modifyitems(items):
+    """The limit only guards against hangs. A slow test that computes gets a small share of busy cores."""
+    for item in items:
+        if item.get_closest_marker("slow") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(600))
