@@ -16,6 +16,7 @@ from ringmr.model.manifest import COPIES
 
 NODES = 8
 RECORD_SECONDS = 0.1
+_CHURN_SECONDS_MIN = 120  # Churn gives up after so long, or after twice the ideal time if that is longer.
 
 commands = click.Group()
 
@@ -92,6 +93,8 @@ def churn(seconds: float, every: float, megabytes: int, at_random: bool) -> None
         with _timed("churn", work := _work(rig, seconds)) as job:
             began = last = time.monotonic()
             while job.status(wait=max(0, last + every - time.monotonic())).state == "running":
+                if last - began > max(_CHURN_SECONDS_MIN, 2 * seconds):
+                    raise TimeoutError(f"the job is still running after {last - began:.0f} s")
                 last = time.monotonic()  # A late death is not made up for, or several would come at once.
                 (random.choice(rig.live) if at_random else rig.live[0]).wipe()
                 rig.add(through=rig.live[NODES // 2])

@@ -77,6 +77,13 @@ class Drive:
     async def read(self, name, ranges=None):
         return await self._later(lambda: [self.get(name, *each) for each in ranges or [(0, 1 << 30)]])
 
+    async def write_each(self, files):
+        for name, parts in files.items():
+            await self.write(name, parts)
+
+    async def read_each(self, files):
+        return [await self.read(name, ranges) for name, ranges in files.items()]
+
     async def remove(self, name):
         def found():
             return [each for each in self.files if each == name or each.startswith(f"{name}/")]

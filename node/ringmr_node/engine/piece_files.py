@@ -14,7 +14,7 @@ from msgspec import Struct
 from ringmr.data.encoding.blocks import checksum
 from ringmr_node.cluster.database import Database
 from ringmr_node.engine.decisions.facts import AttemptId
-from ringmr_node.store.disk import Disk
+from ringmr_node.store.disk import Disk, Writes
 from ringmr_node.worker.extents import decode_pieces
 from ringmr_node.worker.protocol import Piece
 
@@ -163,11 +163,14 @@ class PieceFiles:
         by_attempt: dict[AttemptId, list[Piece]] = defaultdict(list)
         for attempt, piece in refs:
             by_attempt[attempt].append(piece)
+        files = {
+            file_of(job, attempt): [(piece.offset, piece.size) for piece in pieces]
+            for attempt, pieces in by_attempt.items()
+        }
         found = []
-        for attempt, pieces in by_attempt.items():
-            contents = await self._disk.read(
-                file_of(job, attempt), [(piece.offset, piece.size) for piece in pieces]
-            )
+        for (attempt, pieces), contents in zip(
+            by_attempt.items(), await self._disk.read_each(files), strict=True
+        ):
             for piece, data in zip(pieces, contents, strict=True):
                 if checksum(data) == piece.checksum:
                     found.append(Held(attempt, piece.offset, memoryview(data)))
@@ -176,11 +179,10 @@ class PieceFiles:
         return found
 
     async def write(self, job: str, pieces: list[Held]) -> None:
-        by_attempt: dict[AttemptId, list[Held]] = defaultdict(list)
+        files: dict[str, Writes] = defaultdict(list)
         for piece in pieces:
-            by_attempt[piece.attempt].append(piece)
-        for attempt, held in by_attempt.items():
-            await self._disk.write(file_of(job, attempt), [(piece.offset, piece.data) for piece in held])
+            files[file_of(job, piece.attempt)].append((piece.offset, piece.data))
+        await self._disk.write_each(files)
 
     def folder(self, job: str) -> str:
         """Where a worker finds the files."""

@@ -24,6 +24,7 @@ from ringmr_node.store.disk import Disk
 
 LOSS_SECONDS = 3.0  # How long a piece's replicas may be out of reach, as when a link flaps.
 _TRANSFERS_MAX = 4  # Batches in memory at a time. Past this, senders wait.
+_RESTORED_PARTS = 256  # After each question of which ones a replica lacks.
 
 Replicas = tuple[NodeId, ...]
 Wanted = dict[PartKey, Receipt]
@@ -176,7 +177,12 @@ class Pieces:
             for slot in moved:
                 slots[slot] = {_replicas_of(job, self._ring.view, slot)}
                 keys = [key for key in self.files.keys_in(job.id, slot) if key[0] not in needless]
-                is_restored &= not await self._push(job, await self.files.parts(job.id, keys), ask_first=True)
+                parts = await self.files.parts(job.id, keys)
+                # Several nodes may hold them. Each goes in an order of its own, and so they share the work.
+                starts = list(range(0, len(parts), _RESTORED_PARTS))
+                self._ring.random.shuffle(starts)
+                for at in starts:
+                    is_restored &= not await self._push(job, parts[at : at + _RESTORED_PARTS], ask_first=True)
             return is_restored
 
     async def gather(self, job: Job, wanted: Wanted) -> tuple[dict[PartKey, Part], int] | None:

@@ -8,7 +8,7 @@ import mmap
 import os
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -21,16 +21,25 @@ from ringmr_node.cluster.database import sync_folder
 
 _OFFSET_MAX = 1 << 43  # File systems refuse more, which must not pass for a failing disk.
 
+Writes = list[tuple[int, Bytes]]
+Ranges = list[tuple[int, int]]
+
 
 class Disk(Protocol):
     async def store(self, name: str, data: Bytes) -> None:
         """Write a whole file, which appears atomically and is synced."""
 
-    async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
+    async def write(self, name: str, parts: Writes) -> None:
         """Write at these offsets, without syncing."""
 
-    async def read(self, name: str, ranges: list[tuple[int, int]] | None = None) -> list[bytes]:
+    async def read(self, name: str, ranges: Ranges | None = None) -> list[bytes]:
         """These offsets and sizes, or the whole file. What is missing comes back short or empty."""
+
+    async def write_each(self, files: Mapping[str, Writes]) -> None:
+        """As `write`. Handing each of many small files to a thread would take longer than writing it."""
+
+    async def read_each(self, files: Mapping[str, Ranges | None]) -> list[list[bytes]]:
+        """As `read`, for each file in turn."""
 
     async def remove(self, name: str) -> None:
         """A file or a folder, if it is there."""
@@ -86,28 +95,38 @@ class Folder:
 
         await self._change(work)
 
-    async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
-        path = self.locate(name)
-        if not all(0 <= offset < _OFFSET_MAX for offset, _ in parts):
-            raise BadInput(f"an offset in {name} is out of range")
+    async def write(self, name: str, parts: Writes) -> None:
+        await self.write_each({name: parts})
+
+    async def write_each(self, files: Mapping[str, Writes]) -> None:
+        for name, parts in files.items():
+            if not all(0 <= offset < _OFFSET_MAX for offset, _ in parts):
+                raise BadInput(f"an offset in {name} is out of range")
 
         def work() -> None:
-            check_free_space(self._root, sum(len(data) for _, data in parts))
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                for offset, data in parts:
-                    file.seek(offset)
-                    file.write(data)
+            check_free_space(self._root, sum(len(data) for parts in files.values() for _, data in parts))
+            for folder in {os.path.dirname(name) for name in files}:
+                os.makedirs(self.locate(folder), exist_ok=True)
+            for name, parts in files.items():
+                descriptor = os.open(self.locate(name), os.O_WRONLY | os.O_CREAT, 0o600)
+                with open(descriptor, "wb") as file:
+                    for offset, data in parts:
+                        file.seek(offset)
+                        file.write(data)
 
-        await self._change(work)
+        if files:
+            await self._change(work)
 
-    async def read(self, name: str, ranges: list[tuple[int, int]] | None = None) -> list[bytes]:
-        def work() -> list[bytes]:
+    async def read(self, name: str, ranges: Ranges | None = None) -> list[bytes]:
+        return (await self.read_each({name: ranges}))[0]
+
+    async def read_each(self, files: Mapping[str, Ranges | None]) -> list[list[bytes]]:
+        def read(name: str, ranges: Ranges | None) -> list[bytes]:
             with suppress(OSError), open(self.locate(name), "rb", buffering=0) as file:
                 return [os.pread(file.fileno(), size, at) for at, size in ranges] if ranges else [file.read()]
             return [b""] * len(ranges or [0])
 
-        return await asyncio.to_thread(work)
+        return await asyncio.to_thread(list, map(read, files, files.values())) if files else []
 
     async def remove(self, name: str) -> None:
         path = self.locate(name)

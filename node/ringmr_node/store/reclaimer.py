@@ -1,7 +1,7 @@
 """Reclaiming disk space before a write is refused: files that can be fetched again, garbage, and results."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from ringmr.data.encoding.blocks import BLOCK_BYTES, Bytes
@@ -11,7 +11,7 @@ from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, outcomes
 from ringmr_node.store.collector import Collector
-from ringmr_node.store.disk import Disk
+from ringmr_node.store.disk import Disk, Writes
 
 T = TypeVar("T")
 
@@ -96,12 +96,16 @@ class EvictingDisk:
     def __init__(self, disk: Disk, reclaimer: Reclaimer) -> None:
         self.read, self.remove, self.names = disk.read, disk.remove, disk.names
         self.size, self.free, self.locate = disk.size, disk.free, disk.locate
+        self.read_each = disk.read_each
         self._disk = disk
         self._reclaimer = reclaimer
 
     async def store(self, name: str, data: Bytes) -> None:
         await self._reclaimer.retry_when_full(lambda: self._disk.store(name, data), len(data))
 
-    async def write(self, name: str, parts: list[tuple[int, Bytes]]) -> None:
-        size = sum(len(data) for _, data in parts)
-        await self._reclaimer.retry_when_full(lambda: self._disk.write(name, parts), size)
+    async def write(self, name: str, parts: Writes) -> None:
+        await self.write_each({name: parts})
+
+    async def write_each(self, files: Mapping[str, Writes]) -> None:
+        size = sum(len(data) for parts in files.values() for _, data in parts)
+        await self._reclaimer.retry_when_full(lambda: self._disk.write_each(files), size)
