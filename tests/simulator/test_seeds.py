@@ -9,16 +9,24 @@ import pytest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import Block
-from ringmr_node.engine import engine, fact_gossip, runner
+from ringmr_node.engine import engine, fact_gossip, pieces, runner
 from simulator.planted import BUGS
 from simulator.scripted import on_a_ring
-from simulator.simulation import Simulation
+from simulator.simulation import WEATHERS, Simulation
 from simulator.sweep import sweep
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_promises_hold(seed):
     assert Simulation(seed).run().tally["uploads"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weather", ["churn", "zone churn"])
+def test_churn_costs_no_finished_task_where_pieces_are_restored_in_many_groups(monkeypatch, weather):
+    monkeypatch.setattr(pieces, "_RESTORED_PARTS", 2)
+    seeds = range(list(WEATHERS).index(weather), 4 * len(WEATHERS), len(WEATHERS))
+    assert sum(Simulation(seed).run().tally["jobs done"] for seed in seeds)
 
 
 @pytest.mark.slow
