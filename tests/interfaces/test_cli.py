@@ -90,8 +90,10 @@ def test_a_reader_that_stops_early_causes_no_noise(cli, ring, name):
 
 
 def test_ctrl_c_cancels_the_job(cli, ring):
+    earlier = {job.id for job in ring.jobs()}  # Other tests share the ring, and may use the same name.
+
     def states():
-        return [job.state for job in ring.jobs() if job.name == "slow.py"]
+        return [job.state for job in ring.jobs() if job.name == "slow.py" and job.id not in earlier]
 
     with cli.start("run", "slow.py", "books") as process:
         eventually(states)
