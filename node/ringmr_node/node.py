@@ -57,11 +57,6 @@ class Machine:
     spot: bool = False
 
 
-async def _names_in_result(entry: Entry) -> list[str]:
-    result = job_store.result_in(entry) or Manifest("")
-    return [block.name for block in result.blocks if block.inline is None]
-
-
 class Leave(Request[None], frozen=True):
     pass
 
@@ -214,12 +209,15 @@ class Node:
         if member.up:
             raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
         datasets = await self._unreadable(heads.SPACE, self.store.datasets.names_in)
-        jobs = await self._unreadable(job_store.SPACE, _names_in_result)
+        jobs = await self._unreadable(job_store.SPACE, self._names_in_result)
         # Whichever of several dead replicas is forgotten first, the loss begins with it.
         view, groups = self.ring.view, self.ring.layout.replica_sets
         stranded = [group.replicas for group in groups if not any(map(view.is_up, group.replicas))]
         dead = sorted({node for replicas in stranded for node in replicas})
         return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
+
+    async def _names_in_result(self, entry: Entry) -> list[str]:
+        return await self.store.indirect.names_of((job_store.result_in(entry) or Manifest("")).blocks)
 
     async def _unreadable(self, space: str, names_in: Callable[[Entry], Awaitable[list[str]]]) -> list[str]:
         """The keys that have a block which no node in reach holds."""

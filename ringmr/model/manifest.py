@@ -1,6 +1,7 @@
 """How stored data is described: blocks, and the manifest that lists a dataset's blocks."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
@@ -14,6 +15,8 @@ COPIES = 3  # Of every block and every register.
 PARTITIONS = 384
 # The places that a new block may have on the ring. So many spread evenly over thousands of nodes.
 PLACEMENTS = range(1 << 16, (1 << 16) + (1 << 14))
+# A register, a lease or a page holds segments, single blocks by their names, and pages by this and a name.
+PAGE_MARK = "@"
 
 # Segments name folders on disk, so their form is checked wherever one is decoded.
 Segment = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
@@ -22,6 +25,14 @@ WriteMode = Literal["create", "overwrite", "append"]
 # For some of a block's columns, the least and greatest value that is not null, as Arrow casts them to text.
 Bounds = dict[str, tuple[str, str]]
 WITHOUT_SCHEMA = ("text", "jsonl", "json", "file", "pairs")  # The formats whose columns are not stored.
+
+
+class Listed(NamedTuple):
+    """A range of the blocks that a page lists."""
+
+    page: str
+    start: Natural
+    stop: Natural
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):
@@ -36,6 +47,7 @@ class Block(Struct, frozen=True, array_like=True, gc=False):
     records: Natural  # 0 for a block that continues the previous block's last record.
     inline: bytes | None = None  # A small block is kept in whatever refers to it.
     is_mixed: bool = False  # As a job's input: a query's rows in it are read as a file's are, with no key.
+    listed: Listed | None = None  # It is indirect, and stands for these. Only nodes see such a block.
 
     @property
     def name(self) -> str:
@@ -121,7 +133,14 @@ class PutResult(DatasetInfo, frozen=True):
 
 
 def segments_of(blocks: list[Block]) -> list[str]:
-    return sorted({block.segment for block in blocks if block.inline is None})
+    """What keeps them. An indirect block also needs its page, which may be in another segment."""
+    segments = {block.segment for block in blocks if block.inline is None}
+    pages = {block.listed.page for block in blocks if block.listed}
+    return sorted(segments | {PAGE_MARK + page for page in pages if page.partition("/")[0] not in segments})
+
+
+def stored_names(blocks: Iterable[Block]) -> list[str]:
+    return [block.name for block in blocks if block.inline is None]
 
 
 def write_mode(append: bool, overwrite: bool, replace: bool = False) -> WriteMode:

@@ -1,20 +1,21 @@
 """Clients that append to, replace in and remove from one dataset at once. Each knows its own files."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import Packer, checksum
-from ringmr.errors import DataLost, DiskFull
+from ringmr.errors import DataLost, DiskFull, NotFound
 from ringmr.model.dataset_files import path_key
 from ringmr.model.manifest import Block, Commit, Manifest, StoredFile
 from ringmr.model.sinks import DatasetTarget
 from ringmr_node.store import datasets
 from ringmr_node.store.manifests import heads
 from simulator.programs import Program, numbers_in
-from simulator.users import User
+from simulator.users import User, download
 from simulator.workers import Operator, decode
 
 
@@ -35,6 +36,7 @@ class Growers(User):
                 self._remove_file,
                 self._remove_file,
                 self._append_job,
+                self._read_by_job,
             ]
             await self._random.choice(steps if files else [self._append])(files)
             if self._random.random() < 0.2:
@@ -95,7 +97,8 @@ class Growers(User):
         program = Program("map", Operator(keys=7, seconds=0.03, inline=self._random.random() < 0.5), 1)
 
         async def submit(node):
-            spec = program.spec(job, (await node.store.datasets.manifest(self._name, path)).blocks)
+            chosen = await node.store.datasets.manifest(self._name, path, compact=True)
+            spec = program.spec(job, chosen.blocks)
             target = DatasetTarget(self._name, append=True)
             await node.jobs.submit(replace(spec, options=replace(spec.options, target=target)), "toy", 0)
 
@@ -108,6 +111,29 @@ class Growers(User):
         else:
             self._excuse(status)
             self._gone.append(datasets.output_path(job))
+
+    async def _read_by_job(self, files):
+        """It reads all of the dataset, while the other clients change that."""
+        job, program = self._new_id(), Program("map", Operator(keys=7, seconds=0.01), 1)
+
+        async def submit(node):
+            blocks = (await node.store.datasets.manifest(self._name, compact=True)).blocks
+            self.tally["indirect blocks read"] += sum(bool(block.listed) for block in blocks)
+            await node.jobs.submit(program.spec(job, blocks), "toy", 0)
+
+        async def check(result):
+            found = Counter(numbers_in(await download(result, self._world.insist)))
+            own = Counter(number for numbers in files.values() for number in numbers)
+            assert {number: found[number] for number in own} == own, f"job {job} read {found}"
+
+        await self._with_room(submit)
+        outcome = await self._wait(job, lambda result: None)
+        if outcome.result:
+            await self._unless_evicted(job, check(outcome.result))
+        else:
+            self._excuse(outcome.status)
+        with suppress(NotFound):  # A resend.
+            await self._with_room(lambda node: node.engine.job_store.delete(job))
 
     async def _read(self, node):
         """By path, the numbers of one snapshot of the dataset."""

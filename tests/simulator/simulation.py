@@ -4,13 +4,15 @@ import asyncio
 import gc
 import logging
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import combinations
 from unittest.mock import patch
 
 from ringmr_node.engine import piece_files
 from ringmr_node.store import applied
+from ringmr_node.store.manifests import indirect
+from simulator import workers
 from simulator.chains import ChainUser
 from simulator.faults import Faults
 from simulator.registers import BucketKeys, Registers
@@ -84,6 +86,7 @@ class Simulation:
                 logging_to(self.world),
                 patch.object(applied, "LISTED_MAX", 2),  # So that a few writes push an id into the archive.
                 patch.object(piece_files, "_BATCH_BYTES", 32),  # So that a part can take several messages.
+                with_indirect_blocks() if self.seed % 7 < 2 else nullcontext(),
             ):
                 self.world.clock.run(self.world.loop, self._run())
         except Exception as error:
@@ -172,11 +175,11 @@ class Simulation:
             for node in nodes
         )
 
-    def _check_zones(self, blocks):
+    def _check_zones(self, names):
         hosts = self.world.hosts
         places = {
             name: [host for host in hosts if name in host.drive.files]
-            for name in {f"blocks/{block.name}" for block in blocks} - self._faults.rotted
+            for name in {f"blocks/{name}" for name in names} - self._faults.rotted
         }
         for at, group in enumerate(self.world.layouts[max(self.world.layouts)].replica_sets):
             places[f"partition {at}"] = [host for host in hosts if host.id in group.replicas]
@@ -218,6 +221,13 @@ class Simulation:
                     progress = job.progress
                     lines.append(f"  job {job.id}: {list(progress.open_tasks())}, {progress.running}")
         return "\n".join(lines)
+
+
+@contextmanager
+def with_indirect_blocks():
+    """A few blocks then count as very many."""
+    with patch.object(indirect, "DIRECT_MAX", 4), patch.object(workers, "_RESULT_BLOCK_RECORDS", 1):
+        yield
 
 
 @contextmanager

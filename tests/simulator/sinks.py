@@ -59,7 +59,9 @@ class Dataset(Result):
 
     async def _manifest(self):
         with suppress(NotFound):
-            return await self._world.insist(lambda node: node.store.datasets.manifest(self._name))
+            return await self._world.insist(
+                lambda node: node.store.datasets.manifest(self._name, compact=True)
+            )
 
     async def ended(self, outcome, program, records, ordered):
         """It is removed at once, which must not harm a job that has been waiting for it."""

@@ -16,7 +16,8 @@ from simulator.workers import Operator, decode
 
 async def download(manifest, ask):
     async def load(node):
-        return [record for block in manifest.blocks for record in decode(await node.store.blocks.load(block))]
+        blocks = (await node.store.indirect.expanded(manifest)).blocks
+        return [record for block in blocks for record in decode(await node.store.blocks.load(block))]
 
     return await ask(load)
 
@@ -150,7 +151,7 @@ class User:
         self._records = None
 
     async def _manifest(self):
-        return await self._world.insist(lambda node: node.store.datasets.manifest(self._name))
+        return await self._world.insist(lambda node: node.store.datasets.manifest(self._name, compact=True))
 
     async def _check_dataset(self):
         try:
@@ -176,6 +177,7 @@ class User:
         status, self._results[job] = outcome.status, None if out else outcome.result
         world.say(f"{self._name}: job {job} is {status.state}: {status.error}")
         self.tally[f"jobs {status.state}"] += 1
+        self.tally["indirect blocks read"] += sum(bool(block.listed) for block in blocks)
         if not (program.speculate or program.poison or cancelled):
             self.unrepeatable.append(job)
 
@@ -226,13 +228,14 @@ class User:
 
     async def _check_result(self, job, result):
         for process in self._world.serving:
-            served = await process.ask(lambda node: node.jobs.result(job))
+            served = await process.ask(lambda node: node.jobs.result(job, compact=True))
             assert served == result, f"nodes serve different results of job {job}"
         await download(result, self._world.ask)
 
     async def blocks(self):
+        """The names of all that its dataset needs."""
         blocks = (await self._manifest()).blocks if self._records else []
-        return [block for block in blocks if block.inline is None]
+        return await self._world.insist(lambda node: node.store.indirect.names_of(blocks))
 
     async def clear(self):
         if self._records:

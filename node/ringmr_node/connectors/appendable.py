@@ -98,23 +98,24 @@ class Appendable:
         if not root or root.is_empty or _ROWS not in kinds_of(root.formats - {"json", "jsonl"}):
             return {}
         if root.is_partial or not root.schema:  # Only its blocks have the columns of a query's result.
-            whole = await self._store.datasets.manifest(name)
+            whole = await self._store.datasets.manifest(name, compact=True)
             if whole.blocks and all(file.is_output and file.format == "arrow" for file in whole.files[:1]):
                 return await self._workers.call(BlockSchema(await self._load(whole.blocks[0])))
         return root.schema
 
     async def misfit(self, name: str, schema: Schema, more: Manifest) -> str | None:
         """Why these records would change the type of a column, if they would."""
-        blocks = [block for block in more.blocks if block.records] if schema else []
-        if more.format == "arrow":  # All blocks of one query have the same columns.
-            blocks = blocks[:1]
-        for block in blocks:
+        async for block in self._store.indirect.each(more.blocks if schema else ()):
+            if not block.records:
+                continue
             if reason := await self._workers.call(Misfit(await self._load(block), schema)):
                 return f"nothing was appended to {name!r}, since {reason}"
+            if more.format == "arrow":  # All blocks of one query have the same columns.
+                break
         return None
 
     async def _load(self, block: Block) -> bytes:
-        return bytes(await self._store.blocks.load(block))
+        return bytes(await self._store.blocks.load(await self._store.indirect.first(block)))
 
     async def check(self, name: str, more: Manifest, replaces: bool = False) -> None:
         """Before files, pairs or a job's output in that format are appended. Files may join any files.
@@ -132,6 +133,6 @@ class Appendable:
             return
         if root.format == more.format:
             return
-        present = await self._store.datasets.manifest(name) if root.format == "pairs" else root
+        present = await self._store.datasets.manifest(name, compact=True) if root.format == "pairs" else root
         if reason := refusal(name, await self.kinds(present), await self.kinds(more)):
             raise BadInput(reason)

@@ -16,6 +16,8 @@ _APPENDED = 0  # In place of a generation.
 
 
 class DatasetSink(SinkConnector):
+    takes_indirect = True
+
     def __init__(self, store: Store, workers: Workers) -> None:
         super().__init__(workers)
         self._store = store
@@ -63,7 +65,8 @@ class DatasetSink(SinkConnector):
                     head.generation == version
                     or await datasets.has_output(status.id, name)
                     # An output that `ringmr 1` stored does not bear its job's name.
-                    or (await datasets.manifest(name)).blocks[: len(result.blocks)] == result.blocks
+                    or (await datasets.manifest(name, compact=True)).blocks[: len(result.blocks)]
+                    == result.blocks
                 )
             )
         if not is_kept:

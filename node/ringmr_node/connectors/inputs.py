@@ -48,7 +48,7 @@ def check_manifest(manifest: Manifest) -> Manifest:
     if counts > _COUNT_MAX or any(file.checksum >> 64 for file in manifest.files):
         raise BadInput("a size, a count or a checksum in the manifest is out of range")
     for block in manifest.blocks:
-        if block.placement >> 32 or block.checksum >> 64:
+        if block.placement >> 32 or block.checksum >> 64 or block.listed:
             raise BadInput(f"{block.name:.100} is not a block's name")
         if block.inline is not None:
             if (len(block.inline), checksum(block.inline)) != (block.size, block.checksum):
@@ -89,14 +89,14 @@ class Inputs:
             return JobInput(given, parts=await parts_of(*parse_reference(given), self._store))
         if not given.startswith(JOB_PREFIX):
             name = given.removeprefix("dataset:")
-            return JobInput(f"dataset {name!r}", await self._store.datasets.manifest(name))
+            return JobInput(f"dataset {name!r}", await self._store.datasets.manifest(name, compact=True))
         job = given.removeprefix(JOB_PREFIX)
         status, label = (await self._jobs.outcome(job)).status, f"the result of job {job}"
         if status.state != "done":
             return JobInput(label, job=job)
         if status.out and status.out.startswith(PREFIX):
             return await self._written_bucket(job, status.out)
-        return JobInput(label, await self._jobs.result(job))
+        return JobInput(label, await self._jobs.result(job, compact=True))
 
     async def output_of(self, outcome: Outcome) -> JobInput:
         """For a job that waited for this one, and so has kept its blocks even if their name is gone."""

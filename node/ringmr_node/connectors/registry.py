@@ -12,7 +12,7 @@ from ringmr_node.connectors.buckets.source import BucketSource
 from ringmr_node.connectors.datasets import DatasetSink
 from ringmr_node.connectors.files.source import FileSource
 from ringmr_node.connectors.folders.sink import FolderSink
-from ringmr_node.engine.connectors import Connectors, SinkConnector, SourceConnector
+from ringmr_node.engine.connectors import Connectors, ResultSink, SourceConnector
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
 
@@ -27,7 +27,7 @@ def connectors_for(ring: Ring, store: Store, workers: Workers, secrets: Secrets)
             LOOKUP: LookupSource(store),
         },
         sinks={
-            ResultTarget.connector: SinkConnector(workers),
+            ResultTarget.connector: ResultSink(workers),
             DatasetTarget.connector: DatasetSink(store, workers),
             BucketTarget.connector: BucketSink(store, workers),
             FolderTarget.connector: FolderSink(ring, store, workers, secrets),

@@ -10,7 +10,7 @@ from ringmr.data.formats.transfer import read_ahead
 from ringmr.errors import BadInput, DataLost, RingError, Unavailable
 from ringmr.model.attachments import FOLDER, Attachment, segments_attached
 from ringmr.model.graph import Environment
-from ringmr.model.manifest import Block
+from ringmr.model.manifest import Block, stored_names
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.store.store import Store
@@ -22,7 +22,7 @@ _STARVED_STRIKES = 0.25  # For each second that an attachment is out of reach.
 
 async def check_stored(attachments: tuple[Attachment, ...], store: Store) -> None:
     for attachment in attachments:
-        if await store.blocks.confirm(attachment.blocks):
+        if await store.blocks.confirm(stored_names(attachment.blocks)):
             raise BadInput(
                 f"{attachment.label} is not on this ring: its client was closed, was out of touch for too "
                 "long, or is another ring's; make it again"

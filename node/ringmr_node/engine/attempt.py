@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.errors import DiskFull, RingError, Unavailable
+from ringmr.model.manifest import Block
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
@@ -20,10 +21,11 @@ from ringmr_node.engine.decisions.stage import digest_of
 from ringmr_node.engine.job import Job
 from ringmr_node.engine.piece_files import file_of, parts_of
 from ringmr_node.engine.pieces import Pieces
-from ringmr_node.engine.reports.results import result_block
+from ringmr_node.engine.reports.results import blocks_of
 from ringmr_node.engine.task_input import TaskInput
+from ringmr_node.store.manifests.indirect import runs_of_result
 from ringmr_node.store.store import Store
-from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Report, TaskSpec
+from ringmr_node.worker.protocol import STRIKES_MAX, Crashed, Devices, Piece, Report, TaskSpec
 
 SLICE_SECONDS = 2.0  # A task with more than this left hands the rest on. It bounds what a death costs.
 TAIL_SLICE_SECONDS = 0.7  # The same, when workers are about to be idle.
@@ -55,7 +57,8 @@ class Attempt:
         assert stage
         self.basis = stage.basis
         self._quota = stage.quota(started.task)
-        self._is_whole_stage = len(stage.units) == 1 and started.task == job.progress.whole(*started.task[:2])
+        self._units = len(stage.units)
+        self._is_whole_stage = self._units == 1 and started.task == job.progress.whole(*started.task[:2])
         if job.plan.options.reuse and job.plan.stages[started.task.stage].scan:
             self._is_whole_stage = False  # An append would give it company.
         self._input = TaskInput(job, started.task, pieces.files)
@@ -204,10 +207,11 @@ class Attempt:
     async def _receipt(self, spec: TaskSpec, report: Report, began: float) -> Fact:
         seconds = now() - began
         is_pushed = report.inline is None and self._stage.slots > 0
+        blocks = list[Block]()
         if is_pushed:
             await self._pieces.deliver(self.job, parts_of(self.started.attempt, report.pieces))
         elif report.inline is None:
-            await self._store_result(report)
+            blocks = await self._store_result(report.pieces)
         read, local = self._bytes_read(spec)
         return Receipt(
             attempt=self.started.attempt,
@@ -216,7 +220,8 @@ class Attempt:
             time=self.job.tick(),
             basis=self.basis,
             digest=digest_of((report.pieces, report.note)),
-            pieces=[] if is_pushed else report.pieces,
+            pieces=[] if is_pushed or blocks else report.pieces,
+            blocks=tuple(blocks),
             records=sum(piece.records for piece in report.pieces),
             output_bytes=sum(piece.size for piece in report.pieces),
             empty_slots=empty_slots_of(report.pieces, self._stage.slots),
@@ -247,15 +252,22 @@ class Attempt:
         local = 1 - min(1.0, (self._fetched_bytes + fetched) / max(1.0, brought + pieces))
         return round(own + pieces), round(local * (own + pieces))
 
-    async def _store_result(self, report: Report) -> None:
-        async def store(index: int) -> None:
-            piece = report.pieces[index]
+    def _share_of_stage(self) -> float:
+        task = self.started.task
+        whole = self.job.progress.whole(task.stage, task.unit)
+        return max(1, task.stop - task.start) / (whole.stop - whole.start) / self._units
+
+    async def _store_result(self, pieces: list[Piece]) -> list[Block]:
+        """If the job's result is large, gives the indirect blocks that stand for these."""
+
+        async def store(block: Block, piece: Piece) -> None:
             (data,) = await self._store.disk.read(self._file, [(piece.offset, piece.size)])
             if checksum(data) != piece.checksum:
                 raise Unavailable("a task's output was damaged on disk")
-            await self._store.blocks.store(
-                result_block(self.job.id, self.started.task, index, piece).name, data
-            )
+            await self._store.blocks.store(block.name, data)
 
-        for at in range(0, len(report.pieces), 2):
-            await all_of(map(store, range(len(report.pieces))[at : at + 2]))
+        runs = runs_of_result(len(pieces), self._share_of_stage()) if self._target.takes_indirect else None
+        blocks = blocks_of(self.job.id, self.started.task, pieces, runs=runs)
+        for at in range(0, len(pieces), 2):
+            await all_of(map(store, blocks[at : at + 2], pieces[at : at + 2]))
+        return await self._store.indirect.store(blocks) if runs else []

@@ -61,7 +61,9 @@ class SourceConnector:
 
 
 class SinkConnector:
-    """As it is, it serves a result that workers write as blocks, and that stays with its job."""
+    """As it is, it serves a result that workers write as blocks."""
+
+    takes_indirect = False  # Whether the result that it is given may have indirect blocks.
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
@@ -96,6 +98,12 @@ class SinkConnector:
 
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         """Raises unless the job's output can still be read as the blocks of `result`."""
+
+
+class ResultSink(SinkConnector):
+    """A result that stays with its job."""
+
+    takes_indirect = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -377,7 +377,7 @@ class Engine:
         if outcome.result:
             # Reused blocks may be garbage in the eyes of a scan that began before this job was stored.
             lease = job.id if job.plan.reuse else ""
-            if missing := set(await self._store.blocks.confirm(outcome.result.blocks, lease)):
+            if missing := set(await self._store.indirect.confirm(outcome.result.blocks, lease)):
                 blocks = result_blocks(job.progress)
                 lost = {receipt.attempt: receipt.task for receipt, block in blocks if block in missing}
                 for attempt, task in lost.items():

@@ -283,7 +283,8 @@ class JobService:
         self._expire(job, "timeline", began)
         return timeline
 
-    async def result(self, name: str, wait: float = 0) -> Manifest:
+    async def result(self, name: str, wait: float = 0, *, compact: bool = False) -> Manifest:
+        """A `compact` one may have indirect blocks."""
         found = await self._find(name, wait)
         if (await self._outcome(found)).status.state == "running":
             # The caller may have heard of its end from another node, before this one did.
@@ -299,7 +300,7 @@ class JobService:
         if isinstance(found, Body):
             sink = self._sinks[connector_for(status.out)]
             await sink.check_readable(status, found.generation, outcome.result)
-        return outcome.result
+        return outcome.result if compact else await self._store.indirect.expanded(outcome.result)
 
     async def cancel(self, name: str) -> JobStatus:
         """A job that has already ended stays as it is."""

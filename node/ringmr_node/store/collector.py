@@ -7,11 +7,11 @@ import asyncio
 from typing import Protocol
 
 from ringmr.errors import RingError
+from ringmr.model.manifest import PAGE_MARK
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, now
 from ringmr_node.store.blocks.blocks import Blocks, segment_in
 from ringmr_node.store.leases import Leases
-from ringmr_node.store.manifests.pages import PAGE_MARK
 from ringmr_node.store.manifests.reach import Reach
 from ringmr_node.store.registers.registers import Registers
 

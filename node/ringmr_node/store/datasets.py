@@ -27,10 +27,11 @@ from ringmr_node.store.manifests.heads import (
     next_generation,
     root_in,
 )
+from ringmr_node.store.manifests.indirect import IndirectBlocks
 from ringmr_node.store.manifests.pages import Pages
 from ringmr_node.store.manifests.root import Root, absorbing, extended, labelled, root_of
 from ringmr_node.store.manifests.sealing import Sealer
-from ringmr_node.store.manifests.slicing import Slicer
+from ringmr_node.store.manifests.slicing import Slicer, divided
 from ringmr_node.store.registers.registers import Registers
 from ringmr_node.store.registers.storage import Entry
 
@@ -69,6 +70,7 @@ def _is_mixed(root: Root, found: Manifest) -> bool:
 class Datasets:
     def __init__(self, ring: Ring, registers: Registers, blocks: Blocks, leases: Leases) -> None:
         self.pages = Pages(ring, blocks, leases)
+        self.indirect = IndirectBlocks(ring, self.pages)
         self._ring = ring
         self._registers = registers
         self._leases = leases
@@ -89,8 +91,12 @@ class Datasets:
         raise absent(check_name(min((name for name, _ in readings(reference)), key=len)))
 
     async def _whole(self, root: Root) -> Manifest:
+        with self._leases.holding(root.holds if root.is_paged else []):
+            return await self.indirect.expanded((await tree.load(self.pages, root)).manifest())
+
+    async def _compact(self, root: Root) -> Manifest:
         with self._leases.holding(root.holds if root.pages else []):
-            return (await tree.load(self.pages, root)).manifest()
+            return await self.indirect.load(root)
 
     async def contents(self, root: Root) -> tuple[Manifest, list[StoredFile]]:
         """All that its pages hold: its manifest as it is stored, and the files that a job has absorbed."""
@@ -98,15 +104,20 @@ class Datasets:
         indexed, own = await index.files_in(self.pages, root.index) if root.absorber else [], set(whole.files)
         return whole, [file for file in (*indexed, *root.unindexed) if file not in own]
 
-    async def manifest(self, reference: str, glob: str | None = None) -> Manifest:
-        """Of a dataset, or of the files that a glob chooses. Their blocks last as long as a lease does."""
+    async def manifest(self, reference: str, glob: str | None = None, *, compact: bool = False) -> Manifest:
+        """Of a dataset, or of the files that a glob chooses. Their blocks last as long as a lease does.
+
+        A `compact` one may have indirect blocks.
+        """
         name, root, glob = await self._chosen(reference, glob)
+        load = self._compact if compact else self._whole
         if glob is None:
-            found = await self._whole(root)
+            found = await load(root)
         else:
             async with self.pages.drafting(root.holds) as draft:
-                whole, slicer = await self._whole(root), Slicer(draft)
+                whole, slicer = await load(root), Slicer(draft)
                 kept = removal.matching(name, whole.files, glob)
+                whole = await self.indirect.expanded(whole, only=divided(whole, kept))
                 found = slicer.manifest_of(whole, await slicer.blocks_of(whole, kept), kept)
                 if draft.written:
                     self._leases.share(self._ring.new_id(), [block.segment for block in draft.written])
@@ -125,7 +136,7 @@ class Datasets:
 
     async def files(self, reference: str, glob: str | None = None) -> list[DatasetFile]:
         name, root, glob = await self._chosen(reference, glob)
-        files = (await self._whole(root)).files
+        files = (await self._compact(root)).files
         return list(
             map(
                 DatasetFile.of,
@@ -148,7 +159,7 @@ class Datasets:
         if not (root := root_in(entry)):
             return []
         loaded = await tree.load(self.pages, root)
-        blocks = [block.name for block in loaded.manifest().blocks if block.inline is None]
+        blocks = await self.indirect.names_of(loaded.manifest().blocks)
         return [*loaded.pages, *await index.names_in(self.pages, root.index), *blocks]
 
     async def commit(self, commit: Commit) -> DatasetInfo:
@@ -219,7 +230,7 @@ class Datasets:
             return False
         path = output_path(job)
         is_new = any(file.path == path for file in root.files)
-        return is_new or any(file.path == path for file in (await self._whole(root)).files)
+        return is_new or any(file.path == path for file in (await self._compact(root)).files)
 
     async def remove_files(self, name: str, glob: str, request: str = "") -> list[DatasetFile]:
         """A resend with the same `request` id succeeds, and removes and lists nothing."""

@@ -25,6 +25,7 @@ class Store:
         self.replica = Replica(ring, disk)
         self.registers = Registers(ring, self.replica)
         self.datasets = Datasets(ring, self.registers, self.blocks, self.leases)
+        self.indirect = self.datasets.indirect
         self.buckets = Buckets(ring, self.replica, self.registers, self.leases, self.reclaimer)
         self.handoff = Handoff(ring, self.replica.storage)
         self._ring = ring

@@ -28,7 +28,7 @@ async def run_to_end(request: web.Request, body: bytes, spec: JobSpec, name: str
         outcome = await jobs.outcome(spec.id, _LOOK_SECONDS)
         check_kept(outcome.status)
         if outcome.result is not None:
-            return outcome.result
+            return await request.app[NODE].store.indirect.expanded(outcome.result)
         if outcome.status.state == "failed":
             raise outcome.status.failure()
         if outcome.status.state == "cancelled":

@@ -37,7 +37,7 @@ async def submit_copy(
     """`source` is a job that is done."""
     request, target = checksum(msgspec.msgpack.encode((source, write))), folder_target(write, secrets)
     async with jobs.unless_resent(job, request):
-        result = await jobs.result(source)
+        result = await jobs.result(source, compact=True)
         # Loading pairs can run a user's code.
         graph = Graph(runtime=_COPYING_RUNTIME, environment=Environment(shared="pairs" not in result.formats))
         if result.blocks and not result.records:

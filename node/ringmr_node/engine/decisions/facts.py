@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from ringmr.model.manifest import Segment
+from ringmr.model.manifest import Block, Segment
 from ringmr.model.plan import Plan
 from ringmr.model.reports import Failure
 from ringmr_node.cluster.members import NodeId
@@ -97,6 +97,7 @@ class Receipt(_Fact, frozen=True, kw_only=True):
     updates: bytes = b""  # For the client.
     carries_classes: bool = False  # As in the Report.
     made_by: MadeBy | None = None  # Unless that is this job.
+    blocks: tuple[Block, ...] = ()  # Of a large result, in place of `pieces`. Most are indirect.
 
     def maker(self, job: str) -> MadeBy:
         """Given the job whose receipt it is."""

@@ -1,6 +1,6 @@
 """Reading a job's state and result off its facts. Only chosen receipts count. Pure."""
 
-from ringmr.data.encoding.blocks import placement_hash
+from ringmr.data.encoding.blocks import BLOCKS_PER_PLACEMENT, placement_hash
 from ringmr.model.manifest import Block, Manifest
 from ringmr.model.reports import JobState
 from ringmr_node.engine.decisions.facts import Receipt, TaskId
@@ -8,20 +8,28 @@ from ringmr_node.engine.decisions.progress import Progress
 from ringmr_node.worker.protocol import Piece
 
 
-def result_block(job: str, task: TaskId, index: int, piece: Piece, inline: bytes | None = None) -> Block:
-    content = inline and inline[piece.offset : piece.offset + piece.size]
-    return Block(
-        job, placement_hash(f"{job}{tuple(task)}", index), piece.checksum, piece.size, piece.records, content
-    )
+def blocks_of(
+    job: str, task: TaskId, pieces: list[Piece], inline: bytes | None = None, runs: int | None = None
+) -> list[Block]:
+    """A task's part of the result. With `runs`, it is on so many placements, however long it is."""
+    blocks, origin = [], f"{job}{tuple(task)}"
+    for index, piece in enumerate(pieces):
+        place = index * runs // len(pieces) * BLOCKS_PER_PLACEMENT if runs else index
+        content = inline and inline[piece.offset : piece.offset + piece.size]
+        blocks.append(
+            Block(job, placement_hash(origin, place), piece.checksum, piece.size, piece.records, content)
+        )
+    return blocks
 
 
 def result_blocks(progress: Progress) -> list[tuple[Receipt, Block]]:
     return [
-        (receipt, result_block(*receipt.maker(progress.plan.id), index, piece, receipt.inline))
+        (receipt, block)
         for stage in progress.stages
         if stage and stage.output and not stage.slots
         for receipt in stage.output.receipts
-        for index, piece in enumerate(receipt.pieces)
+        for block in receipt.blocks
+        or blocks_of(*receipt.maker(progress.plan.id), receipt.pieces, receipt.inline)
     ]
 
 

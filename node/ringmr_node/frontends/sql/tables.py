@@ -82,7 +82,7 @@ class Tables:
         """Records with no schema are all read, by a subjob: a sample would miss rare fields."""
         tables = list(map(self.known, spec.inputs))  # Files in place stay None.
         subjobs = {
-            at: _schema_inference(given)
+            at: await self._schema_inference(given)
             for at, given in enumerate(spec.inputs)
             if not (tables[at] or given.files)
         }
@@ -95,6 +95,20 @@ class Tables:
         while len(self._schemas) > _SCHEMAS_KEPT:
             del self._schemas[next(iter(self._schemas))]
         return tables
+
+    async def _schema_inference(self, given: JobInput) -> Subjob:
+        manifest = given.manifest
+        is_empty_table = manifest.format == "pairs" and manifest.blocks and not manifest.records
+        if is_empty_table or (manifest.format == "arrow" and not manifest.files):
+            # All blocks of one query have the same columns, even one with no rows, which a task would skip.
+            runs = groupby(manifest.blocks, lambda block: block.segment)
+            firsts = [replace(await self._store.indirect.first(next(run)), records=1) for _, run in runs]
+            given = replace(given, manifest=Manifest("arrow", firsts))
+        graph = new_graph()
+        source = graph.add(Source((0,), splitting_for(Table({}, parts=given.parts))))
+        inference = graph.add(Transform((source,), msgspec.msgpack.encode(Operator()), "find columns"))
+        graph.add(Sink((inference,), "schema"))
+        return Subjob("the columns of a table", graph, given)
 
 
 def table_in(files: Files) -> Table:
@@ -119,16 +133,3 @@ def _table(given: JobInput, columns: Table) -> Table:
     check_width(columns.schema)
     schema = _readable(columns.schema) or _NO_COLUMNS
     return Table(schema, given.manifest.blocks, given.manifest.bounds, given.parts, columns.declared)
-
-
-def _schema_inference(given: JobInput) -> Subjob:
-    is_empty_table = given.manifest.format == "pairs" and given.manifest.blocks and not given.manifest.records
-    if is_empty_table or (given.manifest.format == "arrow" and not given.manifest.files):
-        # All blocks of one query have the same columns, even one with no rows, which a task would skip.
-        runs = groupby(given.manifest.blocks, lambda block: block.segment)
-        given = replace(given, manifest=Manifest("arrow", [replace(next(run), records=1) for _, run in runs]))
-    graph = new_graph()
-    source = graph.add(Source((0,), splitting_for(Table({}, parts=given.parts))))
-    inference = graph.add(Transform((source,), msgspec.msgpack.encode(Operator()), "find columns"))
-    graph.add(Sink((inference,), "schema"))
-    return Subjob("the columns of a table", graph, given)

@@ -27,8 +27,10 @@ async def _preview(node: Node, manifest: Manifest, what: str) -> Preview:
         return Preview(["file", "bytes"], rows, len(manifest.files) > ROWS, len(manifest.files))
     blocks, records, size = list[bytes](), 0, 0
     with node.store.leases.holding(manifest.segments):
-        for block in manifest.blocks:
-            if block.records and records < ROWS and size < _READ_BYTES:
+        async for block in node.store.indirect.each(manifest.blocks):
+            if records >= ROWS or size >= _READ_BYTES:
+                break
+            if block.records:
                 blocks.append(bytes(await load_block(node, block, what)))
                 records, size = records + block.records, size + block.size
     table = await node.workers.call(Tabulate(blocks, manifest.format == "pairs"))
@@ -40,7 +42,8 @@ async def _preview(node: Node, manifest: Manifest, what: str) -> Preview:
 async def preview_dataset(request: web.Request) -> web.Response:
     """The first records of a dataset, as a table of short texts."""
     node, name = request.app[NODE], request.match_info["name"]
-    return reply(request, await _preview(node, await node.store.datasets.manifest(name), f"dataset {name!r}"))
+    manifest = await node.store.datasets.manifest(name, compact=True)
+    return reply(request, await _preview(node, manifest, f"dataset {name!r}"))
 
 
 @routes.get("/jobs/{id}/preview")
@@ -48,7 +51,8 @@ async def preview_dataset(request: web.Request) -> web.Response:
 async def preview_result(request: web.Request) -> web.Response:
     """The first records of a job's result, as a table of short texts."""
     node, job = request.app[NODE], request.match_info["id"]
-    return reply(request, await _preview(node, await node.jobs.result(job), f"the result of job {job}"))
+    manifest = await node.jobs.result(job, compact=True)
+    return reply(request, await _preview(node, manifest, f"the result of job {job}"))
 
 
 def _row(item: Item) -> list[str | None]:

@@ -214,6 +214,7 @@ class Blocks:
         return fetched
 
     async def load(self, block: Block) -> Bytes:
+        assert not block.listed
         return block.inline or await self.read(block.name)
 
     def path_here(self, name: str) -> str | None:
@@ -244,19 +245,19 @@ class Blocks:
         await outcomes(ask(node, names) for node, names in asked.items())
         return found
 
-    async def confirm(self, blocks: Iterable[Block], lease: str = "") -> list[Block]:
+    async def confirm(self, names: Iterable[str], lease: str = "") -> list[str]:
         """Bring each block to its full copies, and return those of which none can be found."""
         view = self._ring.view
-        stored = {block.name: block for block in blocks if block.inline is None}
+        stored = dict.fromkeys(names)
         found, missing = await self.locate(by_node(stored, view.block_replicas), lease=lease), []
         if short := [name for name in stored if not view.are_enough(found[name])]:
             found |= await self.locate(by_nearby_node(view, short), lease=lease)
-        for name, block in stored.items():
+        for name in stored:
             if not self._ring.view.are_enough(found[name]):
                 try:
-                    data = await self.load(block)
+                    data = await self.read(name)
                 except (DataLost, Unavailable):
-                    missing.append(block)
+                    missing.append(name)
                 else:
                     await self.store(name, data)
         return missing

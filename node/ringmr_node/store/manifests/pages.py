@@ -9,14 +9,12 @@ from msgspec import Struct
 
 from ringmr.data.encoding.blocks import checksum, placement_hash
 from ringmr.errors import DataLost, Unavailable
-from ringmr.model.manifest import Block, Manifest
+from ringmr.model.manifest import PAGE_MARK, Block, Manifest, stored_names
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.store.blocks.blocks import Blocks
 from ringmr_node.store.leases import LEASE_SECONDS, Leases
 
-# A register, a lease or a page holds segments, single blocks by their names, and pages by this and a name.
-PAGE_MARK = "@"
 _CACHE_BYTES = 16 << 20  # As stored, which is about a third of what pages take in memory.
 _READS_AT_ONCE = 32
 
@@ -52,11 +50,14 @@ class Pages:
         self.remember(name, page, len(data))
         return page
 
-    async def read_all(self, names: list[str]) -> list[Page]:
-        pages: list[Page] = []
+    async def read_each(self, names: list[str]) -> AsyncIterator[tuple[str, Page]]:
         for at in range(0, len(names), _READS_AT_ONCE):
-            pages += await all_of(map(self.read, names[at : at + _READS_AT_ONCE]))
-        return pages
+            some = names[at : at + _READS_AT_ONCE]
+            for each in zip(some, await all_of(map(self.read, some)), strict=True):
+                yield each
+
+    async def read_all(self, names: list[str]) -> list[Page]:
+        return [page async for _, page in self.read_each(names)]
 
     def remember(self, name: str, page: Page, size: int) -> None:
         if name not in self._cache:
@@ -114,13 +115,13 @@ class Confirmation:
         self._leases = leases
         self._lease = ring.new_id()
         self._deadline = now() + LEASE_SECONDS / 2
-        self._missing: list[Block] = []
+        self._missing: list[str] = []
 
     @asynccontextmanager
     async def of(self, blocks: list[Block]) -> AsyncIterator["Confirmation"]:
         if stored := [block for block in blocks if block.inline is None]:
             self._leases.hold(self._lease, [block.segment for block in stored])
-            self._missing = await self._blocks.confirm(stored, self._lease)
+            self._missing = await self._blocks.confirm(stored_names(stored), self._lease)
         is_settled = False
         try:
             yield self
@@ -136,7 +137,7 @@ class Confirmation:
         """Call it within the register's change."""
         if self._missing:
             raise Unavailable(
-                f"block {self._missing[0].name} of the upload was lost before it ended; upload it again"
+                f"block {self._missing[0]} of the upload was lost before it ended; upload it again"
             )
         if now() > self._deadline:
             raise Unavailable("the upload's lease ran out before it got its name")

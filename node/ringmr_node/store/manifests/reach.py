@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterable
 
 from ringmr.errors import DataLost
+from ringmr.model.manifest import PAGE_MARK
 from ringmr_node.cluster.tasks import all_of, now
 from ringmr_node.store.blocks.blocks import segment_in
-from ringmr_node.store.manifests.pages import PAGE_MARK, Page, Pages, held_pages
+from ringmr_node.store.manifests.pages import Page, Pages, held_pages
 
 log = logging.getLogger(__name__)
 

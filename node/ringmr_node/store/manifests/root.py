@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ringmr.data.formats.options import format_of
 from ringmr.model.dataset_files import partitions_in
-from ringmr.model.manifest import WITHOUT_SCHEMA, Block, Manifest, StoredFile, segments_of
+from ringmr.model.manifest import WITHOUT_SCHEMA, Block, Manifest, StoredFile, segments_of, stored_names
 from ringmr.model.schema import Schema, merged, schema_id
 from ringmr_node.store.manifests.pages import held_pages
 
@@ -35,13 +35,22 @@ class Root(Manifest, frozen=True):
         return not (self.pages or self.files)
 
     @property
+    def is_paged(self) -> bool:
+        """Whether pages must be read to know all its blocks."""
+        return bool(self.pages) or any(block.listed for block in self.blocks)
+
+    @property
     def holds(self) -> list[str]:
         pages = held_pages([*(name for _, name in self.pages), self.index])
         return pages + holds_of(self.blocks, self.is_thinned)
 
 
 def holds_of(blocks: list[Block], is_thinned: bool) -> list[str]:
-    return [block.name for block in blocks if block.inline is None] if is_thinned else segments_of(blocks)
+    """A job's output is removed whole or not at all, so its indirect blocks keep all of its segment."""
+    if not is_thinned:
+        return segments_of(blocks)
+    whole = segments_of([block for block in blocks if block.listed])
+    return whole + stored_names(block for block in blocks if not block.listed)
 
 
 def root_of(manifest: Manifest, edition: str) -> Root:

@@ -1,6 +1,7 @@
 """The blocks of some of a dataset's files. A block that they share with other files is copied in part."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import accumulate, compress
 
 from msgspec.structs import replace
@@ -26,6 +27,27 @@ def packed(encoding: str, spans: Spans) -> tuple[bytes, int]:
     return block.data, block.records
 
 
+def _ends_of(whole: Manifest) -> list[int]:
+    return list(accumulate(file.records for file in whole.files))
+
+
+def _with_files(blocks: list[Block], ends: list[int]) -> Iterator[tuple[Block, int, range]]:
+    """Each block with the position of its first record, and the files that it may have a part of."""
+    start = 0
+    for block in blocks:
+        # A file that ends or begins just where the block does may have a span of no records in it.
+        near = range(bisect_left(ends, start), min(len(ends), bisect_right(ends, start + block.records) + 1))
+        continues_a_file = not block.records and block.size >= BLOCK_BYTES
+        yield block, start, near[:1] if continues_a_file else near
+        start += block.records
+
+
+def divided(whole: Manifest, kept: list[bool]) -> set[Block]:
+    """The indirect blocks of which only a part may be kept."""
+    found = _with_files(whole.blocks, _ends_of(whole))
+    return {block for block, _, near in found if block.listed and len({kept[at] for at in near}) > 1}
+
+
 class Slicer:
     """Remembers the copies that it has made, so that a removal which must start again is quick."""
 
@@ -36,20 +58,16 @@ class Slicer:
 
     async def blocks_of(self, whole: Manifest, kept: list[bool]) -> list[Block | None]:
         """In the place of each block, what the files that are `kept` have of it."""
-        ends = list(accumulate(file.records for file in whole.files))
-        blocks, start = list[Block | None](), 0
-        for block in whole.blocks:
-            # A file that ends or begins just where the block does may have a span of no records in it.
-            near = range(
-                bisect_left(ends, start), min(len(ends), bisect_right(ends, start + block.records) + 1)
-            )
-            if not block.records and block.size >= BLOCK_BYTES:  # It continues a whole file.
-                near = near[:1]
+        ends, blocks = _ends_of(whole), list[Block | None]()
+        for block, start, near in _with_files(whole.blocks, ends):
             if len(fates := {kept[at] for at in near}) < 2:
                 blocks.append(block if any(fates) else None)
+            elif block.listed:  # In a stored manifest it is of one job's output.
+                owner = bisect_right(ends, start)
+                assert start + block.records <= ends[owner]
+                blocks.append(block if kept[owner] else None)
             else:
                 blocks.append(await self._sliced(whole, kept, ends, near, block, start))
-            start += block.records
         return blocks
 
     async def _sliced(

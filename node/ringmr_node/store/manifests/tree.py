@@ -1,7 +1,7 @@
 """Reading a manifest's pages in order, sealing its tail, and taking files out of it."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import BLOCK_BYTES, unpack
 from ringmr.model.manifest import Block, Manifest
+from ringmr_node.cluster.tasks import all_of
 from ringmr_node.store.manifests import index
 from ringmr_node.store.manifests.pages import Draft, Page, Pages
 from ringmr_node.store.manifests.root import Root, extended, holds_of, joined, part_of, root_of, summed_up
@@ -16,7 +17,7 @@ from ringmr_node.store.manifests.slicing import Slicer, Spans, packed
 
 TAIL_BYTES_MAX = 32 << 10  # Past this, the tail is sealed. Every append rewrites it.
 FANOUT = 32  # So many pages of one height get a parent.
-_LEAF_ITEMS_MAX = 1024  # Of files, and of blocks.
+LEAF_ITEMS_MAX = 1024  # Of files, and of blocks.
 
 
 class Tree(NamedTuple):
@@ -41,6 +42,18 @@ async def load(pages: Pages, root: Root) -> Tree:
     return tree
 
 
+async def leaves_of(pages: Pages, root: Root) -> list[str]:
+    """Their names in order. None of them is read."""
+
+    async def below(height: int, name: str) -> list[str]:
+        names = [name]
+        for _ in range(height):
+            names = [child for page in await pages.read_all(names) for child in page.children]
+        return names
+
+    return [leaf for leaves in await all_of(starmap(below, root.pages)) for leaf in leaves]
+
+
 def with_later_appends(changed: Root, before: Root, now: Root) -> Root:
     """`changed` was made from `before`. Since then, only appends have lengthened the tail."""
     assert now.edition == before.edition
@@ -57,8 +70,8 @@ def needs_seal(root: Root) -> bool:
 async def sealed(draft: Draft, root: Root, edition: str) -> Root:
     """The same contents, with an empty tail."""
     blocks, pages = await _merged(draft, root.blocks), list(root.pages)
-    for at in range(0, max(len(blocks), len(root.files)), _LEAF_ITEMS_MAX):
-        part = part_of(root, blocks[at : at + _LEAF_ITEMS_MAX], root.files[at : at + _LEAF_ITEMS_MAX])
+    for at in range(0, max(len(blocks), len(root.files)), LEAF_ITEMS_MAX):
+        part = part_of(root, blocks[at : at + LEAF_ITEMS_MAX], root.files[at : at + LEAF_ITEMS_MAX])
         pages.append((0, await draft.page(Page(holds=holds_of(part.blocks, root.is_thinned), part=part))))
         while len(pages) >= FANOUT and len({height for height, _ in pages[-FANOUT:]}) == 1:
             parent = await draft.page(Page([name for _, name in pages[-FANOUT:]]))
