@@ -76,3 +76,14 @@ def test_slow_lines_that_follow_quick_ones_spread_too(rig):
     rig.ring.put_records("skewed", [(number, 0.25 * (number >= 5000)) for number in range(5040)])
     shares = dict(rig.ring.submit("skewed", mapper, "sum").result())
     assert sum(shares.values()) == 40 and max(shares.values()) < 30
+
+
+@pytest.mark.slow
+def test_a_slow_filter_that_splits_past_its_first_block_ends(tmp_path, name):
+    lines = [f"{number:03}" + "." * 100_000 for number in range(160)]
+    (tmp_path / "lines.txt").write_text("\n".join(lines))
+    with ringmr.local(nodes=1, workers=1) as ring:
+        ring.put(name, tmp_path / "lines.txt")
+        job = ring.dataset(name).filter(lambda line: time.sleep(0.03) or line < "100").submit(out="kept")
+        assert job.wait(60).stages[0].tasks > 1
+        assert ring.dataset("kept").collect() == lines[:100]

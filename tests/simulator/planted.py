@@ -19,6 +19,7 @@ from ringmr_node.engine.decisions import facts, progress
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from ringmr_node.store.buckets import catalog
+from ringmr_node.store.manifests import indirect
 from ringmr_node.store.registers import replica, updates
 from simulator.simulation import WEATHERS, Simulation
 
@@ -133,7 +134,14 @@ def _split_unless_stopping(self, cuts, on_split=attempt.Attempt._on_split):
         on_split(self, cuts)
 
 
+async def _listed_but_the_last(self, block, listed=indirect.IndirectBlocks._listed):
+    return (await listed(self, block))[:-1]
+
+
 BUGS = {
+    "an indirect block stands for one block too few": Bug(
+        indirect.IndirectBlocks, "_listed", _listed_but_the_last, "calm"
+    ),
     "one learner's copy promotes the others": Bug(layout, "_ready", _ready_if_any_has_copied, "churn"),
     "balancing partitions ignores zones": Bug(view, "balanced", _balanced_across_zones, "zone losses"),
     "digests of blocks always agree": Bug(repair.Repair, "_on_compare", lambda *_: None, "churn"),

@@ -59,6 +59,7 @@ class Extent(Struct, frozen=True, array_like=True, gc=False):
     def read(self) -> bytes:
         if self.inline is not None:
             return self.inline
+        assert self.path, "it is outside the task's range, and no rerun would bring it"
         try:
             with open(self.path, "rb", buffering=0) as file:
                 file.seek(self.offset)

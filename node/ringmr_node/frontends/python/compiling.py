@@ -69,10 +69,10 @@ def _reads_lines(task: Task) -> bool:
     scan, blocks = task.spec.scan, task.spec.blocks
     if isinstance(scan, FileScan):
         return all(format_in(each, scan.reading) in _LINES for each in scan.ranges)
-    return (
-        not (task.spec.reader or any(each.is_mixed for each in blocks))
-        and unpack(blocks[0].read())[0] in _LINES
-    )
+    if task.spec.reader or any(each.is_mixed for each in blocks):
+        return False
+    first = next(each for each in blocks if each.size)  # Those before the task's range are not brought.
+    return unpack(first.read())[0] in _LINES
 
 
 def forget_broadcasts(task: Task) -> None:

@@ -106,19 +106,22 @@ class IndirectBlocks:
         return found
 
     async def load(self, root: Root) -> Manifest:
-        """A dataset's manifest, compact if it is large. It holds only a few leaves at a time."""
-        leaves, parts = await leaves_of(self._pages, root), []
-        if len(leaves) * LEAF_ITEMS_MAX <= DIRECT_MAX:
-            most = LEAF_ITEMS_MAX
-        else:  # It changes only when the dataset doubles, so appends leave earlier tasks as they were.
-            most = max(1, DIRECT_MAX >> 1 >> (len(leaves) - 1).bit_length())
+        """A dataset's manifest, compact if it is large."""
+        leaves = await leaves_of(self._pages, root)
+        # For each leaf. It changes only when the dataset doubles, so appends leave earlier tasks alone.
+        most = max(1, DIRECT_MAX // 2 >> (len(leaves) - 1).bit_length())
+        compact, direct, count = list[Manifest](), list[tuple[str, Manifest]](), 0
         async for name, leaf in self._pages.read_each(leaves):
-            part = leaf.part
-            if len(part.blocks) > most:
-                part = part_of(part, compacted(name, part.blocks, most), part.files)
+            direct.append((name, leaf.part))
+            count += len(leaf.part.blocks)
+            while direct and count > DIRECT_MAX:
+                name, part = direct.pop(0)
+                is_long = len(part.blocks) > most
+                compact.append(
+                    part_of(part, compacted(name, part.blocks, most), part.files) if is_long else part
+                )
                 await asyncio.sleep(0)
-            parts.append(part)
-        return joined(root, parts)
+        return joined(root, compact or [part for _, part in direct])
 
     async def _listed(self, block: Block) -> list[Block]:
         assert block.listed
