@@ -38,6 +38,7 @@ class _Attempts:
     def __init__(self) -> None:
         self.starts: list[Started] = []
         self._repeats: dict[tuple[int, ...], list[Started]] = defaultdict(list)  # By place.
+        self._firsts: dict[tuple[int, ...], Started] = {}  # Likewise.
         self._endings: dict[AttemptId, Receipt | Abandoned] = {}
         self._splits: dict[AttemptId, list[Split]] = defaultdict(list)
 
@@ -46,7 +47,8 @@ class _Attempts:
             match fact:
                 case Started():
                     self.starts.append(fact)
-                    self._repeats[fact.task.place].append(fact)
+                    self._repeats[place := fact.task.place].append(fact)
+                    self._firsts[place] = min(self._firsts.get(place, fact), fact, key=attrgetter("at"))
                 case Split(started):
                     self._splits[started.attempt].append(fact)
                 case Receipt() | Abandoned():
@@ -66,7 +68,7 @@ class _Attempts:
             end=round(start + max(0.0, end - started.at), 4),
             fate="stopped" if fate == "running" and progress.decided else fate,
             unit=started.task.unit,
-            rerun=len(alike) > 1 and started is not min(alike, key=attrgetter("at")),
+            rerun=started is not self._firsts[started.task.place],
             handed_on=sum(len(split.cuts) for split in splits),
             split_at=round(splits[0].at - submitted, 4) if splits else None,
             input_bytes=ending.input_bytes if isinstance(ending, Receipt) else 0,
