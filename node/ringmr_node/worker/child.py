@@ -53,6 +53,7 @@ from ringmr_node.worker.protocol import (
 from ringmr_node.worker.replay_case import capture
 from ringmr_node.worker.sampler import Sampler
 from ringmr_node.worker.task import JobState, Task
+from ringmr_node.worker.work_clock import WATCHER
 
 _WATCH_SECONDS = 0.2
 _LOOKS = 4  # In that time, at the memory and the call stacks.
@@ -86,7 +87,7 @@ class Child:
     def serve(self, warm_up: str) -> None:
         self._connection.sendall(self._pid.to_bytes(4))
         os.register_at_fork(after_in_child=self._on_fork)
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch, name=WATCHER, daemon=True).start()
         if not select.select([self._connection], [], [], 0)[0]:
             import_module(warm_up).rehearse(self._run_task)
             self._jobs.clear()

@@ -19,9 +19,14 @@ import msgspec
 from ringmr.data.formats.block_reader import Batch
 from ringmr.model.reports import Failure
 from ringmr.operators.failures import plain_record
+from ringmr_node.worker.work_clock import WorkClock
 
 _OVERLAP_SLICE_SECONDS = 3.0  # As a task ends, its calls thin out. In shorter tasks that would cost too much.
 _SLOW_BATCH_SECONDS = 0.4  # A batch that takes so long is worth a task of its own.
+# A slice has at least so much work, however long that takes on busy cores. Or an overloaded machine's tasks
+# would split, and their overhead would make them split again.
+_SLICE_WORK_SECONDS_MIN = 0.35
+_LOOK_WORK_SECONDS_MIN = 0.04  # Between two looks at the pace. After less, it is not known.
 
 Mark = tuple[Batch | None, int]  # A record, by its batch and its place there.
 
@@ -60,7 +65,7 @@ class Cursor:
         self._batch: Batch | None = None
         self._iterator: Iterator[Any] = iter(())
         self._drained = 0
-        self._began = 0.0
+        self._clock: WorkClock | None = None  # From the first record on.
         self._load_seconds = monotonic()
         self._ranks: Sequence[int] | None = None
         self._walks_keys = False
@@ -78,9 +83,9 @@ class Cursor:
         with self._lock:
             if self._claimed is None:
                 del batch.values[max(0, -((batch.position - self.stop) // batch.stride)) :]
-            if not self._began:
-                self._began = monotonic()
-                self._load_seconds = self._began - self._load_seconds
+            if not self._clock:
+                self._clock = WorkClock()
+                self._load_seconds = monotonic() - self._load_seconds
             self._batch, self._iterator, self._drained = batch, iter(batch.values), 0
         return self._iterator if self._trail is None else self._walk_with_trail(self._trail)
 
@@ -194,11 +199,10 @@ class Cursor:
                 return self.read_whole(batch.position + at * batch.stride)
         return batch.values[at]
 
-    def _seconds_each(self, position: int) -> float:
-        now = monotonic()
+    def _seconds_each(self, position: int, now: float) -> float:
         self._looks.append((now, position))
         # Slow records may follow quick ones, so the recent pace counts too.
-        since = [(self._began, self.start), *[self._looks[0]] * (len(self._looks) == self._looks.maxlen)]
+        since = [(0.0, self.start), *[self._looks[0]] * (len(self._looks) == self._looks.maxlen)]
         return max((now - then) / max(1, position - was) for then, was in since)
 
     def split(
@@ -212,8 +216,13 @@ class Cursor:
             batch = self._batch
             if batch is None or (self._walks_keys and self._ranks is None):
                 return
+            assert self._clock
+            worked, slowdown = self._clock.read()
+            if worked - (self._looks[-1][0] if self._looks else 0) < _LOOK_WORK_SECONDS_MIN and not at_once:
+                return
             position = self._next(batch) if self._claimed is None else self._claimed
-            each = self._seconds_each(position)
+            each = slowdown * self._seconds_each(position, worked)
+            slice_seconds = max(slice_seconds, slowdown * _SLICE_WORK_SECONDS_MIN)
             if self._walks_keys:  # Every part of a slot must load all of it.
                 slice_seconds = max(slice_seconds, 8 * self._load_seconds)
             slice_seconds = max(slice_seconds, 4 * self.reread_seconds)
@@ -224,7 +233,7 @@ class Cursor:
                 self.batch_rows > 0
                 and not (self._overlaps or self._walks_keys)
                 and min(position - self.start, grain) * each
-                > max(_SLOW_BATCH_SECONDS, 4 * self.reread_seconds)
+                > max(slowdown * _SLOW_BATCH_SECONDS, 4 * self.reread_seconds)
             )
             if has_slow_batches:  # The one under way may take any time longer.
                 slice_seconds = min(slice_seconds, grain * each)
