@@ -59,8 +59,9 @@ def planted(words, seeds):
 @click.argument("phases", nargs=-1, type=click.Choice(["rest", "job", "queue", "death", "join"]))
 @click.option("--tasks", type=int, help="A job's map tasks. Two for each node by default.")
 @click.option("--task-seconds", default=0.5, help="How long each of those takes in `job`.")
+@click.option("--traced", default=0, help="Count the lines that so many nodes execute, which slows them.")
 @click.option("--seed", default=0)
-def scale(nodes, phases, tasks, task_seconds, seed):
+def scale(nodes, phases, tasks, task_seconds, traced, seed):
     """Count the messages on a ring of NODES."""
 
     def report(cost):
@@ -75,7 +76,7 @@ def scale(nodes, phases, tasks, task_seconds, seed):
         for name, figure in cost.job.items():
             click.echo(f"  {name}: {round(figure, 3)}")
 
-    ring = LargeRing(nodes, tasks or 2 * nodes, report, seed, task_seconds)
+    ring = LargeRing(nodes, tasks or 2 * nodes, report, seed, task_seconds, traced)
     ring.run(phases or ["rest", "job", "death", "join"])
 
 

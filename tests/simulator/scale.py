@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from unittest.mock import patch
 
 from msgspec import Struct, msgpack, structs
@@ -84,8 +85,33 @@ def _sharing_facts():
     return patch.object(Job, "_absorb", sharing)
 
 
+class LineCounter:
+    """The lines of ringmr that some nodes execute. Other nodes' memory slows them, but adds none."""
+
+    def __init__(self, loops):
+        self.lines = 0
+        for loop in loops:
+            loop.call_soon = partial(loop.call_soon, self._run)
+            loop.call_at = lambda when, *call, call_at=loop.call_at, **_: call_at(when, self._run, *call)
+
+    def _run(self, callback, *arguments):
+        sys.settrace(self._on_call)
+        try:
+            callback(*arguments)
+        finally:
+            sys.settrace(None)
+
+    def _on_call(self, frame, event, _):
+        return self._on_line if frame.f_globals["__name__"].startswith("ringmr") else None
+
+    def _on_line(self, frame, event, _):
+        self.lines += event == "line"
+        return self._on_line
+
+
 class LargeRing:
-    def __init__(self, nodes, tasks, report, seed=0, task_seconds=1.0):
+    def __init__(self, nodes, tasks, report, seed=0, task_seconds=1.0, traced=0):
+        self._traced = traced
         self._task_seconds = task_seconds
         self._report, self._costs = report, []
         self._world = World(seed, PARTITIONS)
@@ -175,6 +201,7 @@ class LargeRing:
             await node.jobs.submit(spec, "toy", 0)
             return node.engine.jobs[spec.id], await node.jobs.outcome(spec.id, _JOB_SECONDS)
 
+        counter = LineCounter(host.process.loop for host in world.hosts[::-1][: self._traced])
         with self._measuring(phase):
             job, outcome = await first.ask(run, _JOB_SECONDS)
         maps, reduces = outcome.status.stages
@@ -186,6 +213,8 @@ class LargeRing:
             "bytes of state on a node": _size_of([job.plan, job.log, job.progress, job.owners, job.backlog]),
             "longest turn of a status, ms": 1000 * max(turns_of_status(job, first.node.ring.view)),
         }
+        if self._traced:
+            self._costs[-1].job["lines executed by a node"] = counter.lines // self._traced
         contents = [
             await first.ask(lambda node, b=block: node.store.blocks.load(b))
             for block in outcome.result.blocks

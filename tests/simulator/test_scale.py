@@ -33,11 +33,12 @@ def test_a_full_shuffle_costs_a_node_no_more_than_in_proportion_to_the_ring(monk
         send(link, payload, call)
 
     monkeypatch.setattr(network.Link, "send", counting)
-    small, large = cost_of("job", 20, 40), cost_of("job", 60, 120)
+    small, large = cost_of("job", 20, 40, traced=19), cost_of("job", 60, 120, traced=19)
     assert (large.job["slots"], large.job["reruns"]) == (60, 0)
     assert large.messages / 60 < 3 * small.messages / 20
     assert large.bytes / 60 < 3.3 * small.bytes / 20
     assert large.job["bytes of state on a node"] < 3.3 * small.job["bytes of state on a node"]
+    assert 1 < large.job["lines executed by a node"] / small.job["lines executed by a node"] < 3.3
     assert max(plans.values()) == 2
 
 
@@ -139,6 +140,35 @@ def test_a_death_moves_only_the_parts_that_it_left_short(is_planted, monkeypatch
         assert len(copies) == (0 if is_planted else 2)
 
     on_a_ring(0, "a" * 8, script)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_planted", [False, True])
+def test_the_many_parts_of_a_long_job_are_restored_before_the_next_death(is_planted, monkeypatch):
+    if is_planted:
+        monkeypatch.setattr(pieces, "_RESTORED_PARTS", 1)
+    tasks = 1000
+
+    async def script(world):
+        blocks = [Block("0" * 8, 0, checksum(data), len(data), 1, data) for data in _records(tasks)]
+        spec = Program("group", Operator(keys=1), 1).spec("abcdabcd", blocks)
+        for process in world.serving:
+            process.node.engine.runner._dispatch = _maps_only(process.node.engine)
+        await world.ask(lambda node: node.jobs.submit(spec, "", 0))
+        await asyncio.sleep(0.5)
+        while not all(each.node.engine.jobs[spec.id].progress.stages[1] for each in world.serving):
+            await asyncio.sleep(0.5)
+        node = world.serving[0].node
+        destroy(world, node.engine.jobs[spec.id].owners.replicas_of_slot(node.ring.view, 0)[:1])
+        await asyncio.sleep(2.5)
+        held = [len(each.node.engine.pieces.files.keys_in(spec.id, 0)) for each in world.serving]
+        assert held.count(tasks) == (1 if is_planted else 2)
+
+    on_a_ring(0, "a" * 5, script)
+
+
+def _records(count):
+    return (msgpack.encode([(0, [number])]) for number in range(count))
 
 
 def _maps_only(engine):
