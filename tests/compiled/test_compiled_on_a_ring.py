@@ -297,3 +297,42 @@ def test_a_record_has_one_position_whichever_columns_are_read(files, monkeypatch
     assert few < many
     assert narrow == whole
     assert len(set(whole)) == ROWS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_small_files_are_compiled_together_and_stay_apart(ring, tmp_path, name, is_stored):
+    chance, expected = random.Random(2), []
+    for number in range(600):
+        lines = [f"{number}.{at} {'é' * (number % 50 == 0)}{'x' * 300}" for at in range(chance.randrange(60))]
+        end = chance.choice(["\n", "\n", "\r\n"])
+        text = chance.choice(["", "\ufeff"]) + end.join(lines) + chance.choice(["", end]) if lines else ""
+        (path := tmp_path / f"{number:03}.txt").write_bytes(text.encode())
+        os.utime(path, (0, 0))
+        expected += [(path.name, line) for line in lines]
+    source = ring.put(name, tmp_path).name if is_stored else tmp_path
+
+    def mapper(path, line):
+        return [(path, line)]
+
+    job = ring.submit(source, mapper=mapper, setup=count_calls)
+    assert list(job.result()) == expected
+    assert job.wait().counters.get("calls", 0) < len(expected) // 10
+
+    file, line = expected[-500]
+    start = line.split()[0]
+    with pytest.raises(ringmr.JobFailed, match="ZeroDivisionError") as caught:
+        ring.dataset(source).map(lambda line: 1 / (line.split()[0] != start)).collect()
+    assert (caught.value.file, caught.value.line) == (file, int(start.partition(".")[2]) + 1)
+
+
+@pytest.mark.slow
+def test_a_bad_line_among_small_files_is_named(ring, tmp_path, name):
+    for number in range(400):
+        lines = [json.dumps({"n": at, "unread": "x" * 500}) for at in range(40)]
+        lines[7] = "{oops" if number == 300 else lines[7]
+        (tmp_path / f"{number:03}.jsonl").write_text("\n".join(lines))
+    ring.put(name, tmp_path)
+    with pytest.raises(ringmr.JobFailed) as caught:
+        ring.dataset(name).map(lambda row: (row["n"], 1)).reduce_by_key("sum").collect()
+    assert (caught.value.file, caught.value.line) == ("300.jsonl", 8)

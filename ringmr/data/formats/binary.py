@@ -13,8 +13,9 @@ _WHOLE = "leave it out"
 _NAME_ENCODING = "give --encoding {}, or --encoding utf-8 if its NUL bytes are data"
 _NOT_TEXT = rb"(?=.*[\x00-\x08\x0e-\x19])"  # For signatures that a text could begin with.
 # UTF-16 up to a line end or a run of ASCII. Before that, a byte 10 is half of an East Asian character.
-_WIDE_LINE_LE = rb"(?:[^\n]{2}|\n[\x30\x4e-\xff])*(?:\n\0(?!\0\0)|(?:[ -~]\0){4})"
-_WIDE_LINE_BE = rb"(?:(?!\0\0)[^\n]{2}|[\x30\x4e-\xff]\n)*(?:\0\n|(?:\0[ -~]){4})"
+# Each first looks for a NUL, which spares ordinary text the slow part.
+_WIDE_LINE_LE = rb"(?=[^\0]*+\0)(?:[^\n]{2}|\n[\x30\x4e-\xff])*(?:\n\0(?!\0\0)|(?:[ -~]\0){4})"
+_WIDE_LINE_BE = rb"(?=[^\0]*+\0)(?:(?!\0\0)[^\n]{2}|[\x30\x4e-\xff]\n)*(?:\0\n|(?:\0[ -~]){4})"
 
 # What it is, its signature, and what to do with it. The first that matches counts.
 _KINDS = [

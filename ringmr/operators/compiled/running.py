@@ -51,7 +51,7 @@ class Runner:
         self._adds = adds
         self._chunks = 0
         self._losses = 0  # In a row.
-        self._is_on_trial = True
+        self.is_on_trial = True
         self.begin_task()
 
     def begin_task(self) -> None:
@@ -63,7 +63,7 @@ class Runner:
         while start < stop:
             yield (
                 start,
-                (start := min(stop, start + (min(step, _TRIAL_RECORDS) if self._is_on_trial else step))),
+                (start := min(stop, start + (min(step, _TRIAL_RECORDS) if self.is_on_trial else step))),
             )
 
     @property
@@ -78,7 +78,7 @@ class Runner:
     def run(self, read: Callable[[], Rows]) -> Output | None:
         """None if the rows must go through the interpreter."""
         self._chunks += 1
-        was_on_trial, self._is_on_trial = self._is_on_trial, False
+        was_on_trial, self.is_on_trial = self.is_on_trial, False
         try:
             with _undisturbed() as counts:
                 given, began = read(), thread_time()
@@ -90,7 +90,7 @@ class Runner:
                 self._losses += (
                     1 if was_on_trial else _LOSSES_MAX
                 )  # The first call may have to load something.
-                self._is_on_trial = True
+                self.is_on_trial = True
             elif was_on_trial:
                 self._chunks, self._losses = 0, 0
             elif self._losses or self._chunks % _TIMED_EVERY == 1:

@@ -18,7 +18,7 @@ from ringmr.operators.compiled.rewrites import Reads
 from ringmr.operators.compiled.tree import Unsuited
 from ringmr.operators.compiled.vectors import Records, Strings, Vector
 
-_CHUNK_BYTES = 256 << 10  # Enough to pay for each kernel's call, and few enough to stay in the cache.
+CHUNK_BYTES = 256 << 10  # Enough to pay for each kernel's call, and few enough to stay in the cache.
 _CHUNK_ROWS = 16 << 10
 _FEW_ROWS = 16
 
@@ -29,6 +29,7 @@ class Chunk(NamedTuple):
     start: int
     stop: int
     read: Callable[[], Vector]  # If it raises, the ordinary reader must read these records.
+    lines: bytes = b""  # Of text or JSON Lines.
 
 
 def can_read(encoding: str, reads: Reads) -> bool:
@@ -41,20 +42,20 @@ def can_read(encoding: str, reads: Reads) -> bool:
 def chunks(encoding: str, span: Span, content: Any, cuts: Cuts, reads: Reads) -> Iterator[Chunk]:
     if encoding in ("text", "jsonl"):
         for start, stop in cuts(span.records):
-            for data in chunks_of(span, content, start, stop, _CHUNK_BYTES):
+            for data in chunks_of(span, content, start, stop, CHUNK_BYTES):
                 count = count_lines(data)
-                read = (
-                    partial(_lines, data)
-                    if encoding == "text"
-                    else partial(_json_records, data, count, reads)
-                )
-                yield Chunk(start, start := start + count, read)
+                read = partial(vector_of_lines, encoding, data, count, reads)
+                yield Chunk(start, start := start + count, read, data)
         return
     from ringmr.operators.compiled import tables
 
     table = lru_cache(1)(partial(tables.table_of, encoding, span, content, reads.fields))
     for start, stop in cuts(_CHUNK_ROWS):
         yield Chunk(start, stop, partial(tables.records_of, table, reads.fields, start, stop))
+
+
+def vector_of_lines(encoding: str, data: bytes, count: int, reads: Reads) -> Vector:
+    return _lines(data) if encoding == "text" else _json_records(data, count, reads)
 
 
 def _ranges_of_lines(data: bytes) -> Strings:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, cast
+from itertools import chain, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ringmr.data.encoding.collectors import Collector
 from ringmr.data.formats.block_reader import Batch, SpanReader, Wrapper
 from ringmr.data.formats.export import keyed
 from ringmr.operators.compiled.running import Rows, Runner
-from ringmr.operators.compiled.sources import Chunk, can_read, chunks
+from ringmr.operators.compiled.sources import CHUNK_BYTES, Chunk, can_read, chunks, vector_of_lines
 from ringmr.operators.compiled.tree import Constant, Display, Unsuited
 from ringmr.operators.compiled.vectors import Stored, vector_of
 from ringmr.operators.flow.elements import Items, as_records, elements_of
@@ -27,6 +28,15 @@ from ringmr_node.worker.task import Task
 from ringmr_node.worker.writers import OutputWriter
 
 _STORED_AT_A_TIME = 2048
+_SMALL_BYTES = CHUNK_BYTES // 4
+
+
+class _Lines(NamedTuple):
+    """A small chunk of text or JSON Lines."""
+
+    encoding: str
+    chunk: Chunk
+    batches: Callable[[], Iterator[Batch]]  # For the interpreter. Their positions are within the span.
 
 
 class _Unread(list[None]):
@@ -35,10 +45,11 @@ class _Unread(list[None]):
     Whatever yields it goes on to yield the same records for the interpreter, unless it `is_done` by then.
     """
 
-    def __init__(self, size: int, read: Callable[[], Rows]) -> None:
+    def __init__(self, size: int, read: Callable[[], Rows], lines: _Lines | None = None) -> None:
         super().__init__([None] * size)
         self.size = size
         self.read = read
+        self.lines = lines
         self.is_done = False
 
 
@@ -97,7 +108,9 @@ def run_compiled(
 def _scanned(task: Task, runner: Runner) -> Parts:
     cursor, read = task.cursor, runner.compiled.actions[0]
     task.wrap_reader = partial(_in_chunks, runner, task.wrap_reader)
-    for batch in task.batches():
+    # Under a limit, or with records set aside, it would show that a later file has been read early.
+    may_join = task.spec.quota is None and not task.spec.max_bad_records
+    for batch in _with_small_joined(task, runner) if may_join else task.batches():
         if isinstance(batch.values, _Unread):
             yield batch
         elif batch.path is not None or task.spec.reader or not isinstance(batch.keys, list | range):
@@ -110,6 +123,49 @@ def _scanned(task: Task, runner: Runner) -> Parts:
                     yield own._replace(values=unread)
                 if not unread.is_done:
                     yield read(own, cursor.walk(own))
+
+
+def _with_small_joined(task: Task, runner: Runner) -> Iterator[Batch]:
+    """Chunks of small files wait for one another, since each kernel's call has a fixed cost."""
+    held, size = list[tuple[Batch, _Lines]](), 0
+    for batch in task.batches():
+        unread = batch.values if isinstance(batch.values, _Unread) and not runner.is_on_trial else None
+        lines = unread.lines if unread is not None else None
+        if held and (not lines or lines.encoding != held[0][1].encoding or size >= CHUNK_BYTES):
+            yield from _joined(held, runner, task.cursor)
+            held, size = [], 0
+        if unread is not None and lines:
+            unread.is_done = True
+            held.append((batch, lines))
+            size += len(lines.chunk.lines)
+        else:
+            yield batch
+    yield from _joined(held, runner, task.cursor) if held else ()
+
+
+def _joined(held: list[tuple[Batch, _Lines]], runner: Runner, cursor: Cursor) -> Iterator[Batch]:
+    def read() -> Rows:
+        texts = (lines.chunk.lines for _, lines in held)
+        data = b"".join(text if text.endswith(b"\n") else text + b"\n" for text in texts)
+        paths = list(chain.from_iterable(repeat(batch.path, len(batch.values)) for batch, _ in held))
+        return Rows(
+            paths, vector_of_lines(last.encoding, data, len(paths), runner.compiled.reads), len(paths)
+        )
+
+    # The last stands for all: if it is still within the task's range, so are those before it.
+    batch, last = held[-1]
+    unread = _Unread(len(batch.values), read)
+    if not runner.has_given_up:
+        yield batch._replace(values=unread)
+    for batch, lines in () if unread.is_done else held:
+        for own in lines.batches():
+            skipped = own.position - lines.chunk.start
+            if (position := batch.position + skipped * batch.stride) >= cursor.stop:
+                return
+            if own.bad:
+                raise own.bad
+            number = None if batch.number is None else batch.number + skipped
+            yield own._replace(position=position, stride=batch.stride, number=number)
 
 
 def _of_stored(batch: Batch, are_elements: bool) -> Rows:
@@ -134,13 +190,15 @@ def _in_chunks(runner: Runner, wrap: Wrapper | None, encoding: str, whole: SpanR
             for chunk in chunks(
                 encoding, span, content, partial(runner.cuts, start, min(stop, span.records)), reads
             ):
-                unread = _Unread(chunk.stop - chunk.start, partial(_of_file, span.path, chunk))
+                batches = partial(whole, span, content, chunk.start, chunk.stop)
+                lines = _Lines(encoding, chunk, batches) if 0 < len(chunk.lines) < _SMALL_BYTES else None
+                unread = _Unread(chunk.stop - chunk.start, partial(_of_file, span.path, chunk), lines)
                 yield Batch(chunk.start, (), unread, span.path, span.line + chunk.start)
                 start = chunk.stop if unread.is_done else chunk.start
                 if runner.has_given_up or (encoding == "csv" and not unread.is_done):
                     break  # CSV is parsed a whole span at a time.
                 if not unread.is_done:
-                    yield from whole(span, content, chunk.start, chunk.stop)
+                    yield from batches()
             else:
                 return
         yield from ordinary(span, content, start, stop)
