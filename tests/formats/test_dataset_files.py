@@ -217,3 +217,12 @@ def test_a_compacted_table_goes_on_ingesting(ring, name, tmp_path):
         ring.put(name, tmp_path, replace=True)
     ring.remove(name, files="*")
     assert len(ring.put(name, tmp_path, append=True).added) == 3
+
+
+def test_a_file_that_was_stored_empty_is_replaced_under_its_own_path(ring, tmp_path, name):
+    (tmp_path / "app.log").touch()
+    ring.put(name, tmp_path)
+    (tmp_path / "app.log").write_text("one\n")
+    assert ring.put(name, tmp_path, replace=True).replaced == ["app.log"]
+    assert [(file.path, file.records) for file in ring.files(name)] == [("app.log", 1)]
+    assert ring.dataset(name).collect() == ["one"]

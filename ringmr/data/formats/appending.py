@@ -245,7 +245,9 @@ class _Stored:
         for refusal_for in (self._if_grown, self._if_changed):
             for index, source in traced:
                 for file in (*self._latest(source), *self._rotated(source), *self._untraced(source)):
-                    is_open = index not in found and file.path not in self._found_at and file.size
+                    # One that was empty has no records to double, so it need not be refused.
+                    matters = file.size or (replaces and file.origin == source.origin)
+                    is_open = index not in found and file.path not in self._found_at and matters
                     if is_open and (refusal := refusal_for(source, file)):
                         if not replaces:
                             raise refusal
