@@ -18,8 +18,9 @@ PLACEMENTS = range(1 << 16, (1 << 16) + (1 << 14))
 # A register, a lease or a page holds segments, single blocks by their names, and pages by this and a name.
 PAGE_MARK = "@"
 
-# Segments name folders on disk, so their form is checked wherever one is decoded.
+# Segments and blocks name folders and files on disk, so their form is checked wherever one is decoded.
 Segment = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
+BlockName = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}/[0-9a-f]{1,8}-[0-9a-f]{16}\Z")]
 Natural = Annotated[int, Meta(ge=0)]
 WriteMode = Literal["create", "overwrite", "append"]
 # For some of a block's columns, the least and greatest value that is not null, as Arrow casts them to text.
@@ -30,7 +31,7 @@ WITHOUT_SCHEMA = ("text", "jsonl", "json", "file", "pairs")  # The formats whose
 class Listed(NamedTuple):
     """A range of the blocks that a page lists."""
 
-    page: str
+    page: BlockName
     start: Natural
     stop: Natural
 

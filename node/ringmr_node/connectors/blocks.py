@@ -71,6 +71,8 @@ class BlockSource(SourceConnector):
 
     async def examine(self, split: InputSplit | None, report: Report) -> None:
         assert isinstance(split, BlockSplit)
-        async for block in self._indirect.each(split.blocks if report.damaged else ()):
-            if report.damaged and block.checksum == report.damaged.checksum:
+        if not report.damaged:
+            return
+        async for block in self._indirect.each(split.blocks):
+            if block.checksum == report.damaged.checksum:
                 await self._blocks.read_here(block.name)  # Which has it replaced if it is damaged.

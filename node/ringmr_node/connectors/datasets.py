@@ -52,6 +52,11 @@ class DatasetSink(SinkConnector):
         await self._store.datasets.publish(job, target, result)
         return target.generation
 
+    async def _begins_with(self, name: str, result: Manifest) -> bool:
+        """An output that `ringmr 1` stored does not bear its job's name."""
+        blocks = (await self._store.datasets.manifest(name, compact=True)).blocks
+        return blocks[: len(result.blocks)] == result.blocks
+
     async def check_readable(self, status: JobStatus, version: int, result: Manifest) -> None:
         assert status.out
         datasets, name = self._store.datasets, status.out
@@ -59,15 +64,10 @@ class DatasetSink(SinkConnector):
             is_kept = not result.records or await datasets.has_output(status.id, name)
         else:
             head = await datasets.head(name)
-            is_kept = (
-                bool(head.info)
-                and (
-                    head.generation == version
-                    or await datasets.has_output(status.id, name)
-                    # An output that `ringmr 1` stored does not bear its job's name.
-                    or (await datasets.manifest(name, compact=True)).blocks[: len(result.blocks)]
-                    == result.blocks
-                )
+            is_kept = bool(head.info) and (
+                head.generation == version
+                or await datasets.has_output(status.id, name)
+                or await self._begins_with(name, result)
             )
         if not is_kept:
             raise NotFound(f"the result of job {status.id}, the dataset {name!r}, was removed or replaced")

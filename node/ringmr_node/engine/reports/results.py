@@ -23,13 +23,13 @@ def blocks_of(
 
 
 def result_blocks(progress: Progress) -> list[tuple[Receipt, Block]]:
+    job = progress.plan.id
     return [
         (receipt, block)
         for stage in progress.stages
         if stage and stage.output and not stage.slots
         for receipt in stage.output.receipts
-        for block in receipt.blocks
-        or blocks_of(*receipt.maker(progress.plan.id), receipt.pieces, receipt.inline)
+        for block in receipt.blocks or blocks_of(*receipt.maker(job), receipt.pieces, receipt.inline)
     ]
 
 

@@ -4,13 +4,10 @@ import asyncio
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated
-
-from msgspec import Meta
 
 from ringmr.data.encoding.blocks import Bytes, checksum
 from ringmr.errors import BadInput, DataLost, DiskFull, RingError, Unavailable
-from ringmr.model.manifest import COPIES, Block
+from ringmr.model.manifest import COPIES, Block, BlockName
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
@@ -21,7 +18,6 @@ from ringmr_node.store.leases import Leases
 
 log = logging.getLogger(__name__)
 
-Name = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}/[0-9a-f]{1,8}-[0-9a-f]{16}\Z")]
 _STORE_SECONDS = 15.0  # Long enough for a frozen node to be found out and passed over.
 _CENSUS_NAMES = 2000  # In one message.
 
@@ -29,7 +25,7 @@ _CENSUS_NAMES = 2000  # In one message.
 class StoreBlock(Request[None], frozen=True):
     lane = "bulk"
     seconds = 60.0
-    name: Name
+    name: BlockName
     data: memoryview
     nodes: tuple[NodeId, ...]  # Where the writer thinks it belongs.
     leased: bool
@@ -38,14 +34,14 @@ class StoreBlock(Request[None], frozen=True):
 class FetchBlock(Request[memoryview | None], frozen=True):
     lane = "bulk"
     seconds = 60.0
-    name: Name
+    name: BlockName
 
 
 class WhichBlocks(Request[list[str]], frozen=True):
     """Which of these the node has. With `verified`, it reads them to be sure."""
 
     seconds = 30.0
-    names: list[Name]
+    names: list[BlockName]
     verified: bool = False
     lease: str = ""  # If given, the node keeps them under it.
     lasting: bool = False  # The caller means to give up its own copy, so a stopping node claims none.
@@ -214,7 +210,6 @@ class Blocks:
         return fetched
 
     async def load(self, block: Block) -> Bytes:
-        assert not block.listed
         return block.inline or await self.read(block.name)
 
     def path_here(self, name: str) -> str | None:

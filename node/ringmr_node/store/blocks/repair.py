@@ -15,13 +15,13 @@ from contextlib import suppress
 from heapq import heappop, heappush
 
 from ringmr.errors import RingError
-from ringmr.model.manifest import COPIES
+from ringmr.model.manifest import COPIES, BlockName
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import Alarm, now, outcomes
 from ringmr_node.cluster.view import View
-from ringmr_node.store.blocks.blocks import Blocks, Name, by_node, placement_in
+from ringmr_node.store.blocks.blocks import Blocks, by_node, placement_in
 from ringmr_node.store.blocks.inventory import Share, shares_of
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ SCRUB_BYTES_PER_SECOND = 2 << 20  # Raising it finds rot sooner, and costs an id
 
 class Offer(Request[None], frozen=True):
     sender: NodeId
-    blocks: list[tuple[int, Name]]  # Each with its number of copies.
+    blocks: list[tuple[int, BlockName]]  # Each with its number of copies.
 
 
 class CompareBlocks(Request[dict[int, int] | None], frozen=True):

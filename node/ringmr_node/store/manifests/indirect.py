@@ -127,7 +127,8 @@ class IndirectBlocks:
         assert block.listed
         page, start, stop = block.listed
         listed = (await self._pages.read(page)).part.blocks[start:stop]
-        assert sum(each.records for each in listed) == block.records
+        if not listed or sum(each.records for each in listed) != block.records:
+            raise DataLost(f"page {page} does not list the blocks that it should")
         return [replace(each, is_mixed=True) for each in listed] if block.is_mixed else listed
 
     async def each(self, blocks: Iterable[Block]) -> AsyncIterator[Block]:
@@ -162,10 +163,10 @@ class IndirectBlocks:
         async def has(block: Block) -> bool:
             await asyncio.sleep(0)
             try:
-                listed = await self._listed(block)
+                names = stored_names([each async for each in self.each([block])])
             except (DataLost, Unavailable):
                 return False
-            return all(self._blocks.size_here(each.name) is not None for each in listed)
+            return all(self._blocks.size_here(name) is not None for name in names)
 
         return [await has(block) for block in request.blocks]
 
