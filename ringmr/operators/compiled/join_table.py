@@ -12,11 +12,11 @@ import numpy as np
 from ringmr.data.columns.building import column_of
 from ringmr.data.columns.column import Indexes
 from ringmr.data.columns.ragged import Texts
-from ringmr.operators.compiled.text_kernels import strings_of
+from ringmr.operators.compiled.text_kernels import strings_of, words_in
 from ringmr.operators.compiled.tree import Unsuited
 from ringmr.operators.compiled.vectors import Strings, Vector, listed, unboxed, vector_of
 from ringmr.operators.exchange.joining import BroadcastIndex
-from ringmr.operators.exchange.key_column import Words, cells_in_round, hashed, unequal_rows, words_of
+from ringmr.operators.exchange.key_column import Words, cells_in_round, hashed, unequal_rows
 
 ABSENT = -1
 _KEY_BYTES_MAX = 64
@@ -27,10 +27,6 @@ _MATCHES_BYTES_MAX = 32 << 20  # Many rows may share a value, of which the inter
 class _Index(NamedTuple):
     words: Words  # A row for each key.
     rounds: list[Indexes]  # Cells with keys' rows. A key that found its cell taken is in a later round.
-
-
-def _words_of(text: Strings, width: int) -> Words:
-    return words_of(text.buffer.data + bytes(8 * width), text.starts, text.sizes, width)
 
 
 def _index_of(words: Words) -> _Index | None:
@@ -74,7 +70,7 @@ class JoinTable:
             return _index_of(vector_of(self._keys).view(np.uint64)[:, None])
         if not isinstance(self._keys, Texts) or (longest := int(self._keys.sizes.max()) - 1) > _KEY_BYTES_MAX:
             return None
-        return _index_of(_words_of(Strings.of(self._keys), longest // 8 + 1))
+        return _index_of(words_in(Strings.of(self._keys), longest // 8 + 1))
 
     def row_of(self, key: Any) -> int:
         return self._rows.get(key, ABSENT)
@@ -89,7 +85,7 @@ class JoinTable:
             are_ints = isinstance(keys := unboxed(keys), np.ndarray) and keys.dtype.kind == "i"
             return _rows_in(index, np.ascontiguousarray(keys).view(np.uint64)[:, None]) if are_ints else None
         # A row of the index ends in a NUL, so a string that is cut short to fit one equals none.
-        return _rows_in(index, _words_of(text, index.words.shape[1])) if (text := strings_of(keys)) else None
+        return _rows_in(index, words_in(text, index.words.shape[1])) if (text := strings_of(keys)) else None
 
     def values_at(self, rows: Indexes) -> Vector:
         if self._values.kind == "O" or (rows == ABSENT).any():

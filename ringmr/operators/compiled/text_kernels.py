@@ -101,16 +101,21 @@ def contains(container: Vector, item: Vector) -> Vector | None:
     return places.take(np.searchsorted(places, container.starts)) + len(needle) <= container.ends
 
 
+def words_in(text: Strings, width: int) -> Words:
+    """The first `width` words of eight bytes of each string."""
+    return words_of(text.buffer.data + bytes(8 * width), text.starts, text.sizes, width)
+
+
 def _prefixes(text: Strings) -> Any:
     """The first eight bytes of each as a number, which for a shorter string is all of it."""
-    return words_of(text.buffer.data + bytes(8), text.starts, text.sizes, 1)[:, 0]
+    return words_in(text, 1)[:, 0]
 
 
 def tagged_words(text: Strings, tags: Indexes) -> Words:
     """A row for each string, equal exactly where both they and their tags are. A tag has three bytes."""
     longest = min(int(text.sizes.max()), 3 * int(text.sizes.sum()) // len(text.sizes), _NEEDLE_BYTES_MAX)
     width = (longest + 10) // 8
-    words = words_of(text.buffer.data + bytes(8 * width), text.starts, text.sizes, width)
+    words = words_in(text, width)
     if len(long := np.flatnonzero(text.sizes > 8 * width - 3)):
         # Each of these gets a number, after a byte that UTF-8 never has.
         numbers = map(dict[str, int]().setdefault, taken(text, long).objects, count(0xFF, 0x100))

@@ -19,8 +19,8 @@ _STEP_BYTES = 2 << 20  # Steps shrink while each takes more memory than this.
 _GROWTH_BYTES_MAX = 8 << 20  # A step ends early when memory has grown by so much within it.
 _SMALL_BUDGET_BYTES = 128 << 20  # Below this, steps are short too, since a look can come late.
 _LOOK_SECONDS_MIN = 0.002  # The wait for the GIL comes on top.
-# A larger budget is looked at more rarely: one look for so much of it, each second. While a thread waits for
-# the GIL, every call that lets go of it costs a system call, and numpy's do.
+# The pause between two looks is the budget divided by this. Looks are kept rare, since each of numpy's calls
+# costs a system call while the watching thread waits for the GIL.
 _BUDGET_BYTES_A_SECOND = 20 << 30
 
 
