@@ -91,6 +91,49 @@ def test_a_scripts_modules_travel_however_they_are_used(one_worker, tmp_path):
         assert script_output(one_worker, tmp_path) == [[n, 30, 3, 7, 832040], True]
 
 
+def test_a_script_may_use_the_decorators_of_functools(one_worker, tmp_path):
+    script = """
+        import functools, json, ringmr
+
+        class Square:
+            def __init__(self, side):
+                self.side, self.times = side, 0
+
+            @functools.cached_property
+            def area(self):
+                self.times += 1
+                return self.side**2
+
+            @functools.singledispatchmethod
+            def scaled(self, by):
+                return "?"
+
+            @scaled.register
+            def _(self, by: int):
+                return self.side * by
+
+        @functools.singledispatch
+        def leaves(value):
+            return 1
+
+        @leaves.register
+        def _(value: list):
+            return sum(map(leaves, value))
+
+        def mapper(key, value):
+            square = Square(3)
+            yield "numbers", [square.area, square.area, square.times, leaves([1, [2, [3, "four"]]])]
+            yield "scaled", [square.scaled(2), square.scaled("2")]
+            yield "square", Square(4)
+
+        leaves([1])  # Its cache now leads back to itself.
+        found = dict(ringmr.connect().submit("one", mapper).result())
+        print(json.dumps([found["numbers"], found["scaled"], found["square"].area]))
+    """
+    write(tmp_path, {"main.py": script})
+    assert script_output(one_worker, tmp_path) == [[9, 9, 1, 4], [6, "?"], 16]
+
+
 def test_a_job_leaves_nothing_for_the_next(one_worker, tmp_path):
     first = f"""
         import os, sys, beside

@@ -1,10 +1,14 @@
-"""Loading stored pickles. Blocks never change, so those from format 1 name modules that have since moved."""
+"""What stored pickles need beyond `pickle` itself."""
 
+import copyreg
 import io
 import pickle
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
+# Blocks never change, so those from format 1 name modules that have since moved.
 # The first that a module's name begins with applies.
 _MOVED = {
     "ringmr.client.plain": "ringmr.client.sync",
@@ -18,6 +22,11 @@ _MOVED = {
     "ringmr.protocol": "ringmr.model",
 }
 _RENAMED = {"ringmr.client.bucket.Stored": "Entry", "ringmr.client.views.Rows": "ViewResult"}
+
+# So that the user's definitions can be pickled by value with the decorators of `functools`: in Python 3.11
+# a `cached_property` holds a lock, and `singledispatch` keeps its cache by weak references.
+copyreg.pickle(WeakKeyDictionary, lambda it: (WeakKeyDictionary, (dict(it),)))
+copyreg.pickle(cached_property, lambda it: (cached_property, (it.func,), {"attrname": it.attrname}))
 
 
 class _Unpickler(pickle.Unpickler):
