@@ -1,6 +1,7 @@
 """Asking for a job's output to be written as a folder."""
 
 import os
+import re
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -17,7 +18,7 @@ from ringmr.data.folders.options import checked_write
 from ringmr.data.folders.places import check_unprotected, nearest_existing
 from ringmr.errors import BadInput
 from ringmr.model.folders import PROOF_PREFIX, FolderMode, Write
-from ringmr.urls import is_url
+from ringmr.urls import is_url, shown
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def _request(folder: Folder) -> Write:
         raise BadInput(f"a folder is a path or an s3:// URL, not {folder.path!r:.80}")
     if path.startswith(("bucket:", "dataset:", "job:")):
         raise BadInput(f"`write` makes a folder of files; for {path!r:.80}, use `save` or `out`")
+    if re.match(r"(?i)s3a?:/[^/]", path):  # It would become a local folder, and nobody would notice.
+        raise BadInput(f"{shown(path)} lacks a slash; give the URL as text that begins with s3://")
     names = [folder.partition_by] if isinstance(folder.partition_by, str) else list(folder.partition_by or ())
     whole = path if is_url(path) else os.path.abspath(os.path.expanduser(path))
     write = checked_write(Write(whole, folder.format, names, folder.mode, folder.compression))

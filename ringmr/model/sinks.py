@@ -104,6 +104,7 @@ class BackupTarget(_Target, frozen=True):
     catalog: str  # Its draft, below the folder.
     number: int  # Of this backup, among the folder's.
     claim: str  # The job's, on the folder.
+    losses: int = 0  # The layout's, when the job was submitted.
     seen_by: list[str] = []  # The nodes that proved that they see the folder.
 
     def __hash__(self) -> int:
@@ -125,6 +126,7 @@ class RestoreTarget(_Target, frozen=True):
     backup: str  # The job that made it.
     names: list[str]  # Those that were asked for, if not all.
     overwrite: bool
+    losses: int = 0
     datasets: list[DatasetTarget] = []
     buckets: list[BucketTarget] = []
     seen_by: list[str] = []

@@ -5,7 +5,8 @@ import os
 import random
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -248,6 +249,61 @@ def test_both_outlive_the_node_that_accepted_them(tmp_path):
         ring.bucket("keys").drop()
         run_without(ring.nodes[1], "/restore")
         assert contents(ring) == ({"pairs": pairs}, {"keys": keys | {"key7": "y" * 100}})
+
+
+def lose_partitions(rig):
+    """Wipe and forget all nodes but the last. Of four, it lacks a quarter of the partitions."""
+    *dead, survivor = rig.live
+    with ExitStack() as frozen:  # So that none repairs another's.
+        for node in dead:
+            frozen.enter_context(node.frozen())
+        for node in dead:
+            node.wipe()
+    ring = rig.ring = rig.connect(survivor)
+    eventually(lambda: sum(node.state == "dead" for node in ring.status().nodes) == len(dead))
+    for node in dead:
+        ring.forget(node.url)
+
+
+@pytest.mark.slow
+def test_a_ring_that_has_lost_keys_does_not_replace_the_backup_that_has_them(tmp_path):
+    with Rig(4) as rig:
+        buckets = {f"keys{number}": KEYS for number in range(16)}  # The names of some are lost too.
+        for name in buckets:
+            rig.ring.bucket(name).put_many(KEYS)
+        rig.ring.backup(tmp_path)
+        rig.ring.restore(tmp_path, overwrite=True)  # One from before the loss does not count.
+        lose_partitions(rig)
+        assert contents(rig.ring) != ({}, buckets)
+        with pytest.raises(ringmr.Conflict, match="may have the only copy"):
+            rig.ring.backup(tmp_path)
+        rig.ring.restore(tmp_path, overwrite=True)
+        assert contents(rig.ring) == ({}, buckets)
+        for _ in range(2):
+            assert "bytes_copied" not in rig.ring.backup(tmp_path).counters
+
+
+@pytest.mark.slow
+def test_nor_does_a_backup_that_was_running_at_the_loss(tmp_path):
+    with Rig(4) as rig:
+        keys = {f"key{number}": "x" * 100 for number in range(30_000)}
+        rig.ring.bucket("keys").put_many(keys)
+        rig.ring.backup(tmp_path)
+        job = rig.connect(rig.nodes[-1]).backup(tmp_path, wait=False)
+        lose_partitions(rig)
+        with suppress(ringmr.JobFailed, ringmr.NotFound):  # The job itself may be among what is lost.
+            job.wait()
+        rig.ring.restore(tmp_path, overwrite=True)
+        assert dict(rig.ring.bucket("keys").items()) == keys
+
+
+@pytest.mark.parametrize("url", ["s3:/bucket/ring", Path("s3://bucket/ring")])
+def test_an_s3_url_with_one_slash_does_not_become_a_local_folder(rings, tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    for write in rings[0].backup, rings[0].range(3).write:
+        with pytest.raises(ringmr.BadInput, match="lacks a slash"):
+            write(url)
+    assert not files_in(tmp_path)
 
 
 def test_a_late_deletion_spares_later_backups_and_other_files():

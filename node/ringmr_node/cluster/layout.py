@@ -1,6 +1,6 @@
 """The layout that the ring agrees on: who votes, and which nodes are each partition's replicas. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct, field
 
@@ -34,6 +34,7 @@ class Layout(Struct, frozen=True):
     members: tuple[NodeId, ...]
     replica_sets: list[ReplicaSet] = field(name="shares")  # By partition. Saved layouts have that name.
     barred: tuple[NodeId, ...] = ()
+    losses: int = 0  # How often a partition's last replica has been forgotten.
 
     @classmethod
     def founding(cls, node: NodeId, partitions: int) -> "Layout":
@@ -55,6 +56,10 @@ class Layout(Struct, frozen=True):
     def has_majority(self, view: View) -> bool:
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)
 
+    def stranded(self, is_up: Callable[[NodeId], bool]) -> list[tuple[NodeId, ...]]:
+        """The replicas of each partition that has none up."""
+        return [group.replicas for group in self.replica_sets if not any(map(is_up, group.replicas))]
+
     def participants(self) -> set[NodeId]:
         return _participants(self.replica_sets)
 
@@ -75,7 +80,7 @@ def next_layout(layout: Layout, view: View, copied: Mapping[NodeId, Copied]) -> 
             for node in {*after.replicas} - {*before.replicas}:
                 assert partition in copied.get(node, ()), "only a learner that has copied is promoted"
     assert {*members}.isdisjoint(layout.barred), "a forgotten node never votes again"
-    return Layout(epoch, members, groups, layout.barred)
+    return Layout(epoch, members, groups, layout.barred, layout.losses)
 
 
 def _next_members(layout: Layout, view: View, participants: set[NodeId]) -> tuple[NodeId, ...]:
@@ -122,4 +127,5 @@ def without(layout: Layout, node: NodeId, view: View, epochs: int = 1) -> Layout
         groups.append(ReplicaSet(replicas, learners))
     members = tuple(member for member in layout.members if member != node)
     successor = view.staying[0] if view.is_spot(view.me) and view.staying else view.me
-    return Layout(layout.epoch + epochs, members or (successor,), groups, (*layout.barred, node))
+    losses = layout.losses + any(group.replicas == (node,) for group in layout.replica_sets)
+    return Layout(layout.epoch + epochs, members or (successor,), groups, (*layout.barred, node), losses)

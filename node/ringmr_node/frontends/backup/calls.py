@@ -52,6 +52,7 @@ class Begin(_Call[Begun], frozen=True):
 
     contents: Catalog
     ring: str
+    losses: int
     restored: str  # The job whose backup the ring was restored from. It may go on from that one.
     overwrite: bool
 
@@ -77,8 +78,15 @@ class Begin(_Call[Begun], frozen=True):
             head = folder.read_head(number)
         except BadInput as error:
             raise BadInput(f"{error}; {advice}") from None
-        if head.ring != self.ring and head.job != self.restored:
+        if head.job == self.restored:
+            return head
+        if head.ring != self.ring:
             raise Conflict(f"{folder.root} holds the backup of another ring, made {head.made}; {advice}")
+        if head.losses != self.losses:
+            raise Conflict(
+                f"the backup in {folder.root}, made {head.made}, may have the only copy of names and keys "
+                f"that the ring lost when dead nodes were forgotten; restore it first, {advice}"
+            )
         return head
 
 

@@ -33,6 +33,7 @@ class Head(Struct, frozen=True):
     job: str
     made: str
     catalog: DataPath
+    losses: int = 0  # How often that ring had lost names and keys by then.
 
 
 class File(Struct, frozen=True, array_like=True, gc=False):

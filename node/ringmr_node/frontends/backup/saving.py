@@ -5,6 +5,7 @@ folder lacks, and their reports are the job's result. Any node completes the cat
 a head. Until that is written, the folder's backup is the one before, with all its files.
 """
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringmr.data.encoding.blocks import checksum
-from ringmr.errors import NotFound, RingError
+from ringmr.errors import Conflict, NotFound, RingError
 from ringmr.model.backups import BackupRequest
 from ringmr.model.buckets import PREFIX, Selection
 from ringmr.model.manifest import Manifest
@@ -38,12 +39,12 @@ from ringmr_node.frontends.backup.layout import (
     SavedDataset,
 )
 from ringmr_node.frontends.backup.sink import (
-    RESTORED,
     TASK_BYTES_MIN,
     FolderUser,
     decision,
     graph_of,
     place_for,
+    restored_register,
 )
 
 log = logging.getLogger(__name__)
@@ -76,6 +77,7 @@ class Saving(FolderUser):
                 locate = folder_calls.Locate(folder_calls.Place(claim, None), self._store.disk.locate(""))
                 claim = replace(claim, path=await self._workers.call(locate))
             await self._claims.make(job, claim)
+            spec = None
             try:
                 with self._store.leases.holding(held := [job]):  # The lease has this very list.
                     spec = await self._spec(job, replace(place, path=claim.path), claim, request, held)
@@ -83,16 +85,22 @@ class Saving(FolderUser):
             except RingError:
                 await quietly(self._claims.release(claim))
                 raise
+            except asyncio.CancelledError:  # The client has gone.
+                if spec is None:  # Otherwise the job may be stored, and needs its claim.
+                    self._ring.supervisor.spawn(quietly(self._claims.release(claim)))
+                raise
 
     async def _spec(
         self, job: str, place: calls.Place, claim: FolderTarget, request: BackupRequest, held: list[str]
     ) -> JobSpec:
+        losses = self._ring.layout.losses
         contents = Catalog(datasets=await self._datasets(held))
         parts = await self._buckets(contents.buckets, held)
-        restored = await self._store.registers.read(*RESTORED)
+        restored = await self._store.registers.read(*restored_register(losses))
         ring, successor_of = self._ring.identity.ring, restored.body.decode() if restored else ""
-        begun = await self._workers.call(calls.Begin(place, contents, ring, successor_of, request.overwrite))
-        target = BackupTarget(place.path, self._sealed(place), begun.draft, begun.number, claim.staging)
+        begin = calls.Begin(place, contents, ring, losses, successor_of, request.overwrite)
+        begun, access = await self._workers.call(begin), self._sealed(place)
+        target = BackupTarget(place.path, access, begun.draft, begun.number, claim.staging, losses)
         small = [name for name, own in parts.items() if sum(part.size for part in own) < TASK_BYTES_MIN]
         parts |= {name: [_joined(parts[name])] for name in small}
         datasets = list(_block_inputs(contents, begun.uncopied))
@@ -128,11 +136,18 @@ class Saving(FolderUser):
     async def prepare(self, job: str, target: Target, result: Manifest) -> Manifest:
         assert isinstance(target, BackupTarget)
         await self._claims.confirm(FolderTarget(target.path, "", staging=target.claim))
+        if target.losses != self._ring.layout.losses:
+            raise Conflict(
+                "the ring lost names and keys while this backup was made, when dead nodes were forgotten, "
+                f"so {target.path} keeps the backup that it had"
+            )
         reports = [await self._store.blocks.load(block) for block in result.blocks]
         copied = [each for data in reports for each in msgspec.msgpack.decode(data, type=list[Copied])]
         finish = calls.Finish(self._place(target), target.number, target.catalog, copied)
         made = datetime.fromtimestamp(self._ring.wall(), UTC).isoformat(timespec="seconds")
-        head = Head(FORMAT, self._ring.identity.ring, job, made, await self._call(target, finish))
+        head = Head(
+            FORMAT, self._ring.identity.ring, job, made, await self._call(target, finish), target.losses
+        )
         return decision(job, msgspec.msgpack.encode(head))
 
     async def commit(self, job: str, target: Target, result: Manifest) -> int:

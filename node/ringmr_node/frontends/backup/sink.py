@@ -26,7 +26,6 @@ from ringmr_node.worker.protocol import R, Report, TaskSpec, WorkerCall
 
 T = TypeVar("T", BackupTarget, RestoreTarget)
 
-RESTORED = "backups", "restored"  # The register with the job of the last backup that was restored whole.
 TASK_BYTES_MIN = 1 << 20
 _RUNTIME = "ringmr_node.frontends.backup.runtime"
 
@@ -34,6 +33,11 @@ _RUNTIME = "ringmr_node.frontends.backup.runtime"
 class SeeBackup(Request[None], frozen=True):
     seconds = 20.0
     target: BackupTarget | RestoreTarget
+
+
+def restored_register(losses: int) -> tuple[str, str]:
+    """It has the job of the last backup that was restored whole, since the ring last lost names and keys."""
+    return "backups", f"restored {losses}"
 
 
 def place_for(request: BackupPlace) -> Place:
