@@ -155,3 +155,13 @@ def test_nine_spot_nodes_of_ten_go_late_in_a_job(how, share_again, name):
             assert [spot.await_exit() for spot in spots] == [0] * 9
         until(lambda: len(rig.ring.status().nodes) == 1)
         assert rig.ring.status().epoch == epoch
+
+
+def test_a_spot_node_is_healthy_only_with_an_ordinary_node_in_reach():
+    with Rig(1) as rig:
+        http = Http(add_spots(rig, 1)[0].url, "")
+        assert http("GET", "/health").status == 200
+        rig.nodes[0].kill()
+        until(lambda: http("GET", "/health").status == 503)
+        rig.nodes[0].start()
+        until(lambda: http("GET", "/health").status == 200)

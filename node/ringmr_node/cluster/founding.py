@@ -90,13 +90,14 @@ def choose(me: Standing, answers: Mapping[str, Standing | RingError], expect: in
     nodes = tuple(sorted({each.node for each in heard.values()}))
     if len(nodes) != expect:
         return Choice(
-            waits_because=f"--join leads to no ring; to found one, --expect needs exactly {expect} empty "
+            waits_because=f"--join leads to no ring; to found one, --expect must be the number of empty "
             f"nodes there, and it leads to {len(nodes)}"
         )
     if me.node not in nodes:
         return Choice(waits_because="the nodes that --join names have not founded the ring yet")
     if others := sorted(url for url, each in heard.items() if each.node != me.node and each.seen != nodes):
-        return Choice(waits_because=f"{others[0]} has not found the same {expect} empty nodes", seen=nodes)
+        reason = f"{others[0]} has not found the same {expect} empty nodes; if this lasts, see its log"
+        return Choice(waits_because=reason, seen=nodes)
     if me.node != nodes[0]:
         return Choice(waits_because=f"node {nodes[0]} is about to found the ring", seen=nodes)
     return Choice(seen=nodes)

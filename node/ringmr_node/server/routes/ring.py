@@ -5,7 +5,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from ringmr.errors import Conflict, NotFound
+from ringmr.errors import Conflict, NotFound, Unavailable
 from ringmr.model.health import Losses, RingStatus
 from ringmr_node.web.description import Id, about, described
 from ringmr_node.web.requests import NODE, body_of, decoded, flag, reply
@@ -21,6 +21,9 @@ class Nodes(Struct, frozen=True, forbid_unknown_fields=True):
 @described({200: dict[str, str]}, public=True)
 async def health(request: web.Request) -> web.Response:
     """Whether this node has joined and serves."""
+    view = request.app[NODE].ring.view
+    if view.is_spot(view.me) and not view.staying:
+        raise Unavailable("this spot node has no ordinary node in reach")
     return reply(request, {"status": "ok"})
 
 
