@@ -117,6 +117,10 @@ class Unavailable(RingError):
     status = 503
 
 
+class Stranded(Unavailable):
+    """A node has waited in vain for the only replicas of a partition, as any other node would."""
+
+
 class DiskFull(RingError):
     """There is no room for new data."""
 

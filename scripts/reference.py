@@ -28,7 +28,7 @@ CLASSES = (
     ringmr.Folder,
 )
 # Public to ringmr's other modules only.
-INTERNAL = {"blocks", "find", "get_items", "manifest", "of", "pages", "put_items", "upload"}
+INTERNAL = {"blocks", "find", "get_items", "has", "manifest", "of", "pages", "put_items", "upload"}
 
 API = """# Python API
 

@@ -211,8 +211,7 @@ class Node:
         datasets = await self._unreadable(heads.SPACE, self.store.datasets.names_in)
         jobs = await self._unreadable(job_store.SPACE, self._names_in_result)
         # Whichever of several dead replicas is forgotten first, the loss begins with it.
-        view, groups = self.ring.view, self.ring.layout.replica_sets
-        stranded = [group.replicas for group in groups if not any(map(view.is_up, group.replicas))]
+        stranded = self.ring.layout.stranded(self.ring.view.is_up)
         dead = sorted({node for replicas in stranded for node in replicas})
         return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
 

@@ -25,7 +25,7 @@ def resolve_input(ring: "Ring", given: str) -> str | Path:
     if is_url(given) or is_named(given):
         return given
     is_path = bool(matches(given))
-    is_dataset = not {name for name, _ in readings(given)}.isdisjoint(each.name for each in ring.datasets())
+    is_dataset = any(ring.has(name) for name, _ in readings(given))
     if is_path and is_dataset:
         raise BadInput(f"{given!r} is both a path and a dataset; write ./{given} or dataset:{given}")
     if not (is_path or is_dataset):

@@ -16,9 +16,9 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from ringmr.client.delivered import Delivered
-from ringmr.errors import RingError, Unavailable, error_for
+from ringmr.errors import RingError, Stranded, Unavailable, error_for
 from ringmr.model.health import RingStatus
-from ringmr.model.http import MISDIRECTED, MSGPACK, RING_HEADER
+from ringmr.model.http import MISDIRECTED, MSGPACK, RING_HEADER, STRANDED_HEADER
 from ringmr.trust.dialing import tls_options, unproven
 
 T = TypeVar("T")
@@ -142,6 +142,8 @@ class Connection:
                         self._refresh_soon()  # Others may be gone too.
                     except Unavailable as error:
                         refusal = error
+                        if isinstance(error, Stranded):  # Each node would wait as long in its turn.
+                            break
                 deadline = deadline or monotonic() + (self._patience if patience is None else patience)
                 if monotonic() >= deadline:
                     raise refusal or Unavailable(silence)
@@ -178,7 +180,8 @@ class Connection:
             return content
         if RING_HEADER not in reply.headers or reply.status == MISDIRECTED:
             raise _Silent("what answers there is not a node of this ring")
-        raise error_for(reply.status, msgspec.json.decode(content)["error"])
+        message = msgspec.json.decode(content)["error"]
+        raise Stranded(message) if STRANDED_HEADER in reply.headers else error_for(reply.status, message)
 
     async def _watched(self, url: str, sending: Coroutine[Any, Any, bytes], ticks: int) -> bytes:
         """A request may rightly take long, so only a node that answers nothing at all is given up on."""

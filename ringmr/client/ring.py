@@ -14,7 +14,7 @@ from ringmr.client import sql as queries
 from ringmr.client.attachments import Attachments
 from ringmr.client.bucket import Bucket
 from ringmr.client.connection import Connection, path_of
-from ringmr.client.contents import Contents, dataset_path, find_manifest, manifest_of
+from ringmr.client.contents import Contents, dataset_path, find_manifest, look_up, manifest_of
 from ringmr.client.dataset import Dataset, range_of, scan_of, scan_of_items
 from ringmr.client.hints import check_paths
 from ringmr.client.inputs import FileOptions, JobInput
@@ -33,7 +33,7 @@ from ringmr.errors import NotFound, Unavailable
 from ringmr.model.buckets import BucketInfo
 from ringmr.model.dataset_files import PREFIX, SELECTOR, DatasetFile
 from ringmr.model.health import Losses, RingStatus
-from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, write_mode
+from ringmr.model.manifest import DatasetInfo, Manifest, PutResult, check_name, is_name, write_mode
 from ringmr.model.reports import JobSummary
 from ringmr.shipping.broadcast import Broadcast
 from ringmr.shipping.packing import with_copy
@@ -136,6 +136,10 @@ class Ring(Submitter):
 
     async def manifest(self, name: str) -> Manifest:
         return await manifest_of(self.connection, name)
+
+    async def has(self, name: str) -> bool:
+        """Whether there is such a dataset. Unlike a listing, this needs only the nodes that keep the name."""
+        return is_name(name) and await look_up(self.connection, name, []) is not None
 
     async def find(self, name: str) -> Manifest | None:
         """The dataset's manifest, if there is such a dataset."""

@@ -3,9 +3,12 @@
 import json
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
+import ringmr
 from faults.rig import Rig
 from faults.work import Work, until
 
@@ -122,6 +125,27 @@ def test_forget_restores_a_ring_that_has_no_majority_and_bars_the_forgotten(cli_
         rig.nodes[0].start()
         assert rig.nodes[0].await_exit() != 0
         assert "forgotten" in rig.nodes[0].log.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_names_that_only_dead_nodes_have_fail_soon_and_hold_up_no_other(cli_for):
+    with Rig(7) as rig:
+        for number in range(4):
+            rig.ring.put_records(f"d{number}", [(0, "word")])
+        with ExitStack() as frozen:  # So that none repairs another's.
+            for node in (dead := rig.nodes[4:]):
+                frozen.enter_context(node.frozen())
+            for node in dead:
+                node.wipe()
+        until(lambda: "out_of_reach" in [problem.kind for problem in rig.ring.status().problems])
+        cli = cli_for(rig)
+        with ThreadPoolExecutor(5) as pool:
+            runs = [pool.submit(cli.run, "run", "wordcount", f"d{number}") for number in range(4)]
+            began = time.monotonic()
+            with pytest.raises(ringmr.Unavailable, match=r"only on nodes that are down .*ringmr forget"):
+                rig.connect(rig.nodes[0], patience=0).datasets()
+            assert time.monotonic() - began < 30  # Each of the four nodes would wait for 10 s.
+        assert b"word\t1\n" in [run.result().stdout for run in runs]  # One name in 35 is out of reach.
 
 
 @pytest.mark.slow

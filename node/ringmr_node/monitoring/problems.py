@@ -66,7 +66,7 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
             "can be reached, so names, keys and new jobs are refused.",
             "Start the others, or mend the network. If they are gone for good, run `ringmr forget {1}`.",
         )
-    if stranded := [group.replicas for group in layout.replica_sets if up.isdisjoint(group.replicas)]:
+    if stranded := layout.stranded(lambda node: node in up):
         yield _about(
             [node for node in down if any(node.id in replicas for replicas in stranded)],
             "out_of_reach",

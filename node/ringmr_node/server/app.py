@@ -8,8 +8,8 @@ from typing import cast
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ringmr.errors import Forbidden, RingError, Stalled, Unauthorized, Unavailable
-from ringmr.model.http import MISDIRECTED, RING_HEADER
+from ringmr.errors import Forbidden, RingError, Stalled, Stranded, Unauthorized, Unavailable
+from ringmr.model.http import MISDIRECTED, RING_HEADER, STRANDED_HEADER
 from ringmr.trust.signin import metrics_token
 from ringmr_node.cluster.sockets import LINK_PATH
 from ringmr_node.monitoring.requests import Requests, Route
@@ -93,6 +93,8 @@ def build_app(node: Node, token: str, started: asyncio.Event, memory: int) -> we
             response = await admit(request, handler)
         except RingError as error:
             response = error_reply(error.status, str(error))
+            if isinstance(error, Stranded):
+                response.headers[STRANDED_HEADER] = "true"
         except web.HTTPException as error:
             response = _no_route(request, error)
         except ConnectionError:

@@ -100,6 +100,7 @@ class Ring:
     forget = blocking(AsyncRing.forget)
     datasets = blocking(AsyncRing.datasets)
     files = blocking(AsyncRing.files)
+    has = blocking(AsyncRing.has)
     find = blocking(AsyncRing.find)
     put = blocking(AsyncRing.put)
     put_records = blocking(AsyncRing.put_records)
@@ -233,7 +234,7 @@ def connect(
     """Connect to a ring through any of its nodes, and return a `Ring`.
 
     The default address is `RINGMR_URL`, or else the nodes on this machine. The default token is
-    `RINGMR_TOKEN`, or else the stored one. Once every node has failed a request, the client goes on
-    trying for `patience` seconds.
+    `RINGMR_TOKEN`, or else the stored one. Once every node has failed a request, or one says that
+    all would, the client goes on trying for `patience` seconds.
     """
     return Ring(connect_async(address, token, patience=patience))

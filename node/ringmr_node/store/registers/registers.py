@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from ringmr.errors import Unavailable
+from ringmr.errors import Stranded, Unavailable
 from ringmr_node.cluster.layout import Layout
 from ringmr_node.cluster.members import NodeId
 from ringmr_node.cluster.network import R, Request
@@ -72,10 +72,19 @@ class Registers:
                         f"({', '.join(down[:8])}); start them, or give them up with `ringmr forget`"
                     ) from None
                 if now() > deadline:
-                    raise Unavailable(f"a register is out of reach: {error}") from None
+                    raise self._out_of_reach(layout, error) from None
             tries += 1
             if self._ring.layout is layout:
                 await asyncio.sleep(self._ring.random.uniform(0, min(0.002 * 2 ** min(tries, 10), 0.1)))
+
+    def _out_of_reach(self, layout: Layout, error: Again) -> Unavailable:
+        if not (stranded := layout.stranded(self._ring.view.is_up)):
+            return Unavailable(f"a name or key is out of reach: {error}")
+        down = sorted({node for replicas in stranded for node in replicas})
+        return Stranded(
+            f"the names and keys of {len(stranded)} of the partitions are only on nodes that are down "
+            f"({', '.join(down[:8])}); start them, or give them up with `ringmr forget`"
+        )
 
     async def _try(self, layout: Layout, tries: int, space: str, updates: list[Update]) -> None:
         me, partition_of = self._ring.me, self._ring.view.partition_of
