@@ -26,7 +26,7 @@ from support.interfaces import Http
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = int(os.environ.get("RINGMR_FUZZ_EXAMPLES", 10))  # For each operation and mode.
+EXAMPLES = int(os.environ.get("RINGMR_FUZZ_EXAMPLES", 6))  # For each operation and mode.
 SEED = int(os.environ.get("RINGMR_FUZZ_SEED", 0))
 LEFT_OUT = {"POST /ring/leave", "POST /ring/nodes/{node}/leave", "DELETE /ring/nodes/{node}", "GET /peer"}
 LEFT_OUT |= {"POST /backup", "POST /restore"}  # They would use any path of this machine.

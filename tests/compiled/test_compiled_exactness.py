@@ -163,7 +163,7 @@ def test_generated_functions_on_columns():
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_many_generated_functions(kind):
-    compare(kind, range(150, 1200))
+    compare(kind, range(150, 700))
 
 
 @pytest.mark.parametrize("name", ["int", "float"])

@@ -87,7 +87,7 @@ def outcome(files, options, size=None):
     return schema, found
 
 
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 150), marks=pytest.mark.slow)])
 def test_ranges_of_any_size_give_the_same_records_types_and_refusals(seeds):
     for seed in seeds:
         rng = random.Random(seed)

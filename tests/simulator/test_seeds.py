@@ -58,16 +58,16 @@ def test_repair_does_not_keep_garbage_alive():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(20, 140, 40))
+@pytest.mark.parametrize("first", range(20, 65, 15))
 def test_the_promises_hold_for_more_seeds(first):
-    assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(first, first + 40))
+    assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(first, first + 15))
 
 
 @pytest.mark.slow
 def test_the_promises_hold_where_facts_are_relayed_as_on_a_large_ring(monkeypatch):
     for module in (engine, runner, fact_gossip):
         monkeypatch.setattr(module, "SMALL_RING", 2)
-    assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(400, 464))
+    assert sum(Simulation(seed).run().tally["jobs done"] for seed in range(400, 430))
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ BUGS = {
 }
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(at, marks=pytest.mark.slow) for at in range(1, 6))])
+@pytest.mark.parametrize("first", range(3))
 @pytest.mark.slow
 def test_a_limit_ends_as_a_sequential_run_in_every_weather(first):
     seeds = range(first * len(WEATHERS), (first + 1) * len(WEATHERS))

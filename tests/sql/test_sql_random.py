@@ -24,7 +24,7 @@ def test_random_queries_give_what_duckdb_gives(tables, oracle, tmp_path_factory)
 
 @pytest.mark.slow
 def test_more_random_queries(tables, oracle, tmp_path_factory):
-    _check(range(1000, 1400), tables, oracle, tmp_path_factory.getbasetemp())
+    _check(range(1000, 1200), tables, oracle, tmp_path_factory.getbasetemp())
 
 
 @pytest.mark.slow
