@@ -102,6 +102,13 @@ class Node:
             thread.join()
 
 
+def wipe_together(nodes: list[Node]) -> None:
+    """All are frozen first, so that none repairs another's data."""
+    with _stopped([process for node in nodes for process in node.family()]):
+        for node in nodes:
+            node.wipe()
+
+
 def _send(processes: list[psutil.Process], number: signal.Signals) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):

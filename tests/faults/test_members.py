@@ -4,11 +4,11 @@ import json
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 import ringmr
+from faults.nodes import wipe_together
 from faults.rig import Rig
 from faults.work import Work, until
 
@@ -132,11 +132,7 @@ def test_names_that_only_dead_nodes_have_fail_soon_and_hold_up_no_other(cli_for)
     with Rig(7) as rig:
         for number in range(4):
             rig.ring.put_records(f"d{number}", [(0, "word")])
-        with ExitStack() as frozen:  # So that none repairs another's.
-            for node in (dead := rig.nodes[4:]):
-                frozen.enter_context(node.frozen())
-            for node in dead:
-                node.wipe()
+        wipe_together(rig.nodes[4:])
         until(lambda: "out_of_reach" in [problem.kind for problem in rig.ring.status().problems])
         cli = cli_for(rig)
         with ThreadPoolExecutor(5) as pool:
@@ -155,9 +151,7 @@ def test_forget_says_first_what_would_be_lost(cli_for):
         *dead, survivor = rig.nodes
         blocks = {f"d{number}": rig.ring.find(f"d{number}").blocks[0].name for number in range(_DATASETS)}
         known = {name for name, block in blocks.items() if block not in survivor.blocks}
-        with dead[0].frozen(), dead[1].frozen(), dead[2].frozen():  # So that none repairs another's.
-            for node in dead:
-                node.wipe()
+        wipe_together(dead)
         until(lambda: sum(node.state == "dead" for node in rig.ring.status().nodes) == 3)
         cli = cli_for(rig)
         refusal = cli.error("forget", dead[0].url)

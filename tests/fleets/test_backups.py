@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringmr
+from faults.nodes import wipe_together
 from faults.rig import Rig
 from ringmr_node.frontends.backup import layout
 from support.interfaces import Cli, Http, eventually
@@ -254,11 +255,7 @@ def test_both_outlive_the_node_that_accepted_them(tmp_path):
 def lose_partitions(rig):
     """Wipe and forget all nodes but the last. Of four, it lacks a quarter of the partitions."""
     *dead, survivor = rig.live
-    with ExitStack() as frozen:  # So that none repairs another's.
-        for node in dead:
-            frozen.enter_context(node.frozen())
-        for node in dead:
-            node.wipe()
+    wipe_together(dead)
     ring = rig.ring = rig.connect(survivor)
     eventually(lambda: sum(node.state == "dead" for node in ring.status().nodes) == len(dead))
     for node in dead:
