@@ -331,6 +331,29 @@ def test_a_cancelled_backup_leaves_one_that_is_whole(rings, tmp_path):
     assert list(target.records("pairs")) == (later if status.state == "done" else noise(1))
 
 
+def test_a_client_that_goes_before_the_job_is_stored_leaves_the_folder_free(rigs, rings, tmp_path):
+    source, target = rings
+    source.put_records("pairs", noise(1))
+    # The node claims the folder and then reads this as the last backup's head, which holds it up.
+    os.mkfifo(head := tmp_path / "backup-00000001.json")
+    headers = {"Authorization": f"Bearer {rigs[0].token}", "Content-Type": "application/json"}
+    client = Http(rigs[0].nodes[0].url, rigs[0].token).connect()
+    client.request("POST", "/backup", json.dumps({"path": str(tmp_path)}), headers)
+    with head.open("wb"):
+        with pytest.raises(ringmr.Conflict, match="is still writing"):
+            source.backup(tmp_path)
+        client.close()
+        head.unlink()
+
+        def backs_up():
+            with suppress(ringmr.Conflict):
+                return source.backup(tmp_path)
+
+        eventually(backs_up, 20)  # A claim that nobody releases lapses only after a minute.
+    target.restore(tmp_path)
+    assert list(target.records("pairs")) == noise(1)
+
+
 @pytest.mark.slow
 def test_a_folder_that_one_node_does_not_see_is_refused(tmp_path):
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
