@@ -16,6 +16,7 @@ from ringmr_node.connectors import inputs
 from ringmr_node.connectors.buckets import source
 from ringmr_node.engine import attempt, engine, job, job_store, piece_files, pieces, planning, runner
 from ringmr_node.engine.decisions import facts, progress
+from ringmr_node.engine.decisions.running import RunningAttempts
 from ringmr_node.store import applied, datasets
 from ringmr_node.store.blocks import repair
 from ringmr_node.store.buckets import catalog
@@ -107,10 +108,10 @@ def _rows_of_this_boot(self, job, keys, rows=piece_files.PieceFiles._rows):
     return [(part, boot) for part, boot in rows(self, job, keys) if boot == self._boot]
 
 
-def _drop_running_unnoticed(self, attempt, drop=progress.Progress._drop_running):
-    changed = dict(self._changed_tasks)
+def _drop_unnoticed(self, attempt, drop=RunningAttempts._drop):
+    changed, self._changed = self._changed, {}
     drop(self, attempt)
-    self._changed_tasks = changed
+    self._changed = changed
 
 
 def _ready_if_any_has_copied(partition, group, copied):
@@ -158,7 +159,7 @@ BUGS = {
         piece_files.PieceFiles, "_rows", _rows_of_this_boot, "restarts"
     ),
     "an abandoned task does not return to the backlog": Bug(
-        progress.Progress, "_drop_running", _drop_running_unnoticed, "reruns"
+        RunningAttempts, "_drop", _drop_unnoticed, "reruns"
     ),
     "a stage accepts work that read other input": Bug(progress, "digest_of", _same_for_any_input, "reruns"),
     "a write is acknowledged before it is synced": Bug(

@@ -219,7 +219,7 @@ class Simulation:
                 lines.append(f"  epoch {node.ring.layout.epoch}, {node.store.repair.settled=}, {view}")
                 for job in node.engine.jobs.values():
                     progress = job.progress
-                    lines.append(f"  job {job.id}: {list(progress.open_tasks())}, {progress.running}")
+                    lines.append(f"  job {job.id}: {list(progress.open_tasks())}, {progress.running.by_id}")
         return "\n".join(lines)
 
 

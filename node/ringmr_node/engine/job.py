@@ -66,18 +66,12 @@ class Job:
         self.heard_at: dict[AttemptId, float] = {}  # If it duplicates stragglers.
         self.worked_seconds = 0.0  # Of its attempts on this node.
         self.starved_since: float | None = None  # When it first found no worker free.
-        self.queued_since: float | None = (
-            None  # Since when it has had a task to start here, and none running.
-        )
+        self.queued_since: float | None = None  # While it has a task to start here, and none running.
         self.devices: dict[Devices, float] = {}  # Where its workers hold their models, and since when.
         self.is_asking = False  # For a task. One with a demand is asked for only when it could start.
         self.ask_after = 0.0  # Until then this node asks no owner for a task.
-        self.far_after: dict[
-            int, float
-        ] = {}  # By stage: until then it asks for none whose input is elsewhere.
-        self.owners_until: dict[
-            int, float
-        ] = {}  # By stage: until then it asks no owner that has a free worker.
+        self.far_after: dict[int, float] = {}  # By stage: the same, for tasks whose input is elsewhere,
+        self.owners_until: dict[int, float] = {}  # and for those whose owner has a free worker.
         self.full_disks = 0  # How often one of its tasks has found this node's disk full.
         self.so_far: asyncio.Task[Outcome] | None = None  # While it is built, and for a while after.
         self.timeline: asyncio.Task[Timeline] | None = None  # Likewise.

@@ -159,7 +159,7 @@ class Runner:
 
     def _decide(self, job: Job, free: int) -> Next:
         here = {key: attempt.basis for key, (attempt, _) in self.attempts.items() if attempt.job is job}
-        watched = job.progress.running if job.plan.options.speculate and free > 0 else ()
+        watched = job.progress.running.by_id if job.plan.options.speculate and free > 0 else ()
         ages = {key: now() - job.heard_at.get(key, now()) for key in watched}
         if ages:
             self._wake_within(_STRAGGLER_CHECK_SECONDS)
@@ -167,7 +167,7 @@ class Runner:
         if decision.is_partial:
             self._wake_within(_PARTIAL_SECONDS)
         for key in decision.stop:
-            if key in job.progress.running:
+            if key in job.progress.running.by_id:
                 attempt, running = self.attempts[key]
                 running.cancel()
                 job.state(Abandoned(key, attempt.started.task))
@@ -236,7 +236,7 @@ class Runner:
         owners = [job.owners.owner(view, task.stage, task.unit) for task in decision.ask]
         owner = self._ring.random.choice(owners)
         member = view.members.get(owner)  # The Plan may name a node that this one has not heard from yet.
-        if member and len(job.progress.running_on(owner, member.boot)) < member.workers:
+        if member and len(job.progress.running.on(owner, member.boot)) < member.workers:
             until = job.owners_until.setdefault(first.stage, now() + _OWNER_SECONDS)
             if (left := until - now()) > 0:
                 return self._wake_within(left)

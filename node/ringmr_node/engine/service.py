@@ -231,7 +231,7 @@ class JobService:
         began = self._ring.wall()
         so_far = await report_of(job.progress, self._ring.view, job.summary, "running")
         busy = [0.0] * len(job.plan.stages)
-        for each in job.progress.running.values():
+        for each in job.progress.running.by_id.values():
             if self._ring.view.is_running(each.node, each.boot):
                 busy[each.task.stage] += max(0.0, began - each.at)
         share = share_of_work(job.plan.stages, so_far.status.stages, busy)
@@ -248,7 +248,7 @@ class JobService:
         return await self._outcome(await self._find(name, wait))
 
     async def _traces(self, job: Job) -> list[Trace]:
-        nodes = sorted({each.node for each in job.progress.running.values()})
+        nodes = sorted({each.node for each in job.progress.running.by_id.values()})
         return await traces_of(
             job.progress, self._ring.network, self._ring.view.up if job.progress.decided else nodes
         )

@@ -51,7 +51,7 @@ class Backlog:
 
     def _sort(self, view: View, task: TaskId) -> None:
         backlog = self._stages[task.stage]
-        if task not in backlog.source or self._progress.attempts_at(task, view):
+        if task not in backlog.source or self._progress.running.count_at(task, view):
             for tasks in (backlog.own, backlog.near, backlog.far):
                 tasks.pop(task, None)
             return

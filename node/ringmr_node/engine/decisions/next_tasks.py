@@ -80,7 +80,7 @@ def next_tasks(
     if progress.decided:
         return Next(stop=list(here))
     decision = Next()
-    for started in progress.running_on(view.me, view.members[view.me].boot):
+    for started in progress.running.on(view.me, view.members[view.me].boot):
         stage = progress.stages[started.task.stage]
         if started.attempt not in here:
             if progress.is_open(started.task):
@@ -132,9 +132,10 @@ def _suits(progress: Progress, view: View, demand: Demand) -> bool:
 def _stragglers(progress: Progress, view: View, ages: Mapping[AttemptId, float]) -> list[TaskId]:
     found, usual = [], dict[int, float]()
     for attempt, age in ages.items():
-        task, node = progress.running[attempt].task, progress.running[attempt].node
+        started = progress.running.by_id[attempt]
+        task, node = started.task, started.node
         stage = progress.stages[task.stage]
-        if stage and task in stage.open and node != view.me and progress.attempts_at(task, view) == 1:
+        if stage and task in stage.open and node != view.me and progress.running.count_at(task, view) == 1:
             if task.stage not in usual:
                 last = islice(reversed(stage.chosen.values()), _STRAGGLER_SAMPLE)
                 usual[task.stage] = median([receipt.seconds for receipt in last] or [1.0])
@@ -152,6 +153,6 @@ def grant(
     allowed = 2 if duplicate and progress.plan.options.speculate else 1
     for task in asked:
         mine = progress.is_open(task) and owners.owner(view, task.stage, task.unit) == view.me
-        if mine and progress.attempts_at(task, view) < allowed:
+        if mine and progress.running.count_at(task, view) < allowed:
             return task
     return None

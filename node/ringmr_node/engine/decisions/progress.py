@@ -17,7 +17,6 @@ from ringmr.model.plan import RANKS, Limit, Plan
 from ringmr.model.reports import Failure, too_many_bad, too_many_errors
 from ringmr.model.sources import FileSplit
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.view import View
 from ringmr_node.engine.decisions.facts import (
     Abandoned,
     AttemptId,
@@ -31,6 +30,7 @@ from ringmr_node.engine.decisions.facts import (
     TaskId,
 )
 from ringmr_node.engine.decisions.limited import Demand, Known, LimitedStage, window_for
+from ringmr_node.engine.decisions.running import RunningAttempts
 from ringmr_node.engine.decisions.stage import StageOutput, StageProgress, failure_of
 from ringmr_node.engine.decisions.stage import digest_of as digest_of
 from ringmr_node.planner.sizing import tasks_for
@@ -52,10 +52,8 @@ def place_of_bad(plan: Plan, task: TaskId, bad: Failure) -> tuple[int, int, str,
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.running: dict[AttemptId, Started] = {}  # Not known to have ended; their node may be dead.
-        self._running_at: dict[TaskId, dict[AttemptId, Started]] = {}  # The same, by task,
-        self._running_on: dict[NodeId, dict[AttemptId, Started]] = defaultdict(dict)  # and by node.
         self._changed_tasks: dict[TaskId, None] = {}
+        self.running = RunningAttempts(self._changed_tasks)
         self.starts: Counter[tuple[int, ...]] = Counter()  # By the task's place.
         self.reruns: Counter[int] = Counter()  # By stage.
         self.receipts: dict[TaskId, list[Receipt]] = {}
@@ -69,7 +67,6 @@ class Progress:
         self._bad: _BadRecords = {}
         self._errors = 0  # Records that raised, in all receipts. Reruns make it more than there are.
         self._drawn: dict[int, tuple[int, ...]] = {}  # The place of the task that drew from each state.
-        self._ended: set[AttemptId] = set()
         self._splits: dict[TaskId, Split] = {}
         self._strikes: dict[TaskId, list[Abandoned]] = defaultdict(list)
         self._stages: list[StageProgress | None] = [None] * len(plan.stages)
@@ -93,9 +90,9 @@ class Progress:
             case Started():
                 self.starts[fact.task.place] += 1
                 self.reruns[fact.task.stage] += self.starts[fact.task.place] > 1
-                self._note_running(fact)
+                self.running.add(fact)
             case Split(started):
-                self._note_running(replace(started, task=fact.tasks[0]))
+                self.running.add(replace(started, task=fact.tasks[0]))
                 self._splits[started.task] = min(
                     fact, self._splits.get(started.task, fact), key=attrgetter("age")
                 )
@@ -105,7 +102,7 @@ class Progress:
                 self._touch(task, 0)
                 self._slow.add(self._first_under_limit(task.stage))
             case Receipt():
-                self._end(fact.attempt)
+                self.running.end(fact.attempt)
                 self.receipts.setdefault(fact.task, []).append(fact)
                 self._touch(fact.task, fact.time)
                 self._finished[self._first_under_limit(fact.task.stage)] += 1
@@ -118,7 +115,7 @@ class Progress:
                         "the job's code gives other output each time that lost work is redone"
                     )
             case Abandoned():
-                self._end(fact.attempt)
+                self.running.end(fact.attempt)
                 if fact.full:
                     self.full.add(fact.full)
                 if fact.blind:
@@ -131,42 +128,13 @@ class Progress:
             case Cancelled():
                 self.cancelled = self.cancelled or fact
 
-    def _note_running(self, started: Started) -> None:
-        known = self.running.get(started.attempt, started)
-        if started.attempt not in self._ended and started.task.stop <= known.task.stop:
-            self._drop_running(started.attempt)
-            self.running[started.attempt] = self._running_on[started.node][started.attempt] = started
-            self._running_at.setdefault(started.task, {})[started.attempt] = started
-            self._changed_tasks[started.task] = None
-
-    def _drop_running(self, attempt: AttemptId) -> None:
-        if started := self.running.pop(attempt, None):
-            del self._running_on[started.node][attempt], self._running_at[started.task][attempt]
-            if not self._running_at[started.task]:
-                del self._running_at[started.task]
-            if not self._running_on[started.node]:
-                del self._running_on[started.node]
-            self._changed_tasks[started.task] = None
-
-    def _end(self, attempt: AttemptId) -> None:
-        self._ended.add(attempt)
-        self._drop_running(attempt)
-
-    def running_on(self, node: NodeId, boot: int) -> list[Started]:
-        return [started for started in self._running_on.get(node, {}).values() if started.boot == boot]
-
-    def attempts_at(self, task: TaskId, view: View) -> int:
-        """Those whose process may still be at work."""
-        if task not in self._running_at:
-            return 0
-        return sum(view.is_running(each.node, each.boot) for each in self._running_at[task].values())
-
-    def take_changed_tasks(self) -> dict[TaskId, None]:
+    def take_changed_tasks(self) -> list[TaskId]:
         """Since the last call, those that may have opened, closed, or gained or lost an attempt.
 
         It leaves out the tasks that came with a new `open` of their stage.
         """
-        changed, self._changed_tasks = self._changed_tasks, {}
+        changed = list(self._changed_tasks)
+        self._changed_tasks.clear()
         return changed
 
     def _touch(self, task: TaskId, time: int) -> None:

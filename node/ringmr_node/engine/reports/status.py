@@ -60,7 +60,7 @@ async def report_of(
 ) -> Outcome:
     """Of the facts known when it begins."""
     chosen = [list(stage.chosen.values()) if stage else [] for stage in progress.stages]
-    attempts = list(progress.running.values()) if state == "running" else []
+    attempts = list(progress.running.by_id.values()) if state == "running" else []
     status, failure = _outline(progress, view, summary, state), progress.failure
     result = result_of(progress) if state == "done" else None
 

@@ -27,7 +27,7 @@ async def get_journal(request: web.Request) -> web.Response:
     node, asked = request.app[NODE], ReadJournal(request.match_info["segment"])
     job = node.engine.jobs.get(request.match_info["id"])
     # An attempt on a node that has died stays among the running ones.
-    for runner in {started.node for started in job.progress.running.values()} if job else ():
+    for runner in {started.node for started in job.progress.running.by_id.values()} if job else ():
         if runner in node.ring.view.up and (data := await node.ring.network.call(runner, asked)) is not None:
             return web.Response(body=data)
     raise NotFound("no running task of the job has such a journal that is overdue")
