@@ -33,6 +33,7 @@ _REUSE_SECONDS = 60.0  # A job's functions and files stay so long, for the next 
 
 class _PayloadCut:
     format = "file"
+    size = 0
 
     def __init__(self, payload: Payload) -> None:
         self.files: list[StoredFile] = []

@@ -57,6 +57,7 @@ class Items:
             self._starts.append(self._spool.tell())
             self.records += block.records
             pickle.dump(block._replace(data=bytes(block.data)), self._spool)
+        self.size = self._spool.tell()
 
     def _of_table(self, given: Any) -> Iterator[Packed]:
         require("pyarrow", "a DataFrame as input")

@@ -65,7 +65,7 @@ async def uploaded(
             on_bytes(len(data))
 
     async with _leased(connection, segment, [segment], used):
-        yield segment, await upload(cut, segment, store, off_loop, _IN_FLIGHT)
+        yield segment, await upload(cut, segment, len(connection.urls), store, off_loop, _IN_FLIGHT)
 
 
 async def download(connection: Connection, manifest: Manifest, what: str) -> AsyncGenerator[bytes, None]:

@@ -177,7 +177,7 @@ class LargeRing:
         for at in range(0, len(records), count):
             data = msgpack.encode(records[at : at + count])
             blocks.append(
-                block := Block("feedbeef", placement_hash("input", 4 * at), checksum(data), len(data), count)
+                block := Block("feedbeef", placement_hash("input", at), checksum(data), len(data), count)
             )
             for node in view.block_replicas(block.placement):
                 drives[node].files[f"blocks/{block.name}"] = data

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import Counter
+from itertools import groupby, islice
 from random import Random
 
 import pytest
 from uhashring import HashRing
 
-from ringmr.data.encoding.blocks import checksum, placement_hash
+from ringmr.data.encoding.blocks import BLOCK_BYTES, checksum, placement_hash
+from ringmr.data.formats.transfer import placements
 from ringmr.model.manifest import COPIES, PARTITIONS, Block, Commit, Manifest
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.view import View
@@ -30,7 +32,22 @@ def is_even(view, groups):
 @pytest.mark.parametrize("zones", [3, 1000])
 def test_every_node_of_a_thousand_gets_blocks_and_none_twice_the_mean(zones):
     view = view_of(1000, zones)
-    assert is_even(view, (view.block_replicas(placement_hash("upload", at)) for at in range(0, 160_000, 4)))
+    assert is_even(view, (view.block_replicas(placement_hash("upload", run)) for run in range(40_000)))
+
+
+@pytest.mark.parametrize("is_size_known", [True, False])
+@pytest.mark.parametrize("nodes", [8, 30, 300])
+def test_an_upload_of_a_block_for_each_node_reaches_nine_nodes_in_ten(nodes, is_size_known):
+    view, reached = view_of(nodes, 1), 0
+    for upload in range(20):
+        places = islice(placements(str(upload), nodes * BLOCK_BYTES * is_size_known, nodes), nodes)
+        reached += len({node for place in places for node in view.block_replicas(place)})
+    assert reached >= 0.9 * 20 * nodes
+
+
+@pytest.mark.parametrize(("size", "runs_max"), [(1000 * BLOCK_BYTES, 250), (0, 310)])
+def test_a_large_upload_has_long_runs_and_so_makes_few_tasks(size, runs_max):
+    assert 245 <= len(list(groupby(islice(placements("upload", size, 8), 1000)))) <= runs_max
 
 
 @pytest.mark.parametrize(("nodes", "zones"), [(24, 1), (100, 3), (300, 7), (1000, 3), (1000, 1000)])
@@ -61,7 +78,7 @@ def test_partitions_and_the_blocks_of_format_1_stay_where_they_were():
 async def fill(world, count):
     """The names of so many blocks of a new dataset."""
     hosts, view = {host.id: host for host in world.hosts}, world.serving[0].node.ring.view
-    blocks = [Block("feedbeef", placement_hash("", 4 * at), checksum(b"x"), 1, 1) for at in range(count)]
+    blocks = [Block("feedbeef", placement_hash("", at), checksum(b"x"), 1, 1) for at in range(count)]
     for block in blocks:
         for node in view.block_replicas(block.placement):
             hosts[node].drive.files[f"blocks/{block.name}"] = b"x"

@@ -69,6 +69,7 @@ class _SpooledCut:
 
     def __init__(self, report: CutReport, path: str) -> None:
         self.format, self.files, self.schema = report.format, report.files, report.schema
+        self.size = sum(size for size, _, _ in report.blocks)
         self._blocks = report.blocks
         self._path = path
 
@@ -133,4 +134,5 @@ async def store_body(request: web.Request, path: str, segment: str, appended_to:
             async with request.app[MEMORY_BUDGET].cutting:
                 report = await node.store.reclaimer.retry_when_full(lambda: node.workers.call(cut_file), None)
             cut = _SpooledCut(report, blocks)
-        return await upload(cut, segment, store, off_loop, in_flight, check)
+        nodes = max(1, len(node.ring.view.staying))
+        return await upload(cut, segment, nodes, store, off_loop, in_flight, check)

@@ -11,7 +11,7 @@ from ringmr.model.manifest import PLACEMENTS, Bounds
 
 BLOCK_BYTES = 4 << 20  # A block ends at the first record boundary near this.
 BLOCK_BYTES_MAX = 160 << 20  # MemoryBudget for the largest record.
-BLOCKS_PER_PLACEMENT = 4  # So many neighbours are stored on the same nodes.
+BLOCKS_PER_PLACEMENT = 4  # Up to so many neighbours are stored on the same nodes, as a run.
 NO_LINE = 0  # As the line of a table's span: its rows are a Dataset's elements, which have no key.
 
 Bytes = bytes | bytearray | memoryview
@@ -111,6 +111,6 @@ def count_byte(data: bytes, byte: int) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))
 
 
-def placement_hash(origin: str, index: int) -> int:
-    """Where on the ring the block number `index` of an upload or a task belongs."""
-    return PLACEMENTS[checksum(f"{origin}/{index // BLOCKS_PER_PLACEMENT}".encode()) % len(PLACEMENTS)]
+def placement_hash(origin: str, run: int) -> int:
+    """Where on the ring that run of an upload's or a task's blocks belongs."""
+    return PLACEMENTS[checksum(f"{origin}/{run}".encode()) % len(PLACEMENTS)]

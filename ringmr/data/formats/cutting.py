@@ -30,6 +30,7 @@ class Cut(Protocol):
     """Blocks, and once they have all been taken, what they were made of."""
 
     format: str
+    size: int  # A guess at the blocks' bytes, known beforehand, or else 0.
     files: list[StoredFile]
     schema: Schema
 
@@ -47,6 +48,7 @@ class FileCut:
         self._sources = sources
         self._present = present or Present("")
         self.format = "+".join(sorted(set(map(self._format_of, sources)))) or "text"
+        self.size = sum(source.size for source in sources)
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
         paths = [] if table else [each.path for each in sources if has_rows(self._format_of(each))]
@@ -131,6 +133,7 @@ class FileCut:
 
 class PairCut:
     format = "pairs"
+    size = 0
 
     def __init__(
         self,

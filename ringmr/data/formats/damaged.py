@@ -34,6 +34,7 @@ class TolerantCut:
         self._listing, self._access = listing, access
         self._options = checked(for_listing(options, listing.table), [info.path for info in listing.files])
         self.format = "text"
+        self.size = sum(info.size for info in listing.files)
         self.files: list[StoredFile] = []
         self.schema: Schema = {}
 

@@ -25,6 +25,7 @@ class SchemasByFile:
 
     def __init__(self, cut: Cut, files: int) -> None:
         self.format, self.files, self.schema = cut.format, cut.files, cut.schema
+        self.size = cut.size
         self._cut = cut
         self._has_several = files > 1
         self._by_path: dict[str, Schema] = {}

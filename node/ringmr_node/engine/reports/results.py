@@ -14,10 +14,10 @@ def blocks_of(
     """A task's part of the result. With `runs`, it is on so many placements, however long it is."""
     blocks, origin = [], f"{job}{tuple(task)}"
     for index, piece in enumerate(pieces):
-        place = index * runs // len(pieces) * BLOCKS_PER_PLACEMENT if runs else index
+        run = index * runs // len(pieces) if runs else index // BLOCKS_PER_PLACEMENT
         content = inline and inline[piece.offset : piece.offset + piece.size]
         blocks.append(
-            Block(job, placement_hash(origin, place), piece.checksum, piece.size, piece.records, content)
+            Block(job, placement_hash(origin, run), piece.checksum, piece.size, piece.records, content)
         )
     return blocks
 
