@@ -11,8 +11,11 @@ from uhashring import HashRing
 from ringmr.data.encoding.blocks import BLOCK_BYTES, checksum, placement_hash
 from ringmr.data.formats.transfer import placements
 from ringmr.model.manifest import COPIES, PARTITIONS, Block, Commit, Manifest
+from ringmr.model.plan import Plan, Stage
+from ringmr.model.sources import BlockSplit
 from ringmr_node.cluster.members import Member
 from ringmr_node.cluster.view import View
+from ringmr_node.engine.decisions.owners import Owners
 from ringmr_node.store.blocks.blocks import WhichBlocks
 from simulator.scripted import on_a_ring
 
@@ -125,3 +128,30 @@ def test_an_idle_ring_finds_a_missing_copy_without_naming_every_block():
         assert names[0] in files and 0 < len(asked) < 100
 
     on_a_ring(0, "aaa", script)
+
+
+def most_nodes_with_a_task(replica_sets):
+    """The size of a maximum matching, by augmenting paths."""
+    task_of = {}
+
+    def place(task, seen):
+        for node in replica_sets[task]:
+            if node not in seen:
+                seen.add(node)
+                if node not in task_of or place(task_of[node], seen):
+                    task_of[node] = task
+                    return True
+        return False
+
+    return sum(place(task, set()) for task in range(len(replica_sets)))
+
+
+def test_nearly_as_many_nodes_own_a_local_task_as_could():
+    view, owning, possible = view_of(30, 1), 0, 0
+    for upload in range(50):
+        blocks = [Block("feedbeef", placement_hash(str(upload), at), at, 100, 1) for at in range(34)]
+        stage = Stage("map", scan=[BlockSplit(0, 1, [block]) for block in blocks])
+        owners = Owners(Plan("job", [stage], "toy", members=list(view.up)), PARTITIONS)
+        owning += len({owners.owner(view, 0, unit) for unit in range(len(blocks))})
+        possible += most_nodes_with_a_task([view.block_replicas(block.placement) for block in blocks])
+    assert possible >= owning >= 0.97 * possible

@@ -5,17 +5,19 @@ so a node that joins changes no owner and nothing runs twice.
 """
 
 from collections import Counter
-from itertools import accumulate, count, islice, zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, count, islice, zip_longest
 
 from ringmr.data.encoding.blocks import checksum
 from ringmr.model.manifest import COPIES
 from ringmr.model.plan import Plan, Stage
 from ringmr.model.sources import InputSplit
 from ringmr_node.cluster.members import NodeId
-from ringmr_node.cluster.view import Circle, View, circle_of, place_of
+from ringmr_node.cluster.view import View, circle_of, place_of
 from ringmr_node.cluster.zones import partners
 
 PIECE_COPIES = 2  # Besides the one that stays with the node that made it.
+_AHEAD_PER_NODE = 4  # Splits that balancing looks ahead to. With more than that, every node gets some anyway.
 
 
 def _members_for(stage: Stage, plan: Plan) -> list[NodeId]:
@@ -28,35 +30,44 @@ def _members_for(stage: Stage, plan: Plan) -> list[NodeId]:
 class Owners:
     def __init__(self, plan: Plan, partitions: int) -> None:
         self._plan = plan
+        self._partitions = partitions
         self._placement = checksum(plan.id.encode()) % partitions
         self._load: Counter[NodeId] = Counter()
         self._turns = count()
         zones = dict(zip_longest(plan.members, plan.zones, fillvalue=""))
         self._partners = partners(zones)
-        circle = circle_of(zones)
+        self._circle = circle_of(zones)
         # Balanced only as far as they are asked for, since a job with a limit may run one task of thousands.
-        self._balancing = (
-            self._balanced(split, members, circle, partitions)
-            for stage in plan.stages
-            for members in [_members_for(stage, plan)]
-            for split in stage.scan
-        )
+        self._balancing = chain.from_iterable(map(self._balanced, plan.stages))
         self._planned: list[tuple[NodeId, ...]] = []
         self._splits_before = [0, *accumulate(len(stage.scan) for stage in plan.stages)]
         self._view: View | None = None
         self._known: dict[tuple[int, int], tuple[NodeId, ...]] = {}
 
-    def _balanced(
-        self, unit: InputSplit, members: list[NodeId], circle: Circle, partitions: int
-    ) -> tuple[NodeId, ...]:
-        """The split's replicas, the least busy first. Splits that any node can read go round the members."""
-        if not unit.replicas and unit.placement is None:
-            turn = next(self._turns)
-            return tuple(members[(turn + step) % len(members)] for step in range(min(COPIES, len(members))))
-        replicas = unit.replicas or circle.clockwise(place_of(unit.placement or 0, partitions))[:COPIES]
-        owners = tuple(sorted(replicas, key=self._load.__getitem__)[:COPIES])
-        self._load[owners[0]] += unit.size
-        return owners
+    def _replicas_of(self, split: InputSplit) -> Sequence[NodeId]:
+        """Empty if any node can read it."""
+        if split.replicas or split.placement is None:
+            return split.replicas
+        return self._circle.clockwise(place_of(split.placement, self._partitions))[:COPIES]
+
+    def _balanced(self, stage: Stage) -> Iterator[tuple[NodeId, ...]]:
+        """Each split's replicas, the least busy first. Splits that any node can read go round the members.
+
+        Of two idle replicas, the one with fewer splits to come goes first, or it might never get a task.
+        """
+        members = _members_for(stage, self._plan)
+        ahead = stage.scan[: _AHEAD_PER_NODE * len(members)]
+        to_come = Counter(node for split in ahead for node in self._replicas_of(split))
+        for at, split in enumerate(stage.scan):
+            if replicas := self._replicas_of(split):
+                owners = sorted(replicas, key=lambda node: (self._load[node], to_come[node]))[:COPIES]
+                self._load[owners[0]] += split.size
+                if at < len(ahead):
+                    to_come.subtract(replicas)
+            else:
+                turn = next(self._turns)
+                owners = [members[(turn + step) % len(members)] for step in range(min(COPIES, len(members)))]
+            yield tuple(owners)
 
     def _planned_for_split(self, stage: int, unit: int) -> tuple[NodeId, ...]:
         at = self._splits_before[stage] + unit
