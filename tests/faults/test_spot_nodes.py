@@ -109,6 +109,7 @@ def test_status_and_the_backlog(mixed, cli_for):
     until(lambda: figures(mixed.nodes[0])["ringmr_backlog_tasks",] == 0)
     found = figures(mixed.nodes[0])
     assert (found["ringmr_ring_workers", "ordinary"], found["ringmr_ring_workers", "spot"]) == (1, 4)
+    assert found["ringmr_members", "alive"] == 1  # The alert for too few copies rests on it.
 
 
 def test_a_spot_directory_may_be_copied_but_not_change_its_kind(mixed, tmp_path):

@@ -42,8 +42,8 @@ class Scrape(Collector):
 
     def _ring(self) -> Iterator[Metric]:
         ring, load = self.ring, self.load
-        states = Counter(node.state for node in ring.nodes)
-        yield _metric("members", "Nodes, as this one sees them.", {s: states[s] for s in _STATES}, "state")
+        states = Counter(node.state for node in ring.nodes if not node.spot)
+        yield _metric("members", "Ordinary nodes, as seen here.", {s: states[s] for s in _STATES}, "state")
         yield _metric("majority", "1 if this node reaches a majority.", ring.majority)
         yield _metric("settled", "1 if nothing on this node awaits repair.", load.settled)
         yield _metric("repair_backlog", "Blocks here that lack a copy elsewhere.", load.repair_backlog)
