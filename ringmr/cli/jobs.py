@@ -77,7 +77,7 @@ def job(id: str, as_json: bool) -> None:
         if stage.reuse_note:
             click.echo(f"{stage.name}: {stage.reuse_note}")
     for stage in status.stages:
-        if keys := ", ".join(f"{key} ({values:,})" for key, values in stage.heaviest_keys):
+        if keys := ", ".join(f"{key} (about {values:,})" for key, values in stage.heaviest_keys):
             click.echo(f"heaviest keys from {stage.name}: {keys}")
     if result := _result(status):
         click.echo(f"result: {result}")
