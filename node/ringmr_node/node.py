@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from random import Random
 
-from ringmr.errors import Conflict, DataLost, NotFound, Unavailable
-from ringmr.model.health import Losses, RingStatus, Usage
-from ringmr.model.manifest import Manifest
+from ringmr.errors import Conflict, NotFound
+from ringmr.model.health import RingStatus, Usage
 from ringmr.trust.sealing import Secrets
 from ringmr_node.cluster.database import Database
 from ringmr_node.cluster.founding import Seeds
@@ -20,7 +19,6 @@ from ringmr_node.connectors.files.inputs import FileInputs
 from ringmr_node.connectors.inputs import Inputs
 from ringmr_node.connectors.registry import connectors_for
 from ringmr_node.defaults import KEEP_SECONDS
-from ringmr_node.engine import job_store
 from ringmr_node.engine.attachments import WorkersWithAttachments
 from ringmr_node.engine.attendance import Attendance
 from ringmr_node.engine.engine import Engine
@@ -28,12 +26,11 @@ from ringmr_node.engine.history import History
 from ringmr_node.engine.planning import Planning
 from ringmr_node.engine.rates import Rates
 from ringmr_node.engine.service import JobService
+from ringmr_node.monitoring.losses import LossService
 from ringmr_node.monitoring.status import StatusService
 from ringmr_node.register_checks import register_checks
 from ringmr_node.stopping import deliver_work, hand_over
 from ringmr_node.store.disk import Disk
-from ringmr_node.store.manifests import heads
-from ringmr_node.store.registers.storage import Entry
 from ringmr_node.store.store import Store
 from ringmr_node.worker.protocol import Workers
 
@@ -105,8 +102,9 @@ class Node:
         self.definition_spaces: list[str] = []
         self.serving = False
         self.left = asyncio.Event()
+        self.losses = LossService(self.ring, self.store)
         self.status_service = StatusService(
-            self.ring, self.store, self.engine, machine.usage, lambda: self.serving
+            self.ring, self.store, self.engine, self.losses, machine.usage, lambda: self.serving
         )
         self.ring.network.serve(Leave, self._on_leave)
 
@@ -203,31 +201,3 @@ class Node:
                 and await self.ring.agreement.pass_on()
             ):
                 return self.left.set()
-
-    async def losses(self, member: Member) -> Losses:
-        """What `forget` would give up."""
-        if member.up:
-            raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
-        datasets = await self._unreadable(heads.SPACE, self.store.datasets.names_in)
-        jobs = await self._unreadable(job_store.SPACE, self._names_in_result)
-        # Whichever of several dead replicas is forgotten first, the loss begins with it.
-        stranded = self.ring.layout.stranded(self.ring.view.is_up)
-        dead = sorted({node for replicas in stranded for node in replicas})
-        return Losses(member.id, datasets, jobs, len(stranded), self.ring.agreement.has_majority, dead)
-
-    async def _names_in_result(self, entry: Entry) -> list[str]:
-        return await self.store.indirect.names_of((job_store.result_in(entry) or Manifest("")).blocks)
-
-    async def _unreadable(self, space: str, names_in: Callable[[Entry], Awaitable[list[str]]]) -> list[str]:
-        """The keys that have a block which no node in reach holds."""
-        found = []
-        for key, entry in (await self.store.registers.salvage(space)).items():
-            try:
-                names = await names_in(entry)
-            except (DataLost, Unavailable):  # A page of its manifest is such a block.
-                found.append(key)
-                continue
-            copies = await self.store.blocks.locate(dict.fromkeys(self.ring.view.up, names))
-            if not all(copies[name] for name in names):
-                found.append(key)
-        return found

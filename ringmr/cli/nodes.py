@@ -126,28 +126,6 @@ def leave(nodes: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("node")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if something would be lost.")
-def forget(node: str, yes: bool) -> None:
-    """Give up on a dead node for good, after saying what would be lost."""
-    with ringmr.connect() as ring:
-        losses = ring.losses(node)
-        risks = [f"the dataset {name!r} has blocks that no node in reach holds" for name in losses.datasets]
-        risks += [f"the result of job {job} has blocks that no node in reach holds" for job in losses.jobs]
-        if losses.partitions:
-            alone = losses.holders == [losses.node]
-            who = "this node has" if alone else f"nodes that are down ({', '.join(losses.holders)}) have"
-            risks.append(f"only {who} the latest names and keys of {losses.partitions} partitions")
-        say("\n".join(f"would be lost: {risk}" for risk in risks) or "nothing would be lost")
-        if not losses.majority:
-            say("there is no majority, so this rests on your word that the missing nodes are not running")
-        if risks and not yes and not (sys.stdin.isatty() and click.confirm("Forget it?", err=True)):
-            raise ringmr.Conflict("the node was not forgotten; add --yes to accept the loss")
-        ring.forget(losses.node)
-    say(f"node {losses.node} is forgotten")
-
-
-@click.command()
 @click.argument("hosts", metavar="[HOST]...", nargs=-1)
 def certificate(hosts: tuple[str, ...]) -> None:
     """Print the certificate by which curl and browsers can trust the ring's nodes.

@@ -117,9 +117,14 @@ class Ring(Submitter):
         reply = await self.connection.call("POST", "/ring/leave", dict[str, list[str]], send={"nodes": nodes})
         return reply["nodes"]
 
-    async def losses(self, node: str) -> Losses:
-        """The data that `forget(node)` would give up."""
-        return await self.connection.call("GET", path_of("ring", "nodes", node, "losses"), Losses)
+    async def losses(self, node: str | None = None) -> Losses:
+        """The data that no node in reach holds, which `forget(node)` would give up."""
+        path = "/ring/losses" if node is None else path_of("ring", "nodes", node, "losses")
+        return await self.connection.call("GET", path, Losses)
+
+    async def accept_losses(self) -> None:
+        """End the status's warning of names and keys that were lost with forgotten nodes."""
+        await self.connection.request("POST", "/ring/losses/accept")
 
     async def forget(self, node: str) -> None:
         """Give up on a dead node for good."""

@@ -71,11 +71,12 @@ class RingStatus(Struct, frozen=True):
 
 
 class Losses(Struct, frozen=True):
-    """What would be given up along with a dead node."""
+    """What no node in reach holds, and so would be given up along with a dead node."""
 
-    node: str
+    node: str  # That dead node, if one was named.
     datasets: list[str]
     jobs: list[str]
     partitions: int  # Those whose names and keys no node in reach holds.
     majority: bool
     holders: list[str] = []  # The dead nodes that hold those.
+    has_lost_keys: bool = False  # With nodes that were forgotten, and nobody has restored or accepted that.

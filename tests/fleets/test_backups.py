@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -262,6 +263,37 @@ def lose_partitions(rig):
         ring.forget(node.url)
 
 
+def warns_of_lost_keys(ring):
+    return "lost_keys" in [problem.kind for problem in ring.status().problems]
+
+
+def is_readable(ring, name):
+    with suppress(ringmr.DataLost):
+        return bool(list(ring.records(name)))
+
+
+@pytest.mark.slow
+def test_losses_stay_listed_and_accepting_them_spares_the_backup(tmp_path):
+    with Rig(4) as rig:
+        for number in range(80):
+            rig.ring.put_records(f"pairs{number}", noise(number, 1))
+        rig.ring.backup(folder := tmp_path / "backup")
+        assert not warns_of_lost_keys(rig.ring)
+        lose_partitions(rig)
+        ring, cli = rig.ring, Cli(tmp_path, RINGMR_URL=rig.live[0].url, RINGMR_TOKEN=rig.token)
+        damaged = sorted(each.name for each in ring.datasets() if not is_readable(ring, each.name))
+        listed = cli.run("losses")
+        assert damaged and sorted(re.findall(r"dataset '(\w+)'", listed.stdout.decode())) == damaged
+        assert listed.returncode == 3 and b"names and keys were lost" in listed.stdout
+
+        ring.restore(folder, damaged, overwrite=True)
+        ring.backup(tmp_path / "another")
+        assert warns_of_lost_keys(ring)
+        assert cli("losses", "--accept") == "no losses to report\n" and not warns_of_lost_keys(ring)
+        with pytest.raises(ringmr.Conflict, match="may have the only copy"):
+            ring.backup(folder)
+
+
 @pytest.mark.slow
 def test_a_ring_that_has_lost_keys_does_not_replace_the_backup_that_has_them(tmp_path):
     with Rig(4) as rig:
@@ -274,8 +306,10 @@ def test_a_ring_that_has_lost_keys_does_not_replace_the_backup_that_has_them(tmp
         assert contents(rig.ring) != ({}, buckets)
         with pytest.raises(ringmr.Conflict, match="may have the only copy"):
             rig.ring.backup(tmp_path)
+        assert warns_of_lost_keys(rig.ring)
         rig.ring.restore(tmp_path, overwrite=True)
-        assert contents(rig.ring) == ({}, buckets)
+        assert contents(rig.ring) == ({}, buckets) and not warns_of_lost_keys(rig.ring)
+        rig.ring.accept_losses()  # The restore must still count.
         for _ in range(2):
             assert "bytes_copied" not in rig.ring.backup(tmp_path).counters
 

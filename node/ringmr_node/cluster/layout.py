@@ -56,9 +56,10 @@ class Layout(Struct, frozen=True):
     def has_majority(self, view: View) -> bool:
         return 2 * sum(map(view.is_up, self.members)) > len(self.members)
 
-    def stranded(self, is_up: Callable[[NodeId], bool]) -> list[tuple[NodeId, ...]]:
-        """The replicas of each partition that has none up."""
-        return [group.replicas for group in self.replica_sets if not any(map(is_up, group.replicas))]
+    def stranded(self, is_up: Callable[[NodeId], bool]) -> tuple[int, list[NodeId]]:
+        """How many partitions have no replica up, and the nodes that are their replicas."""
+        groups = [group.replicas for group in self.replica_sets if not any(map(is_up, group.replicas))]
+        return len(groups), sorted(set().union(*groups))
 
     def participants(self) -> set[NodeId]:
         return _participants(self.replica_sets)

@@ -17,9 +17,15 @@ from ringmr_node.cluster.layout import Layout
 _FULL_BYTES = RESERVE_BYTES + (4 << 20)  # With less free, not one more block fits.
 _LOW_BYTES = 1 << 30  # With less free, or less than a tenth of what the node stores, a disk is nearly full.
 _NAMED_MAX = 5  # Nodes in one message.
+_LOST_KEYS = Problem(
+    "lost_keys",
+    "warning",
+    "Names and keys were lost when dead nodes were forgotten, so any bucket may lack some of its keys.",
+    "Restore a whole backup, or run `ringmr losses --accept`. `ringmr losses` lists damaged datasets.",
+)
 
 
-def problems_of(status: RingStatus, layout: Layout) -> list[Problem]:
+def problems_of(status: RingStatus, layout: Layout, has_lost_keys: bool = False) -> list[Problem]:
     ordinary = replace(status, nodes=[node for node in status.nodes if not node.spot])
     found = [
         *_absences(ordinary, layout),
@@ -27,6 +33,8 @@ def problems_of(status: RingStatus, layout: Layout) -> list[Problem]:
         *_zones([node for node in ordinary.nodes if node.state == "alive"]),
         *_loads(status.nodes),
     ]
+    if has_lost_keys:
+        found.append(_LOST_KEYS)
     return sorted(found, key=lambda problem: get_args(Severity).index(problem.severity))
 
 
@@ -66,12 +74,13 @@ def _absences(status: RingStatus, layout: Layout) -> Iterator[Problem]:
             "can be reached, so names, keys and new jobs are refused.",
             "Start the others, or mend the network. If they are gone for good, run `ringmr forget {1}`.",
         )
-    if stranded := layout.stranded(lambda node: node in up):
+    stranded, holders = layout.stranded(lambda node: node in up)
+    if stranded:
         yield _about(
-            [node for node in down if any(node.id in replicas for replicas in stranded)],
+            [node for node in down if node.id in holders],
             "out_of_reach",
             "error",
-            f"{{}} down, and no other has the names and keys of {len(stranded)} of the partitions.",
+            f"{{}} down, and no other has the names and keys of {stranded} of the partitions.",
             start_or_forget,
         )
     serving = {node.url for node in status.nodes if node.id in up}

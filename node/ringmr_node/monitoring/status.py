@@ -16,6 +16,7 @@ from ringmr_node.cluster.network import Request
 from ringmr_node.cluster.ring import Ring
 from ringmr_node.cluster.tasks import now, outcomes
 from ringmr_node.engine.engine import Engine
+from ringmr_node.monitoring.losses import LossService
 from ringmr_node.monitoring.problems import problems_of
 from ringmr_node.store.store import Store
 
@@ -38,12 +39,14 @@ class StatusService:
         ring: Ring,
         store: Store,
         engine: Engine,
+        losses: LossService,
         usage: Callable[[], Usage],
         serving: Callable[[], bool],
     ) -> None:
         self._ring = ring
         self._store = store
         self._engine = engine
+        self._losses = losses
         self._usage = usage
         self._serving = serving
         self._started = now()
@@ -119,6 +122,7 @@ class StatusService:
         )
 
     async def status(self) -> RingStatus:
+        has_lost_keys = await self._losses.has_lost_keys()
         asked = self._ring.view.up
         replies = await outcomes(self._ring.network.call(node, GetLoad(asked)) for node in asked)
         status, view, layout = self.outline(), self._ring.view, self._ring.layout
@@ -140,4 +144,4 @@ class StatusService:
         ]
         cache_bytes = sum(load.cache_bytes for load in loads.values())
         status = replace(status, nodes=nodes, settled=agreed and status.majority, cache_bytes=cache_bytes)
-        return replace(status, problems=problems_of(status, layout))
+        return replace(status, problems=problems_of(status, layout, has_lost_keys))

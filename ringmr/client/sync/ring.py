@@ -97,6 +97,7 @@ class Ring:
     status = blocking(AsyncRing.status)
     leave = blocking(AsyncRing.leave)
     losses = blocking(AsyncRing.losses)
+    accept_losses = blocking(AsyncRing.accept_losses)
     forget = blocking(AsyncRing.forget)
     datasets = blocking(AsyncRing.datasets)
     files = blocking(AsyncRing.files)

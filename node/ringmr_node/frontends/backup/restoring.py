@@ -22,7 +22,8 @@ from ringmr.model.sinks import BucketTarget, DatasetTarget, RestoreTarget, Targe
 from ringmr.model.sources import JobInput
 from ringmr_node.frontends.backup import calls
 from ringmr_node.frontends.backup.layout import Catalog, SavedDataset, Wanted
-from ringmr_node.frontends.backup.sink import FolderUser, decision, graph_of, place_for, restored_register
+from ringmr_node.frontends.backup.sink import FolderUser, decision, graph_of, place_for
+from ringmr_node.monitoring.losses import recovery_register
 from ringmr_node.store.manifests.root import Root
 from ringmr_node.store.registers.storage import Entry, Register
 from ringmr_node.worker.protocol import Extent, Report, TaskSpec
@@ -176,7 +177,7 @@ class Restoring(FolderUser):
         for bucket in catalog.buckets.values():
             entries |= {(each.space, each.key): Entry(each.head, each.body) for each in bucket.definitions}
         if not target.names:
-            entries[restored_register(target.losses)] = Entry(b"", target.backup.encode())
+            entries[recovery_register(target.losses)] = Entry(b"", target.backup.encode())
         changes = [
             _Change(space, key, (await self._store.registers.read_some(space, [key]))[0].version, entry)
             for (space, key), entry in entries.items()

@@ -44,8 +44,8 @@ from ringmr_node.frontends.backup.sink import (
     decision,
     graph_of,
     place_for,
-    restored_register,
 )
+from ringmr_node.monitoring.losses import recovery_register
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Saving(FolderUser):
         losses = self._ring.layout.losses
         contents = Catalog(datasets=await self._datasets(held))
         parts = await self._buckets(contents.buckets, held)
-        restored = await self._store.registers.read(*restored_register(losses))
+        restored = await self._store.registers.read(*recovery_register(losses))
         ring, successor_of = self._ring.identity.ring, restored.body.decode() if restored else ""
         begin = calls.Begin(place, contents, ring, losses, successor_of, request.overwrite)
         begun, access = await self._workers.call(begin), self._sealed(place)

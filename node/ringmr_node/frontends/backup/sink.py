@@ -35,11 +35,6 @@ class SeeBackup(Request[None], frozen=True):
     target: BackupTarget | RestoreTarget
 
 
-def restored_register(losses: int) -> tuple[str, str]:
-    """It has the job of the last backup that was restored whole, since the ring last lost names and keys."""
-    return "backups", f"restored {losses}"
-
-
 def place_for(request: BackupPlace) -> Place:
     path = checked_write(Write(request.path, "text")).path
     if is_url(path):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ringmr.errors import Conflict, NotFound, Unavailable
 from ringmr.model.health import Losses, RingStatus
@@ -50,12 +51,30 @@ async def leave_together(request: web.Request) -> web.Response:
     return reply(request, Nodes(await request.app[NODE].have_leave(names)), 202)
 
 
+@routes.get("/ring/losses")
+@described({200: Losses})
+async def ring_losses(request: web.Request) -> web.Response:
+    """What is lost, or is only on nodes that are down."""
+    return reply(request, await request.app[NODE].losses.survey())
+
+
+@routes.post("/ring/losses/accept")
+@described({204: None})
+async def accept_losses(request: web.Request) -> web.Response:
+    """End the status's warning of lost names and keys."""
+    await request.app[NODE].losses.accept()
+    return web.Response(status=204)
+
+
 @routes.get("/ring/nodes/{node}/losses")
 @described({200: Losses}, errors=[NotFound, Conflict])
 async def losses(request: web.Request) -> web.Response:
     """What would be lost if this dead node were forgotten."""
     node = request.app[NODE]
-    return reply(request, await node.losses(node.find_member(request.match_info["node"], prefer_up=False)))
+    member = node.find_member(request.match_info["node"], prefer_up=False)
+    if member.up:
+        raise Conflict(f"node {member.id} is up; use `ringmr leave` to remove it")
+    return reply(request, replace(await node.losses.survey(), node=member.id))
 
 
 @routes.delete("/ring/nodes/{node}")

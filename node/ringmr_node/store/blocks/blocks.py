@@ -200,7 +200,7 @@ class Blocks:
                 f"no node in reach has block {name}; start the nodes that are down ({', '.join(down[:8])}), "
                 "or give them up with `ringmr forget`"
             )
-        raise DataLost(f"no node has a sound copy of block {name}")
+        raise DataLost(f"no node has a sound copy of block {name}; `ringmr losses` lists what is lost")
 
     async def read(self, name: str) -> Bytes:
         if data := await self.read_here(name):

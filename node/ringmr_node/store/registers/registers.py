@@ -78,11 +78,11 @@ class Registers:
                 await asyncio.sleep(self._ring.random.uniform(0, min(0.002 * 2 ** min(tries, 10), 0.1)))
 
     def _out_of_reach(self, layout: Layout, error: Again) -> Unavailable:
-        if not (stranded := layout.stranded(self._ring.view.is_up)):
+        stranded, down = layout.stranded(self._ring.view.is_up)
+        if not stranded:
             return Unavailable(f"a name or key is out of reach: {error}")
-        down = sorted({node for replicas in stranded for node in replicas})
         return Stranded(
-            f"the names and keys of {len(stranded)} of the partitions are only on nodes that are down "
+            f"the names and keys of {stranded} of the partitions are only on nodes that are down "
             f"({', '.join(down[:8])}); start them, or give them up with `ringmr forget`"
         )
 
