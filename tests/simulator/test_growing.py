@@ -32,7 +32,7 @@ def test_the_register_stays_small_and_a_lost_page_is_a_lost_dataset():
         return len((await node.store.registers.read(heads.SPACE, "log")).body)
 
     async def lost(node):
-        return await node._unreadable(heads.SPACE, node.store.datasets.names_in)
+        return (await node.losses.survey()).datasets
 
     async def script(world):
         sizes = [await world.ask(lambda node, at=at: append(node, at)) for at in range(0, 5000, 100)]

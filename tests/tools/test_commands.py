@@ -53,5 +53,5 @@ def test_a_jobs_page_shows_skew_and_the_key_behind_it(ring, name, cli):
     job = ring.submit(name, reducer=lambda key, values: len(values))
     job.wait()
     page = cli("job", job.id)
-    assert "'hot' (4,500)" in page
+    assert "'hot' (about 4,500)" in page
     assert float(re.findall(r"([\d.]+)x", page)[-1]) > 1.5
