@@ -53,6 +53,7 @@ class ReusingUser(User):
                 self._append,
                 self._append,
                 self._edit,
+                self._undo_an_edit,
                 self._edit_last,
                 self._break,
             ]
@@ -95,6 +96,14 @@ class ReusingUser(User):
         self._program = changed(
             self._program, mapper=replace(self._program.mapper, keys=self._random.randint(2, 9))
         )
+        await self._run()
+
+    async def _undo_an_edit(self):
+        """The whole map is then reused, while the reducers that were kept last read other input."""
+        before = self._program
+        await self._run()
+        await self._edit()
+        self._program = before
         await self._run()
 
     async def _edit_last(self):
